@@ -1,0 +1,1 @@
+"""ZenithTune's Python names, as a thin face over the study loop."""

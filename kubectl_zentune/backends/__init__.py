@@ -1,0 +1,1 @@
+"""Backends run one trial and tell what happens to it."""

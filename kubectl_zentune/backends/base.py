@@ -1,0 +1,61 @@
+"""The seam that hides where trials run."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from kubectl_zentune.model.events import Emit
+from kubectl_zentune.model.objective import Objective
+from kubectl_zentune.workloads.base import Workload
+
+
+@dataclass(frozen=True)
+class TrialRun:
+    """One attempt at a trial."""
+
+    workload: Workload  # the finished trial manifest
+    folder: Path  # exists, and holds no log of an earlier attempt
+    objective: Objective | None  # what to send samples of; None means every speed that is found
+    read_samples: bool = True  # False when a value_extractor reads the saved log instead
+
+    @property
+    def job(self) -> str:
+        return self.workload.name
+
+
+def log_path(folder: Path, replica: str) -> Path:
+    return folder / f"{replica}.log"
+
+
+class Backend(ABC):
+    """Runs the trials of one study. `start`, `adopt` and `stop` return at once; any thread may emit.
+
+    A trial's events are: any number of `Waiting`, `Started`, samples, then at most one `Ended`, which may
+    also come with no `Started`. The job stays until `stop`, so that its result can be stored first.
+    """
+
+    @abstractmethod
+    def check(self, trial: Workload) -> list[str]:
+        """Create nothing; raise if a trial like this one is certain not to run. Returns warnings."""
+
+    @abstractmethod
+    def start(self, run: TrialRun, emit: Emit) -> None: ...
+
+    @abstractmethod
+    def adopt(self, run: TrialRun, emit: Emit) -> None:
+        """Follow a trial that a dead process began, from its first event; if it is gone, start it."""
+
+    @abstractmethod
+    def stop(self, job: str) -> None:
+        """End the trial if it runs, remove it, and emit `Gone`."""
+
+    @abstractmethod
+    def clean(self, keep: Collection[str] = ()) -> list[str]:
+        """Remove this study's jobs, except those named in `keep`. Returns their names."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """End the backend's threads and connections."""

@@ -1,0 +1,1 @@
+"""Whether a trial fits, and what should run next."""

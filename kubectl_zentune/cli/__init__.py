@@ -1,0 +1,1 @@
+"""The verbs: each reads its options, calls one function and prints."""

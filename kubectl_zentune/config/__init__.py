@@ -1,0 +1,1 @@
+"""The one tuning schema, and the presets that fill it in."""

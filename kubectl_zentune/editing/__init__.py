@@ -1,0 +1,1 @@
+"""Commands and YAML text, read and changed with no other byte touched."""

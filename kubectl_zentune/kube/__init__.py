@@ -1,0 +1,1 @@
+"""The API server: connection, retries, watches and log streams."""

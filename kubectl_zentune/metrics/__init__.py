@@ -1,0 +1,1 @@
+"""Log lines to numbers and to causes of failure."""

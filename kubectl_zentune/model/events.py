@@ -1,0 +1,93 @@
+"""What a backend tells the study loop. `job` is the name of one attempt at a trial."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+Reason = Literal[
+    "slower", "budget", "oom-cpu", "oom-gpu", "shm", "nccl", "bad-flag", "read-only", "crashed", "no-metric",
+    "not-finite", "timeout", "image", "quota", "unschedulable", "rejected", "evicted", "interrupted",
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: Reason
+    message: str  # the log's or the cluster's own words
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """One number from a log, with what its line says about it."""
+
+    name: str
+    value: float  # may be NaN or infinite
+    step: int | None = None  # the line's step counter
+    rank: int | None = None  # from a prefix such as `[rank3]:`
+    elapsed: float | None = None  # a progress bar's own clock; its redraws often arrive in one burst
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """The trial has not started. `reason` is what to blame if it never does."""
+
+    job: str
+    message: str
+    reason: Reason = "timeout"
+    held: bool = False  # by a queue, a capacity check or an outage: the start timeout pauses
+
+
+@dataclass(frozen=True)
+class Started:
+    """The training containers run."""
+
+    job: str
+    seconds_ago: float = 0.0  # above zero for an adopted trial
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    job: str
+    replica: str  # as `Workload.replica_names` gives it
+    at: float  # seconds since the trial started
+    reading: Reading
+
+
+@dataclass(frozen=True)
+class Resumed:
+    """The log shows a resume from a checkpoint, so this run did less work than a fresh one."""
+
+    job: str
+    line: str
+
+
+@dataclass(frozen=True)
+class Ended:
+    """The trial ended by itself. Its logs are on disk and all of its samples were sent."""
+
+    job: str
+    seconds: float  # the training container's run time
+    failure: Failure | None = None
+    peak_memory: int | None = None  # bytes, where the backend can tell
+
+
+@dataclass(frozen=True)
+class Gone:
+    """The answer to `Backend.stop`: nothing of the trial runs, and its logs are closed."""
+
+    job: str
+    peak_memory: int | None = None
+
+
+@dataclass(frozen=True)
+class Broken:
+    """The backend cannot go on with any trial, as when the disk is full or a right was withdrawn."""
+
+    job: str
+    error: Exception
+
+
+Event = Waiting | Started | Sample | Resumed | Ended | Gone | Broken
+Emit = Callable[[Event], None]

@@ -1,0 +1,45 @@
+"""A knob is a place in a job and the values to try there."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from kubectl_zentune.model.space import Params, Space
+
+KnobKind = Literal["env", "flag", "switch", "arg", "field"]
+
+
+@dataclass(frozen=True)
+class Knob:
+    name: str  # the parameter's name
+    kind: KnobKind
+    target: str  # a variable, a flag without its dashes, a key, or a field
+    space: Space
+    reason: str = ""  # why a preset picked it
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One value at one place. A switch's text is `true` or `false`."""
+
+    kind: KnobKind
+    target: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Landing:
+    """Where a knob takes effect in one pod set, and the value that the program gets today."""
+
+    where: str  # for people: "Worker: export on line 3 of the script"
+    present: str | None  # None when unset or known only at run time
+
+
+def settings_for(knobs: Iterable[Knob], params: Params) -> list[Setting]:
+    return [
+        Setting(knob.kind, knob.target, knob.space.text(params[knob.name]))
+        for knob in knobs
+        if knob.name in params
+    ]

@@ -1,0 +1,34 @@
+"""What a study measures."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+Direction = Literal["minimize", "maximize"]
+Reduce = Literal["first", "last", "min", "max", "mean", "median", "steady"]
+MetricKind = Literal["rate", "step-time", "run-time", "other"]
+
+DURATION = "duration"  # the training container's run time; it is not read from the log
+
+
+@dataclass(frozen=True)
+class Objective:
+    name: str
+    direction: Direction
+    reduce: Reduce = "last"
+    regex: str | None = None
+    kind: MetricKind = "other"
+
+    @property
+    def is_duration(self) -> bool:
+        return self.name == DURATION and self.regex is None
+
+    @property
+    def is_speed(self) -> bool:
+        """Whether better means faster, so that a ratio of two values is a speed-up."""
+        return self.kind != "other" and (self.kind == "rate") == (self.direction == "maximize")
+
+    def loss(self, value: float) -> float:
+        """`value` on a scale where less is better."""
+        return value if self.direction == "minimize" else -value

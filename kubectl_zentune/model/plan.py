@@ -1,0 +1,54 @@
+"""Everything that is decided before a study's first trial."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from kubectl_zentune.model.knob import Knob
+from kubectl_zentune.model.objective import Objective
+from kubectl_zentune.model.space import Params
+
+SamplerName = Literal["auto", "tpe", "random", "grid"]
+
+
+@dataclass(frozen=True)
+class Protection:
+    """The user's changes to the way in which trials are kept from doing harm."""
+
+    scratch: tuple[str, ...] = ()  # paths that get an empty folder
+    writable: tuple[str, ...] = ()  # persistent volumes that trials may write to
+    priority_class: str | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Stored with a study, so a field's name and meaning are part of the format."""
+
+    knobs: tuple[Knob, ...] = ()  # may be empty when a job_converter suggests the parameters
+    objective: Objective | None = None  # None until the baseline's log decides
+    constraints: tuple[str, ...] = ()
+    present: Params = field(default_factory=dict)  # the job's own values where known; may lie outside a space
+    default_params: Params = field(default_factory=dict)  # the first point to try
+    program: str | None = None
+    patches: tuple[dict[str, Any], ...] = ()
+    protection: Protection = Protection()
+
+    sampler: SamplerName = "auto"
+    seed: int = 0
+    n_trials: int | None = None  # None: a default that depends on the objective, and fewer once settled
+    allow_repeats: bool = False  # the Python API runs `n_trials` trials even in a smaller space
+    budget: float | None = None
+    parallel: int = 1
+    baseline: bool = True
+    early_stop: bool = True
+    confirm: int = 3
+    min_window: float = 0.0
+    timeout_per_trial: float = 86400.0
+    start_timeout: float = 1800.0
+
+    @property
+    def trial_limit(self) -> int:
+        if self.n_trials is not None:
+            return self.n_trials
+        return 30 if self.objective is None or self.objective.reduce == "steady" else 10

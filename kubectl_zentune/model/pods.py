@@ -1,0 +1,70 @@
+"""Jobs and pods, as far as the layers above a job kind need to know them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+Manifest = dict[str, Any]
+
+STUDY_LABEL = "zentune/study-id"
+TRIAL_LABEL = "zentune/trial"
+CONFIG_ANNOTATION = "zenith-tune/optimization-config"
+CREATED_BY_ANNOTATION = "zenith-tune/created-by"
+
+
+@dataclass(frozen=True)
+class Resource:
+    """A type of object in the Kubernetes API."""
+
+    api_version: str
+    kind: str
+    plural: str
+    namespaced: bool = True
+
+
+@dataclass(frozen=True)
+class Reference:
+    """An object that a job refers to, by name or by label."""
+
+    resource: Resource
+    name: str = ""
+    label_selector: str = ""
+    required: bool = True
+
+
+@dataclass(frozen=True)
+class PodSet:
+    """Like pods of one job."""
+
+    name: str
+    replicas: int
+    template: Manifest  # a pod template: `metadata` and `spec`
+    container: str | None  # the training container; None for a set that only prepares, such as an initializer
+
+
+@dataclass(frozen=True)
+class ConnectionOptions:
+    """kubectl's connection flags."""
+
+    kubeconfig: str | None = None
+    context: str | None = None
+    cluster: str | None = None
+    user: str | None = None
+    namespace: str | None = None
+    server: str | None = None
+    token: str | None = None
+    username: str | None = None
+    password: str | None = None
+    as_user: str | None = None
+    as_groups: tuple[str, ...] = ()
+    as_uid: str | None = None
+    certificate_authority: str | None = None
+    client_certificate: str | None = None
+    client_key: str | None = None
+    insecure_skip_tls_verify: bool | None = None
+    tls_server_name: str | None = None
+    request_timeout: float | None = None
+
+    def __repr__(self) -> str:
+        return "ConnectionOptions(...)"  # it may hold a token

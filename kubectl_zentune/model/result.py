@@ -1,0 +1,65 @@
+"""What a study found."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from kubectl_zentune.model.events import Reason
+from kubectl_zentune.model.space import Params
+
+Role = Literal["baseline", "search", "confirm"]
+State = Literal["running", "complete", "stopped", "failed"]
+VerdictName = Literal["improved", "no-gain", "unconfirmed", "failed"]
+
+# The cluster or the user ended such a trial, so it says nothing about its parameters.
+BLAMELESS: frozenset[Reason] = frozenset({"evicted", "interrupted", "budget", "image"})
+
+
+@dataclass
+class TrialRecord:
+    """Stored with a study, so a field's name and meaning are part of the format."""
+
+    number: int
+    role: Role
+    params: Params = field(default_factory=dict)  # empty for a run of the unchanged job
+    repeats: int | None = (
+        None  # for a confirmation: the search trial that it runs again; None is the baseline
+    )
+    job: str = ""
+    attempt: int = 0
+    state: State = "running"
+    value: float | None = None  # finite, and set only when complete
+    reason: Reason | None = None
+    message: str = ""
+    seconds: float = 0.0  # run time, over all attempts
+    lost_seconds: float = 0.0  # the part of `seconds` that evicted attempts took
+    estimate: float | None = None  # for a `slower` trial: its steady level so far, or a bound on its run time
+    error: float | None = None  # the relative standard error of a steady value or estimate
+    window: tuple[float, float] | None = None  # the measured span, in seconds since the start
+    curve: list[tuple[float, float]] = field(default_factory=list)  # (seconds, value), thinned
+    cut_short: bool = False  # ended by the study, so `seconds` is less than a full run
+    started_at: float | None = None  # seconds since the epoch
+    peak_memory: int | None = None
+    resumed: bool = False  # its log shows a resume from a checkpoint
+
+    @property
+    def is_unchanged_job(self) -> bool:
+        return self.role != "search" and self.repeats is None
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    runs: int
+
+
+@dataclass(frozen=True)
+class Verdict:
+    name: VerdictName
+    baseline: Estimate | None = None
+    best: Estimate | None = None
+    params: Params = field(default_factory=dict)  # empty for `no-gain`
+    speedup: float | None = None
+    interval: tuple[float, float] | None = None
+    note: str = ""  # one sentence for people, where the name alone does not say why

@@ -1,0 +1,1 @@
+"""The study loop, with its search, measurement, verdict and storage."""

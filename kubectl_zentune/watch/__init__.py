@@ -1,0 +1,1 @@
+"""Rules, queue and scheduler: tunes every job that matches a rule."""

@@ -1,0 +1,1 @@
+"""One class for each job kind. Nothing here does I/O."""

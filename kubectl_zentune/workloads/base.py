@@ -1,0 +1,153 @@
+"""The seam that hides a job's kind."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal, Self
+
+from kubectl_zentune.model.knob import KnobKind, Landing, Setting
+from kubectl_zentune.model.plan import Protection
+from kubectl_zentune.model.pods import Manifest, PodSet, Reference, Resource
+
+
+@dataclass(frozen=True)
+class TrialIdentity:
+    name: str
+    namespace: str | None
+    study_id: str
+    number: int
+    env: Mapping[str, str]  # the ZENITH_TUNE_* variables
+
+
+@dataclass(frozen=True)
+class JobState:
+    phase: Literal["active", "suspended", "succeeded", "failed"]
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class Replica:
+    """One training pod, as the local backend runs it."""
+
+    name: str
+    pod_set: PodSet
+    operator_env: Mapping[str, str]  # applied after the container's own variables
+
+
+@dataclass(frozen=True)
+class ProgramView:
+    """What a job's training program is given, for presets. A value known only at run time is None."""
+
+    name: str | None  # the script, module or executable; None when the image or inline code hides it
+    flags: Mapping[str, str | None] = field(default_factory=dict)  # without dashes; a bare flag is ""
+    args: Mapping[str, str | None] = field(default_factory=dict)  # key=value arguments, without + or ++
+    env: Mapping[str, str | None] = field(default_factory=dict)
+    nproc: int | None = None  # processes on each node
+    text: str = ""  # the whole command, for recognising a framework
+
+
+@dataclass(frozen=True)
+class SafetyNotes:
+    """For the plan: short sentences on what a trial is kept from, and what it cannot be kept from."""
+
+    protected: tuple[str, ...] = ()
+    unprotected: tuple[str, ...] = ()
+
+
+class Workload(ABC):
+    """A job's manifest and the objects that it refers to. No method changes either."""
+
+    resource: ClassVar[Resource]
+
+    def __init__(self, manifest: Manifest, references: Sequence[Manifest] = ()) -> None:
+        self.manifest = manifest
+        self.references = list(references)
+
+    @property
+    def metadata(self) -> Manifest:
+        return self.manifest.get("metadata") or {}
+
+    @property
+    def name(self) -> str:
+        return str(self.metadata.get("name") or self.metadata.get("generateName") or "job").rstrip("-")
+
+    def with_manifest(self, manifest: Manifest) -> Self:
+        return type(self)(manifest, self.references)
+
+    @abstractmethod
+    def wanted_references(self) -> list[Reference]:
+        """What must be fetched before the other methods are used: a runtime, a Kueue Workload, a CRD."""
+
+    @abstractmethod
+    def validate(self) -> None:
+        """Raise InputError unless a trial could be made and run from this manifest."""
+
+    @abstractmethod
+    def clone(self) -> Self:
+        """The job as its author wrote it: no status, server fields, owners, GitOps or admission state."""
+
+    @abstractmethod
+    def locate(self, kind: KnobKind, target: str, program: str | None = None) -> list[Landing]:
+        """Where a knob lands in each pod set. Raises InputError if it could not take effect."""
+
+    @abstractmethod
+    def with_settings(self, settings: Sequence[Setting], program: str | None = None) -> Self:
+        """The job with each setting in effect on every replica, and nothing else changed."""
+
+    @abstractmethod
+    def trial_name(self, study: str, study_id: str, number: int, attempt: int = 0) -> str:
+        """A name that fits this job's limits and differs for each study id, number and attempt."""
+
+    @abstractmethod
+    def as_trial(self, identity: TrialIdentity, protection: Protection, program: str | None = None) -> Self:
+        """The last step in building a trial: its identity, and the edits that keep it from doing harm."""
+
+    @abstractmethod
+    def safety_notes(self, protection: Protection, program: str | None = None) -> SafetyNotes:
+        """What `as_trial` does to this job. Raises InputError where it would refuse."""
+
+    @abstractmethod
+    def as_export(self) -> Manifest:
+        """The job with a `generateName`, ready for `kubectl create`."""
+
+    @abstractmethod
+    def pod_sets(self) -> list[PodSet]:
+        """All pods that the job makes, with the training sets in rank order."""
+
+    @abstractmethod
+    def replica_names(self) -> list[str]:
+        """The training pods in rank order: `master-0`, `worker-0`, ..."""
+
+    @abstractmethod
+    def replica_of(self, pod: Manifest) -> str | None:
+        """Which of `replica_names` a pod of this job is; None for a pod that does not train."""
+
+    @abstractmethod
+    def pod_selector(self) -> str:
+        """A label selector for all pods of this job, from the labels that its controller sets."""
+
+    @abstractmethod
+    def is_finished(self, succeeded: frozenset[str]) -> bool:
+        """Whether training is over once these replicas' training containers have exited with 0."""
+
+    @abstractmethod
+    def state(self) -> JobState:
+        """What the manifest's `spec` and `status` say. Needs no references."""
+
+    @abstractmethod
+    def queue(self) -> str | None:
+        """The Kueue queue that admits this job."""
+
+    @abstractmethod
+    def needed_objects(self) -> list[Reference]:
+        """The ConfigMaps, Secrets, claims and service accounts without which its pods cannot start."""
+
+    @abstractmethod
+    def local_replicas(self, port: int) -> list[Replica]:
+        """The training pods with the variables that the operator would set, meeting on loopback at `port`."""
+
+    @abstractmethod
+    def program_view(self, program: str | None = None) -> ProgramView:
+        """What all training pod sets have in common. Never raises for a command that cannot be read."""

@@ -1,0 +1,40 @@
+import os
+import secrets
+
+import pytest
+
+from tests.support.cluster import Namespace, wait_until
+from tests.support.plugin import Plugin
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "kubeconfig" in item.fixturenames:
+            item.add_marker(pytest.mark.cluster)
+
+
+@pytest.fixture(scope="session")
+def kubeconfig():
+    if path := os.environ.get("ZENTUNE_TEST_KUBECONFIG"):
+        return path
+    if os.environ.get("CI_REQUIRES_ALL"):
+        pytest.fail("ZENTUNE_TEST_KUBECONFIG is not set, and CI may not skip a cluster test")
+    pytest.skip("no cluster: set ZENTUNE_TEST_KUBECONFIG")
+
+
+@pytest.fixture
+def namespace(kubeconfig):
+    made = Namespace(kubeconfig, f"test-{secrets.token_hex(4)}")
+    made.kubectl("create", "namespace", made.name)
+    wait_until(lambda: made.kubectl("get", "serviceaccount", "default", check=False))
+    yield made
+    made.kubectl("delete", "namespace", made.name, "--wait=false", check=False)
+
+
+@pytest.fixture
+def plugin(tmp_path):
+    made = Plugin(tmp_path)
+    yield made
+    for process in made.started:
+        process.kill()
+        process.wait()

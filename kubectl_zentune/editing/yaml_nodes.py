@@ -19,7 +19,8 @@ MAX_DEPTH = 100  # a job with a pod template is about 15 levels deep
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _JSON_TOKEN = re.compile(
-    r'[ \t\r\n]*+("(?:[^"\\]++|\\.)*+"|-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?|true|false|null|[][{}:,])'
+    r'[ \t\r\n]*+("(?:[^"\\]++|\\.)*+"|-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?'
+    r"|true|false|null|[][{}:,])"
 )
 _PROPERTIES = re.compile(r"(?:[&!][^\s,\[\]{}]*(?:\s+#.*)*\s*)*")
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")

@@ -1,0 +1,89 @@
+"""One replica's log on its way to the disk and to the study loop."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from typing import BinaryIO
+
+from kubectl_zentune.backends.base import TrialRun, log_path
+from kubectl_zentune.metrics.failures import diagnose
+from kubectl_zentune.metrics.reader import LogReader
+from kubectl_zentune.model.events import Emit, Failure, Reading, Resumed, Sample
+
+# One replica's death ends the others with a connection error, so a cause outranks what may be its echo.
+_ROOTS_FIRST = ("evicted", "oom-gpu", "oom-cpu", "shm", "read-only", "bad-flag", "crashed", "nccl")
+_ECHOES = (
+    "Connection reset",
+    "Connection closed",
+    "Connection refused",
+    "Broken pipe",
+    "SIGTERM",
+    "ChildFailed",
+)
+
+
+class ReplicaLog:
+    """For one thread at a time. A full disk raises OSError, and a slow regex ZentuneError."""
+
+    def __init__(self, run: TrialRun, replica: str, emit: Emit) -> None:
+        self._job = run.job
+        self._replica = replica
+        self._emit = emit
+        self._path = log_path(run.folder, replica)
+        self._file: BinaryIO | None = None
+        self._at = 0.0
+        self._told_resume = False
+        objective = run.objective
+        if not run.read_samples or (objective and objective.is_duration):
+            self._reader = LogReader.without_metrics()
+        elif objective:
+            self._reader = LogReader(objective.name, objective.regex)
+        else:
+            self._reader = LogReader(only_speeds=True)
+
+    def write(self, chunk: bytes, at: float) -> None:
+        """Save and read a chunk that was printed `at` seconds into the trial."""
+        file = self._open()
+        file.write(chunk)
+        file.flush()
+        self.replay(chunk, at)
+
+    def replay(self, chunk: bytes, at: float) -> None:
+        """Read a chunk that is already on disk."""
+        self._at = at
+        self._send(self._reader.feed(chunk))
+
+    def close(self) -> None:
+        """Send the last samples. A replica that printed nothing gets an empty file."""
+        try:
+            self._send(self._reader.close())
+        finally:
+            file, self._file = self._open(), None
+            file.close()
+
+    def diagnose(self, exit_code: int, oom_killed: bool) -> Failure | None:
+        """Call it after `close`, since the last line may have no newline."""
+        return diagnose(self._reader, exit_code, oom_killed)
+
+    def _open(self) -> BinaryIO:
+        if self._file is None:
+            self._file = os.fdopen(os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "ab")
+        return self._file
+
+    def _send(self, readings: list[Reading]) -> None:
+        if self._reader.resumed and not self._told_resume:
+            self._told_resume = True
+            self._emit(Resumed(self._job, self._reader.resumed))
+        for reading in readings:
+            self._emit(Sample(self._job, self._replica, self._at, reading))
+
+
+def root_cause(failures: Iterable[Failure]) -> Failure | None:
+    """The failure that most likely caused the others; of equals, the first."""
+
+    def order(failure: Failure) -> tuple[bool, int]:
+        is_echo = failure.reason in ("crashed", "nccl") and any(echo in failure.message for echo in _ECHOES)
+        return is_echo, _ROOTS_FIRST.index(failure.reason) if failure.reason in _ROOTS_FIRST else -1
+
+    return min(failures, key=order, default=None)

@@ -1,0 +1,186 @@
+"""One parameter as numbers. A value's code is its index, or its place in [0, 1] on a real range."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+from numpy.typing import NDArray
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+
+from kubectl_zentune.model.space import Choices, IntRange, Space, Value
+from kubectl_zentune.model.units import quantity
+
+Floats = NDArray[np.float64]
+
+# A job's own value may lie outside the space; further out than this, it says no more about the edge.
+FURTHEST = 0.5
+LOG_SHARE = 0.6
+
+
+class Axis(ABC):
+    distribution: BaseDistribution
+    size: int | None  # None for a real range
+    ordered: bool = True
+
+    @abstractmethod
+    def value(self, code: float) -> Value: ...
+
+    @abstractmethod
+    def code(self, value: Value) -> float | None:
+        """None for a value outside the space."""
+
+    @abstractmethod
+    def places(self, codes: Floats) -> Floats:
+        """Where the model sees the codes: in [0, 1] if ordered, else as they are."""
+
+    @abstractmethod
+    def codes_near(self, places: Floats) -> Floats:
+        """The inverse of `places`, for places in [0, 1]."""
+
+    @abstractmethod
+    def place_outside(self, amount: float) -> float:
+        """The place of a number that is not one of the values."""
+
+    def place(self, value: Value | None) -> float:
+        """NaN for a value that is unknown, or that has no place among the others."""
+        if value is None:
+            return math.nan
+        if (code := self.code(value)) is not None:
+            return float(self.places(np.array([code]))[0])
+        if not self.ordered or (amount := quantity(value)) is None:
+            return math.nan
+        return min(max(self.place_outside(float(amount)), -FURTHEST), 1 + FURTHEST)
+
+    def draw(self, rng: np.random.Generator, count: int) -> Floats:
+        if self.size is not None and self.size <= 64:
+            return rng.integers(self.size, size=count).astype(float)
+        return self.codes_near(rng.random(count))
+
+
+class ChoiceAxis(Axis):
+    def __init__(self, distribution: CategoricalDistribution) -> None:
+        self.distribution = distribution
+        self._values: tuple[Value, ...] = tuple(distribution.choices)  # type: ignore[arg-type]
+        self.size = len(self._values)
+        amounts = [quantity(value) for value in self._values]
+        self.ordered = self.size > 1 and None not in amounts
+        self._places = np.arange(self.size, dtype=float)
+        self._amounts = np.array([float(amount or 0) for amount in amounts])
+        if self.ordered:
+            ranks = np.argsort(np.argsort(self._amounts)) / (self.size - 1)
+            low, high = self._amounts.min(), self._amounts.max()
+            self._places = _blend(ranks, self._amounts, low, high, np.diff(np.sort(self._amounts))[0])
+
+    def value(self, code: float) -> Value:
+        return self._values[int(code)]
+
+    def code(self, value: Value) -> float | None:
+        if value in self._values:
+            return float(self._values.index(value))
+        amount = quantity(value)  # 1024Mi is 1Gi, and "4" is 4
+        same = [i for i, own in enumerate(self._values) if amount is not None and quantity(own) == amount]
+        return float(same[0]) if same else None
+
+    def places(self, codes: Floats) -> Floats:
+        return self._places[codes.astype(int)]
+
+    def codes_near(self, places: Floats) -> Floats:
+        if not self.ordered:
+            share: Floats = np.minimum(np.floor(places * len(self._values)), len(self._values) - 1)
+            return share
+        nearest: Floats = np.abs(places[:, None] - self._places).argmin(axis=1).astype(float)
+        return nearest
+
+    def place_outside(self, amount: float) -> float:
+        amounts, step = np.sort(self._amounts), 1 / len(self._amounts)
+        return float(np.interp(amount, amounts, np.sort(self._places), left=-step, right=1 + step))
+
+
+class RangeAxis(Axis):
+    def __init__(self, distribution: IntDistribution | FloatDistribution) -> None:
+        self.distribution = distribution
+        self._low, self._high, self._log = distribution.low, distribution.high, distribution.log
+        self._step = distribution.step or (1 if self._low == self._high else None)
+        self._whole = isinstance(distribution, IntDistribution)
+        self.size = round((self._high - self._low) / self._step) + 1 if self._step else None
+
+    def value(self, code: float) -> Value:
+        if self._whole:
+            return int(self._low + int(code) * int(self._step or 1))
+        amount = self._low + code * self._step if self._step else self._amount_at(code)
+        # The value ends up in the user's file, where more digits than these would be clutter.
+        digits = 12 if self._step else 4 + max(0, round(math.log10(self._reach / (self._high - self._low))))
+        return float(min(max(float(f"{amount:.{digits}g}"), self._low), self._high))
+
+    def code(self, value: Value) -> float | None:
+        exact = quantity(value)
+        if exact is None or not self._low <= (amount := float(exact)) <= self._high:
+            return None
+        if not self._step:
+            return self.place_outside(amount)
+        steps = (amount - self._low) / self._step
+        return float(round(steps)) if abs(steps - round(steps)) < 1e-6 else None
+
+    def places(self, codes: Floats) -> Floats:
+        return self._places_of(self._low + codes * self._step) if self._step else codes
+
+    def codes_near(self, places: Floats) -> Floats:
+        if self.size is None:
+            return places
+        ends = np.concatenate([np.linspace(1, self.size, 200), np.geomspace(1, self.size, 200)])
+        known = np.unique(ends) - 1
+        return np.round(np.interp(places, self.places(known), known))
+
+    def place_outside(self, amount: float) -> float:
+        if amount < self._low and amount <= 0 <= self._low:
+            return -FURTHEST / 2
+        return float(self._places_of(np.array([amount]))[0])
+
+    @property
+    def _reach(self) -> float:
+        return max(abs(self._low), abs(self._high))
+
+    def _amount_at(self, place: float) -> float:
+        if self._log:
+            return float(self._low * (self._high / self._low) ** place)
+        return self._low + place * (self._high - self._low)
+
+    def _places_of(self, amounts: Floats) -> Floats:
+        if self._low == self._high:
+            return np.sign(amounts - self._low)
+        if self._log:
+            return np.log(amounts / self._low) / math.log(self._high / self._low)
+        even = (amounts - self._low) / (self._high - self._low)
+        return _blend(even, amounts, self._low, self._high, self._step or 1) if self._whole else even
+
+
+def _blend(even: Floats, amounts: Floats, low: float, high: float, first_step: float) -> Floats:
+    """Counts act by ratio: from 1 worker to 2 is a longer way than from 15 to 16."""
+    shift = first_step / 2 if low == 0 else 0.0
+    if low + shift <= 0 or low == high:
+        return even
+    ratio = np.log((amounts + shift) / (low + shift)) / math.log((high + shift) / (low + shift))
+    blended: Floats = (1 - LOG_SHARE) * even + LOG_SHARE * ratio
+    return blended
+
+
+def distribution_of(space: Space) -> BaseDistribution:
+    if isinstance(space, Choices):
+        return CategoricalDistribution(space.values)
+    if isinstance(space, IntRange):
+        return IntDistribution(space.low, space.high, log=space.log and space.step == 1, step=space.step)
+    return FloatDistribution(space.low, space.high, log=space.log)
+
+
+def axis_of(distribution: BaseDistribution) -> Axis:
+    if isinstance(distribution, CategoricalDistribution):
+        return ChoiceAxis(distribution)
+    assert isinstance(distribution, IntDistribution | FloatDistribution)
+    return RangeAxis(distribution)

@@ -1,0 +1,113 @@
+"""The level of a metric after warm-up, and the moment at which it is known."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kubectl_zentune.model.events import Reading
+from kubectl_zentune.model.objective import Objective
+from kubectl_zentune.tuning.steady_series import Series
+from kubectl_zentune.tuning.steady_span import Span, measure
+
+TOLERANCE = 0.015  # relative standard error; runs differ from each other by more than this
+SLOWER = 0.10
+
+
+@dataclass(frozen=True)
+class _Floor:
+    """The least that a window holds. A log that prints seldom makes up in seconds for its few readings."""
+
+    seconds: float
+    readings_times_seconds: float
+
+    def is_met(self, span: Span) -> bool:
+        enough = span.readings * span.seconds >= self.readings_times_seconds
+        return enough and span.readings >= 3 and span.seconds >= self.seconds
+
+
+TO_KNOW = _Floor(10.0, 600.0)
+TO_GIVE_UP = _Floor(5.0, 120.0)
+
+
+@dataclass(frozen=True)
+class Level:
+    value: float
+    error: float | None  # relative standard error
+    window: tuple[float, float]
+    slower: bool = False
+
+
+class SteadyWindow:
+    def __init__(self, objective: Objective, min_window: float = 0.0) -> None:
+        self._objective = objective
+        self._min_window = min_window
+        self._is_time = objective.kind in ("rate", "step-time")
+        self._series = Series(objective)
+        self._rank: int | None = None
+        self._latest: Level | None = None
+        self._measured: float | None = None
+        self._next_look = 0.0
+
+    def add(self, at: float, reading: Reading) -> None:
+        if reading.rank is not None:
+            # Ranks move in step, so the lowest one stands for all.
+            if self._rank is not None and reading.rank > self._rank:
+                return
+            if self._rank is not None and reading.rank < self._rank:
+                self._series, self._next_look = Series(self._objective), 0.0
+            self._rank = reading.rank
+        if not self._is_time or reading.value > 1e-100:  # a speed of zero means "not measured yet"
+            self._series.add(at, reading)
+        elif self._series.head.readings:
+            return
+        self._latest = Level(reading.value, None, (at, at))
+
+    @property
+    def current(self) -> float | None:
+        """The level so far, for display."""
+        if self._measured is None and self._latest is not None:
+            return self._latest.value
+        return self._measured
+
+    def decide(self, incumbent: float | None) -> Level | None:
+        """The level, once it is known or clearly worse than `incumbent`."""
+        count = self._series.head.readings
+        if count < max(4, self._next_look):
+            return None
+        self._next_look = count + min(count // 12, 1000)  # a look costs far more than a reading
+        span = measure(self._series.track(), self._is_time)
+        level = self._level(span)
+        self._measured = level.value
+        if span.is_waiting or span.seconds < self._min_window:
+            return None
+        # A job that is noisy by nature is not measured for ever.
+        patience = max(1.0, min(span.seconds / 30, span.readings / 20))
+        tolerance = TOLERANCE * patience
+        is_flat = abs(span.drift) <= max(
+            2 * span.drift_error, tolerance / 2 if self._is_time else TOLERANCE / 2
+        )
+        if TO_KNOW.is_met(span) and is_flat and span.error <= tolerance:
+            return level
+        if incumbent and TO_GIVE_UP.is_met(span) and (is_flat or span.drift > 0) and self._objective.is_speed:
+            lag = (
+                self._objective.loss(math.log(level.value / incumbent)) if level.value * incumbent > 0 else 0
+            )
+            if lag > math.log1p(SLOWER) + 3 * (level.error or 0.0):
+                return replace(level, slower=True)
+        return None
+
+    def final(self) -> Level | None:
+        """The best reading of a run that ended by itself."""
+        if self._series.head.readings < 2:
+            return self._latest
+        return self._level(measure(self._series.track(), self._is_time))
+
+    def _level(self, span: Span) -> Level:
+        # Noise averages rounding away; only a value that never moves keeps all of it.
+        rounding = self._series.rounding(span.cost) / abs(span.cost) if span.is_constant and span.cost else 0
+        error = math.hypot(span.error, min(rounding, 0.03))
+        value = float(f"{self._series.value(span.cost):.10g}")
+        return Level(value, error if np.isfinite(error) else None, span.window)

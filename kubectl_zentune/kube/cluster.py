@@ -1,0 +1,179 @@
+"""A connection to one cluster, shared by any number of threads."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import TypeVar
+from urllib.parse import quote
+
+from kubectl_zentune.kube.credentials import Credentials
+from kubectl_zentune.kube.faults import (
+    LoginError,
+    NotServedError,
+    Patience,
+    UntrustedError,
+    as_object,
+    is_outage,
+)
+from kubectl_zentune.kube.kubeconfig import find_target
+from kubectl_zentune.kube.transport import Reply, Transport
+from kubectl_zentune.model.errors import ClusterError
+from kubectl_zentune.model.pods import ConnectionOptions, Manifest, Resource
+
+T = TypeVar("T")
+
+PAGE_SIZE = 250
+_READ_SECONDS = 15.0
+_WRITE_SECONDS = 35.0  # admission webhooks may take 30 s
+_RETRY_SECONDS = 3.0  # a person is waiting; running trials wait longer, with `wait_out`
+_THROTTLED_SECONDS = 30.0  # a 429 shows that the server is there
+
+
+def connect(options: ConnectionOptions) -> Cluster:
+    """Read the kubeconfig. No request is made and no credential plugin is run yet."""
+    return Cluster(options)
+
+
+def path_of(resource: Resource, namespace: str | None, name: str = "") -> str:
+    root = "apis" if "/" in resource.api_version else "api"
+    scope = f"/namespaces/{quote(namespace, safe='')}" if namespace and resource.namespaced else ""
+    return f"/{root}/{resource.api_version}{scope}/{resource.plural}/{quote(name, safe='')}".rstrip("/")
+
+
+class Cluster:
+    """Every call retries for a few seconds, then raises ClusterError with the HTTP status (0 for none)."""
+
+    def __init__(self, options: ConnectionOptions) -> None:
+        target = find_target(options)
+        self.namespace = target.namespace
+        self.server = target.server
+        self.context = target.context
+        self._timeout = options.request_timeout
+        self._transport = Transport(target, Credentials(target, options))
+        self._closed = threading.Event()
+
+    def __repr__(self) -> str:
+        return f"Cluster({self.server})"
+
+    def now(self) -> float:
+        """The API server's time, which the stamps on objects are closer to than ours."""
+        return time.time() + self._transport.clock_offset
+
+    def get(self, resource: Resource, namespace: str | None, name: str) -> Manifest:
+        return self._call("GET", resource, namespace, name)
+
+    def get_path(self, path: str) -> Manifest:
+        """The JSON at an address that is no object's, such as /openapi/v3."""
+        return self._retried(lambda: self._once("GET", path, {}, None))
+
+    def list(
+        self, resource: Resource, namespace: str | None, label_selector: str = "", field_selector: str = ""
+    ) -> Iterator[Manifest]:
+        """The objects in a namespace, or in all for None. Only one page is held at a time."""
+        for page in self.pages(resource, namespace, label_selector, field_selector):
+            yield from page.pop("items")
+
+    def pages(
+        self, resource: Resource, namespace: str | None, label_selector: str = "", field_selector: str = ""
+    ) -> Iterator[Manifest]:
+        query = {"labelSelector": label_selector, "fieldSelector": field_selector, "limit": PAGE_SIZE}
+        while True:
+            page = self._call("GET", resource, namespace, query=query)
+            page["items"] = page.get("items") or []
+            for item in page["items"]:  # a list of a built-in type leaves these out
+                item.update(apiVersion=resource.api_version, kind=resource.kind)
+            query["continue"] = page.setdefault("metadata", {}).get("continue")
+            yield page
+            if not query["continue"]:
+                return
+
+    def create(
+        self, resource: Resource, namespace: str | None, body: Manifest, dry_run: bool = False
+    ) -> Manifest:
+        """Create a named object once, even if the reply to a first attempt is lost."""
+        path, attempts = path_of(resource, namespace), 0
+
+        def attempt() -> Manifest:
+            nonlocal attempts
+            attempts += 1
+            return self._once("POST", path, {"dryRun": "All" if dry_run else ""}, body)
+
+        try:
+            return self._retried(attempt)
+        except ClusterError as error:
+            meta = body.get("metadata") or {}
+            if error.status == 409 and attempts > 1 and not dry_run and meta.get("name"):
+                found = self.get(resource, namespace, meta["name"])
+                if (meta.get("labels") or {}).items() <= (found["metadata"].get("labels") or {}).items():
+                    return found
+            raise self._explained(error, resource) from None
+
+    def delete(self, resource: Resource, namespace: str | None, name: str, uid: str | None = None) -> bool:
+        """Delete an object and, in the background, what it owns. False if it, or that `uid`, is not there."""
+        body = {"propagationPolicy": "Background", **({"preconditions": {"uid": uid}} if uid else {})}
+        try:
+            self._call("DELETE", resource, namespace, name, body=body)
+        except ClusterError as error:
+            if error.status not in (404, 409):
+                raise
+            return False
+        return True
+
+    def open(self, path: str, query: Mapping[str, object], silence: float) -> Reply:
+        """Begin a streamed reply, with no retry. It fails after `silence` seconds with no data."""
+        return self._transport.send("GET", path, query, None, silence)
+
+    def open_retried(self, path: str, query: Mapping[str, object]) -> Reply:
+        return self._retried(lambda: self.open(path, query, self._timeout or _READ_SECONDS))
+
+    def close(self) -> None:
+        self._closed.set()
+        self._transport.close()
+
+    def _call(
+        self,
+        method: str,
+        resource: Resource,
+        namespace: str | None,
+        name: str = "",
+        query: Mapping[str, object] | None = None,
+        body: object = None,
+    ) -> Manifest:
+        path = path_of(resource, namespace, name)
+        try:
+            return self._retried(lambda: self._once(method, path, query or {}, body))
+        except ClusterError as error:
+            raise self._explained(error, resource) from None
+
+    def _once(self, method: str, path: str, query: Mapping[str, object], body: object) -> Manifest:
+        wait = self._timeout or (_WRITE_SECONDS if method == "POST" else _READ_SECONDS)
+        return as_object(self._transport.send(method, path, query, body, wait).read(), self.server)
+
+    def _retried(self, call: Callable[[], T]) -> T:
+        began, patience = time.monotonic(), Patience()
+        while True:
+            try:
+                return call()
+            except (LoginError, UntrustedError):
+                raise
+            except ClusterError as error:
+                pause = patience.pause(error)
+                limit = _THROTTLED_SECONDS if error.status == 429 else _RETRY_SECONDS
+                if (
+                    not is_outage(error)
+                    or time.monotonic() + pause - began > limit
+                    or self._closed.wait(pause)
+                ):
+                    raise
+
+    def _explained(self, error: ClusterError, resource: Resource) -> ClusterError:
+        """A 404 that quotes no name is about the type, not about an object."""
+        if error.status != 404 or '" not found' in error.message:
+            return error
+        return NotServedError(
+            f"The cluster at {self.server} does not serve {resource.kind} ({resource.api_version}).",
+            f"Check --context, or install the operator that has the {resource.kind} CRD.",
+            404,
+        )

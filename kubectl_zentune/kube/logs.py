@@ -1,0 +1,180 @@
+"""Read a container's log: once, or followed to its end with no line lost or doubled."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from kubectl_zentune.kube.cluster import Cluster, path_of
+from kubectl_zentune.kube.faults import BusyError, Patience, is_denial, is_outage
+from kubectl_zentune.kube.log_cursor import NANO, LogCursor, Position
+from kubectl_zentune.kube.transport import Reply, SilenceError
+from kubectl_zentune.model.errors import ClusterError
+from kubectl_zentune.model.pods import Resource
+
+PODS = Resource("v1", "Pod", "pods")
+
+SILENCE_SECONDS = 20.0  # a followed log can stall without a sign when the kubelet rotates it
+_LONGEST_SILENCE = 160.0  # the wait doubles up to this for a program that is really quiet
+_EXIT_NEWS_SECONDS = 1.5  # a stream ends at the container's exit, which the pod's status shows a bit later
+_NODE_FAULT_SECONDS = 90.0  # after the exit, how long a node that does not serve the log is waited for
+_SMALL_LOG_BYTES = 2**20  # far from rotation, so a stream can be cut and read again at no risk
+_IDLE_SECONDS = {True: 0.05, False: 2.0}  # by whether the log is small
+
+Sink = Callable[[bytes, float, Position], None]
+
+
+@dataclass(frozen=True)
+class LogSource:
+    namespace: str
+    pod: str
+    container: str
+
+    @property
+    def path(self) -> str:
+        return f"{path_of(PODS, self.namespace, self.pod)}/log"
+
+
+def read_log(cluster: Cluster, source: LogSource, tail_lines: int | None = None) -> Iterator[bytes]:
+    """What the kubelet has of a log now."""
+    query = {"container": source.container, "tailLines": tail_lines}
+    yield from cluster.open_retried(source.path, query).chunks()
+
+
+class LogFollower:
+    """Passes a log to `sink(text, seconds since the epoch on the node, position)` from a thread of its own.
+
+    `on_change` is called when `done` or `dry_since` changes. After `done`, `error` holds a denial or what
+    the sink raised, and `gap` says why the log's end could not be read.
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        source: LogSource,
+        sink: Sink,
+        on_change: Callable[[], None],
+        position: Position | None = None,
+        silence: float = SILENCE_SECONDS,
+    ) -> None:
+        self._cluster, self._source, self._sink, self._on_change = cluster, source, sink, on_change
+        self._position = position or Position()
+        self._first_silence = self._silence = silence
+        self._finishing, self._stopped = threading.Event(), threading.Event()
+        self._previous = False
+        self._lock = threading.Lock()  # held while the sink runs
+        self._followed: Reply | None = None
+        self._idle_since: float | None = None
+        self._bytes = 0
+        self._line_began = time.monotonic()
+        self.dry_since: float | None = None  # when the server ended the stream, as it does at the exit
+        self.done = False
+        self.error: Exception | None = None
+        self.gap = ""
+
+    def start(self) -> None:
+        threading.Thread(target=self._run, name=f"log-{self._source.pod}", daemon=True).start()
+
+    def finish(self, previous: bool = False) -> None:
+        """Read what there is, then end. `previous` is for a container that was restarted.
+
+        Call it again every so often until `done`: it cuts a stream that has nothing more to give.
+        """
+        self._previous = previous
+        self._finishing.set()
+        reply, idle_since = self._followed, self._idle_since
+        patience = _IDLE_SECONDS[self._bytes < _SMALL_LOG_BYTES]
+        if reply and idle_since and time.monotonic() - idle_since > patience:
+            reply.abort()
+
+    def stop(self) -> None:
+        """End now. The sink is not called after this returns."""
+        self._stopped.set()
+        self._finishing.set()
+        with self._lock:
+            if reply := self._followed:
+                reply.abort()
+
+    def _run(self) -> None:
+        try:
+            self._follow()
+            self._read_rest()
+        except Exception as error:
+            self.error = error
+        self.done = True
+        self._on_change()
+
+    def _follow(self) -> None:
+        patience = Patience()
+        while not self._finishing.is_set():
+            before, fault = self._position, None
+            try:
+                self._read(follow=True)
+                self.dry_since = self.dry_since or time.monotonic()
+                self._on_change()
+            except ClusterError as error:
+                fault = error
+                if is_outage(error):
+                    self.dry_since = None
+                if not patience.bears(error) and is_denial(error):
+                    raise
+            if self._position != before:
+                patience.reset()
+                self._silence = self._first_silence
+            elif isinstance(fault, SilenceError):
+                patience.reset()
+                self._silence = min(self._silence * 2, _LONGEST_SILENCE)
+            self._finishing.wait(max(patience.pause(fault), 0 if fault else _EXIT_NEWS_SECONDS))
+
+    def _read_rest(self) -> None:
+        """A stream opened before the exit was known may have ended early, with nothing to show for it."""
+        patience, give_up = Patience(), time.monotonic() + _NODE_FAULT_SECONDS
+        while not self._stopped.is_set():
+            try:
+                return self._read(follow=False)
+            except ClusterError as error:
+                if error.status == 0:
+                    give_up = time.monotonic() + _NODE_FAULT_SECONDS
+                if not patience.bears(error) or time.monotonic() > give_up:
+                    if is_denial(error):
+                        raise
+                    self.gap = "" if self.dry_since else error.message
+                    break
+                self._stopped.wait(patience.pause(error))
+        return None
+
+    def _read(self, follow: bool) -> None:
+        query = {
+            "container": self._source.container,
+            "timestamps": "true",
+            "follow": "true" if follow else "",
+            "previous": "true" if self._previous else "",
+            "sinceTime": self._position.since_time(),
+        }
+        reply, cursor = self._cluster.open(self._source.path, query, self._silence), LogCursor(self._position)
+        self._followed, self._idle_since = reply if follow else None, time.monotonic()
+        if self._stopped.is_set():
+            reply.abort()
+        for chunk in reply.chunks():
+            self._idle_since = None
+            with self._lock:
+                if self._stopped.is_set():
+                    return
+                for text, position in cursor.feed(chunk):
+                    self._deliver(text, position)
+            self._idle_since = time.monotonic()
+        if cursor.complaint:
+            words = cursor.complaint.decode(errors="replace").strip()
+            raise BusyError(words, status=500) if follow else ClusterError(words, status=404)
+
+    def _deliver(self, text: bytes, position: Position) -> None:
+        # A progress bar is one endless line with one stamp, so its later parts are timed by their arrival.
+        if position[:2] != self._position[:2]:
+            self._line_began = time.monotonic()
+            self._sink(text, position.stamp / NANO, position)
+        else:
+            self._sink(text, position.stamp / NANO + time.monotonic() - self._line_began, position)
+        self._position, self.dry_since = position, None
+        self._bytes += len(text)

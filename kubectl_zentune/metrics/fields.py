@@ -36,6 +36,7 @@ _JOINED_BEFORE = re.compile(r"\w[/.@-]$|--$")
 _NO_LABEL = re.compile(
     r"INFO|DEBUG|WARN(?:ING)?|[IWE]0000|(?:rank|worker|node|gpu|step|epoch)[-_]?0+|[aA]t|with|and"
 )
+_FILLERS = ("is", "was", "of")
 _TRAILING_UNIT = re.compile(rf"0 (?:[mun]?s|secs?|seconds|min|[KMGT]i?B|{_UNIT}) $")
 _SOURCE_FILE = re.compile(r"\.(?:py|cpp|cc|cu|h|hpp|go)$")
 _EVALUATION_WORD = re.compile(EVALUATION, re.IGNORECASE)

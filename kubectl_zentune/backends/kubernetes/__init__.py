@@ -1,0 +1,1 @@
+"""Runs trials as jobs in a Kubernetes cluster."""

@@ -1,0 +1,88 @@
+"""The Backend that runs trials as jobs in one namespace of a cluster."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection
+
+from kubectl_zentune.backends.base import Backend, TrialRun
+from kubectl_zentune.backends.kubernetes.checks import check_trial, may_have_quota
+from kubectl_zentune.backends.kubernetes.removal import confirm_gone, delete_jobs
+from kubectl_zentune.backends.kubernetes.site import Site
+from kubectl_zentune.backends.kubernetes.trial import Trial
+from kubectl_zentune.backends.kubernetes.view import view_of
+from kubectl_zentune.kube.cluster import Cluster
+from kubectl_zentune.kube.faults import before_any_trial
+from kubectl_zentune.model.events import Emit
+from kubectl_zentune.workloads.base import Workload
+
+_LAST_STOP_SECONDS = 7.0  # for trials that are stopped only now to delete or keep their jobs
+
+
+class KubernetesBackend(Backend):
+    """The cluster connection stays the caller's to close, since studies may share one."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        namespace: str,
+        study_id: str,
+        kind: type[Workload],
+        *,
+        keep_trials: bool = False,
+    ) -> None:
+        self._site = Site(cluster, namespace, study_id, kind, keep_trials, view_of(cluster, namespace))
+        self._trials: dict[str, Trial] = {}
+        # By job: its pods' labels, and a selector that covers them and may cover other trials' too.
+        self._removed: dict[str, tuple[str, str]] = {}
+
+    def check(self, trial: Workload) -> list[str]:
+        with before_any_trial():
+            warnings = check_trial(self._site, trial)
+        self._site.may_have_quota = may_have_quota(self._site)
+        return warnings
+
+    def start(self, run: TrialRun, emit: Emit) -> None:
+        self._begin(Trial(self._site, run, emit, adopt=False), run.job)
+
+    def adopt(self, run: TrialRun, emit: Emit) -> None:
+        self._begin(Trial(self._site, run, emit, adopt=True), run.job)
+
+    def stop(self, job: str) -> None:
+        if trial := self._trials.get(job):
+            trial.stop()
+
+    def clean(self, keep: Collection[str] = ()) -> list[str]:
+        jobs = [self._site.kind(job) for job in delete_jobs(self._site, lambda name: name not in keep)]
+        self._removed |= {job.name: (job.pod_selector(), job.pod_selector()) for job in jobs}
+        return [job.name for job in jobs]
+
+    def close(self) -> None:
+        """Also removes the trials that were not stopped, and makes sure that what was removed is gone."""
+        deadline = time.monotonic() + _LAST_STOP_SECONDS
+        try:
+            for trial in self._trials.values():
+                trial.stop()
+            for trial in self._trials.values():
+                trial.thread.join(max(deadline - time.monotonic(), 0.0))
+        finally:
+            self._site.closing.set()
+            self._site.view.release(self._site.study_id)
+        for job in list(self._trials):
+            self._retire(job)
+        removed, self._removed = self._removed, {}
+        if removed:
+            pod_labels = {job: labels for job, (labels, _) in removed.items()}
+            confirm_gone(self._site, pod_labels, {selector for _, selector in removed.values()})
+
+    def _begin(self, trial: Trial, job: str) -> None:
+        for name in [name for name, old in self._trials.items() if not old.thread.is_alive()]:
+            self._retire(name)
+        self._removed.pop(job, None)
+        self._trials[job] = trial
+        trial.thread.start()
+
+    def _retire(self, job: str) -> None:
+        trial = self._trials.pop(job)
+        if not trial.kept:
+            self._removed[job] = (trial.pod_labels, trial.listed_labels)

@@ -1,0 +1,86 @@
+"""Small readings of pods and events."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from fractions import Fraction
+
+from kubectl_zentune.model.pods import Manifest, Resource
+from kubectl_zentune.model.units import quantity
+
+EVENTS = Resource("v1", "Event", "events")
+NODES = Resource("v1", "Node", "nodes", namespaced=False)
+QUOTAS = Resource("v1", "ResourceQuota", "resourcequotas")
+
+
+def epoch(stamp: str | None) -> float | None:
+    """None also for the year 1970, which the kubelet writes for a container that never ran."""
+    return max(datetime.fromisoformat(stamp).timestamp(), 0.0) or None if stamp else None
+
+
+def uid_of(item: Manifest) -> str:
+    return str(item["metadata"]["uid"])
+
+
+def labels_of(item: Manifest) -> dict[str, str]:
+    return (item.get("metadata") or {}).get("labels") or {}
+
+
+def has_labels(item: Manifest, selector: str) -> bool:
+    """For a selector of the form `a=b,c=d`."""
+    labels = labels_of(item)
+    return all(labels.get(key) == value for key, _, value in (t.partition("=") for t in selector.split(",")))
+
+
+def status_of(pod: Manifest) -> Manifest:
+    return pod.get("status") or {}
+
+
+def condition(pod: Manifest, name: str) -> Manifest:
+    return next((c for c in status_of(pod).get("conditions") or [] if c["type"] == name), {})
+
+
+def container_status(pod: Manifest, name: str) -> Manifest:
+    return next((c for c in status_of(pod).get("containerStatuses") or [] if c["name"] == name), {})
+
+
+def state_of(status: Manifest, name: str, which: str = "state") -> Manifest:
+    """A container's `waiting`, `running` or `terminated` details; empty when it is in another state."""
+    return (status.get(which) or {}).get(name) or {}
+
+
+def is_over(pod: Manifest) -> bool:
+    """Whether the pod holds no room on a node and no quota."""
+    return status_of(pod).get("phase") in ("Succeeded", "Failed")
+
+
+def has_stopped(pod: Manifest) -> bool:
+    """Whether nothing of the pod runs or will. The phase says so about a second later."""
+    status = status_of(pod)
+    main = status.get("containerStatuses") or []
+    exits = [state_of(c, "terminated") for c in main + (status.get("initContainerStatuses") or [])]
+    if not (main and all(exits)):
+        return is_over(pod)
+    policy = pod["spec"].get("restartPolicy")
+    succeeded = not any(details["exitCode"] for details in exits)
+    return is_over(pod) or policy == "Never" or (policy == "OnFailure" and succeeded)
+
+
+def grace_seconds(pod: Manifest) -> float:
+    return float(pod["spec"].get("terminationGracePeriodSeconds", 30))
+
+
+def least_amounts(spec: Manifest, side: str) -> dict[str, Fraction]:
+    """A lower bound on a pod's `requests` or `limits`: its containers' sum. A lone limit is a request too."""
+    totals: dict[str, Fraction] = {}
+    for container in spec.get("containers") or []:
+        resources = container.get("resources") or {}
+        for name, amount in ((resources.get("limits") or {}) | (resources.get(side) or {})).items():
+            totals[name] = totals.get(name, Fraction(0)) + (quantity(amount) or 0)
+    return totals
+
+
+def event_time(event: Manifest) -> float:
+    series = (event.get("series") or {}).get("lastObservedTime")
+    stamp = series or event.get("lastTimestamp") or event.get("eventTime")
+    return epoch(stamp or event["metadata"].get("creationTimestamp")) or 0.0

@@ -1,0 +1,129 @@
+"""Delete a study's jobs, and know when their pods are out of the way."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+
+from kubectl_zentune.backends.kubernetes.objects import (
+    grace_seconds,
+    has_labels,
+    has_stopped,
+    is_over,
+    least_amounts,
+    uid_of,
+)
+from kubectl_zentune.backends.kubernetes.site import Site
+from kubectl_zentune.backends.kubernetes.view import Snapshot, Subscription
+from kubectl_zentune.kube.faults import CancelledError, is_outage, wait_out
+from kubectl_zentune.kube.logs import PODS
+from kubectl_zentune.model.errors import ClusterError, ZentuneError
+from kubectl_zentune.model.events import Ended
+from kubectl_zentune.model.pods import Manifest
+
+_FINAL_STATUS_SECONDS = 5.0  # a job's condition follows its containers' exit by about a second
+_KUBELET_SECONDS = 30.0  # beyond a pod's grace period; a pod that stays longer is on a lost node
+_LONGEST_GRACE_AT_EXIT = 60.0
+_OUTAGE_SECONDS_AT_EXIT = 10.0
+_FIRST_DOUBT = 5.0  # when the watch is first checked against a list; the wait then doubles
+
+
+def may_stay(site: Site, subscription: Subscription, job: Manifest, ended: Ended) -> bool:
+    """Whether --keep-trials applies: nothing of the job runs, and its controller will start nothing more."""
+    if not site.keep_trials or (ended.failure and ended.failure.reason == "evicted"):
+        return False
+
+    def is_final(snapshot: Snapshot) -> bool:
+        if snapshot.job is None or not all(map(has_stopped, snapshot.live_pods)):
+            return False
+        return site.kind(snapshot.job).state().phase in ("succeeded", "failed")
+
+    return _await(site, subscription, job, is_final, _FINAL_STATUS_SECONDS if ended.seconds else 0.0)
+
+
+def remove_job(site: Site, subscription: Subscription, job: Manifest | None) -> None:
+    """`job` is None if no create was seen to succeed, though one may have."""
+    found = job or wait_out(lambda: site.find_job(subscription.name), site.closing)
+    if found is None or not site.is_ours(found):
+        return
+    resource, uid = site.kind.resource, uid_of(found)
+    wait_out(lambda: site.cluster.delete(resource, site.namespace, subscription.name, uid), site.closing)
+
+    def is_clear(snapshot: Snapshot) -> bool:
+        return snapshot.current and all(_is_out_of_the_way(site, pod) for pod in snapshot.live_pods)
+
+    if not subscription.error:
+        grace = max(map(grace_seconds, site.view.snapshot(subscription, found).live_pods), default=0.0)
+        _await(site, subscription, found, is_clear, grace + _KUBELET_SECONDS)
+
+
+def _is_out_of_the_way(site: Site, pod: Manifest) -> bool:
+    # Until its phase is final, a stopped pod still counts. Where that matters, the next trial would be
+    # refused by a quota, or would preempt someone or add a node to get a device that is about to be free.
+    counts = site.may_have_quota or any("/" in name for name in least_amounts(pod["spec"], "requests"))
+    return is_over(pod) if counts else has_stopped(pod)
+
+
+def _await(
+    site: Site, subscription: Subscription, job: Manifest, holds: Callable[[Snapshot], bool], seconds: float
+) -> bool:
+    began, doubt = time.monotonic(), _FIRST_DOUBT
+    while not holds(site.view.snapshot(subscription, job)):
+        waited = time.monotonic() - began
+        if waited >= seconds:
+            return False
+        if site.closing.is_set():
+            raise CancelledError
+        if waited > doubt:
+            doubt *= 2
+            with suppress(ClusterError):
+                site.view.refresh_pods(subscription)
+        else:
+            subscription.changed.wait(0.5)
+            subscription.changed.clear()
+    return True
+
+
+def delete_jobs(site: Site, doomed: Callable[[str], bool]) -> list[Manifest]:
+    jobs = site.cluster.list(site.kind.resource, site.namespace, site.study_labels)
+    chosen = [job for job in jobs if site.is_ours(job) and doomed(job["metadata"]["name"])]
+    for job in chosen:
+        if "deletionTimestamp" not in job["metadata"]:
+            site.cluster.delete(site.kind.resource, site.namespace, job["metadata"]["name"], uid_of(job))
+    return chosen
+
+
+def confirm_gone(site: Site, pod_labels: Mapping[str, str], selectors: Iterable[str]) -> None:
+    """Wait until the jobs named in `pod_labels` and their pods are gone. `selectors` cover those pods."""
+    began = reached = time.monotonic()
+    pending, pause, jobs_left = set(selectors), 0.15, True
+    left, grace = list(pod_labels), 0.0
+    while True:
+        try:
+            # A create whose reply was lost can land after its trial was removed.
+            jobs = delete_jobs(site, pod_labels.__contains__) if jobs_left else []
+            pods: list[Manifest] = []
+            for selector in sorted(pending):
+                listed = site.cluster.list(PODS, site.namespace, selector)
+                ours = [pod for pod in listed if any(has_labels(pod, each) for each in pod_labels.values())]
+                pods += ours
+                if not (ours or jobs):
+                    pending.discard(selector)
+            if not (jobs or pods):
+                return
+            reached, jobs_left = time.monotonic(), bool(jobs)
+            left = [f"{item['kind']} {item['metadata']['name']}" for item in (*jobs, *pods)]
+            grace = max([grace, *(min(grace_seconds(pod), _LONGEST_GRACE_AT_EXIT) for pod in pods)])
+            if reached - began > grace + _KUBELET_SECONDS:
+                raise _left_behind(site, f"These are still there after deletion: {', '.join(left[:5])}.")
+        except ClusterError as error:
+            if not is_outage(error) or time.monotonic() - reached > _OUTAGE_SECONDS_AT_EXIT:
+                raise _left_behind(site, f"Trial jobs may be left. {error.message}") from error
+        time.sleep(pause)
+        pause = min(pause * 1.3, 2.0)
+
+
+def _left_behind(site: Site, message: str) -> ZentuneError:
+    look = f"kubectl get {site.kind.resource.plural},pods -n {site.namespace} -l {site.study_labels}"
+    return ZentuneError(message, f"Run `kubectl zentune clean` to delete them. `{look}` shows what is left.")

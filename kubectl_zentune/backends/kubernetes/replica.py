@@ -1,0 +1,96 @@
+"""One training container, from its start: its log, its run time and its ending."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+
+from kubectl_zentune.backends.base import TrialRun, log_path
+from kubectl_zentune.backends.kubernetes.endings import Disruption, Exit, disruption_of, exit_of
+from kubectl_zentune.backends.kubernetes.journal import Journal
+from kubectl_zentune.backends.kubernetes.objects import container_status, uid_of
+from kubectl_zentune.backends.kubernetes.run_time import Span
+from kubectl_zentune.backends.replica_log import ReplicaLog
+from kubectl_zentune.kube.cluster import Cluster
+from kubectl_zentune.kube.log_cursor import Position
+from kubectl_zentune.kube.logs import LogFollower, LogSource
+from kubectl_zentune.model.events import Emit, Failure
+from kubectl_zentune.model.pods import Manifest
+
+
+class Replica:
+    """`emit` gets samples whose `at` is in seconds since the epoch, on the node's clock."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        run: TrialRun,
+        name: str,
+        pod: Manifest,
+        container: str,
+        started: float,
+        emit: Emit,
+        on_change: Callable[[], None],
+    ) -> None:
+        self.name, self.uid, self._container = name, uid_of(pod), container
+        self.exit: Exit | None = None  # set only if the container ended by itself
+        self.disruption: Disruption | None = None
+        self._restarted = False
+        self._journal = Journal(log_path(run.folder, name), self.uid)
+        self.span = Span(started, self._journal.first_time)
+        self._log = ReplicaLog(run, name, emit)
+        source = LogSource(pod["metadata"]["namespace"], pod["metadata"]["name"], container)
+        self.follower = LogFollower(cluster, source, self._save, on_change, self._journal.position)
+        self._closed = False
+
+    def observe(self, pod: Manifest, *, gone: bool) -> None:
+        ended = exit_of(container_status(pod, self._container))
+        self._restarted = bool(ended and ended.restarted)
+        if self.exit or self.disruption:
+            return
+        disruption = disruption_of(pod, gone=gone)
+        # A program that is told to stop may well exit with 0, and that is no result.
+        if ended and (disruption is None or (ended.finished and ended.finished < disruption.at)):
+            self.exit = ended
+        else:
+            self.disruption = disruption
+
+    def follow(self, cancel: threading.Event) -> None:
+        """Send again what a dead process had saved, then go on with the pod's log."""
+        for text, at in self._journal.saved_parts():
+            if cancel.is_set():
+                return
+            self.span.note_line(at)
+            self._log.replay(text, at)
+        if self.exit:
+            self.finish()
+        self.follower.start()
+
+    def finish(self) -> None:
+        self.follower.finish(previous=self._restarted)
+
+    def close(self) -> None:
+        self.follower.stop()
+        if not self._closed:
+            self._closed = True
+            self._journal.close()
+            self._log.close()
+
+    def end(self) -> float | None:
+        return self.span.end(self.exit.finished) if self.exit and self.exit.finished else None
+
+    def failure(self) -> Failure | None:
+        """For a closed replica that has exited."""
+        if self.exit is None:
+            return None
+        if self.exit.code and self.exit.started is None:
+            words = f"{self.exit.reason}: {self.exit.message}"
+            return Failure("read-only" if "read-only file system" in words else "crashed", words)
+        return self._log.diagnose(self.exit.code, self.exit.oom_killed)
+
+    def _save(self, text: bytes, at: float, position: Position) -> None:
+        if self.exit and self.exit.finished:
+            at = min(at, self.exit.finished + 1)  # parts of one long line are timed by their arrival
+        self._journal.note(len(text), at, position)
+        self.span.note_line(at)
+        self._log.write(text, at)

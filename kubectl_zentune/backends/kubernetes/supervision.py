@@ -1,0 +1,196 @@
+"""Watches one job from its creation until its trial has ended."""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from kubectl_zentune.backends.base import TrialRun
+from kubectl_zentune.backends.kubernetes.objects import uid_of
+from kubectl_zentune.backends.kubernetes.site import Site
+from kubectl_zentune.backends.kubernetes.startup import Startup
+from kubectl_zentune.backends.kubernetes.training import Training
+from kubectl_zentune.backends.kubernetes.view import Snapshot, Subscription
+from kubectl_zentune.kube.faults import CancelledError
+from kubectl_zentune.model.errors import ClusterError
+from kubectl_zentune.model.events import Emit, Ended, Failure, Waiting
+from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.workloads.base import JobState
+
+_TICK = 0.5
+_LOG_TICK = 0.02
+_SLOW_START = 2.5  # after this, warnings are read and the wait is reported
+_LATE_NEWS = 3.0  # a watch is this far behind only when something is wrong with it
+_PEER_SECONDS = {True: 2.0, False: 5.0}  # for the other replicas to exit; by whether one has crashed
+_LAST_LINES_SECONDS = 2.0  # for the log of a replica that still runs
+
+
+class Supervision:
+    """`run` returns the trial's end, or raises CancelledError once `cancel` is set."""
+
+    def __init__(
+        self,
+        site: Site,
+        run: TrialRun,
+        job: Manifest,
+        subscription: Subscription,
+        emit: Emit,
+        tell: Callable[[Waiting | None], None],
+        cancel: threading.Event,
+    ) -> None:
+        self._site, self._run, self._job, self._subscription = site, run, job, subscription
+        self._tell, self._cancel = tell, cancel
+        pod_sets = run.workload.pod_sets()
+        self.training = Training(site.cluster, run, pod_sets, emit, subscription.changed.set)
+        self._startup = Startup(site.cluster, site.namespace, run, pod_sets)
+        self._began = self._seen_at = self._asked_at = time.monotonic()
+        self._job_seen = False
+        self._job_over_since: float | None = None
+
+    def run(self, *, adopted: bool) -> Ended:
+        self.training.unseen_seconds = math.inf if adopted else 0.0
+        try:
+            failure = self._await_end()
+            if failure is None:
+                self._await_peers()
+            self._await_logs()
+        finally:
+            self.training.close()
+        return Ended(self._run.job, self.training.seconds(), failure or self.training.outcome())
+
+    def _await_end(self) -> Failure | None:
+        """Returns the cluster's fault, or None when the containers' own exits tell the result."""
+        training = self.training
+        while True:
+            snapshot, waiting = self._look()
+            if snapshot.current:
+                if training.finishers():
+                    return None
+                if failure := training.disruption():
+                    return self._with_cause(failure, snapshot)
+                if training.crashed():
+                    return None
+                if not snapshot.outage and (failure := self._judge(snapshot, waiting)):
+                    return failure
+            if snapshot.outage:
+                self._tell(Waiting(self._run.job, snapshot.outage.message, held=True))
+            self._pause(_TICK)
+
+    def _judge(self, snapshot: Snapshot, waiting: list[Manifest]) -> Failure | None:
+        training, name, now = self.training, self._run.job, time.monotonic()
+        if (state := self._job_state(snapshot)) is None:
+            return Failure("evicted", f"The job {name} was deleted.")
+        if state.phase == "suspended":
+            if training.has_run:
+                return Failure("evicted", f"The job {name} was suspended. {state.message}".strip())
+            queue = self._run.workload.queue()
+            self._tell(
+                Waiting(name, f"It is in the queue {queue}." if queue else "It is suspended.", held=True)
+            )
+            return None
+        slow = now - self._began > _SLOW_START
+        if not training.all_began:
+            if slow:
+                self._site.view.watch_warnings()
+            # Once training runs, a missing pod is an elastic job's spare, and only a broken one counts.
+            progress = self._startup.look(
+                replace(snapshot, warnings=[]) if training.started else snapshot, waiting
+            )
+            if progress.failure:
+                return progress.failure
+            if not training.started and (slow or progress.waiting.reason != "timeout"):
+                self._tell(progress.waiting)
+        if training.started:
+            self._tell(None)
+        if state.phase != "active":
+            return self._ended_with_no_exit(state, now)
+        dry = [r.follower.dry_since for r in training.replicas.values() if not r.exit]
+        if any(since and now - since > _LATE_NEWS for since in dry):
+            self._ask_for_pods()
+        return None
+
+    def _job_state(self, snapshot: Snapshot) -> JobState | None:
+        """None if the job is deleted."""
+        job: Manifest | None = snapshot.job or self._job
+        if snapshot.job:
+            self._job, self._job_seen = snapshot.job, True
+        elif self._job_seen or time.monotonic() - self._asked_at > _LATE_NEWS:
+            self._job_seen, self._asked_at = False, time.monotonic()
+            with suppress(ClusterError):
+                job = self._site.find_job(self._run.job)
+                self._site.view.refresh_pods(self._subscription)
+        if job is None or uid_of(job) != uid_of(self._job) or "deletionTimestamp" in job["metadata"]:
+            return None
+        self._job = job
+        return self._run.workload.with_manifest(job).state()
+
+    def _ended_with_no_exit(self, state: JobState, now: float) -> Failure | None:
+        """The job's status is final, but no container's exit explains it."""
+        self._job_over_since = self._job_over_since or now
+        if now - self._job_over_since < _LATE_NEWS:
+            return None
+        if self._asked_at < self._job_over_since:
+            self._ask_for_pods()
+            return None
+        if "deadline" in state.message.lower():
+            return Failure("timeout", state.message)
+        if state.phase == "succeeded":
+            return Failure(
+                "evicted", "The job succeeded, but this cluster has no pod of it to read a log from."
+            )
+        never_ran = not self.training.has_run and self.training.unseen_seconds < math.inf
+        had_pods = bool(self._site.view.snapshot(self._subscription, self._job).pods)
+        return Failure(
+            "rejected" if never_ran and not had_pods else "evicted", state.message or "The job failed."
+        )
+
+    def _with_cause(self, failure: Failure, snapshot: Snapshot) -> Failure:
+        if snapshot.job and self._run.workload.with_manifest(snapshot.job).state().phase == "suspended":
+            return Failure("evicted", f"The job {self._run.job} was suspended.")
+        return failure
+
+    def _ask_for_pods(self) -> None:
+        if time.monotonic() - self._asked_at > _LATE_NEWS:
+            with suppress(ClusterError):
+                self._site.view.refresh_pods(self._subscription)
+                self._asked_at = time.monotonic()
+
+    def _await_peers(self) -> None:
+        """A peer may be about to print the metric, or to show the crash that came first."""
+        deadline = time.monotonic() + _PEER_SECONDS[bool(self.training.crashed())]
+        while not self.training.all_exited and (left := deadline - time.monotonic()) > 0:
+            self._pause(left)
+            self._look()
+
+    def _await_logs(self) -> None:
+        deadline = time.monotonic() + _LAST_LINES_SECONDS
+        while True:
+            snapshot, _ = self._look()
+            unread = [replica for replica in self.training.replicas.values() if not replica.follower.done]
+            for replica in unread:
+                replica.finish()
+            if snapshot.outage:
+                deadline = time.monotonic() + _LAST_LINES_SECONDS
+                self._tell(Waiting(self._run.job, snapshot.outage.message, held=True))
+            if not any(replica.exit or time.monotonic() < deadline for replica in unread):
+                return self.training.raise_log_errors()
+            self._pause(_TICK if snapshot.outage else _LOG_TICK)
+
+    def _look(self) -> tuple[Snapshot, list[Manifest]]:
+        if self._cancel.is_set():
+            raise CancelledError
+        if error := self._subscription.error:
+            raise error
+        snapshot, now = self._site.view.snapshot(self._subscription, self._job), time.monotonic()
+        if snapshot.outage:
+            self.training.unseen_seconds += now - self._seen_at
+        self._seen_at = now
+        return snapshot, self.training.observe(snapshot, self._cancel) if snapshot.current else []
+
+    def _pause(self, seconds: float) -> None:
+        self._subscription.changed.wait(seconds)
+        self._subscription.changed.clear()

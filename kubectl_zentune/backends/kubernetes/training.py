@@ -1,0 +1,160 @@
+"""The training containers of one trial, taken together: when they started, and how and when they ended."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+
+from kubectl_zentune.backends.base import TrialRun, log_path
+from kubectl_zentune.backends.kubernetes.endings import start_of
+from kubectl_zentune.backends.kubernetes.journal import journalled_pod
+from kubectl_zentune.backends.kubernetes.objects import container_status, uid_of
+from kubectl_zentune.backends.kubernetes.replica import Replica
+from kubectl_zentune.backends.kubernetes.run_time import training_start
+from kubectl_zentune.backends.kubernetes.view import Snapshot
+from kubectl_zentune.backends.replica_log import root_cause
+from kubectl_zentune.kube.cluster import Cluster
+from kubectl_zentune.model.events import Emit, Event, Failure, Sample, Started
+from kubectl_zentune.model.pods import Manifest, PodSet
+
+
+class Training:
+    def __init__(
+        self, cluster: Cluster, run: TrialRun, pod_sets: list[PodSet], emit: Emit, wake: Callable[[], None]
+    ) -> None:
+        self._cluster, self._run, self._emit, self._wake = cluster, run, emit, wake
+        self._names = run.workload.replica_names()
+        containers = [s.container for s in pod_sets if s.container for _ in range(s.replicas)]
+        self._containers = dict(zip(self._names, containers, strict=True))
+        self._saved = {
+            name: uid for name in self._names if (uid := journalled_pod(log_path(run.folder, name)))
+        }
+        self._lock = threading.Lock()  # log threads send samples
+        self._origin: float | None = None
+        self.replicas: dict[str, Replica] = {}
+        self.started = False
+        self.unseen_seconds = 0.0  # how long the pods may have run with nobody looking
+
+    def observe(self, snapshot: Snapshot, cancel: threading.Event) -> list[Manifest]:
+        """Take in the pods' state. Returns the live pods whose work has not begun."""
+        waiting, fresh = [], []
+        for pod in snapshot.pods:
+            name, gone = self._run.workload.replica_of(pod), uid_of(pod) in snapshot.gone
+            if name in self._containers and name not in self.replicas and (made := self._meet(name, pod)):
+                with self._lock:
+                    self.replicas[name] = made
+                fresh.append(made)
+            if (replica := self.replicas.get(name or "")) is None:
+                waiting += [] if gone else [pod]
+            elif replica.uid == uid_of(pod):
+                replica.observe(pod, gone=gone)
+        if self.all_began or self.exited():
+            self._announce()
+        for replica in fresh:
+            replica.follow(cancel)
+        for replica in self.exited():
+            replica.finish()
+        self.raise_log_errors()
+        return waiting
+
+    def raise_log_errors(self) -> None:
+        for replica in self.replicas.values():
+            if replica.follower.error:
+                raise replica.follower.error
+
+    @property
+    def all_began(self) -> bool:
+        return len(self.replicas) == len(self._names)
+
+    @property
+    def all_exited(self) -> bool:
+        return len(self.exited()) == len(self._names)
+
+    @property
+    def has_run(self) -> bool:
+        return bool(self.replicas or self._saved)
+
+    def exited(self) -> list[Replica]:
+        """In the order of their exits."""
+        return sorted((r for r in self.replicas.values() if r.exit), key=lambda r: r.end() or math.inf)
+
+    def crashed(self) -> list[Replica]:
+        return [replica for replica in self.exited() if replica.exit and replica.exit.code]
+
+    def finishers(self) -> list[Replica]:
+        """The replicas whose exits, in order, completed the training; empty if it is not complete."""
+        succeeded: list[Replica] = []
+        for replica in self.exited():
+            if replica.exit and not replica.exit.code:
+                succeeded.append(replica)
+                if self._run.workload.is_finished(frozenset(each.name for each in succeeded)):
+                    return succeeded
+        return []
+
+    def disruption(self) -> Failure | None:
+        """The cluster's doing, unless a crash came first. Peers crash when one of them is evicted."""
+        for name in self._saved.keys() - self.replicas.keys():
+            return Failure("evicted", f"The pod of {name} was deleted while no process followed the trial.")
+        first_crash = min((r.exit.finished or math.inf for r in self.crashed() if r.exit), default=math.inf)
+        found = (replica.disruption for replica in self.replicas.values())
+        return next((each.failure for each in found if each and each.at <= first_crash), None)
+
+    def close(self) -> None:
+        for replica in list(self.replicas.values()):
+            replica.follower.stop()
+        for replica in self.replicas.values():
+            replica.close()
+
+    def outcome(self) -> Failure | None:
+        """For closed logs, once a replica has crashed or the training is complete."""
+        finishers = self.finishers()
+        # What fails after the training is complete only lost its peer, as the operator sees it too.
+        last = max((r.exit.finished or math.inf for r in finishers if r.exit), default=math.inf)
+        counted = [r for r in self.exited() if r.exit and (r.exit.finished or -math.inf) <= last]
+        if failures := [failure for replica in counted if (failure := replica.failure())]:
+            return root_cause(failures)
+        for replica in counted:
+            if replica.follower.gap:  # its last value may be missing, and an earlier one is not the result
+                return Failure("evicted", f"The log of {replica.name} was cut short: {replica.follower.gap}")
+        return None
+
+    def seconds(self) -> float:
+        if not (self.started and self.replicas):
+            return 0.0
+        deciding = self.finishers() or self.crashed()[:1]
+        ends = [end for replica in deciding if (end := replica.end())]
+        ends = ends or [
+            r.disruption.at for r in self.replicas.values() if r.disruption and r.disruption.at > 0
+        ]
+        end = max(ends, default=self._cluster.now())
+        first_exit = min((r.end() or end for r in self.replicas.values()), default=end)
+        start = self._origin or training_start((r.span for r in self.replicas.values()), min(first_exit, end))
+        return max(end - start, 0.0)
+
+    def _meet(self, name: str, pod: Manifest) -> Replica | None:
+        container = self._containers[name]
+        if not container_status(pod, container) or self._saved.get(name, uid_of(pod)) != uid_of(pod):
+            return None
+        if (started := start_of(pod, container)) is None:
+            return None
+        return Replica(self._cluster, self._run, name, pod, container, started, self._relay, self._wake)
+
+    def _announce(self) -> None:
+        with self._lock:
+            if not self.started:
+                self.started = True
+                now = self._cluster.now()
+                ago = now - max(replica.span.started for replica in self.replicas.values())
+                self._emit(Started(self._run.job, min(max(ago - 0.5, 0.001), self.unseen_seconds)))
+
+    def _relay(self, event: Event) -> None:
+        self._announce()  # an elastic job trains while some of its pods still wait
+        if isinstance(event, Sample):
+            with self._lock:
+                self._origin = self._origin or training_start(
+                    (r.span for r in self.replicas.values()), event.at
+                )
+            event = replace(event, at=max(event.at - self._origin, 0.0))
+        self._emit(event)

@@ -1,0 +1,139 @@
+"""One attempt at a trial, in a thread of its own: submit the job, supervise it, and remove it when told."""
+
+from __future__ import annotations
+
+import threading
+from contextlib import suppress
+
+from kubectl_zentune.backends.base import TrialRun, log_path
+from kubectl_zentune.backends.kubernetes.journal import journal_path
+from kubectl_zentune.backends.kubernetes.obstacles import AT_ONCE, refused_creation
+from kubectl_zentune.backends.kubernetes.removal import may_stay, remove_job
+from kubectl_zentune.backends.kubernetes.site import Site
+from kubectl_zentune.backends.kubernetes.supervision import Supervision
+from kubectl_zentune.kube.faults import CancelledError, is_denial, wait_out
+from kubectl_zentune.model.errors import ClusterError, ZentuneError
+from kubectl_zentune.model.events import Broken, Emit, Ended, Failure, Gone, Waiting
+from kubectl_zentune.model.pods import Manifest
+
+_QUOTA_RETRY_SECONDS = 5.0
+
+
+class _RefusedError(Exception):
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
+
+
+class Trial:
+    def __init__(self, site: Site, run: TrialRun, emit: Emit, *, adopt: bool) -> None:
+        self._site, self._run, self._emit, self._adopt = site, run, emit, adopt
+        self._subscription = site.view.subscribe(site.study_id, run.workload, adopt=adopt)
+        self._stopping = threading.Event()
+        self._job: Manifest | None = None
+        self._told: Waiting | None = None
+        self.pod_labels = self._subscription.pod_labels
+        self.listed_labels = site.study_labels if self._subscription.has_study_label else self.pod_labels
+        self.kept = False
+        self.thread = threading.Thread(target=self._live, name=f"trial-{run.job}", daemon=True)
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._subscription.changed.set()
+
+    def _live(self) -> None:
+        ended = None
+        try:
+            ended = self._attempt()
+            self._emit(ended)
+        except CancelledError:
+            pass
+        except Exception as error:
+            self._emit(Broken(self._run.job, self._explained(error)))
+        self._stopping.wait()
+        try:
+            site, job = self._site, self._job
+            self.kept = bool(job and ended and may_stay(site, self._subscription, job, ended))
+            if not self.kept:
+                remove_job(site, self._subscription, job)
+        except CancelledError:
+            return  # the backend is closing, and names what is left
+        except Exception as error:
+            self._emit(Broken(self._run.job, error))
+        finally:
+            self._site.view.unsubscribe(self._subscription)
+        self._remove_journals()
+        self._emit(Gone(self._run.job))
+
+    def _attempt(self) -> Ended:
+        try:
+            job = self._existing() if self._adopt else None
+            adopted = job is not None
+            self._job = job or self._submit()
+        except _RefusedError as refused:
+            return Ended(self._run.job, 0.0, refused.failure)
+        self._tell(None)
+        return Supervision(
+            self._site, self._run, self._job, self._subscription, self._emit, self._tell, self._stopping
+        ).run(adopted=adopted)
+
+    def _existing(self) -> Manifest | None:
+        job = wait_out(lambda: self._site.find_job(self._run.job), self._stopping, self._tell_outage)
+        if job and not self._site.is_ours(job):
+            words = f"A job named {self._run.job} exists, and it is not this study's."
+            raise _RefusedError(Failure("evicted", words))  # the next attempt has another name
+        return job
+
+    def _submit(self) -> Manifest:
+        """Create the job. A wait for room belongs at the start of this."""
+        site, workload = self._site, self._run.workload
+        for replica in workload.replica_names() if self._adopt else ():
+            log_path(self._run.folder, replica).unlink(missing_ok=True)
+        self._remove_journals()
+        while not self._stopping.is_set():
+            try:
+                return wait_out(
+                    lambda: site.cluster.create(site.kind.resource, site.namespace, workload.manifest),
+                    self._stopping,
+                    self._tell_outage,
+                )
+            except ClusterError as error:
+                if is_denial(error) or error.status == 404 or "being terminated" in error.message:
+                    raise
+                if error.status == 409 and (job := self._existing()):  # an earlier attempt went through
+                    return job
+                obstacle = refused_creation(error.message, workload.pod_sets())
+                if error.status != 409 and (obstacle.reason != "quota" or obstacle.patience == AT_ONCE):
+                    raise _RefusedError(Failure(obstacle.reason, error.message)) from error
+                self._tell(Waiting(self._run.job, error.message, obstacle.reason))
+                self._stopping.wait(_QUOTA_RETRY_SECONDS)
+        raise CancelledError
+
+    def _tell(self, waiting: Waiting | None) -> None:
+        """Emit a wait only when it differs from the last. None ends a hold."""
+        if waiting is None and self._told and self._told.held:
+            waiting = Waiting(self._run.job, "The cluster is running it.")
+        if waiting and waiting != self._told:
+            self._told = waiting
+            self._emit(waiting)
+
+    def _tell_outage(self, error: ClusterError) -> None:
+        # A webhook that is down answers 500 for as long as it likes, so the start timeout must run.
+        broken_webhook = "webhook" in error.message
+        self._tell(
+            Waiting(
+                self._run.job, error.message, "rejected" if broken_webhook else "timeout", not broken_webhook
+            )
+        )
+
+    def _remove_journals(self) -> None:
+        for replica in self._run.workload.replica_names():
+            with suppress(OSError):
+                journal_path(log_path(self._run.folder, replica)).unlink()
+
+    def _explained(self, error: Exception) -> Exception:
+        if not isinstance(error, OSError):
+            return error
+        return ZentuneError(
+            f"Cannot save a trial's log in {self._run.folder}: {error.strerror}.",
+            "Make room there, then go on with `kubectl zentune tune --resume STUDY`.",
+        )

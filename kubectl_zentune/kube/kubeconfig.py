@@ -167,7 +167,7 @@ def _user_with_flags(user: Entry, options: ConnectionOptions) -> Entry:
     for key, value in flags.items():
         if value:
             user[key] = value
-            user.pop("tokenFile" if key == "token" else f"{key}-data", None)
+            user.pop(f"{key}-data", None)
     if not user.get("as") and any(user.get(key) for key in ("as-uid", "as-groups", "as-user-extra")):
         raise InputError("Impersonating a group or a UID needs a user too.", "Add --as USER.")
     return user

@@ -14,6 +14,8 @@ from kubectl_zentune.tuning.steady_span import Span, measure
 
 TOLERANCE = 0.015  # relative standard error; runs differ from each other by more than this
 SLOWER = 0.10
+LONG_START = 300.0  # seconds
+LARGEST = 1e30  # beyond this, a number is no measurement, and sums of it overflow
 
 
 @dataclass(frozen=True)
@@ -22,14 +24,16 @@ class _Floor:
 
     seconds: float
     readings_times_seconds: float
+    share: float  # of the time before the window: where starting is dear, a longer look is cheap
 
     def is_met(self, span: Span) -> bool:
         enough = span.readings * span.seconds >= self.readings_times_seconds
-        return enough and span.readings >= 3 and span.seconds >= self.seconds
+        seconds = max(self.seconds, self.share * min(span.window[0], LONG_START))
+        return enough and span.readings >= 3 and span.seconds >= seconds
 
 
-TO_KNOW = _Floor(10.0, 600.0)
-TO_GIVE_UP = _Floor(5.0, 120.0)
+TO_KNOW = _Floor(10.0, 600.0, 0.15)
+TO_GIVE_UP = _Floor(5.0, 120.0, 0.08)
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,8 @@ class SteadyWindow:
             if self._rank is not None and reading.rank < self._rank:
                 self._series, self._next_look = Series(self._objective), 0.0
             self._rank = reading.rank
-        if not self._is_time or reading.value > 1e-100:  # a speed of zero means "not measured yet"
+        # A speed of zero means "not measured yet".
+        if abs(reading.value) < LARGEST and (not self._is_time or reading.value > 1 / LARGEST):
             self._series.add(at, reading)
         elif self._series.head.readings:
             return
@@ -79,23 +84,24 @@ class SteadyWindow:
             return None
         self._next_look = count + min(count // 12, 1000)  # a look costs far more than a reading
         span = measure(self._series.track(), self._is_time)
-        level = self._level(span)
+        if (level := self._level(span)) is None:
+            return None
         self._measured = level.value
         if span.is_waiting or span.seconds < self._min_window:
             return None
         # A job that is noisy by nature is not measured for ever.
         patience = max(1.0, min(span.seconds / 30, span.readings / 20))
         tolerance = TOLERANCE * patience
-        is_flat = abs(span.drift) <= max(
-            2 * span.drift_error, tolerance / 2 if self._is_time else TOLERANCE / 2
-        )
+        slight = (tolerance if self._is_time else TOLERANCE) / 2
+        # A warm-up only ever makes a job look slower, so a cost that falls gets less benefit of the doubt.
+        if -span.drift > max(slight, min(span.drift_error, 4 * slight)):
+            return None
+        is_flat = span.drift <= max(slight, 2 * span.drift_error)
         if TO_KNOW.is_met(span) and is_flat and span.error <= tolerance:
             return level
-        if incumbent and TO_GIVE_UP.is_met(span) and (is_flat or span.drift > 0) and self._objective.is_speed:
-            lag = (
-                self._objective.loss(math.log(level.value / incumbent)) if level.value * incumbent > 0 else 0
-            )
-            if lag > math.log1p(SLOWER) + 3 * (level.error or 0.0):
+        if incumbent and self._objective.is_speed and TO_GIVE_UP.is_met(span):
+            lag = self._objective.loss(math.log(level.value / incumbent))
+            if lag > math.log1p(SLOWER) + 3 * span.error:
                 return replace(level, slower=True)
         return None
 
@@ -103,9 +109,11 @@ class SteadyWindow:
         """The best reading of a run that ended by itself."""
         if self._series.head.readings < 2:
             return self._latest
-        return self._level(measure(self._series.track(), self._is_time))
+        return self._level(measure(self._series.track(), self._is_time)) or self._latest
 
-    def _level(self, span: Span) -> Level:
+    def _level(self, span: Span) -> Level | None:
+        if self._is_time and span.cost <= 0:
+            return None  # rounding has swallowed the steps of so short a span
         # Noise averages rounding away; only a value that never moves keeps all of it.
         rounding = self._series.rounding(span.cost) / abs(span.cost) if span.is_constant and span.cost else 0
         error = math.hypot(span.error, min(rounding, 0.03))

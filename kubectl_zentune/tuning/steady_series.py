@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import NamedTuple
@@ -17,11 +18,13 @@ Floats = NDArray[np.float64]
 
 MOST_ROWS = 512
 AGREEMENT = 1.25  # two ways to the same speed agree within this factor
+BURST = 0.1  # seconds; lines this close with no counter may be those of several ranks for one step
 BAR_TICK = 1.0  # a progress bar's clock counts whole seconds
 
 
 class _Totals(NamedTuple):
     readings: float = 0.0  # those of several ranks for one step are one
+    moments: float = 0.0  # readings that are surely of different steps
     work: float = 0.0  # steps, or readings where there is no counter
     printed: float = 0.0  # cost, if each reading covers the steps since the one before
     averaged: float = 0.0  # cost, if each reading covers all steps so far
@@ -64,6 +67,7 @@ class Series:
         self._advance = 1.0
         self._averaged_steps = self._epoch_cost = 0.0
         self._epochs = 0
+        self._moments, self._moment_at = 0, -math.inf
         self._last_digit = 1.0
         self.last_cost = 0.0
 
@@ -94,6 +98,8 @@ class Series:
         if reading.elapsed is not None:
             ticked = reading.elapsed - (last.elapsed or 0.0 if last else 0.0)
             bar += max(reading.elapsed, at - self.head.at) if restarted or ticked < 0 else ticked
+        if at - self._moment_at >= BURST or (last is not None and step != last.step):
+            self._moments, self._moment_at = self._moments + 1, at
         self._before, self._last, self._ranks = self.head, reading, 1
         self._settle(cost, at, bar)
 
@@ -101,7 +107,8 @@ class Series:
         before, self.last_cost = self._before, cost
         averaged = self._epoch_cost + self._averaged_steps * cost
         printed = before.printed + self._advance * cost
-        self.head = _Totals(before.readings + 1, before.work + self._advance, printed, averaged, at, bar)
+        work = before.work + self._advance
+        self.head = _Totals(before.readings + 1, self._moments, work, printed, averaged, at, bar)
 
     def _repeats_a_step(self, at: float, reading: Reading) -> bool:
         """Another rank's line for a step, or a redraw; but a counter that seldom moves counts epochs."""
@@ -133,7 +140,7 @@ class Series:
 
     def track(self) -> Track:
         """The truest account of the cost that the readings allow."""
-        count, work, printed, averaged, at, bar = np.array([*self._rows, self.head]).T
+        _, count, work, printed, averaged, at, bar = np.array([*self._rows, self.head]).T
         seconds = at[0] + np.maximum(at - at[0], bar - bar[0])
         plain = Track(count, work, printed, seconds)
         if len(count) < 3 or not self._is_time:

@@ -46,7 +46,12 @@ def measure(track: Track, is_time: bool) -> Span:
             start = int(stalls[-1])  # they have ceased, so they were part of the warm-up
     span = _over(track, _blocks(start, end))
     if abs(span.drift) > max(3 * span.drift_error, 0.005) and end - start >= 6:
-        return _over(track, _blocks((start + end) // 2, end))
+        start = (start + end) // 2
+        span = _over(track, _blocks(start, end))
+    if start > end // 2 >= 3:
+        # Any slope looks flat over a short enough stretch, so the whole second half has to be.
+        half = _over(track, _blocks(end // 2, end))
+        return replace(span, drift=half.drift, drift_error=half.drift_error)
     return span
 
 
@@ -63,6 +68,8 @@ def _median(values: Floats) -> float:
 def _after_warm_up(track: Track) -> int:
     """Where the readings first come to the level of the last ones."""
     costs = track.costs
+    if len(costs) < 3:
+        return int(len(costs) == 2 and abs(costs[0] - costs[1]) > 0.1 * abs(costs[1]))
     usual, deviation = _usual(costs[-max(3, len(costs) // 2) :])
     near = np.abs(costs - usual) <= 2 * deviation + 0.02 * abs(usual) + 3 * track.blur / np.diff(track.work)
     return int(min(max(int(near.argmax()), len(costs) // 10), len(costs) - 1))
@@ -86,7 +93,7 @@ def _with_unprinted_stalls(track: Track, start: int) -> Track:
     if track.is_clocked or spent[start:].min() <= 0:
         return track
     pace, deviation = _usual(waited[start:] / spent[start:])
-    if deviation >= 0.2 * pace:
+    if deviation >= 0.2 * pace or _median(waited[start:]) < 0.01:
         return track  # the lines arrive in bursts, so their times say nothing
     late = waited - pace * spent
     paused = late > max(0.5, 2 * _median(waited[start:]))
@@ -124,11 +131,12 @@ def _over(track: Track, edges: Indexes) -> Span:
         blur = track.blur * math.sqrt(2) / (track.work[end] - track.work[start])
         error = max(float(levels.std(ddof=1)) / math.sqrt(count), blur) / scale
     if count > 2:
-        half = count // 2
-        drift = float(levels[-half:].mean() - levels[:half].mean()) / scale
+        ramp = np.arange(count) - (count - 1) / 2
+        weights = ramp / (ramp @ ramp) * count / 2  # a fitted slope, times half the span
+        drift = float(weights @ levels) / scale
         # Second differences leave out a trend, which would otherwise pass for noise and excuse itself.
         noise = math.sqrt(float((np.diff(levels, 2) ** 2).mean()) / 6)
-        drift_error = noise * math.sqrt(2 / half) / scale
+        drift_error = noise * math.sqrt(weights @ weights) / scale
     window = (float(track.seconds[start]), float(track.seconds[end]))
     is_constant = not track.is_clocked and float(np.ptp(levels)) < 1e-9 * scale
     return Span(

@@ -89,7 +89,7 @@ class ChoiceAxis(Axis):
         return float(same[0]) if same else None
 
     def places(self, codes: Floats) -> Floats:
-        return self._places[codes.astype(int)]
+        return np.take(self._places, codes.astype(int))
 
     def codes_near(self, places: Floats) -> Floats:
         if not self.ordered:

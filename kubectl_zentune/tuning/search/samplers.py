@@ -159,6 +159,8 @@ class GuardedSampler(FreshSampler):
                 self._inner.after_trial(study, trial, state, values)
 
     def draw(self, study: Study, trial: FrozenTrial, name: str, distribution: BaseDistribution) -> Any:
+        # `trial` may be a copy from before the other sampler marked it, as Optuna's grid does.
+        trial.system_attrs.update(study.get_trials(deepcopy=False)[trial.number].system_attrs)
         return self._inner.sample_independent(study, trial, name, distribution)
 
     def choose(self, study: Study, trial: FrozenTrial, evidence: Evidence, open_points: Floats) -> Params:

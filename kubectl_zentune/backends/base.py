@@ -48,6 +48,10 @@ class Backend(ABC):
     def adopt(self, run: TrialRun, emit: Emit) -> None:
         """Follow a trial that a dead process began, from its first event; if it is gone, start it."""
 
+    def still_runs(self, job: str) -> bool:
+        """Whether a started trial is known to run right now. False means not known yet: ask again soon."""
+        return True
+
     @abstractmethod
     def stop(self, job: str) -> None:
         """End the trial if it runs, remove it, and emit `Gone`."""

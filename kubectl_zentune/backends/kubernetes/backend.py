@@ -48,6 +48,9 @@ class KubernetesBackend(Backend):
     def adopt(self, run: TrialRun, emit: Emit) -> None:
         self._begin(Trial(self._site, run, emit, adopt=True), run.job)
 
+    def still_runs(self, job: str) -> bool:
+        return self._trials[job].still_runs()
+
     def stop(self, job: str) -> None:
         if trial := self._trials.get(job):
             trial.stop()

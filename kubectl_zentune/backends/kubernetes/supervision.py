@@ -50,6 +50,8 @@ class Supervision:
         self._began = self._seen_at = self._asked_at = time.monotonic()
         self._job_seen = False
         self._job_over_since: float | None = None
+        self._doubted = False
+        self._ran_at = -math.inf  # when the server itself last showed that the trial runs
 
     def run(self, *, adopted: bool) -> Ended:
         self.training.unseen_seconds = math.inf if adopted else 0.0
@@ -62,10 +64,17 @@ class Supervision:
             self.training.close()
         return Ended(self._run.job, self.training.seconds(), failure or self.training.outcome())
 
+    def still_runs(self) -> bool:
+        """For any thread. A cut or hung watch shows an ended trial as running, so the server is asked."""
+        self._doubted = time.monotonic() - self._ran_at > _LATE_NEWS
+        self._subscription.changed.set()
+        return not self._doubted
+
     def _await_end(self) -> Failure | None:
         """Returns the cluster's fault, or None when the containers' own exits tell the result."""
         training = self.training
         while True:
+            asked = self._doubted and self._refresh()
             snapshot, waiting = self._look()
             if snapshot.current:
                 if training.finishers():
@@ -76,6 +85,8 @@ class Supervision:
                     return None
                 if not snapshot.outage and (failure := self._judge(snapshot, waiting)):
                     return failure
+                if asked:
+                    self._ran_at, self._doubted = time.monotonic(), False
             if snapshot.outage:
                 self._tell(Waiting(self._run.job, snapshot.outage.message, held=True))
             self._pause(_TICK)
@@ -155,9 +166,15 @@ class Supervision:
 
     def _ask_for_pods(self) -> None:
         if time.monotonic() - self._asked_at > _LATE_NEWS:
-            with suppress(ClusterError):
-                self._site.view.refresh_pods(self._subscription)
-                self._asked_at = time.monotonic()
+            self._refresh()
+
+    def _refresh(self) -> bool:
+        try:
+            self._site.view.refresh_pods(self._subscription)
+        except ClusterError:
+            return False
+        self._asked_at = time.monotonic()
+        return True
 
     def _await_peers(self) -> None:
         """A peer may be about to print the metric, or to show the crash that came first."""

@@ -31,10 +31,14 @@ class Trial:
         self._stopping = threading.Event()
         self._job: Manifest | None = None
         self._told: Waiting | None = None
+        self._supervision: Supervision | None = None
         self.pod_labels = self._subscription.pod_labels
         self.listed_labels = site.study_labels if self._subscription.has_study_label else self.pod_labels
         self.kept = False
         self.thread = threading.Thread(target=self._live, name=f"trial-{run.job}", daemon=True)
+
+    def still_runs(self) -> bool:
+        return self._supervision is not None and self._supervision.still_runs()
 
     def stop(self) -> None:
         self._stopping.set()
@@ -72,9 +76,10 @@ class Trial:
         except _RefusedError as refused:
             return Ended(self._run.job, 0.0, refused.failure)
         self._tell(None)
-        return Supervision(
+        self._supervision = Supervision(
             self._site, self._run, self._job, self._subscription, self._emit, self._tell, self._stopping
-        ).run(adopted=adopted)
+        )
+        return self._supervision.run(adopted=adopted)
 
     def _existing(self) -> Manifest | None:
         job = wait_out(lambda: self._site.find_job(self._run.job), self._stopping, self._tell_outage)

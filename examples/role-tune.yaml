@@ -1,0 +1,17 @@
+# The least that `kubectl zentune tune` needs, in the namespace where trials run:
+#   kubectl apply -n TEAM -f examples/role-tune.yaml
+#   kubectl create rolebinding zentune -n TEAM --role zentune --user YOU
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: zentune
+rules:
+  - apiGroups: [kubeflow.org]
+    resources: [pytorchjobs]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [""]
+    resources: [pods, events]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]

@@ -13,7 +13,7 @@ import click
 from kubectl_zentune.cli import options
 from kubectl_zentune.cli.output import say, show, show_data, show_table, wrap
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.objective import DURATION, Reduce
+from kubectl_zentune.model.objective import DURATION, Direction, Reduce
 from kubectl_zentune.model.pods import ConnectionOptions
 from kubectl_zentune.model.text import format_number
 
@@ -87,7 +87,7 @@ def command(
 def _reduction(name: str, objective: dict[str, Any]) -> Reduce:
     from kubectl_zentune.tuning.objectives import named_objective
 
-    direction = objective["direction"] or "minimize"
+    direction: Direction = objective["direction"] or "minimize"
     return named_objective(name, direction, objective["selector"], objective["regex"]).reduce
 
 

@@ -10,9 +10,10 @@ MAX_MESSAGE_LENGTH = 400
 
 # Every pattern below, and in ending.py, holds one of these. A line with none is never looked at.
 NEEDLES = (
-    b"error", b"exception", b"traceback", b"memory", b"kill", b"exitcode", b"return code", b"nccl", b"alloc",
-    b"read-only", b"argument", b"option", b"flag", b"override", b"struct", b"not found", b"fault", b"dumped",
-    b"resum", b"restor", b"checkpoint", b"such file", b"space left",
+    b"error", b"exception", b"traceback", b" memory", b"kill", b"exitcode", b"return code", b"watchdog",
+    b"aborted", b"_alloc", b"oom when", b"read-only", b"argument", b"option", b"line flag", b"override",
+    b"in struct", b"not found", b" fault", b"dumped", b"resum", b"restor", b" checkpoint", b"such file",
+    b"space left", b"value for", b"consume arg",
 )  # fmt: skip
 
 _EXIT = r"(?:exitcode ?\s*[:=]|return code =) ?"
@@ -82,7 +83,7 @@ def may_tell(shape: str) -> bool:
 
 
 def is_resume(line: str) -> bool:
-    return bool(_RESUMED.search(line)) and not _NOT_RESUMED.search(line)
+    return bool(_RESUMED.search(line)) and not _NOT_RESUMED.search(line.partition(", will skip")[0])
 
 
 def shortened(line: str) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from kubectl_zentune.metrics.kinds import classify
-from kubectl_zentune.metrics.numbers import NUMBER, Convert, converter, inverted, missing
+from kubectl_zentune.metrics.numbers import NUMBER, Convert, converter, inverted, missing, times
 from kubectl_zentune.metrics.shape import EVALUATION, ZERO_DIGITS, Shape
 
 _MAX_LABEL_WORDS = 6
@@ -33,11 +33,16 @@ _WORD = r"[^\W\d][\w/@.+%-]*"
 _LAST_WORD = re.compile(rf"(?<![\w/@.+%-])(?=[^\W\d])[\w/@.+%-]{{1,{_LOOK_BACK}}}+")
 _WORD_BEFORE = re.compile(rf"(?<![\w/@.+%=-])({_WORD})(?<!\.) $")
 _JOINED_BEFORE = re.compile(r"\w[/.@-]$|--$")
+_JOINED_AFTER = re.compile(r"[^\W_]|/[A-Za-z]")
 _NO_LABEL = re.compile(
     r"INFO|DEBUG|WARN(?:ING)?|[IWE]0000|(?:rank|worker|node|gpu|step|epoch)[-_]?0+|[aA]t|with|and"
 )
 _FILLERS = ("is", "was", "of")
-_TRAILING_UNIT = re.compile(rf"0 (?:[mun]?s|secs?|seconds|min|[KMGT]i?B|{_UNIT}) $")
+_PREPOSITIONS = ("on", "for", "over", "across")  # `img/sec on 8 GPUs`
+# Keras picks a unit to suit each value, so a faster trial may print another one.
+_KERAS_UNITS = {"s/step": 1e6, "ms/step": 1e3, "us/step": 1.0}
+_WHOLE_NUMBER_BEFORE = re.compile(r"(?<![\w.])0+$")
+_TRAILING_UNIT = re.compile(rf"0[kKMG]? (?:[mun]?s|secs?|seconds|min|[KMGT]i?B|{_UNIT}) $")
 _SOURCE_FILE = re.compile(r"\.(?:py|cpp|cc|cu|h|hpp|go)$")
 _EVALUATION_WORD = re.compile(EVALUATION, re.IGNORECASE)
 
@@ -70,6 +75,22 @@ def _word_before(text: str, start: int) -> re.Match[str] | None:
     return word
 
 
+def _repeats_in_brackets(text: str, start: int, end: int) -> bool:
+    """timm follows a rate with its running average: `3200.00/s  (0.394s, 2598.98/s)`."""
+    near = text[max(0, start - _LOOK_BACK) : start]
+    outside, bracket, inside = near.rpartition("(")
+    return bool(bracket) and ")" not in inside and outside.rstrip().endswith(text[start:end])
+
+
+def _in_keras_unit(field: Field, text: str, start: int, end: int, unit: str) -> Field | None:
+    printed = text[start:end]
+    if printed not in _KERAS_UNITS or not _WHOLE_NUMBER_BEFORE.search(
+        text, max(0, start - _LOOK_BACK), start
+    ):
+        return None
+    return replace(field, name=unit, convert=times(field.convert, _KERAS_UNITS[printed], _KERAS_UNITS[unit]))
+
+
 def _field(shape: Shape, start: int, end: int, name: str) -> Field | None:
     """The value that belongs to the label at `start:end`, as `name: 3`, `name 3` or `3 name/s`."""
     text = shape.text
@@ -80,7 +101,7 @@ def _field(shape: Shape, start: int, end: int, name: str) -> Field | None:
     may_follow = not after or (not after["sign"] and _UNIT_NEXT.match(text, after.end()))
     if may_follow and _IS_UNIT.fullmatch(text, start, end):
         before = _BEFORE.search(text, max(0, start - _LOOK_BACK), start)
-        if before and not before["clock"]:
+        if before and not before["clock"] and not _repeats_in_brackets(text, start, end):
             value = shape.place(*before.span("number"))
             return Field(name, value, converter(before, scaled=True), fit, None, shape.bar is not None)
     if text[start - 1 : start].isalnum() or text[start - 1 : start] == "_":
@@ -101,17 +122,22 @@ class NamedFinder:
         top, slash, bottom = self._printed.partition("/")
         flips = slash and "s" in (top.lower(), bottom.lower()) and top.isalpha() and bottom.isalpha()
         forms = [self._printed, f"{bottom}/{top}"] if flips else [self._printed]
+        forms += [unit for unit in _KERAS_UNITS if name in _KERAS_UNITS and unit != name]
+        self._flipped = 2 if flips else None  # its group
         self.needles = [form.encode(errors="surrogateescape").lower() for form in forms]
         self._pattern = re.compile("|".join(f"({re.escape(form)})" for form in forms), re.IGNORECASE)
 
     def find(self, shape: Shape) -> Iterator[Field]:
         for match in self._pattern.finditer(shape.text):
             start, end = match.span()
-            if shape.text[end : end + 1].isalnum() or not (field := _field(shape, start, end, self._name)):
+            if _JOINED_AFTER.match(shape.text, end) or not (field := _field(shape, start, end, self._name)):
                 continue
-            if match.lastindex == 2:
+            if match.lastindex == self._flipped:
                 if field.is_bar_rate:
                     yield replace(field, convert=inverted(field.convert))
+            elif match.lastindex != 1:
+                if converted := _in_keras_unit(field, shape.text, start, end, self._name):
+                    yield converted
             elif (fit := self._fit(shape.text, match)) is not None:
                 yield replace(field, fit=max(fit, field.fit))
 
@@ -138,7 +164,7 @@ def find_all(shape: Shape) -> Iterator[Field]:
             or _SOURCE_FILE.search(word[0])
         ):
             continue
-        if word[0] in _FILLERS:
+        if word[0] in _FILLERS or word[0] in _PREPOSITIONS:
             continue
         for _ in range(_MAX_LABEL_WORDS):
             if not (earlier := _word_before(text, start)):
@@ -154,4 +180,7 @@ def find_all(shape: Shape) -> Iterator[Field]:
         if not _AFTER.match(text, unit.end()) and (field := _field(shape, *unit.span(1), unit[1])):
             top, _, bottom = unit[1].partition("/")
             flipped = field.is_bar_rate and top == "s"  # one series, whichever way the bar turns
-            yield replace(field, name=f"{bottom}/s", convert=inverted(field.convert)) if flipped else field
+            if flipped:
+                yield replace(field, name=f"{bottom}/s", convert=inverted(field.convert))
+            else:
+                yield _in_keras_unit(field, shape.text, *unit.span(1), "ms/step") or field

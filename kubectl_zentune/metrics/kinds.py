@@ -65,7 +65,7 @@ def _words(name: str) -> str:
 @lru_cache(maxsize=4096)
 def classify(name: str) -> MetricTraits:
     words = _words(name)
-    if _NOT_TRAINING.search(words):
+    if _NOT_TRAINING.search(words) or name.startswith("Train time/"):  # Composer's counters
         return MetricTraits("other")
     per_step = bool(_STEP_UNIT.search(words))
     if _PER_TIME.search(words) or _RATE.search(words):

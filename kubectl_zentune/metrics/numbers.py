@@ -63,6 +63,15 @@ def inverted(convert: Convert) -> Convert:
     return lambda text: 1 / value if (value := convert(text)) else math.inf
 
 
-def leading_number(text: str) -> float | None:
-    match = _NUMBER.match(text)
-    return converter(match)(match["number"].encode()) if match else None
+def times(convert: Convert, numerator: float, denominator: float) -> Convert:
+    return lambda text: convert(text) * numerator / denominator
+
+
+def constant(value: float) -> Convert:
+    return lambda _: value
+
+
+def leading_number(text: str, start: int, end: int) -> tuple[int, int, Convert] | None:
+    """The place of the number that `text[start:end]` begins with, and how to read it."""
+    match = _NUMBER.match(text, start, end)
+    return (*match.span("number"), converter(match)) if match else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from kubectl_zentune.metrics import causes, ending
 from kubectl_zentune.metrics.fields import Field, Fit, NamedFinder, find_all
 from kubectl_zentune.metrics.kinds import classify
 from kubectl_zentune.metrics.lines import LineBlocks, readable
-from kubectl_zentune.metrics.numbers import clock_seconds, missing
+from kubectl_zentune.metrics.numbers import Convert, clock_seconds, missing
 from kubectl_zentune.metrics.series import BestFit, TrainingBar
 from kubectl_zentune.metrics.shape import ZERO_DIGITS, Bar, Shape
 from kubectl_zentune.metrics.tables import Tables, header_cells
@@ -30,17 +30,23 @@ _SPEED_NEEDLES = (
 )  # fmt: skip
 
 _bar_seconds = lru_cache(maxsize=256)(clock_seconds)
+_new_tuple = tuple.__new__  # twice as fast as calling a NamedTuple
 
 
 class _Plan(NamedTuple):
     """What to do with each line of one shape."""
 
-    fields: Sequence[Field]
-    step: slice | None
-    rank: slice | None
-    bar: Bar | None
-    headers: list[list[slice]]
     tells: bool  # of an error, a resume or the end of training
+    may_match: bool = False  # a regex that has to see the line's own digits
+    headers: Sequence[list[slice]] = ()
+    fields: Sequence[Field] = ()
+    plain: Sequence[tuple[str, slice, Convert, Fit]] = ()  # the fields, if the line needs nothing else
+    step: slice | None = None
+    rank: slice | None = None
+    bar: Bar | None = None
+
+
+_NO_PLAN = _Plan(tells=False)
 
 
 def check_regex(pattern: str) -> None:
@@ -52,17 +58,19 @@ def _is_speed(name: str) -> bool:
     return classify(name).kind in ("rate", "step-time")
 
 
-def _holding(shapes: Collection[bytes], needles: Iterable[bytes]) -> set[bytes]:
-    """The shapes that hold a needle, in any case."""
+def _holding(shapes: Collection[bytes], *needle_sets: Collection[bytes]) -> Iterator[set[bytes]]:
+    """For each set, the shapes that hold one of its needles, in any case."""
     joined = b"\n".join(shapes) + b"\n"
-    lowered, found = joined.lower(), set()
-    for needle in needles:
-        at = lowered.find(needle)
-        while at >= 0:
-            end = joined.index(b"\n", at)
-            found.add(joined[joined.rfind(b"\n", 0, at) + 1 : end])
-            at = lowered.find(needle, end + 1)
-    return found
+    lowered = joined.lower()
+    for needles in needle_sets:
+        found = set(shapes) if b"" in needles else set()
+        for needle in filter(None, needles):
+            at = lowered.find(needle)
+            while at >= 0:
+                end = joined.index(b"\n", at)
+                found.add(joined[joined.rfind(b"\n", 0, at) + 1 : end])
+                at = lowered.find(needle, end + 1)
+        yield found
 
 
 class LogReader:
@@ -76,10 +84,15 @@ class LogReader:
         self._finder = NamedFinder(name) if name and regex is None else None
         self._discovers = not name and regex is None
         self._only_speeds = only_speeds and self._discovers
+        self._needles: Collection[bytes] = _SPEED_NEEDLES if self._only_speeds else [b""]
+        if self._finder:
+            self._needles = self._finder.needles
+        elif self._regex:
+            self._needles = [self._regex.needle]
         self._blocks = LineBlocks()
         self._plans: dict[bytes, _Plan | None] = {}
         self._plan_bytes = 0
-        self._series = {self._name: BestFit(_is_speed(self._name))} if self._finder else {}
+        self._series = {self._name: BestFit(_is_speed(self._name))} if not self._discovers else {}
         self._training_bar = TrainingBar()
         self._tables = Tables(self._wants_column)
         self._ending = ending.Ending()
@@ -89,7 +102,7 @@ class LogReader:
     def without_metrics(cls) -> LogReader:
         """A reader of failures and resumes alone."""
         reader = cls()
-        reader._discovers = False
+        reader._discovers, reader._needles = False, ()
         return reader
 
     def feed(self, chunk: bytes) -> list[Reading]:
@@ -128,20 +141,40 @@ class LogReader:
         lines, shapes = block.splitlines(), block.translate(ZERO_DIGITS).splitlines()
         self._plan(shapes)
         self._tail.extend(filter(bytes.strip, lines[-10 * TAIL_LINES :]))
-        watch, tables, regex = self._ending, self._tables, self._regex
+        watch, tables, series_of = self._ending, self._tables, self._series.get
+        is_quiet = not (tables.is_open or watch.is_alert)
         for line, shape, plan in zip(lines, shapes, map(self._plans.get, shapes), strict=True):
-            count = len(out)
-            if regex and line:
-                self._read_regex(regex, line, shape, out)
-            if plan and plan.fields:
-                self._read_fields(line, plan, out)
-            if tables.is_open:
-                self._read_row(line, shape, out)
-            if plan and plan.headers:
-                tables.header(line, plan.headers)
-            if watch.is_alert or (plan and plan.tells):
-                self._training_bar.training_is_over |= _TRAINING_OVER in line
-                watch.see(readable(line), len(out) > count and not self._discovers)
+            if is_quiet and plan is None:
+                continue
+            _, _, _, _, plain, step_at, rank_at, bar = plan or _NO_PLAN
+            # Most lines with a metric take this branch, so it sets the reading speed.
+            if is_quiet and plain and (not bar or line[bar.total] == self._training_bar.total):
+                step = int(line[step_at]) if step_at else None
+                rank = int(line[rank_at]) if rank_at else None
+                elapsed = _bar_seconds(line[bar.clock]) if bar else None
+                for name, place, convert, fit in plain:
+                    reading = _new_tuple(Reading, (name, convert(line[place]), step, rank, elapsed))
+                    if (series := series_of(name)) and series.trusted is fit:
+                        out.append(reading)
+                    else:
+                        self._offer(reading, fit, out)
+            else:
+                self._read_line(line, shape, plan, out)
+                is_quiet = not (tables.is_open or watch.is_alert)
+
+    def _read_line(self, line: bytes, shape: bytes, plan: _Plan | None, out: list[Reading]) -> None:
+        count = len(out)
+        if plan and plan.may_match and self._regex and line:
+            self._read_regex(self._regex, line, shape, out)
+        if plan and plan.fields:
+            self._read_fields(line, plan, out)
+        if self._tables.is_open:
+            self._read_row(line, shape, out)
+        if plan and plan.headers:
+            self._tables.header(line, plan.headers)
+        if self._ending.is_alert or (plan and plan.tells):
+            self._training_bar.training_is_over |= _TRAINING_OVER in line
+            self._ending.see(readable(line), len(out) > count and not self._discovers)
 
     def _plan(self, shapes: list[bytes]) -> None:
         if self._plan_bytes > _SHAPE_BYTES:
@@ -151,24 +184,30 @@ class LogReader:
             return
         self._plan_bytes += sum(map(len, fresh)) + _BYTES_PER_SHAPE * len(fresh)
         self._plans.update(dict.fromkeys(fresh))
-        telling = _holding(fresh, (*causes.NEEDLES, _TRAINING_OVER))
-        if self._finder:
-            measuring = _holding(fresh, self._finder.needles)
-        else:
-            measuring = (
-                _holding(fresh, _SPEED_NEEDLES) if self._only_speeds else fresh if self._discovers else set()
-            )
+        telling, measuring = _holding(fresh, (*causes.NEEDLES, _TRAINING_OVER), self._needles)
         for each in telling | measuring:
             shape = Shape(each)
             tells = each in telling and (_TRAINING_OVER in each or ending.may_tell(shape.text))
-            if fields := self._fields(shape) if each in measuring else []:
-                self._plans[each] = _Plan(fields, shape.step, shape.rank, shape.bar, [], tells)
+            if each in measuring and (not self._regex or self._regex.takes_digits_alike):
+                plan = self._measuring_plan(shape, tells)
             else:
-                self._plans[each] = _Plan(
-                    (), None, None, None, header_cells(shape) if each in measuring else [], tells
-                )
+                plan = _Plan(tells, may_match=each in measuring)
+            self._plans[each] = plan if any(plan) else None
+
+    def _measuring_plan(self, shape: Shape, tells: bool) -> _Plan:
+        fields = self._fields(shape)
+        may_head = not self._regex and all(field.is_bar_rate for field in fields)
+        headers = header_cells(shape) if may_head else []
+        if not fields:
+            return _Plan(tells, headers=headers)
+        needs_more = tells or headers or (shape.bar and shape.bar.is_chore)
+        is_plain = not needs_more and not any(field.label or field.convert is missing for field in fields)
+        plain = [(field.name, field.value, field.convert, field.fit) for field in fields if is_plain]
+        return _Plan(tells, False, headers, fields, plain, shape.step, shape.rank, shape.bar)
 
     def _fields(self, shape: Shape) -> list[Field]:
+        if self._regex:
+            return self._regex.fields(shape, self._name) if shape.text else []
         if self._finder:
             return list(self._finder.find(shape))
         if self._only_speeds:
@@ -176,7 +215,7 @@ class LogReader:
         return list(find_all(shape))
 
     def _read_fields(self, line: bytes, plan: _Plan, out: list[Reading]) -> None:
-        fields, step_at, rank_at, bar, _, _ = plan
+        _, _, _, fields, _, step_at, rank_at, bar = plan
         step = int(line[step_at]) if step_at else None
         rank = int(line[rank_at]) if rank_at else None
         elapsed = _bar_seconds(line[bar.clock]) if bar else None
@@ -190,12 +229,10 @@ class LogReader:
                     continue
                 name = self._name or printed
             reading = Reading(name, field.convert(line[field.value]), step, rank, elapsed)
-            if self._finder:
-                self._series[name].offer(reading, field.fit, out)
-            elif field.convert is not missing or name in self._series:
-                self._discover(reading, field.fit, out)
+            if field.convert is not missing or name in self._series:
+                self._offer(reading, field.fit, out)
 
-    def _discover(self, reading: Reading, fit: Fit, out: list[Reading]) -> None:
+    def _offer(self, reading: Reading, fit: Fit, out: list[Reading]) -> None:
         name = reading.name
         if self._only_speeds and reading.value > _TIMESTAMP and classify(name).kind == "step-time":
             return
@@ -215,15 +252,17 @@ class LogReader:
                 fit = Fit.EXACT if label == self._name else Fit.OTHER_CASE
                 self._series[self._name].offer(Reading(self._name, value, step), fit, out)
             else:
-                self._discover(Reading(label, value, step), Fit.EXACT, out)
+                self._offer(Reading(label, value, step), Fit.EXACT, out)
 
     def _read_regex(self, regex: UserRegex, line: bytes, shape: bytes, out: list[Reading]) -> None:
-        if values := regex.values(readable(line)):
+        if fields := regex.fields(Shape(line), self._name):
             step_at, rank_at, bar = _context(shape[:1024])
             step = int(line[step_at]) if step_at else None
             rank = int(line[rank_at]) if rank_at else None
             elapsed = _bar_seconds(line[bar.clock]) if bar else None
-            out += (Reading(self._name, value, step, rank, elapsed) for value in values)
+            out += (
+                Reading(self._name, each.convert(line[each.value]), step, rank, elapsed) for each in fields
+            )
 
 
 @lru_cache(maxsize=1024)

@@ -17,18 +17,18 @@ class BestFit:
         self._is_speed = is_speed
         self._fit = Fit.EVALUATION
         self._held: list[Reading] = []
-        self._trusted: Fit | None = None
+        self.trusted: Fit | None = None  # readings of this fit need not be offered
 
     def offer(self, reading: Reading, fit: Fit, out: list[Reading]) -> None:
-        if fit is self._trusted:
+        if fit is self.trusted:
             out.append(reading)
         elif fit <= self._fit:
             if fit < self._fit:
-                self._fit, self._held, self._trusted = fit, [], None
+                self._fit, self._held, self.trusted = fit, [], None
             self._held.append(reading)
             patience = _HELD_SPEEDS if self._is_speed and fit is not Fit.EVALUATION else _HELD
             if fit is Fit.EXACT or len(self._held) > patience:
-                self._trusted = fit
+                self.trusted = fit
                 self.release(out)
 
     def release(self, out: list[Reading]) -> None:
@@ -41,17 +41,17 @@ class TrainingBar:
 
     def __init__(self) -> None:
         self.training_is_over = False
-        self._total: bytes | None = None
+        self.total: bytes | None = None
         self._nested = False
 
     def accepts(self, bar: Bar, total: bytes) -> bool:
         if bar.is_chore:
             return False
-        if total == self._total:
+        if total == self.total:
             return True
         takes_over = (bar.nested and bar.says_training) or (
             bar.nested == self._nested and not self.training_is_over
         )
-        if self._total is None or takes_over:
-            self._total, self._nested = total, bar.nested
-        return total == self._total
+        if self.total is None or takes_over:
+            self.total, self._nested = total, bar.nested
+        return total == self.total

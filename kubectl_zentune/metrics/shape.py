@@ -40,7 +40,7 @@ _CHORE = re.compile(
     rf"\b(?:{EVALUATION}|(?:down|up)?load(?:ing)?|writing|saving|fetching|map|filter(?:ing)?|tokeniz\w+|"
     r"generating|resolving|extracting|caching|scanning|copying|pre-?process\w*|converting|packing|grouping|"
     r"truncating|applying|adding|casting|computing|compiling|capturing|building|parsing|reading|indexing|"
-    r"finding|preparing|creating)\b(?![/=]| (?:loss|acc))",
+    r"finding|preparing|creating|(?-i:mAP0*))\b(?![/=]| (?:loss|acc))",
     re.IGNORECASE,
 )
 _TRAINING = re.compile(r"train|epoch|iter|step|batch", re.IGNORECASE)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -71,10 +71,11 @@ class Tables:
         self.is_open = False
         self._wanted = wanted
         self._known: dict[int, list[str]] = {}
+        self._titled: dict[int, bool] = {}  # whether its rows begin with text
         self._candidates: dict[int, list[str]] = {}
         self._lines_left = 0
 
-    def header(self, line: bytes, ways: list[list[slice]]) -> None:
+    def header(self, line: bytes, ways: Sequence[list[slice]]) -> None:
         labels = [[line[place].decode(errors="replace") for place in way] for way in ways]
         self._candidates = {len(way): way for way in labels if any(map(self._wanted, way))}
         self._lines_left = _LINES_TO_FIRST_ROW
@@ -85,6 +86,9 @@ class Tables:
         cells = _row_cells(shape) if len(shape) <= _MAX_LINE_BYTES else ()
         if len(cells) in self._candidates:
             self._known[len(cells)] = self._candidates[len(cells)]
+            self._titled[len(cells)] = not cells[0].convert
+        elif cells and self._titled.get(len(cells)) == bool(cells[0].convert):
+            cells = ()  # a row of another table that is as wide
         self._lines_left -= bool(line)
         if cells or self._lines_left <= 0:
             self._candidates = {}

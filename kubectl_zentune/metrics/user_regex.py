@@ -8,7 +8,10 @@ import time
 
 import regex
 
-from kubectl_zentune.metrics.numbers import leading_number
+from kubectl_zentune.metrics.fields import Field, Fit
+from kubectl_zentune.metrics.lines import CURSOR_UP
+from kubectl_zentune.metrics.numbers import constant, leading_number, missing
+from kubectl_zentune.metrics.shape import Shape
 from kubectl_zentune.model.errors import InputError, ZentuneError
 
 MAX_PATTERN_LENGTH = 1000
@@ -17,6 +20,11 @@ SECONDS_AT_ONCE = 1.0
 SECONDS_PER_LINE = 0.001  # on average, beyond SECONDS_AT_ONCE
 
 _NOT_FINITE = re.compile(r"\b(?:nan|inf)\b", re.IGNORECASE)
+_CURSOR_UP = CURSOR_UP.decode()
+_ANY_DIGIT_OR_COUNT = re.compile(r"0-9(?=[^[\]]*\])|(?<!\\)\{\d+(?:,\d*)?\}")
+_TELLS_DIGITS_APART = re.compile(r"\d|\\[gNpP]|\(\?P=")
+_LEADING_TEXT = re.compile(r"""(?:\^|\\b)?([A-Za-z_ :=/'"-]+)(?![?*{])""")
+_MAY_SKIP_TEXT = re.compile(r"\||\(\?[^:]")  # an alternative, or a flag such as (?i)
 
 
 def compile_pattern(pattern: str) -> regex.Pattern[str]:
@@ -38,12 +46,20 @@ class UserRegex:
     def __init__(self, pattern: str) -> None:
         self._pattern = compile_pattern(pattern)
         self._seconds_left = SECONDS_AT_ONCE
+        leading = None if _MAY_SKIP_TEXT.search(pattern) else _LEADING_TEXT.match(pattern)
+        self.needle = leading[1].lower().encode() if leading else b""  # every match holds it
+        # Such a pattern matches a line just as it matches the line's shape, so once a shape is enough.
+        self.takes_digits_alike = not _TELLS_DIGITS_APART.search(_ANY_DIGIT_OR_COUNT.sub("", pattern))
 
-    def values(self, line: str) -> list[float]:
-        line += "\n"
-        texts = [match[1] for match in self._matches(line) if match[1] is not None]
-        found = (leading_number(text) if text.strip() else math.nan for text in texts)
-        return [value for value in found if value is not None] or self._not_finite(line)
+    def fields(self, shape: Shape, name: str) -> list[Field]:
+        line = shape.text.replace(_CURSOR_UP, " " * len(_CURSOR_UP)).rstrip() + "\n"
+        found = (
+            leading_number(line, *match.span(1)) if match[1].strip() else (0, 0, missing)
+            for match in self._matches(line)
+            if match[1] is not None
+        )
+        numbers = list(filter(None, found)) or [(0, 0, constant(value)) for value in self._not_finite(line)]
+        return [Field(name, shape.place(start, end), read, Fit.EXACT, None) for start, end, read in numbers]
 
     def _not_finite(self, line: str) -> list[float]:
         """A group of digits skips `loss=nan`, which would score a diverged run by an earlier value."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Reason = Literal[
     "slower", "budget", "oom-cpu", "oom-gpu", "shm", "nccl", "bad-flag", "read-only", "crashed", "no-metric",
@@ -18,9 +18,8 @@ class Failure:
     message: str  # the log's or the cluster's own words
 
 
-@dataclass(frozen=True, slots=True)
-class Reading:
-    """One number from a log, with what its line says about it."""
+class Reading(NamedTuple):
+    """One number from a log, with what its line says about it. A tuple, since millions are made."""
 
     name: str
     value: float  # may be NaN or infinite

@@ -110,7 +110,7 @@ def _winning_study(folder: Path, force: bool) -> Findings:
 def _check_fits(findings: Findings, file: JobFile, force: bool) -> None:
     if findings.facts.has_converter:
         raise InputError(
-            f"The study '{findings.name}' was made with hooks, so its values have no known place in a file.",
+            f"The study '{findings.name}' was made with hooks, so its values have no place in a file.",
             "Leave -f out to print the tuned job, or name the values: export -f FILE --env NAME=VALUE",
         )
     source = findings.facts.source.workload()

@@ -20,6 +20,7 @@ from kubectl_zentune.editing.yaml_style import (
 
 _TOKEN = re.compile(r"\w+|[ \t\n]+|.", re.DOTALL)
 _SPACE = re.compile(r"[ \t\r\n]*")
+_LAST_JOINT = re.compile(r"(?<!\\)(?:\\\\)*(\\(?:\r\n?|\n)[ \t]*)\Z")
 _IN_DOUBLE_QUOTES = re.compile(
     r"(?P<joint>\\(?:\r\n?|\n)[ \t]*)|(?P<fold>[ \t]*+[\r\n][ \t\r\n]*)"
     r"|\\u[dD][89abAB]..\\u....|\\x..|\\u....|\\U.{8}|\\.|."
@@ -96,14 +97,16 @@ def rewordings(text: str, node: Node, value: str, newline: str) -> Iterator[str]
     """Texts in which the scalar may read as `value`, from the least changed. Each is still to be checked."""
     if node.style != '"' and UNPRINTABLE.search(value):
         return
-    if not node.style and (not node.text or "\n" in value or not reads_as_text(value)):
+    if not node.style and (not node.text or "\n" in value or "\t" in value or not reads_as_text(value)):
         return
     old, new = _TOKEN.findall(node.text), _TOKEN.findall(value)
     places, offsets = _places(text, node, old), list(accumulate(map(len, new), initial=0))
     indent, edited = _indent(text, node), text
     for old_start, old_end, new_start, new_end in reversed(list(_hunks(old, new))):
         words = _written(value, offsets[new_start], offsets[new_end], node.style, newline, indent)
-        edited = edited[: places[old_start]] + words + edited[places[old_end] :]
+        start, end = places[old_start], places[old_end]
+        joint = _LAST_JOINT.search(text, start, end) if node.style == '"' else None
+        edited = edited[:start] + words + edited[joint.start(1) if joint else end :]
     yield edited
     if node.style in ("|", ">"):
         body = value.removesuffix("\n")

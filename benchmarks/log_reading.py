@@ -30,9 +30,10 @@ Line = Callable[[random.Random, int], str]
 
 def megatron(rng: random.Random, step: int) -> str:
     return (
-        f" [2025-01-10 12:00:{step % 60:02}] iteration {step:8}/ 9000000 | consumed samples: {step * 256:12} | "
-        f"elapsed time per iteration (ms): {rng.gauss(5400, 50):.1f} | learning rate: {rng.random() / 1e4:.6E} | "
-        f"global batch size:   256 | lm loss: {rng.uniform(2, 11):.6E} | grad norm: {rng.random() * 20:.3f} |\n"
+        f" [2025-01-10 12:00:{step % 60:02}] iteration {step:8}/ 9000000 | "
+        f"consumed samples: {step * 256:12} | elapsed time per iteration (ms): {rng.gauss(5400, 50):.1f} | "
+        f"learning rate: {rng.random() / 1e4:.6E} | global batch size:   256 | "
+        f"lm loss: {rng.uniform(2, 11):.6E} | grad norm: {rng.random() * 20:.3f} |\n"
     )
 
 
@@ -60,7 +61,8 @@ def chatter(rng: random.Random, step: int) -> str:
     """No two lines are alike, and one in fifty has the metric."""
     if step % 50 == 0:
         return f"step {step} samples/s: {rng.gauss(900, 9):.1f}\n"
-    return f"worker-0:41:97 [0] NCCL INFO comm 0x{rng.getrandbits(48):x} commId 0x{rng.getrandbits(64):x} - Init COMPLETE\n"
+    comm, name = rng.getrandbits(48), rng.getrandbits(64)
+    return f"worker-0:41:97 [0] NCCL INFO comm 0x{comm:x} commId 0x{name:x} - Init COMPLETE\n"
 
 
 def short_lines(rng: random.Random, step: int) -> str:

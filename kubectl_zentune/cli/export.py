@@ -116,7 +116,7 @@ def _check_fits(findings: Findings, file: JobFile, force: bool) -> None:
     source = findings.facts.source.workload()
     if not force and not file.describes(source):
         raise InputError(
-            f"{file.source} holds {_title(file.job)}, but the study '{findings.name}' tuned {_title(source)}.",
+            f"{file.source} holds {_title(file.job)}, but '{findings.name}' tuned {_title(source)}.",
             "Name the right study, or pass --force to use these values anyway.",
         )
 

@@ -8,9 +8,9 @@ from kubectl_zentune.editing.yaml_write import dump
 from kubectl_zentune.model.errors import InputError
 
 SCALARS = {
-    "on": True, "n": False, "Off": False, "oN": "oN", "~": None, "0755": 493, "0o17": 15, "0x1F": 31, "089": 89.0,
-    "1_000": 1000, "1e3": 1000.0, "1.": 1.0, "12:30": "12:30", "2024-01-01": "2024-01-01", "=": "=", "1.2.3": "1.2.3",
-    "'on'": "on", "!!str 1": "1", "500m": "500m",
+    "on": True, "n": False, "Off": False, "oN": "oN", "~": None, "0755": 493, "0o17": 15, "0x1F": 31,
+    "089": 89.0, "1_000": 1000, "1e3": 1000.0, "1.": 1.0, "12:30": "12:30", "2024-01-01": "2024-01-01",
+    "=": "=", "1.2.3": "1.2.3", "'on'": "on", "!!str 1": "1", "500m": "500m",
 }  # fmt: skip
 
 

@@ -17,7 +17,7 @@ MEGATRON = (
     " iteration       20/    1000 | elapsed time per iteration (ms): 5388.2 | lm loss: 1.043210E+01 | "
     "loss scale: 1.0 | number of nan iterations:   0 |\n"
 )
-TITAN = "[rank2]:[titan] INFO - \x1b[31mstep: 10  \x1b[32mloss:  7.12  \x1b[34mtps: 6,104  \x1b[35mmfu: 35.74%\x1b[39m\n"
+TITAN = "[rank2]:\x1b[31mstep: 10  \x1b[32mloss:  7.12  \x1b[34mtps: 6,104  \x1b[35mmfu: 35.74%\x1b[39m\n"
 DEEPSPEED = (
     "[timer.py:260:stop] epoch=0/global_step=10, RunningAvgSamplesPerSec=181.4, CurrSamplesPerSec=183.2\n"
 )
@@ -29,11 +29,12 @@ KERAS = "".join(
     f"469/469 ━━━━ \x1b[1m4s\x1b[0m {t}/step - loss: 0.3 - val_loss: 0.9\n" for t in ("1s", "878ms", "950us")
 )
 MMENGINE = (
-    "01/10 12:00:01 - mmengine - INFO - Epoch(train)  [1][ 50/7330]  eta: 7:45:12  time: 0.31  data_time: 0.01\n"
-    "01/10 12:00:09 - mmengine - INFO - Epoch(val) [1][ 50/625]    eta: 0:00:40  time: 0.07  data_time: 0.002\n"
+    "mmengine - INFO - Epoch(train)  [1][ 50/7330]  eta: 7:45:12  time: 0.31  data_time: 0.01\n"
+    "mmengine - INFO - Epoch(val) [1][ 50/625]    eta: 0:00:40  time: 0.07  data_time: 0.002\n"
 )
 LIGHTNING = (
-    "\rSanity Checking: 100%|██| 2/2 [00:00<00:00, 31.00it/s]\rEpoch 0:  12%|█▏ | 60/500 [00:07<00:51,  8.52it/s, v_num=0]"
+    "\rSanity Checking: 100%|██| 2/2 [00:00<00:00, 31.00it/s]"
+    "\rEpoch 0:  12%|█▏ | 60/500 [00:07<00:51,  8.52it/s, v_num=0]"
     "\n\rValidation DataLoader 0: 50%|█ | 5/10 [00:01<00:01, 30.10it/s]\x1b[A\n"
 )
 YOLO = (

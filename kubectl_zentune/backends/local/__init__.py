@@ -1,0 +1,1 @@
+"""Run trials as processes on this machine."""

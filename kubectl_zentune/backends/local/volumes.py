@@ -1,0 +1,93 @@
+"""Stand in for a pod's volumes with temporary folders."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Callable
+from pathlib import Path, PurePosixPath
+
+from kubectl_zentune.backends.local.sources import Sources
+from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.pods import Manifest
+
+_MADE_HERE = ("emptyDir", "ephemeral", "configMap", "secret", "projected")
+_FILE_MODE = 0o644
+# A path starts a word. It does not go on from a name, a URL's host or a variable, as in `"$HOME"/data`.
+_PATH_START = r"""(?:(?<=file://)|(?<![\w./~*})])(?<!\w\w["'])(?<![})]["'])(?<!\$\w"))"""
+
+
+def _inside(folder: Path, relative: str) -> Path:
+    if relative.startswith("/") or ".." in PurePosixPath(relative).parts:
+        raise InputError(
+            f"The path '{relative}' leaves its volume.", "Write it with no '..' and no leading '/'."
+        )
+    return folder / relative
+
+
+def _is_made_here(volume: Manifest) -> bool:
+    return len(volume) == 1 or any(kind in volume for kind in _MADE_HERE)
+
+
+class Mounts:
+    """One container's mounts, as links under `root` that mirror their paths."""
+
+    def __init__(self, pod: Manifest, container: Manifest, pod_folder: Path) -> None:
+        self._volumes = {volume.get("name"): volume for volume in pod.get("volumes") or []}
+        self._store = pod_folder / "_volumes"  # no container's name has an underscore
+        self.root = _inside(pod_folder, str(container.get("name")))
+        self._mounts: dict[str, Manifest] = {}
+        self.persistent: list[str] = []  # these keep their paths
+        for mount in container.get("volumeMounts") or []:
+            path = posixpath.normpath("/" + str(mount.get("mountPath", "")).lstrip("/"))
+            if path == "/" or (path + "/").startswith("/dev/") or mount.get("name") not in self._volumes:
+                continue
+            if _is_made_here(self._volumes[mount["name"]]):
+                self._mounts[path] = mount
+            else:
+                self.persistent.append(path)
+        paths = sorted([*self._mounts, *self.persistent], key=len, reverse=True)
+        self._pattern = re.compile(rf"{_PATH_START}(?:{'|'.join(map(re.escape, paths))})(?![\w-]|\.\w)")
+
+    def rewrite(self, text: str) -> str:
+        if not self._mounts:
+            return text
+        return self._pattern.sub(
+            lambda path: f"{self.root}{path[0]}" if path[0] in self._mounts else path[0], text
+        )
+
+    def make(self, sources: Sources, localize: Callable[[str], str]) -> None:
+        """`localize` is applied to a ConfigMap's text, since a script there names paths too."""
+        for path, mount in sorted(self._mounts.items()):
+            volume = self._volumes[mount["name"]]
+            folder = _inside(self._store, str(mount["name"]))
+            folder.mkdir(parents=True, exist_ok=True)
+            for source in (volume.get("projected") or {}).get("sources") or [volume]:
+                mode = (volume.get("projected") or {}).get("defaultMode", _FILE_MODE)
+                if source.get("configMap"):
+                    _fill(folder, sources, "ConfigMap", source["configMap"], mode, localize)
+                elif source.get("secret"):
+                    _fill(folder, sources, "Secret", source["secret"], mode, str)
+            target = _inside(folder, str(mount.get("subPath") or ""))
+            if not target.exists():
+                target.mkdir(parents=True)
+            link = self.root / path.lstrip("/")
+            link.parent.mkdir(parents=True, exist_ok=True)
+            if link.is_symlink() or link.is_file():
+                link.unlink()
+            link.symlink_to(target)
+
+
+def _fill(
+    folder: Path, sources: Sources, kind: str, source: Manifest, mode: int, edit: Callable[[str], str]
+) -> None:
+    for item in source.get("items") or [{"key": key} for key in sources.data(kind, source)]:
+        content = sources.value(kind, source, item["key"])
+        if content is not None:
+            file = _inside(folder, str(item.get("path") or item["key"]))
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.unlink(missing_ok=True)
+            if b"\0" not in content:
+                content = edit(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+            file.write_bytes(content)
+            file.chmod(item.get("mode", source.get("defaultMode", mode)) & 0o777)

@@ -1,3 +1,39 @@
-"""Makes training jobs on Kubernetes faster."""
+"""Makes training jobs on Kubernetes faster. The names here are the Python API; all else is private."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from kubectl_zentune.api.command_builder import CommandBuilder as CommandBuilder
+    from kubectl_zentune.api.job import PyTorchJob as PyTorchJob
+    from kubectl_zentune.api.scheduler import JobFilter as JobFilter
+    from kubectl_zentune.api.scheduler import PyTorchJobTuningScheduler as PyTorchJobTuningScheduler
+    from kubectl_zentune.api.scheduler import TuningConfig as TuningConfig
+    from kubectl_zentune.api.scheduler import TuningRule as TuningRule
+    from kubectl_zentune.api.tuner import PyTorchJobTuner as PyTorchJobTuner
 
 __version__ = "0.1.0"
+
+# Imported on first use, so that `--help` does not wait for Optuna.
+_MODULES = {
+    "CommandBuilder": "command_builder",
+    "JobFilter": "scheduler",
+    "PyTorchJob": "job",
+    "PyTorchJobTuner": "tuner",
+    "PyTorchJobTuningScheduler": "scheduler",
+    "TuningConfig": "scheduler",
+    "TuningRule": "scheduler",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.api.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,5 +1,6 @@
 import os
 import secrets
+import shutil
 
 import pytest
 
@@ -7,7 +8,11 @@ from tests.support.cluster import Namespace, wait_until
 from tests.support.plugin import Plugin
 
 
-def pytest_collection_modifyitems(items):
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    if not (shutil.which("chromium") or os.environ.get("CI_REQUIRES_ALL")):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("browser")])
+        items[:] = [item for item in items if not item.get_closest_marker("browser")]
     for item in items:
         if "kubeconfig" in item.fixturenames:
             item.add_marker(pytest.mark.cluster)

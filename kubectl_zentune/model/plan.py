@@ -33,6 +33,8 @@ class Plan:
     program: str | None = None
     patches: tuple[dict[str, Any], ...] = ()
     protection: Protection = Protection()
+    step_work_varies: bool = False  # a knob changes the work in a step, so steps do not compare
+    devices_vary: bool = False
 
     sampler: SamplerName = "auto"
     seed: int = 0

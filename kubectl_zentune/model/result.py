@@ -7,6 +7,7 @@ from typing import Literal
 
 from kubectl_zentune.model.events import Reason
 from kubectl_zentune.model.space import Params
+from kubectl_zentune.model.text import format_number
 
 Role = Literal["baseline", "search", "confirm"]
 State = Literal["running", "complete", "stopped", "failed"]
@@ -46,6 +47,12 @@ class TrialRecord:
     @property
     def is_unchanged_job(self) -> bool:
         return self.role != "search" and self.repeats is None
+
+    @property
+    def shown_value(self) -> str:
+        if self.estimate is not None and self.window:
+            return f"~{format_number(self.estimate)}"
+        return "-" if self.value is None else format_number(self.value)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,32 @@
+"""Progress for scripts, on the logger that ZenithTune's scripts configure."""
+
+from __future__ import annotations
+
+import logging
+
+from kubectl_zentune.model.result import TrialRecord
+from kubectl_zentune.tuning.live import LiveTrial, Observer
+
+logger = logging.getLogger("zenith-tune")
+
+
+def show_progress_by_default() -> None:
+    """A script that set up no logging still sees its trials, and one that did is left alone."""
+    if not logger.hasHandlers():
+        logger.addHandler(logging.StreamHandler())
+        logger.setLevel(logger.level or logging.INFO)
+
+
+class LoggingObserver(Observer):
+    def trial_changed(self, trial: LiveTrial) -> None:
+        if trial.waiting:
+            logger.info("Trial %d waits: %s", trial.record.number, trial.waiting.message)
+
+    def trial_finished(self, record: TrialRecord) -> None:
+        if record.state == "complete":
+            logger.info("Trial %d gave %s with %s", record.number, record.value, record.params)
+        else:
+            logger.warning("Trial %d %s (%s): %s", record.number, record.state, record.reason, record.message)
+
+    def warning(self, text: str) -> None:
+        logger.warning("%s", text)

@@ -1,0 +1,163 @@
+"""`PyTorchJobTuner`: the study loop, driven from a script."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import signal
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from optuna.samplers import BaseSampler
+
+from kubectl_zentune.api.hooks import Hook, adapt_hooks
+from kubectl_zentune.api.logging import LoggingObserver, logger, show_progress_by_default
+from kubectl_zentune.backends.kubernetes.source import fetch_workload, read_logs
+from kubectl_zentune.config.loading import validate
+from kubectl_zentune.config.schema import Settings
+from kubectl_zentune.kube.cluster import connect
+from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.objective import Direction, Objective
+from kubectl_zentune.model.plan import Plan
+from kubectl_zentune.model.pods import ConnectionOptions
+from kubectl_zentune.tuning import agenda, studies
+from kubectl_zentune.tuning.clock import Clock
+from kubectl_zentune.tuning.findings import Findings
+from kubectl_zentune.tuning.folders import DATABASE
+from kubectl_zentune.tuning.loop import StudyLoop
+from kubectl_zentune.tuning.signals import catching_signals
+from kubectl_zentune.tuning.store import StudyStore
+from kubectl_zentune.workloads.kinds import kind_named
+
+
+class PyTorchJobTuner:
+    """Tunes a live PyTorchJob with the caller's own hooks. A study that already exists is resumed."""
+
+    def __init__(
+        self,
+        job_name: str,
+        get_namespace: str | None = None,
+        submit_namespace: str | None = None,
+        output_dir: str | os.PathLike[str] = "outputs",
+        study_name: str | None = None,
+        db_path: str | os.PathLike[str] | None = None,
+        sampler: BaseSampler | None = None,
+        maximize: bool = False,
+        timeout_per_trial: float = 86400,
+        wait_resources: bool = False,
+        polling_interval: float = 60,
+        *,
+        writable: Sequence[str] = (),
+        scratch: Sequence[str] = (),
+    ) -> None:
+        show_progress_by_default()
+        if db_path is not None and not Path(db_path).is_file():
+            raise FileNotFoundError(f"There is no study at {db_path}. Leave db_path out to start a new one.")
+        self._cluster = connect(ConnectionOptions())
+        self._sampler = sampler
+        self.job_name = job_name
+        self.get_namespace = get_namespace or self._cluster.namespace
+        self.submit_namespace = submit_namespace or self._cluster.namespace
+        self.timeout_per_trial = timeout_per_trial
+        self.wait_resources = wait_resources
+        self.polling_interval = (
+            polling_interval  # kept for scripts that read it; events make polling needless
+        )
+        self._protection = {"writable": writable, "scratch": scratch}
+        self._source = fetch_workload(self._cluster, job_name, self.get_namespace, kind_named("pytorchjob"))
+        self._source.validate()
+
+        direction: Direction = "maximize" if maximize else "minimize"
+        plan = Plan(objective=Objective("value", direction), baseline=False, early_stop=False, confirm=0)
+        settings = self._settings(output_dir=os.fspath(output_dir or "outputs"))
+        request = studies.Request(self._source, settings, self._cluster, study=study_name)
+        proposal = studies.propose(request, dataclasses.replace(plan, allow_repeats=True))
+        self._facts = dataclasses.replace(proposal.facts, has_converter=True, has_extractor=True)
+        self._database = Path(db_path).absolute() if db_path is not None else proposal.folder / DATABASE
+        self.is_load_study = self._database.exists()
+        opened = (
+            self._reopen()
+            if self.is_load_study
+            else studies.begin(studies.Proposal(proposal.folder, self._facts))
+        )
+        with opened as store:
+            self.study = store.study
+        self.study_name = store.name
+        self.study_dir = str(store.folder)
+        self.maximize = store.direction == "maximize"
+        if sampler is not None:
+            self.study.sampler = sampler
+        if self.maximize != maximize:
+            logger.warning("The stored study has maximize=%s, and keeps it.", self.maximize)
+
+    def _settings(self, **more: Any) -> Settings:
+        named = ("submit_namespace", "timeout_per_trial", "wait_resources")
+        given = {name: getattr(self, name) for name in named} | self._protection | more
+        return validate(Settings, given, lambda path: str(path[0]))
+
+    def _reopen(self) -> AbstractContextManager[StudyStore]:
+        return studies.reopen(self._database, self._facts)
+
+    def optimize(
+        self,
+        job_converter: Hook,
+        value_extractor: Hook,
+        n_trials: int = 10,
+        default_params: dict[str, Any] | None = None,
+    ) -> tuple[float | None, dict[str, Any]]:
+        """Run `n_trials` more trials. Returns the study's best value and its parameters, or `(None, {})`."""
+        if job_converter is None or value_extractor is None:
+            raise InputError("optimize() needs both a job_converter and a value_extractor.")
+        observer = LoggingObserver()
+        hooks = adapt_hooks(job_converter, value_extractor, observer.warning)
+        with self._reopen() as store:
+            studies.resume_with(store, self._settings(), self._cluster)
+            plan = dataclasses.replace(
+                store.facts.plan,
+                n_trials=agenda.searched(store.history) + n_trials,
+                default_params={} if store.history else default_params or {},
+                baseline=False, early_stop=False, confirm=0, budget=None, allow_repeats=True,
+            )  # fmt: skip
+            store.update(plan=plan, has_converter=True, has_extractor=True)
+            backend = studies.backend_for(store.facts, self._cluster)
+            for warning in studies.check_resumed(store, backend):
+                observer.warning(warning)
+            loop = StudyLoop(store, backend, Clock(), hooks=hooks, sampler=self._sampler, observer=observer)
+            with catching_signals(loop.interrupt) as caught:
+                outcome = loop.run()
+        if caught:
+            signal.raise_signal(
+                caught[0]
+            )  # the trials are deleted; now the script's own handler has its turn
+        if outcome.fault:
+            logger.error("%s", outcome.fault)
+        if not any(trial.role == "search" and trial.state == "complete" for trial in store.history):
+            return None, {}
+        return self.study.best_value, self.study.best_params
+
+    def analyze(
+        self,
+        plot_contour: bool = True,
+        plot_importances: bool = True,
+        plot_history: bool = True,
+        plot_timeline: bool = True,
+    ) -> None:
+        """Write `report.html` into the study's folder."""
+        from kubectl_zentune.report.page import render_page, write_report
+
+        wanted = {
+            "contour": plot_contour, "importances": plot_importances, "history": plot_history,
+            "timeline": plot_timeline,
+        }  # fmt: skip
+        store = StudyStore.open(self._database, self._facts)
+        store.close()
+        findings = Findings.of(store)
+        page = render_page(findings, without={name for name, shown in wanted.items() if not shown})
+        logger.info("The report is in %s", write_report(findings, page))
+
+    def get_logs(self) -> str:
+        """The source job's log: Worker 0's, else the first pod's that has one."""
+        logs = sorted(read_logs(self._cluster, self._source), key=lambda log: log[0] != "worker-0")
+        return next(filter(None, (b"".join(chunks) for _, chunks in logs)), b"").decode(errors="replace")

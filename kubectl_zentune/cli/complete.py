@@ -1,0 +1,105 @@
+"""The `kubectl_complete-zentune` executable: answers kubectl in Cobra's protocol."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from kubectl_zentune.cli.main import zentune
+from kubectl_zentune.model.pods import STUDY_LABEL, ConnectionOptions
+from kubectl_zentune.tuning.folders import state_folder, study_folders
+
+CLUSTER_PATIENCE = 2.0  # seconds: a person has pressed Tab
+_FILES, _NO_FILES, _FOLDERS = 0, 4, 16  # Cobra's directives
+_FIELDS = ("nodes=", "nproc=", "cpu=", "memory=", "gpu=", "spec.")
+_NO_SPACE = 2
+
+Answer = tuple[list[str], int]
+
+
+def complete(words: Sequence[str]) -> list[str]:
+    """The lines for the words after `zentune`, of which the last is being typed."""
+    *before, partial = words or [""]
+    verb = next((word for word in before if word in zentune.commands), None)
+    if verb is None:
+        names = zentune.list_commands(click.Context(zentune))
+        found, directive = (
+            [f"{name}\t{zentune.commands[name].get_short_help_str()}" for name in names],
+            _NO_FILES,
+        )
+    else:
+        before.remove(verb)
+        if partial.startswith("-") and "=" in partial:
+            name, _, partial = partial.partition("=")
+            before.append(name)
+        found, directive = _within(zentune.commands[verb], before, partial)
+    return [*(line for line in found if line.startswith(partial)), f":{directive}"]
+
+
+def _within(command: click.Command, before: list[str], partial: str) -> Answer:
+    options = {name: p for p in command.params if isinstance(p, click.Option) for name in p.opts}
+    pending = options.get(before[-1]) if before else None
+    pending = pending if pending and not pending.is_flag else None
+    context = command.make_context(command.name, before[:-1] if pending else before, resilient_parsing=True)
+    if pending:
+        return _values(pending, context.params, partial)
+    if partial.startswith("-"):
+        described = [f"{name}\t{option.help or ''}".rstrip() for name, option in options.items()]
+        return [*described, "--help\tShow the options, with examples."], _NO_FILES
+    argument = next((p for p in command.params if isinstance(p, click.Argument)), None)
+    if argument is None or context.params.get(str(argument.name)):
+        return [], _NO_FILES
+    return _values(argument, context.params, partial)
+
+
+def _values(parameter: click.Parameter, given: dict[str, Any], partial: str) -> Answer:
+    if isinstance(parameter.type, click.Choice):
+        return [str(choice) for choice in parameter.type.choices], _NO_FILES
+    if isinstance(parameter.type, click.Path) or parameter.name == "kubeconfig":
+        return [], _FILES
+    match parameter.name:
+        case "output_dir":
+            return [], _FOLDERS
+        case "field":
+            return list(_FIELDS), _NO_FILES | _NO_SPACE
+        case "target":
+            return _jobs_in_time(given, partial), _NO_FILES
+        case "study" | "words" | "resume" if "--study" not in parameter.opts:
+            return [folder.name for folder in study_folders(state_folder(given.get("output_dir")))], _NO_FILES
+    return [], _NO_FILES
+
+
+def _jobs_in_time(given: dict[str, Any], partial: str) -> list[str]:
+    names: list[str] = []
+
+    def fetch() -> None:
+        from kubectl_zentune.kube.cluster import connect
+        from kubectl_zentune.model.errors import ZentuneError
+        from kubectl_zentune.workloads.kinds import KINDS, kind_named
+
+        fields = ConnectionOptions.__dataclass_fields__.keys() - {"request_timeout"}
+        with contextlib.suppress(ZentuneError):
+            cluster = connect(ConnectionOptions(**{key: given[key] for key in fields if given.get(key)}))
+            word, slash, _ = partial.rpartition("/")
+            for kind in [kind_named(word)] if slash else KINDS:
+                with contextlib.suppress(ZentuneError):  # the cluster may serve only one kind
+                    for job in cluster.list(kind.resource, cluster.namespace, f"!{STUDY_LABEL}"):
+                        names.append(f"{word}{slash}{job['metadata']['name']}\t{kind.resource.kind}")
+
+    thread = threading.Thread(target=fetch, daemon=True)
+    thread.start()
+    thread.join(CLUSTER_PATIENCE)
+    return list(names)
+
+
+def main(words: Sequence[str] | None = None) -> None:
+    # A credential plugin must not prompt or print in the middle of a command line.
+    for descriptor in (0, 2):
+        os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+    print("\n".join(complete(sys.argv[1:] if words is None else words)))

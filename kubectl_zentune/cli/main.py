@@ -1,0 +1,79 @@
+"""The `kubectl-zentune` executable."""
+
+from __future__ import annotations
+
+import signal
+import sys
+from importlib import import_module
+
+import click
+
+from kubectl_zentune import __version__
+from kubectl_zentune.cli.completion import HIDDEN_VERB
+from kubectl_zentune.cli.output import say
+from kubectl_zentune.model.errors import ZentuneError
+from kubectl_zentune.tuning.signals import ending_signals
+
+VERBS = (
+    "tune",
+    "watch",
+    "export",
+    "list",
+    "show",
+    "logs",
+    "report",
+    "metrics",
+    "clean",
+    "version",
+    "completion",
+)
+
+
+class Verbs(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(VERBS)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # kubectl lets flags stand before a verb, so `zentune -n team tune job` works too.
+        verb = next((word for word in args if word in VERBS), None)
+        if verb and args[0].startswith("-") and args[0] not in ("-h", "--help", "--version"):
+            at = args.index(verb)
+            args = [verb, *args[:at], *args[at + 1 :]]
+        return super().parse_args(ctx, args)
+
+
+@click.group(
+    cls=Verbs,
+    commands=[import_module(f"kubectl_zentune.cli.{verb}").command for verb in VERBS],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, message="kubectl zentune %(version)s")
+def zentune() -> None:
+    """Make a training job faster: run copies of it with other settings, and keep the best.
+
+    \b
+    Examples:
+      kubectl zentune tune my-job
+      kubectl zentune tune my-job --env OMP_NUM_THREADS=1..8 --minimize duration
+      kubectl zentune export -f job.yaml --in-place
+    """
+
+
+def _exit_on(number: int, _frame: object) -> None:
+    sys.exit(128 + number)
+
+
+def main() -> None:
+    if sys.argv[1:2] == [HIDDEN_VERB]:
+        import_module("kubectl_zentune.cli.complete").main(sys.argv[2:])
+        return
+    for number in ending_signals():
+        signal.signal(number, _exit_on)
+    try:
+        zentune(prog_name="kubectl zentune")
+    except ZentuneError as error:
+        say(f"error: {error}")
+        sys.exit(error.exit_code)
+    except OSError as error:
+        say(f"error: {error}\nCheck that path, its permissions and the free space.")
+        sys.exit(1)

@@ -1,0 +1,28 @@
+"""A trial as a row of the table that `tune` and `show` print."""
+
+from __future__ import annotations
+
+from kubectl_zentune.cli.output import wrap
+from kubectl_zentune.model.result import TrialRecord
+from kubectl_zentune.model.text import format_params
+from kubectl_zentune.model.units import format_duration
+
+_DETAIL_INDENT = " " * 7
+
+
+def _columns(number: str, role: str, state: str, value: str, time: str, settings: str) -> str:
+    return wrap(settings, f"{number:>3} {role:<8} {state:<13} {value:>9} {time:>6}  ")
+
+
+HEADER = f"{'#':>3} {'ROLE':<8} {'STATE':<13} {'VALUE':>9} {'TIME':>6}  SETTINGS"
+
+
+def row(trial: TrialRecord, state: str, value: str, seconds: float, detail: str = "") -> str:
+    settings = "(unchanged)" if trial.is_unchanged_job else format_params(trial.params)
+    line = _columns(str(trial.number), trial.role, state, value, format_duration(seconds), settings)
+    return f"{line}\n{wrap(detail, _DETAIL_INDENT)}" if detail else line
+
+
+def stored_row(trial: TrialRecord) -> str:
+    detail = trial.message.partition("\n")[0][:400] if trial.state == "failed" else ""
+    return row(trial, trial.reason or trial.state, trial.shown_value, trial.seconds, detail)

@@ -1,0 +1,125 @@
+"""`tune`: its options. The work is in `tune_run`, which is slow to import."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import click
+
+from kubectl_zentune.cli import options
+from kubectl_zentune.model.knob import Knob
+from kubectl_zentune.model.plan import SamplerName
+from kubectl_zentune.model.pods import ConnectionOptions
+
+
+@dataclass(frozen=True)
+class TuneOptions:
+    target: str | None
+    file: Path | None
+    resume: str | None
+    knobs: tuple[Knob, ...]
+    objective: dict[str, Any]
+    settings: dict[str, Any]  # the options that are keys of the tuning config
+    config: Path | None
+    hooks: Path | None
+    backend: Literal["kubernetes", "local"] | None
+    study: str | None
+    keep_trials: bool
+    dry_run: str
+    program: str | None
+    output_dir: str | None
+    output: str | None
+    connection: ConnectionOptions
+
+
+def _settings(no_baseline: bool, no_early_stop: bool, wait_resources: bool, **given: Any) -> dict[str, Any]:
+    given["baseline"] = False if no_baseline else None
+    given["early_stop"] = False if no_early_stop else None
+    given["wait_resources"] = wait_resources or None
+    return {key: value for key, value in given.items() if value not in (None, ())}
+
+
+def _option(name: str, metavar: str, help: str, **more: Any) -> click.Option:
+    return click.Option(name.split(), metavar=metavar or None, help=help, is_flag=not metavar, **more)
+
+
+_setting_options = options.option_group(
+    "settings",
+    _settings,
+    _option("--constraint constraints", "EXPR", "Only points where it holds: 'a * b == 256'.", multiple=True),
+    _option("--n-trials", "N", "Search trials. Default: at most 30 with steady, else 10.", type=int),
+    _option("--budget", "DURATION", "The sum of all trials' run times, like 30m."),
+    _option("--parallel", "N", "Search trials at once. Default: 1.", type=int),
+    _option("--confirm", "N", "At most N fresh runs each of winner and baseline. Default: 3.", type=int),
+    _option("--min-window", "DURATION", "The shortest span over which a steady level is measured."),
+    _option("--timeout-per-trial", "DURATION", "A trial's run time. Default: 24h."),
+    _option("--start-timeout", "DURATION", "The wait to start, less time in a queue. Default: 30m."),
+    _option("--no-baseline", "", "Skip the run of the unchanged job."),
+    _option("--no-early-stop", "", "Let trials that are clearly slower finish."),
+    _option(
+        "--sampler", "NAME", "auto (default), tpe, random or grid.", type=click.Choice(get_args(SamplerName))
+    ),
+    _option("--seed", "N", "Makes the search repeatable.", type=int),
+    _option("--submit-namespace", "NS", "Where trials run. Default: beside the source."),
+    _option("--priority-class", "NAME", "The trials' priority class."),
+    _option("--wait-resources", "", "Hold each trial until the cluster has room for it."),
+    _option("--scratch", "PATH", "Give each trial an empty folder at PATH.", multiple=True),
+    _option("--writable", "VOLUME", "Let trials write to this persistent volume.", multiple=True),
+)
+
+
+@click.command("tune", cls=options.KubectlCommand, short_help="Find faster settings for a job.")
+@click.argument("target", metavar="[[KIND/]NAME]", required=False)
+@click.option(
+    "-f", "--filename", "file", type=options.file_path, metavar="FILE", help="A manifest; - is stdin."
+)
+@click.option("--resume", metavar="STUDY", help="Go on with a study, even if its source is gone.")
+@options.knob_options
+@options.program_option
+@options.objective_options
+@click.option("--config", type=options.file_path, metavar="FILE", help="A tuning config. Options beat it.")
+@click.option(
+    "--hooks", type=options.file_path, metavar="FILE.py", help="Your job_converter and value_extractor."
+)
+@click.option(
+    "--backend", type=click.Choice(["kubernetes", "local"]), help="local runs the commands here, as you."
+)
+@_setting_options
+@click.option("--study", metavar="NAME", help="The new study's name.")
+@options.output_dir_option
+@click.option("--keep-trials", is_flag=True, help="Leave finished trial jobs in the cluster.")
+@click.option(
+    "--dry-run",
+    type=click.Choice(["client", "server", "none"]),
+    is_flag=False,
+    flag_value="client",
+    default="none",
+    metavar="[=client|server]",
+    help="Create nothing; print the plan and the first trial.",
+)
+@options.output_option
+@options.connection_options
+def command(**given: Any) -> None:
+    """Run copies of a job with other settings, and name the best. The job itself is never changed.
+
+    With no knobs, presets pick them from the job. With no objective, its log decides.
+
+    \b
+    A SPACE is one of:
+      1..8  16..128:16  16..512:x2   whole numbers: all, by a step, doubling
+      0.1..0.9  1e-5..1e-2:log       real numbers
+      bf16,fp16  '["0,1","2,3"]'     choices
+
+    \b
+    Examples:
+      kubectl zentune tune llama-sft --budget 30m
+      kubectl zentune tune job-training --env OMP_NUM_THREADS=1..8 \\
+          --flag num-workers=0..4 --minimize 'Elapsed time'
+      kubectl zentune tune -f job.yaml --backend local
+      kubectl zentune tune trainjob/llama-sft --dry-run
+    """
+    from kubectl_zentune.cli.tune_run import run
+
+    run(TuneOptions(**given))

@@ -1,0 +1,157 @@
+"""`tune`: from its options to a finished study."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from kubectl_zentune.api.hooks import load_hooks
+from kubectl_zentune.backends.base import Backend
+from kubectl_zentune.cli import sources
+from kubectl_zentune.cli.options import STDIN
+from kubectl_zentune.cli.output import say, show_data, warn, wrap
+from kubectl_zentune.cli.plan_view import describe_plan
+from kubectl_zentune.cli.progress import Progress
+from kubectl_zentune.cli.summary import show_summary
+from kubectl_zentune.cli.tune import TuneOptions
+from kubectl_zentune.config.loading import KeyPath, annotation_settings, load_file, validate
+from kubectl_zentune.config.schema import Settings
+from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.tuning import folders, studies
+from kubectl_zentune.tuning.building import Hooks
+from kubectl_zentune.tuning.clock import Clock
+from kubectl_zentune.tuning.findings import Findings
+from kubectl_zentune.tuning.loop import StudyLoop
+from kubectl_zentune.tuning.signals import catching_signals
+from kubectl_zentune.tuning.store import StudyStore
+
+if TYPE_CHECKING:
+    from kubectl_zentune.kube.cluster import Cluster
+
+
+def run(given: TuneOptions) -> None:
+    if given.target and given.file:
+        raise InputError("Both a job's name and -f were given.", "Give one of them.")
+    if not (given.target or given.file or given.resume):
+        raise InputError("No job was named.", "Try: kubectl zentune tune NAME, or: tune -f job.yaml")
+    settings = _settings(given)
+    if given.resume:
+        _resume(given, settings)
+    else:
+        _begin(given, settings)
+
+
+def _settings(given: TuneOptions) -> Settings:
+    def option_name(path: KeyPath) -> str:
+        key = str(path[-1] if path[0] == "objective" else path[0])
+        return {"constraints": "", "variables": ""}.get(key, f"--{key.replace('_', '-')}")
+
+    data = {"variables": given.knobs, "objective": given.objective, "program": given.program}
+    from_options = validate(Settings, given.settings | data | {"output_dir": given.output_dir}, option_name)
+    return load_file(Settings, given.config).under(from_options) if given.config else from_options
+
+
+def _hooks(path: Path | None) -> Hooks:
+    with contextlib.redirect_stdout(sys.stderr):  # a hook's print must not spoil `-o json`
+        return load_hooks(path, warn) if path else Hooks()
+
+
+def _request(given: TuneOptions, settings: Settings) -> studies.Request:
+    is_local = given.backend == "local"
+    file = sources.job_file(given.file) if given.file else None
+    hooks = _hooks(given.hooks)
+    cluster: Cluster | None = None
+    if file is None or not (is_local or given.dry_run == "client"):
+        cluster = sources.connect_to(given.connection)
+    if file:
+        source = sources.job_in(file, given.connection, cluster)
+    else:
+        assert cluster and given.target
+        source = sources.live_job(cluster, given.target)
+    return studies.Request(
+        source=source,
+        settings=annotation_settings(source.manifest).under(settings),
+        cluster=None if is_local else cluster,
+        backend=given.backend or "kubernetes",
+        hooks=hooks,
+        study=given.study,
+        keep_trials=given.keep_trials,
+        documents=file.documents if file else (),
+        file=str(given.file.absolute()) if given.file and given.file != STDIN else None,
+    )
+
+
+def _begin(given: TuneOptions, settings: Settings) -> None:
+    request = _request(given, settings)
+    proposal = studies.propose(request)
+    studies.refuse_existing(proposal.folder)
+    with contextlib.redirect_stdout(sys.stderr):
+        trial = studies.first_trial(proposal, request.hooks)
+    say(describe_plan(proposal.folder.name, proposal.facts, in_full=given.dry_run != "none"))
+    if given.dry_run == "client":
+        return show_data(trial.manifest, given.output or "yaml")
+    backend = studies.backend_for(proposal.facts, request.cluster, request.documents)
+    for warning in backend.check(trial):
+        warn(warning)
+    if given.dry_run == "server":
+        return show_data(trial.manifest, given.output or "yaml")
+    with studies.begin(proposal) as store:
+        return _run(store, backend, request.hooks, given)
+
+
+def _resume(given: TuneOptions, settings: Settings) -> None:
+    folder = folders.find_study(folders.state_folder(settings.output_dir), given.resume)
+    if given.dry_run != "none":
+        raise InputError(
+            "--dry-run is for a new study.", f"To look at this one: kubectl zentune show {folder.name}"
+        )
+    with studies.reopen(folder / folders.DATABASE) as store:
+        facts = store.facts
+        path = given.file or (Path(facts.source.file) if facts.source.file else None)
+        needs_file = given.file or (facts.site.backend == "local" and path and path.is_file())
+        file = sources.job_file(path) if path and needs_file else None  # Secrets are never stored in a study
+        source = facts.source.workload()
+        is_other_job = (given.target and given.target.rpartition("/")[2] != source.name) or (
+            given.file and file and not file.describes(source)
+        )
+        if (
+            is_other_job
+            or given.backend not in (None, facts.site.backend)
+            or given.study not in (None, store.name)
+        ):
+            raise InputError(
+                f"The study '{store.name}' tunes '{source.name}' on the {facts.site.backend} backend.",
+                f"To go on with it: kubectl zentune tune --resume {store.name}",
+            )
+        hooks = _hooks(given.hooks or (Path(facts.hooks_file) if facts.hooks_file else None))
+        if (bool(hooks.convert), bool(hooks.extract)) != (facts.has_converter, facts.has_extractor):
+            raise InputError(
+                f"The study '{store.name}' began with other hooks.",
+                "Give the same ones with --hooks FILE.py.",
+            )
+        cluster = sources.connect_to(given.connection) if facts.site.backend == "kubernetes" else None
+        studies.resume_with(store, settings, cluster, keep_trials=given.keep_trials)
+        backend = studies.backend_for(store.facts, cluster, file.documents if file else ())
+        studies.check_resumed(store, backend)
+        say(describe_plan(store.name, store.facts, in_full=False))
+        _run(store, backend, hooks, given)
+
+
+def _run(store: StudyStore, backend: Backend, hooks: Hooks, given: TuneOptions) -> None:
+    progress = Progress(store)
+    loop = StudyLoop(store, backend, Clock(), hooks=hooks, observer=progress)
+    with catching_signals(loop.interrupt) as caught, contextlib.redirect_stdout(sys.stderr), progress:
+        outcome = loop.run()
+    findings = Findings.of(store)
+    failed = outcome.verdict.name == "failed"
+    if outcome.fault:
+        say(wrap(str(outcome.fault), "\nerror: " if failed else "\nThe study ended early. ", ""))
+    if given.output:
+        show_data(findings.document(), given.output)
+    else:
+        show_summary(findings)
+    if caught:
+        say(f"Stopped. To go on: kubectl zentune tune --resume {store.name}")
+    sys.exit(128 + caught[0] if caught else int(failed))

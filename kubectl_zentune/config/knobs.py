@@ -1,0 +1,65 @@
+"""Knobs as the command line writes them, and the rules for a set of knobs."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Sequence
+
+from kubectl_zentune.config.spaces import format_space, parse_space
+from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.knob import Knob, KnobKind
+from kubectl_zentune.model.space import SWITCH, Space
+
+OPTIONS: dict[KnobKind, str] = {
+    "env": "--env", "flag": "--flag", "switch": "--switch", "arg": "--arg", "field": "--set",
+}  # fmt: skip
+
+
+def make_knob(name: str, kind: KnobKind, target: str, space: Space) -> Knob:
+    if kind in ("flag", "switch"):
+        name, target = name.removeprefix("--"), target.removeprefix("--")
+    pattern = {"env": r"[A-Za-z_][\w.-]*", "field": r"\S+"}.get(kind, r"[\w+@~/.:-]+")
+    if not name or not re.fullmatch(pattern, target, re.ASCII):
+        raise InputError(
+            f"'{target}' cannot be the name for {OPTIONS[kind]}.", "Check it for stray characters."
+        )
+    return Knob(name, kind, target, space)
+
+
+def parse_knob(kind: KnobKind, text: str) -> Knob:
+    """One `--env NAME=SPACE` and the like. `--switch NAME=true` fixes a switch, as `export` needs."""
+    name, equals, space = text.partition("=")
+    option = OPTIONS[kind]
+    if kind == "switch":
+        if equals and space not in SWITCH.texts:
+            raise InputError(f"--switch {text}: a switch has no values.", f"Use --switch {name}, or --flag.")
+        return make_knob(name, kind, name, parse_space(f"[{space}]") if equals else SWITCH)
+    if not equals:
+        raise InputError(f"{option} {text} has no values.", f"Write it like: {option} {name or 'NAME'}=1..8")
+    try:
+        return make_knob(name, kind, name, parse_space(space))
+    except InputError as error:
+        raise InputError(f"{option} {name}: {error.message}", error.hint) from None
+
+
+def format_knob(knob: Knob) -> str:
+    is_bare = knob.kind == "switch" and knob.space.size == 2
+    text = knob.target if is_bare else f"{knob.target}={format_space(knob.space)}"
+    return f"{OPTIONS[knob.kind]} {shlex.quote(text)}"
+
+
+def place_of(knob: Knob) -> tuple[str, str]:
+    """Equal for two knobs that would overwrite each other."""
+    if knob.kind in ("flag", "switch"):
+        return "flag", knob.target.replace("_", "-")
+    return knob.kind, knob.target.lstrip("+")
+
+
+def check_distinct(knobs: Sequence[Knob]) -> None:
+    for index, knob in enumerate(knobs):
+        for other in knobs[:index]:
+            if other.name == knob.name:
+                raise InputError(f"Two knobs are named '{knob.name}'.", "Drop one, or name them in --config.")
+            if place_of(other) == place_of(knob):
+                raise InputError(f"'{other.name}' and '{knob.name}' set the same thing.", "Drop one of them.")

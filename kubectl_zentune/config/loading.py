@@ -1,0 +1,108 @@
+"""Reads settings from a file or an annotation, with errors that name the line."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from kubectl_zentune.config.schema import Settings, UnknownKey
+from kubectl_zentune.editing.yaml_read import MAX_MANIFEST_BYTES, decode, line_of, read_documents
+from kubectl_zentune.model.errors import InputError, did_you_mean
+from kubectl_zentune.model.pods import CONFIG_ANNOTATION, Manifest
+
+MAX_ANNOTATION_BYTES = 64 * 1024
+# An annotation is someone else's text, so it may not pick folders, namespaces or what is writable.
+ANNOTATION_KEYS = (
+    "variables", "objective", "constraints", "program", "scratch", "n_trials", "wait_resources",
+    "custom_patches",
+)  # fmt: skip
+
+Model = TypeVar("Model", bound=BaseModel)
+KeyPath = Sequence[str | int]
+
+_EXPECTED = {
+    "model_type": "a mapping", "dict_type": "a mapping", "tuple_type": "a list", "list_type": "a list",
+    "bool_type": "true or false", "int_type": "a whole number", "string_type": "a string",
+    "float_type": "a number", "float_parsing": "a number",
+}  # fmt: skip
+
+
+def read_file(path: Path) -> bytes:
+    """A manifest or a config. One byte past the size limit is enough for the reader to refuse it."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_MANIFEST_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the file's name.") from error
+    if len(data) > MAX_MANIFEST_BYTES:
+        raise InputError(
+            f"{path} is larger than {MAX_MANIFEST_BYTES >> 20} MiB.", "Give only the job's file."
+        )
+    return data
+
+
+def load_file(model: type[Model], path: Path) -> Model:
+    text = decode(read_file(path), str(path))
+    return _validate_text(model, _one_document(text, str(path), MAX_MANIFEST_BYTES), text, str(path))
+
+
+def annotation_settings(job: Manifest) -> Settings:
+    text = ((job.get("metadata") or {}).get("annotations") or {}).get(CONFIG_ANNOTATION)
+    source = f"The annotation {CONFIG_ANNOTATION}"
+    if text is None:
+        return Settings()
+    if not isinstance(text, str):
+        raise InputError(f"{source} is not a string.", "Put '|' after its key.")
+    data = _one_document(text, source, MAX_ANNOTATION_BYTES)
+    for key in data if isinstance(data, dict) else ():
+        if key in Settings.model_fields and key not in ANNOTATION_KEYS:
+            raise InputError(
+                f"{source}, line {line_of(text, [key])}: an annotation may not set '{key}'.",
+                f"Give it as an option, in --config or in a rule. Allowed: {', '.join(ANNOTATION_KEYS)}.",
+            )
+    return _validate_text(Settings, data, text, source)
+
+
+def _one_document(text: str, source: str, max_bytes: int) -> Any:
+    documents = read_documents(text, source, max_bytes=max_bytes)
+    if len(documents) > 1:
+        raise InputError(f"{source} holds {len(documents)} YAML documents.", "Join them into one.")
+    return documents[0] if documents else {}
+
+
+def _validate_text(model: type[Model], data: Any, text: str, source: str) -> Model:
+    def place(path: KeyPath) -> str:
+        keys = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path).lstrip(".")
+        return f"{source}, line {line_of(text, path) or 1}" + (f" ({keys})" if keys else "")
+
+    return validate(model, data, place)
+
+
+def validate(model: type[Model], data: Any, place: Callable[[KeyPath], str]) -> Model:
+    """`place` says, for people, where a path of keys was written."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        path, message, hint = _explain(error.errors()[0])
+        raise InputError(f"{where}: {message}" if (where := place(path)) else message, hint) from None
+
+
+def _explain(detail: ErrorDetails) -> tuple[KeyPath, str, str]:
+    path, given, context = list(detail["loc"]), detail["input"], detail.get("ctx", {})
+    shown = "nothing" if given is None else f"'{str(given)[:60]}'"
+    if isinstance(cause := context.get("error"), InputError):
+        return [*path, cause.key] if isinstance(cause, UnknownKey) else path, cause.message, cause.hint
+    if detail["type"] == "literal_error":
+        known = re.findall(r"'([^']*)'", context["expected"])
+        return path, f"{shown} is not a known value.", did_you_mean(str(given).lower(), known)
+    if detail["type"] == "missing":
+        return path[:-1], f"The key '{path[-1]}' is missing.", "Add it."
+    if expected := _EXPECTED.get(detail["type"]):
+        return path, f"Expected {expected}, not {shown}.", "Correct the value, and check its indentation."
+    wish = re.sub(r"^\w+ should| after validation", "", detail["msg"])
+    return path, f"{shown} should{wish}.", "Correct the value."

@@ -1,0 +1,1 @@
+"""Picks knobs for a job that names none."""

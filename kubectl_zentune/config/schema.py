@@ -1,0 +1,201 @@
+"""The one schema of `--config`, the job annotation and a rule's `tuning_config`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    StrictBool,
+    StrictInt,
+    model_validator,
+)
+
+from kubectl_zentune.config import spaces
+from kubectl_zentune.config.knobs import check_distinct, make_knob, place_of
+from kubectl_zentune.metrics.reader import check_regex
+from kubectl_zentune.model.constraint import Constraint
+from kubectl_zentune.model.errors import InputError, did_you_mean
+from kubectl_zentune.model.knob import Knob, KnobKind
+from kubectl_zentune.model.objective import Direction, Reduce
+from kubectl_zentune.model.plan import SamplerName
+from kubectl_zentune.model.space import SWITCH, Space, Value
+from kubectl_zentune.model.units import parse_duration
+from kubectl_zentune.workloads.patches import apply_patch
+
+MAX_KNOBS = 64
+
+
+class UnknownKey(InputError):
+    def __init__(self, key: str, hint: str) -> None:
+        super().__init__(f"Unknown key '{key}'.", hint)
+        self.key = key
+
+
+class Strict(BaseModel):
+    """An unknown key is an error that suggests the nearest one, and a null is a key left out."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+    other_spellings: ClassVar[dict[str, str]] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys_only(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping):
+            return data
+        for key in data:
+            if key not in cls.model_fields:
+                raise UnknownKey(
+                    str(key), did_you_mean(cls.other_spellings.get(key, str(key)), cls.model_fields)
+                )
+        return {key: value for key, value in data.items() if value is not None}
+
+
+def _seconds(value: Any) -> float:
+    return parse_duration(value if isinstance(value, str) else str(value))
+
+
+def _scalar(value: Any) -> Value:
+    if not isinstance(value, bool | int | float | str):
+        raise InputError("Expected a string, a number or a Boolean.", "Put the value in quotes.")
+    return value
+
+
+def _checked_regex(pattern: str) -> str:
+    check_regex(pattern)
+    return pattern
+
+
+Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
+Count = Annotated[StrictInt, Field(ge=1)]
+Scalar = Annotated[Value, PlainValidator(_scalar)]
+Text = Annotated[str, Field(min_length=1)]
+_ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+
+
+class Variable(Strict):
+    name: Text
+    type: Literal["int", "float", "categorical"] | None = None
+    range: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
+    step: float | None = None
+    log: StrictBool = False
+    choices: Annotated[list[Scalar], Field(min_length=1)] | None = None
+    target_env: Text | None = None
+    target_flag: Text | None = None
+    target_switch: Text | None = None
+    target_arg: Text | None = None
+    target_field: Text | None = None
+
+    def knob(self) -> Knob:
+        named: list[tuple[KnobKind, str]] = [
+            (kind, target) for kind in get_args(KnobKind) if (target := getattr(self, f"target_{kind}"))
+        ]
+        if len(named) > 1:
+            raise InputError(f"The variable '{self.name}' has {len(named)} targets.", "Keep one of them.")
+        kind, target = named[0] if named else ("env", self.name.upper())
+        return make_knob(self.name, kind, target, self._switch() if kind == "switch" else self._space())
+
+    def _switch(self) -> Space:
+        if self.range or not all(isinstance(choice, bool) for choice in self.choices or ()):
+            raise InputError(f"The switch '{self.name}' can only be true or false.", "Use target_flag.")
+        is_fixed = self.choices and len(set(self.choices)) == 1
+        return (
+            spaces.parse_space(f"[{str(self.choices[0]).lower()}]") if is_fixed and self.choices else SWITCH
+        )
+
+    def _space(self) -> Space:
+        if self.type is None:
+            raise InputError(
+                f"The variable '{self.name}' has no type.", "Add type: int, float or categorical."
+            )
+        if self.type == "categorical":
+            if self.choices is None:
+                raise InputError(f"The variable '{self.name}' has no choices.", "Add choices: [a, b].")
+            return spaces.choices(map(str, self.choices), self.choices)
+        if self.range is None:
+            raise InputError(f"The variable '{self.name}' has no range.", "Add range: [low, high].")
+        low, high = self.range
+        if self.type == "float":
+            return spaces.real_range(low, high, self.step, log=self.log)
+        step = 1.0 if self.step is None else self.step
+        if not all(number.is_integer() for number in (low, high, step)):
+            raise InputError(f"The int variable '{self.name}' needs whole numbers.", "Or use type: float.")
+        return spaces.whole_range(int(low), int(high), int(step), log=self.log)
+
+
+def _knob(value: Any) -> Knob:
+    return value if isinstance(value, Knob) else Variable.model_validate(value).knob()
+
+
+def _distinct(knobs: tuple[Knob, ...]) -> tuple[Knob, ...]:
+    check_distinct(knobs)
+    return knobs
+
+
+class ObjectiveSettings(Strict):
+    other_spellings: ClassVar[dict[str, str]] = {"reduce": "selector", "metric": "name", "goal": "direction"}
+
+    name: Text | None = None
+    regex: Annotated[str, AfterValidator(_checked_regex)] | None = None
+    direction: Direction | None = None
+    selector: Reduce | None = None
+
+    def under(self, upper: ObjectiveSettings) -> ObjectiveSettings:
+        if upper.name and self.name and upper.name != self.name:
+            return upper  # another metric: this one's pattern and selector do not describe it
+        return self.model_copy(update=upper.model_dump(exclude_none=True))
+
+
+class Settings(Strict):
+    """What one source says about a study. None is "not said"."""
+
+    variables: Annotated[
+        tuple[Annotated[Knob, PlainValidator(_knob)], ...],
+        Field(max_length=MAX_KNOBS),
+        AfterValidator(_distinct),
+    ] = ()
+    objective: ObjectiveSettings = ObjectiveSettings()
+    constraints: (
+        Annotated[
+            tuple[Annotated[str, AfterValidator(lambda e: Constraint(e).expression)], ...], _ONE_OR_MANY
+        ]
+        | None
+    ) = None
+    program: Text | None = None
+    default_params: dict[str, Scalar] | None = None
+    custom_patches: dict[str, Any] | None = None
+    n_trials: Count | None = None
+    budget: Seconds | None = None
+    parallel: Count | None = None
+    baseline: StrictBool | None = None
+    early_stop: StrictBool | None = None
+    confirm: Annotated[StrictInt, Field(ge=0)] | None = None
+    min_window: Annotated[float, BeforeValidator(_seconds)] | None = None
+    sampler: SamplerName | None = None
+    seed: Annotated[StrictInt, Field(ge=0, lt=2**32)] | None = None
+    timeout_per_trial: Seconds | None = None
+    start_timeout: Seconds | None = None
+    wait_resources: StrictBool | None = None
+    priority_class: Text | None = None
+    scratch: Annotated[tuple[Text, ...], _ONE_OR_MANY] | None = None
+    writable: Annotated[tuple[Text, ...], _ONE_OR_MANY] | None = None
+    submit_namespace: Text | None = None
+    output_dir: Text | None = None
+
+    def under(self, upper: Settings) -> Self:
+        """These settings where `upper` is silent, and `upper`'s elsewhere."""
+        merged = {key: value for key in Settings.model_fields if (value := getattr(upper, key)) is not None}
+        taken = {key for knob in upper.variables for key in (knob.name, place_of(knob))}
+        kept = [knob for knob in self.variables if not taken & {knob.name, place_of(knob)}]
+        merged["variables"] = (*kept, *upper.variables)
+        merged["objective"] = self.objective.under(upper.objective)
+        for key in ("custom_patches", "default_params"):
+            if getattr(self, key) and getattr(upper, key):
+                merged[key] = apply_patch(getattr(self, key), getattr(upper, key))
+        return self.model_copy(update=merged)

@@ -1,0 +1,49 @@
+"""Which kind of trial comes next: the baseline, then the search, then confirmation, within the limits."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections.abc import Sequence
+
+from kubectl_zentune.model.plan import Plan
+from kubectl_zentune.model.result import TrialRecord, Verdict
+from kubectl_zentune.tuning.search.search import Search
+from kubectl_zentune.tuning.verdict import confirmation_reserve, judge
+
+History = Sequence[TrialRecord]
+
+
+def searched(history: History) -> int:
+    """The trials that count toward --n-trials. One that the user or the budget cut off is owed again."""
+    return sum(t.role == "search" and t.reason not in ("interrupted", "budget") for t in history)
+
+
+def needs_baseline(plan: Plan, history: History) -> bool:
+    """A baseline that failed is run again on resume, unless the search already went on without it."""
+    return (
+        plan.baseline
+        and not any(trial.role == "baseline" and trial.state == "complete" for trial in history)
+        and not any(trial.role == "search" for trial in history)
+    )
+
+
+def typical_seconds(history: History) -> float:
+    """What one more trial is likely to cost."""
+    ran = [t.seconds - t.lost_seconds for t in history if t.state == "complete" or t.reason == "slower"]
+    return statistics.median(ran) if ran else 0.0
+
+
+def search_budget(plan: Plan, history: History) -> float:
+    """The part of the budget that may be spent before confirmation begins."""
+    if plan.budget is None:
+        return math.inf
+    if not any(trial.role == "search" and trial.state == "complete" for trial in history):
+        return plan.budget  # with no winner there is nothing to confirm
+    return plan.budget - confirmation_reserve(plan, history)
+
+
+def verdict_of(plan: Plan, history: History) -> Verdict:
+    if plan.objective is None or not any(trial.state == "complete" for trial in history):
+        return Verdict("failed", note="No trial gave a value.")
+    return judge(plan, history, Search(plan).recommend(history))

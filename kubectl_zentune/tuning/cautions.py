@@ -1,0 +1,61 @@
+"""What knobs may change besides speed: what is learned, the work in a step, the number of devices."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from kubectl_zentune.model.constraint import Constraint, identifier
+from kubectl_zentune.model.knob import Knob
+from kubectl_zentune.workloads.base import ProgramView
+
+_BATCH = re.compile(r"batch|accum|_(bs|bsz|mbs|gbs|gas)_")
+_NOT_TRAINING = re.compile(r"_(eval|val|valid|test)_|norm")
+_SEQUENCE = re.compile(r"seq(uence)?_?len|block_size|max_length|context_len|(image|img|crop)_size|resolution")
+_PRECISION = re.compile(r"precision|dtype|quant|_(fp8|fp16|bf16|tf32|amp|half)_")
+_RECIPE = re.compile(r"learning_rate|weight_decay|dropout|momentum|warmup|_(lr|optim|optimizer|epochs?)_")
+_LENGTH = re.compile(r"^_((max|train|num|total)_)*(steps|iters|iterations)_$")
+_DEVICES = re.compile(r"nproc|replicas|num_processes|num_machines|world_size|_(n?nodes|n?gpus?|devices)_$")
+
+
+def _words(name: str) -> str:
+    return f"_{re.sub('[^a-z0-9]+', '_', name.lower())}_"
+
+
+def _matching(pattern: re.Pattern[str], knobs: Sequence[Knob]) -> list[Knob]:
+    return [k for k in knobs if pattern.search(words := _words(k.target)) and not _NOT_TRAINING.search(words)]
+
+
+def _product_is_fixed(batch: Sequence[Knob], constraints: Sequence[str]) -> bool:
+    names = {identifier(knob.name) for knob in batch}
+    return len(names) > 1 and any("==" in text and names <= Constraint(text).names for text in constraints)
+
+
+def _global_batch_is_fixed(batch: Sequence[Knob], view: ProgramView) -> bool:
+    """Megatron and NeMo accumulate as many micro-batches as the global batch needs."""
+    only_micro = all(re.search("micro|_mbs_", _words(knob.target)) for knob in batch)
+    return only_micro and any(re.search("global_b|_gbs_", _words(name)) for name in (*view.flags, *view.args))
+
+
+def varies_step_work(knobs: Sequence[Knob], constraints: Sequence[str], view: ProgramView) -> bool:
+    batch = _matching(_BATCH, knobs)
+    # Hugging Face counts optimizer steps. Lightning counts micro-batches, so a fixed product is not enough.
+    counts_optimizer_steps = any("per_device_train_batch" in _words(knob.target) for knob in batch)
+    same = _global_batch_is_fixed(batch, view) or (
+        counts_optimizer_steps and _product_is_fixed(batch, constraints)
+    )
+    return bool(batch and not same) or bool(_matching(_SEQUENCE, knobs))
+
+
+def varies_devices(knobs: Sequence[Knob]) -> bool:
+    return bool(_matching(_DEVICES, knobs))
+
+
+def learning_knobs(knobs: Sequence[Knob], constraints: Sequence[str], view: ProgramView) -> list[str]:
+    """The names of the knobs that may change what the model learns."""
+    batch = _matching(_BATCH, knobs)
+    sizing = batch + _matching(_DEVICES, knobs)
+    if _global_batch_is_fixed(batch, view) or _product_is_fixed(sizing, constraints):
+        sizing = []
+    others = [k for pattern in (_SEQUENCE, _PRECISION, _RECIPE, _LENGTH) for k in _matching(pattern, knobs)]
+    return [knob.name for knob in knobs if knob in sizing or knob in others]

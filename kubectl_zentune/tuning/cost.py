@@ -1,0 +1,59 @@
+"""What a study may cost, what it did cost, and when that is earned back."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections.abc import Sequence
+
+from kubectl_zentune.model.knob import Setting
+from kubectl_zentune.model.plan import Plan
+from kubectl_zentune.model.result import TrialRecord, Verdict
+from kubectl_zentune.model.space import Choices
+from kubectl_zentune.model.units import format_duration, quantity
+from kubectl_zentune.workloads.base import Workload
+
+
+def gpu_count(job: Workload) -> int:
+    total = 0
+    for pod_set in job.pod_sets():
+        for container in pod_set.template["spec"]["containers"] if pod_set.container else ():
+            resources = container.get("resources") or {}
+            asked = (resources.get("requests") or {}) | (resources.get("limits") or {})
+            amounts = (quantity(amount) or 0 for name, amount in asked.items() if name.endswith("/gpu"))
+            total += pod_set.replicas * int(sum(amounts))
+    return total
+
+
+def most_gpus(job: Workload, plan: Plan) -> int:
+    """The GPUs of the largest job that the study may run."""
+    largest = [
+        Setting(k.kind, k.target, k.space.texts[-1] if isinstance(k.space, Choices) else str(k.space.high))
+        for k in plan.knobs
+        if k.kind == "field"
+    ]
+    return max(gpu_count(job), gpu_count(job.with_settings(largest, plan.program)))
+
+
+def most_search_trials(plan: Plan, *, has_converter: bool = False) -> int:
+    points = math.prod(knob.space.size or math.inf for knob in plan.knobs)
+    return plan.trial_limit if has_converter else int(min(plan.trial_limit, points))
+
+
+def format_gpu_hours(gpu_seconds: float) -> str:
+    hours = gpu_seconds / 3600
+    return f"{hours:,.0f} GPU-hours" if hours >= 10 else f"{hours:.2g} GPU-hours"
+
+
+def payback(verdict: Verdict, history: Sequence[TrialRecord]) -> str | None:
+    """How much training earns back the study's run time: "3 runs", or "2h10m of training"."""
+    if verdict.name != "improved" or not verdict.speedup or verdict.speedup <= 1:
+        return None
+    spent = sum(trial.seconds for trial in history)
+    whole = [trial for trial in history if trial.state == "complete" and not trial.cut_short]
+    before = [t.seconds - t.lost_seconds for t in whole if t.is_unchanged_job]
+    after = [t.seconds - t.lost_seconds for t in whole if t.params == verdict.params]
+    if before and after and (saved := statistics.median(before) - statistics.median(after)) > 0:
+        runs = math.ceil(spent / saved)
+        return f"{runs} run{'s' * (runs != 1)}"
+    return f"{format_duration(spent / (1 - 1 / verdict.speedup))} of training at today's speed"

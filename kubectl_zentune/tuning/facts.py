@@ -1,0 +1,63 @@
+"""What a study stores about itself, beside its trials."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from kubectl_zentune.model.plan import Plan
+from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.result import Verdict
+from kubectl_zentune.workloads.base import Workload
+from kubectl_zentune.workloads.kinds import workload_for
+
+BackendName = Literal["kubernetes", "local"]
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where the trials run. A resume or a clean-up acts only on the same server and namespace."""
+
+    backend: BackendName = "kubernetes"
+    server: str | None = None
+    context: str | None = None
+    namespace: str | None = None
+    keep_trials: bool = False
+    wait_resources: bool = False
+
+
+@dataclass(frozen=True)
+class Source:
+    """The job that is tuned, kept whole so that a study outlives it."""
+
+    manifest: Manifest
+    references: list[Manifest] = field(default_factory=list)
+    config_maps: list[Manifest] = field(default_factory=list)  # from its file, for the local backend
+    file: str | None = None
+
+    def workload(self) -> Workload:
+        return workload_for(self.manifest, self.references)
+
+
+@dataclass(frozen=True)
+class SeriesChoice:
+    """The pod whose log is read, chosen when the job had `replicas` pods."""
+
+    replica: str
+    replicas: int
+
+
+@dataclass(frozen=True)
+class StudyFacts:
+    """A field's name and meaning are part of the stored format."""
+
+    study_id: str
+    created_at: float
+    source: Source
+    plan: Plan
+    site: Site = field(default_factory=Site)
+    hooks_file: str | None = None
+    has_converter: bool = False
+    has_extractor: bool = False
+    series: SeriesChoice | None = None
+    verdict: Verdict | None = None  # set while no process works on the study and its work is done

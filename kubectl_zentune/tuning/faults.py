@@ -1,0 +1,64 @@
+"""Tells when a fault is one that every trial will share, so that the study ends instead of paying for it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from kubectl_zentune.model.errors import ZentuneError
+from kubectl_zentune.model.events import Reason
+from kubectl_zentune.model.plan import Plan
+from kubectl_zentune.model.result import TrialRecord
+
+IN_A_ROW = 3
+
+# Other settings may well cure these, so they do not end a study at its baseline.
+_MEMORY: frozenset[Reason] = frozenset({"oom-cpu", "oom-gpu", "shm"})
+# Where the unchanged job works, only these show that the knobs themselves are wrong.
+_WRONG_KNOB: frozenset[Reason] = frozenset({"bad-flag", "rejected", "read-only", "no-metric"})
+
+_CURES: dict[Reason, str] = {
+    "image": "Check the image's name and the job's imagePullSecrets.",
+    "no-metric": "Name a metric that the log prints, give --regex, or use --minimize duration.",
+    "not-finite": "Check that the job trains at all with these settings.",
+    "bad-flag": "The program does not know this option. Check the knob's name and kind.",
+    "read-only": "Give trials an empty folder with --scratch PATH, or allow writes with --writable VOLUME.",
+    "quota": "Ask for fewer resources, use --wait-resources, or use --submit-namespace.",
+    "unschedulable": "Ask for fewer resources, use --wait-resources, or raise --start-timeout.",
+    "rejected": "Correct what the message names. --dry-run=server tests a trial without running it.",
+    "timeout": "Raise --timeout-per-trial or --start-timeout, or measure a speed with --reduce steady.",
+    "evicted": "The cluster keeps evicting trials. Try --priority-class, or resume later.",
+    "oom-cpu": "Raise the memory limit, or try smaller values.",
+    "oom-gpu": "Try smaller values.",
+    "shm": "Mount an emptyDir with medium: Memory at /dev/shm, or use fewer loader workers.",
+}
+
+
+def shared_fault(
+    plan: Plan, finished: Sequence[TrialRecord], study: str, *, worked: bool
+) -> ZentuneError | None:
+    """Looks at the trials that this process saw finish; `worked` says whether any trial ever gave a value."""
+    last, recent = finished[-1], finished[-IN_A_ROW:]
+    if last.state != "failed" or last.reason is None:
+        return None
+    alike = len(recent) == IN_A_ROW and all(trial.reason == last.reason for trial in recent)
+    searched = [trial for trial in finished if trial.role == "search"]
+    cure = _CURES.get(last.reason, f"Read its log: kubectl zentune logs {study} {last.number}")
+    if last.role == "baseline" and (last.reason not in _MEMORY or plan.objective is None):
+        who = "The unchanged job failed"
+        if last.reason not in ("image", "no-metric", "read-only", "evicted"):
+            cure += "\nIf the job works only with the knobs set, pass --no-baseline."
+    elif last.reason == "image" and not worked:
+        who = f"Trial {last.number} failed"
+    elif alike and last.reason == "evicted":
+        who = f"{IN_A_ROW} trials in a row failed"
+    elif alike and len(searched) == IN_A_ROW and last.role == "search" and _dooms(last.reason, plan, worked):
+        who = f"The first {IN_A_ROW} trials all failed"
+    else:
+        return None
+    return ZentuneError(f"{who} ({last.reason}): {last.message}", cure)
+
+
+def _dooms(reason: Reason, plan: Plan, worked: bool) -> bool:
+    if plan.allow_repeats:  # ZenithTune's scripts reject trials on purpose, and expect the rest to run
+        return False
+    return reason in _WRONG_KNOB if worked else True

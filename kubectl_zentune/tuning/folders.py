@@ -1,0 +1,144 @@
+"""The state folder: where studies lie, and who is working on one. Light enough for shell completion."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import re
+import time
+from pathlib import Path
+
+from kubectl_zentune.model.errors import InputError, did_you_mean
+
+DATABASE = "study.db"
+_LOCK = "lock"
+_ELSEWHERE = "elsewhere"  # links to studies that a watch rule sent to another folder
+
+
+def state_folder(given: str | os.PathLike[str] | None = None) -> Path:
+    if chosen := given or os.environ.get("ZENTUNE_HOME"):
+        return Path(chosen).expanduser().absolute()
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "zentune"
+
+
+def study_folders(home: Path) -> list[Path]:
+    """All studies, the newest first."""
+    found = {
+        path.parent.resolve()
+        for level in ("*", f".{_ELSEWHERE}/*")
+        for path in home.glob(f"{level}/{DATABASE}")
+    }
+    return sorted(found, key=_made_at, reverse=True)
+
+
+def _made_at(folder: Path) -> float:
+    lock = folder / _LOCK  # made with the study and never written to
+    return (lock if lock.exists() else folder).stat().st_mtime
+
+
+def find_study(home: Path, name: str | None) -> Path:
+    """The folder of the named study, or of the newest."""
+    folders = study_folders(home)
+    if name and os.sep in name and (Path(name) / DATABASE).is_file():
+        return Path(name).absolute()
+    if not folders:
+        raise InputError(
+            f"There is no study in {home}.", "Start one with 'kubectl zentune tune', or pass --output-dir."
+        )
+    for folder in folders:
+        if name in (None, folder.name):
+            return folder
+    hint = did_you_mean(name or "", [folder.name for folder in folders[:10]])
+    raise InputError(f"There is no study '{name}' in {home}.", hint)
+
+
+def link_study(home: Path, folder: Path) -> None:
+    """Let `home` list a study that lies in another folder."""
+    link = home / f".{_ELSEWHERE}" / folder.name
+    if folder.parent.resolve() != home.resolve() and not link.is_symlink():
+        link.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        link.symlink_to(folder.absolute())
+
+
+def check_study_name(name: str) -> None:
+    if not re.fullmatch(r"\w[\w.+=:@ -]{0,199}", name):
+        raise InputError(f"'{name}' cannot name a study.", "Use letters, digits, '-', '_' and '.'.")
+
+
+def make_study_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.chmod(0o700)
+    except OSError as error:
+        raise InputError(
+            f"Cannot make the folder {folder}: {error.strerror}.", "Name another with --output-dir."
+        ) from error
+
+
+def trial_folder(study: Path, number: int) -> Path:
+    return study / "trials" / str(number)
+
+
+def saved_logs(trial: Path) -> dict[str, Path]:
+    """A trial's logs by replica, in rank order."""
+    paths = sorted(
+        trial.glob("*.log"), key=lambda path: (path.stem.rstrip("0123456789"), len(path.stem), path)
+    )
+    return {path.stem: path for path in paths}
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replace a file in one step, readable by its owner alone."""
+    for folder in (path.parent.parent, path.parent):
+        folder.mkdir(mode=0o700, exist_ok=True)
+    draft = path.with_name(f".{path.name}.new")
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="utf-8") as file:
+        file.write(text)
+    draft.replace(path)
+
+
+class StudyLock:
+    """Held by the one process that works on a study. The system frees it when that process dies."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._descriptor: int | None = None
+
+    def try_acquire(self) -> bool:
+        try:
+            descriptor = os.open(self._folder / _LOCK, os.O_RDONLY | os.O_CREAT, 0o600)
+        except OSError as error:
+            raise InputError(
+                f"Cannot lock {self._folder}: {error.strerror}.", "Check that you own that folder."
+            ) from error
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            return False
+        self._descriptor = descriptor
+        return True
+
+    def acquire(self) -> None:
+        for _ in range(5):  # `list` holds the lock for an instant to see whether a study runs
+            if self.try_acquire():
+                return
+            time.sleep(0.05)
+        raise InputError(
+            f"Another process is working on the study '{self._folder.name}'.",
+            f"Wait for it or stop it. To look at the study: kubectl zentune show {self._folder.name}",
+        )
+
+    def release(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+
+
+def is_in_use(folder: Path) -> bool:
+    if not (folder / _LOCK).exists():
+        return False
+    lock = StudyLock(folder)
+    free = lock.try_acquire()
+    lock.release()
+    return not free

@@ -1,0 +1,128 @@
+"""A backend and a clock that play scripted trials in simulated time."""
+
+import heapq
+import itertools
+from dataclasses import dataclass, field
+from queue import Empty
+
+from optuna.storages import InMemoryStorage
+
+from kubectl_zentune.backends.base import Backend, log_path
+from kubectl_zentune.model.events import Ended, Failure, Gone, Reading, Sample, Started
+from kubectl_zentune.model.pods import TRIAL_LABEL
+from kubectl_zentune.tuning.clock import Clock
+from kubectl_zentune.tuning.facts import Source, StudyFacts
+from kubectl_zentune.tuning.loop import StudyLoop
+from kubectl_zentune.tuning.store import StudyStore
+from tests.support.builders import pytorchjob
+
+
+class FakeClock(Clock):
+    """Jumps to the next scheduled action instead of waiting for it."""
+
+    def __init__(self):
+        self.time = 0.0
+        self._due = []
+        self._order = itertools.count()
+
+    def at(self, time, action):
+        heapq.heappush(self._due, (time, next(self._order), action))
+
+    def now(self):
+        return self.time
+
+    wall = now
+
+    def take(self, queue, timeout):
+        until = self.time + max(timeout, 0)
+        while queue.empty() and self._due and self._due[0][0] <= until:
+            time, _, action = heapq.heappop(self._due)
+            self.time = max(self.time, time)
+            action()
+        try:
+            return queue.get_nowait()
+        except Empty:
+            assert self._due or self.time < 1e8, "the loop waits for an event that will never come"
+            self.time = until
+            return None
+
+
+@dataclass
+class Script:
+    """What one trial does. `samples` yields (seconds, value or Reading[, replica]) in order of time."""
+
+    seconds: float
+    samples: object = ()
+    failure: Failure | None = None
+    wait: float = 0.0  # before it starts
+    before: list = field(default_factory=list)  # (seconds since submission, job name -> event)
+    log: str = ""
+
+
+class ScriptedBackend(Backend):
+    """`behave(record)` gives the Script for a trial's record."""
+
+    def __init__(self, clock, store, behave):
+        self.clock, self.store, self.behave = clock, store, behave
+        self.jobs = {}
+        self.runs, self.adopted = [], []
+        self.most_at_once = 0
+
+    def check(self, trial):
+        return []
+
+    def start(self, run, emit):
+        number = int(run.workload.metadata["labels"][TRIAL_LABEL])
+        script = self.behave(next(r for r in reversed(self.store.history) if r.number == number))
+        self.jobs[run.job] = emit
+        self.runs.append(run)
+        self.most_at_once = max(self.most_at_once, len(self.jobs))
+        if script.log:
+            log_path(run.folder, run.workload.replica_names()[0]).write_text(script.log)
+        self._play(run.job, self._timeline(run, script, self.clock.now()))
+
+    def _timeline(self, run, script, submitted):
+        for at, make in script.before:
+            yield submitted + at, make(run.job)
+        start, first = submitted + script.wait, run.workload.replica_names()[0]
+        yield start, Started(run.job)
+        for at, value, *replica in script.samples:
+            reading = value if isinstance(value, Reading) else Reading(run.objective.name, value)
+            yield start + at, Sample(run.job, replica[0] if replica else first, at, reading)
+        yield start + script.seconds, Ended(run.job, script.seconds, script.failure)
+
+    def _play(self, job, timeline):
+        time, event = next(timeline, (None, None))
+
+        def send():
+            if job in self.jobs:
+                self.jobs[job](event)
+                self._play(job, timeline)
+
+        if event:
+            self.clock.at(time, send)
+
+    def adopt(self, run, emit):
+        self.adopted.append(run.job)
+        self.start(run, emit)
+
+    def stop(self, job):
+        self.jobs.pop(job)(Gone(job))
+
+    def clean(self, keep=()):
+        return []
+
+    def close(self):
+        pass
+
+
+def simulated_store(folder, plan, job=None, *, on_disk=False):
+    folder.mkdir(parents=True, exist_ok=True)
+    facts = StudyFacts("0123456789ab", 0.0, Source(job or pytorchjob("python train.py")), plan)
+    return StudyStore.create(folder, facts, None if on_disk else InMemoryStorage())
+
+
+def simulated_loop(store, behave, **options):
+    """The shipped loop on a scripted backend. Returns both."""
+    backend = ScriptedBackend(FakeClock(), store, behave)
+    return StudyLoop(store, backend, backend.clock, **options), backend

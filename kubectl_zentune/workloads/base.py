@@ -15,6 +15,7 @@ from kubectl_zentune.model.pods import Manifest, PodSet, Reference, Resource
 @dataclass(frozen=True)
 class TrialIdentity:
     name: str
+    source: str  # the name of the job that is tuned
     namespace: str | None
     study_id: str
     number: int

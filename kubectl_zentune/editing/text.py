@@ -1,0 +1,227 @@
+"""Text that remembers where it was written, so that an edit finds its way back through all quoting."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+# Each stands for text of any length that is known only at run time.
+COMPUTED = "\ue000"  # a command's output, or a value from a Secret, a ConfigMap or the operator
+UNDEFINED = "\ue001"  # a variable that the manifest never sets: the image's, a placeholder, or empty
+
+Quoting = Literal["bare", "single", "double", "heredoc", "split", "kubernetes", "verbatim"]
+
+
+class Uneditable(Exception):
+    """The place cannot hold the new text. The message completes "... because"."""
+
+
+def is_known(text: str) -> bool:
+    return COMPUTED not in text and UNDEFINED not in text
+
+
+def known(text: str) -> str | None:
+    return text if is_known(text) else None
+
+
+def shown(text: str) -> str:
+    return text.replace(COMPUTED, "$(...)").replace(UNDEFINED, "${...}")
+
+
+def quote(text: str, quoting: Quoting) -> str:
+    match quoting:
+        case "bare":
+            return shlex.quote(text)
+        case "single":
+            return text.replace("'", "'\\''")
+        case "double":
+            return re.sub(r'([\\"$`])', r"\\\1", text)
+        case "heredoc":
+            return re.sub(r"([\\$`])", r"\\\1", text)
+        case "kubernetes":
+            return text.replace("$", "$$") if re.search(r"\$[$(]", text) else text
+        case "split" if not text or re.search(r"[\s*?]", text):
+            raise Uneditable("the shell would split the value where an unquoted variable holds it")
+    return text
+
+
+@dataclass(frozen=True)
+class Splice:
+    """Replaces a slice of the string or list that `path` leads to in a container."""
+
+    path: tuple[str | int, ...]
+    start: int
+    end: int
+    new: str | tuple[str, ...]
+
+
+class Text(ABC):
+    value: str
+
+    @abstractmethod
+    def replace(self, start: int, end: int, new: str) -> list[Splice]:
+        """The splices after which `value[start:end]` reads `new`."""
+
+
+class Stored(Text):
+    """A string of the manifest."""
+
+    def __init__(self, value: str, path: tuple[str | int, ...]) -> None:
+        self.value = value
+        self.path = path
+
+    def replace(self, start: int, end: int, new: str) -> list[Splice]:
+        return [Splice(self.path, start, end, new)]
+
+
+class Fixed(Text):
+    """Text that is written nowhere in the manifest."""
+
+    def __init__(self, value: str) -> None:
+        self.value = value
+
+    def replace(self, start: int, end: int, new: str) -> list[Splice]:
+        raise Uneditable("its text is put together at run time")
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A stretch of derived text and the slice of `source` that gave it."""
+
+    value: str
+    source: Text
+    start: int
+    end: int
+    quoting: Quoting
+    literal: bool = True  # the source reads the same, character for character
+    definition: Text | None = None  # for an expansion: the variable's own text
+
+    def replace(self, start: int, end: int, new: str | None) -> list[Splice]:
+        """Like `Text.replace`. None deletes, whereas an empty string may need quotes to stay a word."""
+        size = len(self.value)
+        if self.literal:
+            first, last = self.start + start, self.start + end
+        elif start in (0, size) and end in (0, size):
+            first = self.start if start == 0 else self.end
+            last = self.end if end == size else self.start
+        elif self.definition is not None:
+            return self.definition.replace(start, end, new or "")
+        else:
+            raise Uneditable("it is part of an escape sequence")
+        return self.source.replace(first, last, "" if new is None else quote(new, self.quoting))
+
+
+class Derived(Text):
+    """What is left of other text once quotes are removed and variables are expanded."""
+
+    def __init__(self, pieces: Sequence[Piece]) -> None:
+        self.pieces = pieces
+        self.value = "".join(piece.value for piece in pieces)
+
+    def replace(self, start: int, end: int, new: str) -> list[Splice]:
+        splices: list[Splice] = []
+        offset = 0
+        for piece in self.pieces:
+            size = len(piece.value)
+            first, last = max(start - offset, 0), min(end - offset, size)
+            if start == end and first == last:
+                return piece.replace(first, last, new)
+            if first < last:
+                splices += piece.replace(first, last, None if splices else new)
+            offset += size
+        if not splices:
+            raise Uneditable("its text is put together at run time")
+        return splices
+
+
+def excerpt(text: Text, start: int, end: int | None = None) -> Text:
+    end = len(text.value) if end is None else end
+    return Derived([Piece(text.value[start:end], text, start, end, "verbatim")])
+
+
+class Seat(ABC):
+    """Where a word stands among its neighbours."""
+
+    @abstractmethod
+    def before(self, words: Sequence[str]) -> list[Splice]: ...
+
+    @abstractmethod
+    def after(self, words: Sequence[str]) -> list[Splice]: ...
+
+    @abstractmethod
+    def remove(self) -> list[Splice]: ...
+
+
+@dataclass(frozen=True)
+class ItemSeat(Seat):
+    """An item of `command` or `args`."""
+
+    field: str
+    index: int
+
+    def before(self, words: Sequence[str]) -> list[Splice]:
+        return self._splice(self.index, self.index, words)
+
+    def after(self, words: Sequence[str]) -> list[Splice]:
+        return self._splice(self.index + 1, self.index + 1, words)
+
+    def remove(self) -> list[Splice]:
+        return self._splice(self.index, self.index + 1, ())
+
+    def _splice(self, start: int, end: int, words: Sequence[str]) -> list[Splice]:
+        return [Splice((self.field,), start, end, tuple(quote(word, "kubernetes") for word in words))]
+
+
+@dataclass(frozen=True)
+class SpanSeat(Seat):
+    """A word of a script, or of a variable that the shell splits."""
+
+    text: Text
+    start: int
+    end: int
+    quoting: Quoting = "bare"
+
+    def before(self, words: Sequence[str]) -> list[Splice]:
+        return self.text.replace(self.start, self.start, self._written(words) + " ")
+
+    def after(self, words: Sequence[str]) -> list[Splice]:
+        return self.text.replace(self.end, self.end, " " + self._written(words))
+
+    def remove(self) -> list[Splice]:
+        script, start = self.text.value, self.start
+        while script.endswith((" ", "\t", "\\\n"), 0, start):
+            start -= 2 if script[start - 1] == "\n" else 1
+        return self.text.replace(start, self.end, "")
+
+    def _written(self, words: Sequence[str]) -> str:
+        return " ".join(self._quoted(word) for word in words)
+
+    def _quoted(self, word: str) -> str:
+        # A quoted name would stop `NAME=value` from being an assignment.
+        name = re.match(r"[\w.+-]+=", word, re.ASCII)
+        if name and self.quoting == "bare":
+            return name[0] + quote(word[name.end() :], "bare")
+        return quote(word, self.quoting)
+
+
+@dataclass(frozen=True)
+class Word:
+    """One argument, as the command receives it."""
+
+    text: Text
+    seat: Seat
+    expansion_seat: Seat | None = None  # set on the last word of a variable: where that variable is used
+
+    @property
+    def value(self) -> str:
+        return self.text.value
+
+    def followed_by(self, words: Sequence[str]) -> list[Splice]:
+        return (self.expansion_seat or self.seat).after(words)
+
+    def rewritten(self, start: int, new: str) -> list[Splice]:
+        return self.text.replace(start, len(self.value), new)

@@ -1,0 +1,187 @@
+"""Walks every path through a container's command, without running it, and notes what would start."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from kubectl_zentune.editing.container import Surroundings, command_words, starting_scope
+from kubectl_zentune.editing.launchers import base_name, starts_a_command
+from kubectl_zentune.editing.runs import Run, resolved
+from kubectl_zentune.editing.shell_builtins import ASSIGNMENT, after_builtin, assigned
+from kubectl_zentune.editing.shell_scope import Scope, computed, spaced
+from kubectl_zentune.editing.shell_structure import (
+    Choice,
+    Function,
+    LoopVariable,
+    Step,
+    Subshell,
+    parse_script,
+)
+from kubectl_zentune.editing.shell_words import Command, ShellSyntaxError, line_of
+from kubectl_zentune.editing.text import Fixed, SpanSeat, Text, Word, excerpt, is_known
+from kubectl_zentune.model.pods import Manifest
+
+MAX_PATHS = 32  # beyond this, variables that differ between paths count as unknown
+MAX_COMMANDS = 20_000
+MAX_TEXT = 1 << 20
+REDIRECT = ">"  # the name of a run whose arguments are the files that a redirect writes
+
+
+class _TooComplex(Exception):
+    pass
+
+
+@dataclass
+class Trace:
+    scope: Scope  # at the container's start
+    runs: list[Run] = field(default_factory=list)
+    problem: str = ""  # why the command could not be read
+
+
+def trace(container: Manifest, surroundings: Surroundings) -> Trace:
+    scope = starting_scope(container, surroundings.injected)
+    words = command_words(container, scope)
+    walker = _Walker()
+    try:
+        if container.get("command"):
+            walker.start(Run(scope), words)
+        else:
+            walker.start_entry_point(Run(scope), words)
+    except ShellSyntaxError as error:
+        return Trace(scope, problem=str(error))
+    except (_TooComplex, RecursionError):
+        return Trace(scope, problem="its script is too long or too deeply nested")
+    return Trace(scope, walker.runs)
+
+
+class _Walker:
+    def __init__(self) -> None:
+        self.runs: list[Run] = []
+        self.functions: dict[str, tuple[Text, Sequence[Step]]] = {}
+        self.calling: list[str] = []
+        self.files: dict[str, Text] = {}  # written by the script itself
+        self.commands_left = MAX_COMMANDS
+
+    def start_entry_point(self, run: Run, words: Sequence[Word]) -> None:
+        """With no `command`, guess from `args` what the image's entry point does with them."""
+        first = words[0].value if words else ""
+        is_command = words and (starts_a_command(words) or re.search(r"(^|/)env$|\.(py|sh)$", first))
+        if is_command and not re.search(r"^-|\s", first):
+            self.start(run, words)
+        elif re.fullmatch(r"-[a-z]*c", first) and words[1:] and re.search(r"\s", words[1].value):
+            self.script(words[1].text, run.scope.for_child(words[3:]), run)
+        elif len(words) == 1 and re.search(r"\s", first) and not first.startswith("-"):
+            self.script(words[0].text, run.scope, run)
+        else:
+            self.runs.append(replace(run, arguments=tuple(words)))
+
+    def start(self, run: Run, words: Sequence[Word], stdin: Text | None = None) -> None:
+        run = resolved(run, words, stdin)
+        if written := self.files.get(run.name or ""):
+            is_shell = not run.by_python and "python" not in written.value.partition("\n")[0]
+            run = replace(run, code=written, is_shell=is_shell)
+        if run.is_shell and run.code:
+            self.script(run.code, run.scope.for_child(run.arguments), run)
+        else:
+            self.runs.append(run)
+
+    def script(self, script: Text, scope: Scope, outer: Run) -> list[Scope]:
+        return self._walk(script, parse_script(script.value), [scope], outer)
+
+    def _walk(self, script: Text, steps: Sequence[Step], scopes: list[Scope], outer: Run) -> list[Scope]:
+        for step in steps:
+            match step:
+                case Choice(arms):
+                    scopes = _merged([end for arm in arms for end in self._walk(script, arm, scopes, outer)])
+                case Subshell(inner):
+                    self._walk(script, inner, scopes, outer)
+                case Function(name, inner):
+                    self.functions[name] = script, inner
+                case LoopVariable(name):
+                    scopes = [scope.assigned(name, computed("a loop")) for scope in scopes]
+                case Command():
+                    scopes = _merged([end for at in scopes for end in self._command(script, step, at, outer)])
+        return scopes
+
+    def _command(self, script: Text, command: Command, scope: Scope, outer: Run) -> list[Scope]:
+        self.commands_left -= 1
+        if self.commands_left < 0 or any(len(item.value) > MAX_TEXT for item in scope.variables.values()):
+            raise _TooComplex
+        line = f"line {line_of(script.value, command.start)} of the script"
+        raw = list(command.words)
+        prefix = []
+        while raw and ASSIGNMENT.match(script.value, raw[0].start):
+            prefix.append(raw.pop(0))
+        words = [word for item in raw for word in scope.words(script, item)]
+        stdin = scope.joined(script, command.heredoc) if command.heredoc is not None else None
+        self._note_redirects(script, command, scope, words, stdin, outer)
+        inner = scope
+        for item in prefix:
+            inner = assigned(inner, script, item, f"the assignment on {line}", export=bool(words))
+        if not words:
+            return [inner]
+        name = words[0].value
+        if name in self.functions and name not in self.calling:
+            self.calling.append(name)
+            ends = self._walk(*self.functions[name], [replace(inner, positional=tuple(words[1:]))], outer)
+            self.calling.pop()
+            return [replace(end, positional=scope.positional) for end in ends]
+        if name == "eval":
+            text = spaced([scope.joined(script, item.parts) for item in raw[1:]])
+            if is_known(text.value.strip()[:1]):
+                return self.script(text, inner, outer)
+            return [scope.doubted(f"eval on {line}")]
+        if name in ("source", ".") and words[1:] and words[1].value in self.files:
+            return self.script(self.files[words[1].value], scope, outer)
+        if (ended := after_builtin(scope, script, raw, words, stdin, line)) is not None:
+            return ended
+        run = replace(
+            Run(inner, launcher=outer.launcher, launcher_arguments=outer.launcher_arguments),
+            assignment_seat=SpanSeat(script, raw[0].start, raw[0].end),
+            background=outer.background or command.background,
+        )
+        self.start(run, words, stdin)
+        return [] if name == "exec" and words[1:] else [scope]
+
+    def _note_redirects(
+        self,
+        script: Text,
+        command: Command,
+        scope: Scope,
+        words: Sequence[Word],
+        stdin: Text | None,
+        outer: Run,
+    ) -> None:
+        targets = []
+        for sign, raw in command.redirects:
+            part = raw.parts[0]
+            if part.kind == "process":
+                self.script(excerpt(script, part.start + 2, part.end - 1), scope, outer)
+            elif sign in (">", ">>", ">|", ">&"):
+                targets.append(Word(scope.joined(script, raw.parts), SpanSeat(script, raw.start, raw.end)))
+        targets = [word for word in targets if not re.fullmatch(r"\d+|-|/dev/.*", word.value)]
+        if targets:
+            self.runs.append(Run(scope, Word(Fixed(REDIRECT), targets[0].seat), tuple(targets)))
+        name = base_name(words[0].value) if words else ""
+        content = words[-1].text if name in ("echo", "printf") else stdin if name in ("cat", "tee") else None
+        appends = any(sign == ">>" for sign, _ in command.redirects)
+        for target in [*targets, *(words[1:] if name == "tee" else ())]:
+            self.files.pop(target.value, None)
+            if content and not appends:
+                self.files[target.value] = content
+
+
+def _merged(scopes: Sequence[Scope]) -> list[Scope]:
+    distinct: list[Scope] = []
+    for scope in scopes:
+        if scope not in distinct:
+            distinct.append(scope)
+    if len(distinct) <= MAX_PATHS:
+        return distinct
+    merged = distinct[0]
+    for name in {name for scope in distinct for name in scope.variables}:
+        if len({scope.variables.get(name) for scope in distinct}) > 1:
+            merged = merged.assigned(name, computed("one of many branches"))
+    return [merged]

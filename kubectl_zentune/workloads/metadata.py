@@ -1,0 +1,88 @@
+"""Names, labels and annotations: what a clone drops, and what a trial gets."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from typing import Any
+
+from kubectl_zentune.model.pods import (
+    CONFIG_ANNOTATION,
+    CREATED_BY_ANNOTATION,
+    STUDY_LABEL,
+    TRIAL_LABEL,
+    Manifest,
+)
+from kubectl_zentune.workloads.base import TrialIdentity
+from kubectl_zentune.workloads.templates import dig
+
+QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+_GENERATED_SUFFIX = 5  # the characters that the API server adds to a generateName
+
+# Written by kubectl, a GitOps tool, a pipeline or an admission controller, about one object.
+_NOT_THE_AUTHORS = re.compile(
+    r"kubectl\.kubernetes\.io/last-applied-configuration|app\.kubernetes\.io/(instance|managed-by)"
+    r"|([\w.-]+\.)?(argoproj\.io|helm\.sh|fluxcd\.io|kapp\.k14s\.io|config\.k8s\.io|configsync\.gke\.io"
+    r"|configmanagement\.gke\.io|objectset\.rio\.cattle\.io|applyset\.kubernetes\.io|tekton\.dev)/.*"
+    r"|(pipelines|katib)\.kubeflow\.org/.*|pipeline/runid|workload\.codeflare\.dev/appwrapper"
+    r"|training\.kubeflow\.org/(operator-name|job-name|replica-type|replica-index|job-role)"
+    r"|kueue\.x-k8s\.io/(prebuilt-workload-name|multikueue-.*|podset|local-queue-name|cluster-queue-name"
+    r"|workload|workload-slice-name|trainjob-override-idx)"
+    r"|autoscaling\.x-k8s\.io/(consume-provisioning-request|provisioning-class-name)"
+    rf"|{STUDY_LABEL}|{TRIAL_LABEL}|{CREATED_BY_ANNOTATION}"
+)
+
+
+def authored_marks(metadata: Manifest) -> Manifest:
+    """The metadata without the labels and annotations that tools put there."""
+    cleaned = dict(metadata)
+    for key in ("labels", "annotations"):
+        marks = metadata.get(key) or {}
+        cleaned[key] = {name: value for name, value in marks.items() if not _NOT_THE_AUTHORS.fullmatch(name)}
+        if not cleaned[key]:
+            del cleaned[key]
+    return cleaned
+
+
+def authored_metadata(metadata: Manifest) -> Manifest:
+    """A job's metadata, built afresh: no owner, no server field."""
+    keys = ("name" if metadata.get("name") else "generateName", "namespace", "labels", "annotations")
+    return authored_marks({key: metadata[key] for key in keys if metadata.get(key)})
+
+
+def trial_labels(identity: TrialIdentity) -> dict[str, str]:
+    return {STUDY_LABEL: identity.study_id, TRIAL_LABEL: str(identity.number)}
+
+
+def trial_metadata(metadata: Manifest, identity: TrialIdentity) -> Manifest:
+    authored = authored_metadata(metadata)
+    annotations = authored.get("annotations") or {}
+    annotations.pop(CONFIG_ANNOTATION, None)
+    return {
+        "name": identity.name,
+        **({"namespace": identity.namespace} if identity.namespace else {}),
+        "labels": (authored.get("labels") or {}) | trial_labels(identity),
+        "annotations": annotations | {CREATED_BY_ANNOTATION: "PyTorchJobTuner"},
+    }
+
+
+def export_metadata(metadata: Manifest, name: str, limit: int) -> Manifest:
+    """With a `generateName` from which the server makes a name of at most `limit` characters."""
+    rest = {
+        key: value for key, value in authored_metadata(metadata).items() if not key.lower().endswith("name")
+    }
+    return {"generateName": name[: limit - _GENERATED_SUFFIX - 1].rstrip("-") + "-", **rest}
+
+
+def queue_of(manifest: Manifest) -> str | None:
+    marks: list[Any] = [dig(manifest, "metadata", key, QUEUE_LABEL) for key in ("labels", "annotations")]
+    return next(filter(None, marks), None)
+
+
+def trial_name(study: str, study_id: str, number: int, attempt: int, limit: int) -> str:
+    """A DNS-1035 label of at most `limit` characters."""
+    mark = hashlib.sha256(study_id.encode()).hexdigest()[:6]
+    ending = f"-{mark}-{number}" + (f"r{attempt}" if attempt else "")
+    stem = re.sub(r"[^a-z0-9]+", "-", study.lower()).strip("-")
+    stem = stem if stem[:1].isalpha() else f"trial-{stem}"
+    return stem[: limit - len(ending)].rstrip("-") + ending

@@ -1,0 +1,193 @@
+"""Kubeflow's PyTorchJob."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Self
+
+from kubectl_zentune.editing.container import copied
+from kubectl_zentune.editing.editor import Editor
+from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.knob import KnobKind, Landing, Setting
+from kubectl_zentune.model.plan import Protection
+from kubectl_zentune.model.pods import Manifest, PodSet, Reference, Resource
+from kubectl_zentune.workloads import field_paths, knobs, metadata, pytorchjob_trial
+from kubectl_zentune.workloads.admission import admission_references
+from kubectl_zentune.workloads.base import (
+    JobState,
+    ProgramView,
+    Replica,
+    SafetyNotes,
+    TrialIdentity,
+    Workload,
+)
+from kubectl_zentune.workloads.pytorchjob_size import Sizer, scale_gang_resources
+from kubectl_zentune.workloads.pytorchjob_spec import (
+    CONTAINER,
+    MASTER,
+    ROLES_PATH,
+    WORKER,
+    Role,
+    check_runnable,
+    editor_for,
+    is_elastic,
+    operator_env,
+    roles_of,
+    schema,
+)
+from kubectl_zentune.workloads.resources import RESOURCE_FIELDS, locate_resource, with_resource
+from kubectl_zentune.workloads.sizing import as_count
+from kubectl_zentune.workloads.templates import dig, needed_by, overwrite
+
+
+class PyTorchJobWorkload(Workload):
+    resource = Resource("kubeflow.org/v1", "PyTorchJob", "pytorchjobs")
+
+    def wanted_references(self) -> list[Reference]:
+        return admission_references(self.manifest)
+
+    def validate(self) -> None:
+        if self.manifest.get("apiVersion") != self.resource.api_version:
+            raise InputError(
+                f"The job's apiVersion is {self.manifest.get('apiVersion')!r}.",
+                f"A PyTorchJob needs `apiVersion: {self.resource.api_version}`.",
+            )
+        check_runnable(self.manifest)
+
+    def clone(self) -> Self:
+        return self.with_manifest(pytorchjob_trial.cloned(self.manifest, self.references))
+
+    def locate(self, kind: KnobKind, target: str, program: str | None = None) -> list[Landing]:
+        if kind == "field" and target in ("nodes", "nproc"):
+            sizer = Sizer(self.manifest, self.references, program)
+            return sizer.locate_nodes() if target == "nodes" else sizer.locate_nproc()
+        if kind == "field" and target not in RESOURCE_FIELDS:
+            return [field_paths.locate_path(self.manifest, self._path(target))]
+        landings = []
+        for role in roles_of(self.manifest):
+            with knobs.about(role.name):
+                if kind == "field":
+                    landing = locate_resource(role.container.get("resources"), target)
+                else:
+                    landing = knobs.locate_knob(self._editor(role, program), kind, target)
+            landings.append(Landing(f"{role.name}: {landing.where}", landing.present))
+        return landings
+
+    def with_settings(self, settings: Sequence[Setting], program: str | None = None) -> Self:
+        job = self.with_manifest(copied(self.manifest))
+        # The size goes first, so that the counts that follow it never undo a knob.
+        for setting in sorted(settings, key=lambda each: each.kind != "field"):
+            job = job.with_manifest(job._with_setting(setting, program))
+        scale_gang_resources(self.manifest, job.manifest)
+        return job
+
+    def _with_setting(self, setting: Setting, program: str | None) -> Manifest:
+        """May change this job's manifest, which is a copy."""
+        if setting.kind == "field" and setting.target not in RESOURCE_FIELDS:
+            return self._with_field(setting.target, setting.text, program)
+        for role in roles_of(self.manifest):
+            container = role.container
+            if setting.kind == "field":
+                container["resources"] = with_resource(
+                    container.get("resources"), setting.target, setting.text
+                )
+                continue
+            with knobs.about(role.name):
+                overwrite(container, knobs.with_knob(self._editor(role, program), setting).container)
+        return self.manifest
+
+    def _with_field(self, target: str, text: str, program: str | None) -> Manifest:
+        sizer = Sizer(self.manifest, self.references, program)
+        if target in ("nodes", "nproc"):
+            return sizer.with_nodes(text) if target == "nodes" else sizer.with_nproc(text)
+        path = self._path(target)
+        if field_paths.dotted(path) == f"{ROLES_PATH}.{WORKER}.replicas" and (workers := as_count(text)):
+            return sizer.with_nodes(str(workers + len(roles_of(self.manifest)) - 1))
+        return field_paths.with_path(self.manifest, path, text)
+
+    def _path(self, target: str) -> field_paths.Path:
+        if pytorchjob_trial.SET_IN_TRIALS.fullmatch(target):
+            raise InputError(f"Every trial sets {target} itself, to stay harmless.", "Tune another field.")
+        return field_paths.resolve_path(self.manifest, target, schema)
+
+    def _editor(self, role: Role, program: str | None) -> Editor:
+        return editor_for(self.manifest, role, self.references, program)
+
+    def trial_name(self, study: str, study_id: str, number: int, attempt: int = 0) -> str:
+        return metadata.trial_name(
+            study, study_id, number, attempt, pytorchjob_trial.name_limit(self.manifest)
+        )
+
+    def as_trial(self, identity: TrialIdentity, protection: Protection, program: str | None = None) -> Self:
+        trial, _ = pytorchjob_trial.trial_of(self.manifest, self.references, identity, protection, program)
+        return self.with_manifest(trial)
+
+    def safety_notes(self, protection: Protection, program: str | None = None) -> SafetyNotes:
+        identity = TrialIdentity(self.trial_name("trial", "", 0), self.name, None, "", 0, {})
+        return pytorchjob_trial.trial_of(self.manifest, self.references, identity, protection, program)[1]
+
+    def as_export(self) -> Manifest:
+        return pytorchjob_trial.exported(self.manifest, self.references, self.name)
+
+    def pod_sets(self) -> list[PodSet]:
+        roles = [role for role in roles_of(self.manifest) if role.replicas != 0]
+        return [PodSet(role.name, role.replicas or 1, role.spec["template"], CONTAINER) for role in roles]
+
+    def replica_names(self) -> list[str]:
+        return [name for name, _ in self._replicas()]
+
+    def _replicas(self) -> list[tuple[str, PodSet]]:
+        return [
+            (f"{each.name.lower()}-{index}", each)
+            for each in self.pod_sets()
+            for index in range(each.replicas)
+        ]
+
+    def replica_of(self, pod: Manifest) -> str | None:
+        role, index = (
+            dig(pod, "metadata", "labels", f"training.kubeflow.org/replica-{key}")
+            for key in ("type", "index")
+        )
+        return f"{str(role).lower()}-{index}" if role and index is not None else None
+
+    def pod_selector(self) -> str:
+        return f"{pytorchjob_trial.JOB_NAME_LABEL}={self.name}"
+
+    def is_finished(self, succeeded: frozenset[str]) -> bool:
+        if roles_of(self.manifest)[0].name == MASTER:
+            return "master-0" in succeeded
+        names = set(self.replica_names())
+        return bool(names & succeeded) if is_elastic(self.manifest) else names <= succeeded
+
+    def state(self) -> JobState:
+        conditions = dig(self.manifest, "status", "conditions") or []
+        holding = {
+            each.get("type"): each.get("message") or "" for each in conditions if each.get("status") == "True"
+        }
+        if "Failed" in holding:  # an elastic job can have both
+            return JobState("failed", holding["Failed"])
+        if "Succeeded" in holding:
+            return JobState("succeeded", holding["Succeeded"])
+        if dig(self.manifest, "spec", "runPolicy", "suspend"):
+            return JobState("suspended", holding.get("Suspended", ""))
+        return JobState("active")
+
+    def queue(self) -> str | None:
+        return metadata.queue_of(self.manifest)
+
+    def needed_objects(self) -> list[Reference]:
+        return needed_by(role.pod for role in roles_of(self.manifest))
+
+    def local_replicas(self, port: int) -> list[Replica]:
+        return [
+            Replica(
+                name,
+                pod_set,
+                {key: value or "" for key, value in operator_env(self.manifest, rank, port).items()},
+            )
+            for rank, (name, pod_set) in enumerate(self._replicas())
+        ]
+
+    def program_view(self, program: str | None = None) -> ProgramView:
+        editors = [self._editor(role, program) for role in roles_of(self.manifest)]
+        return knobs.common_view(editors, Sizer(self.manifest, self.references, program).nproc())

@@ -1,0 +1,65 @@
+"""The `cpu`, `memory` and `gpu` fields of a container."""
+
+from __future__ import annotations
+
+from fractions import Fraction
+
+from kubectl_zentune.editing.container import as_text, copied
+from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.knob import Landing
+from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.units import quantity
+from kubectl_zentune.workloads.templates import dig
+
+RESOURCE_FIELDS = ("cpu", "memory", "gpu")
+_SIDES = ("requests", "limits")
+_LEAST_MEMORY = 1 << 20
+
+
+def locate_resource(resources: Manifest | None, field: str) -> Landing:
+    key = resource_key(resources, field)
+    sides = _sides_with(resources, key)
+    amounts = {as_text(dig(resources, side, key)) for side in sides}
+    is_one_amount = len({quantity(amount) for amount in amounts} - {None}) == 1
+    where = f"the {' and '.join(side[:-1] for side in sides or _SIDES)} of {key}"
+    return Landing(where if sides else f"{where}, both new", min(amounts) if is_one_amount else None)
+
+
+def with_resource(resources: Manifest | None, field: str, text: str) -> Manifest:
+    """A container's `resources` with whichever of request and limit exist set, else both."""
+    amount = _checked(field, text)
+    edited: Manifest = copied(resources or {})
+    key = resource_key(resources, field)
+    for side in _sides_with(resources, key) or _SIDES:
+        amounts = edited[side] = edited.get(side) or {}
+        old = amounts.get(key)
+        if quantity(old) != amount:
+            amounts[key] = int(text) if text.isdecimal() and not isinstance(old, str) else text
+    return edited
+
+
+def resource_key(resources: Manifest | None, field: str) -> str:
+    if field != "gpu":
+        return field
+    names = [str(name) for side in _SIDES for name in dig(resources, side) or {}]
+    devices = (name for name in names if name.endswith("gpu") or "/mig-" in name or name.startswith("gpu."))
+    return next(devices, "nvidia.com/gpu")
+
+
+def requested(resources: Manifest | None, key: str) -> Fraction:
+    amounts = (quantity(dig(resources, side, key)) for side in _SIDES)
+    return next((amount for amount in amounts if amount is not None), Fraction(0))
+
+
+def _sides_with(resources: Manifest | None, key: str) -> list[str]:
+    return [side for side in _SIDES if key in (dig(resources, side) or {})]
+
+
+def _checked(field: str, text: str) -> Fraction:
+    amount = quantity(text)
+    if field == "gpu" and not text.isdecimal():
+        raise InputError(f"gpu cannot be '{text}'.", "Give a whole number, such as 4.")
+    if amount is None or (field == "cpu" and amount <= 0) or (field == "memory" and amount < _LEAST_MEMORY):
+        example = "4 or 500m" if field == "cpu" else "16Gi, with its unit"
+        raise InputError(f"{field} cannot be '{text}'.", f"Give an amount such as {example}.")
+    return amount

@@ -1,0 +1,137 @@
+"""Makes a pod's persistent volumes read-only, and gives it empty folders to write to."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from kubectl_zentune.model.errors import InputError, did_you_mean
+from kubectl_zentune.model.plan import Protection
+from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.workloads.templates import all_containers, dig, is_within, normal_path
+
+SCRATCH = "/zentune-scratch"
+SCRATCH_VOLUME = "zentune-scratch"
+_OWN_TO_THE_POD = (
+    "emptyDir",
+    "ephemeral",
+    "configMap",
+    "secret",
+    "projected",
+    "downwardAPI",
+    "image",
+    "gitRepo",
+)
+_SHARED_MEMORY = "/dev/shm"
+
+
+@dataclass(frozen=True)
+class Mounts:
+    """One container's mounts, by path."""
+
+    read_only: frozenset[str]  # persistent, and closed to the trial
+    writable: frozenset[str]  # persistent, and opened with --writable
+    others: frozenset[str]
+
+    @classmethod
+    def of(cls, pod: Manifest, container: Manifest) -> Mounts:
+        persistent = persistent_volumes(pod)
+        groups: dict[bool | None, set[str]] = {True: set(), False: set(), None: set()}
+        for mount in container.get("volumeMounts") or []:
+            state = bool(mount.get("readOnly")) if mount.get("name") in persistent else None
+            groups[state].add(normal_path(mount.get("mountPath")))
+        return cls(frozenset(groups[True]), frozenset(groups[False]), frozenset(groups[None]))
+
+    def holding(self, path: str) -> str | None:
+        folders = (each for each in (*self.read_only, *self.writable, *self.others) if is_within(path, each))
+        return max(folders, key=len, default=None)
+
+    def is_read_only(self, path: str) -> bool:
+        return self.holding(path) in self.read_only
+
+    def is_persistent(self, path: str) -> bool:
+        return self.holding(path) in self.read_only | self.writable
+
+
+def persistent_volumes(pod: Manifest) -> dict[str, Manifest]:
+    """The volumes whose content outlives the pod, by name. A type that we do not know counts as one."""
+    return {
+        str(volume.get("name")): volume
+        for volume in pod.get("volumes") or []
+        if volume.keys() - {"name"}
+        and not any(kind in volume for kind in _OWN_TO_THE_POD)
+        and not _is_shared_memory(pod, volume)
+    }
+
+
+def check_protection(pods: Iterable[Manifest], protection: Protection) -> None:
+    volumes = [volume for pod in pods for volume in pod.get("volumes") or []]
+    names = {name for volume in volumes for name in _names(volume)}
+    for name in protection.writable:
+        if name not in names:
+            hint = did_you_mean(name, names) if names else "The job has no volumes, so leave it out."
+            raise InputError(f"--writable names '{name}', which is not a volume of the job.", hint)
+    for path in protection.scratch:
+        if not path.startswith("/") or normal_path(path) == "/" or ":" in path:
+            raise InputError(
+                f"--scratch cannot be '{path}'.",
+                "Give a folder's absolute path in the container, such as /data/out.",
+            )
+
+
+def make_read_only(pod: Manifest, writable: Collection[str]) -> tuple[list[str], list[str]]:
+    """Changes `pod`. Returns the persistent volumes that are now read-only, and those left writable."""
+    volumes = persistent_volumes(pod)
+    opened = [name for name, volume in volumes.items() if _names(volume) & set(writable)]
+    closed = [name for name in volumes if name not in opened]
+    for container in all_containers(pod):
+        for mount in container.get("volumeMounts") or []:
+            if mount.get("name") in closed:
+                mount["readOnly"] = True
+        for device in container.get("volumeDevices") or []:
+            if device.get("name") in closed and (
+                claim := volumes[device["name"]].get("persistentVolumeClaim")
+            ):
+                claim["readOnly"] = True
+    return closed, opened
+
+
+def mount_empty_folder(pod: Manifest, container: Manifest, path: str, volume: str, part: str = "") -> None:
+    """Changes both. The new mount takes the place of any other at that path."""
+    mounts = [
+        each for each in container.get("volumeMounts") or [] if normal_path(each.get("mountPath")) != path
+    ]
+    container["volumeMounts"] = [
+        *mounts,
+        {"name": volume, "mountPath": path, **({"subPath": part} if part else {})},
+    ]
+    if not any(each.get("name") == volume for each in pod.get("volumes") or []):
+        pod["volumes"] = [*(pod.get("volumes") or []), {"name": volume, "emptyDir": {}}]
+
+
+def mount_scratch(pod: Manifest, container: Manifest, folders: Collection[str]) -> None:
+    """Mounts the scratch volume, in which `folders` exist from the start as they did for the source."""
+    mount_empty_folder(pod, container, SCRATCH, SCRATCH_VOLUME)
+    parts = {folder.strip("/") for folder in folders} - {""}
+    leaves = [part for part in parts if not any(other.startswith(part + "/") for other in parts)]
+    for index, part in enumerate(sorted(leaves)):
+        # The kubelet creates a subPath. It is mounted aside, so that a script can still remove the folder.
+        mount_empty_folder(pod, container, f"/zentune-folders/{index}", SCRATCH_VOLUME, part)
+
+
+def _names(volume: Manifest) -> set[str]:
+    return {
+        str(name) for name in (volume.get("name"), dig(volume, "persistentVolumeClaim", "claimName")) if name
+    }
+
+
+def _is_shared_memory(pod: Manifest, volume: Manifest) -> bool:
+    if "hostPath" not in volume:
+        return False
+    paths = {
+        normal_path(mount.get("mountPath"))
+        for container in all_containers(pod)
+        for mount in container.get("volumeMounts") or []
+        if mount.get("name") == volume.get("name")
+    }
+    return paths == {_SHARED_MEMORY} or normal_path(dig(volume, "hostPath", "path")) == _SHARED_MEMORY

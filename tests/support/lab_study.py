@@ -1,0 +1,110 @@
+"""One study on the test cluster, run through the installed executable."""
+
+import json
+
+from tests.support.builders import container, pytorchjob
+from tests.support.cluster import wait_until
+
+GATE = "until [ -e /tmp/go ]; do sleep 0.1; done"  # a trial waits here for `release`
+SEARCH_ONLY = ("--no-baseline", "--confirm", "0")
+
+
+def pod_of(script, name, **fields):
+    spec = {"containers": [container(script, **fields)], "terminationGracePeriodSeconds": 0}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}
+
+
+def limit_namespace(namespace, hard):
+    namespace.create(
+        {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "limit"}, "spec": {"hard": hard}}
+    )
+    wait_until(lambda: namespace.items("resourcequotas")[0].get("status", {}).get("used"))
+
+
+def evict(namespace, pod, check=True):
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
+    address = f"/api/v1/namespaces/{namespace.name}/pods/{pod}/eviction"
+    return namespace.kubectl("create", "--raw", address, "-f", "-", input=json.dumps(eviction), check=check)
+
+
+def endings(result):
+    """Each trial's value, or else its reason."""
+    return [trial["reason"] or trial["value"] for trial in result["trials"]]
+
+
+class LabStudy:
+    """Unless told otherwise, it tunes the job `job` for the least `loss`, with X fixed at 1."""
+
+    name = "study"
+
+    def __init__(self, plugin, namespace):
+        self.plugin, self.namespace = plugin, namespace
+        self.flags = list(namespace.flags)
+        self.folder = plugin.home / self.name
+        self.process = None
+        self._errors = plugin.folder / "stderr"
+
+    def source(self, script, name="job", **fields):
+        self.namespace.create_source(pytorchjob(script, name, **fields))
+
+    def start(self, *words, x="1", job="job", objective=("--minimize", "loss"), only=SEARCH_ONLY, **options):
+        self._start(job, "--study", self.name, "--env", f"X={x}", *objective, *only, *words, **options)
+
+    def resume(self, *words):
+        self._start("--resume", self.name, *words)
+
+    def _start(self, *words, **options):
+        with self._errors.open("a") as errors:
+            self.process = self.plugin.start(
+                "tune", *words, *self.flags, "-o", "json", stderr=errors, **options
+            )
+
+    def finish(self, code=0):
+        """The result, once the process has ended with `code` and left nothing in the cluster."""
+        stdout = self.process.communicate()[0]
+        assert self.process.returncode == code, self.stderr
+        assert 'kubectl_zentune/cli/main.py", line' not in self.stderr, self.stderr
+        assert not self.namespace.items("pytorchjobs,pods", "zentune/study-id")
+        return json.loads(stdout) if stdout else None
+
+    def tune(self, *words, code=0, **options):
+        self.start(*words, **options)
+        return self.finish(code)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    @property
+    def stderr(self):
+        return self._errors.read_text()
+
+    def log(self, trial=0, replica="worker-0"):
+        try:
+            return (self.folder / "trials" / str(trial) / f"{replica}.log").read_text()
+        except FileNotFoundError:
+            return ""
+
+    def until(self, condition, what="the condition"):
+        def holds():
+            assert self.process.poll() is None, self.stderr
+            return condition()
+
+        return wait_until(holds, 120, what)
+
+    def until_said(self, words):
+        self.until(lambda: words in " ".join(self.stderr.split()), repr(words))
+
+    def until_logged(self, words, trial=0, replica="worker-0"):
+        """Returns the name of that replica's pod."""
+        self.until(lambda: words in self.log(trial, replica), repr(words))
+        manifest = json.loads((self.folder / "trials" / str(trial) / "manifest.json").read_text())
+        return f"{manifest['metadata']['name']}-{replica}"
+
+    def release(self, pod):
+        # The container may end before `exec` does, which then reports a failure.
+        self.namespace.kubectl("exec", pod, "-c", "pytorch", "--", "touch", "/tmp/go", check=False)
+
+    def until_exited(self, pod):
+        phase = ("get", "pod", pod, "-o", "jsonpath={.status.phase}")
+        wait_until(lambda: self.namespace.kubectl(*phase) in ("Succeeded", "Failed"))

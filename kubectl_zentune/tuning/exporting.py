@@ -6,6 +6,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -60,9 +61,9 @@ def replace_file(path: Path, old: bytes, new: bytes) -> None:
             file.write(new)
             file.flush()
             os.fsync(descriptor)
+        with suppress(PermissionError):  # only root may give a file away
+            os.chown(draft, target.stat().st_uid if os.geteuid() == 0 else -1, target.stat().st_gid)
         shutil.copymode(target, draft)
-        if os.geteuid() == 0:
-            os.chown(draft, target.stat().st_uid, target.stat().st_gid)
         if target.read_bytes() != old:
             raise ZentuneError(f"{path} changed while it was being edited.", "Run the command again.")
         os.replace(draft, target)

@@ -41,7 +41,8 @@ def test_no_process_outlives_a_trial_that_ends(start, tmp_path):
 
 def test_no_process_outlives_a_trial_that_is_stopped(start, tmp_path):
     trial = start(pytorchjob(STRAYS + "wait"))
-    assert len(running(pids := strays(tmp_path))) == 3
+    pids = strays(tmp_path)
+    assert len(running(pids)) == 3
     trial.stop()
     assert running(pids) == []
 
@@ -51,7 +52,8 @@ def test_no_process_or_folder_outlives_a_plugin_that_is_killed(plugin):
     plugin.env["TMPDIR"] = str(temporary)
     plugin.write("job.yaml", pytorchjob(STRAYS + "wait"))
     process = plugin.start("tune", "-f", "job.yaml", "--backend=local", "--env=A=1..2", "--minimize=duration")
-    assert len(running(pids := strays(plugin.folder))) == 3
+    pids = strays(plugin.folder)
+    assert len(running(pids)) == 3
     process.kill()
     wait_until(lambda: not running(pids) and not list(temporary.iterdir()))
 

@@ -1,0 +1,78 @@
+import json
+
+import pytest
+import yaml
+
+from tests.support.builders import pytorchjob
+from tests.support.cluster import wait_until
+
+LOG = "step 1 loss=2.5 samples/s: 10\nstep 2 loss=nan samples/s: 100\nstep 3 loss=1.5 samples/s: 100\n"
+CRASH = "torch.OutOfMemoryError: CUDA out of memory. \x1b]0;title\x07Tried to allocate 2 GiB\n"
+
+
+def test_json_has_every_series_and_the_failure(plugin):
+    assert plugin.json("metrics", "--log", plugin.write("log", LOG + CRASH)) == {
+        "metrics": {"loss": [2.5, None, 1.5], "samples/s": [10, 100, 100]},
+        "failure": "oom-gpu",
+    }
+
+
+@pytest.mark.parametrize(
+    ("options", "metrics"),
+    [
+        (["--maximize", "samples/s"], {"samples/s": [10, 100, 100]}),
+        (["--minimize", "n", "--regex", r"step (\d+)"], {"n": [1, 2, 3]}),
+        (["--minimize", "absent"], {"absent": []}),
+    ],
+)
+def test_an_objective_option_gives_that_series_alone(plugin, options, metrics):
+    printed = plugin.run("metrics", "--log", "-", *options, "-o", "yaml", input=LOG).stdout
+    assert yaml.safe_load(printed) == {"metrics": metrics, "failure": None}
+
+
+def test_the_table_shows_names_kinds_and_the_cause_with_no_control_characters(plugin):
+    printed = plugin.run("metrics", "--log", "-", input=LOG + CRASH).stdout
+    assert [line.split() for line in printed.splitlines()[1:3]] == [
+        ["loss", "3", "2.5", "1.5"],
+        ["samples/s", "3", "10", "100", "speed"],
+    ]
+    assert "Failure (oom-gpu)" in printed and "\x1b" not in printed
+
+
+@pytest.mark.parametrize(
+    ("options", "more", "ending"),
+    [
+        ("--minimize loss --reduce max", "", "max: 2.5"),
+        ("--minimize loss", "loss=inf\n", "not-finite."),
+        ("--maximize samples/s", "samples/s: 100\n" * 30, "steady: 100"),
+    ],
+    ids=range(3),
+)
+def test_the_value_that_a_trial_would_get_is_shown(plugin, options, more, ending):
+    assert (
+        plugin.run("metrics", "--log", "-", *options.split(), input=LOG + more)
+        .stdout.strip()
+        .endswith(ending)
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "problem"),
+    [
+        ("", "Name one log"),
+        ("job --log -", "Name one log"),
+        ("--log absent", "Cannot read absent"),
+        ("--log - --regex loss", "0 groups"),
+        ("--log - --reduce max", "needs a metric"),
+    ],
+)
+def test_bad_usage_is_explained(plugin, words, problem):
+    assert problem in plugin.run("metrics", *words.split(), code=2).stderr
+
+
+def test_a_live_jobs_series_come_from_the_first_pod_that_prints_them(plugin, namespace):
+    namespace.create(pytorchjob("echo rank=$RANK; [ $RANK = 1 ] && echo loss=0.5; sleep 60", master=True))
+    wait_until(lambda: "loss" in namespace.kubectl("logs", "job-worker-0", check=False))
+    wait_until(lambda: "rank" in namespace.kubectl("logs", "job-master-0", check=False))
+    printed = plugin.run("metrics", "job", *namespace.flags, "-o", "json").stdout
+    assert json.loads(printed) == {"metrics": {"rank": [0], "loss": [0.5]}, "failure": None}

@@ -95,7 +95,7 @@ def test_the_bundle_runs_hooks_local_trials_the_report_and_completion(kubectl, t
     (tmp_path / "job.yaml").write_text(json.dumps(pytorchjob(SCORE)))
     (tmp_path / "beside.py").write_text("HIGH = 2")
     (tmp_path / "hooks.py").write_text(
-        "import graphlib, sched, shelve, smtplib, statistics, tomllib, xml.etree.ElementTree, optuna, beside\n"
+        "import graphlib, sched, shelve, smtplib, tomllib, xml.etree.ElementTree, optuna, beside\n"
         "from kubectl_zentune import CommandBuilder, PyTorchJob, PyTorchJobTuner, TuningRule\n"
         "def job_converter(trial, job): return job.set_env('X', trial.suggest_int('x', 1, beside.HIGH))\n"
     )

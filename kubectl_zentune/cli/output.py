@@ -5,14 +5,18 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import shlex
 import shutil
 import textwrap
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import click
 
 from kubectl_zentune.model.text import printable
+
+_NO_BREAK = "\u00a0"
 
 
 def width() -> int:
@@ -29,7 +33,17 @@ def wrap(text: str, first: str = "", rest: str | None = None) -> str:
     for index, line in enumerate(text.split("\n")):
         folder.initial_indent = rest if index else first
         folded.append(folder.fill(line) or folder.initial_indent.rstrip())
-    return "\n".join(folded)
+    return "\n".join(folded).replace(_NO_BREAK, " ")
+
+
+def unbroken(text: str) -> str:
+    """Keeps `text` on one line in `wrap`."""
+    return text.replace(" ", _NO_BREAK)
+
+
+def short_path(path: str | Path) -> str:
+    """A path as the user would type it here."""
+    return shlex.quote(min(os.path.abspath(path), os.path.relpath(path), key=len))
 
 
 def say(text: str) -> None:

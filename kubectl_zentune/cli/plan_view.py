@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 
-from kubectl_zentune.cli.output import width, wrap
+from kubectl_zentune.cli.output import short_path, unbroken, width, wrap
 from kubectl_zentune.config.knobs import format_knob
 from kubectl_zentune.model.knob import Knob
 from kubectl_zentune.model.objective import Objective
@@ -62,7 +62,7 @@ def describe_plan(name: str, facts: StudyFacts, *, in_full: bool) -> str:
 
 
 def _knob(knob: Knob, job: Workload, plan: Plan, *, with_reason: bool) -> str:
-    lines = [format_knob(knob) + (f" (as {knob.name})" if knob.name != knob.target else "")]
+    lines = [unbroken(format_knob(knob)) + (f" (as {knob.name})" if knob.name != knob.target else "")]
     for landing in job.locate(knob.kind, knob.target, plan.program):
         lines.append(f"  {landing.where}" + ("" if landing.present is None else f"; now {landing.present}"))
     return "\n".join(lines + [f"  Why: {knob.reason}"] * bool(with_reason and knob.reason))
@@ -98,7 +98,7 @@ def _most_cost(job: Workload, facts: StudyFacts) -> str:
 
 def _explicit_command(job: Workload, facts: StudyFacts) -> str:
     plan, file = facts.plan, facts.source.file
-    words = [f"-f {shlex.quote(file)}" if file else f"{job.resource.kind.lower()}/{job.name}"]
+    words = [f"-f {short_path(file)}" if file else f"{job.resource.kind.lower()}/{job.name}"]
     if namespace := facts.source.workload().metadata.get("namespace"):
         words.append(f"-n {namespace}")
     words += ["--backend local"] * (facts.site.backend == "local")

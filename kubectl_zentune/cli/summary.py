@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import shlex
 
-from kubectl_zentune.cli.output import show, show_diff, wrap
+from kubectl_zentune.cli.output import short_path, show, show_diff, wrap
 from kubectl_zentune.tuning.findings import Findings
 from kubectl_zentune.tuning.folders import state_folder
 
@@ -33,7 +32,7 @@ def show_summary(findings: Findings) -> None:
 def _next_commands(findings: Findings) -> list[str]:
     facts, verdict = findings.facts, findings.verdict
     home, name = findings.folder.parent, shlex.quote(findings.name)
-    where = "" if home.resolve() == state_folder().resolve() else f" --output-dir {_short(str(home))}"
+    where = "" if home.resolve() == state_folder().resolve() else f" --output-dir {short_path(home)}"
     failed = [trial for trial in findings.trials if trial.state == "failed"]
     if facts.verdict is None:
         return [f"tune --resume {name}{where}"]
@@ -45,7 +44,7 @@ def _next_commands(findings: Findings) -> list[str]:
         ]
     commands = [f"report {name}{where}"]
     if verdict.name == "improved":
-        file = _short(facts.source.file) if facts.source.file else "JOB.yaml"
+        file = short_path(facts.source.file) if facts.source.file else "JOB.yaml"
         commands.insert(
             0, f"export {name}{where}" + ("" if facts.has_converter else f" -f {file} --in-place")
         )
@@ -55,7 +54,3 @@ def _next_commands(findings: Findings) -> list[str]:
         more = f" --budget {facts.plan.budget * 2:g}s" if facts.plan.budget else ""
         commands.insert(0, f"tune --resume {name}{where} --confirm {facts.plan.confirm + 3}{more}")
     return commands
-
-
-def _short(path: str) -> str:
-    return shlex.quote(min(path, os.path.relpath(path), key=len))

@@ -63,6 +63,11 @@ def propose(request: Request, plan: Plan | None = None) -> Proposal:
     study_id = secrets.token_hex(8)
     name = request.study or f"{source.name}-{study_id[:5]}"
     plan = plan or make_plan(source, settings, request.hooks, _log_for_presets(request), request.documents)
+    if "$" in source.name:
+        raise InputError(
+            f"The job's name, '{source.name}', holds a placeholder.",
+            "Fill in the template first, as in `envsubst < FILE | kubectl zentune tune -f - ...`.",
+        )
     folders.check_study_name(name)
     namespace = (
         settings.submit_namespace or source.metadata.get("namespace") or (cluster and cluster.namespace)

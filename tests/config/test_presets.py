@@ -58,6 +58,10 @@ def test_any_job_gets_threads_from_its_limit_and_the_loader_flags_that_it_has(sc
     assert picked(job(script, cpu=cpu)) == knobs
 
 
+def test_a_loader_flag_is_found_where_the_image_names_the_program():
+    assert picked(job([], args=["--num-workers", "8"])) == {"num-workers": "0,1,2,4,8"}
+
+
 def test_the_allocator_keeps_the_jobs_other_settings():
     knobs = pick_knobs(
         job("python t.py", gpus=1, env={"PYTORCH_CUDA_ALLOC_CONF": "max_split_size_mb:64"})
@@ -176,5 +180,5 @@ def test_each_corpus_manifest_gets_a_plan_or_a_reason(path, capsys, monkeypatch,
         assert refusal.hint
     else:
         plan = capsys.readouterr().err
-        assert "Why: " in plan and "kubectl zentune tune -f" in plan
+        assert "Why: " in plan and "  kubectl zentune tune " in plan
         assert "may change what the model learns" not in plan

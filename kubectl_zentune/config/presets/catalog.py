@@ -44,7 +44,7 @@ def _variable(name: str, tried: Values, reason: str, when: Test = _always, exist
 
 def _runs_pytorch(clues: Clues) -> bool:
     looks_like_it = re.search(r"python|torch|accelerate|deepspeed|\.py\b", clues.view.text)
-    return bool(looks_like_it or clues.cores or clues.variables("(OMP|MKL)_NUM_THREADS"))
+    return bool(looks_like_it or clues.cores or clues.gpus or clues.variables("(OMP|MKL)_NUM_THREADS"))
 
 
 def _has_gpu(clues: Clues) -> bool:
@@ -168,12 +168,13 @@ PRESETS = (
     ),
     Preset(
         "PyTorch",
-        _runs_pytorch,
+        _always,
         (
             _variable(
                 "OMP_NUM_THREADS",
                 values.threads,
                 "PyTorch sizes its thread pool to the node, not to the CPU limit; torchrun sets it to 1.",
+                when=_runs_pytorch,
                 existing="MKL_NUM_THREADS|OMP_NUM_THREADS",
             ),
             Pick(

@@ -81,7 +81,7 @@ class _Picker:
     def _knobs(self, preset: Preset, pick: Pick) -> list[Knob]:
         places = self._places(pick) if pick.when(self._clues) else []
         found = (self._knob(place, pick) for place in places)
-        return [dataclasses.replace(knob, reason=f"{preset.name}: {pick.reason}") for knob in found if knob]
+        return [dataclasses.replace(knob, reason=f"{pick.reason} ({preset.name})") for knob in found if knob]
 
     def _knob(self, place: Place, pick: Pick) -> Knob | None:
         texts = [str(value) for value in pick.values(self._clues, place)]

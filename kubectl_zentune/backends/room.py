@@ -1,0 +1,217 @@
+"""A cluster's spare capacity, kept current by watches, and the trials that wait for it."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+
+from kubectl_zentune.backends.kubernetes.objects import NODES, QUOTAS
+from kubectl_zentune.capacity.demand import Demand
+from kubectl_zentune.capacity.free import Free
+from kubectl_zentune.capacity.ledger import Ledger, Reservation
+from kubectl_zentune.kube import watching
+from kubectl_zentune.kube.cluster import Cluster, path_of
+from kubectl_zentune.kube.logs import PODS
+from kubectl_zentune.model.errors import ClusterError
+from kubectl_zentune.model.events import Failure
+from kubectl_zentune.model.pods import Resource
+
+LIMIT_RANGES = Resource("v1", "LimitRange", "limitranges")
+
+_HOLDING_ROOM = "status.phase!=Succeeded,status.phase!=Failed"
+_REST = 4  # times as long as a pass took, so that a busy cluster costs a fifth of a core at most
+_BLIND = {
+    "Node": "You may not list and watch nodes, so trials wait for quota alone.",
+    "Pod": "You may not list and watch pods in {where}, so the room that they take is not counted.",
+    "ResourceQuota": "You may not list and watch resourcequotas in {where}, so trials do not wait for quota.",
+}
+
+Scope = tuple[Resource, str | None]
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """A trial that waits. The room's thread makes the calls, and after `go` or `refuse` no more."""
+
+    demand: Demand
+    reservation: Reservation  # its seats are filled in when it may go
+    go: Callable[[], None]
+    wait: Callable[[Failure], None]
+    refuse: Callable[[Failure], None]
+
+
+@dataclass
+class _Feed:
+    watch: watching.Watch
+    names: set[tuple[str, str]] = field(default_factory=set)
+    unlisted: set[tuple[str, str]] = field(default_factory=set)
+    listed: bool = False
+    outage: ClusterError | None = None
+
+
+class Room:
+    """Shared by all studies of a process, so that two of them never count on the same GPU."""
+
+    def __init__(
+        self, cluster: Cluster, on_change: Callable[[], None] = lambda: None, *, everywhere: bool = False
+    ) -> None:
+        self._cluster, self._on_change, self._everywhere = cluster, on_change, everywhere
+        self._ledger = Ledger()
+        self._lock = threading.Condition()
+        self._opening = threading.Lock()
+        self._feeds: dict[Scope, _Feed] = {}
+        self._denied: set[Scope] = set()
+        self._warnings: list[str] = []
+        self._tickets: dict[str, Ticket] = {}  # by job, the oldest first
+        self._changed = threading.Event()
+        self._closed = threading.Event()
+        self._thread = threading.Thread(target=self._serve, name="room", daemon=True)
+        self._thread.start()
+
+    def cover(self, namespace: str) -> None:
+        """Begin to follow what bears on trials in this namespace. Raises ClusterError in an outage."""
+        with self._opening:
+            if self._follow(NODES, None):
+                wide = self._follow(PODS, None)
+            else:
+                wide = self._everywhere and self._follow(PODS, None)
+            if not wide:
+                self._follow(PODS, namespace)
+            for resource in (QUOTAS, LIMIT_RANGES):
+                if not (self._everywhere and self._follow(resource, None, quietly=True)):
+                    self._follow(resource, namespace)
+
+    def _follow(self, resource: Resource, namespace: str | None, *, quietly: bool = False) -> bool:
+        scope = (resource, namespace)
+        if scope in self._feeds or scope in self._denied:
+            return scope in self._feeds
+        try:  # a watch would take seconds to believe a denial
+            self._cluster.open_retried(path_of(resource, namespace), {"limit": 1}).read()
+        except ClusterError as error:
+            if error.status != 403:
+                raise
+            with self._lock:
+                self._deny(scope, quietly=quietly)
+            return False
+        fields = _HOLDING_ROOM if resource == PODS else ""
+        handle = partial(self._on_notice, scope)
+        with self._lock:
+            if not self._closed.is_set():
+                watch = watching.Watch(self._cluster, resource, namespace, handle, field_selector=fields)
+                self._feeds[scope] = _Feed(watch.start())
+        return True
+
+    def _deny(self, scope: Scope, *, quietly: bool = False) -> None:
+        resource, namespace = scope
+        self._denied.add(scope)
+        if resource == NODES:
+            self._ledger.forget_nodes()
+        if resource.kind in _BLIND and not quietly:
+            self._warnings.append(_BLIND[resource.kind].format(where=namespace or "all namespaces"))
+
+    def take_warnings(self) -> list[str]:
+        with self._lock:
+            warnings, self._warnings = self._warnings, []
+            return warnings
+
+    def _on_notice(self, scope: Scope, notice: watching.Notice) -> None:
+        kind, changed = scope[0].kind, True
+        with self._lock:
+            feed, gone = self._feeds[scope], set()
+            match notice:
+                case watching.Changed(item) | watching.Deleted(item):
+                    name = (item["metadata"].get("namespace") or "", item["metadata"]["name"])
+                    if isinstance(notice, watching.Deleted):
+                        gone = {name}
+                    else:
+                        feed.names.add(name)
+                        feed.unlisted.discard(name)
+                        changed = self._ledger.put(kind, item)
+                case watching.Listing():
+                    feed.listed, feed.unlisted = False, set(feed.names)
+                case watching.Listed():
+                    feed.listed, gone, feed.unlisted = True, feed.unlisted, set()
+                case watching.Interrupted(error):
+                    feed.outage = error
+                case watching.Restored():
+                    feed.outage = None
+                case watching.Refused():
+                    gone = self._feeds.pop(scope).names.copy()
+                    self._deny(scope)
+            feed.names -= gone
+            for name in gone:
+                self._ledger.drop(kind, *name)
+            if changed:
+                self._lock.notify_all()
+                self._changed.set()
+
+    def _is_current(self) -> bool:
+        return all(feed.listed and not feed.outage for feed in self._feeds.values())
+
+    @contextmanager
+    def ledger(self, patience: float = 0.0) -> Iterator[Ledger | None]:
+        """The ledger, held still. None if it does not match the cluster within `patience` seconds."""
+        with self._lock:
+            yield self._ledger if self._lock.wait_for(self._is_current, patience) else None
+
+    def enqueue(self, job: str, ticket: Ticket) -> None:
+        with self._lock:
+            self._tickets[job] = ticket
+        self._changed.set()
+
+    def track(self, job: str, reservation: Reservation) -> None:
+        """Tell whose pods those of a job that already exists are."""
+        with self._lock:
+            self._ledger.reservations[job] = reservation
+
+    def withdraw(self, job: str) -> bool:
+        """Whether the job was still waiting. If so, it will hear nothing more."""
+        with self._lock:
+            return self._tickets.pop(job, None) is not None
+
+    def release(self, job: str) -> None:
+        with self._lock:
+            self._ledger.reservations.pop(job, None)
+        self._changed.set()
+
+    def _serve(self) -> None:
+        while self._changed.wait() and not self._closed.is_set():
+            self._changed.clear()
+            began = time.thread_time()
+            with self._lock:
+                self._answer_tickets()
+            self._on_change()
+            self._closed.wait(_REST * (time.thread_time() - began))
+
+    def _answer_tickets(self) -> None:
+        if not self._is_current():
+            outage = next((feed.outage for feed in self._feeds.values() if feed.outage), None)
+            for ticket in self._tickets.values():
+                ticket.wait(
+                    Failure("timeout", outage.message if outage else "The cluster's room is being read.")
+                )
+            return
+        free: Free | None = None
+        for job, ticket in list(self._tickets.items()):
+            free = free or self._ledger.free()
+            if (seats := free.fit(ticket.demand)) is not None:
+                free.take(seats)
+                ticket.reservation.seats.extend(seats)
+                self._ledger.reservations[job] = ticket.reservation
+                self._tickets.pop(job).go()
+            elif failure := self._ledger.never_fits(ticket.demand):
+                self._tickets.pop(job).refuse(failure)
+            else:
+                ticket.wait(free.why_not(ticket.demand))
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed.set()
+            for feed in self._feeds.values():
+                feed.watch.stop()
+        self._changed.set()
+        self._thread.join()

@@ -1,0 +1,182 @@
+"""What is free on nodes and in quotas at one moment, and whether a job fits in it."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from kubectl_zentune.capacity.amounts import Amounts, format_amount, times, total
+from kubectl_zentune.capacity.demand import Demand, Seat, Shape
+from kubectl_zentune.capacity.nodes import Mask, NodeTable
+from kubectl_zentune.capacity.packing import pack, pack_among, places
+from kubectl_zentune.capacity.quotas import Quota
+from kubectl_zentune.model.events import Failure
+from kubectl_zentune.model.pods import Manifest
+
+
+class Free:
+    """A scratch copy: taking from it changes nothing in the cluster. With no `table`, nodes are unknown.
+
+    With `someday`, it stands for the best case, in which cordons are lifted and wanted neighbours come.
+    """
+
+    def __init__(
+        self,
+        table: NodeTable | None,
+        quotas: Iterable[Quota] = (),
+        defaults: Mapping[str, Manifest] | None = None,
+        *,
+        someday: bool = False,
+    ) -> None:
+        self._table = table
+        self._defaults = defaults or {}  # by namespace
+        self._someday = someday
+        self._columns = {name: column.copy() for name, column in table.total.items()} if table else {}
+        self._quotas: dict[str, list[tuple[Quota, Amounts]]] = {}  # by namespace, each with what is left
+        for quota in quotas:
+            self._quotas.setdefault(quota.namespace, []).append((quota, dict(quota.hard)))
+        self._seated: dict[int, Seat] = {}
+        self._most: Amounts = {}  # on any one node
+
+    def copy(self) -> Free:
+        other = copy.copy(self)
+        other._columns = {name: column.copy() for name, column in self._columns.items()}
+        other._quotas = {
+            ns: [(quota, dict(left)) for quota, left in rows] for ns, rows in self._quotas.items()
+        }
+        other._seated, other._most = dict(self._seated), {}
+        return other
+
+    def take(self, seats: Iterable[Seat], *, charge: bool = True) -> None:
+        for seat in seats:
+            self._seated[id(seat)] = seat
+            self._change(seat, -seat.pods, charge)
+
+    def give_back(self, seats: Iterable[Seat]) -> None:
+        for seat in seats:
+            self._seated.pop(id(seat), None)
+            self._change(seat, seat.pods, True)
+
+    def _change(self, seat: Seat, count: int, charge: bool) -> None:
+        self._most.clear()
+        if self._table and (at := self._table.index.get(seat.node or "")) is not None:
+            for name, amount in seat.pod.requests.items():
+                if name in self._columns:
+                    self._columns[name][at] += amount * count
+        for quota, left in self._quotas.get(seat.pod.namespace, ()) if charge else ():
+            for name, amount in quota.charge(seat.pod).items():
+                left[name] += amount * count
+
+    def trust_quota_status(self) -> None:
+        """Count the use that quotas report, where it is above that of the pods taken so far."""
+        for rows in self._quotas.values():
+            for quota, left in rows:
+                for name, hard in quota.hard.items():
+                    left[name] = min(left[name], hard - quota.used.get(name, 0))
+
+    def limit_to(self, other: Free) -> None:
+        """Keep only what is free in `other`, a copy of this one, too."""
+        self._most.clear()
+        for name, column in self._columns.items():
+            np.minimum(column, other._columns[name], out=column)
+        for namespace, rows in self._quotas.items():
+            for (_, left), (_, theirs) in zip(rows, other._quotas[namespace], strict=True):
+                left.update({name: min(amount, theirs[name]) for name, amount in left.items()})
+        self._seated |= other._seated
+
+    def amount(self, name: str) -> float | None:
+        """Over all nodes; None when they are unknown."""
+        if self._table is None:
+            return None
+        return float(self._columns[name].clip(0).sum(dtype=float)) if name in self._columns else 0.0
+
+    def on_node(self, node: str) -> Amounts:
+        assert self._table
+        return {name: int(column[self._table.index[node]]) for name, column in self._columns.items()}
+
+    def fit(self, demand: Demand) -> list[Seat] | None:
+        """Seats for all of the demand's pods together, or None. They are not taken yet."""
+        demand = self._admitted(demand)
+        if self._over_quota(demand):
+            return None
+        if self._table is None:
+            return [Seat(None, shape.pod, shape.count) for shape in demand.shapes]
+        if any(self._lacking(shape) for shape in demand.shapes):
+            return None
+        allowed = [self._allowed(self._table, shape) for shape in demand.shapes]
+        if any(shape.terms for shape in demand.shapes):
+            others = None if self._someday else self._seated.values()
+            return pack_among(self._table, self._columns, demand.shapes, allowed, others)
+        return pack(self._table, self._columns, demand.shapes, allowed)
+
+    def why_not(self, demand: Demand) -> Failure:
+        """For a demand that does not fit."""
+        demand = self._admitted(demand)
+        if over := self._over_quota(demand):
+            quota, name, asked, left = over
+            has = f"allows {format_amount(name, left)}" if self._someday else "has too little left"
+            where = f"the quota {quota.namespace}/{quota.name}"
+            return Failure("quota", f"It needs {format_amount(name, asked)} {name}, and {where} {has}.")
+        assert self._table
+        reasons = (self._why_not_shape(self._table, shape) for shape in demand.shapes)
+        return Failure("unschedulable", next(filter(None, reasons), None) or self._why_not_together(demand))
+
+    def _admitted(self, demand: Demand) -> Demand:
+        defaults = self._defaults.get(demand.namespace)
+        return demand.with_defaults(defaults) if defaults else demand
+
+    def _over_quota(self, demand: Demand) -> tuple[Quota, str, int, int] | None:
+        for quota, left in self._quotas.get(demand.namespace, ()):
+            for name, asked in total(times(quota.charge(s.pod), s.count) for s in demand.shapes).items():
+                if asked > left[name]:
+                    return quota, name, asked, left[name]
+        return None
+
+    def _lacking(self, shape: Shape) -> bool:
+        """A quick no, for a full cluster and a long queue."""
+        if not self._most:
+            self._most.update({name: int(column.max(initial=0)) for name, column in self._columns.items()})
+        return any(amount > self._most.get(name, 0) for name, amount in shape.pod.requests.items())
+
+    def _allowed(self, table: NodeTable, shape: Shape) -> Mask:
+        mask = table.open_to(shape.rules.tolerations, someday=self._someday)
+        return (
+            mask & table.selected(shape.rules)
+            if shape.rules.selector or shape.rules.terms is not None
+            else mask
+        )
+
+    def _why_not_shape(self, table: NodeTable, shape: Shape) -> str | None:
+        selected, allowed = table.selected(shape.rules), self._allowed(table, shape)
+        if not selected.any():
+            named = {
+                each.key for group in (shape.rules.selector, *(shape.rules.terms or ())) for each in group
+            }
+            return (
+                f"No node matches its node selector and affinity ({', '.join(sorted(named)) or 'no nodes'})."
+            )
+        if not allowed.any():
+            taints = {taint.key for at in np.flatnonzero(selected) for taint in table.nodes[at].taints}
+            return f"Each node that it could use is cordoned or tainted ({', '.join(sorted(taints))})."
+        if places(self._columns, shape.pod, allowed).sum() >= shape.count:
+            return None
+        columns = {name: self._columns.get(name, 0) * allowed for name in shape.pod.requests}
+        room = {name: int((columns[name] // need).clip(0).sum()) for name, need in shape.pod.requests.items()}
+        name = min(room, key=room.__getitem__)
+        if room[name] >= shape.count:  # each resource is there, but not on the same nodes
+            return None
+        need = f"{format_amount(name, shape.pod.requests[name])} {name}"
+        pods = f"{shape.count} pods of {need} each" if shape.count > 1 else f"{need} on one node"
+        if not self._someday:  # no figure, so that the message stays the same while other pods come and go
+            return f"It needs {pods}, and less is free."
+        if room[name]:
+            return f"It needs {pods}, and the nodes that it can use hold {room[name]} such."
+        most = format_amount(name, int(columns[name].max()))
+        return f"It needs {pods}, and no node that it can use has more than {most}."
+
+    def _why_not_together(self, demand: Demand) -> str:
+        needs = ", ".join(f"{format_amount(name, amount)} {name}" for name, amount in demand.totals.items())
+        rules = ", under its pod affinity rules" if any(shape.terms for shape in demand.shapes) else ""
+        return f"The nodes that it can use have no room for all of its pods together ({needs}){rules}."

@@ -1,0 +1,156 @@
+"""A cluster's nodes, pods and quotas as they change, with room held for trials that were just submitted."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from kubectl_zentune.capacity.amounts import container_defaults
+from kubectl_zentune.capacity.demand import Demand, Footprint, Seat
+from kubectl_zentune.capacity.free import Free
+from kubectl_zentune.capacity.nodes import Node, NodeTable
+from kubectl_zentune.capacity.quotas import Quota
+from kubectl_zentune.model.events import Failure
+from kubectl_zentune.model.pods import Manifest
+
+_MOST_VERDICTS = 50_000
+
+
+@dataclass(frozen=True)
+class Reservation:
+    owner: str  # a study
+    namespace: str
+    labels: Mapping[str, str]  # that the trial's pods will have
+    seats: list[Seat]
+
+
+class Ledger:
+    """Not thread-safe. `put` and `drop` say whether anything changed that a verdict rests on."""
+
+    def __init__(self) -> None:
+        self.sees_nodes = True
+        self.reservations: dict[str, Reservation] = {}  # by job
+        self._nodes: dict[str, Node] = {}
+        self._pods: dict[str, dict[str, Seat]] = {}  # by namespace and name
+        self._permanent: dict[tuple[str, str], Seat] = {}  # pods of DaemonSets, and static pods
+        self._quotas: dict[tuple[str, str], Quota] = {}
+        self._limit_ranges: dict[str, dict[str, Manifest]] = {}
+        self._table: NodeTable | None = None
+        self._someday: Free | None = None
+        self._verdicts: dict[str, Failure | None] = {}
+
+    def put(self, kind: str, item: Manifest) -> bool:
+        namespace, name = item["metadata"].get("namespace") or "", item["metadata"]["name"]
+        if kind == "Pod":
+            return self._put_pod(namespace, name, item)
+        if kind == "Node":
+            if (node := Node.of(item)) == self._nodes.get(name):
+                return False
+            self._nodes[name], self._table = node, None
+        elif kind == "ResourceQuota":
+            old, new = self._quotas.get((namespace, name)), Quota.of(item)
+            self._quotas[namespace, name] = new
+            if old and (old.hard, old.scopes) == (new.hard, new.scopes):
+                return old != new
+        else:
+            self._limit_ranges.setdefault(namespace, {})[name] = {"spec": item.get("spec")}
+        self._someday = None
+        return True
+
+    def _put_pod(self, namespace: str, name: str, pod: Manifest) -> bool:
+        status = pod.get("status") or {}
+        if status.get("phase") in ("Succeeded", "Failed"):
+            return self.drop("Pod", namespace, name)
+        # A nominated pod has had others evicted for it, so that room is spoken for.
+        seat = Seat(
+            pod["spec"].get("nodeName") or status.get("nominatedNodeName"), Footprint.of(pod, namespace)
+        )
+        pods = self._pods.setdefault(namespace, {})
+        if pods.get(name) == seat:
+            return False
+        pods[name] = seat
+        if any(
+            owner.get("kind") in ("DaemonSet", "Node")
+            for owner in pod["metadata"].get("ownerReferences") or []
+        ):
+            self._permanent[namespace, name], self._someday = seat, None
+        return True
+
+    def drop(self, kind: str, namespace: str, name: str) -> bool:
+        if kind == "Pod":
+            if self._permanent.pop((namespace, name), None):
+                self._someday = None
+            return self._pods.get(namespace, {}).pop(name, None) is not None
+        if kind == "Node":
+            self._nodes.pop(name, None)
+            self._table = None
+        elif kind == "ResourceQuota":
+            self._quotas.pop((namespace, name), None)
+        else:
+            self._limit_ranges.get(namespace, {}).pop(name, None)
+        self._someday = None
+        return True
+
+    def forget_nodes(self) -> None:
+        self.sees_nodes, self._nodes, self._table, self._someday = False, {}, None, None
+
+    def _empty(self, *, someday: bool) -> Free:
+        if self._table is None and self.sees_nodes:
+            self._table = NodeTable(self._nodes.values())
+        defaults = {name: container_defaults(ranges.values()) for name, ranges in self._limit_ranges.items()}
+        return Free(self._table, self._quotas.values(), defaults, someday=someday)
+
+    def free(self) -> Free:
+        free = self._empty(someday=False)
+        for pods in self._pods.values():
+            free.take(pods.values())
+        # Pods and quotas arrive on different watches, so either may be ahead.
+        free.trust_quota_status()
+        for reservation in self.reservations.values():
+            pending, unborn = _unfilled(reservation.seats, self._pods_of(reservation))
+            free.take(pending, charge=False)
+            free.take(unborn)
+        return free
+
+    def never_fits(self, demand: Demand) -> Failure | None:
+        """Why the demand would not fit even if all other work ended; None if it would."""
+        if self._someday is None or len(self._verdicts) > _MOST_VERDICTS:
+            self._someday, self._verdicts = self._empty(someday=True), {}
+            self._someday.take(self._permanent.values())
+        if demand.key not in self._verdicts:
+            fits = self._someday.fit(demand) is not None
+            self._verdicts[demand.key] = None if fits else self._someday.why_not(demand)
+        return self._verdicts[demand.key]
+
+    def holdings(self) -> dict[str, list[Seat]]:
+        """What each study's trials take up or have reserved."""
+        held: dict[str, list[Seat]] = {}
+        for reservation in self.reservations.values():
+            pods = self._pods_of(reservation)
+            pending, unborn = _unfilled(reservation.seats, pods)
+            held.setdefault(reservation.owner, []).extend(
+                [*(pod for pod in pods if pod.node), *pending, *unborn]
+            )
+        return held
+
+    def _pods_of(self, reservation: Reservation) -> list[Seat]:
+        pods = self._pods.get(reservation.namespace, {}).values()
+        return [seat for seat in pods if reservation.labels.items() <= seat.pod.labels.items()]
+
+
+def _unfilled(seats: list[Seat], pods: list[Seat]) -> tuple[list[Seat], list[Seat]]:
+    """The reserved seats whose pod has no node yet, and those whose pod does not exist yet."""
+    left = [seat.pods for seat in seats]
+    pending = []
+    for pod in sorted(pods, key=lambda pod: pod.node is None):
+        likeness = {
+            at: (seat.pod.requests == pod.pod.requests, seat.node == pod.node)
+            for at, seat in enumerate(seats)
+            if left[at]
+        }
+        if likeness:
+            at = max(likeness, key=likeness.__getitem__)
+            left[at] -= 1
+            if pod.node is None:
+                pending.append(seats[at]._replace(pods=1))
+    return pending, [seat._replace(pods=count) for seat, count in zip(seats, left, strict=True) if count]

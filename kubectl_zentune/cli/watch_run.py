@@ -1,0 +1,60 @@
+"""`watch`: from its options to its summary."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from kubectl_zentune.cli.output import say, show_data, show_table
+from kubectl_zentune.cli.watch import WatchOptions
+from kubectl_zentune.cli.watch_view import WatchView, show_watch_summary
+from kubectl_zentune.kube.cluster import connect
+from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.tuning.folders import state_folder
+from kubectl_zentune.tuning.signals import catching_signals
+from kubectl_zentune.watch.roster import Scope
+from kubectl_zentune.watch.rulebook import Rulebook
+from kubectl_zentune.watch.scheduler import Scheduler
+
+if TYPE_CHECKING:
+    from kubectl_zentune.watch.preview import Prospect
+
+
+def run(given: WatchOptions) -> None:
+    book = Rulebook.load(given.config)
+    patterned = [rule.number for rule in book.rules if rule.filter.namespace_pattern]
+    if patterned and not (given.all_namespaces or given.connection.namespace):
+        raise InputError(
+            f"Rule {patterned[0]} in {given.config} has a namespace_pattern, but watch covers one namespace.",
+            "Pass -A for all namespaces, or -n NS for that one.",
+        )
+    home = state_folder(given.output_dir)
+    with closing(connect(given.connection)) as cluster:
+        scope = Scope(None if given.all_namespaces else cluster.namespace, given.existing, given.once)
+        if given.dry_run:
+            from kubectl_zentune.watch.preview import preview
+
+            return _show_preview(preview(cluster, book, home, scope), given.output)
+        view = WatchView()
+        scheduler = Scheduler(cluster, book, home, scope, view, given.launched)
+        with catching_signals(scheduler.pause, scheduler.interrupt) as caught, view:
+            summary = scheduler.run()
+    if given.output:
+        show_data(summary.document(), given.output)
+    else:
+        show_watch_summary(summary)
+    sys.exit(128 + caught[0] if caught else 0)
+
+
+def _show_preview(prospects: Iterable[Prospect], output: str | None) -> None:
+    if output:
+        return show_data({"version": 1, "jobs": list(map(asdict, prospects))}, output)
+    rows = [[p.job, str(p.rule or "-"), p.action, " ".join(p.message.split())] for p in prospects]
+    return (
+        show_table([["JOB", "RULE", "ACTION", "DETAIL"], *rows])
+        if rows
+        else say("There is no job to look at.")
+    )

@@ -1,0 +1,215 @@
+"""One job's study, in a thread of its own. Slow to import, so a watcher with nothing to do never does."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from kubectl_zentune.backends.base import Backend
+from kubectl_zentune.backends.room import Room
+from kubectl_zentune.config.schema import Settings
+from kubectl_zentune.kube.cluster import Cluster
+from kubectl_zentune.model.errors import ClusterError, InputError
+from kubectl_zentune.model.result import TrialRecord
+from kubectl_zentune.model.text import format_params
+from kubectl_zentune.tuning import agenda, cost, folders, studies
+from kubectl_zentune.tuning.building import Hooks, patched_clone
+from kubectl_zentune.tuning.clock import Clock
+from kubectl_zentune.tuning.facts import StudyFacts
+from kubectl_zentune.tuning.findings import Findings
+from kubectl_zentune.tuning.live import LiveTrial, Observer
+from kubectl_zentune.tuning.loop import StudyLoop
+from kubectl_zentune.tuning.planning import plan_warnings
+from kubectl_zentune.tuning.store import StudyStore
+from kubectl_zentune.watch import intake, reports, triage
+from kubectl_zentune.watch.rulebook import Rulebook, WatchRule
+from kubectl_zentune.watch.state import JobRecord
+from kubectl_zentune.workloads.kinds import kind_named
+
+_MAKING = threading.Lock()  # Optuna's set-up of a new database is not safe in two threads at once
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    cluster: Cluster
+    book: Rulebook
+    home: Path
+    room: Callable[[], Room]
+
+
+def propose(taken: intake.Taken, cluster: Cluster, home: Path) -> studies.Proposal:
+    settings = taken.settings.model_copy(update={"output_dir": taken.settings.output_dir or str(home)})
+    hooks = taken.rule.hooks or Hooks()
+    proposal = studies.propose(studies.Request(taken.job, settings, cluster, hooks=hooks))
+    plan = dataclasses.replace(proposal.facts.plan, allow_repeats=taken.rule.converts)
+    return studies.Proposal(proposal.folder, dataclasses.replace(proposal.facts, plan=plan))
+
+
+class StudyRun(Observer):
+    """Tells `report` of its course, and ends with exactly one `reports.Over`."""
+
+    def __init__(
+        self, record: JobRecord, around: Surroundings, report: Callable[[reports.Report], None]
+    ) -> None:
+        self._record, self._around, self._report = dataclasses.replace(record), around, report
+        self._loop: StudyLoop | None = None
+        self._paused = self._interrupted = False
+        self._began: dict[int, float | None] = {}  # by trial; None while it is held
+        self._stored = threading.Event()
+        self.thread = threading.Thread(target=self._run, name=f"study-{record.name}", daemon=True)
+
+    def folder_is_stored(self) -> None:
+        self._stored.set()
+
+    def stop(self, *, now: bool) -> None:
+        self._paused = True
+        if now:
+            self._interrupted = True
+        if loop := self._loop:
+            (loop.interrupt if self._interrupted else loop.pause)()
+
+    def _run(self) -> None:
+        over = reports.Over("failed", "The study's thread ended unexpectedly.")
+        try:
+            database = Path(self._record.study) / folders.DATABASE
+            over = self._resume(database) if self._record.study and database.exists() else self._begin()
+        except Exception as error:
+            is_passing = intake.may_pass(error) or isinstance(error, _BusyError)
+            has_study = bool(self._record.study) and (Path(self._record.study) / folders.DATABASE).exists()
+            outcome: reports.Ending = "failed" if has_study else "skipped"
+            patient = isinstance(error, _BusyError) or (
+                isinstance(error, ClusterError) and error.status in (0, 401)
+            )
+            over = reports.Over(
+                outcome, intake.reason_to_skip(error), may_pass=is_passing, is_certain=not patient
+            )
+        finally:
+            self._report(over)
+
+    def _begin(self) -> reports.Over:
+        """The job is read and judged afresh, so that what is checked is what runs."""
+        record, around = self._record, self._around
+        try:
+            job = around.cluster.get(kind_named(record.kind).resource, record.namespace, record.name)
+        except ClusterError as error:
+            if error.status != 404:
+                raise
+            return reports.Over("dropped", "The job is gone.")
+        rule = intake.rule_for(job, around.book) if job["metadata"]["uid"] == record.uid else None
+        if rule is None:
+            return reports.Over("dropped", "The job is gone, or no rule matches it any more.")
+        taken = intake.judge(job, rule, around.cluster)
+        if taken == "suspended":
+            return reports.Over("suspended", "It waits until the job is resumed.")
+        proposal = propose(taken, around.cluster, around.home)
+        trial = studies.first_trial(proposal, rule.hooks or Hooks())
+        backend = self._backend_for(proposal.facts)
+        warnings = [*taken.warnings, *plan_warnings(proposal.facts.plan, taken.job), *backend.check(trial)]
+        if self._paused:
+            return reports.Over("paused")
+        record.study = str(proposal.folder)
+        self._report(reports.Placed(record.study))
+        self._stored.wait()  # else a kill at this point would leave a study that nobody resumes
+        with ExitStack() as stack:
+            with _MAKING:
+                store = stack.enter_context(studies.begin(proposal))
+            return self._work(store, backend, rule, taken.size, warnings, resumed=False)
+
+    def _resume(self, database: Path) -> reports.Over:
+        if folders.is_in_use(database.parent):
+            raise _BusyError(f"Another process is working on the study '{database.parent.name}'.")
+        with ExitStack() as stack:
+            with _MAKING:
+                store = stack.enter_context(studies.reopen(database))
+            if store.facts.verdict:
+                return self._ending(store, "")
+            source = store.facts.source.workload()
+            rule = self._around.book.first_match(source.manifest)
+            hooks = (rule and rule.hooks) or Hooks()
+            if (bool(hooks.convert), bool(hooks.extract)) != (
+                store.facts.has_converter,
+                store.facts.has_extractor,
+            ):
+                raise InputError(f"The study '{store.name}' began with other hooks than its rule has now.")
+            studies.resume_with(store, Settings(), self._around.cluster)
+            facts = store.facts
+            job = patched_clone(source, facts.plan.patches)
+            waits_in = facts.site.namespace if facts.site.wait_resources else None
+            size = triage.size_of(source, job, facts.plan, waits_in, converts=facts.has_converter)
+            backend = self._backend_for(facts)
+            return self._work(store, backend, rule, size, studies.check_resumed(store, backend), resumed=True)
+
+    def _backend_for(self, facts: StudyFacts) -> Backend:
+        room = self._around.room() if facts.site.wait_resources else None
+        return studies.backend_for(facts, self._around.cluster, room=room)
+
+    def _work(
+        self,
+        store: StudyStore,
+        backend: Backend,
+        rule: WatchRule | None,
+        size: triage.Size,
+        warnings: list[str],
+        *,
+        resumed: bool,
+    ) -> reports.Over:
+        folders.link_study(self._around.home, store.folder)
+        sampler = copy.deepcopy(rule.sampler) if rule else None  # it has state, and studies run side by side
+        loop = StudyLoop(
+            store, backend, Clock(), hooks=rule.hooks if rule else None, sampler=sampler, observer=self
+        )
+        self._loop = loop
+        if self._paused:
+            self.stop(now=False)
+        self._report(reports.Begun(store.facts.study_id, size, *self._count(), resumed))
+        for warning in warnings:
+            self.warning(warning)
+        outcome = loop.run()
+        if not outcome.done:
+            return reports.Over("paused")
+        return self._ending(store, intake.reason_to_skip(outcome.fault) if outcome.fault else "")
+
+    def _ending(self, store: StudyStore, fault: str) -> reports.Over:
+        findings = Findings.of(store)
+        verdict = findings.verdict
+        best = f"Best: {format_params(verdict.params)}." if verdict.params else ""
+        last = next((trial for trial in reversed(store.history) if trial.state == "failed"), None)
+        if verdict.name == "failed" and not fault and last:
+            fault = f"Trial {last.number} failed ({last.reason}): {last.message}"
+        text = " ".join(filter(None, (f"Study {store.name}:", findings.headline(), best, fault)))
+        return reports.Over("failed" if verdict.name == "failed" else "finished", text, verdict.name)
+
+    def _count(self) -> tuple[int, int]:
+        """The trials that are done, and the most that are left."""
+        assert self._loop
+        facts = self._loop.store.facts
+        plan, done = facts.plan, [trial for trial in self._loop.store.history if trial.state != "running"]
+        confirmed = sum(trial.role == "confirm" for trial in done)
+        most = cost.most_search_trials(plan, has_converter=facts.has_converter)
+        left = agenda.needs_baseline(plan, done) + (0 if confirmed else max(most - agenda.searched(done), 0))
+        return len(done), left + (max(2 * plan.confirm - confirmed, 0) if plan.baseline else 0)
+
+    def trial_changed(self, trial: LiveTrial) -> None:
+        number, waiting = trial.record.number, trial.waiting
+        held = bool(waiting and waiting.held)
+        self._began[number] = None if held else self._began.get(number) or time.monotonic()
+        note = waiting.message if waiting and (held or waiting.reason != "timeout") else ""
+        self._report(reports.TrialWaits(note, self._began[number]))
+
+    def trial_finished(self, record: TrialRecord) -> None:
+        began = self._began.pop(record.number, None)
+        seconds = max(record.seconds, time.monotonic() - began if began else 0.0)
+        self._report(reports.TrialEnded(dataclasses.replace(record, curve=[]), seconds, *self._count()))
+
+    def warning(self, text: str) -> None:
+        self._report(reports.Warned(text))
+
+
+class _BusyError(InputError):
+    """Someone resumed the study by hand."""

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from kubectl_zentune.editing import arguments
 from kubectl_zentune.editing.arguments import Argument
-from kubectl_zentune.editing.editor import Editor
+from kubectl_zentune.editing.editor import PROBE, Editor
 from kubectl_zentune.editing.programs import SPELL_IT_OUT, ignores_arguments, is_opaque, label, training_runs
 from kubectl_zentune.editing.runs import Run
 from kubectl_zentune.editing.text import Splice, Uneditable, Word, known
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import KnobKind, Landing
+
+_PASSES_ARGUMENTS = re.compile(r"\$\{?[@*]")
 
 
 def locate_argument(editor: Editor, kind: KnobKind, name: str) -> Landing:
@@ -23,7 +26,7 @@ def locate_argument(editor: Editor, kind: KnobKind, name: str) -> Landing:
     where = f"{'' if mentions else 'a new '}{f'{written}=' if kind == 'arg' else f'--{written}'} of {owner}"
     if not mentions and owner.endswith(".sh"):
         where += ", which must pass its arguments on"
-    for trial_value in ("true", "false") if kind == "switch" else ("1",):
+    for trial_value in ("true", "false") if kind == "switch" else (PROBE,):
         set_argument(editor, kind, name, trial_value)
     return Landing(where, values.pop() if len(values) == 1 else None)
 
@@ -40,7 +43,8 @@ def set_argument(editor: Editor, kind: KnobKind, name: str, text: str) -> Editor
         return editor.settled(_runs, improve)
     except Uneditable as error:
         raise InputError(
-            f"'{name}' cannot be set, because {error}.", "Write it out on the line that starts the program."
+            f"'{name}' cannot be set, because {error}.",
+            "Write it out where the container's command starts the program, or tune a variable with --env.",
         ) from None
 
 
@@ -49,11 +53,13 @@ def _runs(editor: Editor) -> list[Run]:
 
 
 def _mentions(run: Run, kind: KnobKind, name: str) -> tuple[list[Argument], Sequence[Word]]:
-    """Where the name is written, and among which words: the program's, else its launcher's."""
-    if kind == "arg":
-        return arguments.pairs_named(run.arguments, name), run.arguments
-    for words in (arguments.before_separator(run.arguments), run.arguments, run.launcher_arguments):
-        if found := arguments.flags_named(words, name):
+    """Where the name is written, and among which words: the program's, its launcher's or its caller's."""
+    find = arguments.pairs_named if kind == "arg" else arguments.flags_named
+    own: list[Sequence[Word]] = [run.arguments]
+    if kind != "arg":
+        own = [arguments.before_separator(run.arguments), run.arguments, run.launcher_arguments]
+    for words in (*own, run.caller.arguments if run.caller else ()):
+        if found := find(words, name):
             return found, words
     return [], run.arguments
 
@@ -61,7 +67,7 @@ def _mentions(run: Run, kind: KnobKind, name: str) -> tuple[list[Argument], Sequ
 def _present(run: Run, kind: KnobKind, name: str) -> str | None:
     mentions, words = _mentions(run, kind, name)
     if kind == "switch":
-        return str(bool(mentions and arguments.switch_state(mentions[-1]))).lower()
+        return str(bool(mentions and arguments.switch_state(mentions[-1], words))).lower()
     if not mentions or mentions[-1].value is None or arguments.may_be_overridden(mentions[-1], words):
         return None
     return known(mentions[-1].value)
@@ -96,9 +102,9 @@ def _value_splices(run: Run, kind: KnobKind, name: str, text: str) -> list[Splic
 
 
 def _switch_splices(run: Run, name: str, wanted: bool) -> list[Splice]:
-    mentions, _ = _mentions(run, "switch", name)
+    mentions, words = _mentions(run, "switch", name)
     for mention in mentions:
-        state = arguments.switch_state(mention)
+        state = arguments.switch_state(mention, words)
         if state is None:
             raise InputError(f"--{name} has a value, so it is no switch.", f"Use --flag {name}=... instead.")
         if state != wanted:
@@ -121,4 +127,14 @@ def _appended(run: Run, new: Sequence[str]) -> list[Splice]:
             "The container has no command or args, so a new argument would replace the image's own.",
             SPELL_IT_OUT,
         )
-    return last.followed_by(new)
+    try:
+        return last.followed_by(new)
+    except Uneditable:
+        script = run.caller.mounted_code.value if run.caller and run.caller.mounted_code else ""
+        if run.caller and _PASSES_ARGUMENTS.search(script) and not _ends_with(run.caller, new):
+            return _appended(run.caller, new)
+        raise
+
+
+def _ends_with(run: Run, texts: Sequence[str]) -> bool:
+    return [word.value for word in run.arguments[-len(texts) :]] == list(texts)

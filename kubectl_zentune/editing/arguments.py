@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from kubectl_zentune.editing.launchers import option_name
-from kubectl_zentune.editing.text import COMPUTED, Splice, Word
+from kubectl_zentune.editing.text import COMPUTED, Splice, Word, is_known
 
 _NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
 _PLAIN_NEGATIVE = re.compile(r"-(?:\d+|\d*\.\d+)")  # all that argparse takes for a value after a space
 _PAIR = re.compile(r"\+{0,2}([A-Za-z_][\w.@/:-]*)=")
-_BOOLEANS = {"true": "false", "True": "False", "TRUE": "FALSE", "yes": "no"}
+_BOOLEANS = {"true": "false", "True": "False", "TRUE": "FALSE", "yes": "no", "1": "0"}
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,20 @@ def takes_several(flag: Argument, words: Sequence[Word]) -> bool:
     return not is_last and all(re.fullmatch(r"[\w-]+", text) for text in (flag.value, second))
 
 
+def further_values(flag: Argument, words: Sequence[Word]) -> list[Word]:
+    """The rest of a flag's list. It ends where a word is unlike the first, as a trailing path is."""
+    if takes_several(flag, words) and not _NUMBER.fullmatch(flag.value or ""):
+        return list(flag.further)
+    first = _shape(flag.value or "")
+    return list(takewhile(lambda word: _shape(word.value) == first, flag.further))
+
+
+def _shape(text: str) -> str:
+    if _NUMBER.fullmatch(text):
+        return "number"
+    return "pair" if _PAIR.match(text) else posixpath.splitext(text)[1] or ("path" if "/" in text else "word")
+
+
 def may_be_overridden(argument: Argument, words: Sequence[Word]) -> bool:
     """Whether a later word, such as `$(cat more-flags)`, may bring the same argument again."""
     values = [flag.holder for flag in flags_in(words)]
@@ -101,11 +117,16 @@ def is_truth(text: str | None) -> bool:
     return text in _BOOLEANS or text in _BOOLEANS.values()
 
 
-def switch_state(flag: Argument) -> bool | None:
+def switch_state(flag: Argument, words: Sequence[Word]) -> bool | None:
     """Whether a flag is on. None if it has a value that is no truth value."""
     if flag.value in _BOOLEANS.values():
         return False
-    return True if flag.value in _BOOLEANS or flag.holder is not flag.word else None
+    if flag.holder is None or flag.value in _BOOLEANS:
+        return True
+    # A word after a switch is a positional argument, and those stand last or are paths.
+    text, later = flag.holder.value, words[words.index(flag.holder) + 1 :]
+    is_value = _NUMBER.fullmatch(text) or (_shape(text) == "word" and is_known(text) and flags_in(later))
+    return None if flag.holder is flag.word or is_value else True
 
 
 def flipped(flag: Argument) -> list[Splice]:

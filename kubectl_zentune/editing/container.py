@@ -22,6 +22,8 @@ from kubectl_zentune.editing.text import (
 )
 from kubectl_zentune.model.pods import Manifest
 
+BY_OPERATOR = "the operator"
+IN_CONFIG_MAP = "it is written in a ConfigMap, which trials share with the source"
 _REFERENCE = re.compile(r"\$\$|\$\(([^)$]*)\)")
 
 
@@ -44,21 +46,29 @@ class Surroundings:
 
     injected: Mapping[str, str | None] = field(default_factory=dict)  # by the operator; None differs by pod
     files: Mapping[str, str] = field(default_factory=dict)  # mounted from ConfigMaps, by path
+    inherited: Mapping[str, str] = field(default_factory=dict)  # from ConfigMaps, by envFrom or valueFrom
 
 
-def starting_scope(container: Manifest, injected: Mapping[str, str | None]) -> Scope:
+def starting_scope(container: Manifest, surroundings: Surroundings) -> Scope:
     """The variables of the container's first process."""
-    variables: dict[str, Variable] = {}
+    variables = {
+        name: Variable(
+            value, "the container's env, in place of a ConfigMap's value", Fixed(value, IN_CONFIG_MAP)
+        )
+        for name, value in surroundings.inherited.items()
+    }
     for index, entry in enumerate(container.get("env") or []):
+        if entry.get("valueFrom") and entry.get("name") in surroundings.inherited:
+            continue
         if entry.get("valueFrom"):
             variable = computed("the container's env, in place of valueFrom", in_script=False)
         else:
             text = _expanded(Stored(as_text(entry.get("value")), ("env", index, "value")), variables)
             variable = Variable(text.value, "the container's env", text)
         variables[as_text(entry.get("name"))] = variable
-    for name, value in injected.items():
+    for name, value in surroundings.injected.items():
         text = Fixed(COMPUTED if value is None else value)
-        variables[name] = Variable(text.value, "the operator", text)
+        variables[name] = Variable(text.value, BY_OPERATOR, text)
     return Scope(
         variables, folder=container.get("workingDir"), has_hidden_variables=bool(container.get("envFrom"))
     )

@@ -11,6 +11,8 @@ from kubectl_zentune.editing.text import Splice, Uneditable
 from kubectl_zentune.editing.trace import MAX_PATHS, Trace, trace
 from kubectl_zentune.model.pods import Manifest
 
+PROBE = "70007"  # a value that no job has already, to rehearse an edit with
+
 
 class Editor:
     """A container and what its command starts. An edit gives a new editor."""

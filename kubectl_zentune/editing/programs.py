@@ -43,6 +43,14 @@ def ignores_arguments(run: Run) -> bool:
     return run.code is not None and not _READS_ARGUMENTS.search(run.code.value)
 
 
+def sets_variable_itself(run: Run, name: str) -> bool:
+    """Whether the program's code, where we can see it, assigns the variable without looking at it first."""
+    code = run.code or run.mounted_code
+    if code is None or len(re.findall(rf"\b{re.escape(name)}\b", code.value)) != 1:
+        return False
+    return bool(re.search(rf"^[^#\n]*environ\[.{re.escape(name)}.\] *=(?!=)", code.value, re.MULTILINE))
+
+
 def candidates(found: Trace, program: str | None) -> list[Run]:
     """The runs of the programs that are most likely to train."""
     runs = [run for run in found.runs if not is_utility(run)]
@@ -52,6 +60,8 @@ def candidates(found: Trace, program: str | None) -> list[Run]:
     chosen = [run for run in runs if _rank(run) == best]
     if all(_helps(run) and not run.launcher for run in chosen):
         return [run for run in runs if _rank(run) == best or not run.inline]
+    if all(_helps(run) or _TRAINS.search(base_name(run.name or "")) for run in chosen):
+        return [run for run in chosen if not _helps(run)] or chosen
     return chosen
 
 
@@ -75,6 +85,7 @@ def _named(runs: Sequence[Run], word: str) -> list[Run]:
         lambda run: word in (run.name, base_name(run.name or "")),
         lambda run: word == base_name(run.name or "").rpartition(".")[0],
         lambda run: not is_utility(run) and (word in label(run) or word == run.launcher),
+        lambda run: not is_utility(run) and run.caller and word in label(run.caller),
     ):
         if named := list(filter(matches, runs)):
             return named

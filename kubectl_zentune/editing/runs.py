@@ -39,6 +39,8 @@ class Run:
     assignment_needs_env: bool = False
     background: bool = False
     is_shell: bool = False  # `code` is a script, and `arguments` are its $1, $2, ...
+    mounted_code: Text | None = None  # the program's text, where a ConfigMap holds it
+    caller: Run | None = None  # the script from a ConfigMap that starts this run
 
     @property
     def name(self) -> str | None:

@@ -79,13 +79,14 @@ class Stored(Text):
 
 
 class Fixed(Text):
-    """Text that is written nowhere in the manifest."""
+    """Text that is written nowhere in the job's manifest."""
 
-    def __init__(self, value: str) -> None:
+    def __init__(self, value: str, reason: str = "its text is put together at run time") -> None:
         self.value = value
+        self.reason = reason
 
     def replace(self, start: int, end: int, new: str) -> list[Splice]:
-        raise Uneditable("its text is put together at run time")
+        raise Uneditable(self.reason)
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,12 @@ class Piece:
             return self.definition.replace(start, end, new or "")
         else:
             raise Uneditable("it is part of an escape sequence")
-        return self.source.replace(first, last, "" if new is None else quote(new, self.quoting))
+        try:
+            return self.source.replace(first, last, "" if new is None else quote(new, self.quoting))
+        except Uneditable:
+            if self.definition is None or isinstance(self.definition, Fixed):
+                raise
+            return self.definition.replace(start, end, new or "")
 
 
 class Derived(Text):
@@ -128,7 +134,7 @@ class Derived(Text):
         for piece in self.pieces:
             size = len(piece.value)
             first, last = max(start - offset, 0), min(end - offset, size)
-            if start == end and first == last:
+            if start == end and first == last and (first < size or start == len(self.value) or piece.literal):
                 return piece.replace(first, last, new)
             if first < last:
                 splices += piece.replace(first, last, None if splices else new)

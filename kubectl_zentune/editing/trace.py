@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from kubectl_zentune.editing.container import Surroundings, command_words, starting_scope
+from kubectl_zentune.editing.container import IN_CONFIG_MAP, Surroundings, command_words, starting_scope
 from kubectl_zentune.editing.launchers import base_name, starts_a_command
 from kubectl_zentune.editing.runs import Run, resolved
 from kubectl_zentune.editing.shell_builtins import ASSIGNMENT, after_builtin, assigned
@@ -41,14 +42,22 @@ class Trace:
 
 
 def trace(container: Manifest, surroundings: Surroundings) -> Trace:
-    scope = starting_scope(container, surroundings.injected)
+    scope = starting_scope(container, surroundings)
     words = command_words(container, scope)
-    walker = _Walker()
+    walker = _Walker(surroundings.files)
+    start = walker.start if container.get("command") else walker.start_entry_point
+    return _traced(walker, scope, lambda: start(Run(scope), words))
+
+
+def trace_script(script: Text) -> Trace:
+    """For a script that stands in no container."""
+    scope, walker = Scope({}), _Walker({})
+    return _traced(walker, scope, lambda: walker.script(script, scope, Run(scope)))
+
+
+def _traced(walker: _Walker, scope: Scope, walk: Callable[[], object]) -> Trace:
     try:
-        if container.get("command"):
-            walker.start(Run(scope), words)
-        else:
-            walker.start_entry_point(Run(scope), words)
+        walk()
     except ShellSyntaxError as error:
         return Trace(scope, problem=str(error))
     except (_TooComplex, RecursionError):
@@ -57,7 +66,8 @@ def trace(container: Manifest, surroundings: Surroundings) -> Trace:
 
 
 class _Walker:
-    def __init__(self) -> None:
+    def __init__(self, mounted: Mapping[str, str]) -> None:
+        self.mounted = mounted
         self.runs: list[Run] = []
         self.functions: dict[str, tuple[Text, Sequence[Step]]] = {}
         self.calling: list[str] = []
@@ -80,12 +90,31 @@ class _Walker:
     def start(self, run: Run, words: Sequence[Word], stdin: Text | None = None) -> None:
         run = resolved(run, words, stdin)
         if written := self.files.get(run.name or ""):
-            is_shell = not run.by_python and "python" not in written.value.partition("\n")[0]
+            is_shell = _is_shell_script(run, written)
             run = replace(run, code=written, is_shell=is_shell)
         if run.is_shell and run.code:
             self.script(run.code, run.scope.for_child(run.arguments), run)
-        else:
-            self.runs.append(run)
+        elif not self._follow_mounted_script(run):
+            self.runs.append(replace(run, mounted_code=self._mounted(run.name or "", run.scope)))
+
+    def _mounted(self, name: str, scope: Scope) -> Text | None:
+        text = self.mounted.get(posixpath.normpath(posixpath.join(scope.folder or "", name)))
+        return None if text is None else Fixed(text, IN_CONFIG_MAP)
+
+    def _follow_mounted_script(self, run: Run) -> bool:
+        """Walks a shell script from a ConfigMap. One that starts no Python is itself the program."""
+        script = self._mounted(run.name or "", run.scope)
+        if script is None or not _is_shell_script(run, script):
+            return False
+        before = len(self.runs)
+        try:
+            caller = replace(run, mounted_code=script)
+            self.script(script, run.scope.for_child(run.arguments), replace(run, caller=caller))
+        except ShellSyntaxError:
+            del self.runs[before:]
+        if not any(each.launcher or (each.by_python and not each.inline) for each in self.runs[before:]):
+            del self.runs[before:]
+        return len(self.runs) > before
 
     def script(self, script: Text, scope: Scope, outer: Run) -> list[Scope]:
         return self._walk(script, parse_script(script.value), [scope], outer)
@@ -133,12 +162,18 @@ class _Walker:
             if is_known(text.value.strip()[:1]):
                 return self.script(text, inner, outer)
             return [scope.doubted(f"eval on {line}")]
-        if name in ("source", ".") and words[1:] and words[1].value in self.files:
-            return self.script(self.files[words[1].value], scope, outer)
+        file = words[1].value if name in ("source", ".") and words[1:] else ""
+        if sourced := self.files.get(file) or self._mounted(file, scope):
+            return self.script(sourced, scope, outer)
         if (ended := after_builtin(scope, script, raw, words, stdin, line)) is not None:
             return ended
         run = replace(
-            Run(inner, launcher=outer.launcher, launcher_arguments=outer.launcher_arguments),
+            Run(
+                inner,
+                launcher=outer.launcher,
+                launcher_arguments=outer.launcher_arguments,
+                caller=outer.caller,
+            ),
             assignment_seat=SpanSeat(script, raw[0].start, raw[0].end),
             background=outer.background or command.background,
         )
@@ -171,6 +206,10 @@ class _Walker:
             self.files.pop(target.value, None)
             if content and not appends:
                 self.files[target.value] = content
+
+
+def _is_shell_script(run: Run, text: Text) -> bool:
+    return not run.by_python and not re.match(r"#!.*python", text.value)
 
 
 def _merged(scopes: Sequence[Scope]) -> list[Scope]:

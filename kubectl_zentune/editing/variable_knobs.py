@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 from kubectl_zentune.editing.container import as_text
-from kubectl_zentune.editing.editor import Editor
-from kubectl_zentune.editing.programs import candidates, label
+from kubectl_zentune.editing.editor import PROBE, Editor
+from kubectl_zentune.editing.programs import candidates, label, sets_variable_itself
 from kubectl_zentune.editing.runs import Run
-from kubectl_zentune.editing.text import Fixed, Uneditable, known
+from kubectl_zentune.editing.text import Uneditable, known
+from kubectl_zentune.editing.trace import REDIRECT
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Landing
 
@@ -21,15 +23,19 @@ def command_text(editor: Editor) -> str:
 
 def receiving_runs(editor: Editor) -> Sequence[Run]:
     """A variable may go to every candidate, so it needs no choice among them."""
-    return candidates(editor.trace, editor.program) or [Run(editor.trace.scope)]
+    utilities = [run for run in editor.trace.runs if run.name != REDIRECT]  # the script does the work itself
+    return candidates(editor.trace, editor.program) or utilities[-1:] or [Run(editor.trace.scope)]
 
 
 def locate_variable(editor: Editor, name: str) -> Landing:
-    set_variable(editor, name, "1")
+    set_variable(editor, name, PROBE)
     runs = receiving_runs(editor)
     values = {value_seen(run, name) for run in runs}
     variable = runs[0].scope.variables.get(name)
-    if cause := _overrider(runs[0], name):
+    cause = _overrider(runs[0], name)
+    if cause and runs[0].caller:
+        where = f"the container's env, unless {cause} of {label(runs[0].caller)} sets it again"
+    elif cause:
         where = f"an assignment in front of {label(runs[0])}, after {cause}"
     else:
         where = variable.where if variable else "a new variable"
@@ -64,6 +70,8 @@ def set_variable(
 
     def improve(editor: Editor, run: Run) -> Editor | None:
         variable = run.scope.variables.get(name)
+        if sets_variable_itself(run, name):
+            raise Uneditable(f"{label(run)} assigns it in os.environ")
         if not exported and variable and variable.value == text:
             return None
         if not exported and variable and variable.in_script:
@@ -96,15 +104,23 @@ def _improved(editor: Editor, run: Run, name: str, text: str, outdo_unread: bool
         # In `NAME=${NAME:-4}` the script defers to the container.
         if entry_is_new and _misses(with_entry, name, text) < _misses(editor, name, text):
             return with_entry
-        if variable.items is None and not isinstance(variable.text, Fixed):
-            return editor.spliced(variable.text.replace(0, len(variable.value), text))
+        if variable.items is None:
+            with suppress(Uneditable):
+                return editor.spliced(variable.text.replace(0, len(variable.value), text))
     elif entry_is_new and not (is_doubtful and has_value):
         is_used = variable is not None or name in command_text(editor)
-        if is_used or not is_doubtful:
+        if is_used or not is_doubtful or run.caller:
             return with_entry
     if run.assignment_seat is None or not (name.isidentifier() or run.assignment_needs_env):
         raise Uneditable("the command hides it")
-    return editor.spliced(run.assignment_seat.before(["env"] * run.assignment_needs_env + [f"{name}={text}"]))
+    try:
+        return editor.spliced(
+            run.assignment_seat.before(["env"] * run.assignment_needs_env + [f"{name}={text}"])
+        )
+    except Uneditable:
+        if variable and has_value and variable.exported:
+            return None  # only in doubt, and the script is not ours to edit
+        raise
 
 
 def _misses(editor: Editor, name: str, text: str) -> int:

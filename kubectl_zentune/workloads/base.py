@@ -77,6 +77,17 @@ class Workload(ABC):
     def with_manifest(self, manifest: Manifest) -> Self:
         return type(self)(manifest, self.references)
 
+    def details(self) -> list[str]:
+        """For the plan: what else decides how the job runs."""
+        return []
+
+    def cautions(self) -> list[str]:
+        """Where a trial or an edit rests on a guess, or may differ from the source."""
+        return []
+
+    def check_served(self, served: Manifest) -> None:  # noqa: B027 (most kinds have nothing to check)
+        """Raise InputError if the server's copy of this trial, or of a needed object, is not as planned."""
+
     @abstractmethod
     def wanted_references(self) -> list[Reference]:
         """What must be fetched before the other methods are used: a runtime, a Kueue Workload, a CRD."""

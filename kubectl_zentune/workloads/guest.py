@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from kubectl_zentune.editing.container import Surroundings
 from kubectl_zentune.editing.editor import Editor
 from kubectl_zentune.editing.text import Uneditable
 from kubectl_zentune.model.errors import InputError
@@ -17,7 +16,7 @@ from kubectl_zentune.workloads.base import SafetyNotes, TrialIdentity
 from kubectl_zentune.workloads.outputs import Diversion, mentions_path
 from kubectl_zentune.workloads.pod_labels import relabel
 from kubectl_zentune.workloads.rendezvous import Hosts, with_hosts_renamed, with_own_rendezvous
-from kubectl_zentune.workloads.templates import all_containers, mounted_files, normal_path, overwrite
+from kubectl_zentune.workloads.templates import all_containers, normal_path, overwrite, surroundings_of
 from kubectl_zentune.workloads.tracking import without_tracking, without_uploads
 
 GRACE_SECONDS = 1  # a trial has nothing to save, and its devices are wanted back
@@ -89,7 +88,7 @@ class Guest:
             self._noted.setdefault(topic, {})[item] = None
 
     def _protect(self, pod: Manifest, container: Manifest, *, is_training: bool) -> None:
-        surroundings = Surroundings(self.injected, mounted_files(pod, container, self.references))
+        surroundings = surroundings_of(pod, container, self.injected, self.references)
         program = self.program if is_training else None
         overwrite(container, with_hosts_renamed(container, self.hosts))
         by_name = self._mount_asked_folders(

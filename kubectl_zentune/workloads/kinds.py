@@ -9,8 +9,9 @@ from kubectl_zentune.model.errors import InputError, did_you_mean
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.workloads.base import Workload
 from kubectl_zentune.workloads.pytorchjob import PyTorchJobWorkload
+from kubectl_zentune.workloads.trainjob import TrainJobWorkload
 
-KINDS: tuple[type[Workload], ...] = (PyTorchJobWorkload,)
+KINDS: tuple[type[Workload], ...] = (PyTorchJobWorkload, TrainJobWorkload)
 
 
 def kind_named(word: str) -> type[Workload]:

@@ -21,6 +21,7 @@ _WRITES = re.compile(
     r"|\b(exp|experiments?|runs?|work|job|default root|wandb|summary|summaries) (dir|folder|root)\b"
     r"|\b(workdir|expdir|dirpath)\b"
 )
+_SETTINGS = re.compile(r"\b(config|conf|cfg|template|schema|script)( file| path)?$")
 _CHECKPOINT = re.compile(r"\b(checkpoint|ckpt|chkpt)s?(dir)?\b")
 _FOLDER = re.compile(r"(dir|directory|folder|root|dirpath)$")
 _INPUTS = re.compile(r"\b(data|datasets?|models?|tokenizer|vocab|config|weights|train|val|valid|eval|test)\b")
@@ -35,6 +36,8 @@ def use_of(name: str) -> Use | None:
     words = re.sub(r"[_.]", " ", key.rpartition(".")[2])
     if _RESUMES.search(words):
         return "resume"
+    if _SETTINGS.search(words):
+        return "input"
     if _WRITES.search(words) and (not _READS.search(words) or re.search(r"\bbase (out|log|res|save)", words)):
         return "output"
     if _READS.search(words) or key == "checkpointer.checkpoint_dir":  # torchtune's is the model to start from

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from kubectl_zentune.editing import arguments
+from kubectl_zentune.editing.container import BY_OPERATOR
 from kubectl_zentune.editing.editor import Editor
 from kubectl_zentune.editing.launchers import base_name
 from kubectl_zentune.editing.programs import is_utility
@@ -25,6 +26,7 @@ from kubectl_zentune.workloads.volumes import SCRATCH, Mounts
 
 REMOTE = re.compile(r"(?:s3a?|gs|gcs|az|abfss?|wasbs?|hdfs|oss|r2|oci|hf)://")
 _MAX_EDITS = 200
+_PROGRAM = "the program's file"
 _WRITES_ALL = {REDIRECT, "tee", "mkdir", "touch", "rm", "rmdir"}
 _WRITES_LAST = {"cp", "mv", "rsync", "ln"}
 _FOLLOWS_ONLY = {"chmod", "chown"}
@@ -78,6 +80,7 @@ class Diversion:
         self._mounts = mounts
         self._asked = asked  # with --scratch
         mentions = list(_mentions(editor))
+        self._programs = [each.path for each in mentions if each.name == _PROGRAM and each.path]
         has_output = any(each.use == "output" and each.path for each in mentions)
         self._output_uses = ("output",) if has_output else ("output", "checkpoint")
         self._outputs = {each.path for each in mentions if each.path and self._is_output(each)}
@@ -93,7 +96,9 @@ class Diversion:
         ]
 
     def _is_output(self, mention: _Mention) -> bool:
-        return mention.use in self._output_uses and self._mounts.is_persistent(mention.path or "")
+        path = mention.path or ""
+        holds_code = mention.is_variable and any(is_within(each, path) for each in self._programs)
+        return mention.use in self._output_uses and self._mounts.is_persistent(path) and not holds_code
 
     def _moves(self, mention: _Mention) -> bool:
         """Whether it is written to, where a trial may not write."""
@@ -129,7 +134,7 @@ class Diversion:
         is_unknown = value.startswith((COMPUTED, UNDEFINED)) and names_a_place(mention.name)
         has_volumes = bool(self._mounts.read_only or self._mounts.writable)
         if mention.use in self._output_uses and (REMOTE.match(value) or (is_unknown and has_volumes)):
-            return f"{SCRATCH}/{re.sub(r'[^a-z0-9]+', '-', mention.name.lower())}"
+            return f"{SCRATCH}/{re.sub(r'[^a-z0-9]+', '-', mention.name.lower()).strip('-')}"
         return value
 
     def _divert(self) -> None:
@@ -184,8 +189,14 @@ class Diversion:
 
 
 def mentions_path(editor: Editor, folder: str) -> bool:
-    """Whether the container's command or variables name this folder, or something in it."""
-    return any(each.path and is_within(each.path, folder) for each in _mentions(editor))
+    """Whether the container names this folder or something in it, and only where that can be edited."""
+    mentions = [each for each in _mentions(editor) if each.path and is_within(each.path, folder)]
+    try:
+        return all(each.is_variable or each.text.replace(0, 0, SCRATCH) for each in mentions) and bool(
+            mentions
+        )
+    except Uneditable:
+        return False
 
 
 def _described(mention: _Mention) -> str:
@@ -193,29 +204,25 @@ def _described(mention: _Mention) -> str:
 
 
 def _mentions(editor: Editor) -> Iterator[_Mention]:
-    training = receiving_runs(editor)
+    training, runs = receiving_runs(editor), editor.trace.runs
     for run in training:
         for name, variable in run.scope.variables.items():
             if (
                 variable.exported
-                and variable.where != "the operator"
+                and variable.where != BY_OPERATOR
                 and ":/" not in REMOTE.sub("", variable.value)
             ):
                 yield _Mention(name, variable.text, run.scope.folder, use_of(name), is_variable=True)
-    last = max(
-        (index for index, run in enumerate(editor.trace.runs) if any(run is each for each in training)),
-        default=None,
-    )
-    for index, run in enumerate(editor.trace.runs):
-        is_after = last is not None and index > last
+    last = max((index for index, run in enumerate(runs) if run is training[-1]), default=len(runs))
+    for index, run in enumerate(runs):
         for mention in _of_utility(run) if is_utility(run) else _of_program(run):
-            yield replace(mention, is_after_training=is_after)
+            yield replace(mention, is_after_training=index > last)
 
 
 def _of_program(run: Run) -> Iterator[_Mention]:
     folder = run.scope.folder
     if run.program and not run.inline:
-        yield _Mention("", run.program.text, folder, "input")
+        yield _Mention(_PROGRAM, run.program.text, folder, "input")
     for words in (run.launcher_arguments, run.arguments):
         named = [*arguments.pairs_in(words), *arguments.flags_in(words)]
         for each in named:

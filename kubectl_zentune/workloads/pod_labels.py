@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.pods import Manifest, Reference
 from kubectl_zentune.workloads.base import TrialIdentity
 from kubectl_zentune.workloads.metadata import trial_labels
 from kubectl_zentune.workloads.templates import SERVICES, dig, objects_of, section
@@ -16,7 +16,16 @@ _IDENTIFYING = re.compile(
     r"(app\.kubernetes\.io/)?(app|application|k8s-app|name|instance|component|role|run|job|job-?name|service|svc)"
 )
 _SHARED_ON_PURPOSE = re.compile(r"queue|team|project|owner|user|cost|priority")
+_NOT_OF_A_REPLICA = "!training.kubeflow.org/job-name"
 _POD_GROUP = re.compile(r"scheduling\.(k8s\.io|volcano\.sh)/group-name|.*pod-?group.*")
+
+
+def service_references(templates: Iterable[Manifest]) -> list[Reference]:
+    """The namespace's Services, where one might select these pods by a label that a trial would keep."""
+    names = [name for template in templates for name in dig(template, "metadata", "labels") or {}]
+    if all(_IDENTIFYING.fullmatch(name) for name in names):
+        return []
+    return [Reference(SERVICES, label_selector=_NOT_OF_A_REPLICA, required=False)]
 
 
 def relabel(template: Manifest, identity: TrialIdentity, references: Sequence[Manifest]) -> list[str]:

@@ -21,6 +21,7 @@ from kubectl_zentune.workloads.base import (
     TrialIdentity,
     Workload,
 )
+from kubectl_zentune.workloads.pod_labels import service_references
 from kubectl_zentune.workloads.pytorchjob_size import Sizer, scale_gang_resources
 from kubectl_zentune.workloads.pytorchjob_spec import (
     CONTAINER,
@@ -37,14 +38,19 @@ from kubectl_zentune.workloads.pytorchjob_spec import (
 )
 from kubectl_zentune.workloads.resources import RESOURCE_FIELDS, locate_resource, with_resource
 from kubectl_zentune.workloads.sizing import as_count
-from kubectl_zentune.workloads.templates import dig, needed_by, overwrite
+from kubectl_zentune.workloads.templates import config_map_references, dig, needed_by, overwrite
 
 
 class PyTorchJobWorkload(Workload):
     resource = Resource("kubeflow.org/v1", "PyTorchJob", "pytorchjobs")
 
     def wanted_references(self) -> list[Reference]:
-        return admission_references(self.manifest)
+        roles = roles_of(self.manifest)
+        return [
+            *admission_references(self.manifest),
+            *config_map_references(role.pod for role in roles),
+            *service_references(role.spec["template"] for role in roles),
+        ]
 
     def validate(self) -> None:
         if self.manifest.get("apiVersion") != self.resource.api_version:

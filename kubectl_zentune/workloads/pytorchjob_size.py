@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 from kubectl_zentune.editing.container import copied
+from kubectl_zentune.editing.editor import PROBE
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Landing
 from kubectl_zentune.model.pods import Manifest
@@ -50,7 +51,7 @@ class Sizer:
         return [Landing(where, str(self._nodes) if self._nodes else None)]
 
     def locate_nproc(self) -> list[Landing]:
-        self.with_nproc("1")
+        self.with_nproc(PROBE)
         return [
             Landing(
                 f"{name}: {written[0] if written else 'spec.nprocPerNode'}",

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from kubectl_zentune.editing.container import Surroundings
 from kubectl_zentune.editing.editor import Editor
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.workloads import checks
 from kubectl_zentune.workloads.field_paths import pod_schema
 from kubectl_zentune.workloads.sizing import as_count
-from kubectl_zentune.workloads.templates import container_named, dig, mounted_files
+from kubectl_zentune.workloads.templates import container_named, dig, surroundings_of
 
 CONTAINER = "pytorch"
 MASTER, WORKER = "Master", "Worker"
@@ -111,8 +110,8 @@ def check_runnable(manifest: Manifest) -> None:
         path = f"{ROLES_PATH}.{role.key}.replicas"
         checks.check_count(role.spec.get("replicas"), path, least=0 if role is not roles[0] else 1)
         most = 1 if role.name == MASTER else MAX_REPLICAS
-        if (role.replicas or 0) > most:
-            raise InputError(f"{path} is {role.replicas}.", f"It can be at most {most}.")
+        if (role.spec.get("replicas") or 0) > most:
+            raise InputError(f"{path} is {role.spec['replicas']}.", f"It can be at most {most}.")
         checks.check_pod_values(role.pod, role.name)
     checks.check_filled_in(dig(manifest, "spec", "nprocPerNode"), "spec.nprocPerNode")
     elastic = dig(manifest, "spec", "elasticPolicy") or {}
@@ -166,5 +165,5 @@ def _elastic_env(policy: Manifest, workers: int | None, endpoint: str | None) ->
 
 
 def editor_for(manifest: Manifest, role: Role, references: Sequence[Manifest], program: str | None) -> Editor:
-    surroundings = Surroundings(operator_env(manifest), mounted_files(role.pod, role.container, references))
+    surroundings = surroundings_of(role.pod, role.container, operator_env(manifest), references)
     return Editor(role.container, surroundings, program)

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from kubectl_zentune.editing import arguments
-from kubectl_zentune.editing.container import copied
+from kubectl_zentune.editing.container import BY_OPERATOR, copied
 from kubectl_zentune.editing.editor import Editor
 from kubectl_zentune.editing.launchers import option_name
 from kubectl_zentune.editing.runs import Run
 from kubectl_zentune.editing.text import Text, Uneditable, excerpt, is_known
-from kubectl_zentune.editing.variable_knobs import command_text, receiving_runs
+from kubectl_zentune.editing.variable_knobs import command_text, receiving_runs, set_variable, value_seen
 from kubectl_zentune.model.pods import Manifest
 
 _ADDRESSES = re.compile(
@@ -78,30 +78,42 @@ def with_own_rendezvous(editor: Editor, hosts: Hosts) -> Editor:
     if comes_from_outside and not _is_downward(editor) and (master or "MASTER_ADDR" in command_text(editor)):
         editor = editor.with_env_entry("MASTER_ADDR", hosts.first)
 
+    for name, value in editor.surroundings.inherited.items():
+        if hosts.renamed(value) != value and scope.variables[name].value == value:
+            editor = editor.with_env_entry(name, hosts.renamed(value))
+
     def improve(editor: Editor, run: Run) -> Editor | None:
-        for flag in arguments.flags_named(run.launcher_arguments, "rdzv-id"):
-            if flag.value != hosts.trial:
-                return editor.spliced(flag.set_to(hosts.trial))
-        is_on_etcd = _is_on_etcd(run)
-        if is_on_etcd and "PET_RDZV_ID" not in editor.surroundings.injected:
-            edited = editor.with_env_entry("PET_RDZV_ID", hosts.trial)
-            if edited.container != editor.container:
-                return edited
-        for name, text in _addresses(run):
-            found = _HOST.fullmatch(text.value)
-            if (
-                found
-                and is_known(found[1])
-                and hosts.is_foreign(found[1])
-                and not (is_on_etcd and "rdzv" in name)
-            ):
-                return editor.spliced(text.replace(*found.span(1), hosts.first))
-        return None
+        return _with_own_id(editor, run, hosts) or _with_own_address(editor, run, hosts)
 
     edited = editor.settled(receiving_runs, improve)
     if any(hosts.renamed(text) != text for text in editor.surroundings.files.values()):
         raise Uneditable("a file from a ConfigMap names the source's pods")
     return edited
+
+
+def _with_own_id(editor: Editor, run: Run, hosts: Hosts) -> Editor | None:
+    for flag in arguments.flags_named(run.launcher_arguments, "rdzv-id"):
+        try:
+            if flag.value != hosts.trial:
+                return editor.spliced(flag.set_to(hosts.trial))
+        except Uneditable:
+            if _is_on_etcd(run):
+                raise
+    if _is_on_etcd(run) and value_seen(run, "PET_RDZV_ID") != hosts.trial:
+        edited = set_variable(editor, "PET_RDZV_ID", hosts.trial, outdo_unread=False)
+        return edited if edited.container != editor.container else None
+    return None
+
+
+def _with_own_address(editor: Editor, run: Run, hosts: Hosts) -> Editor | None:
+    for name, text in _addresses(run):
+        found = _HOST.fullmatch(text.value)
+        if not found or not hosts.is_foreign(found[1]) or (_is_on_etcd(run) and "rdzv" in name.lower()):
+            continue
+        if name in run.scope.variables and not run.scope.variables[name].in_script and is_known(text.value):
+            return editor.with_env_entry(name, text.value.replace(found[1], hosts.first, 1))
+        return editor.spliced(text.replace(*found.span(1), hosts.first))
+    return None
 
 
 def _is_downward(editor: Editor) -> bool:
@@ -119,8 +131,8 @@ def _is_on_etcd(run: Run) -> bool:
 
 def _addresses(run: Run) -> Iterator[tuple[str, Text]]:
     for name, variable in run.scope.variables.items():
-        if _ADDRESSES.fullmatch(option_name(name.lower())) and variable.where != "the operator":
-            yield name.lower(), variable.text
+        if _ADDRESSES.fullmatch(option_name(name.lower())) and variable.where != BY_OPERATOR:
+            yield name, variable.text
     for flag in arguments.flags_in([*run.launcher_arguments, *run.arguments]):
         if flag.holder and _ADDRESSES.fullmatch(option_name(flag.name)):
             yield flag.name, excerpt(flag.holder.text, flag.offset)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from kubectl_zentune.editing import arguments
+from kubectl_zentune.editing.container import BY_OPERATOR
 from kubectl_zentune.editing.editor import Editor
 from kubectl_zentune.editing.launchers import LAUNCHERS, option_name
 from kubectl_zentune.editing.programs import label
@@ -97,7 +98,7 @@ def resized(editor: Editor, old: Size, new: Size) -> Editor:
         )
     for name, variable in runs[0].scope.variables.items():
         count = _followed(name, variable.value, old, new)
-        if count and variable.where != "the operator":
+        if count and variable.where != BY_OPERATOR:
             editor = set_variable(editor, name, count, outdo_unread=False, exported=False)
     done = _Progress(editor, old, new)
     try:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+from kubectl_zentune.editing.container import Surroundings
 from kubectl_zentune.model.pods import Manifest, Reference, Resource
 
 CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps")
@@ -59,16 +61,46 @@ def objects_of(references: Sequence[Manifest], resource: Resource) -> list[Manif
     return [each for each in references if each.get("kind") == resource.kind]
 
 
+def _config_data(references: Sequence[Manifest]) -> dict[str, Manifest]:
+    maps = objects_of(references, CONFIG_MAPS)
+    return {
+        dig(each, "metadata", "name"): each["data"] for each in maps if isinstance(each.get("data"), dict)
+    }
+
+
+def surroundings_of(
+    pod: Manifest, container: Manifest, injected: Mapping[str, str | None], references: Sequence[Manifest]
+) -> Surroundings:
+    return Surroundings(
+        injected, mounted_files(pod, container, references), _inherited(container, references)
+    )
+
+
+def _inherited(container: Manifest, references: Sequence[Manifest]) -> dict[str, str]:
+    data = _config_data(references)
+    variables: dict[str, str] = {}
+    for source in container.get("envFrom") or []:
+        values = data.get(dig(source, "configMapRef", "name")) or {}
+        variables |= {f"{source.get('prefix') or ''}{name}": str(value) for name, value in values.items()}
+    for entry in container.get("env") or []:
+        source = dig(entry, "valueFrom", "configMapKeyRef")
+        if (value := dig(data, dig(source, "name"), dig(source, "key"))) is not None:
+            variables[str(entry.get("name"))] = str(value)
+        elif entry.get("valueFrom"):
+            variables.pop(str(entry.get("name")), None)
+    return variables
+
+
 def mounted_files(pod: Manifest, container: Manifest, references: Sequence[Manifest]) -> dict[str, str]:
     """The text of each file that the container gets from one of these ConfigMaps, by path."""
-    data = {dig(each, "metadata", "name"): each.get("data") for each in objects_of(references, CONFIG_MAPS)}
+    data = _config_data(references)
     volumes = {volume.get("name"): volume for volume in pod.get("volumes") or []}
     files = {}
     for mount in container.get("volumeMounts") or []:
         folder, part = normal_path(mount.get("mountPath")), str(mount.get("subPath") or "")
         for source in _sources(volumes.get(mount.get("name")) or {}):
             texts = data.get(dig(source, "configMap", "name"))
-            if not isinstance(texts, dict):
+            if texts is None:
                 continue
             for item in source["configMap"].get("items") or [{"key": key, "path": key} for key in texts]:
                 path = str(item.get("path"))
@@ -86,6 +118,11 @@ def needed_by(pods: Iterable[Manifest]) -> list[Reference]:
                 identity = resource, str(name)
                 required[identity] = required.get(identity, False) or not holder.get("optional")
     return [Reference(resource, name, required=needed) for (resource, name), needed in required.items()]
+
+
+def config_map_references(pods: Iterable[Manifest]) -> list[Reference]:
+    """A script or a variable in one of these may decide whether a knob takes effect."""
+    return [replace(each, required=False) for each in needed_by(pods) if each.resource == CONFIG_MAPS]
 
 
 def _sources(volume: Manifest) -> list[Manifest]:

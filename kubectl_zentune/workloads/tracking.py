@@ -85,7 +85,8 @@ def _upload(run: Run) -> str | None:
     if pushes := _pushes(run):
         return pushes[0].name
     name = base_name(run.name or "")
-    operands = [word.value for word in run.arguments if not word.value.startswith("-")]
+    endpoints = [flag.holder for flag in arguments.flags_named(run.arguments, "endpoint-url")]
+    operands = [word.value for word in run.arguments if word not in endpoints and word.value[:1] != "-"]
     if published := _PUBLISHES.match(" ".join([name, *operands])):
         return published[0]
     verb = next(

@@ -27,8 +27,10 @@ def labels_of(item: Manifest) -> dict[str, str]:
 
 
 def has_labels(item: Manifest, selector: str) -> bool:
-    """For a selector of the form `a=b,c=d`."""
+    """For a selector of the form `a=b,c=d`, or `!a`."""
     labels = labels_of(item)
+    if selector.startswith("!"):
+        return selector[1:] not in labels
     return all(labels.get(key) == value for key, _, value in (t.partition("=") for t in selector.split(",")))
 
 

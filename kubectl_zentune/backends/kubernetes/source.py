@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from kubectl_zentune.kube.cluster import Cluster
 
 _NAMES_COMPARED = 250  # one page
+_TO_POD_PATCH = ("trainingRuntimeSpec", "template", "spec", "replicatedJobs", *("template", "spec") * 2)
 
 
 def fetch_workload(
@@ -61,7 +62,8 @@ def resolve_references(
             matches = [each for each in (*found, *documents) if _is_named_by(each, reference)]
             if not matches and cluster:
                 matches = _fetch(cluster, namespace or cluster.namespace, reference, workload.resource)
-            found += [match for match in matches[-1:] if match not in found]
+            kept = matches if reference.resource.kind == "Service" else matches[-1:]
+            found += [match for match in kept if match not in found]
         workload = type(workload)(workload.manifest, found)
     return workload
 
@@ -115,7 +117,19 @@ def _fetch(cluster: Cluster, namespace: str, reference: Reference, job: Resource
         if is_outage(error) or error.status == 401:
             with before_any_trial():
                 raise
-        return []
+        return [_refusal(reference, error)] if reference.required else []
+
+
+def _refusal(reference: Reference, error: ClusterError) -> Manifest:
+    """Stands in for an object, so that a verb that cannot do without it can say why it is missing."""
+    is_absent = error.status == 404 and not isinstance(error, NotServedError)
+    return {
+        "kind": "Status",
+        "details": {"kind": reference.resource.kind, "name": reference.name},
+        "reason": "NotFound" if is_absent else "Refused",
+        "message": error.message,
+        "hint": error.hint,
+    }
 
 
 def _served_schema(cluster: Cluster, job: Resource) -> list[Manifest]:
@@ -124,10 +138,12 @@ def _served_schema(cluster: Cluster, job: Resource) -> list[Manifest]:
     for schema in ((document.get("components") or {}).get("schemas") or {}).values():
         if any(each.get("kind") == job.kind for each in schema.get("x-kubernetes-group-version-kind") or []):
             fields = _properties(_properties(schema).get("spec"))
-            is_integer = _properties(fields.get("trainer")).get("numProcPerNode", {}).get("type") == "integer"
-            return [
-                {"kind": "OpenAPISchema", "specFields": list(fields), "numProcPerNodeIsInteger": is_integer}
-            ]
+            patch = (fields.get("runtimePatches") or {}).get("items")
+            for key in _TO_POD_PATCH:
+                patch = _properties(patch).get(key) or {}
+                patch = patch.get("items") or patch
+            pod_fields = list(_properties(patch))
+            return [{"kind": "OpenAPISchema", "specFields": list(fields), "podPatchFields": pod_fields}]
     return []
 
 

@@ -1,0 +1,55 @@
+"""Jobs of each kind, and a look into their pods."""
+
+from kubectl_zentune.model.knob import Setting
+from kubectl_zentune.model.plan import Protection
+from kubectl_zentune.workloads.base import TrialIdentity
+from kubectl_zentune.workloads.kinds import workload_for
+from tests.support.builders import pytorchjob
+
+IDENTITY = TrialIdentity("study-3", "job", "team", "a1b2", 3, {"ZENITH_TUNE_TRIAL_ID": "3"})
+DATA = {
+    "pod": {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "claim"}}]},
+    "volumeMounts": [{"name": "data", "mountPath": "/data"}],
+}
+
+
+def two_pytorchjob_pods(script="torchrun train.py", **fields):
+    return workload_for(pytorchjob(script, master=True, **fields))
+
+
+# Each makes a workload named "job" with two training pods. `pod` adds to the pod, the rest to the container.
+MAKERS = {"PyTorchJob": two_pytorchjob_pods}
+
+
+def job(script="torchrun train.py", references=(), **fields):
+    return workload_for(pytorchjob(script, **fields), references)
+
+
+def trial(workload, **protection):
+    return workload.clone().as_trial(IDENTITY, Protection(**protection))
+
+
+def tuned(workload, **fields):
+    return workload.with_settings([Setting("field", name, str(value)) for name, value in fields.items()])
+
+
+def pods(workload):
+    return [each.template["spec"] for each in workload.pod_sets() if each.container]
+
+
+def containers(workload):
+    sets = [each for each in workload.pod_sets() if each.container]
+    return [next(c for c in s.template["spec"]["containers"] if c["name"] == s.container) for s in sets]
+
+
+def script_of(workload):
+    [script] = {each["command"][-1] for each in containers(workload)}
+    return script
+
+
+def env_of(workload):
+    return {entry["name"]: entry.get("value") for entry in containers(workload)[-1].get("env") or []}
+
+
+def config_map(name, **data):
+    return {"kind": "ConfigMap", "metadata": {"name": name}, "data": data}

@@ -1,0 +1,166 @@
+"""What every kind of job promises."""
+
+import copy
+import re
+
+import pytest
+
+from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.knob import Setting
+from kubectl_zentune.model.plan import Protection
+from kubectl_zentune.workloads.kinds import kind_named
+from tests.editing.real_shell import RealShell
+from tests.workloads.jobs import DATA, IDENTITY, MAKERS, containers, env_of, pods, trial, tuned
+
+SETTINGS = [
+    Setting("env", "N", "7"),
+    Setting("flag", "bs", "4"),
+    Setting("switch", "amp", "true"),
+    Setting("arg", "a.b", "c"),
+    Setting("field", "cpu", "2"),
+    Setting("field", "memory", "4Gi"),
+    Setting("field", "gpu", "2"),
+    Setting("field", "nodes", "3"),
+    Setting("field", "nproc", "2"),
+]
+
+
+@pytest.fixture(params=MAKERS)
+def make(request):
+    return MAKERS[request.param]
+
+
+def test_a_kind_is_found_by_the_words_that_kubectl_takes(make):
+    kind = type(make())
+    group = kind.resource.api_version.partition("/")[0]
+    assert {kind_named(word) for word in (kind.resource.kind, f"{kind.resource.plural}.{group}")} == {kind}
+
+
+def test_knobs_reach_the_program_on_every_replica(make, tmp_path):
+    job, shell = (
+        make("export N=1; torchrun train.py --bs 8 a.b=x | cat").with_settings(SETTINGS),
+        RealShell(tmp_path),
+    )
+    calls = [shell.training(each) for each in containers(job)]
+    assert {(call.env["N"], *call.arguments) for call in calls} == {("7", "--bs", "4", "a.b=c", "--amp")}
+    assert len(job.replica_names()) == 3
+
+
+@pytest.mark.parametrize("setting", SETTINGS, ids=lambda each: each.target)
+def test_a_setting_is_read_back_and_setting_it_again_changes_nothing(make, setting):
+    job = make().with_settings([setting])
+    job.validate()
+    assert {landing.present for landing in job.locate(setting.kind, setting.target)} == {setting.text}
+    assert job.with_settings([setting]).manifest == job.manifest
+
+
+def test_no_method_changes_the_source(make):
+    job = make("torchrun train.py --output_dir /data/out", **copy.deepcopy(DATA))
+    before = copy.deepcopy((job.manifest, job.references))
+    job.with_settings(SETTINGS)
+    job.as_trial(IDENTITY, Protection(scratch=("/x",), priority_class="low"))
+    job.clone().safety_notes(Protection())
+    job.as_export()
+    assert (job.manifest, job.references) == before
+
+
+def test_no_settings_change_nothing(make):
+    assert make().with_settings([]).manifest == make().manifest
+
+
+@pytest.mark.parametrize(("name", "instead"), [("WORLD_SIZE", "nodes"), ("PET_NPROC_PER_NODE", "nproc")])
+def test_a_variable_that_the_operator_sets_is_refused_with_the_knob_to_use(make, name, instead):
+    with pytest.raises(InputError, match=f"--set {instead}"):
+        make().locate("env", name)
+
+
+def test_a_clone_has_no_server_fields_owners_or_gitops_marks(make):
+    job = make()
+    live = job.metadata | {
+        "uid": "1",
+        "resourceVersion": "2",
+        "finalizers": ["x"],
+        "ownerReferences": [{"kind": "Workflow"}],
+        "labels": {"team": "a", "app.kubernetes.io/instance": "app", "kustomize.toolkit.fluxcd.io/name": "f"},
+        "annotations": {"argocd.argoproj.io/tracking-id": "t", "meta.helm.sh/release-name": "r"},
+    }
+    clone = job.with_manifest(job.manifest | {"metadata": live, "status": {"conditions": []}}).clone()
+    assert clone.metadata == job.metadata | {"labels": {"team": "a"}}
+    assert "status" not in clone.manifest
+
+
+def test_a_trial_and_its_pods_carry_its_identity(make):
+    made, labels = trial(make()), {"zentune/study-id": "a1b2", "zentune/trial": "3"}
+    assert (made.name, made.metadata["namespace"]) == ("study-3", "team")
+    assert made.metadata["annotations"]["zenith-tune/created-by"] == "PyTorchJobTuner"
+    for metadata in (made.metadata, *(each.template["metadata"] for each in made.pod_sets())):
+        assert labels.items() <= metadata["labels"].items()
+    assert env_of(made)["ZENITH_TUNE_TRIAL_ID"] == "3"
+    assert made.pod_selector().endswith("=study-3")
+    made.validate()
+
+
+def test_a_trial_reads_a_volume_and_writes_to_scratch(make):
+    made = trial(make("torchrun train.py --model /data/m --output_dir /data/out", **copy.deepcopy(DATA)))
+    for pod, container in zip(pods(made), containers(made), strict=True):
+        mounts = {mount["mountPath"]: mount for mount in container["volumeMounts"]}
+        assert mounts["/data"]["readOnly"] is True
+        assert {"name": mounts["/zentune-scratch"]["name"], "emptyDir": {}} in pod["volumes"]
+        assert container["command"][-1].endswith("--model /data/m --output_dir /zentune-scratch/data/out")
+
+
+def test_a_trial_keeps_its_queue(make):
+    job = make()
+    metadata = job.metadata | {"labels": {"kueue.x-k8s.io/queue-name": "gpus"}}
+    assert trial(job.with_manifest(job.manifest | {"metadata": metadata})).queue() == "gpus"
+
+
+@pytest.mark.parametrize("study", ["a" * 63, "9 Odd_Name.", "学習", "x" * 40 + "-" * 30])
+def test_trial_names_are_valid_and_distinct(make, study):
+    job = tuned(make(), nodes=100)
+    names = [
+        job.trial_name(study, id_, n, attempt) for id_ in "ab" for n in (1, 11, 1000) for attempt in (0, 1)
+    ]
+    assert len(set(names)) == len(names)
+    for name in names:
+        assert re.fullmatch(r"[a-z]([-a-z0-9]*[a-z0-9])?", name)
+        assert len(f"{name}-{job.replica_names()[-1]}") <= 63
+
+
+def test_an_export_lets_the_server_name_it(make):
+    assert make().as_export()["metadata"] == {"generateName": "job-"}
+
+
+def test_local_replicas_meet_on_loopback_in_rank_order(make):
+    replicas = make().local_replicas(4000)
+    assert [each.name for each in replicas] == make().replica_names()
+    keys = ("PET_NODE_RANK", "PET_NNODES", "PET_MASTER_ADDR", "PET_MASTER_PORT")
+    seen = [[each.operator_env[key] for key in keys] for each in replicas]
+    assert seen == [["0", "2", "127.0.0.1", "4000"], ["1", "2", "127.0.0.1", "4000"]]
+
+
+def test_training_is_over_once_all_have_exited_and_not_before_any(make):
+    job = make()
+    assert job.is_finished(frozenset(job.replica_names()))
+    assert not job.is_finished(frozenset())
+    assert job.state().phase == "active"
+    assert job.replica_of({"metadata": {}}) is None
+
+
+def test_needed_objects_name_the_claim(make):
+    needed = make(**copy.deepcopy(DATA)).needed_objects()
+    assert [(each.resource.kind, each.name) for each in needed] == [("PersistentVolumeClaim", "claim")]
+
+
+def test_the_program_view_shows_what_the_program_gets(make):
+    view = make(
+        "export A=1; torchrun --nproc_per_node=4 train.py --bs 8 --out $(pwd) ++k=v --amp"
+    ).program_view()
+    assert (view.name, view.nproc, view.env["A"], view.args) == ("train.py", 4, "1", {"k": "v"})
+    assert view.flags == {"bs": "8", "out": None, "amp": ""}
+
+
+def test_a_command_that_cannot_be_read_is_named_as_unprotected(make):
+    job = make("python 'train.py")
+    assert job.program_view().name is None
+    assert any("cannot be read" in note for note in job.safety_notes(Protection()).unprotected)

@@ -23,6 +23,9 @@ _JSON_TOKEN = re.compile(
     r"|true|false|null|[][{}:,])"
 )
 _PROPERTIES = re.compile(r"(?:[&!][^\s,\[\]{}]*(?:\s+#.*)*\s*)*")
+_FENCE = re.compile(r"^```", re.MULTILINE)
+_ODD_SPACE = re.compile("(?m)(?:^ *|[:-])[\xa0\u2007\u202f\u3000]")
+_NEAR = 200  # characters; the parser often stumbles a line after the cause
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -96,6 +99,10 @@ def _events(text: str, start: int) -> Iterator[Any]:
         hint = "Check the indentation and the quotes there."
         if text[index : index + 1] == "\t":
             hint = "Indent with spaces, not tabs."
+        elif fence := _FENCE.search(text):
+            index, hint = fence.start(), "Remove the Markdown fence (```)."
+        elif space := _ODD_SPACE.search(text, max(0, index - _NEAR), index + _NEAR):
+            index, hint = space.start(), "That line has a non-breaking or wide space. Type a plain one."
         elif re.search(r"\{\{.*\}\}", text[text.rfind("\n", 0, index) + 1 :].partition("\n")[0]):
             hint = "This looks like a template. Render it first, for example with `helm template`."
         raise NodeError(f"this is not valid YAML: {error.problem}", index, hint) from None

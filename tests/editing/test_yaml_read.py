@@ -67,6 +67,8 @@ def test_a_file_keeps_its_encoding(mark, codec):
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 BAD = {
+    "line 1: .*\nRemove the Markdown fence": "```yaml\na: 1\n```\n",
+    "line 2: .*\n.*non-breaking": "a: 1\nb:\xa02\nc: 3\n",
     "line 2: .*\nIndent with spaces": "a:\n\tb: 1\n",
     "line 2: .*not valid YAML": 'a: 1\nb: "open\nc: 2\n',
     "line 1: .*\n.*template": "a: {{ .Values.a }}\n",

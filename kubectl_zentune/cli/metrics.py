@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kubectl_zentune.cli import options
-from kubectl_zentune.cli.output import say, show, show_data, show_table, wrap
+from kubectl_zentune.cli.output import say, show, show_table, wrap
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.objective import DURATION, Direction, Reduce
+from kubectl_zentune.model.objective import DURATION, Direction
 from kubectl_zentune.model.pods import ConnectionOptions
 from kubectl_zentune.model.text import format_number
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from kubectl_zentune.metrics.survey import Seen
     from kubectl_zentune.model.events import Reading
 
-_CHUNK = 1 << 20
+_CHUNK = 1 << 18
 _KINDS = {"rate": "speed", "step-time": "step time", "run-time": "run time", "other": ""}
 
 
@@ -49,7 +49,10 @@ def command(
       kubectl zentune metrics job-training
       kubectl zentune metrics --log train.log --maximize it/s -o json
     """
+    import tempfile
+
     from kubectl_zentune.backends.replica_log import root_cause
+    from kubectl_zentune.cli.series_output import SeriesOutput
     from kubectl_zentune.metrics.survey import survey_logs
 
     if bool(target) == bool(log):
@@ -57,60 +60,56 @@ def command(
     name, regex = objective["name"] or (objective["regex"] and "value"), objective["regex"]
     if objective["selector"] and not name:
         raise InputError("--reduce needs a metric.", "Add --minimize NAME or --maximize NAME.")
-    reduce = None if output or not name else _reduction(name, objective)
-    steady = _Steady(name) if reduce == "steady" else None
-    found = survey_logs(
-        [_chunks(log)] if log else _pod_logs(str(target), connection),
-        name,
-        regex,
-        keep_values=output is not None,
-        reduce="last" if steady else reduce,
-        on_reading=steady.add if steady else None,
-    )
-    failure = root_cause(found.failures)
+    logs = [_chunks(log)] if log else _pod_logs(str(target), connection)
     if output:
-        # JSON has no NaN or infinity.
-        series = {key: [v if math.isfinite(v) else None for v in s.values] for key, s in found.series.items()}
-        metrics = series or ({name: []} if name else {})
-        return show_data({"metrics": metrics, "failure": failure and failure.reason}, output)
+        with tempfile.TemporaryFile() as spool:
+            series = SeriesOutput(spool, name)
+            failure = root_cause(survey_logs(logs, name, regex, series.add).failures)
+            series.show(failure.reason if failure else None, output)
+        return
+    value = _TrialValue(name, objective) if name else None
+    found = survey_logs(logs, name, regex, value.add if value else None)
     _show_series(found.series, name, regex)
-    if (seen := found.series.get(name)) and seen.reducer and (value := seen.reducer.value) is not None:
-        if not math.isfinite(value):
-            show("\nThe series ends in NaN or infinity, so a trial would fail as not-finite.")
-        else:
-            show(f"\n{reduce}: {format_number(steady.level(value) if steady else value)}")
-    if failure:
+    if value and found.series:
+        show(f"\n{value.describe()}")
+    if failure := root_cause(found.failures):
         show("\n" * bool(found.series) + wrap(failure.message, f"Failure ({failure.reason}): ", "  "))
-    return None
 
 
-def _reduction(name: str, objective: dict[str, Any]) -> Reduce:
-    from kubectl_zentune.tuning.objectives import named_objective
+class _TrialValue:
+    """What a trial would make of a series."""
 
-    direction: Direction = objective["direction"] or "minimize"
-    return named_objective(name, direction, objective["selector"], objective["regex"]).reduce
+    def __init__(self, name: str, options: dict[str, Any]) -> None:
+        from kubectl_zentune.metrics.reduce import Reducer
+        from kubectl_zentune.tuning.objectives import named_objective
 
-
-class _Steady:
-    """A saved log does not say when its lines came, so each step counts as one second."""
-
-    def __init__(self, name: str) -> None:
-        from kubectl_zentune.tuning.objectives import speed_objective
-        from kubectl_zentune.tuning.steady import SteadyWindow
-
-        self._window = SteadyWindow(speed_objective(name))
+        direction: Direction = options["direction"] or "minimize"
+        objective = named_objective(name, direction, options["selector"], options["regex"])
+        self._reduce = objective.reduce
+        self._reducer = Reducer("last" if objective.reduce == "steady" else objective.reduce)
+        self._window = None
         self._at = 0.0
         self._step: int | None = None
+        if objective.reduce == "steady":
+            from kubectl_zentune.tuning.steady import SteadyWindow
 
-    def add(self, reading: Reading) -> None:
-        if reading.elapsed is None and (reading.step is None or reading.step != self._step):
-            self._at += 1
-        self._step = reading.step
-        if math.isfinite(reading.value):
-            self._window.add(self._at, reading)
+            self._window = SteadyWindow(objective)
 
-    def level(self, last: float) -> float:
-        return level.value if (level := self._window.final()) else last
+    def add(self, readings: list[Reading]) -> None:
+        for reading in readings:
+            self._reducer.add(reading.value)
+            if self._window and math.isfinite(reading.value):
+                # A saved log does not say when its lines came, so each step counts as one second.
+                self._at += reading.elapsed is None and (reading.step is None or reading.step != self._step)
+                self._step = reading.step
+                self._window.add(self._at, reading)
+
+    def describe(self) -> str:
+        value = self._reducer.value
+        if value is None or not math.isfinite(value):
+            return "The series ends in NaN or infinity, so a trial would fail as not-finite."
+        level = self._window.final() if self._window else None
+        return f"{self._reduce}: {format_number(level.value if level else value)}"
 
 
 def _show_series(series: dict[str, Seen], name: str | None, regex: str | None) -> None:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from array import array
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from kubectl_zentune.metrics.reader import LogReader
-from kubectl_zentune.metrics.reduce import Reducer
 from kubectl_zentune.model.events import Failure, Reading
-from kubectl_zentune.model.objective import Reduce
 
 
 @dataclass
@@ -19,8 +17,6 @@ class Seen:
     first: float
     last: float
     count: int = 0
-    values: array[float] = field(default_factory=lambda: array("d"))  # empty unless they are kept
-    reducer: Reducer | None = None
 
 
 @dataclass(frozen=True)
@@ -33,36 +29,37 @@ def survey_logs(
     logs: Iterable[Iterable[bytes]],
     name: str | None = None,
     regex: str | None = None,
-    *,
-    keep_values: bool = False,
-    reduce: Reduce | None = None,
-    on_reading: Callable[[Reading], None] | None = None,
+    on_readings: Callable[[list[Reading]], None] | None = None,
 ) -> Survey:
-    """`logs` are in rank order. A metric's series comes from the first that prints it."""
+    """`logs` are in rank order. A metric's series comes from the first that prints it.
+
+    No value is kept. `on_readings` gets them in batches, each of one metric.
+    """
     series: dict[str, Seen] = {}
     failures = []
     for chunks in logs:
         reader, taken = LogReader(name, regex), set(series)
-        for reading in _readings(reader, chunks):
-            if reading.name in taken:
-                continue
-            value = reading.value
-            if not (seen := series.get(reading.name)):
-                seen = series[reading.name] = Seen(value, value, reducer=Reducer(reduce) if reduce else None)
-            seen.last = value
-            seen.count += 1
-            if keep_values:
-                seen.values.append(value)
-            if seen.reducer:
-                seen.reducer.add(value)
-            if on_reading:
-                on_reading(reading)
+        for batch in _batches(reader, chunks):
+            first = batch[0]
+            if first.name not in taken:
+                seen = series.setdefault(first.name, Seen(first.value, first.value))
+                seen.last = batch[-1].value
+                seen.count += len(batch)
+                if on_readings:
+                    on_readings(batch)
         if reader.failure and reader.ended_in_failure:
             failures.append(reader.failure)
     return Survey(series, failures)
 
 
-def _readings(reader: LogReader, chunks: Iterable[bytes]) -> Iterator[Reading]:
+def _batches(reader: LogReader, chunks: Iterable[bytes]) -> Iterator[list[Reading]]:
     for chunk in chunks:
-        yield from reader.feed(chunk)
-    yield from reader.close()
+        yield from _by_name(reader.feed(chunk))
+    yield from _by_name(reader.close())
+
+
+def _by_name(readings: list[Reading]) -> Iterable[list[Reading]]:
+    batches = defaultdict(list)
+    for reading in readings:
+        batches[reading.name].append(reading)
+    return batches.values()

@@ -30,6 +30,13 @@ def test_an_objective_option_gives_that_series_alone(plugin, options, metrics):
     assert yaml.safe_load(printed) == {"metrics": metrics, "failure": None}
 
 
+@pytest.mark.parametrize("lines", [0, 50_000])
+def test_json_is_whole_for_an_empty_log_and_for_one_of_many_chunks(plugin, lines):
+    log = plugin.write("log", "".join(f"a={n} b={-n}.5\n" for n in range(1, lines + 1)))
+    expected = {"a": list(range(1, lines + 1)), "b": [-n - 0.5 for n in range(1, lines + 1)]}
+    assert plugin.json("metrics", "--log", log)["metrics"] == (expected if lines else {})
+
+
 def test_the_table_shows_names_kinds_and_the_cause_with_no_control_characters(plugin):
     printed = plugin.run("metrics", "--log", "-", input=LOG + CRASH).stdout
     assert [line.split() for line in printed.splitlines()[1:3]] == [

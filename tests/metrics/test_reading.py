@@ -9,7 +9,7 @@ from kubectl_zentune.metrics.kinds import speed_preference
 from kubectl_zentune.metrics.lines import MAX_LINE_BYTES
 from kubectl_zentune.metrics.reader import LogReader, check_regex
 from kubectl_zentune.metrics.reduce import Reducer
-from kubectl_zentune.metrics.survey import survey_logs
+from kubectl_zentune.metrics.survey import Seen, survey_logs
 from kubectl_zentune.model.errors import InputError, ZentuneError
 from tests.support.paths import SHARED, needs_corpus
 
@@ -139,10 +139,10 @@ def test_a_reading_carries_its_step_rank_and_bar_clock():
 @needs_corpus
 def test_every_corpus_log_reads_exactly():
     for case in json.loads((SHARED / "corpus/logs.json").read_text()):
-        name = case["metric_name"]
-        found = survey_logs([[case["log"].encode()]], name, keep_values=True)
+        name, readings = case["metric_name"], []
+        found = survey_logs([[case["log"].encode()]], name, on_readings=readings.extend)
         if name:
-            assert list(found.series[name].values) == case["values"], case["name"]
+            assert [reading.value for reading in readings] == case["values"], case["name"]
         assert [failure.reason for failure in found.failures] == [case["failure"]] * bool(case["failure"])
 
 
@@ -223,5 +223,5 @@ def test_a_reduction_skips_what_is_not_finite_unless_the_series_ends_so(how, exp
 
 
 def test_each_series_comes_from_the_first_pod_that_prints_it():
-    found = survey_logs([[b"a=1\n"], [b"a=2 b=3\n", b"b=4\n"], [b"b=5\n"]], keep_values=True)
-    assert {name: list(seen.values) for name, seen in found.series.items()} == {"a": [1], "b": [3, 4]}
+    found = survey_logs([[b"a=1\n"], [b"a=2 b=3\n", b"b=4\n"], [b"b=5\n"]])
+    assert found.series == {"a": Seen(1, 1, 1), "b": Seen(3, 4, 2)}

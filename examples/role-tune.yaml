@@ -9,6 +9,12 @@ rules:
   - apiGroups: [kubeflow.org]
     resources: [pytorchjobs]
     verbs: [get, list, watch, create, delete]
+  - apiGroups: [trainer.kubeflow.org]
+    resources: [trainjobs]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [trainer.kubeflow.org] # a ClusterTrainingRuntime needs a ClusterRole: see docs/trainjob.md
+    resources: [trainingruntimes]
+    verbs: [get]
   - apiGroups: [""]
     resources: [pods, events]
     verbs: [list, watch]

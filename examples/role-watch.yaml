@@ -10,6 +10,12 @@ rules:
   - apiGroups: [kubeflow.org]
     resources: [pytorchjobs]
     verbs: [get, list, watch, create, delete]
+  - apiGroups: [trainer.kubeflow.org]
+    resources: [trainjobs]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [trainer.kubeflow.org] # only a ClusterRoleBinding grants the second
+    resources: [trainingruntimes, clustertrainingruntimes]
+    verbs: [get]
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 import click
 
 from kubectl_zentune.cli import options
-from kubectl_zentune.cli.output import say, show_data, show_diff
+from kubectl_zentune.cli.output import say, show_data, show_diff, warn
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Knob, Setting, settings_for
+from kubectl_zentune.model.pods import ConnectionOptions
 from kubectl_zentune.model.space import Choices
 from kubectl_zentune.tuning.folders import find_study, state_folder
 
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 @options.program_option
 @options.output_dir_option
 @options.output_option
+@options.connection_options
 def command(
     study: str | None,
     path: Path | None,
@@ -41,6 +43,7 @@ def command(
     program: str | None,
     output_dir: str | None,
     output: str | None,
+    connection: ConnectionOptions,
 ) -> None:
     """Print the tuned job. With -f, print FILE with no byte changed but the tuned values.
 
@@ -53,7 +56,7 @@ def command(
       kubectl zentune export -f job.yaml --env OMP_NUM_THREADS=1
     """
     from kubectl_zentune.backends.kubernetes.source import resolve_references
-    from kubectl_zentune.cli.sources import job_file
+    from kubectl_zentune.cli.sources import completed, job_file
 
     if in_place and path in (None, options.STDIN):
         raise InputError("--in-place needs a file to write.", "Add -f FILE.")
@@ -64,14 +67,17 @@ def command(
         assert findings
         return show_data(findings.tuned().as_export(), output or "yaml")
     file = job_file(path)
-    job = resolve_references(file.job, file.documents, None, None)
     if findings:
         _check_fits(findings, file, force)
+    known = findings.facts.source.references if findings else []
+    job = completed(resolve_references(file.job, [*known, *file.documents], None, None), connection)
+    if findings:
         plan = findings.facts.plan
-        job = type(job)(job.manifest, job.references or findings.facts.source.references)
         edited = file.edited(job, settings_for(plan.knobs, findings.verdict.params), program or plan.program)
     else:
         edited = file.edited(job, [_only_value(knob) for knob in knobs], program)
+    for caution in job.cautions():
+        warn(caution)
     if in_place:
         return _write(path, file, edited, output)
     return show_data(edited.job.manifest, output) if output else click.echo(edited.data, nl=False)

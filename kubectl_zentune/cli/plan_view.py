@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 
+from kubectl_zentune.capacity.amounts import Amounts, format_amount, pod_amounts, times, total
 from kubectl_zentune.cli.output import short_path, unbroken, width, wrap
 from kubectl_zentune.config.knobs import format_knob
 from kubectl_zentune.model.knob import Knob
@@ -29,7 +30,7 @@ def describe_objective(objective: Objective) -> str:
 
 
 def describe_plan(name: str, facts: StudyFacts, *, in_full: bool) -> str:
-    """`in_full` adds the presets' reasons and the explicit command."""
+    """`in_full` adds the pods, the presets' reasons and the explicit command."""
     plan, site = facts.plan, facts.site
     job = patched_clone(facts.source.workload(), plan.patches)
     notes = job.safety_notes(plan.protection, plan.program)
@@ -39,7 +40,8 @@ def describe_plan(name: str, facts: StudyFacts, *, in_full: bool) -> str:
     knobs = [_knob(knob, job, plan, with_reason=in_full) for knob in plan.knobs]
     sections = {
         "Study": [name],
-        "Job": [f"{job.resource.kind} {job.name}; trials run {where}"],
+        "Job": [f"{job.resource.kind} {job.name}; trials run {where}", *job.details()],
+        "Pods": _pods(job) if in_full else [],
         "Knobs": knobs + ["those that job_converter suggests"] * facts.has_converter,
         "Only where": list(plan.constraints),
         "Objective": [_objective(facts)],
@@ -57,8 +59,29 @@ def describe_plan(name: str, facts: StudyFacts, *, in_full: bool) -> str:
     ]
     if in_full and any(knob.reason for knob in plan.knobs):
         lines += ["", "The same study, spelled out for you to edit:", _explicit_command(job, facts)]
-    lines += [wrap(warning, "warning: ", "  ") for warning in plan_warnings(plan, job)]
+    lines += [
+        wrap(warning, "warning: ", "  ")
+        for warning in (*facts.source.workload().cautions(), *plan_warnings(plan, job))
+    ]
     return "\n".join(lines) + "\n"
+
+
+def _pods(job: Workload) -> list[str]:
+    """Each pod set and what it requests. Pods that only prepare have ended before training starts."""
+    lines, totals, pods = [], [], 0
+    for each in job.pod_sets():
+        asked = pod_amounts(each.template["spec"], "requests")
+        role = "" if each.container else " (does not train)"
+        lines.append(f"{each.name}{role}: {each.replicas} x {_amounts(asked)}")
+        if each.container:
+            totals.append(times(asked, each.replicas))
+            pods += each.replicas
+    return lines + [f"In all, to train: {pods} pods, {_amounts(total(totals))}"] * (pods > 1)
+
+
+def _amounts(amounts: Amounts) -> str:
+    words = (f"{name} {format_amount(name, amount)}" for name, amount in sorted(amounts.items()))
+    return ", ".join(words) or "no requests"
 
 
 def _knob(knob: Knob, job: Workload, plan: Plan, *, with_reason: bool) -> str:
@@ -90,7 +113,7 @@ def _most_cost(job: Workload, facts: StudyFacts) -> str:
         else f" of up to {format_duration(plan.timeout_per_trial)}"
     )
     if gpus := cost.most_gpus(job, plan):
-        text += f", on {gpus} GPU{'s' * (gpus > 1)}: {cost.format_gpu_hours(gpus * seconds)}"
+        text += f", on {gpus} GPU{'s' * (gpus > 1)}: {unbroken(cost.format_gpu_hours(gpus * seconds))}"
     else:
         text += ", with no GPU-hours"
     return text + ("." if plan.budget else ". --budget sets a lower limit.")

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kubectl_zentune.backends.kubernetes.source import fetch_workload, resolve_references
+from kubectl_zentune.backends.kubernetes.source import fetch_workload, lacking_references, resolve_references
 from kubectl_zentune.cli.options import STDIN
+from kubectl_zentune.cli.output import warn
 from kubectl_zentune.config.loading import read_file
 from kubectl_zentune.editing.yaml_read import MAX_MANIFEST_BYTES
-from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.errors import ClusterError, InputError
 from kubectl_zentune.model.pods import ConnectionOptions
 from kubectl_zentune.tuning.exporting import JobFile
 from kubectl_zentune.workloads.base import Workload
@@ -54,3 +56,23 @@ def job_in(file: JobFile, connection: ConnectionOptions, cluster: Cluster | None
         file.job.manifest | {"metadata": file.job.metadata | {"namespace": namespace}}
     )
     return resolve_references(job if namespace else file.job, file.documents, cluster, namespace)
+
+
+def completed(job: Workload, connection: ConnectionOptions, *, runs_here: bool = False) -> Workload:
+    """For work that needs no cluster: asks the configured one only if the job lacks something it requires."""
+    if not (lacking := lacking_references(job)):
+        return job
+    try:
+        asked = resolve_references(job, (), connect_to(connection), job.metadata.get("namespace"))
+    except ClusterError as error:
+        warn(f"The cluster could not be asked for the {lacking[0].resource.kind}. {error.message}")
+        return job
+    except InputError:
+        if connection.kubeconfig or connection.context or connection.cluster or connection.user:
+            raise
+        return job  # no cluster is configured
+    if runs_here and lacking_references(asked):
+        with suppress(InputError):  # what a cluster lacks need not stop a job that can run here without it
+            job.validate()
+            return job
+    return asked

@@ -67,6 +67,7 @@ def _request(given: TuneOptions, settings: Settings) -> studies.Request:
         cluster = sources.connect_to(given.connection)
     if file:
         source = sources.job_in(file, given.connection, cluster)
+        source = source if cluster else sources.completed(source, given.connection, runs_here=is_local)
     else:
         assert cluster and given.target
         source = sources.live_job(cluster, given.target)

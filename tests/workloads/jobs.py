@@ -4,7 +4,7 @@ from kubectl_zentune.model.knob import Setting
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.workloads.base import TrialIdentity
 from kubectl_zentune.workloads.kinds import workload_for
-from tests.support.builders import pytorchjob
+from tests.support.builders import pytorchjob, runtime, trainjob
 
 IDENTITY = TrialIdentity("study-3", "job", "team", "a1b2", 3, {"ZENITH_TUNE_TRIAL_ID": "3"})
 DATA = {
@@ -17,8 +17,12 @@ def two_pytorchjob_pods(script="torchrun train.py", **fields):
     return workload_for(pytorchjob(script, master=True, **fields))
 
 
+def two_trainjob_pods(script="torchrun train.py", **fields):
+    return workload_for(trainjob(script, numNodes=2), [runtime(**fields)])
+
+
 # Each makes a workload named "job" with two training pods. `pod` adds to the pod, the rest to the container.
-MAKERS = {"PyTorchJob": two_pytorchjob_pods}
+MAKERS = {"PyTorchJob": two_pytorchjob_pods, "TrainJob": two_trainjob_pods}
 
 
 def job(script="torchrun train.py", references=(), **fields):

@@ -2,6 +2,7 @@
 
 import copy
 import re
+from contextlib import suppress
 
 import pytest
 
@@ -58,7 +59,9 @@ def test_no_method_changes_the_source(make):
     job = make("torchrun train.py --output_dir /data/out", **copy.deepcopy(DATA))
     before = copy.deepcopy((job.manifest, job.references))
     job.with_settings(SETTINGS)
-    job.as_trial(IDENTITY, Protection(scratch=("/x",), priority_class="low"))
+    job.as_trial(IDENTITY, Protection(scratch=("/x",)))
+    with suppress(InputError):  # not every kind can set a class
+        job.as_trial(IDENTITY, Protection(priority_class="low"))
     job.clone().safety_notes(Protection())
     job.as_export()
     assert (job.manifest, job.references) == before
@@ -149,7 +152,8 @@ def test_training_is_over_once_all_have_exited_and_not_before_any(make):
 
 def test_needed_objects_name_the_claim(make):
     needed = make(**copy.deepcopy(DATA)).needed_objects()
-    assert [(each.resource.kind, each.name) for each in needed] == [("PersistentVolumeClaim", "claim")]
+    core = [each for each in needed if each.resource.api_version == "v1"]
+    assert [(each.resource.kind, each.name) for each in core] == [("PersistentVolumeClaim", "claim")]
 
 
 def test_the_program_view_shows_what_the_program_gets(make):

@@ -45,7 +45,7 @@ def may_have_quota(site: Site) -> bool:
 
 def _try_creating(site: Site, trial: Workload) -> list[str]:
     try:
-        site.cluster.create(site.kind.resource, site.namespace, trial.manifest, dry_run=True)
+        made = site.cluster.create(site.kind.resource, site.namespace, trial.manifest, dry_run=True)
     except ClusterError as error:
         if is_denial(error) or is_outage(error) or isinstance(error, InputError):
             raise
@@ -60,6 +60,7 @@ def _try_creating(site: Site, trial: Workload) -> list[str]:
             return [f"Trials will wait for quota: {error.message}"]
         hint = "Correct what the message names. --dry-run prints the trial's manifest."
         raise InputError(f"The cluster refuses the trial: {error.message}", hint) from None
+    trial.check_served(made)
     return []
 
 
@@ -82,7 +83,7 @@ def _check_objects(site: Site, trial: Workload) -> None:
     for reference in trial.needed_objects():
         try:
             if reference.required:
-                site.cluster.get(reference.resource, site.namespace, reference.name)
+                trial.check_served(site.cluster.get(reference.resource, site.namespace, reference.name))
         except ClusterError as error:
             if error.status == 404:
                 missing.append(f"{reference.resource.kind} {reference.name}")

@@ -68,6 +68,12 @@ def resolve_references(
     return workload
 
 
+def lacking_references(workload: Workload) -> list[Reference]:
+    """The required references that have not been found."""
+    required = (reference for reference in workload.wanted_references() if reference.required)
+    return [each for each in required if not any(_is_named_by(has, each) for has in workload.references)]
+
+
 def read_logs(cluster: Cluster, workload: Workload) -> Iterator[tuple[str, Iterator[bytes]]]:
     """The logs of a live job's replicas that have run, in rank order. Each is read as it is consumed."""
     from kubectl_zentune.kube.logs import PODS, LogSource, read_log

@@ -92,13 +92,17 @@ class Cluster:
     def create(
         self, resource: Resource, namespace: str | None, body: Manifest, dry_run: bool = False
     ) -> Manifest:
-        """Create a named object once, even if the reply to a first attempt is lost."""
+        """Create a named object once, even if the reply to a first attempt is lost.
+
+        A dry run also refuses unknown fields, as kubectl does. The server would drop them without a word.
+        """
+        query = {"dryRun": "All", "fieldValidation": "Strict"} if dry_run else {}
         path, attempts = path_of(resource, namespace), 0
 
         def attempt() -> Manifest:
             nonlocal attempts
             attempts += 1
-            return self._once("POST", path, {"dryRun": "All" if dry_run else ""}, body)
+            return self._once("POST", path, query, body)
 
         try:
             return self._retried(attempt)

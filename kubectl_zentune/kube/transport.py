@@ -191,7 +191,8 @@ def _unreachable(server: str, error: BaseException) -> ClusterError:
         error, urllib3.exceptions.NewConnectionError
     ):
         return SilenceError(f"Cannot reach the API server at {server}: it did not answer in time.", hint)
-    while cause := error.__cause__ or error.__context__:
+    # Below an HTTPException lie only the parser's troubles with a reply that was cut off.
+    while not isinstance(error, HTTPException) and (cause := error.__cause__ or error.__context__):
         error = cause
     if isinstance(error, ssl.SSLCertVerificationError):
         words = getattr(error, "verify_message", None) or error
@@ -199,5 +200,6 @@ def _unreachable(server: str, error: BaseException) -> ClusterError:
             f"The certificate of {server} is not trusted: {words}",
             "Get a fresh kubeconfig, or pass --certificate-authority or --tls-server-name.",
         )
-    words = getattr(error, "strerror", None) or str(error) or "the connection was lost"
+    is_lost = isinstance(error, HTTPException | ssl.SSLEOFError) or not str(error)
+    words = "the connection was lost" if is_lost else getattr(error, "strerror", None) or str(error)
     return ClusterError(f"Cannot reach the API server at {server}: {words}.", hint)

@@ -86,6 +86,8 @@ def test_a_delete_names_the_very_object(server, cluster, answer, deleted):
         (status(401), "did not accept your credentials.*\nLog in"),
         (status(503, "etcd is down"), "503: etcd is down"),
         (b"<html>Welcome to the hotel</html>", "does not answer as a Kubernetes API server"),
+        (drop, "the connection was lost"),
+        (stream(b"{", then=drop), "the connection was lost"),
         (hang, "did not answer in time.*\n.*VPN"),
     ],
 )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import json
 from collections import Counter
 from contextlib import closing
@@ -11,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from kubectl_zentune.editing.yaml_write import dump
+from kubectl_zentune.editing.yaml_diff import spec_diff
 from kubectl_zentune.model.knob import settings_for
 from kubectl_zentune.model.result import Estimate, TrialRecord, Verdict
 from kubectl_zentune.model.text import format_number, format_params
@@ -79,11 +78,7 @@ class Findings:
         return self.original.with_manifest(json.loads(path.read_text())) if path.is_file() else None
 
     def diff(self) -> str:
-        """The winner's change to the job's spec, as a unified diff with no file header."""
-        before, after = (
-            dump({"spec": job.manifest["spec"]}).splitlines() for job in (self.original, self.tuned())
-        )
-        return "\n".join(list(difflib.unified_diff(before, after, lineterm="", n=1))[2:])
+        return spec_diff(self.original.manifest, self.tuned().manifest)
 
     def headline(self) -> str:
         """The verdict in one sentence."""

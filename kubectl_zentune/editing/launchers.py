@@ -20,6 +20,7 @@ UTILITIES = re.compile(
     r"|apt|apt-get|yum|dnf|apk|dpkg|pip[\d.]*|uv|poetry|conda|(?:micro)?mamba|make|cmake|gcc|nvcc|ldconfig|sync"
     r"|nvidia-smi|rocm-smi|dcgmi|neuron-ls|ibstat|ibv_\w+|fi_info|aws|gsutil|gcloud|az|azcopy|s5cmd|rclone|mc"
     r"|huggingface-cli|hf|wandb|mlflow|tensorboard|tensorboard\.main|jupyter|kubectl|module|ds_report|accelerate"
+    r"|basename|dirname|realpath|readlink|expr|bc|cmp|diff|md5sum|sha256sum|pgrep|disown|jobs|logger|envsubst"
     r"|break|continue|return|popd|mount|sysctl|watch|venv|ensurepip|http\.server|torch\.utils\.collect_env|ray"
 )
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from kubectl_zentune.editing.arguments import flags_named
 from kubectl_zentune.editing.launchers import (
     LAUNCHERS,
     PYTHON,
@@ -58,6 +59,8 @@ def resolved(run: Run, words: Sequence[Word], stdin: Text | None = None) -> Run:
         return _python(run, words, stdin)
     elif name in SHELLS:
         return _shell(run, words, stdin)
+    elif name in ("su", "runuser", "flock") and (script := flags_named(rest, "c")) and script[0].holder:
+        return replace(run, program=words[0], code=script[0].holder.text, is_shell=True)
     else:
         inner = run, _wrapped(words)
     if inner[1]:

@@ -8,10 +8,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kubectl_zentune.editing.shell_scope import Scope, Variable, assignment_in, computed, spaced
+from kubectl_zentune.editing.shell_structure import ARITHMETIC_TARGET
 from kubectl_zentune.editing.shell_words import RawWord
 from kubectl_zentune.editing.text import Text, Word, is_known
 
 ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=", re.ASCII)
+_ITEM_ASSIGNMENT = re.compile(r"\w+\[.*\]\+?=")
 _DECLARATIONS = {"export", "declare", "typeset", "local", "readonly"}
 
 
@@ -46,6 +48,10 @@ def after_builtin(
         where = f"read on {line}"
         variable = Variable(stdin.value, where, stdin, False, in_script=True) if stdin else computed(where)
         scope = scope.assigned(operands[-1], variable)
+    elif name == "let" or (name == "printf" and texts[:1] == ["-v"]) or _ITEM_ASSIGNMENT.match(name):
+        targets = ARITHMETIC_TARGET.findall(" ".join(texts)) if name == "let" else operands[:1]
+        for target in [name.partition("[")[0]] if "[" in name else targets:
+            scope = scope.assigned(target, computed(f"an assignment on {line}"))
     elif name in ("source", "."):
         # A virtual environment's script sets only PATH and its own variables.
         if not (operands and operands[0].endswith("bin/activate") and len(operands) == 1):

@@ -25,6 +25,7 @@ _KEYWORD = re.compile(
     r"(?:if|then|elif|else|fi|for|while|until|do|done|case|esac|in|function|[{}!])(?![^\s;])"
 )
 _TIME = re.compile(r"time[ \t]+(?:-p[ \t]+)?(?!-)")
+ARITHMETIC_TARGET = re.compile(r"\b([A-Za-z_]\w*) *(?:[-+*/%]?=(?!=)|\+\+|--)", re.ASCII)
 _LINE_END = re.compile(r"(?<!\\)\n")
 # After these, `&&` is as good as `;`: if they fail, the job is lost anyway.
 _EXPECTED_TO_SUCCEED = re.compile(r"(?:cd|export|unset|set|source|\.|mkdir|echo|pip3?)\s|\w+=")
@@ -47,11 +48,13 @@ class Function:
 
 
 @dataclass(frozen=True)
-class LoopVariable:
+class Computed:
+    """A loop or arithmetic assigns this variable."""
+
     name: str
 
 
-Step = Command | Choice | Subshell | Function | LoopVariable
+Step = Command | Choice | Subshell | Function | Computed
 
 
 @lru_cache(maxsize=64)
@@ -89,6 +92,7 @@ class _Skeleton:
         self.commands: dict[int, Command] = {}
         self.read_until = 0
         self.heredocs_end = 0
+        self.after_pipe = False
 
     def read_commands(self, root: Node) -> bool:
         """Mask commands up to the first that the grammar misread. Returns whether anything changed."""
@@ -109,6 +113,7 @@ class _Skeleton:
             self._mask(start, command.end, b">x" if node.type in _REDIRECTS else b"x")
             if pipe := re.match(r"\|&|\|(?!\|)", self.script[command.end : command.end + 2]):
                 self._mask(command.end, command.end + pipe.end(), b";")
+            command.piped, self.after_pipe = bool(pipe or self.after_pipe), bool(pipe)
             had_heredoc = self._read_heredocs(command)
             if had_heredoc or node.has_error or node.end_byte > command.end:
                 break
@@ -141,6 +146,10 @@ class _Skeleton:
 
     def _steps_of(self, node: Node) -> list[Step]:
         children = node.children
+        is_loop = node.type == "c_style_for_statement"
+        if is_loop or (children and children[0].type == "(("):
+            head = self.script[node.start_byte : node.end_byte].partition("))")[0]
+            return [*map(Computed, ARITHMETIC_TARGET.findall(head)), *self.steps(*children[-1:] * is_loop)]
         match node.type:
             case "command" | "file_redirect":
                 return [self.commands[node.start_byte]] if node.start_byte in self.commands else []
@@ -152,7 +161,7 @@ class _Skeleton:
                 return [Choice([self.steps(item) for item in items] + ([] if has_default else [[]]))]
             case "for_statement":
                 name = self.script[children[1].start_byte : children[1].end_byte]
-                return [LoopVariable(name), *self.steps(children[-1])]
+                return [Computed(name), *self.steps(children[-1])]
             case "while_statement":
                 return [*self.steps(*children[:-1]), Choice([self.steps(children[-1]), []])]
             case "list":

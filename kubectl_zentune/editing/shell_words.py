@@ -58,6 +58,7 @@ class Command:
     redirects: list[tuple[str, RawWord]] = field(default_factory=list)
     heredoc: list[Part] | None = None
     background: bool = False
+    piped: bool = False  # it runs in a subshell, so what it assigns is lost
 
 
 def read_command(script: str, start: int) -> Command:

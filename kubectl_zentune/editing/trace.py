@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 import posixpath
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from kubectl_zentune.editing.container import IN_CONFIG_MAP, Surroundings, command_words, starting_scope
@@ -14,8 +16,8 @@ from kubectl_zentune.editing.shell_builtins import ASSIGNMENT, after_builtin, as
 from kubectl_zentune.editing.shell_scope import Scope, computed, spaced
 from kubectl_zentune.editing.shell_structure import (
     Choice,
+    Computed,
     Function,
-    LoopVariable,
     Step,
     Subshell,
     parse_script,
@@ -65,12 +67,21 @@ def _traced(walker: _Walker, scope: Scope, walk: Callable[[], object]) -> Trace:
     return Trace(scope, walker.runs)
 
 
+@dataclass
+class _Call:
+    """A shell function that is running."""
+
+    name: str
+    locals: set[str] = field(default_factory=set)
+    returned: list[Scope] = field(default_factory=list)
+
+
 class _Walker:
     def __init__(self, mounted: Mapping[str, str]) -> None:
         self.mounted = mounted
         self.runs: list[Run] = []
         self.functions: dict[str, tuple[Text, Sequence[Step]]] = {}
-        self.calling: list[str] = []
+        self.calls: list[_Call] = []
         self.files: dict[str, Text] = {}  # written by the script itself
         self.commands_left = MAX_COMMANDS
 
@@ -112,7 +123,7 @@ class _Walker:
             self.script(script, run.scope.for_child(run.arguments), replace(run, caller=caller))
         except ShellSyntaxError:
             del self.runs[before:]
-        if not any(each.launcher or (each.by_python and not each.inline) for each in self.runs[before:]):
+        if not any(map(_is_python_program, self.runs[before:])):
             del self.runs[before:]
         return len(self.runs) > before
 
@@ -128,15 +139,42 @@ class _Walker:
                     self._walk(script, inner, scopes, outer)
                 case Function(name, inner):
                     self.functions[name] = script, inner
-                case LoopVariable(name):
-                    scopes = [scope.assigned(name, computed("a loop")) for scope in scopes]
+                case Computed(name):
+                    scopes = [scope.assigned(name, computed("a loop or arithmetic")) for scope in scopes]
                 case Command():
-                    scopes = _merged([end for at in scopes for end in self._command(script, step, at, outer)])
+                    ends = [end for at in scopes for end in self._command(script, step, at, outer)]
+                    is_same = len(ends) == len(scopes) and all(map(operator.is_, ends, scopes))
+                    if not (is_same or step.piped or step.background):
+                        scopes = _merged(ends)
+                        if any(len(item.value) > MAX_TEXT for at in scopes for item in at.variables.values()):
+                            raise _TooComplex
         return scopes
+
+    def _call(self, name: str, before: Scope, inside: Scope, outer: Run) -> list[Scope]:
+        call = _Call(name)
+        self.calls.append(call)
+        ends = self._walk(*self.functions[name], [inside], outer) + call.returned
+        self.calls.pop()
+        restored = {key: item for key, item in before.variables.items() if key in call.locals}
+        kept = ({key: item for key, item in end.variables.items() if key not in call.locals} for end in ends)
+        return [
+            replace(end, variables=variables | restored, positional=before.positional)
+            for end, variables in zip(ends, kept, strict=True)
+        ]
+
+    def _substitutions(self, script: Text, command: Command, scope: Scope, outer: Run) -> None:
+        """Notes a program in `$(...)`. It ranks as one in the background does, since it seldom trains."""
+        for part in (part for word in command.words for part in word.parts if part.kind == "computed"):
+            inner = excerpt(script, part.start + 2, part.end - 1)
+            if script.value[part.start] == "$" and re.search(r"\.py\b|torchrun|python\S* -m", inner.value):
+                before = len(self.runs)
+                with suppress(ShellSyntaxError):
+                    self.script(inner, scope, replace(outer, background=True))
+                self.runs[before:] = filter(_is_python_program, self.runs[before:])
 
     def _command(self, script: Text, command: Command, scope: Scope, outer: Run) -> list[Scope]:
         self.commands_left -= 1
-        if self.commands_left < 0 or any(len(item.value) > MAX_TEXT for item in scope.variables.values()):
+        if self.commands_left < 0:
             raise _TooComplex
         line = f"line {line_of(script.value, command.start)} of the script"
         raw = list(command.words)
@@ -145,6 +183,7 @@ class _Walker:
             prefix.append(raw.pop(0))
         words = [word for item in raw for word in scope.words(script, item)]
         stdin = scope.joined(script, command.heredoc) if command.heredoc is not None else None
+        self._substitutions(script, command, scope, outer)
         self._note_redirects(script, command, scope, words, stdin, outer)
         inner = scope
         for item in prefix:
@@ -152,11 +191,13 @@ class _Walker:
         if not words:
             return [inner]
         name = words[0].value
-        if name in self.functions and name not in self.calling:
-            self.calling.append(name)
-            ends = self._walk(*self.functions[name], [replace(inner, positional=tuple(words[1:]))], outer)
-            self.calling.pop()
-            return [replace(end, positional=scope.positional) for end in ends]
+        if name in self.functions and all(call.name != name for call in self.calls):
+            return self._call(name, scope, replace(inner, positional=tuple(words[1:])), outer)
+        if self.calls and name == "return":
+            self.calls[-1].returned.append(scope)
+            return []
+        if self.calls and name in ("local", "declare", "typeset") and "-g" not in (w.value for w in words):
+            self.calls[-1].locals.update(word.value.partition("=")[0] for word in words[1:])
         if name == "eval":
             text = spaced([scope.joined(script, item.parts) for item in raw[1:]])
             if is_known(text.value.strip()[:1]):
@@ -208,19 +249,26 @@ class _Walker:
                 self.files[target.value] = content
 
 
+def _is_python_program(run: Run) -> bool:
+    return bool(run.launcher) or (run.by_python and not run.inline)
+
+
 def _is_shell_script(run: Run, text: Text) -> bool:
     return not run.by_python and not re.match(r"#!.*python", text.value)
 
 
 def _merged(scopes: Sequence[Scope]) -> list[Scope]:
+    if len(scopes) < 2:
+        return list(scopes)
     distinct: list[Scope] = []
     for scope in scopes:
         if scope not in distinct:
             distinct.append(scope)
     if len(distinct) <= MAX_PATHS:
         return distinct
-    merged = distinct[0]
+    variables = dict(distinct[0].variables)
     for name in {name for scope in distinct for name in scope.variables}:
-        if len({scope.variables.get(name) for scope in distinct}) > 1:
-            merged = merged.assigned(name, computed("one of many branches"))
-    return [merged]
+        first = distinct[0].variables.get(name)
+        if any((item := scope.variables.get(name)) is not first and item != first for scope in distinct):
+            variables[name] = computed("one of many branches")
+    return [replace(distinct[0], variables=variables)]

@@ -11,7 +11,7 @@ from kubectl_zentune.editing.runs import Run
 from kubectl_zentune.editing.text import Splice, Uneditable, shown
 from kubectl_zentune.editing.variable_knobs import command_text, set_variable
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.workloads.outputs import REMOTE
+from kubectl_zentune.workloads.path_mentions import REMOTE
 from kubectl_zentune.workloads.volumes import SCRATCH
 
 _TRACKERS = {

@@ -39,6 +39,15 @@ SCRIPTS = [
     "export $(cat settings.env | xargs); python train.py",
     'eval "$(cat settings.sh)"; python train.py',
     "echo 'export N=1' > e.sh; . ./e.sh; python train.py",
+    "f() { export N=3; return; export N=4; }; f; python train.py",
+    "export N=1; f() { local N=2; }; f; python train.py",
+    "export N=1; (export N=2); export N=3 | cat; export N=4 & wait; python train.py",
+    "let N=2; export N; python train.py",
+    "export N=1; ((N += 5)); python train.py",
+    "printf -v N 3; export N; python train.py",
+    "for ((N = 0, i = 0; i < 1; i++)); do python train.py; done",
+    "flock lock -c 'N=2 python train.py'",
+    "OUT=$(N=1 python train.py)",
     "read N < settings.env; export N; python train.py",
 ]
 

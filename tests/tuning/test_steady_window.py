@@ -66,8 +66,16 @@ def compiling(number):
     return {1: 120, 2: 30, 3: 2}.get(number, 0.25)
 
 
+def slow_start(number):
+    return 9 if number < 4 else 3
+
+
 def stalling(period, stall, pace=0.2):
     return lambda number: pace + stall * (number % period == 0)
+
+
+def compiling_and_stalling(number):
+    return 30 if number == 1 else stalling(20, 4)(number)
 
 
 def ranks(lines, count, prefixed, counter=True):
@@ -102,7 +110,7 @@ LOGS = {
     "running average, no counter": (lambda s: averages(steps(compiling, s), counter=False), 4, 220),
     "running average, short start": (lambda s: averages(steps(lambda n: 3 if n == 1 else 0.25, s)), 4, 50),
     "running average, rounded": (lambda s: averages(steps(compiling, s), digits=2), 4, 300),
-    "running average, stall": (lambda s: averages(steps(lambda n: 30 if n == 1 else stalling(20, 4)(n), s)), 2.5, 150),
+    "running average, stall": (lambda s: averages(steps(compiling_and_stalling, s)), 2.5, 150),
     "bar": (lambda s: bar(steps(compiling, s)), 4, 220),
     "bar in bursts": (lambda s: bar(steps(compiling, s), burst=15), 4, 260),
     "slow bar": (lambda s: bar(steps(lambda n: 60 if n == 1 else 4.7, s)), 1 / 4.7, 220),
@@ -110,8 +118,8 @@ LOGS = {
     "bar with a stall": (lambda s: bar(steps(stalling(20, 4), s)), 2.5, 90),
     "ranks": (lambda s: ranks(rates(steps(compiling, s)), 8, True), 4, 220),
     "ranks, no prefix": (lambda s: ranks(rates(steps(stalling(20, 4), s)), 8, False), 2.5, 70),
-    "ranks, no prefix or counter": (lambda s: ranks(rates(steps(stalling(20, 4), s)), 8, False, False), 2.5, 70),
-    "ranks, slow start": (lambda s: ranks(rates(steps(lambda n: 9 if n < 4 else 3, s)), 64, False, False), 1 / 3, 170),
+    "ranks, unmarked": (lambda s: ranks(rates(steps(stalling(20, 4), s)), 8, False, False), 2.5, 70),
+    "ranks, slow start": (lambda s: ranks(rates(steps(slow_start, s)), 64, False, False), 1 / 3, 170),
     "ranks, running average": (lambda s: ranks(averages(steps(compiling, s)), 4, False), 4, 220),
     "buffered output": (lambda s: buffered(rates(steps(0.1, s)), 8), 10, 50),
 }

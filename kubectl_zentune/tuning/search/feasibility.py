@@ -2,25 +2,36 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
-from numpy.typing import NDArray
 
 from kubectl_zentune.tuning.search.axis import Floats
 from kubectl_zentune.tuning.search.evidence import Evidence
 from kubectl_zentune.tuning.search.process import distances
 
-DIRECTIONS = 1500
-KEPT_DIRECTIONS = 100
+FIRST_GUESSES = 1000
+PLANES = 64
+WALK_STEPS = 70
+SOFTNESS = 0.005
+MOST_TRUST = 0.95  # the rest goes to nearness, for failures that no plane explains
 
 
-def chance_to_run(evidence: Evidence, places: Floats, rng: np.random.Generator) -> Floats:
+Chance = Callable[[Floats], Floats]  # of each place
+
+
+def feasibility(evidence: Evidence, rng: np.random.Generator) -> Chance:
     failed, ran = evidence.having("too-big", "broken"), evidence.having("measured", "at-least")
     if not failed.any():
-        return np.ones(len(places))
+        return lambda places: np.ones(len(places))
     good, bad = evidence.places[ran], evidence.places[failed]
-    local = _by_neighbours(evidence, places, good, bad)
-    cliff = _by_cliff(evidence, places, good, bad, rng)
-    return local if cliff is None else 0.9 * cliff + 0.1 * local
+    cliffs = _Cliffs(evidence, good, bad, rng)
+
+    def chance(places: Floats) -> Floats:
+        local = _by_neighbours(evidence, places, good, bad)
+        return cliffs.trust * cliffs.chance(places) + (1 - cliffs.trust) * local
+
+    return chance
 
 
 def _by_neighbours(evidence: Evidence, places: Floats, good: Floats, bad: Floats) -> Floats:
@@ -33,33 +44,64 @@ def _by_neighbours(evidence: Evidence, places: Floats, good: Floats, bad: Floats
     return near_good / (near_good + closeness(bad))
 
 
-def _by_cliff(
-    evidence: Evidence, places: Floats, good: Floats, bad: Floats, rng: np.random.Generator
-) -> Floats | None:
-    """Memory is a product of a few knobs, so failures lie beyond a plane. Average the planes that fit."""
-    ordered = evidence.domain.ordered
-    weights = rng.exponential(size=(len(ordered), DIRECTIONS))
-    weights *= rng.random(weights.shape) < 0.5
-    rising = 0.5 if evidence.having("broken").any() else 0.9  # more of something takes more memory
-    signed = 3 * weights * np.where(rng.random(weights.shape) < rising, 1, -1)
-    levels = {
-        column: weights[column] * rng.normal(0, 0.5, ((axis.size or 0) + 1, DIRECTIONS))
-        for column, axis in enumerate(evidence.domain.axes.values())
-        if not axis.ordered
-    }
+class _Cliffs:
+    """Memory is a product of a few knobs, so failures lie beyond a plane. These planes fit the trials."""
 
-    def load(some: Floats, which: slice | NDArray[np.int64]) -> Floats:
-        total: Floats = np.nan_to_num(some[:, ordered], nan=0.5) @ signed[ordered][:, which]
-        for column, table in levels.items():
-            total += table[:, which][np.nan_to_num(some[:, column], nan=-1).astype(int)]
-        return total
+    def __init__(self, evidence: Evidence, good: Floats, bad: Floats, rng: np.random.Generator) -> None:
+        self._axes, self._rng = list(evidence.domain.axes.values()), rng
+        # For each feature, the knob that it belongs to: an ordered knob has one, another has one a value.
+        self._knobs = np.repeat(range(len(self._axes)), [1 if a.ordered else a.size or 0 for a in self._axes])
+        self._is_ordered = evidence.domain.ordered[self._knobs]
+        self._rising = 0.5 if evidence.having("broken").any() else 0.92  # more of something takes more memory
+        self._good, self._bad = self._features(good), self._features(bad)
+        planes = self._drawn(FIRST_GUESSES)
+        self._planes = self._walked(
+            planes[np.argsort(-self._fit(planes) - rng.gumbel(size=len(planes)))[:PLANES]]
+        )
+        self._safe, self._limit = self._gap(self._planes)
+        self.trust = float(min(MOST_TRUST, 2 * np.mean(self._limit > self._safe)))
 
-    reach = np.abs(signed[ordered]).sum(axis=0) + weights[~ordered].sum(axis=0) + 1e-9
-    limit = load(bad, slice(None)).min(axis=0)
-    safe = load(good, slice(None)).max(axis=0) if len(good) else limit - reach / 2
-    room = (limit - safe) / reach
-    if room.max() <= 1e-6:
-        return None
-    kept = rng.choice(DIRECTIONS, KEPT_DIRECTIONS, p=np.maximum(room, 0) / np.maximum(room, 0).sum())
-    chance: Floats = np.clip((limit[kept] - load(places, kept)) / (limit - safe)[kept], 0, 1).mean(axis=1)
-    return chance
+    def _features(self, places: Floats) -> Floats:
+        levels = np.arange(len(self._knobs)) - np.searchsorted(self._knobs, self._knobs)
+        own = places[:, self._knobs]
+        return np.where(self._is_ordered, np.nan_to_num(own, nan=0.5), own == levels)
+
+    def _drawn(self, count: int) -> Floats:
+        """From the prior: most knobs take no memory."""
+        rng, shape = self._rng, (count, len(self._knobs))
+        matters = (rng.random((count, len(self._axes))) < 0.4)[:, self._knobs]
+        slopes = rng.exponential(size=shape) * np.where(rng.random(shape) < self._rising, 1, -1)
+        return matters * np.where(self._is_ordered, slopes, rng.normal(0, 0.2, shape))
+
+    def _gap(self, planes: Floats) -> tuple[Floats, Floats]:
+        """The highest load that ran, and the lowest that did not."""
+        limit = (self._bad @ planes.T).min(axis=0)
+        if not len(self._good):
+            return limit - np.abs(planes).sum(axis=1) / 2, limit
+        return (self._good @ planes.T).max(axis=0), limit
+
+    def _fit(self, planes: Floats) -> Floats:
+        """The log likelihood: the room for the limit between the two, softened so that a walk finds it."""
+        safe, limit = self._gap(planes)
+        reach = np.abs(planes).sum(axis=1)
+        room = np.where(reach > 0, (limit - safe) / (reach + 1e-12), -1)
+        fit: Floats = np.log(np.logaddexp(0, room / SOFTNESS - 3))
+        return fit
+
+    def _walked(self, planes: Floats) -> Floats:
+        """Metropolis steps, each of which draws one knob's weights anew."""
+        fit, fresh = self._fit(planes), self._drawn(WALK_STEPS * PLANES).reshape(WALK_STEPS, PLANES, -1)
+        for step, luck in enumerate(self._rng.exponential(size=(WALK_STEPS, PLANES))):
+            offered = np.where(self._knobs == step % len(self._axes), fresh[step], planes)
+            offered_fit = self._fit(offered)
+            taken = offered_fit + luck > fit
+            planes[taken], fit[taken] = offered[taken], offered_fit[taken]
+        return planes
+
+    def chance(self, places: Floats) -> Floats:
+        fits = self._limit > self._safe
+        room = self._limit[fits] - self._features(places) @ self._planes[fits].T
+        chance: Floats = np.clip(room / (self._limit - self._safe)[fits], 0, 1).sum(axis=1) / max(
+            1, fits.sum()
+        )
+        return chance

@@ -15,15 +15,14 @@ from numpy.typing import NDArray
 from kubectl_zentune.tuning.search.axis import Floats
 
 # Priors, as (mean, deviation) of a logarithm; of the odds for relevance.
-RELEVANCE = (-1.0, 1.3)
-LENGTH = (math.log(0.8), 0.5)
-AMPLITUDE = (math.log(0.5), 0.7)
-NOISE = (math.log(0.04), 0.5)
+RELEVANCE = (1.0, 1.0)
+LENGTH = (math.log(0.5), 0.5)
+AMPLITUDE = (math.log(0.67), 0.4)
+NOISE = (math.log(0.02), 1.0)
 
 CATEGORY_DISTANCE = 0.8
 UNKNOWN_DISTANCE = 0.5
 FIT_STEPS = 16
-MOST_FITTED = 80  # points; fitting is cubic, and more of them change the settings little
 
 
 def normal_cdf(z: Floats) -> Floats:
@@ -70,29 +69,25 @@ class Kernel:
         return covariance
 
 
-def fit_kernel(gaps: Floats, losses: Floats, errors: Floats, noise_doubt: float = 1.0) -> Kernel:
+def _fit_kernel(gaps: Floats, losses: Floats) -> Kernel:
     """The most probable settings, by sign-based gradient steps, which need no tuning of their own."""
     knobs = len(gaps)
     centre, spread = np.array([RELEVANCE] * knobs + [LENGTH] * knobs + [AMPLITUDE, NOISE]).T
-    spread[-1] *= noise_doubt
-    if len(losses) > MOST_FITTED:
-        kept = np.argsort(losses)[np.linspace(0, len(losses) - 1, MOST_FITTED).astype(int)]
-        gaps, losses, errors = gaps[:, kept][:, :, kept], losses[kept], errors[kept]
     logs, steps, before = centre.copy(), 0.3 * spread, np.zeros_like(centre)
     for _ in range(FIT_STEPS if len(losses) > 1 else 0):
-        slope = _likelihood_slope(Kernel.from_logs(logs), gaps, losses, errors) - (logs - centre) / spread**2
+        slope = _likelihood_slope(Kernel.from_logs(logs), gaps, losses) - (logs - centre) / spread**2
         steps *= np.where(slope * before < 0, 0.5, 1.15)
         logs = np.clip(logs + steps * np.sign(slope), centre - 4 * spread, centre + 4 * spread)
         before = slope
     return Kernel.from_logs(logs)
 
 
-def _likelihood_slope(kernel: Kernel, gaps: Floats, losses: Floats, errors: Floats) -> Floats:
+def _likelihood_slope(kernel: Kernel, gaps: Floats, losses: Floats) -> Floats:
     scaled = math.sqrt(5) * gaps / kernel.length
     decay = np.exp(-scaled)
     drop = kernel.relevance * (1 - (1 + scaled + scaled**2 / 3) * decay)
     covariance = kernel.amplitude**2 * (1 - drop).prod(axis=0)
-    inverse = np.linalg.inv(covariance + np.diag(kernel.noise**2 + errors**2))
+    inverse = np.linalg.inv(covariance + kernel.noise**2 * np.eye(len(losses)))
     weights = inverse @ losses
     pull = 0.5 * (np.outer(weights, weights) - inverse)
     shared = pull * covariance / (1 - drop)
@@ -103,23 +98,30 @@ def _likelihood_slope(kernel: Kernel, gaps: Floats, losses: Floats, errors: Floa
 
 
 class Process:
-    """The belief about the loss everywhere, given losses at some places. Its prior mean is zero."""
+    """The belief about a loss of unknown shape. It answers as an ensemble of one member."""
 
-    def __init__(
-        self, kernel: Kernel, ordered: NDArray[np.bool_], places: Floats, losses: Floats, errors: Floats
-    ) -> None:
-        self.kernel, self._ordered, self._places = kernel, ordered, places
-        covariance = kernel(distances(places, places, ordered)) + np.diag(kernel.noise**2 + errors**2)
-        self._inverse = np.linalg.inv(covariance)
-        self._weights = self._inverse @ losses
+    weights = np.ones(1)
+
+    def __init__(self, ordered: NDArray[np.bool_], places: Floats, losses: Floats) -> None:
+        self._ordered, self._places = ordered, places
+        self._prior = float(losses.mean())
+        self._losses = losses - self._prior
+        self._kernel = _fit_kernel(distances(places, places, ordered), self._losses)
+        self._condition()
+
+    def _condition(self) -> None:
+        covariance = self._kernel(distances(self._places, self._places, self._ordered))
+        self._inverse = np.linalg.inv(covariance + self._kernel.noise**2 * np.eye(len(covariance)))
+
+    def suppose(self, places: Floats, losses: Floats) -> None:
+        """Take losses as measured, without fitting again."""
+        self._places = np.vstack([self._places, places])
+        self._losses = np.append(self._losses, losses - self._prior)
+        self._condition()
 
     def predict(self, places: Floats) -> tuple[Floats, Floats]:
         """The mean and the deviation of the true loss."""
-        cross = self.kernel(distances(places, self._places, self._ordered))
-        variance = self.kernel.amplitude**2 - ((cross @ self._inverse) * cross).sum(axis=1)
-        return cross @ self._weights, np.sqrt(np.maximum(variance, 1e-10))
-
-    def left_out(self) -> tuple[Floats, Floats]:
-        """For each known place, how far its loss is above what the others predict, and the deviation."""
-        precision = np.diag(self._inverse)
-        return self._weights / precision, precision**-0.5
+        cross = self._kernel(distances(places, self._places, self._ordered))
+        weights = cross @ self._inverse
+        variance = self._kernel.amplitude**2 - (weights * cross).sum(axis=1)
+        return (self._prior + weights @ self._losses)[None], np.sqrt(np.maximum(variance, 1e-10))[None]

@@ -9,17 +9,15 @@ import numpy as np
 from kubectl_zentune.tuning.search.axis import Floats
 from kubectl_zentune.tuning.search.domain import Domain
 from kubectl_zentune.tuning.search.evidence import Evidence
-from kubectl_zentune.tuning.search.feasibility import chance_to_run
+from kubectl_zentune.tuning.search.feasibility import feasibility
 from kubectl_zentune.tuning.search.process import distances
 from kubectl_zentune.tuning.search.surrogate import Surrogate
 
-RANDOM_POINTS = 300
-VARIATIONS = 400
+RANDOM_POINTS = 200
+VARIATIONS = 150
 LINE_POINTS = 17
-LOCAL = 0.5
-EDGE = 0.3
-EARLY = 8
-FEASIBLE = 2
+# Between these chances to run, a point is shunned more and more, even if it would be far the best.
+LONG_SHOT, HOPELESS = 0.3, 0.06
 
 
 @dataclass(frozen=True)
@@ -32,27 +30,24 @@ def propose(evidence: Evidence, open_points: Floats, rng: np.random.Generator) -
     domain = evidence.domain
     if not evidence.having("measured").any():
         return Proposal(_without_a_model(evidence, open_points, rng), np.inf)
-    model = Surrogate(evidence)
-    leaders = model.places[np.argsort(model.means)[:3]]
-    rows = open_points
-    if domain.size > RANDOM_POINTS:
-        nearby = _variations(domain, np.array([domain.nearest(places) for places in leaders]), rng)
-        rows = np.vstack([rows, evidence.untried(nearby)])
-    places = domain.places(rows)
-    gains = model.expected_gain(places) * chance_to_run(evidence, places, rng) ** FEASIBLE
-    caution = _caution(evidence, places, leaders[0])
-    scores = gains * np.exp(-caution + 0.01 * rng.random(len(rows)))
-    return Proposal(rows[scores.argmax()], float(gains.max()))
+    model = Surrogate(evidence, rng)
+    chance_to_run = feasibility(evidence, rng)
 
+    def gains_of(rows: Floats) -> Floats:
+        places = domain.places(rows)
+        chance = chance_to_run(places)
+        nerve = np.clip((chance - HOPELESS) / (LONG_SHOT - HOPELESS), 1e-6, 1) ** 2
+        gains: Floats = model.expected_gain(places) * chance * nerve
+        return gains
 
-def _caution(evidence: Evidence, places: Floats, leader: Floats) -> Floats:
-    """A young model expects most of the far corners, which it knows least; they are seldom good."""
-    ordered = evidence.domain.ordered
-    youth = max(0.0, 1 - len(evidence.observations) / (EARLY + len(ordered)))
-    far = (distances(places, leader[None], ordered)[:, :, 0] ** 2).sum(axis=0)
-    outward = np.maximum(0, (2 * places - 1) ** 4 - (2 * np.nan_to_num(leader, nan=0.5) - 1) ** 4)
-    caution: Floats = youth * (LOCAL * far + EDGE * outward[:, ordered].sum(axis=1))
-    return caution
+    rows, gains = open_points, gains_of(open_points)
+    leaders = np.array([domain.nearest(places) for places in model.places[np.argsort(model.means)[:3]]])
+    # Look around the best trials, and then around the most promising points.
+    for _ in range(2 if domain.size > RANDOM_POINTS else 0):
+        if len(nearby := evidence.untried(np.unique(_variations(domain, leaders, rng), axis=0))):
+            rows, gains = np.vstack([rows, nearby]), np.append(gains, gains_of(nearby))
+        leaders = rows[np.argsort(-gains)[:3]]
+    return Proposal(rows[(gains * rng.uniform(0.99, 1, len(rows))).argmax()], float(gains.max()))
 
 
 def _variations(domain: Domain, leaders: Floats, rng: np.random.Generator) -> Floats:
@@ -84,6 +79,6 @@ def _without_a_model(evidence: Evidence, open_points: Floats, rng: np.random.Gen
     if not evidence.observations:
         return rng.permutation(open_points)[:1].ravel()
     room = np.sqrt((distances(places, evidence.places, domain.ordered) ** 2).sum(axis=0)).min(axis=1)
-    scores = np.minimum(room, np.median(room)) * chance_to_run(evidence, places, rng) ** 2
+    scores = np.minimum(room, np.median(room)) * feasibility(evidence, rng)(places) ** 2
     row: Floats = open_points[(scores * rng.uniform(0.8, 1, len(scores))).argmax()]
     return row

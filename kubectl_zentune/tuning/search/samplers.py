@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -17,7 +18,7 @@ from kubectl_zentune.model.space import Params
 from kubectl_zentune.tuning.search.axis import Floats, axis_of
 from kubectl_zentune.tuning.search.evidence import Evidence, read_study
 from kubectl_zentune.tuning.search.process import distances
-from kubectl_zentune.tuning.search.proposal import RANDOM_POINTS, propose
+from kubectl_zentune.tuning.search.proposal import RANDOM_POINTS, Proposal, propose
 
 REDRAWS = 20
 
@@ -115,10 +116,25 @@ def _least_repeated(evidence: Evidence, rng: np.random.Generator) -> Floats:
 
 
 class AutoSampler(FreshSampler):
-    """A Gaussian process that starts from the job's own settings and learns from failed trials."""
+    """Models the trials so far, starts from the job's own settings and learns from failed trials."""
+
+    def __init__(self, seed: int = 0) -> None:
+        super().__init__(seed)
+        self._recent: deque[tuple[Evidence, Proposal | None]] = deque(maxlen=3)
+
+    def proposal(self, evidence: Evidence) -> Proposal | None:
+        """None when no point is left. Remembered, since it also tells whether to go on at all."""
+        for known, proposal in self._recent:
+            if known == evidence:
+                return proposal
+        rng = self.rng_for(evidence)
+        open_points = evidence.open_points(rng, RANDOM_POINTS)
+        self._recent.append((evidence, propose(evidence, open_points, rng) if len(open_points) else None))
+        return self._recent[-1][1]
 
     def choose(self, study: Study, trial: FrozenTrial, evidence: Evidence, open_points: Floats) -> Params:
-        return evidence.domain.params(propose(evidence, open_points, self._rng).row)
+        proposal = self.proposal(evidence)
+        return evidence.domain.params(proposal.row if proposal else open_points[0])
 
 
 class UniformSampler(FreshSampler):

@@ -20,7 +20,7 @@ from kubectl_zentune.model.space import Params
 from kubectl_zentune.tuning.search.axis import distribution_of
 from kubectl_zentune.tuning.search.domain import Domain
 from kubectl_zentune.tuning.search.evidence import Evidence, read_history, suggested_so_far
-from kubectl_zentune.tuning.search.proposal import RANDOM_POINTS, propose
+from kubectl_zentune.tuning.search.proposal import RANDOM_POINTS
 from kubectl_zentune.tuning.search.samplers import (
     AutoSampler,
     FreshSampler,
@@ -31,7 +31,7 @@ from kubectl_zentune.tuning.search.samplers import (
 )
 from kubectl_zentune.tuning.search.surrogate import Surrogate
 
-NEGLIGIBLE_GAIN = 0.003
+NEGLIGIBLE_GAIN = 0.007  # noise alone makes the best point's neighbours promise about half of this
 TPE_RANDOM_TRIALS = 5  # Optuna's 10 would make a default study purely random
 
 
@@ -61,10 +61,11 @@ class Search:
             return False  # whoever names a sampler wants that sampler's trials
         evidence = self._evidence(history)
         varied = sum(axis.size != 1 for axis in evidence.domain.axes.values())
-        if not varied or evidence.having("measured", "at-least").sum() < 2 * varied + 3:
+        if not varied or evidence.having("measured", "at-least").sum() < varied + 5:
             return False
         earlier = replace(evidence, observations=evidence.observations[:-1])
-        return all(self._gain(some) < NEGLIGIBLE_GAIN for some in (evidence, earlier))
+        proposals = map(self._sampler.proposal, (evidence, earlier))
+        return all(proposal is None or proposal.gain < NEGLIGIBLE_GAIN for proposal in proposals)
 
     def recommend(self, history: Sequence[TrialRecord]) -> TrialRecord | None:
         """The complete search trial that is likely best, judged by its neighbours too."""
@@ -82,15 +83,10 @@ class Search:
         assert objective is not None
         # A loss may be exact, and rough between neighbours, so it is taken as it was measured.
         if evidence.is_speed and evidence.having("measured").any():
-            for number in Surrogate(evidence).ranking():
+            for number in Surrogate(evidence, self._sampler.rng_for(evidence)).ranking():
                 if number in eligible:
                     return eligible[number]
         return min(eligible.values(), key=lambda record: objective.loss(record.value or 0.0))
-
-    def _gain(self, evidence: Evidence) -> float:
-        rng = self._sampler.rng_for(evidence)
-        open_points = evidence.open_points(rng, RANDOM_POINTS)
-        return propose(evidence, open_points, rng).gain if len(open_points) else 0.0
 
     def _widen(self, suggested: dict[str, BaseDistribution]) -> None:
         """Take in the parameters that a hook has suggested."""
@@ -166,7 +162,8 @@ def _check_defaults(plan: Plan, domain: Domain) -> None:
 
 def first_point(plan: Plan) -> Params:
     """What the first search trial would be; the job's own point if the space holds no other."""
-    plan = replace(plan, objective=plan.objective or Objective("", "minimize"), allow_repeats=True)
+    some_speed = Objective("", "minimize", kind="run-time")  # as the baseline will choose
+    plan = replace(plan, objective=plan.objective or some_speed, allow_repeats=True)
     history = [TrialRecord(0, "baseline", state="complete", value=1.0)] if plan.baseline else []
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)

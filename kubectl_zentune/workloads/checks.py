@@ -12,13 +12,21 @@ from kubectl_zentune.workloads.templates import all_containers, dig
 
 _PLACEHOLDER = re.compile(r"\$\{?\w|\{\{|<[\w -]+>")
 _FILL_IN = "Fill in the template first, as in `envsubst < FILE | kubectl zentune tune -f - ...`."
-_KINDS: dict[type, str] = {dict: "a mapping", list: "a list"}
+_KINDS: dict[type, str] = {dict: "a mapping", list: "a list", str: "a string"}
+_LISTS_OF_MAPPINGS = (
+    "containers", "initContainers", "volumes", "schedulingGates", "imagePullSecrets", "env", "envFrom",
+    "volumeMounts", "volumeDevices", "ports", "items", "sources", "topologySpreadConstraints",
+    "matchExpressions",
+)  # fmt: skip
+_MAPPINGS = ("resources", "requests", "limits", "exec", "valueFrom", "persistentVolumeClaim")
+_FREE_KEYS = ("labels", "annotations", "matchLabels", "nodeSelector", "volumeAttributes", "options")
 
 
 def shaped(value: Any, kind: type, path: str) -> Any:
     """`value` if it is of this kind; an empty one for None."""
     if value is not None and not isinstance(value, kind):
-        raise InputError(f"{path} must be {_KINDS[kind]}.", "Check its indentation and its dashes.")
+        hint = "Put it in quotes." if kind is str else "Check its indentation and its dashes."
+        raise InputError(f"{path} must be {_KINDS[kind]}.", hint)
     return kind() if value is None else value
 
 
@@ -29,31 +37,41 @@ def mappings(value: Any, path: str) -> list[Manifest]:
 
 
 def check_metadata_shape(metadata: Any, path: str) -> None:
+    shaped(shaped(metadata, dict, path).get("namespace"), str, f"{path}.namespace")
     for key in ("labels", "annotations"):
-        shaped(shaped(metadata, dict, path).get(key), dict, f"{path}.{key}")
+        for name in shaped(dig(metadata, key), dict, f"{path}.{key}"):
+            shaped(name, str, f"The key {name} in {path}.{key}")
 
 
 def check_template_shape(template: Any, path: str) -> None:
     """Enough for the template to be read and edited. Its values may still be placeholders."""
     check_metadata_shape(shaped(template, dict, path).get("metadata"), f"{path}.metadata")
-    pod = shaped(dig(template, "spec"), dict, f"{path}.spec")
-    for key in ("volumes", "schedulingGates"):
-        mappings(pod.get(key), f"{path}.spec.{key}")
-    for key in ("initContainers", "containers"):
-        for index, container in enumerate(mappings(pod.get(key), f"{path}.spec.{key}")):
-            check_container_shape(container, f"{path}.spec.{key}[{index}]")
+    _check_fields(shaped(dig(template, "spec"), dict, f"{path}.spec"), f"{path}.spec")
 
 
 def check_container_shape(container: Manifest, path: str) -> None:
-    for key in ("command", "args"):
-        for index, word in enumerate(shaped(container.get(key), list, f"{path}.{key}")):
-            if isinstance(word, dict | list):
-                raise InputError(f"{path}.{key}[{index}] must be a string.", "Put it in quotes.")
-    for key in ("env", "envFrom", "volumeMounts", "volumeDevices", "ports"):
-        mappings(container.get(key), f"{path}.{key}")
-    resources = shaped(container.get("resources"), dict, f"{path}.resources")
-    for key in ("requests", "limits"):
-        shaped(resources.get(key), dict, f"{path}.resources.{key}")
+    _check_fields(container, path)
+
+
+def _check_fields(holder: Manifest, path: str) -> None:
+    """A field's name decides its shape, wherever in a pod it stands."""
+    for key, value in holder.items():
+        where = f"{path}.{key}"
+        if key in _LISTS_OF_MAPPINGS:
+            for index, item in enumerate(mappings(value, where)):
+                _check_fields(item, f"{where}[{index}]")
+        elif key in ("command", "args", "values"):
+            for index, word in enumerate(shaped(value, list, where)):
+                _check_scalar(word, f"{where}[{index}]")
+        elif key in ("name", "key", "value", "workingDir"):
+            _check_scalar(shaped(value, str, where) if key == "workingDir" else value, where)
+        elif key in _MAPPINGS or (isinstance(value, dict) and key not in _FREE_KEYS):
+            _check_fields(shaped(value, dict, where), where)
+
+
+def _check_scalar(value: Any, path: str) -> None:
+    if isinstance(value, dict | list):
+        shaped(value, str, path)
 
 
 def check_pod_values(pod: Manifest, owner: str) -> None:

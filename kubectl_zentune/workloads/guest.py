@@ -118,6 +118,7 @@ class Guest:
             # A mount inside a read-only volume starts only if its folder exists there.
             if mounts.is_read_only(path) and mounts.holding(path) != path and mentions_path(editor, path):
                 by_name.append(path)
+                self._note("moved", [path])
             elif is_training or mounts.is_persistent(path):
                 volumes.mount_empty_folder(pod, container, path, f"{volumes.SCRATCH_VOLUME}-{index}")
                 self._note("scratch", [path])

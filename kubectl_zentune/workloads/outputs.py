@@ -119,7 +119,7 @@ class Diversion:
             except (Uneditable, InputError):
                 self.stuck |= dict.fromkeys(map(described, batch))
             for each in batch:
-                if not each.is_written and not each.is_moved and described(each) not in self.stuck:
+                if each.use and not each.is_moved and described(each) not in self.stuck:
                     self.moved[described(each)] = None
         self.folders = {self._folder_for(each) for each in mentions_in(self.editor) if each.is_moved}
 

@@ -99,7 +99,7 @@ class SteadyWindow:
         is_flat = span.drift <= max(slight, 2 * span.drift_error)
         if TO_KNOW.is_met(span) and is_flat and span.error <= tolerance:
             return level
-        if incumbent and self._objective.is_speed and TO_GIVE_UP.is_met(span):
+        if incumbent and self._objective.is_speed and level.value > 0 and TO_GIVE_UP.is_met(span):
             lag = self._objective.loss(math.log(level.value / incumbent))
             if lag > math.log1p(SLOWER) + 3 * span.error:
                 return replace(level, slower=True)

@@ -14,6 +14,8 @@ FIRST_GUESSES = 1000
 PLANES = 64
 WALK_STEPS = 70
 SOFTNESS = 0.005
+MORE_TAKES_MORE = 0.92  # the chance that memory grows with a knob that it depends on
+ACCIDENT = 0.5  # the chance that a crash had nothing to do with the knobs
 MOST_TRUST = 0.95  # the rest goes to nearness, for failures that no plane explains
 
 
@@ -21,11 +23,19 @@ Chance = Callable[[Floats], Floats]  # of each place
 
 
 def feasibility(evidence: Evidence, rng: np.random.Generator) -> Chance:
-    failed, ran = evidence.having("too-big", "broken"), evidence.having("measured", "at-least")
-    if not failed.any():
+    too_big, broken = evidence.having("too-big"), evidence.having("broken")
+    fits = _avoiding(evidence, evidence.places[too_big], MORE_TAKES_MORE, rng)
+    works = _avoiding(evidence, evidence.places[broken], 0.5, rng)
+    accident = ACCIDENT ** int(broken.sum())
+    return lambda places: fits(places) * (accident + (1 - accident) * works(places))
+
+
+def _avoiding(evidence: Evidence, bad: Floats, rising: float, rng: np.random.Generator) -> Chance:
+    """`rising` is the chance that a larger value of a knob is the riskier one."""
+    if not len(bad):
         return lambda places: np.ones(len(places))
-    good, bad = evidence.places[ran], evidence.places[failed]
-    cliffs = _Cliffs(evidence, good, bad, rng)
+    good = evidence.places[evidence.having("measured", "at-least")]
+    cliffs = _Cliffs(evidence, good, bad, rising, rng)
 
     def chance(places: Floats) -> Floats:
         local = _by_neighbours(evidence, places, good, bad)
@@ -47,12 +57,14 @@ def _by_neighbours(evidence: Evidence, places: Floats, good: Floats, bad: Floats
 class _Cliffs:
     """Memory is a product of a few knobs, so failures lie beyond a plane. These planes fit the trials."""
 
-    def __init__(self, evidence: Evidence, good: Floats, bad: Floats, rng: np.random.Generator) -> None:
+    def __init__(
+        self, evidence: Evidence, good: Floats, bad: Floats, rising: float, rng: np.random.Generator
+    ) -> None:
         self._axes, self._rng = list(evidence.domain.axes.values()), rng
         # For each feature, the knob that it belongs to: an ordered knob has one, another has one a value.
         self._knobs = np.repeat(range(len(self._axes)), [1 if a.ordered else a.size or 0 for a in self._axes])
         self._is_ordered = evidence.domain.ordered[self._knobs]
-        self._rising = 0.5 if evidence.having("broken").any() else 0.92  # more of something takes more memory
+        self._rising = rising
         self._good, self._bad = self._features(good), self._features(bad)
         planes = self._drawn(FIRST_GUESSES)
         self._planes = self._walked(
@@ -64,7 +76,7 @@ class _Cliffs:
     def _features(self, places: Floats) -> Floats:
         levels = np.arange(len(self._knobs)) - np.searchsorted(self._knobs, self._knobs)
         own = places[:, self._knobs]
-        return np.where(self._is_ordered, np.nan_to_num(own, nan=0.5), own == levels)
+        return np.where(self._is_ordered, np.nan_to_num(own, nan=0.5), own == levels).astype(float)
 
     def _drawn(self, count: int) -> Floats:
         """From the prior: most knobs take no memory."""

@@ -46,7 +46,7 @@ def demand_of(replicas: int, requests: Manifest, namespace: str = "team", **more
 
 
 def time_passes(busy: range, *, distinct: bool) -> tuple[float, float, int]:
-    """A first pass and a later one over 10,000 studies, 1,000 nodes and 10,000 pods, and the studies started."""
+    """The seconds of a first pass and of a later one, and the studies that each starts."""
     rng = random.Random(0)
     ledger = cluster_of(1000, [rng.choice(busy) for _ in range(1000)])
     waiting = []
@@ -136,7 +136,7 @@ def main() -> int:
         ("half empty, no two studies alike", range(9), True),
     ):
         first, later, started = time_passes(busy, distinct=distinct)
-        slowest = max(slowest, later if distinct else first)
+        slowest = max(slowest, first, later)
         print(f"  {name:<33} first {first:.2f} s, later {later:.2f} s, {started} started")
     ratios: dict[str, list[float]] = {}
     for seed in range(SEEDS):

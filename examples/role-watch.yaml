@@ -16,6 +16,12 @@ rules:
   - apiGroups: [trainer.kubeflow.org] # only a ClusterRoleBinding grants the second
     resources: [trainingruntimes, clustertrainingruntimes]
     verbs: [get]
+  - apiGroups: [trainer.kubeflow.org] # only for rules with `kinds: [TrainJob]`
+    resources: [trainjobs]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [trainer.kubeflow.org] # a ClusterTrainingRuntime can be read only with a cluster-wide binding
+    resources: [trainingruntimes, clustertrainingruntimes]
+    verbs: [get]
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]

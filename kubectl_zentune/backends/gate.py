@@ -129,7 +129,11 @@ class GatedBackend(Backend):
 
         with self._lock:
             if emit := self._held.pop(run.job, None):
-                (self._inner.adopt if adopt else self._inner.start)(run, forward)
+                try:
+                    (self._inner.adopt if adopt else self._inner.start)(run, forward)
+                except Exception as error:  # this may be the room's thread, which serves other studies too
+                    self._held[run.job] = emit
+                    emit(Broken(run.job, error))
 
     def _forget(self, job: str) -> None:
         self._jobs.discard(job)

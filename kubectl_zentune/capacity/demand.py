@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -33,7 +33,7 @@ class Footprint:
     labels: Mapping[str, str]
     requests: Amounts  # with one of `pods`
     limits: Amounts
-    priority_class: str | None = None
+    priority_class: str = ""
     has_deadline: bool = False
 
     @classmethod
@@ -45,9 +45,13 @@ class Footprint:
             {sys.intern(key): sys.intern(str(value)) for key, value in labels.items()},
             pod_amounts(spec, "requests", defaults, status) | {"pods": 1},
             pod_amounts(spec, "limits", defaults, status),
-            spec.get("priorityClassName"),
+            str(spec.get("priorityClassName") or ""),
             spec.get("activeDeadlineSeconds") is not None,
         )
+
+    def key(self) -> Hashable:
+        mappings = (self.labels, self.requests, self.limits)
+        return self.namespace, self.priority_class, self.has_deadline, *(tuple(m.items()) for m in mappings)
 
 
 class Seat(NamedTuple):
@@ -118,9 +122,9 @@ class Demand:
         return total(times(shape.pod.requests, shape.count) for shape in self.shapes)
 
     @cached_property
-    def key(self) -> str:
+    def key(self) -> Hashable:
         """Equal for demands that fit in the same cases."""
-        return sys.intern(repr([(s.pod, s.count, s.rules, s.terms) for s in self.shapes]))
+        return tuple((s.pod.key(), s.count, s.rules, s.terms) for s in self.shapes)
 
     def with_defaults(self, defaults: Manifest) -> Demand:
         shapes = (replace(s, pod=Footprint.of(s.template, self.namespace, defaults)) for s in self.shapes)
@@ -141,7 +145,7 @@ def _shape(pod_set: PodSet, namespace: str, added: Mapping[str, str]) -> Shape:
 def _node_rules(spec: Manifest) -> NodeRules:
     selector = equalities(spec.get("nodeSelector"))
     if spec.get("nodeName"):
-        selector += (Requirement(NODE_NAME, "In", (spec["nodeName"],)),)
+        selector += (Requirement(NODE_NAME, "In", (str(spec["nodeName"]),)),)
     required = ((spec.get("affinity") or {}).get("nodeAffinity") or {}).get(_REQUIRED)
     listed = (required or {}).get("nodeSelectorTerms") or []
     terms = (
@@ -163,10 +167,10 @@ def _pod_terms(spec: Manifest, namespace: str, labels: Mapping[str, str]) -> tup
             selector = label_selector(term["labelSelector"])
             for keys, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")):
                 named = (name for name in term.get(keys) or () if name in labels)
-                selector += tuple(Requirement(name, operator, (labels[name],)) for name in named)
+                selector += tuple(Requirement(name, operator, (str(labels[name]),)) for name in named)
             # Reading namespaces' labels would take another right, so their selector counts as "all".
             anywhere = term.get("namespaceSelector") is not None
-            namespaces = None if anywhere else tuple(term.get("namespaces") or [namespace])
+            namespaces = None if anywhere else tuple(map(str, term.get("namespaces") or [namespace]))
             terms.append(
                 PodTerm(key == "podAntiAffinity", str(term.get("topologyKey")), selector, namespaces)
             )

@@ -111,6 +111,21 @@ class Free:
             return pack_among(self._table, self._columns, demand.shapes, allowed, others)
         return pack(self._table, self._columns, demand.shapes, allowed)
 
+    def holds(self, demand: Demand) -> bool:
+        """Whether `fit` would find seats. Like pods need only be counted, which is quicker."""
+        if self._table is None or len(demand.shapes) != 1 or demand.shapes[0].terms:
+            return self.fit(demand) is not None
+        demand = self._admitted(demand)
+        (shape,) = demand.shapes
+        if self._over_quota(demand) or self._lacking(shape):
+            return False
+        at = np.flatnonzero(self._allowed(self._table, shape))
+        for some in (at[: shape.count], at):  # the first few nodes often settle it
+            columns = {name: self._columns[name][some] for name in shape.pod.requests}
+            if places(columns, shape.pod, np.ones(len(some), bool)).sum() >= shape.count:
+                return True
+        return False
+
     def why_not(self, demand: Demand) -> Failure:
         """For a demand that does not fit."""
         demand = self._admitted(demand)

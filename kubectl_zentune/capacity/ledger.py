@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
 from kubectl_zentune.capacity.amounts import container_defaults
@@ -37,7 +37,7 @@ class Ledger:
         self._limit_ranges: dict[str, dict[str, Manifest]] = {}
         self._table: NodeTable | None = None
         self._someday: Free | None = None
-        self._verdicts: dict[str, Failure | None] = {}
+        self._verdicts: dict[Hashable, Failure | None] = {}
 
     def put(self, kind: str, item: Manifest) -> bool:
         namespace, name = item["metadata"].get("namespace") or "", item["metadata"]["name"]
@@ -118,7 +118,7 @@ class Ledger:
             self._someday, self._verdicts = self._empty(someday=True), {}
             self._someday.take(self._permanent.values())
         if demand.key not in self._verdicts:
-            fits = self._someday.fit(demand) is not None
+            fits = self._someday.holds(demand)
             self._verdicts[demand.key] = None if fits else self._someday.why_not(demand)
         return self._verdicts[demand.key]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -91,7 +91,7 @@ class _Backfill:
         self._spare: Free | None = None  # what the kept room leaves over
         self._kept_from = math.inf
         self._leaving = [(work.seconds, work.seats) for work in running if work.seats]
-        self._too_large: set[tuple[str, bool]] = set()
+        self._too_large: set[tuple[Hashable, bool]] = set()
         self._after_ours: Free | None = None
         for work in running:  # between two trials, a study's room only looks free
             if not work.seats:
@@ -121,7 +121,7 @@ class _Backfill:
         if self._after_ours is None:
             self._after_ours = self._free.copy()
             self._after_ours.give_back(seat for _, seats in self._leaving for seat in seats)
-        if self._after_ours.fit(demand) is None:
+        if not self._after_ours.holds(demand):
             return
         then = self._free.copy()
         for seconds, seats in sorted(self._leaving, key=lambda pair: pair[0]):

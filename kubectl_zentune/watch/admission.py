@@ -52,28 +52,22 @@ class Admission:
         backlog = self._backlog
         ready = [entry for entry in backlog.waiting.values() if not entry.deferred]
         free, held = self._look(ready) if any(entry.size.demand for entry in ready) else (None, {})
-        ready = [
-            entry
-            for entry in ready
-            if entry.record.uid in backlog.waiting and (free or not entry.size.demand)
+        waiting = [
+            backlog.work(entry)
+            for entry in backlog.waiting.values()
+            if not entry.deferred and (free or not entry.size.demand)
         ]
         running = [backlog.work(entry, held.get(entry.study_id, ())) for entry in backlog.running.values()]
-        chosen = [
-            backlog.waiting.pop(w.key)
-            for w in choose(list(map(backlog.work, ready)), running, backlog.slots, free)
-        ]
-        for entry in ready if free else ():
-            demand = entry.size.demand
-            if (
-                free
-                and demand
-                and not entry.note
-                and entry.record.uid in backlog.waiting
-                and not free.fit(demand)
-            ):
+        chosen = [backlog.waiting.pop(work.key) for work in choose(waiting, running, backlog.slots, free)]
+        if free:
+            self._explain_waits(free)
+        return chosen
+
+    def _explain_waits(self, free: Free) -> None:
+        for entry in self._backlog.waiting.values():
+            if (demand := entry.size.demand) and not entry.note and not free.holds(demand):
                 entry.note = free.why_not(demand).message
                 self._listener.event("waits", entry.record.label, entry.note)
-        return chosen
 
     def _look(self, ready: list[Entry]) -> tuple[Free | None, dict[str, list[Seat]]]:
         """What is free and what running studies hold. Refuses the studies that could never fit."""

@@ -54,7 +54,8 @@ def ledger_of(*objects):
 
 
 def verdict(ledger, wanted):
-    if ledger.free().fit(wanted) is not None:
+    assert ledger.free().holds(wanted) == (ledger.free().fit(wanted) is not None)
+    if ledger.free().holds(wanted):
         return "fits"
     return "never" if ledger.never_fits(wanted) else "waits"
 

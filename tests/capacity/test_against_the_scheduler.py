@@ -19,6 +19,7 @@ UNWELL = [{"key": f"node.kubernetes.io/{key}", "operator": "Exists"} for key in 
 NOT_FOR_A_SCHEDULER = {
     "a finished pod holds nothing", "a pod with no node holds nothing", "a DaemonSet never leaves",
     "an initializer is not there", "an absurd size", "a node may recover", "a node by name", "an empty term",
+    "one zone has room",  # the scheduler places one pod at a time, and may begin in the other zone
 }  # fmt: skip
 
 
@@ -49,7 +50,7 @@ def runnable(spec):
 def isolated(objects, pod_sets, tag, namespace):
     """The case with names, labels and nodes of its own. Returns what exists, its pod sets, and their pods."""
     text = json.dumps([objects, [(each.replicas, each.template["spec"]) for each in pod_sets]])
-    for word in ("a", "b", "p", "q", "pa", "pb", "ours", "cache"):
+    for word in ("a", "b", "c", "p", "q", "pa", "pb", "ours", "cache"):
         text = text.replace(f'"{word}"', f'"{tag}-{word}"')
     objects, sets = json.loads(text)
     for each in objects:
@@ -103,5 +104,4 @@ def test_a_job_fits_exactly_when_the_scheduler_places_all_of_its_pods(namespace)
         assert 15 < sum(ours.values()) < len(ours) - 15
     finally:
         room.close()
-        namespace.kubectl("delete", "pods", "--all", "--force", "--wait=false", check=False)
-        namespace.kubectl("delete", "nodes", "-l", f"test={namespace.name}", "--wait=false")
+        namespace.kubectl("delete", "--raw", f"/api/v1/nodes?labelSelector=test%3D{namespace.name}")

@@ -26,7 +26,7 @@ LAB = ROOT.parent / "shared/lab"
 PLUGIN = Path(sys.executable).parent / "kubectl-zentune"
 KNOBS = ["--env", "OMP_NUM_THREADS=1..8", "--flag", "num-workers=0..4"]
 IDLE_TRIALS = 12
-LONG_STEPS = 2400
+LONG_STEPS = 2000
 
 # One script for both tools: only the import lines differ.
 SCRIPT = """

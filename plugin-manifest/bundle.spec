@@ -9,7 +9,7 @@ from PyInstaller.utils.hooks import collect_data_files, collect_submodules
 # Hook files may import all of the standard library, but for its windows, demos and own tests.
 NOT_FOR_HOOKS = {
     "antigravity", "distutils", "ensurepip", "idlelib", "lib2to3", "pydoc_data", "test", "this", "tkinter",
-    "_tkinter", "turtle", "turtledemo", "readline",
+    "_tkinter", "turtle", "turtledemo", "readline", "msilib", "msvcrt", "nt", "winreg", "winsound",
 }  # fmt: skip
 UNUSED = ["aiohttp", "kubernetes.aio", "setuptools", "pkg_resources", "pip", "numpy.f2py", "numpy.distutils"]
 

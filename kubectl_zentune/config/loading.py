@@ -103,6 +103,8 @@ def _explain(detail: ErrorDetails) -> tuple[KeyPath, str, str]:
     if detail["type"] == "missing":
         return path[:-1], f"The key '{path[-1]}' is missing.", "Add it."
     if expected := _EXPECTED.get(detail["type"]):
-        return path, f"Expected {expected}, not {shown}.", "Correct the value, and check its indentation."
+        is_quoted = isinstance(given, str) and re.fullmatch(r"-?\d+|true|false", given, re.I)
+        hint = "Remove its quotes." if is_quoted else "Correct the value, and check its indentation."
+        return path, f"Expected {expected}, not {shown}.", hint
     wish = re.sub(r"^\w+ should| after validation", "", detail["msg"])
     return path, f"{shown} should{wish}.", "Correct the value."

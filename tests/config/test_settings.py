@@ -57,6 +57,7 @@ def test_a_config_saved_on_windows_reads_the_same(load, encoding):
         ("objective: {name: x, regex: 'no group'}", ["group"]),
         ("n_trials: 0", ["n_trials", "greater"]),
         ("n_trials: true", ["a whole number"]),
+        ("n_trials: '5'", ["Remove its quotes"]),
         ("budget: soon", ["not a duration"]),
         ("variables:\n- {name: a, type: int}", ["line 2", "no range"]),
         ("variables:\n- {name: a, type: integer, range: [1, 2]}", ["'int'"]),

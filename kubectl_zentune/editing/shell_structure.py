@@ -15,7 +15,15 @@ from functools import lru_cache
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from kubectl_zentune.editing.shell_words import Command, Part, ShellSyntaxError, read_command, read_parts
+from kubectl_zentune.editing.shell_words import (
+    Command,
+    Part,
+    RawWord,
+    ShellSyntaxError,
+    read_command,
+    read_parts,
+    read_word,
+)
 
 _BASH = Language(tree_sitter_bash.language())
 _COMMANDS = {"command", "declaration_command", "unset_command", "variable_assignment", "variable_assignments"}
@@ -26,6 +34,7 @@ _KEYWORD = re.compile(
 )
 _TIME = re.compile(r"time[ \t]+(?:-p[ \t]+)?(?!-)")
 ARITHMETIC_TARGET = re.compile(r"\b([A-Za-z_]\w*) *(?:[-+*/%]?=(?!=)|\+\+|--)", re.ASCII)
+_FILE_TEST = re.compile(r"(?:\[\[|!|&&|\|\|) +-[defs] +")
 _LINE_END = re.compile(r"(?<!\\)\n")
 # After these, `&&` is as good as `;`: if they fail, the job is lost anyway.
 _EXPECTED_TO_SUCCEED = re.compile(r"(?:cd|export|unset|set|source|\.|mkdir|echo|pip3?)\s|\w+=")
@@ -153,6 +162,8 @@ class _Skeleton:
         match node.type:
             case "command" | "file_redirect":
                 return [self.commands[node.start_byte]] if node.start_byte in self.commands else []
+            case "test_command":
+                return [self._file_tests(node)]
             case "if_statement":
                 return self._branches(children)
             case "case_statement":
@@ -172,6 +183,13 @@ class _Skeleton:
                 word = node.child_by_field_name("name") or node
                 return [Function(self.script[word.start_byte : word.end_byte], self.steps(*children))]
         return [] if node.type in _OPAQUE else self.steps(*children)
+
+    def _file_tests(self, node: Node) -> Command:
+        """`[[ ... ]]` as the command `[` with the files that it asks about."""
+        start = node.start_byte
+        name = RawWord(start, start + 1, [Part("text", start, start + 1, "bare", "[")])
+        tests = _FILE_TEST.finditer(self.script, start, node.end_byte)
+        return Command(start, node.end_byte, [name, *(read_word(self.script, test.end()) for test in tests)])
 
     def _branches(self, nodes: Sequence[Node]) -> list[Step]:
         then = next(index for index, node in enumerate(nodes) if node.type == "then")

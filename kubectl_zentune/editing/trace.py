@@ -29,6 +29,7 @@ from kubectl_zentune.model.pods import Manifest
 MAX_PATHS = 32  # beyond this, variables that differ between paths count as unknown
 MAX_COMMANDS = 20_000
 MAX_TEXT = 1 << 20
+_LISTERS = ("ls", "find")
 REDIRECT = ">"  # the name of a run whose arguments are the files that a redirect writes
 
 
@@ -163,14 +164,17 @@ class _Walker:
         ]
 
     def _substitutions(self, script: Text, command: Command, scope: Scope, outer: Run) -> None:
-        """Notes a program in `$(...)`. It ranks as one in the background does, since it seldom trains."""
+        """Notes programs and listings in `$(...)`. They seldom train, so they rank as background jobs."""
         for part in (part for word in command.words for part in word.parts if part.kind == "computed"):
             inner = excerpt(script, part.start + 2, part.end - 1)
-            if script.value[part.start] == "$" and re.search(r"\.py\b|torchrun|python\S* -m", inner.value):
+            if script.value[part.start] == "$" and re.search(
+                r"\.py\b|torchrun|python\S* -m|\b(ls|find) ", inner.value
+            ):
                 before = len(self.runs)
                 with suppress(ShellSyntaxError):
                     self.script(inner, scope, replace(outer, background=True))
-                self.runs[before:] = filter(_is_python_program, self.runs[before:])
+                found = self.runs[before:]
+                self.runs[before:] = [run for run in found if _is_python_program(run) or run.name in _LISTERS]
 
     def _command(self, script: Text, command: Command, scope: Scope, outer: Run) -> list[Scope]:
         self.commands_left -= 1

@@ -16,7 +16,7 @@ _WRITE_CACHES = re.compile(
 _RESUMES = re.compile(r"\b(resume|restore|load)\b")
 _READS = re.compile(r"\b(pretrained|pre trained|init|initial|base|teacher|ref|from|input|in|source|src)\b")
 _WRITES = re.compile(
-    r"\b(out(put)?s?(dir|path|file)?|save[ds]?(dir|path)?|log(s|ging)?(dir|file)?|results?|artifacts?|dump|export"
+    r"\b(out(put)?s?(dir|path|file)?|saves?(dir|path)?|log(s|ging)?(dir|file)?|results?|artifacts?|dump|export"
     r"|tensorboard|tb|snapshots?|profil(e|er|ing)|traces?)\b"
     r"|\b(exp|experiments?|runs?|work|job|default root|wandb|summary|summaries) (dir|folder|root)\b"
     r"|\b(workdir|expdir|dirpath)\b"
@@ -47,6 +47,10 @@ def use_of(name: str) -> Use | None:
     if key.startswith(("output.", "logging.", "logger.", "hydra.run.")) or key == "o":
         return "output"
     return "input" if _INPUTS.search(words) else None
+
+
+def holds_only_logs(name: str) -> bool:
+    return bool(re.search(r"log|tensorboard|tb|profil|trace|wandb|summar", name.lower()))
 
 
 def names_a_place(name: str) -> bool:

@@ -21,13 +21,14 @@ from kubectl_zentune.editing.text import (
 from kubectl_zentune.editing.trace import REDIRECT
 from kubectl_zentune.editing.variable_knobs import receiving_runs, set_variable
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.workloads.output_names import names_a_file, names_a_place
+from kubectl_zentune.workloads.output_names import holds_only_logs, names_a_file, names_a_place
 from kubectl_zentune.workloads.path_mentions import PROGRAM, REMOTE, Mention, described, mentions_in
 from kubectl_zentune.workloads.templates import is_within
 from kubectl_zentune.workloads.volumes import SCRATCH, Mounts
 
 _MAX_ROUNDS = 100
-_FOLLOWS_ONLY = {"chmod", "chown"}
+# A script looks into its output folder to decide whether to resume, or to skip the training.
+_FOLLOWERS = {"[", "test", "ls", "find", "chmod", "chown"}
 _HF_CACHES = ("HF_DATASETS_CACHE", "HF_MODULES_CACHE")
 _KERNEL_CACHES = ("TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR")
 # Each home holds models, which stay readable, and by default these caches, which must be writable.
@@ -50,7 +51,9 @@ class Diversion:
         self._asked = asked  # with --scratch
         mentions = list(mentions_in(editor))
         self._programs = [each.path for each in mentions if each.name == PROGRAM and each.path]
-        has_output = any(each.use == "output" and each.path for each in mentions)
+        has_output = any(
+            each.use == "output" and each.path and not holds_only_logs(each.name) for each in mentions
+        )
         self._output_uses = ("output",) if has_output else ("output", "checkpoint")
         self._outputs = {each.path for each in mentions if each.path and self._is_output(each)}
         self._made = {each.path for each in mentions if each.name == "mkdir"}
@@ -87,7 +90,7 @@ class Diversion:
         follows = (
             path in self._files
             or (path in self._outputs and mention.use == "resume" and path not in self._inputs)
-            or (is_in_output and (mention.is_after_training or mention.name in _FOLLOWS_ONLY))
+            or (is_in_output and (mention.is_after_training or self._looks_at_output(mention)))
         )
         if self._moves(mention) or follows or any(is_within(path, each) for each in self._asked):
             if mention.is_moved:
@@ -96,6 +99,10 @@ class Diversion:
         if mention.is_moved and mention.use == "input" and path in self._inputs and is_known(value):
             return value.removeprefix(SCRATCH)  # it is built on a variable that has moved
         return value
+
+    def _looks_at_output(self, mention: Mention) -> bool:
+        is_input = any(each and is_within(mention.path or "", each) for each in self._inputs)
+        return mention.name in _FOLLOWERS and not is_input
 
     def _wanted_elsewhere(self, mention: Mention) -> str:
         """For a bucket, or a path that is known only at run time."""

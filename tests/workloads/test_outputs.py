@@ -35,6 +35,11 @@ def mounts(made):
         "echo a: 1 > @/data/c.yaml; python t.py --config @/data/c.yaml",
         "export OUTPUT_DIR=@/data/o TMPDIR=@/data/t DATA_DIR=/data/d; python t.py --out $OUTPUT_DIR",
         "export WORK_DIR=/data/w; cd $WORK_DIR; python t.py --log_config /data/log.yaml",
+        "[ -f @/data/o/done ] || python t.py --output_dir @/data/o",
+        'if [[ -d "@/data/o/last" && -f /data/x ]]; then R=--resume; fi; python t.py --save @/data/o $R',
+        "LAST=$(ls -t @/data/o | head -1); python t.py --output_dir @/data/o --resume $LAST",
+        "test -f /data/o/base/w.pt && python t.py --output_dir @/data/o --model /data/o/base",
+        "python t.py --checkpoint_path @/data/c --log_dir @/data/l --saved_model /data/m",
         "python /data/code/t.py --num_outputs 3 --log_every 10",
     ],
 )

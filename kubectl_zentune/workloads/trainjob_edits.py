@@ -43,12 +43,8 @@ def with_container(view: View, edited: Manifest) -> Manifest:
         if lists["command"][: len(TORCHTUNE)] != TORCHTUNE:
             raise InputError("Trainer writes a TorchTune job's command itself.", "Tune its args with --arg.")
         lists = {"args": lists["command"][len(TORCHTUNE) :] + lists["args"]}
-    elif not lists["args"] and view.inherited.get("args"):  # an empty list would bring the runtime's back
-        if len(lists["command"]) < 2:
-            raise InputError(
-                f"The only argument comes from the {view.runtime}, and a TrainJob cannot take it away.",
-                "Write the whole command into spec.trainer.command and args.",
-            )
+    elif old.get("args") and not lists["args"] and view.inherited.get("args") and len(lists["command"]) > 1:
+        # A Go client, such as Kueue, drops an empty list, and the runtime's args would be back.
         lists = {"command": lists["command"][:-1], "args": lists["command"][-1:]}
     changed = {key: words for key, words in lists.items() if words != (old.get(key) or [])}
     entries = [entry for entry in edited.get("env") or [] if entry not in (old.get("env") or [])]

@@ -118,7 +118,7 @@ def authored_spec(manifest: Manifest) -> Manifest:
 def add_overrides(spec: Manifest, templates: Mapping[str, Manifest], release: Release) -> None:
     """Changes `spec`: merges these partial pod templates, by replicated job, after all others."""
     entries = list(spec.get(release.field) or [])
-    taken = {entry.get("manager") for entry in entries}
+    taken = {str(entry.get("manager")) for entry in entries}
     managers = (name for n in count(1) if (name := _MANAGER + f"-{n}" * (n > 1)) not in taken)
     pending = {name: copied(template) for name, template in templates.items() if template}
     while pending:

@@ -6,6 +6,7 @@ from kubectl_zentune.editing.container import copied
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.workloads import checks
 from kubectl_zentune.workloads.base import SafetyNotes, TrialIdentity
 from kubectl_zentune.workloads.metadata import authored_metadata, export_metadata, queue_of, trial_metadata
 from kubectl_zentune.workloads.rendezvous import Hosts, with_hosts_renamed
@@ -30,9 +31,9 @@ def own_claims(view: View, *, only_retained: bool = False) -> list[str]:
     """The claims that JobSet makes for each job, named `<claim>-<job>`."""
     return [
         str(dig(template, "metadata", "name"))
-        for policy in view.job_set.get("volumeClaimPolicies") or []
+        for policy in checks.mappings(view.job_set.get("volumeClaimPolicies"), "volumeClaimPolicies")
         if not only_retained or dig(policy, "retentionPolicy", "whenDeleted") == "Retain"
-        for template in dig(policy, "templates") or []
+        for template in checks.mappings(policy.get("templates"), "volumeClaimPolicies.templates")
     ]
 
 

@@ -163,7 +163,7 @@ class View:
 
     def _apply_trainer(self) -> None:
         for key in ("image", "command", "args"):
-            if self.trainer.get(key):
+            if self.trainer.get(key) is not None:
                 self.container[key] = copied(self.trainer[key])
         for job in self.training() if self.launcher_is_node else [self.main]:
             container = container_named(job.pod, CONTAINER)

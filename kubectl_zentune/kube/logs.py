@@ -63,7 +63,7 @@ class LogFollower:
         self._position = position or Position()
         self._first_silence = self._silence = silence
         self._finishing, self._stopped = threading.Event(), threading.Event()
-        self._previous = False
+        self._previous = self._previous_is_gone = False
         self._lock = threading.Lock()  # held while the sink runs
         self._followed: Reply | None = None
         self._idle_since: float | None = None
@@ -135,6 +135,11 @@ class LogFollower:
             try:
                 return self._read(follow=False)
             except ClusterError as error:
+                is_unread = self._position == Position() and not is_outage(error)
+                if is_unread and self._previous and not self._previous_is_gone:
+                    # The kubelet keeps one dead container. A later run's crash is the best sign left.
+                    self._previous_is_gone = True
+                    continue
                 if error.status == 0:
                     give_up = time.monotonic() + _NODE_FAULT_SECONDS
                 if not patience.bears(error) or time.monotonic() > give_up:
@@ -150,7 +155,7 @@ class LogFollower:
             "container": self._source.container,
             "timestamps": "true",
             "follow": "true" if follow else "",
-            "previous": "true" if self._previous else "",
+            "previous": "true" if self._previous and not self._previous_is_gone else "",
             "sinceTime": self._position.since_time(),
         }
         reply, cursor = self._cluster.open(self._source.path, query, self._silence), LogCursor(self._position)

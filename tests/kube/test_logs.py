@@ -118,3 +118,17 @@ def test_a_log_whose_end_cannot_be_read_says_so(server, cluster):
     following = Following(cluster)
     wait_until(lambda: following.text)
     assert (following.finish(), following.follower.gap) == (b"one\n", "pod is gone")
+
+
+def test_a_restarted_containers_next_run_is_read_once_its_first_is_gone(server, cluster):
+    def answer(call):
+        is_gone = call.query.get("previous")
+        (stream(b"unable to retrieve container logs") if is_gone else kubelet([(EPOCH, b"again\n")]))(call)
+
+    server.on("GET", SOURCE.path, answer)
+    pieces = []
+    follower = logs.LogFollower(cluster, SOURCE, lambda text, *_: pieces.append(text), lambda: None)
+    follower.finish(previous=True)
+    follower.start()
+    wait_until(lambda: follower.done)
+    assert pieces == [b"again\n"]

@@ -56,7 +56,7 @@ def test_a_runtimes_volume_is_read_and_never_written(plugin, trainer, tmp_path):
     (data / "more").mkdir(parents=True)
     (data / "seed").write_text("7")
     script = """mkdir -p $OUTPUT_DIR && touch $OUTPUT_DIR/model $CACHE_DIR/x /own/x || exit 1
-    dd if=/dev/null of=/data/x || dd if=/dev/null of=/more/x || echo score=$(cat /data/seed)"""
+    (dd if=/dev/null of=/data/x || dd if=/dev/null of=/more/x) 2> /dev/null || echo score=$(cat /data/seed)"""
     its_runtime = runtime(
         env=[{"name": "OUTPUT_DIR", "value": "/data/out"}, {"name": "CACHE_DIR", "value": "/data/cache"}],
         pod={"volumes": [{"name": "data", "hostPath": {"path": str(data)}}]},

@@ -63,15 +63,21 @@ class Chaos:
         while True:
             pause, seconds, choice = (self._random.random() for _ in range(3))
             fault = self._random.choice([self._cut, self._cut, self._kill, self._evict, self._evict])
-            try:
-                self._study.process.wait(8 * pause)
-            except subprocess.TimeoutExpired:
+            # Paced by trials, so a slow machine gets as many faults. With none between, faults pile up.
+            due = self._begun() + self._random.randrange(6)
+            while self._begun() < due and self._study.process.poll() is None:
+                time.sleep(0.2)
+            time.sleep(3 * pause)
+            if self._study.process.poll() is None:
                 fault(5 * seconds, choice)
                 continue
             # A process that begins during a cut says so, and is begun again as a user would.
             if self._study.process.returncode != 2 or "Cannot reach" not in self._study.stderr[-400:]:
                 return
             self._begin()
+
+    def _begun(self):
+        return len(list(self._study.folder.glob("trials/*")))
 
     def _begin(self):
         if (self._study.folder / "study.db").exists():

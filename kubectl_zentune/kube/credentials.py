@@ -18,6 +18,7 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.pods import ConnectionOptions
 
 _TOKEN_FILE_SECONDS = 60.0  # kubectl's period for reading a rotated token
+_FAILED_LOGIN_SECONDS = 10.0  # every waiting watch and log would else run a failing plugin again and again
 
 
 @dataclass(frozen=True, repr=False)  # it holds secrets
@@ -37,13 +38,23 @@ class Credentials:
         self._options = replace(options, context=target.context)
         self._lock = threading.Lock()  # so that many threads cause one login
         self._current: Credential | None = None
+        self._failure: tuple[LoginError, float] | None = None
         self.impersonation = _impersonation(target.user)
 
     def current(self) -> Credential:
         with self._lock:
             if self._current is None or time.time() >= self._current.expires:
-                self._current = _obtain(self._target)
+                self._current = self._log_in()
             return self._current
+
+    def _log_in(self) -> Credential:
+        if self._failure and time.monotonic() - self._failure[1] < _FAILED_LOGIN_SECONDS:
+            raise LoginError(self._failure[0].message, self._failure[0].hint)
+        try:
+            return _obtain(self._target)
+        except LoginError as error:
+            self._failure = error, time.monotonic()
+            raise
 
     def refused(self, credential: Credential) -> None:
         """Drop a credential that got a 401. The user may have logged in again, so read the files anew."""

@@ -48,6 +48,10 @@ class LogCursor:
         self._rest = b""  # the start of a stamp
         self.complaint = b""  # text with no stamp: the kubelet writes its own errors into the stream
 
+    @property
+    def saw_a_line(self) -> bool:
+        return bool(self._stamp)
+
     def feed(self, chunk: bytes) -> Iterator[tuple[bytes, Position]]:
         """The new text with no stamps, each piece with the position at its end. A line may come in parts."""
         data, self._rest, offset = self._rest + chunk, b"", 0

@@ -20,8 +20,8 @@ SILENCE_SECONDS = 20.0  # a followed log can stall without a sign when the kubel
 _LONGEST_SILENCE = 160.0  # the wait doubles up to this for a program that is really quiet
 _EXIT_NEWS_SECONDS = 1.5  # a stream ends at the container's exit, which the pod's status shows a bit later
 _NODE_FAULT_SECONDS = 90.0  # after the exit, how long a node that does not serve the log is waited for
-_SMALL_LOG_BYTES = 2**20  # far from rotation, so a stream can be cut and read again at no risk
-_IDLE_SECONDS = {True: 0.05, False: 2.0}  # by whether the log is small
+_SMALL_LOG_BYTES = 2**16  # no flood is under way, so a stream can be cut and read again at no risk
+_IDLE_SECONDS = {True: 0.05, False: 15.0}  # a large log's stream may hold a file that has been rotated away
 
 Sink = Callable[[bytes, float, Position], None]
 
@@ -68,6 +68,7 @@ class LogFollower:
         self._followed: Reply | None = None
         self._idle_since: float | None = None
         self._bytes = 0
+        self._lost_track = bool(self._position.stamp)  # a stream broke, and none has shown a line since
         self._line_began = time.monotonic()
         self.dry_since: float | None = None  # when the server ended the stream, as it does at the exit
         self.done = False
@@ -118,6 +119,7 @@ class LogFollower:
                 fault = error
                 if is_outage(error):
                     self.dry_since = None
+                    self._lost_track |= bool(self._position.stamp) and not isinstance(error, SilenceError)
                 if not patience.bears(error) and is_denial(error):
                     raise
             if self._position != before:
@@ -133,7 +135,10 @@ class LogFollower:
         patience, give_up = Patience(), time.monotonic() + _NODE_FAULT_SECONDS
         while not self._stopped.is_set():
             try:
-                return self._read(follow=False)
+                self._read(follow=False)
+                if self._lost_track:  # not even the last line that we have is there
+                    self.gap = "the kubelet rotated it away while it could not be read."
+                break
             except ClusterError as error:
                 is_unread = self._position == Position() and not is_outage(error)
                 if is_unread and self._previous and not self._previous_is_gone:
@@ -148,7 +153,6 @@ class LogFollower:
                     self.gap = "" if self.dry_since else error.message
                     break
                 self._stopped.wait(patience.pause(error))
-        return None
 
     def _read(self, follow: bool) -> None:
         query = {
@@ -163,12 +167,13 @@ class LogFollower:
         if self._stopped.is_set():
             reply.abort()
         for chunk in reply.chunks():
-            self._idle_since = None
+            self._idle_since, self._bytes = None, self._bytes + len(chunk)
             with self._lock:
                 if self._stopped.is_set():
                     return
                 for text, position in cursor.feed(chunk):
                     self._deliver(text, position)
+            self._lost_track &= not cursor.saw_a_line
             self._idle_since = time.monotonic()
         if cursor.complaint:
             words = cursor.complaint.decode(errors="replace").strip()
@@ -182,4 +187,3 @@ class LogFollower:
         else:
             self._sink(text, position.stamp / NANO + time.monotonic() - self._line_began, position)
         self._position, self.dry_since = position, None
-        self._bytes += len(text)

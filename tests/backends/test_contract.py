@@ -42,7 +42,7 @@ def test_a_trial_starts_sends_its_samples_ends_and_goes(driver):
     [
         ("echo 'ValueError: bad shape'; exit 1", "crashed", "bad shape"),
         ("echo 'train.py: error: unrecognized arguments: --x' >&2; exit 2", "bad-flag", "--x"),
-        ("[[ $HOSTNAME$RANK = *0 ]] && sleep 600; echo 'CUDA out of memory.'; exit 1", "oom-gpu", "CUDA"),
+        ("[ $RANK = 0 ] && sleep 600; echo 'CUDA out of memory.'; exit 1", "oom-gpu", "CUDA"),
     ],
 )
 def test_a_failure_has_its_reason_and_the_logs_words(driver, script, reason, words):

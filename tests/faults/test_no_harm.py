@@ -59,7 +59,7 @@ def test_a_trial_reads_the_data_but_neither_sees_nor_touches_the_checkpoint(stud
     ids=["by default", "--scratch", "--writable"],
 )
 def test_a_write_to_a_path_that_only_the_program_knows(study, volume, option, ending, checkpoint):
-    script = "echo trial > /data/run/last.ckpt && echo loss: $(cat /data/set)"
+    script = """python -c 'open("/data" + "/run/last.ckpt", "w").write("trial")' && echo loss: 8"""
     study.source(script, pod=volume.pod, **MOUNT)
     result = study.tune(*option, code=0 if option else 1)
     assert (endings(result), volume.run("cat /data/run/*").strip()) == ([ending], checkpoint)

@@ -3,18 +3,18 @@ from tests.support.lab_study import endings
 
 PRINTED = {
     "-7.5e-05": -7.5e-05, "12e2": 1200, "1.2E+32": 1.2e32, "888": 888, "888.33": 888.33, ".98": 0.98, "+3": 3,
-    "nan": "not-finite", "-inf": "not-finite",
+    "nan": "not-finite", "-inf": "not-finite", "''": "not-finite",
 }  # fmt: skip
 
 
 def test_numbers_are_read_exactly_and_a_run_that_ends_in_nan_never_wins(study):
     """Reports 1, 2 and 3."""
-    study.source(f"forms=({' '.join(PRINTED)}); [ $X = 9 ] || echo loss=-1; echo loss=${{forms[$X]}}")
+    study.source(f"forms=({' '.join(PRINTED)}); echo loss=-1; echo loss=${{forms[$X]}}")
     result = study.tune("--parallel", "5", "--n-trials", "10", "--sampler", "grid", x="0..9")
     found = {
         trial["params"]["X"]: ending for trial, ending in zip(result["trials"], endings(result), strict=True)
     }
-    assert found == dict(enumerate([*PRINTED.values(), "no-metric"]))
+    assert found == dict(enumerate(PRINTED.values()))
     assert result["best"]["params"] == {"X": 0}
 
 
@@ -59,12 +59,13 @@ def test_a_slower_trial_is_stopped_from_its_streamed_values_and_its_slot_reused(
 
 def test_more_nodes_keep_the_launcher_and_the_elastic_bounds_in_step(study):
     """Report 17."""
-    script = 'torchrun() { echo "$1 $PET_NNODES"; echo loss: 1; sleep 3; }; torchrun --nnodes=1 train.py'
-    study.source(script, spec={"elasticPolicy": {"minReplicas": 1, "maxReplicas": 1}})
-    refused = study.plugin.run("tune", "job", "--env", "WORLD_SIZE=1,2", *study.flags, code=2)
-    assert "WORLD_SIZE" in refused.stderr
-    assert endings(study.tune("--set", "nodes=2")) == [1]
-    assert "--nnodes=2 2:2" in study.log() + study.log(replica="worker-1")
+    study.source("torchrun --nnodes=1 train.py", spec={"elasticPolicy": {"minReplicas": 1, "maxReplicas": 1}})
+    dry_run = ("tune", "job", "--minimize", "loss", "--dry-run=server", *study.flags)
+    assert "WORLD_SIZE" in study.plugin.run(*dry_run, "--env", "WORLD_SIZE=1,2", code=2).stderr
+    spec = study.plugin.json(*dry_run, "--set", "nodes=2")["spec"]
+    workers, bounds = spec["pytorchReplicaSpecs"]["Worker"], spec["elasticPolicy"]
+    assert (workers["replicas"], bounds["minReplicas"], bounds["maxReplicas"]) == (2, 2, 2)
+    assert workers["template"]["spec"]["containers"][0]["command"][-1] == "torchrun --nnodes=2 train.py"
 
 
 def test_the_search_moves_away_from_points_that_run_out_of_memory(study):

@@ -62,7 +62,7 @@ def test_a_second_process_and_a_changed_space_are_refused_and_clean_takes_only_i
     assert "Another process" in run(*resume, code=2).stderr
     run("clean", *study.flags)
     study.kill()
-    assert "X" in run(*resume, "--env", "X=1,2,3", code=2).stderr
+    assert "cannot change the knobs" in run(*resume, "--env", "X=1,2,3", code=2).stderr
     assert len(namespace.trial_jobs()) == 2
     assert len(study.plugin.json("clean", *study.flags)["deleted"]) == 1
     left = [item["metadata"]["name"] for item in namespace.items("pytorchjobs,pods")]
@@ -72,7 +72,9 @@ def test_a_second_process_and_a_changed_space_are_refused_and_clean_takes_only_i
 @pytest.mark.parametrize("victim", ["log", "database"])
 def test_a_full_disk_leaves_no_job_and_a_study_that_resumes(study, victim):
     script = f"echo ready; [ $ZENITH_TUNE_TRIAL_ID = 1 ] && {{ {GATE}; }}; "
-    study.source(script + ("seq 300000; echo loss: $X" if victim == "log" else "echo loss: $X"))
+    study.source(
+        script + ("printf '%0999d\\n' $(seq 2000); echo loss: $X" if victim == "log" else "echo loss: $X")
+    )
     study.start(x="1,2")
     pod = study.until_logged("ready", trial=1)
     most = 2**20 if victim == "log" else 6000

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from kubectl_zentune.kube import kubeconfig
+from kubectl_zentune.kube import credentials, kubeconfig
 from kubectl_zentune.kube.cluster import connect
 from kubectl_zentune.model.errors import InputError, ZentuneError
 from kubectl_zentune.model.pods import ConnectionOptions
@@ -60,6 +60,16 @@ def test_many_threads_that_meet_a_401_cause_one_new_login(server, connect_as, lo
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(cluster.get_path, ["/version"] * 8)) == [{}] * 8
     assert set(tokens(server)) == {"one", "two"}
+
+
+def test_a_failing_plugin_is_run_again_only_after_a_pause(server, connect_as, login, monkeypatch):
+    cluster = connect_as(login({}, {"token": "two"}))
+    for _ in range(3):
+        with pytest.raises(ZentuneError, match="printed no ExecCredential"):
+            cluster.get_path("/version")
+    monkeypatch.setattr(credentials, "_FAILED_LOGIN_SECONDS", 0.0)
+    cluster.get_path("/version")
+    assert tokens(server) == ["two"]
 
 
 def test_an_exec_certificate_is_renewed(server, connect_as, login):

@@ -103,6 +103,17 @@ def test_what_is_printed_after_a_rotation_is_read_after_the_exit(server, cluster
     assert following.finish() == b"first\nlast\n"
 
 
+@pytest.mark.parametrize(
+    ("ending", "is_whole"), [(drop, False), (None, True)], ids=["dropped", "read through"]
+)
+def test_an_end_that_may_have_rotated_away_unread_is_a_gap(server, cluster, ending, is_whole):
+    server.on("GET", SOURCE.path, kubelet([(EPOCH, b"loss: 9\n")], then=ending), kubelet([]))
+    following = Following(cluster)
+    wait_until(lambda: following.follower.dry_since)
+    assert following.finish() == b"loss: 9\n"
+    assert (following.follower.gap == "") is is_whole
+
+
 def test_the_kubelets_own_error_is_not_taken_for_the_programs_output(server, cluster):
     lines = [(EPOCH, b"one\n"), (EPOCH + 5, b"two\n")]
     server.on(

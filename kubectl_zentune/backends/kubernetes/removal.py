@@ -22,7 +22,8 @@ from kubectl_zentune.model.errors import ClusterError, ZentuneError
 from kubectl_zentune.model.events import Ended
 from kubectl_zentune.model.pods import Manifest
 
-_FINAL_STATUS_SECONDS = 5.0  # a job's condition follows its containers' exit by about a second
+_LAST_EXIT_SECONDS = 5.0  # for the other containers of a trial that has ended
+_FINAL_STATUS_SECONDS = 60.0  # a job's condition follows in a second, unless the cluster is busy
 _KUBELET_SECONDS = 30.0  # beyond a pod's grace period; a pod that stays longer is on a lost node
 _LONGEST_GRACE_AT_EXIT = 60.0
 _OUTAGE_SECONDS_AT_EXIT = 10.0
@@ -34,12 +35,22 @@ def may_stay(site: Site, subscription: Subscription, job: Manifest, ended: Ended
     if not site.keep_trials or (ended.failure and ended.failure.reason == "evicted"):
         return False
 
-    def is_final(snapshot: Snapshot) -> bool:
-        if snapshot.job is None or not all(map(has_stopped, snapshot.live_pods)):
-            return False
-        return site.kind(snapshot.job).state().phase in ("succeeded", "failed")
+    def is_still(snapshot: Snapshot) -> bool:
+        return snapshot.job is not None and all(map(has_stopped, snapshot.live_pods))
 
-    return _await(site, subscription, job, is_final, _FINAL_STATUS_SECONDS if ended.seconds else 0.0)
+    def is_final(snapshot: Snapshot) -> bool:
+        return site.kind(snapshot.job or job).state().phase in ("succeeded", "failed")
+
+    def is_decided(snapshot: Snapshot) -> bool:
+        return is_final(snapshot) or not is_still(snapshot)
+
+    # A job with no pod is still, too, but its controller keeps trying.
+    ran = bool(site.view.snapshot(subscription, job).live_pods)
+    if not _await(site, subscription, job, is_still, _LAST_EXIT_SECONDS if ran else 0.0):
+        return False
+    _await(site, subscription, job, is_decided, _FINAL_STATUS_SECONDS if ran else 0.0)
+    snapshot = site.view.snapshot(subscription, job)
+    return is_still(snapshot) and is_final(snapshot)
 
 
 def remove_job(site: Site, subscription: Subscription, job: Manifest | None) -> None:

@@ -83,6 +83,10 @@ class LogCursor:
         if batch:
             yield b"".join(batch), reached
 
+    def end(self) -> None:
+        """The server has ended the stream, so what looked like the start of a stamp was none."""
+        self.complaint = self._rest or self.complaint
+
     def _begin(self, stamp: int) -> None:
         self._line = self._line + 1 if stamp == self._stamp else 1
         self._stamp, self._taken, self.complaint = stamp, 0, b""

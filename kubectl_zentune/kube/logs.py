@@ -175,6 +175,7 @@ class LogFollower:
                     self._deliver(text, position)
             self._lost_track &= not cursor.saw_a_line
             self._idle_since = time.monotonic()
+        cursor.end()
         if cursor.complaint:
             words = cursor.complaint.decode(errors="replace").strip()
             raise BusyError(words, status=500) if follow else ClusterError(words, status=404)

@@ -51,6 +51,14 @@ class GatedBackend(Backend):
         self._closed = threading.Event()
 
     def check(self, trial: Workload) -> list[str]:
+        try:
+            return self._check(trial)
+        except BaseException:
+            if self._owns_room:  # no study follows, and so no `close`
+                self._room.close()
+            raise
+
+    def _check(self, trial: Workload) -> list[str]:
         warnings = self._inner.check(trial)
         if trial.queue():
             return warnings

@@ -88,6 +88,9 @@ class Roster:
             self._meanwhile[uid] = job
             return
         if record and record.status == "running":
+            if record.server != self._cluster.server and job["kind"] in self.unlisted:
+                text = f"Its study began on {record.server}, and goes on only through that address."
+                self._listener.event("warning", record.label, text)
             return
         if record and is_listed and not record.told and record.status in (*_ENDED, "skipped"):
             self._announcer.announce(record)

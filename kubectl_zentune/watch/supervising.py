@@ -71,7 +71,10 @@ class Supervisor:
         entry.promise = (time.monotonic(), seconds)
         text = f"Study {Path(record.study).name}: at most {report.trials_left} runs"
         word = "resumed" if report.resumed else "started"
-        self._listener.event(word, record.label, f"{text}, about {format_duration(seconds)}.")
+        times = f"about {format_duration(seconds)}"
+        if self._backlog.waiting:
+            times += f"; with the queue, about {format_duration(self._backlog.seconds_to_finish())}"
+        self._listener.event(word, record.label, f"{text}, {times}.")
         if not report.resumed:
             self._roster.begin(record, f"{text} of copies of this job. The job itself is not changed.")
 

@@ -132,9 +132,10 @@ def test_a_log_whose_end_cannot_be_read_says_so(server, cluster):
 
 
 def test_a_restarted_containers_next_run_is_read_once_its_first_is_gone(server, cluster):
+    gone = stream(b"unable to retrieve container logs for containerd://0a1b2c")
+
     def answer(call):
-        is_gone = call.query.get("previous")
-        (stream(b"unable to retrieve container logs") if is_gone else kubelet([(EPOCH, b"again\n")]))(call)
+        (gone if call.query.get("previous") else kubelet([(EPOCH, b"again\n")]))(call)
 
     server.on("GET", SOURCE.path, answer)
     pieces = []

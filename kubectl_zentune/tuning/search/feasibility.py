@@ -76,14 +76,16 @@ class _Cliffs:
     def _features(self, places: Floats) -> Floats:
         levels = np.arange(len(self._knobs)) - np.searchsorted(self._knobs, self._knobs)
         own = places[:, self._knobs]
-        return np.where(self._is_ordered, np.nan_to_num(own, nan=0.5), own == levels).astype(float)
+        features: Floats = np.where(self._is_ordered, np.nan_to_num(own, nan=0.5), own == levels)
+        return features
 
     def _drawn(self, count: int) -> Floats:
         """From the prior: most knobs take no memory."""
         rng, shape = self._rng, (count, len(self._knobs))
         matters = (rng.random((count, len(self._axes))) < 0.4)[:, self._knobs]
         slopes = rng.exponential(size=shape) * np.where(rng.random(shape) < self._rising, 1, -1)
-        return matters * np.where(self._is_ordered, slopes, rng.normal(0, 0.2, shape))
+        planes: Floats = np.where(self._is_ordered, slopes, rng.normal(0, 0.2, shape)) * matters
+        return planes
 
     def _gap(self, planes: Floats) -> tuple[Floats, Floats]:
         """The highest load that ran, and the lowest that did not."""

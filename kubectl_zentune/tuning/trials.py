@@ -89,7 +89,8 @@ class RunningTrials:
 
     def handle(self, event: Event, *, may_retry: bool) -> None:
         if isinstance(event, events.Broken):
-            raise event.error
+            with storage_errors(self._store.folder):  # a log that the disk had no room for
+                raise event.error
         trial = self.live.get(event.job)
         if trial is None or trial.leaving != isinstance(event, events.Gone):
             return

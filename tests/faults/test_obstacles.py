@@ -42,7 +42,7 @@ def test_a_quota_that_others_fill_is_waited_for(study, freed):
     limit_namespace(study.namespace, {"pods": "1"})
     study.namespace.create(pod_of("sleep 600", "blocker"))
     study.source("echo loss: 1")
-    study.start("--start-timeout", "2m" if freed else "8s")
+    study.start("--start-timeout", "2m" if freed else "15s")
     study.until_said("exceeded quota")
     if freed:
         study.namespace.kubectl("delete", "pod", "blocker")

@@ -12,7 +12,7 @@ from kubectl_zentune.backends.kubernetes.removal import may_stay, remove_job
 from kubectl_zentune.backends.kubernetes.site import Site
 from kubectl_zentune.backends.kubernetes.supervision import Supervision
 from kubectl_zentune.kube.faults import CancelledError, is_denial, wait_out
-from kubectl_zentune.model.errors import ClusterError, ZentuneError
+from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.events import Broken, Emit, Ended, Failure, Gone, Waiting
 from kubectl_zentune.model.pods import Manifest
 
@@ -52,7 +52,7 @@ class Trial:
         except CancelledError:
             pass
         except Exception as error:
-            self._emit(Broken(self._run.job, self._explained(error)))
+            self._emit(Broken(self._run.job, error))
         self._stopping.wait()
         try:
             site, job = self._site, self._job
@@ -134,11 +134,3 @@ class Trial:
         for replica in self._run.workload.replica_names():
             with suppress(OSError):
                 journal_path(log_path(self._run.folder, replica)).unlink()
-
-    def _explained(self, error: Exception) -> Exception:
-        if not isinstance(error, OSError):
-            return error
-        return ZentuneError(
-            f"Cannot save a trial's log in {self._run.folder}: {error.strerror}.",
-            "Make room there, then go on with `kubectl zentune tune --resume STUDY`.",
-        )

@@ -170,7 +170,7 @@ def test_a_job_with_a_kueue_queue_is_left_to_kueue(fake, watching):
 def test_tune_holds_parallel_trials_and_refuses_only_the_sizes_that_never_fit(fake, plugin):
     fake.trial_seconds = None
     fake.create(node("a", gpu=8))
-    fake.create(gpu_job("job", 9))
+    fake.create(gpu_job("job", 9, config={"variables": []}))
     tune = [
         "tune",
         "job",

@@ -115,10 +115,12 @@ def many() -> bool:
             watcher.until("finished ", 50 * (wave + 1))
             for job in jobs:
                 fake.delete(job)
-    ratio = memory[-1] / memory[1]
+    # SQLAlchemy keeps up to 150 compiled statements a table, and the first three waves fill those caches.
+    whole, settled = memory[-1] / memory[1], memory[-1] / memory[-3]
     waves = ", ".join(f"{each:.0f}" for each in memory[1::2])
-    print(f"50 studies at once, in four waves: {waves} MB ({ratio:.2f}x)")
-    return ratio <= 1.1
+    print(f"50 studies at once, in four waves: {waves} MB")
+    print(f"The last wave / the first: {whole:.2f}; / the third: {settled:.2f}")
+    return settled <= 1.03
 
 
 def slots() -> bool:

@@ -33,11 +33,10 @@ def test_a_stream_that_drops_again_and_again_loses_and_doubles_no_line(study, re
 
 
 def test_a_trial_that_ends_behind_silent_connections_is_not_taken_for_hung(study, relay):
-    study.source(f"echo ready; {GATE}; echo loss: 2")
+    study.source("echo ready; sleep 5; echo loss: 2")
     study.start("--timeout-per-trial", "20s")
-    pod = study.until_logged("ready")
+    study.until_logged("ready")
     relay.freeze()
-    study.release(pod)
     assert endings(study.finish()) == [2]
 
 

@@ -31,6 +31,7 @@ FACTS_KEY = "zentune"
 
 _FACTS = TypeAdapter(StudyFacts)
 _RECORD = TypeAdapter(TrialRecord)
+_EMPTY_DATABASE: list[bytes] = []
 _STORAGE_ERRORS = (OSError, sqlite3.Error, SQLAlchemyError, StorageInternalError)
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -60,8 +61,7 @@ class StudyStore:
                 return store
             # Made under another name, so that a study.db is whole whenever the process dies.
             draft = folder / f"{DATABASE}.draft"
-            write_private(draft, "")
-            cls.create(folder, facts, _sqlite(draft)).close()
+            cls.create(folder, facts, _new_sqlite(draft)).close()
             draft.replace(folder / DATABASE)
         return cls.open(folder / DATABASE)
 
@@ -187,6 +187,17 @@ def _sqlite(database: Path, *, skip_table_creation: bool = False) -> RDBStorage:
     url = URL.create("sqlite", database=str(database.absolute())).render_as_string()
     waits = {"connect_args": {"timeout": 30}}  # for a reader such as optuna-dashboard
     return RDBStorage(url, engine_kwargs=waits, skip_table_creation=skip_table_creation)
+
+
+def _new_sqlite(database: Path) -> RDBStorage:
+    """Making Optuna's tables is half of a study's set-up, so a watcher's later studies copy the first's."""
+    write_private(database, "")
+    if _EMPTY_DATABASE:
+        database.write_bytes(_EMPTY_DATABASE[0])
+        return _sqlite(database, skip_table_creation=True)
+    storage = _sqlite(database)
+    _EMPTY_DATABASE.append(database.read_bytes())
+    return storage
 
 
 def _record_of(trial: FrozenTrial) -> TrialRecord:

@@ -40,7 +40,7 @@ def job_converter(trial, job):
     builder.append(f"--num-workers {{trial.suggest_int('num-workers', 0, 4)}}")
     return job.set_command([*command[:-1], builder.get_command()])
 
-def value_extractor(log_path):
+def value_extractor(log_path, job):
     return float(re.search(r"Elapsed time: ([0-9.]+)", open(log_path).read())[1])
 
 tuner = PyTorchJobTuner(sys.argv[1], get_namespace=sys.argv[2], submit_namespace=sys.argv[2])

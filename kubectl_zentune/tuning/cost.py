@@ -6,23 +6,23 @@ import math
 import statistics
 from collections.abc import Sequence
 
+from kubectl_zentune.capacity.amounts import pod_amounts
 from kubectl_zentune.model.knob import Setting
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import TrialRecord, Verdict
 from kubectl_zentune.model.space import Choices
-from kubectl_zentune.model.units import format_duration, quantity
+from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.workloads.base import Workload
 
 
 def gpu_count(job: Workload) -> int:
-    total = 0
-    for pod_set in job.pod_sets():
-        for container in pod_set.template["spec"]["containers"] if pod_set.container else ():
-            resources = container.get("resources") or {}
-            asked = (resources.get("requests") or {}) | (resources.get("limits") or {})
-            amounts = (quantity(amount) or 0 for name, amount in asked.items() if name.endswith("/gpu"))
-            total += pod_set.replicas * int(sum(amounts))
-    return total
+    return sum(
+        pod_set.replicas * amount
+        for pod_set in job.pod_sets()
+        if pod_set.container
+        for name, amount in pod_amounts(pod_set.template["spec"], "requests").items()
+        if name.endswith("/gpu")
+    )
 
 
 def most_gpus(job: Workload, plan: Plan) -> int:

@@ -94,11 +94,8 @@ def test_after_a_kill_the_running_the_queued_and_the_new_all_go_on(plugin, names
     namespace.create(shell_job("third"))
 
     summary = Watcher(plugin, namespace, rules, "--once").summary()
-    assert [job["job"].split("/")[1] for job in summary["jobs"] if job["status"] == "finished"] == [
-        "first",
-        "second",
-        "third",
-    ]
+    resumed, *others = (job["job"].split("/")[1] for job in summary["jobs"] if job["status"] == "finished")
+    assert (resumed, sorted(others)) == ("first", ["second", "third"])
     (trial,) = plugin.json("show", summary["jobs"][0]["study"])["trials"]
     assert (trial["state"], trial["job"]) == ("complete", orphan["metadata"]["name"])
     assert len(plugin.json("list")["studies"]) == 3

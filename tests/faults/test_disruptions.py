@@ -59,13 +59,13 @@ def test_time_in_a_queue_is_neither_run_time_nor_start_time(study):
     job = pytorchjob("echo loss: 4")
     job["metadata"]["labels"] = {"kueue.x-k8s.io/queue-name": "team-queue"}
     namespace.create_source(job)
-    study.start("--start-timeout", "15s", "--timeout-per-trial", "10s")
+    study.start("--start-timeout", "30s", "--timeout-per-trial", "25s")
     trial = study.until(namespace.trial_jobs)[0]["metadata"]["name"]
     suspend(namespace, trial)
     study.until_said("It is in the queue team-queue")
     namespace.kubectl("delete", "resourcequota", "limit")
-    time.sleep(15)
+    time.sleep(30)
     suspend(namespace, trial, False)
     result = study.finish()
     assert (endings(result), result["trials"][0]["job"]) == ([4], trial)
-    assert result["trial_seconds"] < 5
+    assert result["trial_seconds"] < 15

@@ -43,7 +43,7 @@ def test_a_disrupted_point_runs_again_though_the_source_is_deleted(study, disrup
 
 def test_a_point_that_is_evicted_three_times_is_given_up_as_evicted(study):
     study.source(GRACEFUL)
-    study.start()
+    study.start("--n-trials", "1")  # else the search would offer the blameless point again
     pod = "none yet"
     for _ in range(3):
         study.until(lambda pod=pod: "on" in study.log() and pod not in study.log())

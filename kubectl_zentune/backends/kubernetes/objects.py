@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from datetime import datetime
-from fractions import Fraction
 
 from kubectl_zentune.model.pods import Manifest, Resource
-from kubectl_zentune.model.units import quantity
 
 EVENTS = Resource("v1", "Event", "events")
 NODES = Resource("v1", "Node", "nodes", namespaced=False)
@@ -70,16 +68,6 @@ def has_stopped(pod: Manifest) -> bool:
 
 def grace_seconds(pod: Manifest) -> float:
     return float(pod["spec"].get("terminationGracePeriodSeconds", 30))
-
-
-def least_amounts(spec: Manifest, side: str) -> dict[str, Fraction]:
-    """A lower bound on a pod's `requests` or `limits`: its containers' sum. A lone limit is a request too."""
-    totals: dict[str, Fraction] = {}
-    for container in spec.get("containers") or []:
-        resources = container.get("resources") or {}
-        for name, amount in ((resources.get("limits") or {}) | (resources.get(side) or {})).items():
-            totals[name] = totals.get(name, Fraction(0)) + (quantity(amount) or 0)
-    return totals
 
 
 def event_time(event: Manifest) -> float:

@@ -6,13 +6,12 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from fractions import Fraction
 
-from kubectl_zentune.backends.kubernetes.objects import condition, least_amounts, state_of, status_of, uid_of
+from kubectl_zentune.backends.kubernetes.objects import condition, state_of, status_of, uid_of
 from kubectl_zentune.backends.kubernetes.view import Snapshot
+from kubectl_zentune.capacity.amounts import pod_amounts, read_amounts
 from kubectl_zentune.model.events import Reason
 from kubectl_zentune.model.pods import Manifest, PodSet
-from kubectl_zentune.model.units import quantity
 
 AT_ONCE = 0.0
 SOON = 4.0  # another controller may be creating the missing object right now
@@ -70,20 +69,19 @@ def _above_quota(message: str, pod_sets: list[PodSet]) -> bool:
     if not (match := _QUOTA.search(message)):
         return False
     requested, limited = (
-        {name: quantity(amount) or 0 for name, _, amount in (part.partition("=") for part in text.split(","))}
-        for text in match.groups()
+        read_amounts(dict(part.partition("=")[::2] for part in text.split(","))) for text in match.groups()
     )
     return any(max(requested.get(name, 0), _whole_job(name, pod_sets)) > limited[name] for name in limited)
 
 
-def _whole_job(quota_name: str, pod_sets: list[PodSet]) -> Fraction:
+def _whole_job(quota_name: str, pod_sets: list[PodSet]) -> int:
     side = "limits" if quota_name.startswith("limits.") else "requests"
-    total = Fraction(0)
+    total = 0
     for pod_set in pod_sets:
         if pod_set.container:  # an initializer has ended before training starts
-            amounts = least_amounts(pod_set.template.get("spec") or {}, side)
-            amounts |= dict.fromkeys(("pods", "count/pods"), Fraction(1))
-            total += pod_set.replicas * amounts.get(quota_name.removeprefix(f"{side}."), Fraction(0))
+            amounts = pod_amounts(pod_set.template.get("spec") or {}, side)
+            amounts |= dict.fromkeys(("pods", "count/pods"), 1)
+            total += pod_set.replicas * amounts.get(quota_name.removeprefix(f"{side}."), 0)
     return total
 
 

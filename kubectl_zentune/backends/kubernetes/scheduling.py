@@ -9,14 +9,13 @@ from kubectl_zentune.backends.kubernetes.objects import (
     NODES,
     condition,
     labels_of,
-    least_amounts,
     uid_of,
 )
+from kubectl_zentune.capacity.amounts import pod_amounts, read_amounts
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.faults import is_outage
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.pods import Manifest
-from kubectl_zentune.model.units import quantity
 
 _SUMMARY = re.compile(r"0/(\d+) nodes are available: (.*?)\.(?: |$)")
 _WRONG_NODE = re.compile(r"didn't match Pod's node affinity|untolerated taint \{node-role\.kubernetes\.io/")
@@ -48,11 +47,11 @@ def scheduler_rules_out(message: str) -> bool:
 
 
 def fits_no_node(pod: Manifest, cluster: Cluster) -> bool:
-    requests, selector = least_amounts(pod["spec"], "requests"), pod["spec"].get("nodeSelector") or {}
+    requests, selector = pod_amounts(pod["spec"], "requests"), pod["spec"].get("nodeSelector") or {}
     any_node = False
     for node in cluster.list(NODES, None):
-        any_node, room = True, (node.get("status") or {}).get("allocatable") or {}
-        large_enough = all(amount <= (quantity(room.get(name, 0)) or 0) for name, amount in requests.items())
+        any_node, room = True, read_amounts((node.get("status") or {}).get("allocatable"))
+        large_enough = all(amount <= room.get(name, 0) for name, amount in requests.items())
         if large_enough and selector.items() <= labels_of(node).items():
             return False
     return any_node

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from kubectl_zentune.backends.base import TrialRun, log_path
 from kubectl_zentune.backends.kubernetes.endings import disruption_of, failed_preparation
-from kubectl_zentune.backends.kubernetes.objects import least_amounts
 from kubectl_zentune.backends.kubernetes.obstacles import Obstacle, find_obstacles
 from kubectl_zentune.backends.kubernetes.scheduling import can_never_run
 from kubectl_zentune.backends.kubernetes.view import Snapshot
+from kubectl_zentune.capacity.amounts import pod_amounts
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.logs import LogSource, read_log
 from kubectl_zentune.model.errors import ClusterError
@@ -55,7 +55,7 @@ class Startup:
     def _holds(self, obstacle: Obstacle) -> bool:
         if (pod := obstacle.unscheduled) is None:
             return True
-        shape = repr((least_amounts(pod["spec"], "requests"), pod["spec"].get("nodeSelector")))
+        shape = repr((pod_amounts(pod["spec"], "requests"), pod["spec"].get("nodeSelector")))
         if shape not in self._hopeless:  # listing the nodes is costly, so like pods share one answer
             with suppress(ClusterError):
                 self._hopeless[shape] = can_never_run(self._cluster, self._namespace, pod)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import json
@@ -18,6 +19,7 @@ from kubectl_zentune.api.job import PyTorchJob
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.tuning.building import HookError, Hooks
+from kubectl_zentune.workloads.kinds import workload_for
 
 Hook = Callable[..., Any]
 Warn = Callable[[str], None]
@@ -103,7 +105,23 @@ def _convert(converter: Hook, warn_once: Warn, trial: optuna.Trial, manifest: Ma
         plain: Manifest = json.loads(json.dumps(after.to_dict(), allow_nan=False))
     except (TypeError, ValueError) as error:
         raise HookError(f"job_converter's job is not plain data: {error}.", "Use str() or int().") from error
+    _warn_of_overrides(before, PyTorchJob(plain), warn_once)
     return plain
+
+
+def _warn_of_overrides(before: PyTorchJob, after: PyTorchJob, warn_once: Warn) -> None:
+    """`set_env` writes the container's variable alone, which a script's own `export` hides."""
+    for role in after["spec"]["pytorchReplicaSpecs"]:
+        alone = after.to_dict()
+        alone["spec"]["pytorchReplicaSpecs"] = {role: alone["spec"]["pytorchReplicaSpecs"][role]}
+        for name, value in after.get_env_list(role).items() - before.get_env_list(role).items():
+            with contextlib.suppress(InputError):  # a job that cannot be read is refused later
+                seen = workload_for(alone).program_view().env.get(name)
+                if seen not in (None, value) and "$" not in value:
+                    warn_once(
+                        f"job_converter sets {name}, but the {role}'s command sets it to '{seen}', so it has "
+                        f"no effect. Edit the command with set_command, or tune it with --env {name}=SPACE."
+                    )
 
 
 def _extract(extractor: Hook, log: Path, manifest: Manifest) -> float | None:

@@ -103,6 +103,11 @@ def _winning_study(folder: Path, force: bool) -> Findings:
         raise InputError(
             f"The study '{name}' has no winner: no trial gave a value.", f"See: kubectl zentune show {name}"
         )
+    if verdict.name == "unconfirmed" and not verdict.params:
+        raise InputError(
+            f"The study '{name}' has not finished, and has no winner yet.",
+            f"Wait for it, or go on with: kubectl zentune tune --resume {name}",
+        )
     if verdict.name == "unconfirmed" and not force:
         raise InputError(
             f"The winner of '{name}' is not confirmed, so it may be no better than the job as it is.",

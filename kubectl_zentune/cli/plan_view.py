@@ -15,6 +15,7 @@ from kubectl_zentune.tuning import cost
 from kubectl_zentune.tuning.building import patched_clone
 from kubectl_zentune.tuning.facts import StudyFacts
 from kubectl_zentune.tuning.planning import plan_warnings
+from kubectl_zentune.tuning.slips import likely_slips
 from kubectl_zentune.workloads.base import Workload
 
 _LABEL = 13
@@ -33,6 +34,7 @@ def describe_plan(name: str, facts: StudyFacts, *, in_full: bool) -> str:
     """`in_full` adds the pods, the presets' reasons and the explicit command."""
     plan, site = facts.plan, facts.site
     job = patched_clone(facts.source.workload(), plan.patches)
+    slips = likely_slips(plan.knobs, job.program_view(plan.program))
     notes = job.safety_notes(plan.protection, plan.program)
     where = f"in namespace {site.namespace}" if site.namespace else "on the cluster"
     where += f" (context {site.context})" if site.context else ""
@@ -61,7 +63,7 @@ def describe_plan(name: str, facts: StudyFacts, *, in_full: bool) -> str:
         lines += ["", "The same study, spelled out for you to edit:", _explicit_command(job, facts)]
     lines += [
         wrap(warning, "warning: ", "  ")
-        for warning in (*facts.source.workload().cautions(), *plan_warnings(plan, job))
+        for warning in (*facts.source.workload().cautions(), *plan_warnings(plan, job), *slips)
     ]
     return "\n".join(lines) + "\n"
 

@@ -36,12 +36,9 @@ def _next_commands(findings: Findings) -> list[str]:
     failed = [trial for trial in findings.trials if trial.state == "failed"]
     if facts.verdict is None:
         return [f"tune --resume {name}{where}"]
+    more = f" --budget {facts.plan.budget * 3:g}s" if facts.plan.budget else ""
     if verdict.name == "failed":
-        return [
-            f"logs {name} {failed[0].number}{where}"
-            if failed
-            else f"tune --resume {name}{where} --budget MORE"
-        ]
+        return [f"logs {name} {failed[0].number}{where}" if failed else f"tune --resume {name}{where}{more}"]
     commands = [f"report {name}{where}"]
     if verdict.name == "improved":
         file = short_path(facts.source.file) if facts.source.file else "JOB.yaml"
@@ -51,6 +48,5 @@ def _next_commands(findings: Findings) -> list[str]:
     elif (
         verdict.name == "unconfirmed" and facts.plan.baseline and not any(t.resumed for t in findings.trials)
     ):
-        more = f" --budget {facts.plan.budget * 2:g}s" if facts.plan.budget else ""
         commands.insert(0, f"tune --resume {name}{where} --confirm {facts.plan.confirm + 3}{more}")
     return commands

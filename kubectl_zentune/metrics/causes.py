@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 
 from kubectl_zentune.model.events import Failure, Reason
@@ -96,5 +97,8 @@ def failure(reason: Reason, line: str) -> Failure:
         return Failure(reason, shortened(line))
     paths = [quoted or bare for quoted, bare in _PATH.findall(line)]
     path = paths[-1] if paths else "PATH"
-    cure = f"Trials may not write there. Pass --scratch {path} (or a folder above it), or --writable VOLUME."
+    # A folder cannot be mounted in a file's place.
+    is_file = bool(posixpath.splitext(path)[1])
+    folder = posixpath.dirname(path) or "PATH" if is_file else f"{path} (if that is a file, its folder)"
+    cure = f"Trials may not write there. Pass --scratch {folder}, or --writable VOLUME."
     return Failure(reason, f"{shortened(line).rstrip('.')}. {cure}")

@@ -42,6 +42,8 @@ class TrialRecord:
     cut_short: bool = False  # ended by the study, so `seconds` is less than a full run
     started_at: float | None = None  # seconds since the epoch
     peak_memory: int | None = None
+    last_step: int | None = None  # the highest step counter in its logs, where the objective is a speed
+    diverged: bool = False  # its last loss was NaN or infinite
     resumed: bool = False  # its log shows a resume from a checkpoint
 
     @property

@@ -45,5 +45,14 @@ def search_budget(plan: Plan, history: History) -> float:
 
 def verdict_of(plan: Plan, history: History) -> Verdict:
     if plan.objective is None or not any(trial.state == "complete" for trial in history):
-        return Verdict("failed", note="No trial gave a value.")
+        is_cut_off = any(trial.reason == "budget" for trial in history)
+        return Verdict("failed", note="The budget ran out before any did." if is_cut_off else "")
     return judge(plan, history, Search(plan).recommend(history))
+
+
+def verdict_so_far(plan: Plan, history: History) -> Verdict:
+    """Of a study with work left, which may still find a gain."""
+    verdict = verdict_of(plan, history)
+    if verdict.name != "no-gain":
+        return verdict
+    return Verdict("unconfirmed", verdict.baseline, verdict.best, note="No trial has been better so far.")

@@ -15,6 +15,7 @@ _SEQUENCE = re.compile(r"seq(uence)?_?len|block_size|max_length|context_len|(ima
 _PRECISION = re.compile(r"precision|dtype|quant|_(fp8|fp16|bf16|tf32|amp|half)_")
 _RECIPE = re.compile(r"learning_rate|weight_decay|dropout|momentum|warmup|_(lr|optim|optimizer|epochs?)_")
 _LENGTH = re.compile(r"^_((max|train|num|total)_)*(steps|iters|iterations)_$")
+_LOGGING = re.compile(r"_(log|logging|print)_|interval|freq|every|steps|iters|samples")
 _DEVICES = re.compile(r"nproc|replicas|num_processes|num_machines|world_size|_(n?nodes|n?gpus?|devices)_$")
 
 
@@ -49,6 +50,12 @@ def varies_step_work(knobs: Sequence[Knob], constraints: Sequence[str], view: Pr
 
 def varies_devices(knobs: Sequence[Knob]) -> bool:
     return bool(_matching(_DEVICES, knobs))
+
+
+def varies_length(knobs: Sequence[Knob]) -> bool:
+    """Whether a run may rightly print another last step than the unchanged job."""
+    patterns = (_BATCH, _SEQUENCE, _RECIPE, _LENGTH, _DEVICES, _LOGGING)
+    return any(_matching(pattern, knobs) for pattern in patterns)
 
 
 def learning_knobs(knobs: Sequence[Knob], constraints: Sequence[str], view: ProgramView) -> list[str]:

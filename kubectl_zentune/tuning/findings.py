@@ -16,10 +16,11 @@ from kubectl_zentune.model.result import Estimate, TrialRecord, Verdict
 from kubectl_zentune.model.text import format_number, format_params
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.tuning import cost
-from kubectl_zentune.tuning.agenda import verdict_of
+from kubectl_zentune.tuning.agenda import verdict_so_far
 from kubectl_zentune.tuning.facts import StudyFacts
 from kubectl_zentune.tuning.folders import DATABASE, is_in_use, trial_folder
 from kubectl_zentune.tuning.planning import plan_warnings
+from kubectl_zentune.tuning.soundness import took_as_many_steps
 from kubectl_zentune.tuning.store import StudyStore
 from kubectl_zentune.tuning.trials import CONVERTED_FILE, MANIFEST_FILE
 from kubectl_zentune.workloads.base import Workload
@@ -45,7 +46,7 @@ class Findings:
 
     @cached_property
     def verdict(self) -> Verdict:
-        return self.facts.verdict or verdict_of(self.facts.plan, self.trials)
+        return self.facts.verdict or verdict_so_far(self.facts.plan, self.trials)
 
     @property
     def status(self) -> str:
@@ -61,11 +62,16 @@ class Findings:
     def original(self) -> Workload:
         return self.facts.source.workload().clone()
 
+    @property
+    def _winner(self) -> TrialRecord | None:
+        params = self.verdict.params
+        complete = (trial for trial in self.trials if trial.role == "search" and trial.state == "complete")
+        return next((trial for trial in complete if params and trial.params == params), None)
+
     def tuned(self) -> Workload:
         """The source with the winner's values; the source itself where nothing won."""
-        plan, params = self.facts.plan, self.verdict.params
-        winner = next((t for t in self.trials if t.role == "search" and t.params == params), None)
-        if self.facts.has_converter and params and winner:
+        plan, params, winner = self.facts.plan, self.verdict.params, self._winner
+        if self.facts.has_converter and winner:
             if job := self._stored_job(winner, CONVERTED_FILE):
                 return job.with_manifest(
                     job.manifest | {"metadata": job.metadata | {"name": self.original.name}}
@@ -83,6 +89,8 @@ class Findings:
     def headline(self) -> str:
         """The verdict in one sentence."""
         verdict = self.verdict
+        if self.facts.verdict is None and not verdict.params:
+            return "No result yet: the study has not finished."
         if verdict.name == "failed":
             return "No trial gave a value."
         if verdict.name == "no-gain":
@@ -115,7 +123,17 @@ class Findings:
 
     def cautions(self) -> list[str]:
         """What to know before adopting the winner."""
-        return plan_warnings(self.facts.plan, self.original) if self.verdict.params else []
+        plan, winner = self.facts.plan, self._winner
+        if winner is None:
+            return []
+        cautions = plan_warnings(plan, self.original)
+        is_run_time = plan.objective and plan.objective.kind == "run-time"
+        if is_run_time and plan.step_work_varies and took_as_many_steps(self.trials, winner):
+            cautions.append(
+                "The winner took as many steps as the unchanged job, but the knobs change the work in a "
+                "step. It may be faster only by doing less. Measure samples a second instead."
+            )
+        return cautions
 
     def _cost(self) -> str:
         """What the study took, and when that pays back."""

@@ -89,8 +89,8 @@ class StudyLoop:
             self._work()
         finally:
             self._wind_down()
-        verdict = agenda.verdict_of(self._plan, self.store.history)
         done = self._fault is not None or not self._paused
+        verdict = (agenda.verdict_of if done else agenda.verdict_so_far)(self._plan, self.store.history)
         self.store.update(verdict=verdict if done else None)
         return Outcome(verdict, done, self._fault)
 

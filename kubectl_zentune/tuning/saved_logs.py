@@ -7,8 +7,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from kubectl_zentune.metrics.reader import LogReader
+from kubectl_zentune.model.events import Reading
 
-_END_BYTES = 1 << 20  # looking for every name is slow, and a log's two ends show them all
+_END_BYTES = 1 << 18  # looking for every name is slow, and a log's two ends show them all
+_EMPTY = "The log is empty. If the command sends its output to a file, use `| tee FILE` instead."
 
 
 def _ends(path: Path) -> Iterator[bytes]:
@@ -21,14 +23,21 @@ def _ends(path: Path) -> Iterator[bytes]:
             yield file.read()
 
 
-def survey(path: Path) -> tuple[dict[str, list[float]], list[str]]:
-    """The metrics near a log's start and end, and its last lines."""
+def readings_in(path: Path) -> tuple[list[Reading], list[str]]:
+    """The numbers near a log's start and end, and its last lines."""
+    if not path.is_file():
+        return [], []
     reader = LogReader()
+    return [*(r for chunk in _ends(path) for r in reader.feed(chunk)), *reader.close()], reader.tail
+
+
+def survey(path: Path) -> tuple[dict[str, list[float]], list[str]]:
+    """The same, by name."""
+    readings, tail = readings_in(path)
     found: dict[str, list[float]] = {}
-    if path.is_file():
-        for reading in [*(r for chunk in _ends(path) for r in reader.feed(chunk)), *reader.close()]:
-            found.setdefault(reading.name, []).append(reading.value)
-    return found, reader.tail
+    for reading in readings:
+        found.setdefault(reading.name, []).append(reading.value)
+    return found, tail
 
 
 def describe_missing(name: str, regex: str | None, paths: Iterable[Path]) -> str:
@@ -40,5 +49,5 @@ def describe_missing(name: str, regex: str | None, paths: Iterable[Path]) -> str
         f"Nothing in the log matches the pattern {regex}" if regex else f"The log has no metric '{name}'."
     )
     there = f"Metrics found: {', '.join(names[:30])}." if names else "No metric was found at all."
-    ending = ["The log ends:", *(f"  {line[:200]}" for line in tail[-5:])] if tail else ["The log is empty."]
+    ending = ["The log ends:", *(f"  {line[:200]}" for line in tail[-5:])] if tail else [_EMPTY]
     return "\n".join([sought, there, *ending])

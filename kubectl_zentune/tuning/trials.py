@@ -12,9 +12,10 @@ from kubectl_zentune.backends.base import Backend, TrialRun
 from kubectl_zentune.model import events
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.events import Emit, Event, Failure, Reason
+from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.result import State, TrialRecord
 from kubectl_zentune.model.units import format_duration
-from kubectl_zentune.tuning import stopping
+from kubectl_zentune.tuning import cautions, soundness, stopping
 from kubectl_zentune.tuning.building import HookError, Hooks, TrialBuilder
 from kubectl_zentune.tuning.clock import Clock
 from kubectl_zentune.tuning.facts import SeriesChoice
@@ -156,10 +157,21 @@ class RunningTrials:
             self._observer.objective_chosen(outcome.objective)
         if facts.series is None and outcome.replica:
             self._store.update(series=SeriesChoice(outcome.replica, len(trial.logs())))
+        if failure := self._unsound(trial, outcome.objective):
+            self.end(trial, "failed", failure.reason, failure.message, seconds)
+            return
         trial.record.value = outcome.value
         if outcome.level:
             trial.record.error, trial.record.window = outcome.level.error, outcome.level.window
         self.end(trial, "complete", None, "", seconds)
+
+    def _unsound(self, trial: LiveTrial, objective: Objective) -> Failure | None:
+        if not objective.is_speed or self._hooks.extract:
+            return None
+        plan = self._store.facts.plan
+        soundness.note_progress(trial.record, trial.logs().values())
+        may_vary = bool(self._hooks.convert) or cautions.varies_length(plan.knobs)
+        return soundness.unsound(trial.record, self._store.history, objective, length_may_vary=may_vary)
 
     def end(
         self,

@@ -1,6 +1,7 @@
 import pytest
 
 from kubectl_zentune.backends.replica_log import root_cause
+from kubectl_zentune.metrics import causes
 from kubectl_zentune.metrics.failures import diagnose
 from kubectl_zentune.metrics.reader import LogReader
 from kubectl_zentune.model.events import Failure
@@ -81,6 +82,13 @@ def test_an_error_that_the_program_survived_is_no_failure(log):
 )
 def test_a_silent_death_is_named_by_its_exit(code, oom_killed, expected):
     assert reason(STEPS, code, oom_killed) == expected
+
+
+def test_the_cure_for_a_write_to_a_file_names_its_folder():
+    message = causes.failure(
+        "read-only", "OSError: [Errno 30] Read-only file system: '/out/run/last.pt'"
+    ).message
+    assert "--scratch /out/run," in message
 
 
 def test_a_read_only_failure_names_the_path_and_the_cure():

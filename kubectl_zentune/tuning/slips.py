@@ -1,0 +1,35 @@
+"""Knobs that would take effect as typed, yet are likely not what was meant."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from difflib import get_close_matches
+
+from kubectl_zentune.model.knob import Knob
+from kubectl_zentune.model.space import Choices
+from kubectl_zentune.workloads.base import ProgramView
+
+_NEAR = 0.93  # one wrong letter in a long name; `num-workers` and `num-layers` are further apart
+
+
+def likely_slips(knobs: Sequence[Knob], view: ProgramView) -> Iterator[str]:
+    places: dict[str, Mapping[str, object]] = {
+        "env": view.env, "flag": view.flags, "switch": view.flags, "arg": view.args,
+    }  # fmt: skip
+    for knob in knobs:
+        if knob.reason:
+            continue  # a preset picked it
+        known = {_plain(name): name for name in places.get(knob.kind, ())}
+        name = _plain(knob.target)
+        if name not in known and (near := get_close_matches(name, known, 1, _NEAR)):
+            yield f"The job has no '{knob.target}', so it is added. Did you mean '{known[near[0]]}'?"
+        if knob.kind == "switch" and f"no_{name}" in known:
+            yield f"The command also has --{known[f'no_{name}']}, which stays. To tune that, name it instead."
+        texts = knob.space.texts if isinstance(knob.space, Choices) else ()
+        if len(texts) == 1 and (ends := re.fullmatch(r"(\d+)-(\d+)", texts[0])):
+            yield f"{knob.name} gets the one value '{texts[0]}'. For a range, write {ends[1]}..{ends[2]}."
+
+
+def _plain(name: str) -> str:
+    return name.lstrip("+").replace("-", "_")

@@ -84,16 +84,8 @@ def requests_in(namespace):
 
 def overhead(python, namespace):
     namespace.create(pytorchjob("/bin/echo Elapsed time: 1"))
-    options = [
-        *KNOBS,
-        "--minimize",
-        "Elapsed time",
-        "--no-baseline",
-        "--confirm",
-        "0",
-        "--n-trials",
-        IDLE_TRIALS,
-    ]
+    options = ["--env", "X=1..40", "--no-baseline", "--confirm", "0", "--n-trials"]
+    options += [IDLE_TRIALS, "--minimize", "Elapsed time"]
     runs = {
         "ZenithTune": lambda: run_script(python, THEIR_IMPORTS, "job", namespace, IDLE_TRIALS)[-1],
         "the same script on kubectl_zentune": lambda: run_script(

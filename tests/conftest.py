@@ -5,14 +5,17 @@ import shutil
 import pytest
 
 from tests.support.cluster import Namespace, wait_until
+from tests.support.paths import TORCHRUN
 from tests.support.plugin import Plugin
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    if not (shutil.which("chromium") or os.environ.get("CI_REQUIRES_ALL")):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("browser")])
-        items[:] = [item for item in items if not item.get_closest_marker("browser")]
+    programs = {"browser": shutil.which("chromium"), "pytorch": TORCHRUN}
+    missing = [name for name, path in programs.items() if not (path or os.environ.get("CI_REQUIRES_ALL"))]
+    left_out = [item for item in items if any(map(item.get_closest_marker, missing))]
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
     for item in items:
         if "kubeconfig" in item.fixturenames:
             item.add_marker(pytest.mark.cluster)

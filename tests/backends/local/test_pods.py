@@ -1,5 +1,4 @@
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +10,7 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.events import Ended
 from kubectl_zentune.workloads.kinds import workload_for
 from tests.support.builders import pytorchjob
-from tests.support.paths import ROOT
+from tests.support.paths import ROOT, TORCHRUN
 
 CONFIG = {
     "kind": "ConfigMap",
@@ -47,11 +46,9 @@ def test_replicas_meet_on_loopback_and_parallel_trials_on_their_own_ports(start)
     assert len(set(ports)) == 2
 
 
+@pytest.mark.pytorch
 def test_a_two_replica_gloo_job_trains(start, monkeypatch):
-    torchrun = shutil.which("torchrun", path=os.environ.get("ZENTUNE_TEST_TORCH_BIN"))
-    if not torchrun:
-        pytest.skip("no PyTorch: set ZENTUNE_TEST_TORCH_BIN to the bin folder of an environment that has it")
-    monkeypatch.setenv("PATH", f"{Path(torchrun).parent}:{os.environ['PATH']}")
+    monkeypatch.setenv("PATH", f"{Path(TORCHRUN).parent}:{os.environ['PATH']}")
     Path("train.py").write_text(ALL_REDUCE)
     trial = start(pytorchjob("torchrun --nproc_per_node=1 train.py", master=True))
     assert "total 3" in trial.output()

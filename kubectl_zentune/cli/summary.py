@@ -14,8 +14,8 @@ _COLOURS = {"improved": "green", "unconfirmed": "yellow", "failed": "red"}
 def show_summary(findings: Findings) -> None:
     show()
     show(wrap(findings.headline()), bold=True, fg=_COLOURS.get(findings.verdict.name))
-    if findings.remark:
-        show(wrap(findings.remark, "  "))
+    if findings.verdict.note:
+        show(wrap(findings.verdict.note, "  "))
     for label, text in findings.key_figures().items():
         show(wrap(text, f"  {label + ':':<8}"))
     for caution in findings.cautions():

@@ -9,7 +9,7 @@ from kubectl_zentune.tuning.findings import Findings
 
 def render_markdown(findings: Findings) -> str:
     lines = [f"## Tuning {_text(findings.original.name)}", "", f"**{findings.headline()}**", ""]
-    lines += [f"{_text(findings.remark)}", ""] * bool(findings.remark)
+    lines += [f"{_text(findings.verdict.note)}", ""] * bool(findings.verdict.note)
     lines += [f"- {label}: {_text(text)}" for label, text in findings.key_figures().items()]
     lines.append(f"- Study: {_text(findings.name)}")
     if diff := findings.diff():

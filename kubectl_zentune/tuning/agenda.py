@@ -44,10 +44,8 @@ def search_budget(plan: Plan, history: History) -> float:
 
 
 def verdict_of(plan: Plan, history: History) -> Verdict:
-    if plan.objective is None or not any(trial.state == "complete" for trial in history):
-        is_cut_off = any(trial.reason == "budget" for trial in history)
-        return Verdict("failed", note="The budget ran out before any did." if is_cut_off else "")
-    return judge(plan, history, Search(plan).recommend(history))
+    has_value = plan.objective and any(trial.state == "complete" for trial in history)
+    return judge(plan, history, Search(plan).recommend(history) if has_value else None)
 
 
 def verdict_so_far(plan: Plan, history: History) -> Verdict:

@@ -102,11 +102,6 @@ class Findings:
             return f"Improved: {verdict.speedup:.2f}x faster{span}."
         return f"Unconfirmed: it looks {verdict.speedup:.2f}x as fast{span}."
 
-    @property
-    def remark(self) -> str:
-        """Why the verdict is what it is, where the headline does not say."""
-        return "" if self.verdict.note == self.headline() else self.verdict.note
-
     def key_figures(self) -> dict[str, str]:
         """The lines under the headline, by their labels."""
         verdict, objective = self.verdict, self.facts.plan.objective

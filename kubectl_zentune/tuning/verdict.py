@@ -129,7 +129,8 @@ def next_confirmation(
 
 def judge(plan: Plan, history: Sequence[TrialRecord], winner: TrialRecord | None) -> Verdict:
     if plan.objective is None or not _values(history):
-        return Verdict("failed", note="No trial gave a value.")
+        is_cut_off = any(record.reason == "budget" for record in history)
+        return Verdict("failed", note="The budget ran out before any did." if is_cut_off else "")
     case = _Case(plan, history, winner)
     if winner is None:
         return _no_gain(case, _why_no_winner(history))

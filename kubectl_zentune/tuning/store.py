@@ -15,7 +15,7 @@ from optuna.exceptions import StorageInternalError
 from optuna.storages import BaseStorage, RDBStorage
 from optuna.trial import FrozenTrial, TrialState
 from pydantic import TypeAdapter, ValidationError
-from sqlalchemy import URL
+from sqlalchemy import URL, Dialect
 from sqlalchemy.exc import SQLAlchemyError
 
 from kubectl_zentune.model.errors import InputError, ZentuneError
@@ -32,6 +32,8 @@ FACTS_KEY = "zentune"
 _FACTS = TypeAdapter(StudyFacts)
 _RECORD = TypeAdapter(TrialRecord)
 _EMPTY_DATABASE: list[bytes] = []
+_DIALECTS: dict[str, Dialect] = {}
+_COMPILED_STATEMENTS: dict[Any, Any] = {}  # Optuna has a few dozen
 _STORAGE_ERRORS = (OSError, sqlite3.Error, SQLAlchemyError, StorageInternalError)
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -186,7 +188,13 @@ def _cause(error: BaseException) -> str:
 def _sqlite(database: Path, *, skip_table_creation: bool = False) -> RDBStorage:
     url = URL.create("sqlite", database=str(database.absolute())).render_as_string()
     waits = {"connect_args": {"timeout": 30}}  # for a reader such as optuna-dashboard
-    return RDBStorage(url, engine_kwargs=waits, skip_table_creation=skip_table_creation)
+    storage = RDBStorage(url, engine_kwargs=waits, skip_table_creation=skip_table_creation)
+    # SQLAlchemy keeps compiled statements by dialect, and makes a dialect for each engine. Unshared, every
+    # study would compile them again, and hundreds of finished studies would stay in a watcher's memory.
+    engine = storage.engine
+    engine.dialect = _DIALECTS.setdefault(engine.name, engine.dialect)
+    engine.update_execution_options(compiled_cache=_COMPILED_STATEMENTS)
+    return storage
 
 
 def _new_sqlite(database: Path) -> RDBStorage:

@@ -1,16 +1,21 @@
 import dataclasses
+import gc
 import json
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
 import pytest
+from sqlalchemy.sql.compiler import SQLCompiler
 
+from kubectl_zentune.config.knobs import parse_knob
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.objective import Objective
+from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.report.page import render_page
 from kubectl_zentune.tuning.findings import Findings
 from kubectl_zentune.tuning.store import FORMAT_KEY, FORMAT_VERSION, StudyStore
-from tests.support.simulated import Script, simulated_loop
+from tests.support.simulated import Script, simulated_loop, simulated_store
 
 # Never edited: each is a study as a release wrote it, beside the result that the release showed.
 RELEASED = Path(__file__).parent / "released_studies"
@@ -58,3 +63,16 @@ def test_a_broken_study_is_named_and_hides_no_other(plugin, content):
     listed = plugin.run("list")
     assert "released" in listed.stdout and "broken" in listed.stderr
     assert (plugin.home / "broken/study.db").read_bytes() == content
+
+
+def test_a_finished_study_leaves_no_compiled_statement_of_its_own_in_memory(tmp_path):
+    plan = Plan((parse_knob("env", "X=1,2"),), Objective("loss", "minimize"), confirm=0)
+
+    def statements_after(name):
+        with closing(simulated_store(tmp_path / name, plan, on_disk=True)) as store:
+            simulated_loop(store, lambda record: Script(1, [(1, 5.0)]))[0].run()
+        gc.collect()
+        return sum(issubclass(type(each), SQLCompiler) for each in gc.get_objects())
+
+    counts = [statements_after(name) for name in "abcd"]
+    assert counts[-1] <= counts[1]

@@ -37,6 +37,11 @@ class Waiting:
     reason: Reason = "timeout"
     held: bool = False  # by a queue, a capacity check or an outage: the start timeout pauses
 
+    @property
+    def is_obstacle(self) -> bool:
+        """Whether something is in the trial's way, as opposed to the usual steps of starting."""
+        return self.held or self.reason != "timeout"
+
 
 @dataclass(frozen=True)
 class Started:

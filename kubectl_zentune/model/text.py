@@ -29,3 +29,8 @@ def format_value(value: Value) -> str:
 
 def format_params(params: Params) -> str:
     return " ".join(f"{name}={format_value(value)}" for name, value in params.items())
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 run`, `2 runs`."""
+    return f"{count} {noun}{'s' * (count != 1)}"

@@ -1,9 +1,10 @@
-"""Kubernetes quantities and durations, read and written."""
+"""Kubernetes quantities, durations and times, read and written."""
 
 from __future__ import annotations
 
 import math
 import re
+import time
 from fractions import Fraction
 
 from kubectl_zentune.model.errors import InputError
@@ -46,3 +47,8 @@ def format_duration(seconds: float) -> str:
             rest = whole % size // part_size
             return f"{whole // size}{unit}" + (f"{rest:02}{part}" if rest else "")
     return f"{whole}s"
+
+
+def format_stamp(epoch_seconds: float) -> str:
+    """A time as the Kubernetes API writes it."""
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(epoch_seconds))

@@ -6,12 +6,13 @@ import threading
 from collections.abc import Collection
 
 from kubectl_zentune.backends.base import Backend, TrialRun
+from kubectl_zentune.backends.kubernetes.objects import selected_labels
 from kubectl_zentune.backends.room import Room, Ticket
 from kubectl_zentune.capacity.demand import Demand
 from kubectl_zentune.capacity.ledger import Reservation
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.faults import CancelledError, before_any_trial, wait_out
-from kubectl_zentune.model.errors import ClusterError, InputError
+from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.events import Broken, Emit, Ended, Event, Failure, Gone, Waiting
 from kubectl_zentune.workloads.base import Workload
 
@@ -19,13 +20,8 @@ NEVER_FITS_HINT = "Ask for less, or turn wait_resources off if the cluster grows
 _FIRST_LOOK_SECONDS = 30.0  # after that, the first trial finds out whether it can ever fit
 
 
-def pod_labels(job: Workload) -> dict[str, str]:
-    terms = (term.partition("=") for term in job.pod_selector().split(","))
-    return {key: value for key, equals, value in terms if equals}
-
-
-def demand_of(job: Workload, namespace: str) -> Demand:
-    return Demand.of(job.pod_sets(), namespace, pod_labels(job))
+def _demand_of(job: Workload, namespace: str) -> Demand:
+    return Demand.of(job.pod_sets(), namespace, selected_labels(job.pod_selector()))
 
 
 class GatedBackend(Backend):
@@ -65,7 +61,7 @@ class GatedBackend(Backend):
         with before_any_trial():
             self._room.cover(self._namespace)
         with self._room.ledger(_FIRST_LOOK_SECONDS) as ledger:
-            failure = ledger.never_fits(demand_of(trial, self._namespace)) if ledger else None
+            failure = ledger.never_fits(_demand_of(trial, self._namespace)) if ledger else None
         if failure and not self._sizes_vary:
             raise InputError(f"A trial could never fit. {failure.message}", NEVER_FITS_HINT)
         return warnings + self._room.take_warnings()
@@ -103,15 +99,16 @@ class GatedBackend(Backend):
 
         def look() -> bool:
             self._room.cover(self._namespace)
-            return adopt and self._exists(run.workload)
+            return adopt and bool(self._cluster.find(run.workload.resource, self._namespace, job))
 
         try:
-            reservation = Reservation(self._study_id, self._namespace, pod_labels(run.workload), [])
+            labels = selected_labels(run.workload.pod_selector())
+            reservation = Reservation(self._study_id, self._namespace, labels, [])
             if wait_out(look, self._closed, lambda error: wait(Failure("timeout", error.message))):
                 self._room.track(job, reservation)
                 go()
             else:
-                demand = demand_of(run.workload, self._namespace)
+                demand = _demand_of(run.workload, self._namespace)
                 self._room.enqueue(job, Ticket(demand, reservation, go, wait, refuse))
         except CancelledError:
             pass
@@ -119,14 +116,6 @@ class GatedBackend(Backend):
             emit(Broken(job, error))
         if job not in self._jobs:  # it was stopped meanwhile
             self._forget(job)
-
-    def _exists(self, trial: Workload) -> bool:
-        try:
-            return bool(self._cluster.get(trial.resource, self._namespace, trial.name))
-        except ClusterError as error:
-            if error.status != 404:
-                raise
-            return False
 
     def _hand_over(self, run: TrialRun, adopt: bool) -> None:
         def forward(event: Event) -> None:
@@ -145,7 +134,6 @@ class GatedBackend(Backend):
 
     def _forget(self, job: str) -> None:
         self._jobs.discard(job)
-        self._room.withdraw(job)
         self._room.release(job)
 
     def still_runs(self, job: str) -> bool:

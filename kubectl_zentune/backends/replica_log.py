@@ -3,24 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
 from typing import BinaryIO
 
 from kubectl_zentune.backends.base import TrialRun, log_path
 from kubectl_zentune.metrics.failures import diagnose
 from kubectl_zentune.metrics.reader import LogReader
 from kubectl_zentune.model.events import Emit, Failure, Reading, Resumed, Sample
-
-# One replica's death ends the others with a connection error, so a cause outranks what may be its echo.
-_ROOTS_FIRST = ("evicted", "oom-gpu", "oom-cpu", "shm", "read-only", "bad-flag", "crashed", "nccl")
-_ECHOES = (
-    "Connection reset",
-    "Connection closed",
-    "Connection refused",
-    "Broken pipe",
-    "SIGTERM",
-    "ChildFailed",
-)
 
 
 class ReplicaLog:
@@ -77,13 +65,3 @@ class ReplicaLog:
             self._emit(Resumed(self._job, self._reader.resumed))
         for reading in readings:
             self._emit(Sample(self._job, self._replica, self._at, reading))
-
-
-def root_cause(failures: Iterable[Failure]) -> Failure | None:
-    """The failure that most likely caused the others; of equals, the first."""
-
-    def order(failure: Failure) -> tuple[bool, int]:
-        is_echo = failure.reason in ("crashed", "nccl") and any(echo in failure.message for echo in _ECHOES)
-        return is_echo, _ROOTS_FIRST.index(failure.reason) if failure.reason in _ROOTS_FIRST else -1
-
-    return min(failures, key=order, default=None)

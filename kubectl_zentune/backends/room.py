@@ -9,18 +9,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
-from kubectl_zentune.backends.kubernetes.objects import NODES, QUOTAS
 from kubectl_zentune.capacity.demand import Demand
 from kubectl_zentune.capacity.free import Free
 from kubectl_zentune.capacity.ledger import Ledger, Reservation
 from kubectl_zentune.kube import watching
 from kubectl_zentune.kube.cluster import Cluster, path_of
-from kubectl_zentune.kube.logs import PODS
+from kubectl_zentune.kube.resources import LIMIT_RANGES, NODES, PODS, QUOTAS
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.events import Failure
 from kubectl_zentune.model.pods import Resource
-
-LIMIT_RANGES = Resource("v1", "LimitRange", "limitranges")
 
 _HOLDING_ROOM = "status.phase!=Succeeded,status.phase!=Failed"
 _REST = 4  # times as long as a pass took, so that a busy cluster costs a fifth of a core at most
@@ -168,13 +165,10 @@ class Room:
         with self._lock:
             self._ledger.reservations[job] = reservation
 
-    def withdraw(self, job: str) -> bool:
-        """Whether the job was still waiting. If so, it will hear nothing more."""
-        with self._lock:
-            return self._tickets.pop(job, None) is not None
-
     def release(self, job: str) -> None:
+        """The job no longer waits or holds room, and will hear nothing more."""
         with self._lock:
+            self._tickets.pop(job, None)
             self._ledger.reservations.pop(job, None)
         self._changed.set()
 

@@ -107,10 +107,8 @@ class Demand:
         """`labels` are those that the job's controller adds to its pods."""
         shapes: list[Shape] = []
         for pod_set in pod_sets:
-            if (
-                pod_set.container is None or not pod_set.replicas
-            ):  # an initializer ends before training starts
-                continue
+            if pod_set.container is None or not pod_set.replicas:
+                continue  # an initializer ends before training starts
             shape = _shape(pod_set, namespace, labels or {})
             if shapes and replace(shapes[-1], count=shape.count) == shape:
                 shape = replace(shape, count=shape.count + shapes.pop().count)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from kubectl_zentune.capacity.amounts import Amounts, format_amount, times, total
+from kubectl_zentune.capacity.amounts import Amounts, format_amount
 from kubectl_zentune.capacity.demand import Demand, Seat, Shape
 from kubectl_zentune.capacity.nodes import Mask, NodeTable
 from kubectl_zentune.capacity.packing import pack, pack_among, places
@@ -92,10 +92,6 @@ class Free:
             return None
         return float(self._columns[name].clip(0).sum(dtype=float)) if name in self._columns else 0.0
 
-    def on_node(self, node: str) -> Amounts:
-        assert self._table
-        return {name: int(column[self._table.index[node]]) for name, column in self._columns.items()}
-
     def fit(self, demand: Demand) -> list[Seat] | None:
         """Seats for all of the demand's pods together, or None. They are not taken yet."""
         demand = self._admitted(demand)
@@ -144,7 +140,7 @@ class Free:
 
     def _over_quota(self, demand: Demand) -> tuple[Quota, str, int, int] | None:
         for quota, left in self._quotas.get(demand.namespace, ()):
-            for name, asked in total(times(quota.charge(s.pod), s.count) for s in demand.shapes).items():
+            for name, asked in quota.charge_for(demand).items():
                 if asked > left[name]:
                     return quota, name, asked, left[name]
         return None

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 # A study is ordered as if it had come earlier, by shares of this many seconds. So whatever comes this much
 # later is always behind it, and none starves.
 HEAD_START = 3600.0
-_UNMEASURED, _PLENTIFUL, _LONG = 0.5, 0.25, 0.25
+_UNMEASURED = 0.5  # the share of the first study of a group whose trial time is only a guess
+_PLENTIFUL = 0.25  # of one that needs none of the scarcest resource
+_LONG = 0.25  # of the longest
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +52,7 @@ def choose(
     busy = Counter(work.namespace for work in running)
     backfill = _Backfill(free, running) if free else None
     chosen: list[Work] = []
-    for work in ranked(waiting, running, free):
+    for work in _ranked(waiting, running, free):
         if len(chosen) >= open_slots:
             break
         has_slot = busy[work.namespace] < (slots.per_namespace or math.inf)
@@ -60,7 +62,7 @@ def choose(
     return chosen
 
 
-def ranked(waiting: Sequence[Work], running: Sequence[Work], free: Free | None) -> list[Work]:
+def _ranked(waiting: Sequence[Work], running: Sequence[Work], free: Free | None) -> list[Work]:
     longest = max(work.seconds for work in waiting) or 1.0
     scarce = _scarcest(waiting, free) if free else None
     probed = {work.group for work in running}

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from kubectl_zentune.capacity.amounts import Amounts, read_amounts
-from kubectl_zentune.capacity.demand import Footprint
+from kubectl_zentune.capacity.amounts import Amounts, read_amounts, times, total
+from kubectl_zentune.capacity.demand import Demand, Footprint
 from kubectl_zentune.capacity.selectors import Requirement, Requirements, expressions
 from kubectl_zentune.model.pods import Manifest
 
@@ -35,6 +35,9 @@ class Quota:
         if not all(_is_in_scope(scope, pod) for scope in self.scopes):
             return {}
         return {name: amount for name in self.hard if (amount := _charged(name, pod))}
+
+    def charge_for(self, demand: Demand) -> Amounts:
+        return total(times(self.charge(shape.pod), shape.count) for shape in demand.shapes)
 
 
 def _charged(name: str, pod: Footprint) -> int:

@@ -55,7 +55,7 @@ def command(
       kubectl zentune export job-training-3f9a2 -f job.yaml --in-place
       kubectl zentune export -f job.yaml --env OMP_NUM_THREADS=1
     """
-    from kubectl_zentune.backends.kubernetes.source import resolve_references
+    from kubectl_zentune.backends.kubernetes.references import resolve_references
     from kubectl_zentune.cli.sources import completed, job_file
 
     if in_place and path in (None, options.STDIN):

@@ -51,8 +51,8 @@ def command(
     """
     import tempfile
 
-    from kubectl_zentune.backends.replica_log import root_cause
     from kubectl_zentune.cli.series_output import SeriesOutput
+    from kubectl_zentune.metrics.failures import root_cause
     from kubectl_zentune.metrics.survey import survey_logs
 
     if bool(target) == bool(log):

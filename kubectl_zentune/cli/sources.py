@@ -7,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kubectl_zentune.backends.kubernetes.source import fetch_workload, lacking_references, resolve_references
+from kubectl_zentune.backends.kubernetes.references import lacking_references, resolve_references
+from kubectl_zentune.backends.kubernetes.source import fetch_workload
 from kubectl_zentune.cli.options import STDIN
 from kubectl_zentune.cli.output import warn
 from kubectl_zentune.config.loading import read_file

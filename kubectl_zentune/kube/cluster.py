@@ -64,6 +64,15 @@ class Cluster:
     def get(self, resource: Resource, namespace: str | None, name: str) -> Manifest:
         return self._call("GET", resource, namespace, name)
 
+    def find(self, resource: Resource, namespace: str | None, name: str) -> Manifest | None:
+        """Like `get`, but None for an object that is not there."""
+        try:
+            return self.get(resource, namespace, name)
+        except ClusterError as error:
+            if error.status != 404:
+                raise
+            return None
+
     def get_path(self, path: str) -> Manifest:
         """The JSON at an address that is no object's, such as /openapi/v3."""
         return self._retried(lambda: self._once("GET", path, {}, None))

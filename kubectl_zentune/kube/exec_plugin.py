@@ -9,7 +9,7 @@ import os
 import subprocess
 from datetime import datetime
 
-from kubectl_zentune.kube.faults import LoginError
+from kubectl_zentune.kube.faults import LOGIN_HINT, LoginError
 from kubectl_zentune.kube.kubeconfig import Entry, Target, pem
 from kubectl_zentune.model.process_env import child_environment
 
@@ -22,7 +22,6 @@ def run_plugin(target: Target) -> tuple[Entry, float]:
     plugin = target.user["exec"]
     command = str(plugin.get("command") or "")
     name = f"The kubeconfig's credential plugin `{command}`"
-    hint = "Log in to the cluster again, and check that `kubectl get pods` works."
     mode = plugin.get("interactiveMode")
     interactive = mode != "Never" and os.isatty(0)
     if mode == "Always" and not interactive:
@@ -42,9 +41,9 @@ def run_plugin(target: Target) -> tuple[Entry, float]:
         install = str(plugin.get("installHint") or "Install it, or put it on PATH.").strip()
         raise LoginError(f"{name} cannot be run: {error.strerror}.", install) from None
     except subprocess.TimeoutExpired:
-        raise LoginError(f"{name} gave no answer in {_LOGIN_SECONDS} s.", hint) from None
+        raise LoginError(f"{name} gave no answer in {_LOGIN_SECONDS} s.", LOGIN_HINT) from None
     if done.returncode:
-        raise LoginError(f"{name} failed with exit code {done.returncode}.", hint)
+        raise LoginError(f"{name} failed with exit code {done.returncode}.", LOGIN_HINT)
     try:
         reply = json.loads(done.stdout)
         status = reply["status"]
@@ -54,7 +53,7 @@ def run_plugin(target: Target) -> tuple[Entry, float]:
             return status, datetime.fromisoformat(expiry).timestamp() if expiry else math.inf
     except (ValueError, KeyError, TypeError, AttributeError):
         pass
-    raise LoginError(f"{name} printed no ExecCredential of version {plugin.get('apiVersion')}.", hint)
+    raise LoginError(f"{name} printed no ExecCredential of version {plugin.get('apiVersion')}.", LOGIN_HINT)
 
 
 def _request(target: Target, interactive: bool) -> Entry:

@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 LONGEST_PAUSE = 3.0  # the most by which an outage is lengthened
 DENIAL_SECONDS = 8.0  # a restarting API server refuses everyone until it has read its roles
+LOGIN_HINT = "Log in to the cluster again, and check that `kubectl get pods` works."
 _RBAC_DENIAL = re.compile(r'cannot \w+ (resource|path) "')
 
 
@@ -77,8 +78,7 @@ def refusal(status: int, body: str, retry_after: str | None) -> ClusterError:
         busy.retry_after = min(float(retry_after), 60.0) if retry_after and retry_after.isdecimal() else 0.0
         return busy
     if status == 401:
-        hint = "Log in to the cluster again, and check that `kubectl get pods` works."
-        return ClusterError(f"The API server did not accept your credentials: {words}", hint, status)
+        return ClusterError(f"The API server did not accept your credentials: {words}", LOGIN_HINT, status)
     if status == 403 and _RBAC_DENIAL.search(words):
         hint = (
             "Check -n and --context, or ask for this right. examples/role-tune.yaml lists all that is needed."

@@ -10,18 +10,17 @@ from dataclasses import dataclass
 from kubectl_zentune.kube.cluster import Cluster, path_of
 from kubectl_zentune.kube.faults import BusyError, Patience, is_denial, is_outage
 from kubectl_zentune.kube.log_cursor import NANO, LogCursor, Position
+from kubectl_zentune.kube.resources import PODS
 from kubectl_zentune.kube.transport import Reply, SilenceError
 from kubectl_zentune.model.errors import ClusterError
-from kubectl_zentune.model.pods import Resource
-
-PODS = Resource("v1", "Pod", "pods")
 
 SILENCE_SECONDS = 20.0  # a followed log can stall without a sign when the kubelet rotates it
 _LONGEST_SILENCE = 160.0  # the wait doubles up to this for a program that is really quiet
 _EXIT_NEWS_SECONDS = 1.5  # a stream ends at the container's exit, which the pod's status shows a bit later
 _NODE_FAULT_SECONDS = 90.0  # after the exit, how long a node that does not serve the log is waited for
 _SMALL_LOG_BYTES = 2**16  # no flood is under way, so a stream can be cut and read again at no risk
-_IDLE_SECONDS = {True: 0.05, False: 15.0}  # a large log's stream may hold a file that has been rotated away
+_SMALL_LOG_IDLE_SECONDS = 0.05
+_LARGE_LOG_IDLE_SECONDS = 15.0  # its stream may hold a file that has been rotated away
 
 Sink = Callable[[bytes, float, Position], None]
 
@@ -86,7 +85,7 @@ class LogFollower:
         self._previous = previous
         self._finishing.set()
         reply, idle_since = self._followed, self._idle_since
-        patience = _IDLE_SECONDS[self._bytes < _SMALL_LOG_BYTES]
+        patience = _SMALL_LOG_IDLE_SECONDS if self._bytes < _SMALL_LOG_BYTES else _LARGE_LOG_IDLE_SECONDS
         if reply and idle_since and time.monotonic() - idle_since > patience:
             reply.abort()
 

@@ -1,8 +1,9 @@
-"""Name the cause of a replica's failure, from its exit and its log."""
+"""Name the cause of a replica's failure from its exit and its log, and of a trial's from its replicas'."""
 
 from __future__ import annotations
 
 import signal
+from collections.abc import Iterable
 
 from kubectl_zentune.metrics.causes import cause_of
 from kubectl_zentune.metrics.reader import LogReader
@@ -16,6 +17,16 @@ _BY_SIGNAL: dict[int, tuple[str, Reason]] = {
     signal.SIGSEGV: ("SIGSEGV", "crashed"),
     signal.SIGTERM: ("SIGTERM", "crashed"),
 }
+# One replica's death ends the others with a connection error, so a cause outranks what may be its echo.
+_ROOTS_FIRST = ("evicted", "oom-gpu", "oom-cpu", "shm", "read-only", "bad-flag", "crashed", "nccl")
+_ECHOES = (
+    "Connection reset",
+    "Connection closed",
+    "Connection refused",
+    "Broken pipe",
+    "SIGTERM",
+    "ChildFailed",
+)
 
 
 def diagnose(reader: LogReader, exit_code: int, oom_killed: bool) -> Failure | None:
@@ -33,3 +44,13 @@ def diagnose(reader: LogReader, exit_code: int, oom_killed: bool) -> Failure | N
     ending = f"was ended by {name}" if name else f"exited with status {exit_code}"
     last = f" Its last line: {reader.tail[-1].strip()}" if reader.tail else " It printed nothing."
     return Failure(reason, f"The command {ending}.{last}")
+
+
+def root_cause(failures: Iterable[Failure]) -> Failure | None:
+    """The failure that most likely caused the others; of equals, the first."""
+
+    def order(failure: Failure) -> tuple[bool, int]:
+        is_echo = failure.reason in ("crashed", "nccl") and any(echo in failure.message for echo in _ECHOES)
+        return is_echo, _ROOTS_FIRST.index(failure.reason) if failure.reason in _ROOTS_FIRST else -1
+
+    return min(failures, key=order, default=None)

@@ -15,7 +15,7 @@ from kubectl_zentune.metrics.numbers import Convert, clock_seconds, missing
 from kubectl_zentune.metrics.series import BestFit, TrainingBar
 from kubectl_zentune.metrics.shape import ZERO_DIGITS, Bar, Shape
 from kubectl_zentune.metrics.tables import Tables, header_cells
-from kubectl_zentune.metrics.user_regex import UserRegex, compile_pattern
+from kubectl_zentune.metrics.user_regex import UserRegex
 from kubectl_zentune.model.events import Failure, Reading
 
 TAIL_LINES = 20
@@ -47,11 +47,6 @@ class _Plan(NamedTuple):
 
 
 _NO_PLAN = _Plan(tells=False)
-
-
-def check_regex(pattern: str) -> None:
-    """Raise InputError unless `pattern` is a valid regex with one group."""
-    compile_pattern(pattern)
 
 
 def _is_speed(name: str) -> bool:

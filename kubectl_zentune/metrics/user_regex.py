@@ -28,6 +28,7 @@ _MAY_SKIP_TEXT = re.compile(r"\||\(\?[^:]")  # an alternative, or a flag such as
 
 
 def compile_pattern(pattern: str) -> regex.Pattern[str]:
+    """Raises InputError unless `pattern` is a valid regex with one group."""
     hint = r"Put one group round the number, as in 'loss=([0-9.eE+-]+)'. Write other groups as (?:...)."
     if len(pattern) > MAX_PATTERN_LENGTH:
         raise InputError(f"The regex is longer than the limit of {MAX_PATTERN_LENGTH} characters.", hint)

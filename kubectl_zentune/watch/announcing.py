@@ -11,9 +11,9 @@ from datetime import UTC, datetime
 from functools import partial
 from queue import SimpleQueue
 
-from kubectl_zentune.backends.kubernetes.objects import EVENTS
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.faults import CancelledError, is_denial, is_outage, wait_out
+from kubectl_zentune.kube.resources import EVENTS
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.model.text import printable

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from kubectl_zentune.backends.kubernetes.objects import epoch
-from kubectl_zentune.backends.kubernetes.source import resolve_references
+from kubectl_zentune.backends.kubernetes.references import resolve_references
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.faults import NotServedError, UnusableError, before_any_trial, is_denial

@@ -95,11 +95,8 @@ class StudyRun(Observer):
     def _begin(self) -> reports.Over:
         """The job is read and judged afresh, so that what is checked is what runs."""
         record, around = self._record, self._around
-        try:
-            job = around.cluster.get(kind_named(record.kind).resource, record.namespace, record.name)
-        except ClusterError as error:
-            if error.status != 404:
-                raise
+        job = around.cluster.find(kind_named(record.kind).resource, record.namespace, record.name)
+        if job is None:
             return reports.Over("dropped", "The job is gone.")
         rule = intake.rule_for(job, around.book) if job["metadata"]["uid"] == record.uid else None
         if rule is None:

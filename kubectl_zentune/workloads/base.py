@@ -5,9 +5,10 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Literal, NamedTuple, Self
 
 from kubectl_zentune.model.knob import KnobKind, Landing, Setting
+from kubectl_zentune.model.manifests import copied, dig
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest, PodSet, Reference, Resource
 
@@ -26,6 +27,19 @@ class TrialIdentity:
 class JobState:
     phase: Literal["active", "suspended", "succeeded", "failed"]
     message: str = ""
+
+    @classmethod
+    def of(cls, manifest: Manifest, *, success: str, is_suspended: bool) -> JobState:
+        """`success` is the kind's name for the condition of a job that ended well."""
+        conditions = dig(manifest, "status", "conditions") or []
+        holding = {
+            each.get("type"): each.get("message") or "" for each in conditions if each.get("status") == "True"
+        }
+        if "Failed" in holding:  # an elastic job can have both
+            return cls("failed", holding["Failed"])
+        if success in holding:
+            return cls("succeeded", holding[success])
+        return cls("suspended", holding.get("Suspended", "")) if is_suspended else cls("active")
 
 
 @dataclass(frozen=True)
@@ -57,8 +71,13 @@ class SafetyNotes:
     unprotected: tuple[str, ...] = ()
 
 
+class Trial(NamedTuple):
+    manifest: Manifest
+    notes: SafetyNotes
+
+
 class Workload(ABC):
-    """A job's manifest and the objects that it refers to. No method changes either."""
+    """A job's manifest and the objects that it refers to. No public method changes either."""
 
     resource: ClassVar[Resource]
 
@@ -76,6 +95,28 @@ class Workload(ABC):
 
     def with_manifest(self, manifest: Manifest) -> Self:
         return type(self)(manifest, self.references)
+
+    def replica_containers(self) -> dict[str, str]:
+        """The name of each replica's training container, in rank order."""
+        names = [each.container for each in self.pod_sets() if each.container for _ in range(each.replicas)]
+        return dict(zip(self.replica_names(), names, strict=True))
+
+    def with_settings(self, settings: Sequence[Setting], program: str | None = None) -> Self:
+        """The job with each setting in effect on every replica, and nothing else changed."""
+        job = self.with_manifest(copied(self.manifest))
+        # The size goes first, so that the counts that follow it never undo a knob.
+        for setting in sorted(settings, key=lambda each: each.kind != "field"):
+            job = job.with_manifest(job._with_setting(setting, program))
+        return job
+
+    def as_trial(self, identity: TrialIdentity, protection: Protection, program: str | None = None) -> Self:
+        """The last step in building a trial: its identity, and the edits that keep it from doing harm."""
+        return self.with_manifest(self._trial(identity, protection, program).manifest)
+
+    def safety_notes(self, protection: Protection, program: str | None = None) -> SafetyNotes:
+        """What `as_trial` does to this job. Raises InputError where it would refuse."""
+        identity = TrialIdentity(self.trial_name("trial", "", 0), self.name, None, "", 0, {})
+        return self._trial(identity, protection, program).notes
 
     def details(self) -> list[str]:
         """For the plan: what else decides how the job runs."""
@@ -105,20 +146,16 @@ class Workload(ABC):
         """Where a knob lands in each pod set. Raises InputError if it could not take effect."""
 
     @abstractmethod
-    def with_settings(self, settings: Sequence[Setting], program: str | None = None) -> Self:
-        """The job with each setting in effect on every replica, and nothing else changed."""
+    def _with_setting(self, setting: Setting, program: str | None) -> Manifest:
+        """One step of `with_settings`. This job is a copy, so its manifest may be changed."""
 
     @abstractmethod
     def trial_name(self, study: str, study_id: str, number: int, attempt: int = 0) -> str:
         """A name that fits this job's limits and differs for each study id, number and attempt."""
 
     @abstractmethod
-    def as_trial(self, identity: TrialIdentity, protection: Protection, program: str | None = None) -> Self:
-        """The last step in building a trial: its identity, and the edits that keep it from doing harm."""
-
-    @abstractmethod
-    def safety_notes(self, protection: Protection, program: str | None = None) -> SafetyNotes:
-        """What `as_trial` does to this job. Raises InputError where it would refuse."""
+    def _trial(self, identity: TrialIdentity, protection: Protection, program: str | None) -> Trial:
+        """For `as_trial` and `safety_notes`, so that the plan tells what a trial really gets."""
 
     @abstractmethod
     def as_export(self) -> Manifest:

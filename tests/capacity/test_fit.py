@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from kubectl_zentune.capacity.amounts import pod_amounts
+from kubectl_zentune.capacity.amounts import pod_amounts, times, total
 from kubectl_zentune.capacity.ledger import Reservation
 from kubectl_zentune.model.pods import PodSet
 from tests.capacity.clusters import (
@@ -205,9 +205,10 @@ def test_the_verdict_on_unlike_pods_is_that_of_trying_every_placement():
         seats = free.fit(demand(*(pods(count, cpu=cpus, gpu=gpus) for count, cpus, gpus in sets)))
         assert (seats is not None) == possible
         seen.add(possible)
-        free.take(seats or [])
         assert not possible or sum(seat.pods for seat in seats) == len(each)
-        assert all(min(free.on_node(str(n)).values()) >= 0 for n in range(3))
+        for n, (cpus, gpus) in enumerate(sizes):
+            used = total(times(seat.pod.requests, seat.pods) for seat in seats or [] if seat.node == str(n))
+            assert used.get("cpu", 0) <= 1000 * cpus and used.get(GPU, 0) <= gpus
     assert seen == {True, False}
 
 
@@ -222,7 +223,8 @@ def test_a_trial_is_counted_once_from_its_submission_to_its_end():
         assert ledger.free().amount(GPU) == 10
         assert [verdict(ledger, demand(pods(count, gpu=1))) for count in (4, 5)] == ["fits", "waits"]
         assert sum(seat.pods for seat in ledger.holdings()["study"]) == 2
-    assert ledger.free().on_node("b")[GPU] == 2
+    on_b = {"nodeName": "b"}
+    assert [verdict(ledger, demand(pods(1, on_b, gpu=count))) for count in (2, 3)] == ["fits", "waits"]
 
 
 def test_a_refusal_is_not_kept_once_a_large_node_joins():

@@ -3,7 +3,7 @@ import queue
 import pytest
 
 from kubectl_zentune.kube import faults, watching
-from kubectl_zentune.kube.logs import PODS
+from kubectl_zentune.kube.resources import PODS
 from tests.support.api_server import drop, hang, status, stream
 
 PATH = "/api/v1/namespaces/team/pods"

@@ -1,8 +1,7 @@
 import pytest
 
-from kubectl_zentune.backends.replica_log import root_cause
 from kubectl_zentune.metrics import causes
-from kubectl_zentune.metrics.failures import diagnose
+from kubectl_zentune.metrics.failures import diagnose, root_cause
 from kubectl_zentune.metrics.reader import LogReader
 from kubectl_zentune.model.events import Failure
 

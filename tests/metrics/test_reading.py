@@ -7,9 +7,10 @@ import pytest
 
 from kubectl_zentune.metrics.kinds import speed_preference
 from kubectl_zentune.metrics.lines import MAX_LINE_BYTES
-from kubectl_zentune.metrics.reader import LogReader, check_regex
+from kubectl_zentune.metrics.reader import LogReader
 from kubectl_zentune.metrics.reduce import Reducer
 from kubectl_zentune.metrics.survey import Seen, survey_logs
+from kubectl_zentune.metrics.user_regex import compile_pattern
 from kubectl_zentune.model.errors import InputError, ZentuneError
 from tests.support.paths import SHARED, needs_corpus
 
@@ -176,12 +177,12 @@ def test_a_regex_reads_what_its_group_holds(log, regex, expected):
 )
 def test_a_bad_regex_is_refused(regex, problem):
     with pytest.raises(InputError, match=problem):
-        check_regex(regex)
+        compile_pattern(regex)
 
 
 def test_a_regex_that_would_take_long_to_compile_is_refused():
     with pytest.raises(InputError, match="repeats past the limit"):
-        check_regex("((?:(?:a{999}){999}){999})")
+        compile_pattern("((?:(?:a{999}){999}){999})")
 
 
 def test_a_regex_that_backtracks_without_end_is_stopped():

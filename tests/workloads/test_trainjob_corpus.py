@@ -4,7 +4,7 @@ import difflib
 
 import pytest
 
-from kubectl_zentune.backends.kubernetes.source import resolve_references
+from kubectl_zentune.backends.kubernetes.references import resolve_references
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Setting
 from kubectl_zentune.tuning.exporting import JobFile

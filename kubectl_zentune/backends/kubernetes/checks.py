@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from kubectl_zentune.backends.kubernetes.objects import EVENTS, QUOTAS
 from kubectl_zentune.backends.kubernetes.obstacles import AT_ONCE, refused_creation
 from kubectl_zentune.backends.kubernetes.site import Site
 from kubectl_zentune.kube.faults import UnusableError, is_denial, is_outage
-from kubectl_zentune.kube.logs import PODS
+from kubectl_zentune.kube.resources import EVENTS, PODS, QUOTAS
 from kubectl_zentune.model.errors import ClusterError, InputError
 from kubectl_zentune.model.pods import Resource
 from kubectl_zentune.workloads.base import Workload

@@ -82,7 +82,8 @@ def disruption_of(pod: Manifest, *, gone: bool) -> Disruption | None:
         return Disruption(Failure(reason, f"The node ended the pod {name}. {words}"))
     if deleted or gone:
         return Disruption(Failure("evicted", f"The pod {name} was deleted."), asked)
-    if any(c.reason == "ContainerStatusUnknown" for c in _exits(status, "containerStatuses").values()):
+    exits = map(exit_of, status.get("containerStatuses") or [])
+    if any(ended and ended.reason == "ContainerStatusUnknown" for ended in exits):
         return Disruption(Failure("evicted", f"The node lost the containers of the pod {name}."))
     return None
 
@@ -100,7 +101,3 @@ def failed_preparation(pod: Manifest, *, trains: bool) -> tuple[str, Exit] | Non
             if ended and ended.code and given_up and not recovered:
                 return container["name"], ended
     return None
-
-
-def _exits(status: Manifest, key: str) -> dict[str, Exit]:
-    return {c["name"]: ended for c in status.get(key) or [] if (ended := exit_of(c))}

@@ -1,14 +1,10 @@
-"""Small readings of pods and events."""
+"""Small readings of an object's labels, times and status."""
 
 from __future__ import annotations
 
 from datetime import datetime
 
-from kubectl_zentune.model.pods import Manifest, Resource
-
-EVENTS = Resource("v1", "Event", "events")
-NODES = Resource("v1", "Node", "nodes", namespaced=False)
-QUOTAS = Resource("v1", "ResourceQuota", "resourcequotas")
+from kubectl_zentune.model.pods import Manifest
 
 
 def epoch(stamp: str | None) -> float | None:
@@ -24,12 +20,17 @@ def labels_of(item: Manifest) -> dict[str, str]:
     return (item.get("metadata") or {}).get("labels") or {}
 
 
+def selected_labels(selector: str) -> dict[str, str]:
+    """The labels that a selector of the form `a=b,c=d` asks for."""
+    return dict(term.partition("=")[::2] for term in selector.split(","))
+
+
 def has_labels(item: Manifest, selector: str) -> bool:
     """For a selector of the form `a=b,c=d`, or `!a`."""
     labels = labels_of(item)
     if selector.startswith("!"):
         return selector[1:] not in labels
-    return all(labels.get(key) == value for key, _, value in (t.partition("=") for t in selector.split(",")))
+    return selected_labels(selector).items() <= labels.items()
 
 
 def status_of(pod: Manifest) -> Manifest:

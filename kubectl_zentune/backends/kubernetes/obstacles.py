@@ -9,7 +9,9 @@ from dataclasses import dataclass
 
 from kubectl_zentune.backends.kubernetes.objects import condition, state_of, status_of, uid_of
 from kubectl_zentune.backends.kubernetes.view import Snapshot
-from kubectl_zentune.capacity.amounts import pod_amounts, read_amounts
+from kubectl_zentune.capacity.amounts import largest, read_amounts
+from kubectl_zentune.capacity.demand import Demand
+from kubectl_zentune.capacity.quotas import Quota
 from kubectl_zentune.model.events import Reason
 from kubectl_zentune.model.pods import Manifest, PodSet
 
@@ -71,18 +73,8 @@ def _above_quota(message: str, pod_sets: list[PodSet]) -> bool:
     requested, limited = (
         read_amounts(dict(part.partition("=")[::2] for part in text.split(","))) for text in match.groups()
     )
-    return any(max(requested.get(name, 0), _whole_job(name, pod_sets)) > limited[name] for name in limited)
-
-
-def _whole_job(quota_name: str, pod_sets: list[PodSet]) -> int:
-    side = "limits" if quota_name.startswith("limits.") else "requests"
-    total = 0
-    for pod_set in pod_sets:
-        if pod_set.container:  # an initializer has ended before training starts
-            amounts = pod_amounts(pod_set.template.get("spec") or {}, side)
-            amounts |= dict.fromkeys(("pods", "count/pods"), 1)
-            total += pod_set.replicas * amounts.get(quota_name.removeprefix(f"{side}."), 0)
-    return total
+    whole_job = Quota("", "", limited, {}, ()).charge_for(Demand.of(pod_sets, ""))
+    return any(amount > limited.get(name, amount) for name, amount in largest(requested, whole_job).items())
 
 
 def _of_pod(pod: Manifest, warnings: list[Manifest]) -> Iterator[Obstacle]:

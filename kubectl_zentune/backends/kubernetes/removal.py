@@ -17,7 +17,7 @@ from kubectl_zentune.backends.kubernetes.site import Site
 from kubectl_zentune.backends.kubernetes.view import Snapshot, Subscription
 from kubectl_zentune.capacity.amounts import pod_amounts
 from kubectl_zentune.kube.faults import CancelledError, is_outage, wait_out
-from kubectl_zentune.kube.logs import PODS
+from kubectl_zentune.kube.resources import PODS
 from kubectl_zentune.model.errors import ClusterError, ZentuneError
 from kubectl_zentune.model.events import Ended
 from kubectl_zentune.model.pods import Manifest

@@ -4,16 +4,11 @@ from __future__ import annotations
 
 import re
 
-from kubectl_zentune.backends.kubernetes.objects import (
-    EVENTS,
-    NODES,
-    condition,
-    labels_of,
-    uid_of,
-)
+from kubectl_zentune.backends.kubernetes.objects import condition, labels_of, uid_of
 from kubectl_zentune.capacity.amounts import pod_amounts, read_amounts
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.faults import is_outage
+from kubectl_zentune.kube.resources import EVENTS, NODES
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.pods import Manifest
 

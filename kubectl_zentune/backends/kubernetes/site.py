@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from kubectl_zentune.backends.kubernetes.objects import labels_of
 from kubectl_zentune.backends.kubernetes.view import NamespaceView
 from kubectl_zentune.kube.cluster import Cluster
-from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.pods import STUDY_LABEL, Manifest
 from kubectl_zentune.workloads.base import Workload
 
@@ -29,12 +28,7 @@ class Site:
         return f"{STUDY_LABEL}={self.study_id}"
 
     def find_job(self, name: str) -> Manifest | None:
-        try:
-            return self.cluster.get(self.kind.resource, self.namespace, name)
-        except ClusterError as error:
-            if error.status != 404:
-                raise
-            return None
+        return self.cluster.find(self.kind.resource, self.namespace, name)
 
     def is_ours(self, job: Manifest) -> bool:
         return labels_of(job).get(STUDY_LABEL) == self.study_id

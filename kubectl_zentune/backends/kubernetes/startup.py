@@ -16,7 +16,8 @@ from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.logs import LogSource, read_log
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.events import Failure, Waiting
-from kubectl_zentune.model.pods import Manifest, PodSet
+from kubectl_zentune.model.manifests import all_containers
+from kubectl_zentune.model.pods import Manifest
 
 _NO_PODS_SECONDS = 10.0
 _KEPT_LINES = 200  # of an init container that failed
@@ -29,8 +30,9 @@ class Progress:
 
 
 class Startup:
-    def __init__(self, cluster: Cluster, namespace: str, run: TrialRun, pod_sets: list[PodSet]) -> None:
-        self._cluster, self._namespace, self._run, self._pod_sets = cluster, namespace, run, pod_sets
+    def __init__(self, cluster: Cluster, namespace: str, run: TrialRun) -> None:
+        self._cluster, self._namespace, self._run = cluster, namespace, run
+        self._pod_sets = run.workload.pod_sets()
         self._began = time.monotonic()
         self._since: dict[str, float] = {}
         self._hopeless: dict[str, bool] = {}
@@ -77,9 +79,7 @@ class Startup:
         last_line = log.decode(errors="replace").strip().rpartition("\n")[2][:300] or ending.message
         message = f"The container {container} of {name} exited with {ending.code}. {last_line}".strip()
         specs = [pod_set.template.get("spec") or {} for pod_set in self._pod_sets]
-        authored = {
-            c["name"] for s in specs for key in ("initContainers", "containers") for c in s.get(key) or []
-        }
+        authored = {each["name"] for spec in specs for each in all_containers(spec)}
         if container not in authored:  # the operator's own wait for the master, say: no fault of the trial's
             return Failure("evicted", message)
         return Failure("oom-cpu" if ending.oom_killed else "crashed", message)

@@ -25,7 +25,8 @@ _TICK = 0.5
 _LOG_TICK = 0.02
 _SLOW_START = 2.5  # after this, warnings are read and the wait is reported
 _LATE_NEWS = 3.0  # a watch is this far behind only when something is wrong with it
-_PEER_SECONDS = {True: 2.0, False: 5.0}  # for the other replicas to exit; by whether one has crashed
+_PEER_SECONDS = 5.0  # for the other replicas to exit
+_PEER_SECONDS_AFTER_CRASH = 2.0
 _LAST_LINES_SECONDS = 2.0  # for the log of a replica that still runs
 
 
@@ -44,9 +45,8 @@ class Supervision:
     ) -> None:
         self._site, self._run, self._job, self._subscription = site, run, job, subscription
         self._tell, self._cancel = tell, cancel
-        pod_sets = run.workload.pod_sets()
-        self.training = Training(site.cluster, run, pod_sets, emit, subscription.changed.set)
-        self._startup = Startup(site.cluster, site.namespace, run, pod_sets)
+        self.training = Training(site.cluster, run, emit, subscription.changed.set)
+        self._startup = Startup(site.cluster, site.namespace, run)
         self._began = self._seen_at = self._asked_at = time.monotonic()
         self._job_seen = False
         self._job_over_since: float | None = None
@@ -178,7 +178,9 @@ class Supervision:
 
     def _await_peers(self) -> None:
         """A peer may be about to print the metric, or to show the crash that came first."""
-        deadline = time.monotonic() + _PEER_SECONDS[bool(self.training.crashed())]
+        deadline = time.monotonic() + (
+            _PEER_SECONDS_AFTER_CRASH if self.training.crashed() else _PEER_SECONDS
+        )
         while not self.training.all_exited and (left := deadline - time.monotonic()) > 0:
             self._pause(left)
             self._look()

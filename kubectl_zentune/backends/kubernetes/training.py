@@ -14,22 +14,18 @@ from kubectl_zentune.backends.kubernetes.objects import container_status, uid_of
 from kubectl_zentune.backends.kubernetes.replica import Replica
 from kubectl_zentune.backends.kubernetes.run_time import training_start
 from kubectl_zentune.backends.kubernetes.view import Snapshot
-from kubectl_zentune.backends.replica_log import root_cause
 from kubectl_zentune.kube.cluster import Cluster
+from kubectl_zentune.metrics.failures import root_cause
 from kubectl_zentune.model.events import Emit, Event, Failure, Sample, Started
-from kubectl_zentune.model.pods import Manifest, PodSet
+from kubectl_zentune.model.pods import Manifest
 
 
 class Training:
-    def __init__(
-        self, cluster: Cluster, run: TrialRun, pod_sets: list[PodSet], emit: Emit, wake: Callable[[], None]
-    ) -> None:
+    def __init__(self, cluster: Cluster, run: TrialRun, emit: Emit, wake: Callable[[], None]) -> None:
         self._cluster, self._run, self._emit, self._wake = cluster, run, emit, wake
-        self._names = run.workload.replica_names()
-        containers = [s.container for s in pod_sets if s.container for _ in range(s.replicas)]
-        self._containers = dict(zip(self._names, containers, strict=True))
+        self._containers = run.workload.replica_containers()
         self._saved = {
-            name: uid for name in self._names if (uid := journalled_pod(log_path(run.folder, name)))
+            name: uid for name in self._containers if (uid := journalled_pod(log_path(run.folder, name)))
         }
         self._lock = threading.Lock()  # log threads send samples
         self._origin: float | None = None
@@ -66,11 +62,11 @@ class Training:
 
     @property
     def all_began(self) -> bool:
-        return len(self.replicas) == len(self._names)
+        return len(self.replicas) == len(self._containers)
 
     @property
     def all_exited(self) -> bool:
-        return len(self.exited()) == len(self._names)
+        return len(self.exited()) == len(self._containers)
 
     @property
     def has_run(self) -> bool:

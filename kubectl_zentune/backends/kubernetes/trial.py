@@ -89,7 +89,7 @@ class Trial:
         return job
 
     def _submit(self) -> Manifest:
-        """Create the job. A wait for room belongs at the start of this."""
+        """Create the job, waiting out an outage and a quota that others fill."""
         site, workload = self._site, self._run.workload
         for replica in workload.replica_names() if self._adopt else ():
             log_path(self._run.folder, replica).unlink(missing_ok=True)

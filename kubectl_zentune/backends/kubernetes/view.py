@@ -8,17 +8,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from weakref import WeakValueDictionary
 
-from kubectl_zentune.backends.kubernetes.objects import (
-    EVENTS,
-    epoch,
-    event_time,
-    has_labels,
-    labels_of,
-    uid_of,
-)
+from kubectl_zentune.backends.kubernetes.objects import epoch, event_time, has_labels, labels_of, uid_of
 from kubectl_zentune.kube import watching
 from kubectl_zentune.kube.cluster import Cluster
-from kubectl_zentune.kube.logs import PODS
+from kubectl_zentune.kube.resources import EVENTS, PODS
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.pods import STUDY_LABEL, Manifest, Resource
 from kubectl_zentune.workloads.base import Workload

@@ -9,12 +9,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 from kubectl_zentune.backends.local.process import Command, Process
-from kubectl_zentune.backends.replica_log import ReplicaLog, root_cause
+from kubectl_zentune.backends.replica_log import ReplicaLog
+from kubectl_zentune.capacity.amounts import format_amount
+from kubectl_zentune.metrics.failures import root_cause
 from kubectl_zentune.model.errors import ZentuneError
 from kubectl_zentune.model.events import Failure
 
 _GRACE_SECONDS = 2.0  # once the outcome is known, for the other replicas' last words
-_MEBIBYTE = 2**20
 
 
 @dataclass(frozen=True)
@@ -126,8 +127,6 @@ class Group:
         if "code" not in facts:
             return Failure("evicted", "Something outside the trial killed its supervising process.")
         if facts.get("oom") and limit:
-            used = f"{facts['peak'] / _MEBIBYTE:.0f}Mi"
-            return Failure(
-                "oom-cpu", f"It used {used} of memory, over its limit of {limit / _MEBIBYTE:.0f}Mi."
-            )
+            used, allowed = (format_amount("memory", amount) for amount in (facts["peak"], limit))
+            return Failure("oom-cpu", f"It used {used} of memory, over its limit of {allowed}.")
         return log.diagnose(facts["code"], oom_killed=False)

@@ -20,6 +20,7 @@ from kubectl_zentune.backends.local.process import Command
 from kubectl_zentune.backends.local.sources import Sources
 from kubectl_zentune.backends.local.volumes import Mounts
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.manifests import container_named
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.model.process_env import child_environment
 from kubectl_zentune.workloads.base import Replica, Workload
@@ -31,8 +32,7 @@ _DEVICES = "CUDA_VISIBLE_DEVICES"
 
 
 def training_container(replica: Replica) -> Manifest:
-    containers: list[Manifest] = replica.pod_set.template["spec"]["containers"]
-    return next(each for each in containers if each.get("name") == replica.pod_set.container)
+    return container_named(replica.pod_set.template["spec"], replica.pod_set.container)
 
 
 class LocalPod:
@@ -41,13 +41,8 @@ class LocalPod:
     ) -> None:
         self.name = replica.name
         self.warnings: list[str] = []
-        self._replica, self._share, self._port, self._folder, self._sources = (
-            replica,
-            share,
-            port,
-            folder,
-            sources,
-        )
+        self._replica, self._share, self._port = replica, share, port
+        self._folder, self._sources = folder, sources
         self._spec = replica.pod_set.template["spec"]
         namespace = str(trial.metadata.get("namespace") or "default")
         self._fields = pod_fields(f"{trial.name}-{replica.name}", namespace, replica.pod_set.template)

@@ -42,11 +42,9 @@ class Process:
             start_new_session=True,  # Ctrl-C is for the plugin to handle
         )
         assert self._supervisor.stdin and self._supervisor.stdout and self._supervisor.stderr
-        self._orders, self.reports, self.log = (
-            self._supervisor.stdin,
-            self._supervisor.stdout,
-            self._supervisor.stderr,
-        )
+        self._orders = self._supervisor.stdin
+        self.reports = self._supervisor.stdout
+        self.log = self._supervisor.stderr
         self._unread = b""
         os.set_blocking(self.log.fileno(), False)
 

@@ -10,7 +10,8 @@ from kubectl_zentune.editing.arguments import Argument
 from kubectl_zentune.editing.editor import PROBE, Editor
 from kubectl_zentune.editing.programs import SPELL_IT_OUT, ignores_arguments, is_opaque, label, training_runs
 from kubectl_zentune.editing.runs import Run
-from kubectl_zentune.editing.text import Splice, Uneditable, Word, known
+from kubectl_zentune.editing.text import Splice, Uneditable, known
+from kubectl_zentune.editing.words import Word
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import KnobKind, Landing
 

@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from kubectl_zentune.editing.launchers import option_name
-from kubectl_zentune.editing.text import COMPUTED, Splice, Word, is_known
+from kubectl_zentune.editing.text import COMPUTED, Splice, is_known
+from kubectl_zentune.editing.words import Word
+from kubectl_zentune.model.units import NUMBER
 
-_NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
+_NUMBER = re.compile(NUMBER)
 _PLAIN_NEGATIVE = re.compile(r"-(?:\d+|\d*\.\d+)")  # all that argparse takes for a value after a space
 _PAIR = re.compile(r"\+{0,2}([A-Za-z_][\w.@/:-]*)=")
 _BOOLEANS = {"true": "false", "True": "False", "TRUE": "FALSE", "yes": "no", "1": "0"}
@@ -71,6 +73,10 @@ def flags_named(words: Sequence[Word], name: str) -> list[Argument]:
 def pairs_in(words: Sequence[Word]) -> list[Argument]:
     matches = ((word, _PAIR.match(word.value)) for word in words)
     return [Argument(match[1], word, word, match.end()) for word, match in matches if match]
+
+
+def flags_and_pairs_in(words: Sequence[Word]) -> list[Argument]:
+    return [*flags_in(words), *pairs_in(words)]
 
 
 def pairs_named(words: Sequence[Word], key: str) -> list[Argument]:

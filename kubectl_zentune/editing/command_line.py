@@ -11,8 +11,9 @@ from kubectl_zentune.editing.launchers import option_name
 from kubectl_zentune.editing.programs import candidates
 from kubectl_zentune.editing.runs import Run
 from kubectl_zentune.editing.shell_words import ShellSyntaxError, read_word
-from kubectl_zentune.editing.text import SpanSeat, Splice, Stored, Uneditable, Word
+from kubectl_zentune.editing.text import Splice, Stored, Uneditable
 from kubectl_zentune.editing.trace import REDIRECT, trace_script
+from kubectl_zentune.editing.words import SpanSeat, Word
 from kubectl_zentune.model.errors import InputError
 
 

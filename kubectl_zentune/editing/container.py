@@ -2,42 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from kubectl_zentune.editing.shell_scope import Scope, Variable, computed
-from kubectl_zentune.editing.text import (
-    COMPUTED,
-    Derived,
-    Fixed,
-    ItemSeat,
-    Piece,
-    Splice,
-    Stored,
-    Text,
-    Word,
-    quote,
-)
+from kubectl_zentune.editing.text import COMPUTED, Derived, Fixed, Piece, Splice, Stored, Text, quote
+from kubectl_zentune.editing.words import ItemSeat, Word
+from kubectl_zentune.model.manifests import VARIABLE_REFERENCE, as_text, copied
 from kubectl_zentune.model.pods import Manifest
 
 BY_OPERATOR = "the operator"
 IN_CONFIG_MAP = "it is written in a ConfigMap, which trials share with the source"
-_REFERENCE = re.compile(r"\$\$|\$\(([^)$]*)\)")
-
-
-def copied(value: Any) -> Any:
-    """A deep copy in which no two places are one object, as they are after a YAML alias."""
-    if isinstance(value, Mapping):
-        return {key: copied(item) for key, item in value.items()}
-    return [copied(item) for item in value] if isinstance(value, list | tuple) else value
-
-
-def as_text(value: object) -> str:
-    if isinstance(value, bool):
-        return str(value).lower()
-    return "" if value is None else str(value)
 
 
 @dataclass(frozen=True)
@@ -88,7 +64,7 @@ def command_words(container: Manifest, scope: Scope) -> list[Word]:
 def _expanded(stored: Text, variables: Mapping[str, Variable], may_hide: bool = False) -> Text:
     pieces = []
     position = 0
-    for found in _REFERENCE.finditer(stored.value):
+    for found in VARIABLE_REFERENCE.finditer(stored.value):
         variable = variables.get(found[1] or "")
         if variable:
             value = variable.value
@@ -129,11 +105,15 @@ def with_env_entry(container: Manifest, name: str, value: str) -> Manifest:
     edited: Manifest = copied(container)
     entries = edited["env"] = edited.get("env") or []
     if not any(entry.get("name") == name for entry in entries):
-        # Kubernetes expands a reference only to an earlier entry.
-        users = (index for index, entry in enumerate(entries) if f"$({name})" in as_text(entry.get("value")))
-        entries.insert(next(users, len(entries)), {"name": name})
+        insert_env_entry(entries, {"name": name})
     for entry in entries:
         if entry.get("name") == name:
             entry.pop("valueFrom", None)
             entry["value"] = quote(value, "kubernetes")
     return edited
+
+
+def insert_env_entry(entries: list[Manifest], entry: Manifest) -> None:
+    """Puts it before the first that uses it, since Kubernetes expands only what an earlier entry sets."""
+    users = (at for at, each in enumerate(entries) if f"$({entry['name']})" in as_text(each.get("value")))
+    entries.insert(next(users, len(entries)), entry)

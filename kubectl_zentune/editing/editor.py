@@ -7,8 +7,10 @@ from functools import cached_property
 
 from kubectl_zentune.editing.container import Surroundings, spliced, with_env_entry
 from kubectl_zentune.editing.runs import Run
+from kubectl_zentune.editing.shell_scope import MAX_PATHS
 from kubectl_zentune.editing.text import Splice, Uneditable
-from kubectl_zentune.editing.trace import MAX_PATHS, Trace, trace
+from kubectl_zentune.editing.trace import Trace, trace
+from kubectl_zentune.model.manifests import as_text
 from kubectl_zentune.model.pods import Manifest
 
 PROBE = "70007"  # a value that no job has already, to rehearse an edit with
@@ -27,6 +29,12 @@ class Editor:
     @cached_property
     def trace(self) -> Trace:
         return trace(self.container, self.surroundings)
+
+    @property
+    def command_text(self) -> str:
+        """`command` and `args` as they are written, for a rough search."""
+        items = (item for field in ("command", "args") for item in self.container.get(field) or [])
+        return " ".join(map(as_text, items))
 
     def spliced(self, splices: Iterable[Splice]) -> Editor:
         return Editor(spliced(self.container, splices), self.surroundings, self.program)

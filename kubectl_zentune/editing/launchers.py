@@ -6,7 +6,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kubectl_zentune.editing.text import Word, is_known
+from kubectl_zentune.editing.text import is_known
+from kubectl_zentune.editing.words import Word
 
 SHELLS = {"sh", "bash", "dash", "ash", "zsh", "ksh"}
 PYTHON = re.compile(r"(?:python|pypy)[\d.]*")

@@ -19,7 +19,8 @@ from kubectl_zentune.editing.launchers import (
     starts_a_command,
 )
 from kubectl_zentune.editing.shell_scope import Scope, Variable, assignment_in
-from kubectl_zentune.editing.text import Fixed, Seat, Text, Word, is_known
+from kubectl_zentune.editing.text import Fixed, Text, is_known
+from kubectl_zentune.editing.words import Seat, Word
 
 MPI_HOSTFILE_VARIABLE = "OMPI_MCA_orte_default_hostfile"
 

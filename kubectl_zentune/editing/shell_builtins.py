@@ -10,7 +10,8 @@ from dataclasses import replace
 from kubectl_zentune.editing.shell_scope import Scope, Variable, assignment_in, computed, spaced
 from kubectl_zentune.editing.shell_structure import ARITHMETIC_TARGET
 from kubectl_zentune.editing.shell_words import RawWord
-from kubectl_zentune.editing.text import Text, Word, is_known
+from kubectl_zentune.editing.text import Text, is_known
+from kubectl_zentune.editing.words import Word
 
 ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=", re.ASCII)
 _ITEM_ASSIGNMENT = re.compile(r"\w+\[.*\]\+?=")

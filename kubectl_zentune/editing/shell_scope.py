@@ -7,18 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from kubectl_zentune.editing.shell_words import Part, RawWord, read_parts
-from kubectl_zentune.editing.text import (
-    COMPUTED,
-    UNDEFINED,
-    Derived,
-    Fixed,
-    Piece,
-    SpanSeat,
-    Text,
-    Word,
-    excerpt,
-    is_known,
-)
+from kubectl_zentune.editing.text import COMPUTED, UNDEFINED, Derived, Fixed, Piece, Text, excerpt, is_known
+from kubectl_zentune.editing.words import SpanSeat, Word
+
+MAX_PATHS = 32  # beyond this, variables that differ between paths count as unknown
 
 _REFERENCE = re.compile(r"(\w+|[@*])(\[[@*]\])?(?:(:?)([-=?+])(.*))?", re.ASCII | re.DOTALL)
 
@@ -162,3 +154,21 @@ def _seat_of(group: Sequence[Piece]) -> SpanSeat:
     if len(group) > 1:
         return SpanSeat(Fixed(""), 0, 0)
     return SpanSeat(first.source, first.start, first.end, first.quoting)
+
+
+def merged(scopes: Sequence[Scope]) -> list[Scope]:
+    """The distinct scopes in which paths through a script meet again."""
+    if len(scopes) < 2:
+        return list(scopes)
+    distinct: list[Scope] = []
+    for scope in scopes:
+        if scope not in distinct:
+            distinct.append(scope)
+    if len(distinct) <= MAX_PATHS:
+        return distinct
+    variables = dict(distinct[0].variables)
+    for name in {name for scope in distinct for name in scope.variables}:
+        first = distinct[0].variables.get(name)
+        if any((item := scope.variables.get(name)) is not first and item != first for scope in distinct):
+            variables[name] = computed("one of many branches")
+    return [replace(distinct[0], variables=variables)]

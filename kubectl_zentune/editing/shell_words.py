@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal
 
+from kubectl_zentune.editing.lines import line_at
 from kubectl_zentune.editing.text import Quoting
 
 _BLANKS = re.compile(r"(?:[ \t]|\\\n|\\\Z)*")
@@ -26,11 +27,7 @@ _ESCAPABLE = {"double": '"\\$`\n', "heredoc": "\\$`\n"}
 
 class ShellSyntaxError(Exception):
     def __init__(self, script: str, position: int) -> None:
-        super().__init__(f"line {line_of(script, position)} of its script is not valid shell")
-
-
-def line_of(script: str, position: int) -> int:
-    return script.count("\n", 0, position) + 1
+        super().__init__(f"line {line_at(script, position)} of its script is not valid shell")
 
 
 @dataclass(frozen=True)

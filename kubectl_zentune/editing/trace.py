@@ -11,9 +11,10 @@ from dataclasses import dataclass, field, replace
 
 from kubectl_zentune.editing.container import IN_CONFIG_MAP, Surroundings, command_words, starting_scope
 from kubectl_zentune.editing.launchers import base_name, starts_a_command
+from kubectl_zentune.editing.lines import line_at
 from kubectl_zentune.editing.runs import Run, resolved
 from kubectl_zentune.editing.shell_builtins import ASSIGNMENT, after_builtin, assigned
-from kubectl_zentune.editing.shell_scope import Scope, computed, spaced
+from kubectl_zentune.editing.shell_scope import Scope, computed, merged, spaced
 from kubectl_zentune.editing.shell_structure import (
     Choice,
     Computed,
@@ -22,11 +23,11 @@ from kubectl_zentune.editing.shell_structure import (
     Subshell,
     parse_script,
 )
-from kubectl_zentune.editing.shell_words import Command, ShellSyntaxError, line_of
-from kubectl_zentune.editing.text import Fixed, SpanSeat, Text, Word, excerpt, is_known
+from kubectl_zentune.editing.shell_words import Command, ShellSyntaxError
+from kubectl_zentune.editing.text import Fixed, Text, excerpt, is_known
+from kubectl_zentune.editing.words import SpanSeat, Word
 from kubectl_zentune.model.pods import Manifest
 
-MAX_PATHS = 32  # beyond this, variables that differ between paths count as unknown
 MAX_COMMANDS = 20_000
 MAX_TEXT = 1 << 20
 _LISTERS = ("ls", "find")
@@ -135,7 +136,7 @@ class _Walker:
         for step in steps:
             match step:
                 case Choice(arms):
-                    scopes = _merged([end for arm in arms for end in self._walk(script, arm, scopes, outer)])
+                    scopes = merged([end for arm in arms for end in self._walk(script, arm, scopes, outer)])
                 case Subshell(inner):
                     self._walk(script, inner, scopes, outer)
                 case Function(name, inner):
@@ -146,7 +147,7 @@ class _Walker:
                     ends = [end for at in scopes for end in self._command(script, step, at, outer)]
                     is_same = len(ends) == len(scopes) and all(map(operator.is_, ends, scopes))
                     if not (is_same or step.piped or step.background):
-                        scopes = _merged(ends)
+                        scopes = merged(ends)
                         if any(len(item.value) > MAX_TEXT for at in scopes for item in at.variables.values()):
                             raise _TooComplex
         return scopes
@@ -180,7 +181,7 @@ class _Walker:
         self.commands_left -= 1
         if self.commands_left < 0:
             raise _TooComplex
-        line = f"line {line_of(script.value, command.start)} of the script"
+        line = f"line {line_at(script.value, command.start)} of the script"
         raw = list(command.words)
         prefix = []
         while raw and ASSIGNMENT.match(script.value, raw[0].start):
@@ -259,20 +260,3 @@ def _is_python_program(run: Run) -> bool:
 
 def _is_shell_script(run: Run, text: Text) -> bool:
     return not run.by_python and not re.match(r"#!.*python", text.value)
-
-
-def _merged(scopes: Sequence[Scope]) -> list[Scope]:
-    if len(scopes) < 2:
-        return list(scopes)
-    distinct: list[Scope] = []
-    for scope in scopes:
-        if scope not in distinct:
-            distinct.append(scope)
-    if len(distinct) <= MAX_PATHS:
-        return distinct
-    variables = dict(distinct[0].variables)
-    for name in {name for scope in distinct for name in scope.variables}:
-        first = distinct[0].variables.get(name)
-        if any((item := scope.variables.get(name)) is not first and item != first for scope in distinct):
-            variables[name] = computed("one of many branches")
-    return [replace(distinct[0], variables=variables)]

@@ -6,7 +6,6 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
-from kubectl_zentune.editing.container import as_text
 from kubectl_zentune.editing.editor import PROBE, Editor
 from kubectl_zentune.editing.programs import candidates, label, sets_variable_itself
 from kubectl_zentune.editing.runs import Run
@@ -14,11 +13,6 @@ from kubectl_zentune.editing.text import Uneditable, known
 from kubectl_zentune.editing.trace import REDIRECT
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Landing
-
-
-def command_text(editor: Editor) -> str:
-    container = editor.container
-    return " ".join(as_text(item) for field in ("command", "args") for item in container.get(field) or [])
 
 
 def receiving_runs(editor: Editor) -> Sequence[Run]:
@@ -60,7 +54,7 @@ def set_variable(
         raise InputError(f"'{name}' is not a variable's name.", "Use letters, digits and underscores.")
     if editor.trace.problem:
         if re.search(
-            rf"(?<![\w$-]){re.escape(name)}\+?=|unset\b.*\b{re.escape(name)}\b", command_text(editor)
+            rf"(?<![\w$-]){re.escape(name)}\+?=|unset\b.*\b{re.escape(name)}\b", editor.command_text
         ):
             raise InputError(
                 f"The command sets {name}, and cannot be read: {editor.trace.problem}.",
@@ -108,7 +102,7 @@ def _improved(editor: Editor, run: Run, name: str, text: str, outdo_unread: bool
             with suppress(Uneditable):
                 return editor.spliced(variable.text.replace(0, len(variable.value), text))
     elif entry_is_new and not (is_doubtful and has_value):
-        is_used = variable is not None or name in command_text(editor)
+        is_used = variable is not None or name in editor.command_text
         if is_used or not is_doubtful or run.caller:
             return with_entry
     if run.assignment_seat is None or not (name.isidentifier() or run.assignment_needs_env):

@@ -5,25 +5,14 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from kubectl_zentune.editing.yaml_nodes import Node
-from kubectl_zentune.editing.yaml_style import Style, column, is_collection, line_end, line_start, margin
+from kubectl_zentune.editing.lines import column, line_end, line_start, margin
+from kubectl_zentune.editing.yaml_nodes import Node, content_end
+from kubectl_zentune.editing.yaml_style import Style, is_collection
 
 _GAP = re.compile(r"(?:\s|#[^\r\n]*)*+")
 _COMMA = re.compile(rf"{_GAP.pattern},")
 _REST_OF_LINE = re.compile(r"[ \t]*(,?)[ \t]*(?:#[^\r\n]*)?(?=[\r\n])")
 _DASH = re.compile(r"- +")
-
-
-def content_end(text: str, node: Node) -> int:
-    """A block scalar's node also covers the blank lines after it."""
-    while node.children and not node.style:
-        node = node.children[-1]
-    if node.style not in ("|", ">"):
-        return node.end
-    source = text[node.start : node.end]
-    keeps_blank_lines = node.text.endswith("\n\n")
-    kept = source.rstrip(" ").removesuffix("\n").removesuffix("\r") if keeps_blank_lines else source.rstrip()
-    return line_end(text, node.start + len(kept))
 
 
 class Layout:

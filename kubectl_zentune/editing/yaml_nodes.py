@@ -13,6 +13,7 @@ from typing import Any, Literal
 
 import yaml
 
+from kubectl_zentune.editing.lines import line_at, line_end
 from kubectl_zentune.model.errors import InputError
 
 MAX_DEPTH = 100  # a job with a pod template is about 15 levels deep
@@ -64,8 +65,22 @@ class NodeError(Exception):
         return InputError(f"{source}, line {line_at(text, self.index)}: {self}.", self.hint)
 
 
-def line_at(text: str, index: int) -> int:
-    return text.count("\n", 0, index) + 1
+def walk(node: Node) -> Iterator[Node]:
+    yield node
+    for child in node.children:
+        yield from walk(child)
+
+
+def content_end(text: str, node: Node) -> int:
+    """A block scalar's node also covers the blank lines after it."""
+    while node.children and not node.style:
+        node = node.children[-1]
+    if node.style not in ("|", ">"):
+        return node.end
+    source = text[node.start : node.end]
+    keeps_blank_lines = node.text.endswith("\n\n")
+    kept = source.rstrip(" ").removesuffix("\n").removesuffix("\r") if keeps_blank_lines else source.rstrip()
+    return line_end(text, node.start + len(kept))
 
 
 def parse(text: str) -> list[Node]:

@@ -6,7 +6,8 @@ import codecs
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from kubectl_zentune.editing.yaml_nodes import NodeError, line_at, parse
+from kubectl_zentune.editing.lines import line_at
+from kubectl_zentune.editing.yaml_nodes import NodeError, parse
 from kubectl_zentune.editing.yaml_values import Builder, entries
 from kubectl_zentune.model.errors import InputError
 

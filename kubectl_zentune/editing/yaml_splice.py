@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from kubectl_zentune.editing.yaml_layout import Layout
-from kubectl_zentune.editing.yaml_nodes import Node, NodeError, parse
+from kubectl_zentune.editing.yaml_nodes import Node, NodeError, parse, walk
 from kubectl_zentune.editing.yaml_read import flatten
 from kubectl_zentune.editing.yaml_strings import rewordings
-from kubectl_zentune.editing.yaml_style import Style, walk
+from kubectl_zentune.editing.yaml_style import Style
 from kubectl_zentune.editing.yaml_values import Builder, entries, is_merge_key, key_name, scalar_value
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.pods import Manifest

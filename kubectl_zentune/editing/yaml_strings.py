@@ -7,16 +7,9 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from itertools import accumulate
 
-from kubectl_zentune.editing.yaml_layout import content_end
-from kubectl_zentune.editing.yaml_nodes import Node
-from kubectl_zentune.editing.yaml_style import (
-    LINE_BREAK,
-    UNPRINTABLE,
-    escaped,
-    line_end,
-    margin,
-    reads_as_text,
-)
+from kubectl_zentune.editing.lines import LINE_BREAK, line_end, margin
+from kubectl_zentune.editing.yaml_nodes import Node, content_end
+from kubectl_zentune.editing.yaml_style import UNPRINTABLE, escaped, reads_as_text
 
 _TOKEN = re.compile(r"\w+|[ \t\n]+|.", re.DOTALL)
 _SPACE = re.compile(r"[ \t\r\n]*")

@@ -5,45 +5,19 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
 import yaml
 
-from kubectl_zentune.editing.yaml_nodes import Node
+from kubectl_zentune.editing.lines import LINE_BREAK, column, margin
+from kubectl_zentune.editing.yaml_nodes import Node, walk
 from kubectl_zentune.editing.yaml_values import entries, plain_value
 
 UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
-LINE_BREAK = re.compile(r"\r\n?|\n")
 
 _PLAIN = re.compile(r"(?:[\w/.$(+=~^]|-\S)(?:[^\s:]|:(?=\S)| (?=[^#]))*")
 _SPECIAL_IN_FLOW = re.compile(r"[][{},:?]")
 _YAML_1_1 = yaml.resolver.Resolver()
-
-
-def walk(node: Node) -> Iterator[Node]:
-    yield node
-    for child in node.children:
-        yield from walk(child)
-
-
-def line_start(text: str, index: int) -> int:
-    return max(text.rfind("\n", 0, index), text.rfind("\r", 0, index)) + 1
-
-
-def line_end(text: str, index: int) -> int:
-    found = LINE_BREAK.search(text, index)
-    return found.start() if found else len(text)
-
-
-def column(text: str, index: int) -> int:
-    return index - line_start(text, index)
-
-
-def margin(text: str, index: int) -> str:
-    """The indentation of the line that holds `index`."""
-    line = text[line_start(text, index) : index]
-    return line[: len(line) - len(line.lstrip())]
 
 
 def escaped(text: str) -> str:

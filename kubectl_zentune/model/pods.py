@@ -1,4 +1,4 @@
-"""Jobs and pods, as far as the layers above a job kind need to know them."""
+"""Kubernetes, as far as all layers need to know it: objects, pod sets, our labels and a connection."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Reference:
 
 @dataclass(frozen=True)
 class PodSet:
-    """Like pods of one job."""
+    """The pods of one job that share a template."""
 
     name: str
     replicas: int

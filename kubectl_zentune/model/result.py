@@ -24,9 +24,7 @@ class TrialRecord:
     number: int
     role: Role
     params: Params = field(default_factory=dict)  # empty for a run of the unchanged job
-    repeats: int | None = (
-        None  # for a confirmation: the search trial that it runs again; None is the baseline
-    )
+    repeats: int | None = None  # the search trial that a confirmation runs again; None is the baseline
     job: str = ""
     attempt: int = 0
     state: State = "running"

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from kubectl_zentune.editing.container import copied
+from kubectl_zentune.model.manifests import copied, dig
 from kubectl_zentune.model.pods import Manifest, Reference, Resource
 from kubectl_zentune.workloads.metadata import authored_marks, queue_of
-from kubectl_zentune.workloads.templates import dig, objects_of
+from kubectl_zentune.workloads.references import objects_of
 
 # Which of the two versions a cluster serves depends on its Kueue.
 _WORKLOADS = [

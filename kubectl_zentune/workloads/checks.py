@@ -1,4 +1,4 @@
-"""Refuses a manifest that has the wrong shape, and names the field."""
+"""Refuses a manifest of any kind that has a wrong shape or value, and names the field."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ import re
 from typing import Any
 
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.manifests import all_containers, dig
+from kubectl_zentune.model.pods import Manifest, Resource
 from kubectl_zentune.model.units import quantity
-from kubectl_zentune.workloads.templates import all_containers, dig
 
 _PLACEHOLDER = re.compile(r"\$\{?\w|\{\{|<[\w -]+>")
 _FILL_IN = "Fill in the template first, as in `envsubst < FILE | kubectl zentune tune -f - ...`."
@@ -34,6 +34,22 @@ def mappings(value: Any, path: str) -> list[Manifest]:
     return [
         shaped(item or "", dict, f"{path}[{index}]") for index, item in enumerate(shaped(value, list, path))
     ]
+
+
+def check_api_version(manifest: Manifest, resource: Resource) -> None:
+    if manifest.get("apiVersion") != resource.api_version:
+        raise InputError(
+            f"The job's apiVersion is {manifest.get('apiVersion')!r}.",
+            f"A {resource.kind} needs `apiVersion: {resource.api_version}`.",
+        )
+
+
+def check_runs_here(managed_by: object) -> None:
+    if managed_by == "kueue.x-k8s.io/multikueue":
+        raise InputError(
+            "MultiKueue runs this job's pods on another cluster, where their logs cannot be followed.",
+            "Tune it on a worker cluster, with --context.",
+        )
 
 
 def check_metadata_shape(metadata: Any, path: str) -> None:

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Mapping
 from typing import Any
 
-from kubectl_zentune.editing.container import as_text, copied
 from kubectl_zentune.model.errors import InputError, did_you_mean
 from kubectl_zentune.model.knob import Landing
+from kubectl_zentune.model.manifests import as_text, copied
 from kubectl_zentune.model.pods import Manifest
 
 FIELD_NAMES = ("nodes", "nproc", "cpu", "memory", "gpu")
 Path = list[str | int]
-# The keys that may be added below a path, which is written with `*` for an index; None if not known.
-Schema = Callable[[str], Collection[str] | None]
+Schema = Mapping[str, str]  # a job kind's dotted paths, each with the keys that may be added below it
 
 _OPEN_MAPS = {"labels", "annotations", "nodeSelector", "requests", "limits", "minResources"}
 _TEXT_MAPS = {"labels", "annotations", "nodeSelector", "command", "args"}
@@ -31,11 +30,7 @@ _POD_FIELDS = {
 }
 
 
-def pod_schema(path: str) -> Collection[str] | None:
-    return next((keys.split() for end, keys in _POD_FIELDS.items() if re.search(rf"\.{end}$", path)), None)
-
-
-def resolve_path(manifest: Manifest, target: str, schema: Schema = pod_schema) -> Path:
+def resolve_path(manifest: Manifest, target: str, schema: Schema) -> Path:
     """The keys that `target` stands for. The server drops a field that it does not know, so we refuse it."""
     if not target.startswith("spec."):
         hint = did_you_mean(target, FIELD_NAMES)
@@ -87,11 +82,17 @@ def _key(node: Any, word: str, path: Path, schema: Schema) -> str | int:
         )
     if node is not None and not isinstance(node, dict):
         raise InputError(missing, f"{dotted(path)} is a single value.")
-    known = [*(node or {}), *(schema(dotted(["*" if isinstance(key, int) else key for key in path])) or ())]
+    known = [*(node or {}), *_addable_keys(path, schema)]
     if word in known or (word and path[-1] in _OPEN_MAPS):
         return word
     hint = did_you_mean(word, map(str, dict.fromkeys(known))) if known else ""
     raise InputError(missing, f"{hint} To tune a new field, write it into the manifest first.".strip())
+
+
+def _addable_keys(path: Path, schema: Schema) -> list[str]:
+    text = dotted(["*" if isinstance(key, int) else key for key in path])
+    of_pods = (keys for end, keys in _POD_FIELDS.items() if re.search(rf"\.{end}$", text))
+    return (schema.get(text) or next(of_pods, "")).split()
 
 
 def _value_at(node: Any, path: Path) -> Any:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from kubectl_zentune.editing.editor import Editor
 from kubectl_zentune.editing.text import Uneditable
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.manifests import all_containers, normal_path, overwrite
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.workloads import volumes
@@ -16,7 +17,7 @@ from kubectl_zentune.workloads.base import SafetyNotes, TrialIdentity
 from kubectl_zentune.workloads.outputs import Diversion, mentions_path
 from kubectl_zentune.workloads.pod_labels import relabel
 from kubectl_zentune.workloads.rendezvous import Hosts, with_hosts_renamed, with_own_rendezvous
-from kubectl_zentune.workloads.templates import all_containers, normal_path, overwrite, surroundings_of
+from kubectl_zentune.workloads.surroundings import surroundings_of
 from kubectl_zentune.workloads.tracking import without_tracking, without_uploads
 
 GRACE_SECONDS = 1  # a trial has nothing to save, and its devices are wanted back
@@ -52,7 +53,7 @@ class Guest:
     injected: Mapping[str, str | None]  # the operator's variables for the trial
     references: Sequence[Manifest] = ()
     program: str | None = None
-    _noted: dict[str, dict[str, None]] = field(default_factory=lambda: {"network": {}})
+    _noted: dict[str, dict[str, None]] = field(default_factory=lambda: {"network": {}})  # by topic, in order
 
     def template(self, source: Manifest, training: str | None) -> Manifest:
         """A trial's copy of a pod template, in which the container named `training` trains."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from kubectl_zentune.editing import arguments
@@ -10,12 +10,9 @@ from kubectl_zentune.editing.argument_knobs import locate_argument, set_argument
 from kubectl_zentune.editing.editor import Editor
 from kubectl_zentune.editing.launchers import option_name
 from kubectl_zentune.editing.programs import training_runs
-from kubectl_zentune.editing.runs import Run
-from kubectl_zentune.editing.text import known
-from kubectl_zentune.editing.variable_knobs import command_text, locate_variable, set_variable, value_seen
+from kubectl_zentune.editing.variable_knobs import locate_variable, set_variable
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import KnobKind, Landing, Setting
-from kubectl_zentune.workloads.base import ProgramView
 
 # The operator or the launcher sets these in any distributed job.
 _RANKS = {
@@ -73,40 +70,3 @@ def _check_allowed(editor: Editor, kind: KnobKind, target: str) -> None:
                     f"--{target} belongs to {run.launcher}, and must agree with the job's size.",
                     f"Use --set {field}=... in its place.",
                 )
-
-
-def common_view(editors: Sequence[Editor], nproc: int | None) -> ProgramView:
-    """What the training programs of these containers have in common."""
-    text = "\n".join(dict.fromkeys(map(command_text, editors)))
-    try:
-        runs = [run for editor in editors for run in training_runs(editor.trace, editor.program)]
-    except InputError:
-        runs = [Run(editor.trace.scope) for editor in editors]
-    names = {known(run.name) if run.name else None for run in runs}
-    return ProgramView(
-        name=names.pop() if len(names) == 1 else None,
-        flags=_common([_values(arguments.flags_in(run.arguments)) for run in runs]),
-        args=_common([_values(arguments.pairs_in(run.arguments)) for run in runs]),
-        env=_common([_variables(run) for run in runs]),
-        nproc=nproc,
-        text=text,
-    )
-
-
-def _values(mentions: Sequence[arguments.Argument]) -> dict[str, str | None]:
-    return {mention.name: known(mention.value or "") for mention in mentions}
-
-
-def _variables(run: Run) -> dict[str, str | None]:
-    return {
-        name: value_seen(run, name) for name, variable in run.scope.variables.items() if variable.exported
-    }
-
-
-def _common(maps: Sequence[Mapping[str, str | None]]) -> dict[str, str | None]:
-    """The names that all have; a value only where all agree."""
-    return {
-        name: value if all(other[name] == value for other in maps) else None
-        for name, value in (maps[0].items() if maps else ())
-        if all(name in other for other in maps)
-    }

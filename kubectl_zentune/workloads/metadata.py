@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import re
-from typing import Any
 
+from kubectl_zentune.model.manifests import dig
 from kubectl_zentune.model.pods import (
     CONFIG_ANNOTATION,
     CREATED_BY_ANNOTATION,
@@ -14,7 +14,6 @@ from kubectl_zentune.model.pods import (
     Manifest,
 )
 from kubectl_zentune.workloads.base import TrialIdentity
-from kubectl_zentune.workloads.templates import dig
 
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 _GENERATED_SUFFIX = 5  # the characters that the API server adds to a generateName
@@ -74,8 +73,13 @@ def export_metadata(metadata: Manifest, name: str, limit: int) -> Manifest:
     return {"generateName": name[: limit - _GENERATED_SUFFIX - 1].rstrip("-") + "-", **rest}
 
 
+def label_variable(name: str, label: str) -> Manifest:
+    """An `env` entry that holds the value of one of its pod's labels."""
+    return {"name": name, "valueFrom": {"fieldRef": {"fieldPath": f"metadata.labels['{label}']"}}}
+
+
 def queue_of(manifest: Manifest) -> str | None:
-    marks: list[Any] = [dig(manifest, "metadata", key, QUEUE_LABEL) for key in ("labels", "annotations")]
+    marks = [dig(manifest, "metadata", key, QUEUE_LABEL) for key in ("labels", "annotations")]
     return next(filter(None, marks), None)
 
 

@@ -10,20 +10,13 @@ import re
 from collections.abc import Iterator, Sequence
 
 from kubectl_zentune.editing.editor import Editor
-from kubectl_zentune.editing.text import (
-    COMPUTED,
-    UNDEFINED,
-    Splice,
-    Uneditable,
-    is_known,
-    shown,
-)
+from kubectl_zentune.editing.text import COMPUTED, UNDEFINED, Splice, Uneditable, is_known, shown
 from kubectl_zentune.editing.trace import REDIRECT
 from kubectl_zentune.editing.variable_knobs import receiving_runs, set_variable
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.manifests import is_within
 from kubectl_zentune.workloads.output_names import holds_only_logs, names_a_file, names_a_place
 from kubectl_zentune.workloads.path_mentions import PROGRAM, REMOTE, Mention, described, mentions_in
-from kubectl_zentune.workloads.templates import is_within
 from kubectl_zentune.workloads.volumes import SCRATCH, Mounts
 
 _MAX_ROUNDS = 100

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from kubectl_zentune.editing.container import copied
+from kubectl_zentune.model.manifests import copied
 from kubectl_zentune.model.pods import Manifest
 
 

@@ -12,15 +12,11 @@ from kubectl_zentune.editing.editor import Editor
 from kubectl_zentune.editing.launchers import base_name
 from kubectl_zentune.editing.programs import is_utility
 from kubectl_zentune.editing.runs import Run
-from kubectl_zentune.editing.text import (
-    Text,
-    excerpt,
-    shown,
-)
+from kubectl_zentune.editing.text import Text, excerpt, shown
 from kubectl_zentune.editing.trace import REDIRECT
 from kubectl_zentune.editing.variable_knobs import receiving_runs
+from kubectl_zentune.model.manifests import is_within, normal_path
 from kubectl_zentune.workloads.output_names import Use, names_a_place, use_of
-from kubectl_zentune.workloads.templates import is_within, normal_path
 from kubectl_zentune.workloads.volumes import SCRATCH
 
 REMOTE = re.compile(r"(?:s3a?|gs|gcs|az|abfss?|wasbs?|hdfs|oss|r2|oci|hf)://")

@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from kubectl_zentune.model.manifests import dig, section
 from kubectl_zentune.model.pods import Manifest, Reference
 from kubectl_zentune.workloads.base import TrialIdentity
 from kubectl_zentune.workloads.metadata import trial_labels
-from kubectl_zentune.workloads.templates import SERVICES, dig, objects_of, section
+from kubectl_zentune.workloads.references import SERVICES, objects_of
 
 # What Services select by, as a rule. Labels for accounting and policy must keep their values.
 _IDENTIFYING = re.compile(

@@ -5,28 +5,25 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Self
 
-from kubectl_zentune.editing.container import copied
 from kubectl_zentune.editing.editor import Editor
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import KnobKind, Landing, Setting
+from kubectl_zentune.model.manifests import dig, overwrite
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest, PodSet, Reference, Resource
 from kubectl_zentune.workloads import field_paths, knobs, metadata, pytorchjob_trial
 from kubectl_zentune.workloads.admission import admission_references
-from kubectl_zentune.workloads.base import (
-    JobState,
-    ProgramView,
-    Replica,
-    SafetyNotes,
-    TrialIdentity,
-    Workload,
-)
+from kubectl_zentune.workloads.base import JobState, ProgramView, Replica, Trial, TrialIdentity, Workload
+from kubectl_zentune.workloads.checks import check_api_version
 from kubectl_zentune.workloads.pod_labels import service_references
+from kubectl_zentune.workloads.program_view import common_view
 from kubectl_zentune.workloads.pytorchjob_size import Sizer, scale_gang_resources
 from kubectl_zentune.workloads.pytorchjob_spec import (
+    API_VERSION,
     CONTAINER,
     MASTER,
     ROLES_PATH,
+    SCHEMA,
     WORKER,
     Role,
     check_runnable,
@@ -34,15 +31,14 @@ from kubectl_zentune.workloads.pytorchjob_spec import (
     is_elastic,
     operator_env,
     roles_of,
-    schema,
 )
+from kubectl_zentune.workloads.references import config_map_references, needed_by
 from kubectl_zentune.workloads.resources import RESOURCE_FIELDS, locate_resource, with_resource
 from kubectl_zentune.workloads.sizing import as_count
-from kubectl_zentune.workloads.templates import config_map_references, dig, needed_by, overwrite
 
 
 class PyTorchJobWorkload(Workload):
-    resource = Resource("kubeflow.org/v1", "PyTorchJob", "pytorchjobs")
+    resource = Resource(API_VERSION, "PyTorchJob", "pytorchjobs")
 
     def wanted_references(self) -> list[Reference]:
         roles = roles_of(self.manifest)
@@ -53,11 +49,7 @@ class PyTorchJobWorkload(Workload):
         ]
 
     def validate(self) -> None:
-        if self.manifest.get("apiVersion") != self.resource.api_version:
-            raise InputError(
-                f"The job's apiVersion is {self.manifest.get('apiVersion')!r}.",
-                f"A PyTorchJob needs `apiVersion: {self.resource.api_version}`.",
-            )
+        check_api_version(self.manifest, self.resource)
         check_runnable(self.manifest)
 
     def clone(self) -> Self:
@@ -80,15 +72,11 @@ class PyTorchJobWorkload(Workload):
         return landings
 
     def with_settings(self, settings: Sequence[Setting], program: str | None = None) -> Self:
-        job = self.with_manifest(copied(self.manifest))
-        # The size goes first, so that the counts that follow it never undo a knob.
-        for setting in sorted(settings, key=lambda each: each.kind != "field"):
-            job = job.with_manifest(job._with_setting(setting, program))
+        job = super().with_settings(settings, program)
         scale_gang_resources(self.manifest, job.manifest)
         return job
 
     def _with_setting(self, setting: Setting, program: str | None) -> Manifest:
-        """May change this job's manifest, which is a copy."""
         if setting.kind == "field" and setting.target not in RESOURCE_FIELDS:
             return self._with_field(setting.target, setting.text, program)
         for role in roles_of(self.manifest):
@@ -114,7 +102,7 @@ class PyTorchJobWorkload(Workload):
     def _path(self, target: str) -> field_paths.Path:
         if pytorchjob_trial.SET_IN_TRIALS.fullmatch(target):
             raise InputError(f"Every trial sets {target} itself, to stay harmless.", "Tune another field.")
-        return field_paths.resolve_path(self.manifest, target, schema)
+        return field_paths.resolve_path(self.manifest, target, SCHEMA)
 
     def _editor(self, role: Role, program: str | None) -> Editor:
         return editor_for(self.manifest, role, self.references, program)
@@ -124,13 +112,8 @@ class PyTorchJobWorkload(Workload):
             study, study_id, number, attempt, pytorchjob_trial.name_limit(self.manifest)
         )
 
-    def as_trial(self, identity: TrialIdentity, protection: Protection, program: str | None = None) -> Self:
-        trial, _ = pytorchjob_trial.trial_of(self.manifest, self.references, identity, protection, program)
-        return self.with_manifest(trial)
-
-    def safety_notes(self, protection: Protection, program: str | None = None) -> SafetyNotes:
-        identity = TrialIdentity(self.trial_name("trial", "", 0), self.name, None, "", 0, {})
-        return pytorchjob_trial.trial_of(self.manifest, self.references, identity, protection, program)[1]
+    def _trial(self, identity: TrialIdentity, protection: Protection, program: str | None) -> Trial:
+        return pytorchjob_trial.trial_of(self.manifest, self.references, identity, protection, program)
 
     def as_export(self) -> Manifest:
         return pytorchjob_trial.exported(self.manifest, self.references, self.name)
@@ -166,17 +149,8 @@ class PyTorchJobWorkload(Workload):
         return bool(names & succeeded) if is_elastic(self.manifest) else names <= succeeded
 
     def state(self) -> JobState:
-        conditions = dig(self.manifest, "status", "conditions") or []
-        holding = {
-            each.get("type"): each.get("message") or "" for each in conditions if each.get("status") == "True"
-        }
-        if "Failed" in holding:  # an elastic job can have both
-            return JobState("failed", holding["Failed"])
-        if "Succeeded" in holding:
-            return JobState("succeeded", holding["Succeeded"])
-        if dig(self.manifest, "spec", "runPolicy", "suspend"):
-            return JobState("suspended", holding.get("Suspended", ""))
-        return JobState("active")
+        is_suspended = bool(dig(self.manifest, "spec", "runPolicy", "suspend"))
+        return JobState.of(self.manifest, success="Succeeded", is_suspended=is_suspended)
 
     def queue(self) -> str | None:
         return metadata.queue_of(self.manifest)
@@ -196,4 +170,4 @@ class PyTorchJobWorkload(Workload):
 
     def program_view(self, program: str | None = None) -> ProgramView:
         editors = [self._editor(role, program) for role in roles_of(self.manifest)]
-        return knobs.common_view(editors, Sizer(self.manifest, self.references, program).nproc())
+        return common_view(editors, Sizer(self.manifest, self.references, program).nproc())

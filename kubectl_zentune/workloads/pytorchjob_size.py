@@ -6,10 +6,10 @@ import math
 from collections.abc import Sequence
 from fractions import Fraction
 
-from kubectl_zentune.editing.container import copied
 from kubectl_zentune.editing.editor import PROBE
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Landing
+from kubectl_zentune.model.manifests import copied, dig, overwrite
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.model.units import QUANTITY
 from kubectl_zentune.workloads import sizing
@@ -25,8 +25,7 @@ from kubectl_zentune.workloads.pytorchjob_spec import (
     spec_nproc,
 )
 from kubectl_zentune.workloads.resources import requested
-from kubectl_zentune.workloads.sizing import Size, as_count
-from kubectl_zentune.workloads.templates import dig, overwrite
+from kubectl_zentune.workloads.sizing import Size, as_count, count_text
 
 
 class Sizer:
@@ -48,14 +47,14 @@ class Sizer:
 
     def locate_nodes(self) -> list[Landing]:
         where = f"the replicas of {' and '.join(self._editors)}, with the counts that depend on them"
-        return [Landing(where, str(self._nodes) if self._nodes else None)]
+        return [Landing(where, count_text(self._nodes))]
 
     def locate_nproc(self) -> list[Landing]:
         self.with_nproc(PROBE)
         return [
             Landing(
-                f"{name}: {written[0] if written else 'spec.nprocPerNode'}",
-                str(self._nproc_of(name) or "") or None,
+                f"{name}: {written.where if written else 'spec.nprocPerNode'}",
+                count_text(self._nproc_of(name)),
             )
             for name, written in self._written.items()
         ]
@@ -85,7 +84,7 @@ class Sizer:
         return self._with_commands(edited, count, None)
 
     def with_nproc(self, text: str) -> Manifest:
-        is_automatic = text in ("auto", "cpu", "gpu")
+        is_automatic = text in sizing.AUTOMATIC
         count = None if is_automatic else sizing.checked_count("nproc", text)
         edited: Manifest = copied(self._manifest)
         is_in_spec = spec_nproc(edited) is not None
@@ -100,14 +99,14 @@ class Sizer:
         elastic = dig(edited, "spec", "elasticPolicy") or {}
         if count and elastic.get("nProcPerNode"):
             elastic["nProcPerNode"] = count
-        elif is_in_spec or not all(written and written[1] for written in self._written.values()):
+        elif is_in_spec or not all(written and written.count for written in self._written.values()):
             elastic.pop("nProcPerNode", None)
             edited["spec"]["nprocPerNode"] = text
         return self._with_commands(edited, self._nodes, count)
 
     def _nproc_of(self, name: str) -> int | None:
         written = self._written.get(name, self._written.get(MASTER))
-        return written[1] if written else as_count(spec_nproc(self._manifest))
+        return written.count if written else as_count(spec_nproc(self._manifest))
 
     def _with_commands(self, edited: Manifest, nodes: int | None, nproc: int | None) -> Manifest:
         for role in roles_of(edited):

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kubectl_zentune.editing.editor import Editor
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.manifests import container_named, dig
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.workloads import checks
-from kubectl_zentune.workloads.field_paths import pod_schema
-from kubectl_zentune.workloads.sizing import as_count
-from kubectl_zentune.workloads.templates import container_named, dig, surroundings_of
+from kubectl_zentune.workloads.sizing import MAX_NODES, as_count
+from kubectl_zentune.workloads.surroundings import surroundings_of
 
+API_VERSION = "kubeflow.org/v1"
 CONTAINER = "pytorch"
 MASTER, WORKER = "Master", "Worker"
 ROLES_PATH = "spec.pytorchReplicaSpecs"
-MAX_REPLICAS = 10_000
 _PORT_NAME, _DEFAULT_PORT = "pytorchjob-port", 23456
-_FIELDS = {
+SCHEMA = {
     "spec": "nprocPerNode runPolicy",
     "spec.runPolicy": "activeDeadlineSeconds schedulingPolicy",
     "spec.runPolicy.schedulingPolicy": "minAvailable minResources priorityClass queue scheduleTimeoutSeconds",
@@ -100,16 +100,12 @@ def is_elastic(manifest: Manifest) -> bool:
     return dig(manifest, "spec", "elasticPolicy") is not None
 
 
-def schema(path: str) -> Collection[str] | None:
-    return _FIELDS[path].split() if path in _FIELDS else pod_schema(path)
-
-
 def check_runnable(manifest: Manifest) -> None:
     roles = roles_of(manifest)
     for role in roles:
         path = f"{ROLES_PATH}.{role.key}.replicas"
         checks.check_count(role.spec.get("replicas"), path, least=0 if role is not roles[0] else 1)
-        most = 1 if role.name == MASTER else MAX_REPLICAS
+        most = 1 if role.name == MASTER else MAX_NODES
         if (role.spec.get("replicas") or 0) > most:
             raise InputError(f"{path} is {role.spec['replicas']}.", f"It can be at most {most}.")
         checks.check_pod_values(role.pod, role.name)
@@ -119,11 +115,7 @@ def check_runnable(manifest: Manifest) -> None:
         checks.check_count(elastic.get(key), f"spec.elasticPolicy.{key}")
     if is_elastic(manifest) and not (roles[-1].name == WORKER and roles[-1].replicas):
         raise InputError("An elastic job needs a Worker.", "Add one, or remove spec.elasticPolicy.")
-    if dig(manifest, "spec", "runPolicy", "managedBy") == "kueue.x-k8s.io/multikueue":
-        raise InputError(
-            "MultiKueue runs this job's pods on another cluster, where their logs cannot be followed.",
-            "Tune it on a worker cluster, with --context.",
-        )
+    checks.check_runs_here(dig(manifest, "spec", "runPolicy", "managedBy"))
 
 
 def operator_env(
@@ -148,6 +140,7 @@ def _elastic_env(policy: Manifest, workers: int | None, endpoint: str | None) ->
     least, most = policy.get("minReplicas"), policy.get("maxReplicas")
     least, most = least or most or workers, most or least or workers
     settings = ",".join(f"{each.get('key')}={each.get('value')}" for each in policy.get("rdzvConf") or [])
+    backend = None if endpoint else policy.get("rdzvBackend")  # loopback has no etcd
     optional = {
         "PET_RDZV_ID": policy.get("rdzvId"),
         "PET_RDZV_CONF": settings or None,
@@ -157,9 +150,7 @@ def _elastic_env(policy: Manifest, workers: int | None, endpoint: str | None) ->
     return {
         "PET_NNODES": f"{least}:{most}" if least else None,
         "PET_RDZV_ENDPOINT": endpoint,
-        "PET_RDZV_BACKEND": "c10d"
-        if endpoint
-        else policy.get("rdzvBackend") or "c10d",  # loopback has no etcd
+        "PET_RDZV_BACKEND": backend or "c10d",
         **{name: value for name, value in optional.items() if value is not None},
     }
 

@@ -5,16 +5,27 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from kubectl_zentune.editing.container import copied
+from kubectl_zentune.model.manifests import all_containers, copied, dig, overwrite, section
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.workloads.admission import authored_template, submitted_pod
-from kubectl_zentune.workloads.base import SafetyNotes, TrialIdentity
+from kubectl_zentune.workloads.base import Trial, TrialIdentity
 from kubectl_zentune.workloads.guest import Guest
-from kubectl_zentune.workloads.metadata import authored_metadata, export_metadata, queue_of, trial_metadata
-from kubectl_zentune.workloads.pytorchjob_spec import CONTAINER, is_elastic, operator_env, roles_of
+from kubectl_zentune.workloads.metadata import (
+    authored_metadata,
+    export_metadata,
+    label_variable,
+    queue_of,
+    trial_metadata,
+)
+from kubectl_zentune.workloads.pytorchjob_spec import (
+    API_VERSION,
+    CONTAINER,
+    is_elastic,
+    operator_env,
+    roles_of,
+)
 from kubectl_zentune.workloads.rendezvous import Hosts, with_hosts_renamed
-from kubectl_zentune.workloads.templates import all_containers, dig, overwrite, section
 from kubectl_zentune.workloads.volumes import check_protection
 
 JOB_NAME_LABEL = "training.kubeflow.org/job-name"
@@ -53,7 +64,7 @@ def cloned(manifest: Manifest, references: Sequence[Manifest]) -> Manifest:
     if not policy:
         spec.pop("runPolicy", None)
     metadata = authored_metadata(manifest.get("metadata") or {})
-    return {"apiVersion": "kubeflow.org/v1", "kind": "PyTorchJob", "metadata": metadata, "spec": spec}
+    return {"apiVersion": API_VERSION, "kind": "PyTorchJob", "metadata": metadata, "spec": spec}
 
 
 def trial_of(
@@ -62,7 +73,7 @@ def trial_of(
     identity: TrialIdentity,
     protection: Protection,
     program: str | None,
-) -> tuple[Manifest, SafetyNotes]:
+) -> Trial:
     trial = cloned(manifest, references)
     spec, roles = trial["spec"], roles_of(trial)
     check_protection((role.pod for role in roles), protection)
@@ -88,7 +99,7 @@ def trial_of(
         template = guest.template(role.spec["template"], CONTAINER)
         template["spec"].pop("restartPolicy", None)
         role.spec.update(replicas=role.spec.get("replicas") or 1, restartPolicy="Never", template=template)
-    return trial, guest.notes()
+    return Trial(trial, guest.notes())
 
 
 def _isolate_elastic(policy: Manifest, hosts: Hosts) -> None:
@@ -105,14 +116,10 @@ def exported(manifest: Manifest, references: Sequence[Manifest], name: str) -> M
     job = cloned(manifest, references)
     job["metadata"] = export_metadata(job["metadata"], name, name_limit(job))
     hosts = Hosts(name, "$(PYTORCHJOB_NAME)", _POD_SETS, "")
-    from_label = {"fieldRef": {"fieldPath": f"metadata.labels['{JOB_NAME_LABEL}']"}}
     for container in (each for role in roles_of(job) for each in all_containers(role.pod)):
         renamed = with_hosts_renamed(container, hosts)
         if renamed != container:
-            renamed["env"] = [
-                {"name": "PYTORCHJOB_NAME", "valueFrom": copied(from_label)},
-                *(renamed.get("env") or []),
-            ]
+            renamed["env"] = [label_variable("PYTORCHJOB_NAME", JOB_NAME_LABEL), *(renamed.get("env") or [])]
             overwrite(container, renamed)
     elastic = dig(job, "spec", "elasticPolicy") or {}
     if hosts.renamed(host := str(elastic.get("rdzvHost"))) != host:

@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from kubectl_zentune.editing import arguments
-from kubectl_zentune.editing.container import BY_OPERATOR, copied
+from kubectl_zentune.editing.container import BY_OPERATOR
 from kubectl_zentune.editing.editor import Editor
 from kubectl_zentune.editing.launchers import option_name
 from kubectl_zentune.editing.runs import Run
 from kubectl_zentune.editing.text import Text, Uneditable, excerpt, is_known
-from kubectl_zentune.editing.variable_knobs import command_text, receiving_runs, set_variable, value_seen
+from kubectl_zentune.editing.variable_knobs import receiving_runs, set_variable, value_seen
+from kubectl_zentune.model.manifests import copied
 from kubectl_zentune.model.pods import Manifest
 
 _ADDRESSES = re.compile(
@@ -75,7 +76,7 @@ def with_own_rendezvous(editor: Editor, hosts: Hosts) -> Editor:
     scope = editor.trace.scope
     master = scope.variables.get("MASTER_ADDR")
     comes_from_outside = "valueFrom" in master.where if master else scope.has_hidden_variables
-    if comes_from_outside and not _is_downward(editor) and (master or "MASTER_ADDR" in command_text(editor)):
+    if comes_from_outside and not _is_downward(editor) and (master or "MASTER_ADDR" in editor.command_text):
         editor = editor.with_env_entry("MASTER_ADDR", hosts.first)
 
     for name, value in editor.surroundings.inherited.items():

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from fractions import Fraction
 
-from kubectl_zentune.editing.container import as_text, copied
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Landing
+from kubectl_zentune.model.manifests import as_text, copied, dig
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.model.units import quantity
-from kubectl_zentune.workloads.templates import dig
 
 RESOURCE_FIELDS = ("cpu", "memory", "gpu")
 _SIDES = ("requests", "limits")

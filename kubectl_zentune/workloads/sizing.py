@@ -13,10 +13,13 @@ from kubectl_zentune.editing.launchers import LAUNCHERS, option_name
 from kubectl_zentune.editing.programs import label
 from kubectl_zentune.editing.runs import Run
 from kubectl_zentune.editing.text import Uneditable
-from kubectl_zentune.editing.variable_knobs import command_text, receiving_runs, set_variable
+from kubectl_zentune.editing.variable_knobs import receiving_runs, set_variable
 from kubectl_zentune.model.errors import InputError
 
 Measure = Literal["nodes", "nproc", "total"]
+
+MAX_NODES = 10_000
+AUTOMATIC = ("auto", "cpu", "gpu")  # the words that torchrun takes in place of a count of processes
 
 _LAUNCHER_FLAGS: dict[str, Measure] = {
     **dict.fromkeys(("nnodes", "num-machines", "num-nodes"), "nodes"),
@@ -44,8 +47,18 @@ class Size:
         return {"nodes": self.nodes, "nproc": self.nproc, "total": total}[measure]
 
 
+@dataclass(frozen=True)
+class WrittenCount:
+    where: str  # for people
+    count: int | None  # None: known only at run time
+
+
 def as_count(value: object) -> int | None:
     return int(str(value)) if str(value).isdecimal() and len(str(value)) < 10 else None
+
+
+def count_text(count: int | None) -> str | None:
+    return str(count) if count else None
 
 
 def checked_count(field: str, text: str) -> int:
@@ -54,24 +67,24 @@ def checked_count(field: str, text: str) -> int:
     return count
 
 
-def written_nproc(editor: Editor, nodes: int | None) -> tuple[str, int | None] | None:
-    """Where the command itself says how many processes a node runs, and the count if it is known."""
+def written_nproc(editor: Editor, nodes: int | None) -> WrittenCount | None:
+    """Where the command itself says how many processes a node runs."""
     for run in receiving_runs(editor):
         for flag, measure in _launcher_counts(run):
-            count = as_count(flag.value)
+            where, count = f"--{flag.name} of {run.launcher}", as_count(flag.value)
             if measure == "nproc":
-                return f"--{flag.name} of {run.launcher}", count
+                return WrittenCount(where, count)
             if measure == "total":
-                return f"--{flag.name} of {run.launcher}", count // nodes if count and nodes else None
+                return WrittenCount(where, count // nodes if count and nodes else None)
         for mention in () if run.launcher else _program_mentions(run):
             if _measures(mention.name) == ("nproc",) and (count := as_count(mention.value)):
-                return f"{mention.name} of {label(run)}", count
+                return WrittenCount(f"{mention.name} of {label(run)}", count)
     return None
 
 
 def follows_operator(editor: Editor) -> bool:
     """Whether the operator's PET_NPROC_PER_NODE may decide how many processes start."""
-    if "PET_NPROC_PER_NODE" in " ".join([command_text(editor), *editor.surroundings.files.values()]):
+    if "PET_NPROC_PER_NODE" in " ".join([editor.command_text, *editor.surroundings.files.values()]):
         return True
     return any(
         LAUNCHERS[run.launcher] is LAUNCHERS["torchrun"] if run.launcher else not run.by_python
@@ -100,9 +113,9 @@ def resized(editor: Editor, old: Size, new: Size) -> Editor:
         count = _followed(name, variable.value, old, new)
         if count and variable.where != BY_OPERATOR:
             editor = set_variable(editor, name, count, outdo_unread=False, exported=False)
-    done = _Progress(editor, old, new)
+    counts = _Counts(editor, old, new)
     try:
-        return editor.settled(receiving_runs, done.improve)
+        return editor.settled(receiving_runs, counts.improve)
     except Uneditable as error:
         raise InputError(
             f"The counts in the command cannot follow the job's size, because {error}.",
@@ -110,7 +123,9 @@ def resized(editor: Editor, old: Size, new: Size) -> Editor:
         ) from None
 
 
-class _Progress:
+class _Counts:
+    """Brings the counts among a command's arguments from the old size to the new."""
+
     def __init__(self, editor: Editor, old: Size, new: Size) -> None:
         self._old, self._new = old, new
         mentions = [mention for run in receiving_runs(editor) for mention in _program_mentions(run)]
@@ -143,7 +158,7 @@ def _launcher_counts(run: Run) -> Iterator[tuple[arguments.Argument, Measure]]:
 
 
 def _program_mentions(run: Run) -> list[arguments.Argument]:
-    mentions = [*arguments.flags_in(run.arguments), *arguments.pairs_in(run.arguments)]
+    mentions = arguments.flags_and_pairs_in(run.arguments)
     return [mention for mention in mentions if _measures(mention.name)]
 
 

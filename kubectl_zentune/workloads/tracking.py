@@ -9,7 +9,7 @@ from kubectl_zentune.editing.editor import Editor
 from kubectl_zentune.editing.launchers import base_name, option_name
 from kubectl_zentune.editing.runs import Run
 from kubectl_zentune.editing.text import Splice, Uneditable, shown
-from kubectl_zentune.editing.variable_knobs import command_text, set_variable
+from kubectl_zentune.editing.variable_knobs import set_variable
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.workloads.path_mentions import REMOTE
 from kubectl_zentune.workloads.volumes import SCRATCH
@@ -37,7 +37,7 @@ _PUBLISHES = re.compile(
 def without_tracking(editor: Editor) -> tuple[Editor, list[str], list[str]]:
     """The container with its trackers off, the settings that did it, and those that could not be made."""
     names = " ".join(str(entry.get("name")) for entry in editor.container.get("env") or [])
-    text = " ".join([names, command_text(editor), *editor.surroundings.files.values()]).lower()
+    text = " ".join([names, editor.command_text, *editor.surroundings.files.values()]).lower()
     done, failed = [], []
     for tracker, variables in _TRACKERS.items():
         # Frameworks turn W&B on wherever it is installed, and envFrom may hold any tracker's key.
@@ -75,7 +75,7 @@ def without_uploads(editor: Editor) -> tuple[Editor, list[str], list[str]]:
 
 
 def _pushes(run: Run) -> list[arguments.Argument]:
-    mentions = [*arguments.flags_in(run.arguments), *arguments.pairs_in(run.arguments)]
+    mentions = arguments.flags_and_pairs_in(run.arguments)
     named = (each for each in mentions if option_name(each.name.rpartition(".")[2]) in _PUSHES)
     return [each for each in named if (each.value or "").lower() not in ("false", "no", "0")]
 

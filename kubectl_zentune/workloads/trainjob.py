@@ -2,30 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
-from kubectl_zentune.editing.container import copied
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import KnobKind, Landing, Setting
+from kubectl_zentune.model.manifests import dig
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest, PodSet, Reference, Resource
-from kubectl_zentune.workloads import knobs, metadata, trainjob_trial
-from kubectl_zentune.workloads.base import (
-    JobState,
-    ProgramView,
-    Replica,
-    SafetyNotes,
-    TrialIdentity,
-    Workload,
-)
+from kubectl_zentune.workloads import metadata, trainjob_trial
+from kubectl_zentune.workloads.base import JobState, ProgramView, Replica, Trial, TrialIdentity, Workload
+from kubectl_zentune.workloads.checks import check_api_version
 from kubectl_zentune.workloads.pod_labels import service_references
-from kubectl_zentune.workloads.templates import config_map_references, dig, needed_by
+from kubectl_zentune.workloads.program_view import common_view
+from kubectl_zentune.workloads.references import config_map_references, needed_by
 from kubectl_zentune.workloads.trainjob_edits import Knobs, editor_for
-from kubectl_zentune.workloads.trainjob_overrides import API_VERSION, SCHEMA, merged
+from kubectl_zentune.workloads.trainjob_overrides import merged
 from kubectl_zentune.workloads.trainjob_policy import check_runnable, operator_env
+from kubectl_zentune.workloads.trainjob_release import API_VERSION, SCHEMA
 from kubectl_zentune.workloads.trainjob_runtime import snapshot_references
 from kubectl_zentune.workloads.trainjob_view import View
 
@@ -50,11 +46,7 @@ class TrainJobWorkload(Workload):
         ]
 
     def validate(self) -> None:
-        if self.manifest.get("apiVersion") != API_VERSION:
-            raise InputError(
-                f"The job's apiVersion is {self.manifest.get('apiVersion')!r}.",
-                f"A TrainJob needs `apiVersion: {API_VERSION}`.",
-            )
+        check_api_version(self.manifest, self.resource)
         check_runnable(self.view)
 
     def check_served(self, served: Manifest) -> None:
@@ -103,22 +95,14 @@ class TrainJobWorkload(Workload):
     def locate(self, kind: KnobKind, target: str, program: str | None = None) -> list[Landing]:
         return [Knobs(self.view, program).locate(kind, target)]
 
-    def with_settings(self, settings: Sequence[Setting], program: str | None = None) -> Self:
-        job = self.with_manifest(copied(self.manifest))
-        # The size goes first, so that the counts that follow it never undo a knob.
-        for setting in sorted(settings, key=lambda each: each.kind != "field"):
-            job = job.with_manifest(Knobs(job.view, program).with_setting(setting))
-        return job
+    def _with_setting(self, setting: Setting, program: str | None) -> Manifest:
+        return Knobs(self.view, program).with_setting(setting)
 
     def trial_name(self, study: str, study_id: str, number: int, attempt: int = 0) -> str:
         return metadata.trial_name(study, study_id, number, attempt, trainjob_trial.name_limit(self.view))
 
-    def as_trial(self, identity: TrialIdentity, protection: Protection, program: str | None = None) -> Self:
-        return self.with_manifest(trainjob_trial.trial_of(self.view, identity, protection, program)[0])
-
-    def safety_notes(self, protection: Protection, program: str | None = None) -> SafetyNotes:
-        identity = TrialIdentity(self.trial_name("trial", "", 0), self.name, None, "", 0, {})
-        return trainjob_trial.trial_of(self.view, identity, protection, program)[1]
+    def _trial(self, identity: TrialIdentity, protection: Protection, program: str | None) -> Trial:
+        return trainjob_trial.trial_of(self.view, identity, protection, program)
 
     def as_export(self) -> Manifest:
         return trainjob_trial.exported(self.view, self.name)
@@ -150,17 +134,8 @@ class TrainJobWorkload(Workload):
         return {f"{first}-{index}" for each, index in self._replicas() if each.name == first} <= succeeded
 
     def state(self) -> JobState:
-        conditions = dig(self.manifest, "status", "conditions") or []
-        holding = {
-            each.get("type"): each.get("message") or "" for each in conditions if each.get("status") == "True"
-        }
-        if "Failed" in holding:
-            return JobState("failed", holding["Failed"])
-        if "Complete" in holding:
-            return JobState("succeeded", holding["Complete"])
-        if dig(self.manifest, "spec", "suspend"):
-            return JobState("suspended", holding.get("Suspended", ""))
-        return JobState("active")
+        is_suspended = bool(dig(self.manifest, "spec", "suspend"))
+        return JobState.of(self.manifest, success="Complete", is_suspended=is_suspended)
 
     def queue(self) -> str | None:
         return metadata.queue_of(self.manifest) or metadata.queue_of({"metadata": self.view.marks})
@@ -184,4 +159,4 @@ class TrainJobWorkload(Workload):
         return replicas
 
     def program_view(self, program: str | None = None) -> ProgramView:
-        return knobs.common_view([editor_for(self.view, program)], Knobs(self.view, program).nproc())
+        return common_view([editor_for(self.view, program)], Knobs(self.view, program).nproc())

@@ -2,30 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-
-from kubectl_zentune.editing.container import as_text, copied
+from kubectl_zentune.editing.container import insert_env_entry
 from kubectl_zentune.editing.editor import Editor
-from kubectl_zentune.editing.variable_knobs import command_text
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import KnobKind, Landing, Setting
+from kubectl_zentune.model.manifests import as_text, copied, dig, section
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.workloads import field_paths, knobs, sizing
 from kubectl_zentune.workloads.resources import RESOURCE_FIELDS, locate_resource, resource_key, with_resource
-from kubectl_zentune.workloads.sizing import Size, as_count
-from kubectl_zentune.workloads.templates import dig, section, surroundings_of
-from kubectl_zentune.workloads.trainjob_overrides import V2_2, V2_3
-from kubectl_zentune.workloads.trainjob_policy import (
-    AUTOMATIC,
-    TORCHTUNE_OWNS,
-    check_lengths,
-    nproc_of,
-    operator_env,
-)
+from kubectl_zentune.workloads.sizing import AUTOMATIC, Size, as_count, count_text
+from kubectl_zentune.workloads.surroundings import surroundings_of
+from kubectl_zentune.workloads.trainjob_policy import TORCHTUNE_OWNS, check_lengths, nproc_of, operator_env
+from kubectl_zentune.workloads.trainjob_release import V2_2, V2_3
 from kubectl_zentune.workloads.trainjob_view import TORCHTUNE, View
 
 _SIZES = {"spec.trainer.numNodes": "nodes", "spec.trainer.numProcPerNode": "nproc"}
-_FIELDS = {"spec": "trainer", "spec.trainer": "image numNodes numProcPerNode resourcesPerNode"}
+_SCHEMA = {"spec": "trainer", "spec.trainer": "image numNodes numProcPerNode resourcesPerNode"}
 _NOT_TUNABLE = ("spec.suspend", "spec.managedBy", "spec.runtimeRef")
 _RESOURCES = "spec.trainer.resourcesPerNode"
 
@@ -63,9 +55,8 @@ def _put_variable(trainer: Manifest, entry: Manifest) -> None:
     names = [each.get("name") for each in own]
     if entry.get("name") in names:
         own[names.index(entry.get("name"))] = entry
-    else:  # Kubernetes expands a reference only to an earlier entry
-        users = (at for at, each in enumerate(own) if f"$({entry['name']})" in as_text(each.get("value")))
-        own.insert(next(users, len(own)), entry)
+    else:
+        insert_env_entry(own, entry)
 
 
 class Knobs:
@@ -78,7 +69,7 @@ class Knobs:
 
     def nproc(self) -> int | None:
         if self._written:
-            return self._written[1]
+            return self._written.count
         is_followed = self._view.policy == "mpi" or sizing.follows_operator(self._editor)
         return as_count(nproc_of(self._view)) if is_followed else None
 
@@ -87,11 +78,11 @@ class Knobs:
         if kind != "field":
             return self._locate_in_container(kind, target)
         if target == "nodes":
-            return Landing("spec.trainer.numNodes, with the counts that depend on it", _text(view.nodes))
+            return Landing("spec.trainer.numNodes, with the counts that depend on it", count_text(view.nodes))
         if target == "nproc":
             self._with_nproc("1")
-            where = self._written[0] if self._written else "spec.trainer.numProcPerNode"
-            return Landing(where, _text(self.nproc()))
+            where = self._written.where if self._written else "spec.trainer.numProcPerNode"
+            return Landing(where, count_text(self.nproc()))
         if target not in RESOURCE_FIELDS:
             manifest, path = self._path(target)
             return field_paths.locate_path(manifest, path)
@@ -128,7 +119,7 @@ class Knobs:
                 where += f", in a copy of the runtime's {' and '.join(copies)}"
                 break
         if kind == "env" and view.policy == "mpi" and not target.startswith("OMPI_"):
-            is_passed = f"-x {target}" in command_text(self._editor)
+            is_passed = f"-x {target}" in self._editor.command_text
             where += "" if is_passed else f"; other nodes see it only if mpirun gets -x {target}"
         return Landing(where, landing.present)
 
@@ -165,7 +156,7 @@ class Knobs:
         if not (self._written or is_passed_on or sizing.follows_operator(self._editor)):
             raise sizing.no_launcher_error()
         manifest: Manifest = copied(view.manifest)
-        if view.trainer.get("numProcPerNode") is not None or not (self._written and self._written[1]):
+        if view.trainer.get("numProcPerNode") is not None or not (self._written and self._written.count):
             manifest = self._with_trainer("numProcPerNode", count or text)
             if not count and view.release >= V2_2:
                 del manifest["spec"]["trainer"]["numProcPerNode"]
@@ -205,7 +196,7 @@ class Knobs:
         manifest = self._view.manifest
         if target.startswith(_RESOURCES):
             manifest = self._with_trainer("resourcesPerNode", self._own_resources())
-        return manifest, field_paths.resolve_path(manifest, target, _schema)
+        return manifest, field_paths.resolve_path(manifest, target, _SCHEMA)
 
     def _with_trainer(self, key: str, value: object) -> Manifest:
         manifest: Manifest = copied(self._view.manifest)
@@ -214,11 +205,3 @@ class Knobs:
 
     def _resolved(self, manifest: Manifest) -> Knobs:
         return Knobs(View(manifest, self._view.references), self._program)
-
-
-def _schema(path: str) -> Collection[str] | None:
-    return _FIELDS[path].split() if path in _FIELDS else field_paths.pod_schema(path)
-
-
-def _text(count: int | None) -> str | None:
-    return str(count) if count else None

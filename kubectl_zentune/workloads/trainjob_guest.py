@@ -8,10 +8,9 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from kubectl_zentune.editing.container import as_text, copied
 from kubectl_zentune.editing.editor import Editor
-from kubectl_zentune.editing.variable_knobs import command_text
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.manifests import all_containers, as_text, container_named, copied, dig, normal_path
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.workloads.base import SafetyNotes, TrialIdentity
@@ -19,10 +18,9 @@ from kubectl_zentune.workloads.guest import Guest
 from kubectl_zentune.workloads.outputs import Diversion
 from kubectl_zentune.workloads.pod_labels import relabel
 from kubectl_zentune.workloads.rendezvous import Hosts, with_hosts_renamed
-from kubectl_zentune.workloads.templates import all_containers, container_named, dig, normal_path
 from kubectl_zentune.workloads.tracking import without_uploads
-from kubectl_zentune.workloads.trainjob_overrides import GRACE, V2_0, V2_3
 from kubectl_zentune.workloads.trainjob_policy import operator_env
+from kubectl_zentune.workloads.trainjob_release import GRACE, V2_0, V2_3
 from kubectl_zentune.workloads.trainjob_runtime import CONTAINER
 from kubectl_zentune.workloads.trainjob_view import INITIALIZERS, ReplicatedJob, View
 from kubectl_zentune.workloads.volumes import SCRATCH, Mounts
@@ -94,7 +92,7 @@ class OverridingGuest:
         if uploads or unreached:
             self._note(f"The {who} cannot be changed, so it still runs: {', '.join(uploads + unreached)}.")
         was = Mounts.of(job.pod, container)
-        written = _MOVED_PATH.findall(command_text(Diversion(editor, mounts, ()).editor))
+        written = _MOVED_PATH.findall(Diversion(editor, mounts, ()).editor.command_text)
         is_initializer = container.get("name") == job.step and job.step in INITIALIZERS
         if is_initializer:
             written.append(f"/workspace/{INITIALIZERS[job.step or '']}")

@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from itertools import count
 from typing import Any
 
-from kubectl_zentune.editing.container import copied
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.pods import Manifest, Resource
+from kubectl_zentune.model.manifests import copied, dig
+from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.workloads import checks
 from kubectl_zentune.workloads.metadata import authored_marks
-from kubectl_zentune.workloads.templates import dig, objects_of
+from kubectl_zentune.workloads.trainjob_release import PATCHES, POD_SPECS, POD_TEMPLATES, V2_0, Release
 
-API_VERSION = "trainer.kubeflow.org/v1alpha1"
-SCHEMA = Resource(API_VERSION, "OpenAPISchema", "", namespaced=False)
-GRACE = "terminationGracePeriodSeconds"
-_POD_SPECS, _POD_TEMPLATES, _PATCHES = "podSpecOverrides", "podTemplateOverrides", "runtimePatches"
 _MOST_PATCHES = 16
 _MANAGER = "zentune/trial"
 _KUEUE_INDEX = "kueue.x-k8s.io/trainjob-override-idx"
@@ -28,39 +23,6 @@ _MERGE_KEYS = {
     **dict.fromkeys(("imagePullSecrets", "schedulingGates"), "name"),
     "volumeMounts": "mountPath",
 }
-
-
-@dataclass(frozen=True, order=True)
-class Release:
-    """A Trainer release, as far as its schema tells."""
-
-    name: str
-    field: str  # of the spec, for overrides
-
-
-V2_0, V2_1 = Release("2.0", _POD_SPECS), Release("2.1", _POD_TEMPLATES)
-V2_2, V2_3 = Release("2.2", _PATCHES), Release("2.3", _PATCHES)
-
-
-def release_of(spec: Manifest, references: Sequence[Manifest]) -> Release:
-    """The one that the cluster serves; with no cluster, the newest that knows the job's fields."""
-    for schema in objects_of(references, SCHEMA):
-        older = (each for each in (V2_0, V2_1) if each.field in schema["specFields"])
-        return next(older, V2_3 if GRACE in schema.get("podPatchFields", [GRACE]) else V2_2)
-    if spec.get(_POD_SPECS):
-        return V2_0
-    is_automatic = dig(spec, "trainer", "numProcPerNode") in ("auto", "cpu", "gpu")
-    is_older = is_automatic or any(spec.get(key) for key in (_POD_TEMPLATES, "labels", "annotations"))
-    return V2_1 if is_older and not spec.get(_PATCHES) else V2_3
-
-
-def check_release(spec: Manifest, release: Release) -> None:
-    for field in (_POD_SPECS, _POD_TEMPLATES, _PATCHES):
-        if spec.get(field) and field != release.field:
-            raise InputError(
-                f"Trainer {release.name} does not know spec.{field}, and would drop it.",
-                f"Write those overrides as spec.{release.field}.",
-            )
 
 
 def merged(base: Any, patch: Any, key: str = "") -> Any:
@@ -77,15 +39,15 @@ def merged(base: Any, patch: Any, key: str = "") -> Any:
 
 def pod_overrides(spec: Manifest) -> Iterator[tuple[str, Manifest]]:
     """The replicated job's name and a partial pod template, in the order in which they are merged."""
-    for field in (_POD_SPECS, _POD_TEMPLATES):
+    for field in (POD_SPECS, POD_TEMPLATES):
         for index, entry in enumerate(checks.mappings(spec.get(field), f"spec.{field}")):
             rest = {key: value for key, value in entry.items() if key != "targetJobs"}
-            template = {"spec": rest} if field == _POD_SPECS else rest
+            template = {"spec": rest} if field == POD_SPECS else rest
             checks.check_template_shape(template, f"spec.{field}[{index}]")
             for target in checks.mappings(entry.get("targetJobs"), f"spec.{field}[{index}].targetJobs"):
                 yield str(target.get("name")), template
-    for index, entry in enumerate(checks.mappings(spec.get(_PATCHES), f"spec.{_PATCHES}")):
-        path = f"spec.{_PATCHES}[{index}]...replicatedJobs"
+    for index, entry in enumerate(checks.mappings(spec.get(PATCHES), f"spec.{PATCHES}")):
+        path = f"spec.{PATCHES}[{index}]...replicatedJobs"
         for job in checks.mappings(dig(_job_set(entry), "spec", "replicatedJobs"), path):
             template = dig(job, "template", "spec", "template")
             checks.check_template_shape(template, f"{path}.{job.get('name')}")
@@ -94,9 +56,9 @@ def pod_overrides(spec: Manifest) -> Iterator[tuple[str, Manifest]]:
 
 def job_set_marks(spec: Manifest) -> Iterator[Manifest]:
     """The labels and annotations that the job gives to its JobSet."""
-    patched = (dig(_job_set(entry), "metadata") for entry in spec.get(_PATCHES) or [])
+    patched = (dig(_job_set(entry), "metadata") for entry in spec.get(PATCHES) or [])
     for marks in filter(None, [spec, *patched]):
-        checks.check_metadata_shape(marks, "spec" if marks is spec else f"spec.{_PATCHES}...metadata")
+        checks.check_metadata_shape(marks, "spec" if marks is spec else f"spec.{PATCHES}...metadata")
         yield {key: marks[key] for key in ("labels", "annotations") if marks.get(key)}
 
 
@@ -104,7 +66,7 @@ def authored_spec(manifest: Manifest) -> Manifest:
     """A copy of the spec with the user's overrides, and none of Kueue's."""
     spec: Manifest = copied(manifest["spec"])
     first_of_kueue = str(dig(manifest, "metadata", "annotations", _KUEUE_INDEX))
-    for field in spec.keys() & {_POD_SPECS, _POD_TEMPLATES, _PATCHES}:
+    for field in spec.keys() & {POD_SPECS, POD_TEMPLATES, PATCHES}:
         entries = (spec[field] or [])[: int(first_of_kueue) if first_of_kueue.isdecimal() else None]
         spec[field] = [entry for entry in entries if not _is_kueues(entry)]
         for entry in spec[field]:
@@ -125,7 +87,7 @@ def add_overrides(spec: Manifest, templates: Mapping[str, Manifest], release: Re
         now = pending
         pending = {name: rest for name, template in now.items() if (rest := _take_repeated_mounts(template))}
         entries += _entries(now, release, next(managers))
-    if release.field == _PATCHES and len(entries) > _MOST_PATCHES:
+    if release.field == PATCHES and len(entries) > _MOST_PATCHES:
         raise InputError(
             f"To protect the job's volumes, a trial needs {len(entries)} runtimePatches, "
             f"and Trainer allows {_MOST_PATCHES}.",
@@ -136,7 +98,7 @@ def add_overrides(spec: Manifest, templates: Mapping[str, Manifest], release: Re
 
 
 def _entries(templates: Mapping[str, Manifest], release: Release, manager: str) -> list[Manifest]:
-    if release.field != _PATCHES:
+    if release.field != PATCHES:
         return [
             {"targetJobs": [{"name": name}], **(template["spec"] if release == V2_0 else template)}
             for name, template in templates.items()

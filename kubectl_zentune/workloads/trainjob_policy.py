@@ -6,17 +6,16 @@ import math
 from collections.abc import Mapping
 
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.manifests import dig
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.workloads import checks
 from kubectl_zentune.workloads.resources import requested
-from kubectl_zentune.workloads.templates import dig
-from kubectl_zentune.workloads.trainjob_overrides import V2_0, V2_2, check_release
+from kubectl_zentune.workloads.sizing import AUTOMATIC, MAX_NODES
+from kubectl_zentune.workloads.trainjob_release import V2_0, V2_2, check_release
 from kubectl_zentune.workloads.trainjob_view import View
 
-AUTOMATIC = ("auto", "cpu", "gpu")
 TORCHTUNE_OWNS = ("output_dir", "tokenizer.path", "tokenizer.merges_file", "checkpointer.checkpoint_dir")
 _PORT = 29500
-_MOST_NODES = 10_000
 _MOST_ITEMS = 128  # in each list of `spec.trainer`
 _MPI_VARIABLES = ("orte_default_hostfile", "plm_rsh_args", "orte_keep_fqdn_hostnames")
 
@@ -81,8 +80,8 @@ def check_runnable(view: View) -> None:
     view.runtime.require()
     check_release(view.spec, view.release)
     checks.check_count(view.ml_policy.get("numNodes"), f"mlPolicy.numNodes of the {view.runtime}")
-    if (pods := sum(each.replicas for each in view.pod_sets())) > _MOST_NODES:
-        raise InputError(f"The job has {pods} pods.", f"It can have at most {_MOST_NODES}.")
+    if (pods := sum(each.replicas for each in view.pod_sets())) > MAX_NODES:
+        raise InputError(f"The job has {pods} pods.", f"It can have at most {MAX_NODES}.")
     for job in view.jobs:
         checks.check_pod_values(job.pod, f"the job '{job.name}'")
     reserved = operator_env(view).keys() - {"JOB_COMPLETION_INDEX"} if view.policy != "jax" else ()
@@ -92,11 +91,7 @@ def check_runnable(view: View) -> None:
                 f"spec.trainer.env has {name}, which Trainer sets itself, so it refuses the job.",
                 "Remove it. The job's size is in spec.trainer.numNodes and numProcPerNode.",
             )
-    if view.spec.get("managedBy") == "kueue.x-k8s.io/multikueue":
-        raise InputError(
-            "MultiKueue runs this job's pods on another cluster, where their logs cannot be followed.",
-            "Tune it on a worker cluster, with --context.",
-        )
+    checks.check_runs_here(view.spec.get("managedBy"))
 
 
 def check_lengths(trainer: Manifest) -> None:

@@ -9,11 +9,12 @@ from typing import Any, Literal
 
 from kubectl_zentune.editing.yaml_read import read_documents
 from kubectl_zentune.model.errors import InputError, did_you_mean
+from kubectl_zentune.model.manifests import dig
 from kubectl_zentune.model.pods import Manifest, Reference, Resource
 from kubectl_zentune.model.units import quantity
 from kubectl_zentune.workloads import checks
-from kubectl_zentune.workloads.templates import CONFIG_MAPS, dig, objects_of
-from kubectl_zentune.workloads.trainjob_overrides import API_VERSION
+from kubectl_zentune.workloads.references import CONFIG_MAPS, objects_of
+from kubectl_zentune.workloads.trainjob_release import API_VERSION
 
 CONTAINER = "node"
 STEP_LABEL = "trainer.kubeflow.org/trainjob-ancestor-step"

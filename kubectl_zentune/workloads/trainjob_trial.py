@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-from kubectl_zentune.editing.container import copied
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.manifests import dig
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.workloads import checks
-from kubectl_zentune.workloads.base import SafetyNotes, TrialIdentity
-from kubectl_zentune.workloads.metadata import authored_metadata, export_metadata, queue_of, trial_metadata
+from kubectl_zentune.workloads.base import Trial, TrialIdentity
+from kubectl_zentune.workloads.metadata import (
+    authored_metadata,
+    export_metadata,
+    label_variable,
+    queue_of,
+    trial_metadata,
+)
 from kubectl_zentune.workloads.rendezvous import Hosts, with_hosts_renamed
-from kubectl_zentune.workloads.templates import dig
 from kubectl_zentune.workloads.trainjob_edits import with_container
 from kubectl_zentune.workloads.trainjob_guest import OverridingGuest
-from kubectl_zentune.workloads.trainjob_overrides import API_VERSION, add_overrides, authored_spec
+from kubectl_zentune.workloads.trainjob_overrides import add_overrides, authored_spec
+from kubectl_zentune.workloads.trainjob_release import API_VERSION
 from kubectl_zentune.workloads.trainjob_view import View
 from kubectl_zentune.workloads.volumes import check_protection
 
@@ -46,9 +52,7 @@ def cloned(view: View) -> Manifest:
     return {"apiVersion": API_VERSION, "kind": "TrainJob", "metadata": metadata, "spec": spec}
 
 
-def trial_of(
-    source: View, identity: TrialIdentity, protection: Protection, program: str | None
-) -> tuple[Manifest, SafetyNotes]:
+def trial_of(source: View, identity: TrialIdentity, protection: Protection, program: str | None) -> Trial:
     source.runtime.require()
     view = View(cloned(source), source.references)
     check_protection((job.pod for job in view.jobs), protection)
@@ -61,7 +65,7 @@ def trial_of(
     trial = with_container(view, guest.training_container)
     trial["metadata"] = trial_metadata(trial["metadata"], identity)
     add_overrides(trial["spec"], guest.overrides, view.release)
-    return trial, guest.notes()
+    return Trial(trial, guest.notes())
 
 
 def _check_priority(view: View, wanted: str | None) -> None:
@@ -77,11 +81,7 @@ def exported(source: View, name: str) -> Manifest:
     view = View(cloned(source), source.references)
     renamed = with_hosts_renamed(view.container, Hosts(name, "$(TRAINJOB_NAME)", _names(view), ""))
     if renamed != view.container:
-        from_label = {"fieldRef": {"fieldPath": f"metadata.labels['{JOB_NAME_LABEL}']"}}
-        renamed["env"] = [
-            *(renamed.get("env") or []),
-            {"name": "TRAINJOB_NAME", "valueFrom": copied(from_label)},
-        ]
+        renamed["env"] = [*(renamed.get("env") or []), label_variable("TRAINJOB_NAME", JOB_NAME_LABEL)]
     job = with_container(view, renamed)
     job["metadata"] = export_metadata(job["metadata"], name, name_limit(view))
     return job

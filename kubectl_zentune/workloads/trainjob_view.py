@@ -5,19 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from kubectl_zentune.editing.container import copied
 from kubectl_zentune.model.errors import InputError, did_you_mean
+from kubectl_zentune.model.manifests import all_containers, container_named, copied, dig, section
 from kubectl_zentune.model.pods import Manifest, PodSet
 from kubectl_zentune.workloads import checks
 from kubectl_zentune.workloads.sizing import as_count
-from kubectl_zentune.workloads.templates import all_containers, container_named, dig, section
-from kubectl_zentune.workloads.trainjob_overrides import (
-    V2_3,
-    job_set_marks,
-    merged,
-    pod_overrides,
-    release_of,
-)
+from kubectl_zentune.workloads.trainjob_overrides import job_set_marks, merged, pod_overrides
+from kubectl_zentune.workloads.trainjob_release import V2_3, release_of
 from kubectl_zentune.workloads.trainjob_runtime import CONTAINER, STEP_LABEL, runtime_of
 
 INITIALIZERS = {"dataset-initializer": "dataset", "model-initializer": "model"}

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from kubectl_zentune.model.errors import InputError, did_you_mean
+from kubectl_zentune.model.manifests import all_containers, dig, is_within, normal_path
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest
-from kubectl_zentune.workloads.templates import all_containers, dig, is_within, normal_path
 
 SCRATCH = "/zentune-scratch"
 SCRATCH_VOLUME = "zentune-scratch"

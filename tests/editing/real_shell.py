@@ -30,7 +30,7 @@ class Call:
 
 def expand(text, variables):
     """Kubernetes' `$(NAME)` and `$$`."""
-    return re.sub(r"\$\$|\$\((\w+)\)", lambda m: variables.get(m[1], m[0]) if m[1] else "$", str(text))
+    return re.sub(r"\$\$|\$\(([^)]+)\)", lambda m: variables.get(m[1], m[0]) if m[1] else "$", str(text))
 
 
 class RealShell:

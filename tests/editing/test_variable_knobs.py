@@ -59,10 +59,23 @@ def shell(tmp_path):
     return RealShell(tmp_path)
 
 
-@pytest.mark.parametrize("value", ["7", "a 'b' $(c) $$"])
+@pytest.mark.parametrize("value", ["7", "a 'b' $c"])
 @pytest.mark.parametrize("script", SCRIPTS)
 def test_the_program_sees_the_value(shell, script, value):
     assert shell.training(set_variable(Editor(container(script)), "N", value).container).env["N"] == value
+
+
+@pytest.mark.parametrize("script", [script for script in SCRIPTS if not script.startswith("OUT=")])
+def test_a_value_survives_the_expansion_by_kubernetes(shell, script):
+    made = set_variable(Editor(container(script)), "N", "$(c) $$").container
+    assert shell.training(made).env["N"] == "$(c) $$"
+
+
+def test_kubernetes_expands_nothing_inside_a_command_substitution():
+    script = "OUT=$(N=$(M) python train.py)"
+    assert locate_variable(Editor(container(script, {"M": "1"})), "N").present is None
+    with pytest.raises(InputError, match="cannot be set"):
+        set_variable(Editor(container("OUT=$(N=1 python train.py)")), "N", "$(c) $$")
 
 
 def test_a_value_takes_the_place_of_value_from_and_beats_env_from():

@@ -1,0 +1,66 @@
+"""Reads and changes manifests as plain data, in which any key may be missing or null."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from kubectl_zentune.model.pods import Manifest
+
+# In a container's command, args and env, Kubernetes reads `$$` as `$` and `$(NAME)` as a variable.
+VARIABLE_REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")
+
+
+def dig(value: Any, *keys: str) -> Any:
+    """What lies under these keys; None where one is missing."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def section(holder: Manifest, *keys: str) -> Manifest:
+    """The mapping under these keys, made where it is missing or null."""
+    for key in keys:
+        if not isinstance(holder.get(key), dict):
+            holder[key] = {}
+        holder = holder[key]
+    return holder
+
+
+def overwrite(container: Manifest, edited: Manifest) -> None:
+    """Changes a container where it stands in its pod."""
+    if edited is not container:
+        container.clear()
+        container.update(edited)
+
+
+def copied(value: Any) -> Any:
+    """A deep copy in which no two places are one object, as they are after a YAML alias."""
+    if isinstance(value, Mapping):
+        return {key: copied(item) for key, item in value.items()}
+    return [copied(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def as_text(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else str(value)
+
+
+def all_containers(pod: Manifest) -> list[Manifest]:
+    return [*(pod.get("initContainers") or []), *(pod.get("containers") or [])]
+
+
+def container_named(pod: Manifest, name: str | None) -> Manifest:
+    containers: list[Manifest] = pod["containers"]
+    return next(container for container in containers if container.get("name") == name)
+
+
+def normal_path(path: object) -> str:
+    return posixpath.normpath("/" + str(path).lstrip("/"))
+
+
+def is_within(path: str, folder: str) -> bool:
+    return (path + "/").startswith(folder.rstrip("/") + "/")

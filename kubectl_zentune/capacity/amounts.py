@@ -23,6 +23,11 @@ def _is_cpu(name: str) -> bool:
     return name in ("cpu", "requests.cpu", "limits.cpu")
 
 
+def is_device(name: str) -> bool:
+    """Whether it is an extended resource, such as `nvidia.com/gpu`."""
+    return "/" in name
+
+
 def read_amounts(listed: Mapping[str, object] | None) -> Amounts:
     return {name: _amount(_is_cpu(name), str(text)) for name, text in (listed or {}).items()}
 

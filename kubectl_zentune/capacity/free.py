@@ -19,7 +19,7 @@ from kubectl_zentune.model.pods import Manifest
 class Free:
     """A scratch copy: taking from it changes nothing in the cluster. With no `table`, nodes are unknown.
 
-    With `someday`, it stands for the best case, in which cordons are lifted and wanted neighbours come.
+    With `someday`, it stands for the best case, in which nodes and devices recover and neighbours come.
     """
 
     def __init__(
@@ -33,7 +33,8 @@ class Free:
         self._table = table
         self._defaults = defaults or {}  # by namespace
         self._someday = someday
-        self._columns = {name: column.copy() for name, column in table.total.items()} if table else {}
+        totals = {} if table is None else table.total_someday() if someday else table.total
+        self._columns = {name: column.copy() for name, column in totals.items()}
         self._quotas: dict[str, list[tuple[Quota, Amounts]]] = {}  # by namespace, each with what is left
         for quota in quotas:
             self._quotas.setdefault(quota.namespace, []).append((quota, dict(quota.hard)))
@@ -181,7 +182,7 @@ class Free:
         need = f"{format_amount(name, shape.pod.requests[name])} {name}"
         pods = f"{shape.count} pods of {need} each" if shape.count > 1 else f"{need} on one node"
         if not self._someday:  # no figure, so that the message stays the same while other pods come and go
-            return f"It needs {pods}, and less is free."
+            return f"It needs {pods}, and less is free.{_out_of_service(table, allowed, name)}"
         if room[name]:
             return f"It needs {pods}, and the nodes that it can use hold {room[name]} such."
         most = format_amount(name, int(columns[name].max()))
@@ -191,3 +192,10 @@ class Free:
         needs = ", ".join(f"{format_amount(name, amount)} {name}" for name, amount in demand.totals.items())
         rules = ", under its pod affinity rules" if any(shape.terms for shape in demand.shapes) else ""
         return f"The nodes that it can use have no room for all of its pods together ({needs}){rules}."
+
+
+def _out_of_service(table: NodeTable, allowed: Mask, name: str) -> str:
+    for node in (table.nodes[at] for at in np.flatnonzero(allowed)):
+        if name in node.devices and node.total.get(name, 0) < (node.devices[name] or 1):
+            return f" On the node {node.name}, some are out of service or their device plugin is down."
+    return ""

@@ -44,7 +44,8 @@ class Ledger:
         if kind == "Pod":
             return self._put_pod(namespace, name, item)
         if kind == "Node":
-            if (node := Node.of(item)) == self._nodes.get(name):
+            node = Node.of(item)
+            if (before := self._nodes.get(name)) and (node := node.remembering(before)) == before:
                 return False
             self._nodes[name], self._table = node, None
         elif kind == "ResourceQuota":

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kubectl_zentune.capacity.amounts import Amounts, read_amounts
+from kubectl_zentune.capacity.amounts import Amounts, is_device, largest, read_amounts
 from kubectl_zentune.capacity.demand import NODE_NAME, NodeRules
 from kubectl_zentune.capacity.selectors import Requirement, Requirements, Taint, Toleration
 from kubectl_zentune.model.pods import Manifest
@@ -18,7 +19,11 @@ Column = NDArray[np.int64]
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
 # Taints that tell of a node's state, and so may be gone in a while.
-_PASSING = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "ToBeDeletedBy", "karpenter.sh/")
+_PASSING = re.compile(
+    r"node\.(cloudprovider\.)?kubernetes\.io/|ToBeDeletedBy|karpenter\.sh/"
+    r"|[\w-]+\.cluster-autoscaler\.kubernetes\.io/|.*not-ready$"
+)
+_ANY_NUMBER = 2**20  # of a device that no node gives a count for
 
 
 @dataclass(frozen=True)
@@ -26,11 +31,16 @@ class Node:
     name: str
     labels: Mapping[str, str]
     taints: frozenset[Taint]  # those that keep pods off, with a cordon
-    total: Amounts
+    total: Amounts  # allocatable now
+    # Healthy or not. The kubelet takes a stopped plugin's devices out of `allocatable` at once. After five
+    # minutes, or its own restart, it sets their `capacity` to 0 too, so 0 here means that the count is lost.
+    devices: Amounts
 
     @classmethod
     def of(cls, node: Manifest) -> Node:
-        name, spec = node["metadata"]["name"], node.get("spec") or {}
+        name, spec, status = node["metadata"]["name"], node.get("spec") or {}, node.get("status") or {}
+        total = read_amounts(status.get("allocatable"))
+        installed = largest(total, read_amounts(status.get("capacity")))
         taints = {
             Taint(each["key"], each.get("value") or "", each["effect"]) for each in spec.get("taints") or []
         }
@@ -40,8 +50,14 @@ class Node:
             name,
             (node["metadata"].get("labels") or {}) | {NODE_NAME: name},
             frozenset(taint for taint in taints if taint.effect != "PreferNoSchedule"),
-            read_amounts((node.get("status") or {}).get("allocatable")),
+            total,
+            {resource: count for resource, count in installed.items() if is_device(resource)},
         )
+
+    def remembering(self, before: Node) -> Node:
+        """With the device counts that it has lost since `before`."""
+        devices = {name: count or before.devices.get(name, 0) for name, count in self.devices.items()}
+        return replace(self, devices=devices)
 
 
 class NodeTable:
@@ -55,6 +71,15 @@ class NodeTable:
         self._meeting: dict[Requirement, Mask] = {}
         self._open: dict[tuple[tuple[Toleration, ...], bool], Mask] = {}
 
+    def total_someday(self) -> dict[str, Column]:
+        """With all devices back in service. A node that has lost its count may match the largest."""
+        columns = dict(self.total)
+        for name in {name for node in self.nodes for name in node.devices}:
+            counts = [node.devices.get(name) for node in self.nodes]
+            guess = max(filter(None, counts), default=_ANY_NUMBER)
+            columns[name] = np.array([0 if count is None else count or guess for count in counts], np.int64)
+        return columns
+
     def selected(self, rules: NodeRules) -> Mask:
         mask = self._meeting_all(rules.selector)
         if rules.terms is not None:
@@ -67,7 +92,7 @@ class NodeTable:
             barring = {
                 taint
                 for taint in {taint for node in self.nodes for taint in node.taints}
-                if not (someday and taint.key.startswith(_PASSING))
+                if not (someday and _PASSING.match(taint.key))
                 and not any(toleration.tolerates(taint) for toleration in tolerations)
             }
             self._open[tolerations, someday] = np.array([not n.taints & barring for n in self.nodes], bool)

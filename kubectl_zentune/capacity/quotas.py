@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from kubectl_zentune.capacity.amounts import Amounts, read_amounts, times, total
+from kubectl_zentune.capacity.amounts import Amounts, is_device, read_amounts, times, total
 from kubectl_zentune.capacity.demand import Demand, Footprint
 from kubectl_zentune.capacity.selectors import Requirement, Requirements, expressions
 from kubectl_zentune.model.pods import Manifest
@@ -45,7 +45,7 @@ def _charged(name: str, pod: Footprint) -> int:
         return pod.limits.get(name.removeprefix("limits."), 0)
     if name.startswith(("requests.", "count/")):
         return pod.requests.get(name.removeprefix("requests.").removeprefix("count/"), 0)
-    return 0 if "/" in name else pod.requests.get(name, 0)  # a bare `nvidia.com/gpu` limits nothing
+    return 0 if is_device(name) else pod.requests.get(name, 0)  # a bare `nvidia.com/gpu` limits nothing
 
 
 def _is_in_scope(scope: Requirement, pod: Footprint) -> bool:

@@ -18,6 +18,14 @@ def node(name, labels=None, spec=None, **total):
     return {"kind": "Node", "metadata": metadata, "spec": spec or {}, "status": status}
 
 
+def gpus_down(name, capacity, allocatable=0):
+    """A node whose device plugin is not serving all of its GPUs."""
+    made = node(name)
+    made["status"]["capacity"] = made["status"]["allocatable"] | {GPU: capacity}
+    made["status"]["allocatable"] |= {} if allocatable is None else {GPU: allocatable}
+    return made
+
+
 def pod_spec(spec=None, **requests):
     return {"containers": [{"name": "main", "resources": {"requests": amounts(**requests)}}], **(spec or {})}
 

@@ -15,7 +15,7 @@ from kubectl_zentune.backends.kubernetes.objects import (
 )
 from kubectl_zentune.backends.kubernetes.site import Site
 from kubectl_zentune.backends.kubernetes.view import Snapshot, Subscription
-from kubectl_zentune.capacity.amounts import pod_amounts
+from kubectl_zentune.capacity.amounts import is_device, pod_amounts
 from kubectl_zentune.kube.faults import CancelledError, is_outage, wait_out
 from kubectl_zentune.kube.resources import PODS
 from kubectl_zentune.model.errors import ClusterError, ZentuneError
@@ -72,7 +72,7 @@ def remove_job(site: Site, subscription: Subscription, job: Manifest | None) -> 
 def _is_out_of_the_way(site: Site, pod: Manifest) -> bool:
     # Until its phase is final, a stopped pod still counts. Where that matters, the next trial would be
     # refused by a quota, or would preempt someone or add a node to get a device that is about to be free.
-    counts = site.may_have_quota or any("/" in name for name in pod_amounts(pod["spec"], "requests"))
+    counts = site.may_have_quota or any(map(is_device, pod_amounts(pod["spec"], "requests")))
     return is_over(pod) if counts else has_stopped(pod)
 
 

@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import re
 
-from kubectl_zentune.backends.kubernetes.objects import condition, labels_of, uid_of
-from kubectl_zentune.capacity.amounts import pod_amounts, read_amounts
+from kubectl_zentune.backends.kubernetes.objects import condition, uid_of
+from kubectl_zentune.capacity.amounts import is_device
+from kubectl_zentune.capacity.demand import Demand
+from kubectl_zentune.capacity.nodes import Node, NodeTable
+from kubectl_zentune.capacity.packing import places
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.faults import is_outage
 from kubectl_zentune.kube.resources import EVENTS, NODES
 from kubectl_zentune.model.errors import ClusterError
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.pods import Manifest, PodSet
 
 _SUMMARY = re.compile(r"0/(\d+) nodes are available: (.*?)\.(?: |$)")
 _WRONG_NODE = re.compile(r"didn't match Pod's node affinity|untolerated taint \{node-role\.kubernetes\.io/")
 _MAY_GROW_LATER = re.compile(r"max .*reached|backoff")
 
 
-def can_never_run(cluster: Cluster, namespace: str, pod: Manifest) -> bool:
+def can_never_run(cluster: Cluster, namespace: str, pod: Manifest, *, has_waited_long: bool) -> bool:
     """Raises ClusterError only for an outage. What the user may not read is no evidence."""
-    message = condition(pod, "PodScheduled").get("message") or ""
     try:
-        if not (scheduler_rules_out(message) or fits_no_node(pod, cluster)):
+        if not _no_node_could_take(cluster, pod, has_waited_long):
             return False
         events = cluster.list(EVENTS, namespace, field_selector=f"involvedObject.uid={uid_of(pod)}")
         return not any(map(_promises_a_node, events))
@@ -29,6 +31,24 @@ def can_never_run(cluster: Cluster, namespace: str, pod: Manifest) -> bool:
         if is_outage(error):
             raise
         return False
+
+
+def _no_node_could_take(cluster: Cluster, pod: Manifest, has_waited_long: bool) -> bool:
+    message = condition(pod, "PodScheduled").get("message") or ""
+    ruled_out = scheduler_rules_out(message)
+    # To the scheduler, a node whose device plugin restarts is too small. Only the node itself shows more.
+    if ruled_out and not any(map(is_device, re.findall(r"Insufficient (\S+)", message))):
+        return True
+    try:
+        table = NodeTable(map(Node.of, cluster.list(NODES, None)))
+    except ClusterError as error:
+        if is_outage(error):
+            raise
+        return ruled_out and has_waited_long
+    [shape] = Demand.of([PodSet("", 1, pod, "")], "").shapes
+    return (
+        bool(table.nodes) and not places(table.total_someday(), shape.pod, table.selected(shape.rules)).any()
+    )
 
 
 def scheduler_rules_out(message: str) -> bool:
@@ -39,17 +59,6 @@ def scheduler_rules_out(message: str) -> bool:
     too_small = f": {match[1]} Preemption is not helpful" in message
     reasons = re.split(r", (?=\d+ )", match[2])
     return all(_WRONG_NODE.search(why) or (too_small and " Insufficient " in why) for why in reasons)
-
-
-def fits_no_node(pod: Manifest, cluster: Cluster) -> bool:
-    requests, selector = pod_amounts(pod["spec"], "requests"), pod["spec"].get("nodeSelector") or {}
-    any_node = False
-    for node in cluster.list(NODES, None):
-        any_node, room = True, read_amounts((node.get("status") or {}).get("allocatable"))
-        large_enough = all(amount <= room.get(name, 0) for name, amount in requests.items())
-        if large_enough and selector.items() <= labels_of(node).items():
-            return False
-    return any_node
 
 
 def _promises_a_node(event: Manifest) -> bool:

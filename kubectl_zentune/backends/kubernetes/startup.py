@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from kubectl_zentune.backends.base import TrialRun, log_path
 from kubectl_zentune.backends.kubernetes.endings import disruption_of, failed_preparation
-from kubectl_zentune.backends.kubernetes.obstacles import Obstacle, find_obstacles
+from kubectl_zentune.backends.kubernetes.obstacles import SLOW_FAULT, Obstacle, find_obstacles
 from kubectl_zentune.backends.kubernetes.scheduling import can_never_run
 from kubectl_zentune.backends.kubernetes.view import Snapshot
 from kubectl_zentune.capacity.amounts import pod_amounts
@@ -45,7 +45,7 @@ class Startup:
         self._since = {obstacle.key: self._since.get(obstacle.key, now) for obstacle in obstacles}
         failure = next(filter(None, map(self._dead_on_arrival, waiting)), None)
         for obstacle in obstacles:
-            if not failure and now - self._since[obstacle.key] >= obstacle.patience and self._holds(obstacle):
+            if not failure and self._is_final(obstacle, now - self._since[obstacle.key]):
                 failure = Failure(obstacle.reason, obstacle.message)
         if obstacles:
             first = min(obstacles, key=lambda obstacle: obstacle.patience)
@@ -54,13 +54,18 @@ class Startup:
             return Progress(Waiting(job, "Its pods are starting."), failure)
         return Progress(Waiting(job, "The job has no pods yet. Its operator or its gang scheduler holds it."))
 
-    def _holds(self, obstacle: Obstacle) -> bool:
+    def _is_final(self, obstacle: Obstacle, waited: float) -> bool:
+        if waited < obstacle.patience:
+            return False
         if (pod := obstacle.unscheduled) is None:
             return True
-        shape = repr((pod_amounts(pod["spec"], "requests"), pod["spec"].get("nodeSelector")))
+        spec, is_long = pod["spec"], waited >= SLOW_FAULT
+        shape = repr((pod_amounts(spec, "requests"), spec.get("nodeSelector"), spec.get("affinity"), is_long))
         if shape not in self._hopeless:  # listing the nodes is costly, so like pods share one answer
             with suppress(ClusterError):
-                self._hopeless[shape] = can_never_run(self._cluster, self._namespace, pod)
+                self._hopeless[shape] = can_never_run(
+                    self._cluster, self._namespace, pod, has_waited_long=is_long
+                )
         return self._hopeless.get(shape, False)
 
     def _dead_on_arrival(self, pod: Manifest) -> Failure | None:

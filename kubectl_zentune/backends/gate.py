@@ -43,6 +43,7 @@ class GatedBackend(Backend):
         self._sizes_vary = sizes_vary
         self._lock = threading.RLock()  # never held while calling the room, whose thread calls back
         self._held: dict[str, Emit] = {}
+        self._may_exist: dict[str, TrialRun] = {}  # adopted, and not yet looked for in the cluster
         self._jobs: set[str] = set()
         self._closed = threading.Event()
 
@@ -76,6 +77,8 @@ class GatedBackend(Backend):
         with self._lock:
             self._held[run.job] = emit
             self._jobs.add(run.job)
+            if adopt:
+                self._may_exist[run.job] = run
         if run.workload.queue():  # Kueue decides when it runs, and may do so on nodes that do not exist yet
             self._hand_over(run, adopt)
         else:
@@ -108,6 +111,7 @@ class GatedBackend(Backend):
                 self._room.track(job, reservation)
                 go()
             else:
+                self._may_exist.pop(job, None)
                 demand = _demand_of(run.workload, self._namespace)
                 self._room.enqueue(job, Ticket(demand, reservation, go, wait, refuse))
         except CancelledError:
@@ -125,6 +129,7 @@ class GatedBackend(Backend):
             emit(event)
 
         with self._lock:
+            self._may_exist.pop(run.job, None)
             if emit := self._held.pop(run.job, None):
                 try:
                     (self._inner.adopt if adopt else self._inner.start)(run, forward)
@@ -140,6 +145,8 @@ class GatedBackend(Backend):
         return self._inner.still_runs(job)
 
     def stop(self, job: str) -> None:
+        if run := self._may_exist.get(job):  # it may be running, and only the other backend can remove it
+            self._hand_over(run, adopt=True)
         with self._lock:
             emit = self._held.pop(job, None)
         if emit is None:
@@ -152,6 +159,8 @@ class GatedBackend(Backend):
 
     def close(self) -> None:
         self._closed.set()
+        for job in list(self._may_exist):
+            self.stop(job)
         with self._lock:
             self._held.clear()
         try:

@@ -3,16 +3,21 @@
 import pytest
 
 from kubectl_zentune.backends.base import log_path
+from kubectl_zentune.backends.gate import GatedBackend
 from kubectl_zentune.backends.local.backend import LocalBackend
 from kubectl_zentune.model.events import Ended, Gone, Resumed, Sample, Started
-from tests.support.backend_driver import Driver
+from tests.capacity.clusters import node
+from tests.support.backend_driver import STUDY_ID, Driver
 from tests.support.cluster import wait_until
 
 
-@pytest.fixture(params=["local", pytest.param("kubernetes", marks=pytest.mark.cluster)])
+@pytest.fixture(params=["local", "gated", pytest.param("kubernetes", marks=pytest.mark.cluster)])
 def driver(request, tmp_path):
     namespace = request.getfixturevalue("namespace") if request.param == "kubernetes" else None
     made = Driver.on_cluster(namespace, tmp_path) if namespace else Driver(LocalBackend(), tmp_path)
+    if request.param == "gated":
+        request.getfixturevalue("fake").create(node("a"))
+        made.backend = GatedBackend(made.backend, request.getfixturevalue("cluster"), "team", STUDY_ID)
     yield made
     made.backend.close()
     if namespace:

@@ -15,10 +15,11 @@ from kubectl_zentune.workloads.kinds import kind_named
 from tests.support.builders import pytorchjob
 
 KIND = kind_named("pytorchjob")
+STUDY_ID = "0123456789abcdef"
 
 
 class Driver:
-    def __init__(self, backend, folder, namespace=None, study_id="0123456789abcdef"):
+    def __init__(self, backend, folder, namespace=None, study_id=STUDY_ID):
         self.backend, self._folder, self._namespace, self._study_id = backend, folder, namespace, study_id
         self._events = queue.SimpleQueue()
         self.emit = self._events.put
@@ -47,12 +48,16 @@ class Driver:
             job.as_trial(identity, Protection()), self._folder / name, Objective("loss", "minimize")
         )
 
+    def next_event(self):
+        event = self._events.get(timeout=120)
+        if isinstance(event, Broken):
+            raise event.error
+        return event
+
     def events_until(self, kind):
         """The events up to the next of this kind, less the waits, of which there may be any number."""
         events = []
         while not (events and isinstance(events[-1], kind)):
-            event = self._events.get(timeout=120)
-            if isinstance(event, Broken):
-                raise event.error
+            event = self.next_event()
             events += [] if isinstance(event, Waiting) else [event]
         return events

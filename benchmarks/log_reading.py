@@ -1,9 +1,10 @@
 """How fast logs are read, and whether memory grows with their size.
 
-    python benchmarks/log_reading.py [--large-mb 1000]
+    python -m benchmarks.log_reading [--large-mb 1000]
 
 Each log is made in memory and goes through the reader that trials use, in a process of its own.
-Speeds are per second of CPU time. The exit status is 1 if a target is missed.
+Speeds are per second of CPU time. Finding every metric, as the `metrics` verb does, has no target.
+The exit status is 1 if a target is missed.
 """
 
 from __future__ import annotations
@@ -24,6 +25,7 @@ MAX_MEMORY_RATIO = 1.1
 SMALL_MB = 10
 SPEED_MB = 50
 CHUNK_BYTES = 64 * 1024
+MODES = ("by name", "any speed", "by regex", "all")
 
 Line = Callable[[random.Random, int], str]
 
@@ -87,8 +89,11 @@ LOGS: dict[str, tuple[Line, str]] = {
 def read(log: str, megabytes: int, mode: str) -> tuple[float, float]:
     """MB a second, and the peak memory in MB."""
     line, name = LOGS[log]
-    regex = {"regex": rf"{name}\D{{1,9}}([\d.,]+)" if "it/s" not in name else r"([\d.]+)it/s"}.get(mode)
-    reader = LogReader(only_speeds=True) if mode == "speeds" else LogReader(name, regex)
+    pattern = r"([\d.]+)it/s" if name == "it/s" else rf"{name}\D{{1,9}}([\d.,]+)"
+    regex = pattern if mode == "by regex" else None
+    reader = (
+        LogReader(name, regex) if mode in ("by name", "by regex") else LogReader(only_speeds=mode != "all")
+    )
     rng, step, seconds, size = random.Random(0), 0, 0.0, 0
     while size < megabytes * 1e6:
         block = "".join(line(rng, step + offset) for offset in range(2000)).encode()
@@ -106,16 +111,14 @@ def main() -> int:
     large = parser.parse_args().large_mb
     missed = False
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        print(f"{'MB/s':24}{'by name':>10}{'any speed':>10}{'by regex':>10}")
+        print(f"{'MB/s':24}" + "".join(f"{mode:>10}" for mode in MODES))
         for log in LOGS:
-            speeds = [
-                pool.submit(read, log, SPEED_MB, mode).result()[0] for mode in ("name", "speeds", "regex")
-            ]
+            speeds = [pool.submit(read, log, SPEED_MB, mode).result()[0] for mode in MODES]
             print(f"{log:24}" + "".join(f"{speed:10.0f}" for speed in speeds), flush=True)
-            missed |= speeds[0] < MIN_MB_PER_SECOND
+            missed |= min(speeds[:-1]) < MIN_MB_PER_SECOND
         print(f"\n{'Peak memory, MB':24}{SMALL_MB:7} MB{large:7} MB{'ratio':>10}")
         for log in ("Megatron", "NCCL chatter", "one endless line"):
-            small, big = (pool.submit(read, log, size, "name").result()[1] for size in (SMALL_MB, large))
+            small, big = (pool.submit(read, log, size, "by name").result()[1] for size in (SMALL_MB, large))
             print(f"{log:24}{small:10.1f}{big:10.1f}{big / small:10.2f}", flush=True)
             missed |= big / small > MAX_MEMORY_RATIO
     return int(missed)

@@ -8,7 +8,7 @@ from enum import IntEnum
 from kubectl_zentune.metrics import causes
 from kubectl_zentune.metrics.fields import find_all
 from kubectl_zentune.metrics.kinds import classify
-from kubectl_zentune.metrics.shape import ZERO_DIGITS, Shape
+from kubectl_zentune.metrics.shape import Shape, without_digits
 from kubectl_zentune.model.events import Failure, Reason
 
 _QUIET_LINES = 200  # this many ordinary lines after an error show that the program lived on
@@ -132,7 +132,7 @@ class Ending:
         self._quiet_lines += 1
         if self._quiet_lines > _QUIET_LINES or (_GOES_ON.search(text) and not self._uncaught):
             return True
-        shape = Shape(text.encode().translate(ZERO_DIGITS))
+        shape = Shape(without_digits(text.encode()))
         kinds = {classify(field.name).kind for field in find_all(shape)}
         # A script may print its run time after a crash, which must not become the fastest run.
         if kinds and self._uncaught:

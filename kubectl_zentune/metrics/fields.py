@@ -9,7 +9,7 @@ from enum import IntEnum
 
 from kubectl_zentune.metrics.kinds import classify
 from kubectl_zentune.metrics.numbers import NUMBER, Convert, converter, inverted, missing, times
-from kubectl_zentune.metrics.shape import EVALUATION, ZERO_DIGITS, Shape
+from kubectl_zentune.metrics.shape import EVALUATION, Shape, without_digits_and_ids
 
 _MAX_LABEL_WORDS = 6
 _LOOK_BACK = 64  # characters; it keeps a long line's cost linear
@@ -116,8 +116,8 @@ class NamedFinder:
 
     def __init__(self, name: str) -> None:
         self._name = name
-        self._printed = (
-            name.encode(errors="surrogateescape").translate(ZERO_DIGITS).decode(errors="surrogateescape")
+        self._printed = without_digits_and_ids(name.encode(errors="surrogateescape")).decode(
+            errors="surrogateescape"
         )
         top, slash, bottom = self._printed.partition("/")
         flips = slash and "s" in (top.lower(), bottom.lower()) and top.isalpha() and bottom.isalpha()

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
-from functools import lru_cache
-from typing import NamedTuple
 
 from kubectl_zentune.metrics import causes, ending
 from kubectl_zentune.metrics.fields import Field, Fit, NamedFinder, find_all
 from kubectl_zentune.metrics.kinds import classify
+from kubectl_zentune.metrics.line_plans import Context, Plan, bar_seconds, context_of
 from kubectl_zentune.metrics.lines import LineBlocks, readable
-from kubectl_zentune.metrics.numbers import Convert, clock_seconds, missing
+from kubectl_zentune.metrics.numbers import missing
 from kubectl_zentune.metrics.series import BestFit, TrainingBar
-from kubectl_zentune.metrics.shape import ZERO_DIGITS, Bar, Shape
+from kubectl_zentune.metrics.shape import Shape, without_digits, without_digits_and_ids
 from kubectl_zentune.metrics.tables import Tables, header_cells
 from kubectl_zentune.metrics.user_regex import UserRegex
 from kubectl_zentune.model.events import Failure, Reading
@@ -29,24 +28,7 @@ _SPEED_NEEDLES = (
     b"latency", b"duration", b"_s", b"_ms",
 )  # fmt: skip
 
-_bar_seconds = lru_cache(maxsize=256)(clock_seconds)
 _new_tuple = tuple.__new__  # twice as fast as calling a NamedTuple
-
-
-class _Plan(NamedTuple):
-    """What to do with each line of one shape."""
-
-    tells: bool  # of an error, a resume or the end of training
-    may_match: bool = False  # a regex that has to see the line's own digits
-    headers: Sequence[list[slice]] = ()
-    fields: Sequence[Field] = ()
-    plain: Sequence[tuple[str, slice, Convert, Fit]] = ()  # the fields, if the line needs nothing else
-    step: slice | None = None
-    rank: slice | None = None
-    bar: Bar | None = None
-
-
-_NO_PLAN = _Plan(tells=False)
 
 
 def _is_speed(name: str) -> bool:
@@ -84,8 +66,11 @@ class LogReader:
             self._needles = self._finder.needles
         elif self._regex:
             self._needles = [self._regex.needle]
+        self._shape_of = (
+            without_digits if self._regex else without_digits_and_ids
+        )  # a regex may look at an id
         self._blocks = LineBlocks()
-        self._plans: dict[bytes, _Plan | None] = {}
+        self._plans: dict[bytes, Plan | None] = {}
         self._plan_bytes = 0
         self._series = {self._name: BestFit(_is_speed(self._name))} if not self._discovers else {}
         self._training_bar = TrainingBar()
@@ -133,7 +118,7 @@ class LogReader:
         return [text for line in self._tail if (text := readable(line)[: causes.MAX_MESSAGE_LENGTH])]
 
     def _read(self, block: bytes, out: list[Reading]) -> None:
-        lines, shapes = block.splitlines(), block.translate(ZERO_DIGITS).splitlines()
+        lines, shapes = block.splitlines(), self._shape_of(block).splitlines()
         self._plan(shapes)
         self._tail.extend(filter(bytes.strip, lines[-10 * TAIL_LINES :]))
         watch, tables, series_of = self._ending, self._tables, self._series.get
@@ -141,28 +126,29 @@ class LogReader:
         for line, shape, plan in zip(lines, shapes, map(self._plans.get, shapes), strict=True):
             if is_quiet and plan is None:
                 continue
-            _, _, _, _, plain, step_at, rank_at, bar = plan or _NO_PLAN
-            # Most lines with a metric take this branch, so it sets the reading speed.
-            if is_quiet and plain and (not bar or line[bar.total] == self._training_bar.total):
-                step = int(line[step_at]) if step_at else None
-                rank = int(line[rank_at]) if rank_at else None
-                elapsed = _bar_seconds(line[bar.clock]) if bar else None
-                for name, place, convert, fit in plain:
-                    reading = _new_tuple(Reading, (name, convert(line[place]), step, rank, elapsed))
-                    if (series := series_of(name)) and series.trusted is fit:
-                        out.append(reading)
-                    else:
-                        self._offer(reading, fit, out)
-            else:
-                self._read_line(line, shape, plan, out)
-                is_quiet = not (tables.is_open or watch.is_alert)
+            # Most lines with a metric take this branch, so it sets the reading speed, and makes few calls.
+            if is_quiet and plan and (slices := plan.slices):
+                fields, step_at, rank_at, clock_at, total_at = slices
+                if total_at is None or line[total_at] == self._training_bar.total:
+                    step = None if step_at is None else int(line[step_at])
+                    rank = None if rank_at is None else int(line[rank_at])
+                    elapsed = None if clock_at is None else bar_seconds(line[clock_at])
+                    for name, place, convert, fit in fields:
+                        reading = _new_tuple(Reading, (name, convert(line[place]), step, rank, elapsed))
+                        if (series := series_of(name)) and series.trusted is fit:
+                            out.append(reading)
+                        else:
+                            self._offer(reading, fit, out)
+                    continue
+            self._read_line(line, shape, plan, out)
+            is_quiet = not (tables.is_open or watch.is_alert)
 
-    def _read_line(self, line: bytes, shape: bytes, plan: _Plan | None, out: list[Reading]) -> None:
+    def _read_line(self, line: bytes, shape: bytes, plan: Plan | None, out: list[Reading]) -> None:
         count = len(out)
         if plan and plan.may_match and self._regex and line:
             self._read_regex(self._regex, line, shape, out)
-        if plan and plan.fields:
-            self._read_fields(line, plan, out)
+        if plan and plan.context:
+            self._read_fields(line, plan.fields, plan.context, out)
         if self._tables.is_open:
             self._read_row(line, shape, out)
         if plan and plan.headers:
@@ -186,19 +172,13 @@ class LogReader:
             if each in measuring and (not self._regex or self._regex.takes_digits_alike):
                 plan = self._measuring_plan(shape, tells)
             else:
-                plan = _Plan(tells, may_match=each in measuring)
+                plan = Plan(tells, may_match=each in measuring)
             self._plans[each] = plan if any(plan) else None
 
-    def _measuring_plan(self, shape: Shape, tells: bool) -> _Plan:
+    def _measuring_plan(self, shape: Shape, tells: bool) -> Plan:
         fields = self._fields(shape)
         may_head = not self._regex and all(field.is_bar_rate for field in fields)
-        headers = header_cells(shape) if may_head else []
-        if not fields:
-            return _Plan(tells, headers=headers)
-        needs_more = tells or headers or (shape.bar and shape.bar.is_chore)
-        is_plain = not needs_more and not any(field.label or field.convert is missing for field in fields)
-        plain = [(field.name, field.value, field.convert, field.fit) for field in fields if is_plain]
-        return _Plan(tells, False, headers, fields, plain, shape.step, shape.rank, shape.bar)
+        return Plan.of(shape, fields, header_cells(shape) if may_head else [], tells=tells)
 
     def _fields(self, shape: Shape) -> list[Field]:
         if self._regex:
@@ -209,11 +189,10 @@ class LogReader:
             return [each for each in find_all(shape) if each.fit is Fit.EXACT and _is_speed(each.name)]
         return list(find_all(shape))
 
-    def _read_fields(self, line: bytes, plan: _Plan, out: list[Reading]) -> None:
-        _, _, _, fields, _, step_at, rank_at, bar = plan
-        step = int(line[step_at]) if step_at else None
-        rank = int(line[rank_at]) if rank_at else None
-        elapsed = _bar_seconds(line[bar.clock]) if bar else None
+    def _read_fields(
+        self, line: bytes, fields: Sequence[Field], context: Context, out: list[Reading]
+    ) -> None:
+        bar, where = context.bar, context.read(line)
         for field in fields:
             name = field.name
             if bar and field.is_bar_rate and not self._training_bar.accepts(bar, line[bar.total]):
@@ -223,7 +202,7 @@ class LogReader:
                 if self._finder and printed.lower() != self._name.lower():
                     continue
                 name = self._name or printed
-            reading = Reading(name, field.convert(line[field.value]), step, rank, elapsed)
+            reading = Reading(name, field.convert(line[field.value]), *where)
             if field.convert is not missing or name in self._series:
                 self._offer(reading, field.fit, out)
 
@@ -251,16 +230,5 @@ class LogReader:
 
     def _read_regex(self, regex: UserRegex, line: bytes, shape: bytes, out: list[Reading]) -> None:
         if fields := regex.fields(Shape(line), self._name):
-            step_at, rank_at, bar = _context(shape[:1024])
-            step = int(line[step_at]) if step_at else None
-            rank = int(line[rank_at]) if rank_at else None
-            elapsed = _bar_seconds(line[bar.clock]) if bar else None
-            out += (
-                Reading(self._name, each.convert(line[each.value]), step, rank, elapsed) for each in fields
-            )
-
-
-@lru_cache(maxsize=1024)
-def _context(line_shape: bytes) -> tuple[slice | None, slice | None, Bar | None]:
-    shape = Shape(line_shape)
-    return shape.step, shape.rank, shape.bar
+            where = context_of(shape[:1024]).read(line)
+            out += (Reading(self._name, each.convert(line[each.value]), *where) for each in fields)

@@ -13,9 +13,10 @@ from functools import cached_property
 
 from kubectl_zentune.metrics.lines import CURSOR_UP
 
-ZERO_DIGITS = bytes.maketrans(b"123456789", b"000000000")
 EVALUATION = r"val|valid|validat(?:e|ing|ion)|eval|evaluat(?:e|ing|ion)|test|testing|sanity|predicting"
 
+_ZERO_DIGITS = bytes.maketrans(b"123456789", b"000000000")
+_HEX_ID = re.compile(rb"0x(?<!\w0x)[0a-f]{6,}")
 _COUNT = r"(0{1,15})(?!\.?0)"
 _STEPS = [
     re.compile(pattern, re.IGNORECASE)
@@ -54,6 +55,16 @@ _HEADINGS = [
         rf"""(?:^ *|[\]|] *| - |(?:mode|phase|split|stage)["']? ?[:=] ?["']?){_PHASE}(?![\w/.=:-])""",
     )
 ]
+
+
+def without_digits(text: bytes) -> bytes:
+    return text.translate(_ZERO_DIGITS)
+
+
+def without_digits_and_ids(text: bytes) -> bytes:
+    """Hex ids of one length become alike too. NCCL prints some on most lines, each a new shape otherwise."""
+    shape = without_digits(text)
+    return _HEX_ID.sub(lambda match: b"0x0".ljust(len(match[0]), b"a"), shape) if b"x" in shape else shape
 
 
 @dataclass(frozen=True, slots=True)

@@ -42,6 +42,10 @@ YOLO = (
     "  Epoch  GPU_mem  box_loss  Size\n\r  1/100  2.45G  1.123  640: 100%|██| 8/8 [00:03<00:00,  2.41it/s]\n"
     "\r  Class  Images  mAP50  mAP50-95): 100%|██| 4/4 [00:01<00:00,  3.52it/s]\n  all  128  0.605  0.446\n"
 )
+LOSS_ON_A_BAR = "".join(
+    f"\r{title}: 1/{total} [00:04<00:32, 4.00s/it, loss={loss}]"
+    for title, total, loss in (("Epoch 0", 9, 0.9), ("Epoch 1", 8, 0.8))
+)
 COMPOSER = "[batch=10/100]:\n\t Train time/batch: 9\n\t Train loss/train/total: 9.8\n"
 HOROVOD = "Iter #0: 312.4 img/sec per GPU\nTotal img/sec on 8 GPU(s): 2480.8 +-25.6\n"
 
@@ -59,6 +63,9 @@ NAMED = [
     ("lm loss: 9\nloss: 2\n", "loss", [2]),
     ("top1: 0.1 top5: 0.5\n", "top5", [0.5]),
     ("version: 2.1.0\nversion: 2024-01-01\n", "version", []),
+    ("comm 0x7fab12cd34 loss: 1\ncomm: 0xabcdefabcdef loss: 2\n", "loss", [1, 2]),
+    ("comm 0x7fab12cd34 loss: 1\ncomm: 0xabcdefabcdef loss: 2\n", "comm", []),
+    (LOSS_ON_A_BAR, "loss", [0.9, 0.8]),
     ("| step | loss |\n|---|---|\n| 1 | 0.9 |\n| 2 | 0.8 |\n", "loss", [0.9, 0.8]),
     ("step,loss\n1,0.9\n2,0.8\n", "loss", [0.9, 0.8]),
     ("\r 1/9 [00:04<00:32,  4.00s/it]\r 2/9 [00:05<00:09,  1.25it/s]", "it/s", [0.25, 1.25]),
@@ -158,6 +165,7 @@ def test_every_corpus_log_reads_exactly():
         ("v=17\nv=92\n", r"v=([1-5]\d)", [17]),
         ("é \x1b[1mt=0:01:30\x1b[0m, n=1,200\n", r"[tn]=(\S+?)(?:, |$)", [90, 1200]),
         ("loss=1\nloss=inf\n", r"loss=([\d.]+)", [1, math.inf]),
+        ("0xabcdef01 v=1\n0xabcdee01 v=2\n", r"def\d+ v=(\d+)", [1]),
         ("loss=abc\n", r"loss=(\w+)", []),
     ],
 )

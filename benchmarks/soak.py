@@ -110,11 +110,8 @@ def soak(namespace, folder, trials, seed):
     study, relay = LabStudy(Plugin(folder), namespace), Relay(namespace.kubeconfig, folder / "kubeconfig")
     study.flags = ["--kubeconfig", relay.kubeconfig, "-n", namespace.name]
     study.source(SCRIPT)
-    witness, chaos, began = (
-        Witness(namespace, folder / "jobs"),
-        Chaos(study, relay, trials, seed),
-        time.time(),
-    )
+    witness, chaos = Witness(namespace, folder / "jobs"), Chaos(study, relay, trials, seed)
+    began = time.time()
     try:
         chaos.run()
     finally:

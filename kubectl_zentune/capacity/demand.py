@@ -18,6 +18,7 @@ from kubectl_zentune.capacity.selectors import (
     label_selector,
     selects,
 )
+from kubectl_zentune.model.manifests import dig
 from kubectl_zentune.model.pods import Manifest, PodSet
 
 NODE_NAME = "metadata.name"  # the one field that a node selector term may name
@@ -39,7 +40,7 @@ class Footprint:
     @classmethod
     def of(cls, pod: Manifest, namespace: str, defaults: Manifest | None = None) -> Footprint:
         spec, status = pod.get("spec") or {}, pod.get("status")
-        labels = (pod.get("metadata") or {}).get("labels") or {}
+        labels = dig(pod, "metadata", "labels") or {}
         return cls(
             sys.intern(namespace),
             {sys.intern(key): sys.intern(str(value)) for key, value in labels.items()},
@@ -131,7 +132,7 @@ class Demand:
 
 def _shape(pod_set: PodSet, namespace: str, added: Mapping[str, str]) -> Shape:
     spec = pod_set.template.get("spec") or {}
-    labels = {**((pod_set.template.get("metadata") or {}).get("labels") or {}), **added}
+    labels = {**(dig(pod_set.template, "metadata", "labels") or {}), **added}
     terms = _pod_terms(spec, namespace, labels)
     kept = {key: spec[key] for key in _KEPT if key in spec}
     for key in ("initContainers", "containers"):
@@ -144,8 +145,8 @@ def _node_rules(spec: Manifest) -> NodeRules:
     selector = equalities(spec.get("nodeSelector"))
     if spec.get("nodeName"):
         selector += (Requirement(NODE_NAME, "In", (str(spec["nodeName"]),)),)
-    required = ((spec.get("affinity") or {}).get("nodeAffinity") or {}).get(_REQUIRED)
-    listed = (required or {}).get("nodeSelectorTerms") or []
+    required = dig(spec, "affinity", "nodeAffinity", _REQUIRED)
+    listed = dig(required, "nodeSelectorTerms") or []
     terms = (
         expressions(term.get("matchExpressions")) + expressions(term.get("matchFields")) for term in listed
     )
@@ -159,7 +160,7 @@ def _node_rules(spec: Manifest) -> NodeRules:
 def _pod_terms(spec: Manifest, namespace: str, labels: Mapping[str, str]) -> tuple[PodTerm, ...]:
     terms = []
     for key in ("podAffinity", "podAntiAffinity"):
-        for term in ((spec.get("affinity") or {}).get(key) or {}).get(_REQUIRED) or []:
+        for term in dig(spec, "affinity", key, _REQUIRED) or []:
             if term.get("labelSelector") is None:
                 continue
             selector = label_selector(term["labelSelector"])

@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
+
+from kubectl_zentune.model.units import format_stamp
 
 NANO = 10**9
 _STAMP = re.compile(rb"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.(\d{1,9}))?(Z|[+-]\d\d:\d\d) ")
@@ -28,7 +30,7 @@ class Position(NamedTuple):
     def since_time(self) -> str | None:
         if not self.stamp:
             return None
-        return datetime.fromtimestamp(self.stamp // NANO - 1, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        return format_stamp(self.stamp // NANO - 1)
 
 
 @lru_cache(maxsize=256)

@@ -22,7 +22,7 @@ def inline(blob):
 
 def status(code, message="no", **headers):
     """An answer that refuses."""
-    return lambda call: call.reply({"kind": "Status", "code": code, "message": message}, code, **headers)
+    return lambda call: call.refuse(code, message, **headers)
 
 
 def drop(call):
@@ -37,23 +37,41 @@ def hang(call):
 
 def stream(*pieces, then=None):
     """An answer in chunks. `then` is `drop` or `hang`; by default the stream ends well."""
-
-    def answer(call):
-        call.send_response(200)
-        call.send_header("Transfer-Encoding", "chunked")
-        call.end_headers()
-        for piece in filter(None, pieces):
-            data = piece if isinstance(piece, bytes) else json.dumps(piece).encode() + b"\n"
-            call.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
-        (then or (lambda _: call.wfile.write(b"0\r\n\r\n")))(call)
-
-    return answer
+    return lambda call: call.stream(pieces, then)
 
 
-class Call(BaseHTTPRequestHandler):
+class Handler(BaseHTTPRequestHandler):
+    """The forms of an API server's replies."""
+
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
+    def refuse(self, code, message, **headers):
+        self.reply({"kind": "Status", "code": code, "message": message}, code, **headers)
+
+    def stream(self, pieces, then=None):
+        self.send_response(200)
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        for piece in filter(None, pieces):
+            data = piece if isinstance(piece, bytes) else json.dumps(piece).encode() + b"\n"
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+        then(self) if then else self.wfile.write(b"0\r\n\r\n")
+
+    def reply(self, body, code=200, **headers):
+        data = body if isinstance(body, bytes) else json.dumps(body).encode()
+        headers |= {"Content_Length": len(data), "Content_Type": "application/json"}
+        self.send_response(code)
+        for name, value in headers.items():
+            self.send_header(name.replace("_", "-"), str(value))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *_):
+        pass
+
+
+class _Call(Handler):
     def do_GET(self):
         address = urlsplit(self.path)
         self.query = dict(parse_qsl(address.query))
@@ -67,27 +85,12 @@ class Call(BaseHTTPRequestHandler):
 
     do_POST = do_DELETE = do_GET
 
-    def reply(self, body, code=200, **headers):
-        data = body if isinstance(body, bytes) else json.dumps(body).encode()
-        self.send_response(code)
-        for name, value in {
-            "Content_Length": len(data),
-            "Content_Type": "application/json",
-            **headers,
-        }.items():
-            self.send_header(name.replace("_", "-"), str(value))
-        self.end_headers()
-        self.wfile.write(data)
-
-    def log_message(self, *_):
-        pass
-
 
 class ApiServer(ThreadingHTTPServer):
     request_queue_size = 64
 
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), Call)
+        super().__init__(("127.0.0.1", 0), _Call)
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         authority().issue_cert("127.0.0.1", "api.test").configure_cert(context)
         authority().configure_trust(context)

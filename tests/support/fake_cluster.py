@@ -1,22 +1,21 @@
 """An API server in memory, with list, watch and logs. Each trial job gets one pod that prints its X."""
 
-import itertools
 import json
 import re
 import threading
 import time
-from datetime import UTC, datetime
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 from kubectl_zentune.model.pods import STUDY_LABEL
-from tests.support.api_server import kubeconfig_text
+from kubectl_zentune.model.units import format_stamp
+from tests.support.api_server import Handler, kubeconfig_text
 
 _ADDRESS = re.compile(r"/(?:api/v1|apis/[^/]+/[^/]+)(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?(/log)?")
 
 
 def stamp():
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return format_stamp(time.time())
 
 
 def _selected(item, namespace, query):
@@ -30,10 +29,7 @@ def _selected(item, namespace, query):
     )
 
 
-class _Call(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
+class _Call(Handler):
     def do_GET(self):
         address, cluster = urlsplit(self.path), self.server
         query = dict(parse_qsl(address.query))
@@ -61,26 +57,6 @@ class _Call(BaseHTTPRequestHandler):
         return self.reply(cluster.delete(item) if self.command == "DELETE" else item)
 
     do_POST = do_DELETE = do_GET
-
-    def refuse(self, code, message):
-        self.reply({"kind": "Status", "code": code, "message": message}, code)
-
-    def reply(self, body, code=200):
-        data = json.dumps(body).encode()
-        self.send_response(code)
-        self.send_header("Content-Length", str(len(data)))
-        self.end_headers()
-        self.wfile.write(data)
-
-    def stream(self, lines):
-        self.send_response(200)
-        self.send_header("Transfer-Encoding", "chunked")
-        self.end_headers()
-        for line in itertools.chain(lines, [b""]):
-            self.wfile.write(b"%x\r\n%s\r\n" % (len(line), line))
-
-    def log_message(self, *_):
-        pass
 
 
 class FakeCluster(ThreadingHTTPServer):
@@ -201,7 +177,7 @@ class FakeCluster(ThreadingHTTPServer):
                     news, seen = self._history[seen:], len(self._history)
             for kind, change, item in news:
                 if kind == plural and (change == "BOOKMARK" or _selected(item, namespace, query)):
-                    yield json.dumps({"type": change, "object": item}).encode() + b"\n"
+                    yield {"type": change, "object": item}
 
     def handle_error(self, request, client_address):
         pass  # clients hang up on purpose

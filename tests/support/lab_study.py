@@ -4,6 +4,7 @@ import json
 
 from tests.support.builders import container, pytorchjob
 from tests.support.cluster import wait_until
+from tests.support.plugin import check_exit
 
 GATE = "until [ -e /tmp/go ]; do sleep 0.1; done"  # a trial waits here for `release`
 SEARCH_ONLY = ("--no-baseline", "--confirm", "0")
@@ -62,8 +63,7 @@ class LabStudy:
     def finish(self, code=0):
         """The result, once the process has ended with `code` and left nothing in the cluster."""
         stdout = self.process.communicate()[0]
-        assert self.process.returncode == code, self.stderr
-        assert 'kubectl_zentune/cli/main.py", line' not in self.stderr, self.stderr
+        check_exit(self.process, code, self.stderr)
         assert not self.namespace.items("pytorchjobs,pods", "zentune/study-id")
         return json.loads(stdout) if stdout else None
 

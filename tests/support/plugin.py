@@ -9,6 +9,12 @@ from pathlib import Path
 BIN = Path(sys.executable).parent
 
 
+def check_exit(process, code, stderr):
+    """It has this exit code, and shows no traceback of ours."""
+    assert process.returncode == code, stderr
+    assert 'kubectl_zentune/cli/main.py", line' not in stderr, stderr
+
+
 class Plugin:
     def __init__(self, folder):
         self.folder = folder
@@ -29,11 +35,10 @@ class Plugin:
         return process
 
     def run(self, *words, code=0, input=None):
-        """Run a verb to its end, and check its exit code and that it shows no traceback of ours."""
+        """Run a verb to its end."""
         process = self.start(*words)
         stdout, stderr = process.communicate(input)
-        assert process.returncode == code, stderr
-        assert 'kubectl_zentune/cli/main.py", line' not in stderr, stderr
+        check_exit(process, code, stderr)
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
     def json(self, *words, code=0):

@@ -12,17 +12,7 @@ class Relay:
     """Writes a kubeconfig that leads through the relay to `path`."""
 
     def __init__(self, kubeconfig, path):
-        view = [
-            "kubectl",
-            "--kubeconfig",
-            kubeconfig,
-            "config",
-            "view",
-            "--minify",
-            "--flatten",
-            "-o",
-            "json",
-        ]
+        view = ["kubectl", f"--kubeconfig={kubeconfig}", "config", "view", "--minify", "--flatten", "-ojson"]
         config = json.loads(subprocess.run(view, check=True, capture_output=True).stdout)
         cluster = config["clusters"][0]["cluster"]
         server = urlsplit(cluster["server"])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from datetime import datetime
 
+from kubectl_zentune.model.manifests import dig
 from kubectl_zentune.model.pods import Manifest
 
 
@@ -12,12 +13,16 @@ def epoch(stamp: str | None) -> float | None:
     return max(datetime.fromisoformat(stamp).timestamp(), 0.0) or None if stamp else None
 
 
+def created_at(item: Manifest) -> float:
+    return epoch(item["metadata"].get("creationTimestamp")) or 0.0
+
+
 def uid_of(item: Manifest) -> str:
     return str(item["metadata"]["uid"])
 
 
 def labels_of(item: Manifest) -> dict[str, str]:
-    return (item.get("metadata") or {}).get("labels") or {}
+    return dig(item, "metadata", "labels") or {}
 
 
 def selected_labels(selector: str) -> dict[str, str]:
@@ -72,6 +77,6 @@ def grace_seconds(pod: Manifest) -> float:
 
 
 def event_time(event: Manifest) -> float:
-    series = (event.get("series") or {}).get("lastObservedTime")
+    series = dig(event, "series", "lastObservedTime")
     stamp = series or event.get("lastTimestamp") or event.get("eventTime")
-    return epoch(stamp or event["metadata"].get("creationTimestamp")) or 0.0
+    return epoch(stamp) or created_at(event)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from kubectl_zentune.backends.kubernetes.objects import has_labels
 from kubectl_zentune.kube.faults import NotServedError, before_any_trial, is_outage
 from kubectl_zentune.model.errors import ClusterError
+from kubectl_zentune.model.manifests import dig
 from kubectl_zentune.model.pods import Manifest, Reference, Resource
 from kubectl_zentune.workloads.base import Workload
 
@@ -48,7 +49,7 @@ def _is_named_by(document: Manifest, reference: Reference) -> bool:
         return True
     if reference.label_selector:
         return has_labels(document, reference.label_selector)
-    return bool((document.get("metadata") or {}).get("name") == reference.name)
+    return bool(dig(document, "metadata", "name") == reference.name)
 
 
 def _fetch(cluster: Cluster, namespace: str, reference: Reference, job: Resource) -> list[Manifest]:
@@ -80,10 +81,10 @@ def _refusal(reference: Reference, error: ClusterError) -> Manifest:
 def _served_schema(cluster: Cluster, job: Resource) -> list[Manifest]:
     """What this cluster's version of the CRD accepts. Unlike the CRD itself, every user may read it."""
     document = cluster.get_path(f"/openapi/v3/apis/{job.api_version}")
-    for schema in ((document.get("components") or {}).get("schemas") or {}).values():
+    for schema in (dig(document, "components", "schemas") or {}).values():
         if any(each.get("kind") == job.kind for each in schema.get("x-kubernetes-group-version-kind") or []):
             fields = _properties(_properties(schema).get("spec"))
-            patch = (fields.get("runtimePatches") or {}).get("items")
+            patch = dig(fields, "runtimePatches", "items")
             for key in _TO_POD_PATCH:
                 patch = _properties(patch).get(key) or {}
                 patch = patch.get("items") or patch

@@ -9,6 +9,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from kubectl_zentune.backends.kubernetes.endings import start_of
+from kubectl_zentune.backends.kubernetes.objects import created_at
 from kubectl_zentune.backends.kubernetes.references import resolve_references
 from kubectl_zentune.kube.faults import NotServedError, before_any_trial
 from kubectl_zentune.kube.resources import PODS
@@ -57,7 +58,7 @@ def read_logs(cluster: Cluster, workload: Workload) -> Iterator[tuple[str, Itera
     namespace = workload.metadata.get("namespace") or cluster.namespace
     with before_any_trial():
         pods = list(cluster.list(PODS, namespace, workload.pod_selector()))
-    pods.sort(key=lambda pod: pod["metadata"].get("creationTimestamp") or "", reverse=True)
+    pods.sort(key=created_at, reverse=True)
     by_replica: dict[str | None, list[Manifest]] = {}
     for pod in pods:
         by_replica.setdefault(workload.replica_of(pod), []).append(pod)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from weakref import WeakValueDictionary
 
-from kubectl_zentune.backends.kubernetes.objects import epoch, event_time, has_labels, labels_of, uid_of
+from kubectl_zentune.backends.kubernetes.objects import created_at, event_time, has_labels, labels_of, uid_of
 from kubectl_zentune.kube import watching
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.resources import EVENTS, PODS
@@ -124,7 +124,7 @@ class NamespaceView:
         with self._lock:
             known = (subscription.gone | subscription.pods.items).values()
             pods = [pod for pod in known if has_labels(pod, subscription.pod_labels) and _owns(job, pod)]
-            pods.sort(key=lambda pod: pod["metadata"].get("creationTimestamp") or "")
+            pods.sort(key=created_at)
             uids = {uid_of(job), *map(uid_of, pods)}
             warnings = [e for e in subscription.warnings.values() if _concerns(e, job, uids)]
             return Snapshot(
@@ -231,14 +231,14 @@ def _is_older(item: Manifest, than: Manifest) -> bool:
     return first.isdecimal() and second.isdecimal() and int(first) < int(second)
 
 
-def _born(item: Manifest) -> float:
-    return epoch(item["metadata"].get("creationTimestamp")) or 0.0
-
-
 def _owns(job: Manifest, pod: Manifest) -> bool:
     for owner in pod["metadata"].get("ownerReferences") or []:
         if owner.get("controller"):  # the job itself, or a child of it whose UID we do not know
-            return owner["uid"] == uid_of(job) if owner["kind"] == job["kind"] else _born(pod) >= _born(job)
+            return (
+                owner["uid"] == uid_of(job)
+                if owner["kind"] == job["kind"]
+                else created_at(pod) >= created_at(job)
+            )
     return False
 
 
@@ -250,4 +250,4 @@ def _concerns(event: Manifest, job: Manifest, uids: set[str]) -> bool:
         return False
     # A child, such as a JobSet or PodGroup with the job's name, or a batch Job named <job>-<set>-<index>.
     is_child = re.fullmatch(rf"{name}(-[a-z][-a-z0-9]*-\d+)?", subject["name"])
-    return bool(is_child) and event_time(event) >= _born(job)
+    return bool(is_child) and event_time(event) >= created_at(job)

@@ -16,13 +16,13 @@ from itertools import takewhile
 import psutil
 
 from kubectl_zentune.backends.local.sources import Sources
+from kubectl_zentune.model.manifests import VARIABLE_REFERENCE, dig
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.model.process_env import child_environment, is_bundle
 from kubectl_zentune.model.units import quantity
 
 LOOPBACK = "127.0.0.1"
 
-_REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")
 _SYSTEM_FOLDERS = ["/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin"]
 _PROBE_SECONDS = 20
 _CAN_TRAIN = "from importlib.util import find_spec; assert find_spec('numpy') or find_spec('torch')"
@@ -30,7 +30,9 @@ _CAN_TRAIN = "from importlib.util import find_spec; assert find_spec('numpy') or
 
 def expand(text: str, variables: Mapping[str, str]) -> str:
     """Kubernetes' rule: `$(NAME)` is replaced if the container defines it, and `$$` becomes `$`."""
-    return _REFERENCE.sub(lambda match: "$" if match[1] is None else variables.get(match[1], match[0]), text)
+    return VARIABLE_REFERENCE.sub(
+        lambda match: "$" if match[1] is None else variables.get(match[1], match[0]), text
+    )
 
 
 def pod_fields(name: str, namespace: str, template: Manifest) -> dict[str, str]:
@@ -44,7 +46,7 @@ def pod_fields(name: str, namespace: str, template: Manifest) -> dict[str, str]:
         **dict.fromkeys(("status.podIP", "status.podIPs", "status.hostIP", "status.hostIPs"), LOOPBACK),
     }
     for group in ("labels", "annotations"):
-        for key, value in ((template.get("metadata") or {}).get(group) or {}).items():
+        for key, value in (dig(template, "metadata", group) or {}).items():
             fields[f"metadata.{group}['{key}']"] = str(value)
     return fields
 

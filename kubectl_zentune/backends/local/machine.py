@@ -16,6 +16,7 @@ from itertools import cycle, islice, takewhile
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.model.process_env import child_environment
+from kubectl_zentune.model.text import counted
 from kubectl_zentune.model.units import quantity
 
 _NVIDIA_SMI_SECONDS = 30
@@ -97,7 +98,7 @@ class Machine:
         gpus, cpu = sum(need.gpus for need in needs), sum(need.cpu for need in needs)
         if gpus and gpus > len(self.gpus):
             raise InputError(
-                f"The job needs {gpus} GPU{'s' * (gpus > 1)}, and this machine has {len(self.gpus)}.",
+                f"The job needs {counted(gpus, 'GPU')}, and this machine has {len(self.gpus)}.",
                 "Ask for fewer, as with --set gpu=N, or check CUDA_VISIBLE_DEVICES and nvidia-smi.",
             )
         if cpu > len(self.cores):

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import posixpath
 import re
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
 from kubectl_zentune.backends.local.sources import Sources
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.manifests import is_within, normal_path
 from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.workloads.references import volume_sources
 
 _MADE_HERE = ("emptyDir", "ephemeral", "configMap", "secret", "projected")
 _FILE_MODE = 0o644
@@ -39,8 +40,8 @@ class Mounts:
         self._mounts: dict[str, Manifest] = {}
         self.persistent: list[str] = []  # these keep their paths
         for mount in container.get("volumeMounts") or []:
-            path = posixpath.normpath("/" + str(mount.get("mountPath", "")).lstrip("/"))
-            if path == "/" or (path + "/").startswith("/dev/") or mount.get("name") not in self._volumes:
+            path = normal_path(mount.get("mountPath", ""))
+            if path == "/" or is_within(path, "/dev") or mount.get("name") not in self._volumes:
                 continue
             if _is_made_here(self._volumes[mount["name"]]):
                 self._mounts[path] = mount
@@ -62,7 +63,7 @@ class Mounts:
             volume = self._volumes[mount["name"]]
             folder = _inside(self._store, str(mount["name"]))
             folder.mkdir(parents=True, exist_ok=True)
-            for source in (volume.get("projected") or {}).get("sources") or [volume]:
+            for source in volume_sources(volume):
                 mode = (volume.get("projected") or {}).get("defaultMode", _FILE_MODE)
                 if source.get("configMap"):
                     _fill(folder, sources, "ConfigMap", source["configMap"], mode, localize)

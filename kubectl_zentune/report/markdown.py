@@ -11,6 +11,7 @@ def render_markdown(findings: Findings) -> str:
     lines = [f"## Tuning {_text(findings.original.name)}", "", f"**{findings.headline()}**", ""]
     lines += [f"{_text(findings.verdict.note)}", ""] * bool(findings.verdict.note)
     lines += [f"- {label}: {_text(text)}" for label, text in findings.key_figures().items()]
+    lines += [f"- Check: {_text(caution)}" for caution in findings.cautions()]
     lines.append(f"- Study: {_text(findings.name)}")
     if diff := findings.diff():
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", diff))])

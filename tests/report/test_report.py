@@ -99,6 +99,14 @@ def test_markdown_is_short_and_no_name_becomes_markup(findings):
     assert not re.search(r"(?<!\\)[<\[]", prose)
 
 
+def test_both_forms_warn_of_a_winner_that_may_change_what_is_learned(tmp_path):
+    plan = Plan((parse_knob("flag", "lr=0.1"),), Objective("duration", "minimize", kind="run-time"))
+    found = findings_of(tmp_path, plan, lambda record: Script(5 if record.params else 50))
+    assert all(
+        "may change what the model learns" in render(found) for render in (render_page, render_markdown)
+    )
+
+
 def test_the_verb_writes_the_file_that_it_names(findings, plugin):
     where = ["--output-dir", findings.folder.parent]
     assert plugin.run("report", *where).stdout.strip() == str(findings.folder / "report.html")

@@ -6,7 +6,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from kubectl_zentune.config.spaces import format_space, parse_space
+from kubectl_zentune.config.spaces import fixed_switch, format_space, parse_space
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Knob, KnobKind
 from kubectl_zentune.model.space import SWITCH, Space
@@ -34,7 +34,7 @@ def parse_knob(kind: KnobKind, text: str) -> Knob:
     if kind == "switch":
         if equals and space not in SWITCH.texts:
             raise InputError(f"--switch {text}: a switch has no values.", f"Use --switch {name}, or --flag.")
-        return make_knob(name, kind, name, parse_space(f"[{space}]") if equals else SWITCH)
+        return make_knob(name, kind, name, fixed_switch(is_on=space == "true") if equals else SWITCH)
     if not equals:
         raise InputError(f"{option} {text} has no values.", f"Write it like: {option} {name or 'NAME'}=1..8")
     try:

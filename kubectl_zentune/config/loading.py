@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 
 from kubectl_zentune.config.schema import Settings, UnknownKey
 from kubectl_zentune.editing.yaml_read import MAX_MANIFEST_BYTES, decode, line_of, read_documents
-from kubectl_zentune.model.errors import InputError, did_you_mean
+from kubectl_zentune.model.errors import InputError, did_you_mean, unreadable
 from kubectl_zentune.model.pods import CONFIG_ANNOTATION, Manifest
 
 MAX_ANNOTATION_BYTES = 64 * 1024
@@ -38,7 +38,7 @@ def read_file(path: Path) -> bytes:
         with path.open("rb") as file:
             data = file.read(MAX_MANIFEST_BYTES + 1)
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the file's name.") from error
+        raise unreadable(path, error) from error
     if len(data) > MAX_MANIFEST_BYTES:
         raise InputError(
             f"{path} is larger than {MAX_MANIFEST_BYTES >> 20} MiB.", "Give only the job's file."
@@ -77,10 +77,14 @@ def _one_document(text: str, source: str, max_bytes: int) -> Any:
 
 def _validate_text(model: type[Model], data: Any, text: str, source: str) -> Model:
     def place(path: KeyPath) -> str:
-        keys = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path).lstrip(".")
-        return f"{source}, line {line_of(text, path) or 1}" + (f" ({keys})" if keys else "")
+        return f"{source}, line {line_of(text, path) or 1}" + (f" ({format_path(path)})" if path else "")
 
     return validate(model, data, place)
+
+
+def format_path(path: KeyPath) -> str:
+    """`tuning_rules[0].job_filter`."""
+    return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path).lstrip(".")
 
 
 def validate(model: type[Model], data: Any, place: Callable[[KeyPath], str]) -> Model:

@@ -7,12 +7,10 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, BeforeValidator, StrictBool, model_validator
 
-from kubectl_zentune.config.schema import Count, Seconds, Settings, Strict, Text
+from kubectl_zentune.config.schema import ONE_OR_MANY, Count, Seconds, Settings, Strict, Text
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.pods import CONFIG_ANNOTATION, Manifest
 from kubectl_zentune.workloads.kinds import kind_named
-
-_ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 
 def _checked_pattern(pattern: str) -> str:
@@ -48,7 +46,7 @@ class Filter(Strict):
     annotations: Wanted | None = None
     name_pattern: Pattern = ""
     namespace_pattern: Pattern = ""
-    kinds: Annotated[tuple[str, ...], _ONE_OR_MANY, AfterValidator(_checked_kinds)] = ("PyTorchJob",)
+    kinds: Annotated[tuple[str, ...], ONE_OR_MANY, AfterValidator(_checked_kinds)] = ("PyTorchJob",)
 
     def matches(self, job: Manifest) -> bool:
         metadata = job["metadata"]
@@ -70,7 +68,7 @@ class RuleSettings(Settings):
 
     maximize: StrictBool | None = None
     default_custom_patches: dict[str, Any] | None = None
-    allow_paths: Annotated[tuple[Text, ...], _ONE_OR_MANY] = ()
+    allow_paths: Annotated[tuple[Text, ...], ONE_OR_MANY] = ()
     auto: StrictBool = False
     trust_jobs: StrictBool = False
 

@@ -58,7 +58,7 @@ class Strict(BaseModel):
 
 
 def _seconds(value: Any) -> float:
-    return parse_duration(value if isinstance(value, str) else str(value))
+    return parse_duration(str(value))
 
 
 def _scalar(value: Any) -> Value:
@@ -76,7 +76,8 @@ Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
 Count = Annotated[StrictInt, Field(ge=1)]
 Scalar = Annotated[Value, PlainValidator(_scalar)]
 Text = Annotated[str, Field(min_length=1)]
-_ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+Expression = Annotated[str, AfterValidator(lambda text: Constraint(text).expression)]
+ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 
 class Variable(Strict):
@@ -104,10 +105,9 @@ class Variable(Strict):
     def _switch(self) -> Space:
         if self.range or not all(isinstance(choice, bool) for choice in self.choices or ()):
             raise InputError(f"The switch '{self.name}' can only be true or false.", "Use target_flag.")
-        is_fixed = self.choices and len(set(self.choices)) == 1
-        return (
-            spaces.parse_space(f"[{str(self.choices[0]).lower()}]") if is_fixed and self.choices else SWITCH
-        )
+        if self.choices and len(set(self.choices)) == 1:
+            return spaces.fixed_switch(is_on=bool(self.choices[0]))
+        return SWITCH
 
     def _space(self) -> Space:
         if self.type is None:
@@ -161,12 +161,7 @@ class Settings(Strict):
         AfterValidator(_distinct),
     ] = ()
     objective: ObjectiveSettings = ObjectiveSettings()
-    constraints: (
-        Annotated[
-            tuple[Annotated[str, AfterValidator(lambda e: Constraint(e).expression)], ...], _ONE_OR_MANY
-        ]
-        | None
-    ) = None
+    constraints: Annotated[tuple[Expression, ...], ONE_OR_MANY] | None = None
     program: Text | None = None
     default_params: dict[str, Scalar] | None = None
     custom_patches: dict[str, Any] | None = None
@@ -183,8 +178,8 @@ class Settings(Strict):
     start_timeout: Seconds | None = None
     wait_resources: StrictBool | None = None
     priority_class: Text | None = None
-    scratch: Annotated[tuple[Text, ...], _ONE_OR_MANY] | None = None
-    writable: Annotated[tuple[Text, ...], _ONE_OR_MANY] | None = None
+    scratch: Annotated[tuple[Text, ...], ONE_OR_MANY] | None = None
+    writable: Annotated[tuple[Text, ...], ONE_OR_MANY] | None = None
     submit_namespace: Text | None = None
     output_dir: Text | None = None
 

@@ -10,7 +10,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.space import Choices, FloatRange, IntRange, Space, Value
+from kubectl_zentune.model.space import SWITCH, Choices, FloatRange, IntRange, Space, Value
 from kubectl_zentune.model.units import NUMBER, QUANTITY, SUFFIXES, quantity
 
 MAX_CHOICES = 4096
@@ -55,28 +55,32 @@ def choices(texts: Iterable[str], values: Sequence[Value] | None = None) -> Choi
     return Choices(tuple(by_text.values()), tuple(by_text))
 
 
+def fixed_switch(*, is_on: bool) -> Choices:
+    return Choices((is_on,), (SWITCH.text(is_on),))
+
+
 def whole_range(low: int, high: int, step: int = 1, *, log: bool = False) -> IntRange:
-    _check_bounds(low, high, step, log=log)
-    if log and step != 1:
-        raise InputError("A range cannot have both a step and a log scale.", "Drop one of them.")
+    _check_bounds(low, high, None if step == 1 else step, log=log)
     return IntRange(low, high - (high - low) % step, step, log)
 
 
 def real_range(low: float, high: float, step: float | None = None, *, log: bool = False) -> Space:
-    _check_bounds(low, high, 1 if step is None else step, log=log)
+    _check_bounds(low, high, step, log=log)
     if step is None:
         return FloatRange(float(low), float(high), log)
     amounts = _steps(Fraction(str(low)), Fraction(str(high)), Fraction(str(step)))
     return choices(str(float(amount)) for amount in amounts)
 
 
-def _check_bounds(low: float, high: float, step: float, *, log: bool) -> None:
-    if not all(abs(number) < 2**63 for number in (low, high, step)):
+def _check_bounds(low: float, high: float, step: float | None, *, log: bool) -> None:
+    if not all(abs(number) < 2**63 for number in (low, high, step or 0)):
         raise InputError("A range must have finite ends below 2^63.", _FORMS)
     if low > high:
         raise InputError(f"The range from {low:g} to {high:g} is empty.", "Put the lower end first.")
-    if step <= 0:
+    if step is not None and step <= 0:
         raise InputError("A range's step must be above zero.", _FORMS)
+    if step is not None and log:
+        raise InputError("A range cannot have both a step and a log scale.", "Drop one of them.")
     if log and low <= 0:
         raise InputError(
             "A log or doubling range must start above zero.", "List the values instead: 0,1,2,4."
@@ -106,7 +110,7 @@ def _range(text: str, low_text: str, high_text: str, option: str | None) -> Spac
     if max(abs(low), abs(high), abs(step or low)) >= 2**63:
         raise InputError(f"The numbers in '{text}' are too large.", _FORMS)
     is_log = option == "log" or factor is not None
-    _check_bounds(float(low), float(high), 1.0 if step is None else float(step), log=is_log)
+    _check_bounds(float(low), float(high), None if step is None else float(step), log=is_log)
     units = [match[2] for end in (low_text, high_text) if (match := QUANTITY.fullmatch(end))]
     unit = min(units, key=SUFFIXES.__getitem__)
     if factor or (any(units) and is_log):

@@ -36,3 +36,7 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     names = sorted(known)
     nearest = [name for name in names if word and name.startswith(word)] or get_close_matches(word, names, 1)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(names)}."
+
+
+def unreadable(path: object, error: OSError) -> InputError:
+    return InputError(f"Cannot read {path}: {error.strerror}.", "Check the file's name.")

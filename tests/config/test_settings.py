@@ -63,6 +63,11 @@ def test_a_config_saved_on_windows_reads_the_same(load, encoding):
         ("variables:\n- {name: a, type: integer, range: [1, 2]}", ["'int'"]),
         ("variables:\n- {name: a, type: int, range: [4, 2]}", ["empty"]),
         ("variables:\n- {name: a, type: int, range: [1, 2], target_env: A, target_flag: a}", ["2 targets"]),
+        ("variables:\n- {name: a, type: int, range: [1, 9], step: 2, log: true}", ["both a step and a log"]),
+        (
+            "variables:\n- {name: a, type: float, range: [1, 9], step: 2, log: true}",
+            ["both a step and a log"],
+        ),
         ("variables: {a: 1}", ["a list"]),
         ("constraints: ['__import__(1) == 1']", ["plain comparison"]),
         ("- a", ["a mapping"]),

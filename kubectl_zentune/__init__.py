@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from kubectl_zentune.api.command_builder import CommandBuilder as CommandBuilder
     from kubectl_zentune.api.job import PyTorchJob as PyTorchJob
-    from kubectl_zentune.api.scheduler import JobFilter as JobFilter
+    from kubectl_zentune.api.rules import JobFilter as JobFilter
+    from kubectl_zentune.api.rules import TuningConfig as TuningConfig
+    from kubectl_zentune.api.rules import TuningRule as TuningRule
     from kubectl_zentune.api.scheduler import PyTorchJobTuningScheduler as PyTorchJobTuningScheduler
-    from kubectl_zentune.api.scheduler import TuningConfig as TuningConfig
-    from kubectl_zentune.api.scheduler import TuningRule as TuningRule
     from kubectl_zentune.api.tuner import PyTorchJobTuner as PyTorchJobTuner
 
 __version__ = "0.1.0"
@@ -19,12 +19,12 @@ __version__ = "0.1.0"
 # Imported on first use, so that `--help` does not wait for Optuna.
 _MODULES = {
     "CommandBuilder": "command_builder",
-    "JobFilter": "scheduler",
+    "JobFilter": "rules",
     "PyTorchJob": "job",
     "PyTorchJobTuner": "tuner",
     "PyTorchJobTuningScheduler": "scheduler",
-    "TuningConfig": "scheduler",
-    "TuningRule": "scheduler",
+    "TuningConfig": "rules",
+    "TuningRule": "rules",
 }
 __all__ = list(_MODULES)
 

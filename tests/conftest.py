@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from tests.support.cluster import Namespace, wait_until
+from tests.support.fake_cluster import FakeCluster
 from tests.support.paths import TORCHRUN
 from tests.support.plugin import Plugin
 
@@ -46,3 +47,14 @@ def plugin(tmp_path):
     for process in made.started:
         process.kill()
         process.wait()
+
+
+@pytest.fixture
+def fake(tmp_path, monkeypatch):
+    """An API server in memory, which the default kubeconfig names."""
+    cluster = FakeCluster()
+    monkeypatch.setenv("KUBECONFIG", cluster.kubeconfig(tmp_path / "kubeconfig"))
+    monkeypatch.setenv("ZENTUNE_HOME", str(tmp_path / "state"))
+    monkeypatch.chdir(tmp_path)
+    yield cluster
+    cluster.close()

@@ -24,6 +24,9 @@ from kubectl_zentune.workloads.kinds import workload_for
 Hook = Callable[..., Any]
 Warn = Callable[[str], None]
 
+# For a script's studies: its job may not run at all until the converter has had its say.
+SEARCH_ONLY: dict[str, Any] = {"baseline": False, "confirm": 0, "early_stop": False}
+
 _PACKAGE = str(Path(__file__).parents[1])
 
 
@@ -80,6 +83,11 @@ def _describe(error: BaseException) -> str:
 
 
 def _convert(converter: Hook, warn_once: Warn, trial: optuna.Trial, manifest: Manifest) -> Manifest:
+    if manifest.get("kind") != "PyTorchJob":
+        raise HookError(
+            f"job_converter edits a PyTorchJob, and this is a {manifest.get('kind')}.",
+            "Name knobs with --env, --flag or --set instead. A value_extractor works with any kind.",
+        )
     before = PyTorchJob(manifest)
     try:
         after = converter(trial, PyTorchJob(manifest))

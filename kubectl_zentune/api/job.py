@@ -9,6 +9,7 @@ from typing import Any, Self
 from kubectl_zentune.config.loading import MAX_ANNOTATION_BYTES, annotation_settings
 from kubectl_zentune.editing.yaml_read import read_documents
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.manifests import copied
 from kubectl_zentune.model.pods import CONFIG_ANNOTATION, Manifest
 
 
@@ -18,7 +19,8 @@ class PyTorchJob(MutableMapping[str, Any]):
     def __init__(self, job_dict_or_job: Mapping[str, Any]) -> None:
         if not isinstance(job_dict_or_job, Mapping):
             raise InputError(f"A PyTorchJob is made from a dict, not from {type(job_dict_or_job).__name__}.")
-        self._job_dict: Manifest = _unshared(job_dict_or_job)  # ZenithTune's scripts use this name
+        # The copy has no YAML aliases, so a setter touches one replica. ZenithTune's scripts use its name.
+        self._job_dict: Manifest = copied(job_dict_or_job)
         roles = self._roles()
         if not roles or not all(self._container(role, 0) is not None for role in roles):
             raise InputError(
@@ -165,10 +167,3 @@ class PyTorchJob(MutableMapping[str, Any]):
 
     def __repr__(self) -> str:
         return f"PyTorchJob(name={self.get_name() or 'unknown'!r})"
-
-
-def _unshared(value: Any) -> Any:
-    """A deep copy in which a YAML alias is no longer its anchor, so that a setter touches one replica."""
-    if isinstance(value, Mapping):
-        return {key: _unshared(item) for key, item in value.items()}
-    return [_unshared(item) for item in value] if isinstance(value, list) else copy.deepcopy(value)

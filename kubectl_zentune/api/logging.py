@@ -6,6 +6,7 @@ import logging
 
 from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.tuning.live import LiveTrial, Observer
+from kubectl_zentune.watch.status import Listener
 
 logger = logging.getLogger("zenith-tune")
 
@@ -30,3 +31,9 @@ class LoggingObserver(Observer):
 
     def warning(self, text: str) -> None:
         logger.warning("%s", text)
+
+
+class LoggingListener(Listener):
+    def event(self, word: str, job: str, text: str) -> None:
+        level = logging.WARNING if word in ("warning", "skipped", "failed") else logging.INFO
+        logger.log(level, "%s: %s", f"{word} {job}".strip(), text)

@@ -12,7 +12,7 @@ from typing import Any
 
 from optuna.samplers import BaseSampler
 
-from kubectl_zentune.api.hooks import Hook, adapt_hooks
+from kubectl_zentune.api.hooks import SEARCH_ONLY, Hook, adapt_hooks
 from kubectl_zentune.api.logging import LoggingObserver, logger, show_progress_by_default
 from kubectl_zentune.backends.kubernetes.source import fetch_workload, read_logs
 from kubectl_zentune.config.loading import validate
@@ -62,18 +62,16 @@ class PyTorchJobTuner:
         self.submit_namespace = submit_namespace or self._cluster.namespace
         self.timeout_per_trial = timeout_per_trial
         self.wait_resources = wait_resources
-        self.polling_interval = (
-            polling_interval  # kept for scripts that read it; events make polling needless
-        )
+        self.polling_interval = polling_interval  # scripts may read it; nothing is polled
         self._protection = {"writable": writable, "scratch": scratch}
         self._source = fetch_workload(self._cluster, job_name, self.get_namespace, kind_named("pytorchjob"))
         self._source.validate()
 
         direction: Direction = "maximize" if maximize else "minimize"
-        plan = Plan(objective=Objective("value", direction), baseline=False, early_stop=False, confirm=0)
+        plan = Plan(objective=Objective("value", direction), allow_repeats=True, **SEARCH_ONLY)
         settings = self._settings(output_dir=os.fspath(output_dir or "outputs"))
         request = studies.Request(self._source, settings, self._cluster, study=study_name)
-        proposal = studies.propose(request, dataclasses.replace(plan, allow_repeats=True))
+        proposal = studies.propose(request, plan)
         self._facts = dataclasses.replace(proposal.facts, has_converter=True, has_extractor=True)
         self._database = Path(db_path).absolute() if db_path is not None else proposal.folder / DATABASE
         self.is_load_study = self._database.exists()
@@ -118,8 +116,10 @@ class PyTorchJobTuner:
                 store.facts.plan,
                 n_trials=agenda.searched(store.history) + n_trials,
                 default_params={} if store.history else default_params or {},
-                baseline=False, early_stop=False, confirm=0, budget=None, allow_repeats=True,
-            )  # fmt: skip
+                budget=None,  # these three matter for a study that `tune` began
+                allow_repeats=True,
+                **SEARCH_ONLY,
+            )
             store.update(plan=plan, has_converter=True, has_extractor=True)
             backend = studies.backend_for(store.facts, self._cluster)
             for warning in studies.check_resumed(store, backend):
@@ -127,10 +127,8 @@ class PyTorchJobTuner:
             loop = StudyLoop(store, backend, Clock(), hooks=hooks, sampler=self._sampler, observer=observer)
             with catching_signals(loop.interrupt) as caught:
                 outcome = loop.run()
-        if caught:
-            signal.raise_signal(
-                caught[0]
-            )  # the trials are deleted; now the script's own handler has its turn
+        if caught:  # the trials are deleted; now the script's own handler has its turn
+            signal.raise_signal(caught[0])
         if outcome.fault:
             logger.error("%s", outcome.fault)
         if not any(trial.role == "search" and trial.state == "complete" for trial in store.history):

@@ -42,7 +42,7 @@ def command(
         try:
             deleted += clean_study(folder, connect)
         except ZentuneError as error:
-            cannot_connect = connect.cache_info().misses > connect.cache_info().currsize
+            cannot_connect = connect.cache_info().misses > connect.cache_info().currsize  # called, but raised
             if study or cannot_connect:
                 raise
             warn(f"Skipped {folder.name}: {error}")

@@ -11,14 +11,14 @@ from typing import Any
 
 import click
 
-from kubectl_zentune.cli.main import zentune
+from kubectl_zentune.cli.main import VERBS, zentune
+from kubectl_zentune.cli.options import needs_value, options_by_name
 from kubectl_zentune.model.pods import STUDY_LABEL, ConnectionOptions
 from kubectl_zentune.tuning.folders import state_folder, study_folders
 
 CLUSTER_PATIENCE = 2.0  # seconds: a person has pressed Tab
-_FILES, _NO_FILES, _FOLDERS = 0, 4, 16  # Cobra's directives
+_FILES, _NO_SPACE, _NO_FILES, _FOLDERS = 0, 2, 4, 16  # Cobra's directives
 _FIELDS = ("nodes=", "nproc=", "cpu=", "memory=", "gpu=", "spec.")
-_NO_SPACE = 2
 
 Answer = tuple[list[str], int]
 
@@ -26,29 +26,26 @@ Answer = tuple[list[str], int]
 def complete(words: Sequence[str]) -> list[str]:
     """The lines for the words after `zentune`, of which the last is being typed."""
     *before, partial = words or [""]
-    verb = next((word for word in before if word in zentune.commands), None)
-    if verb is None:
-        names = zentune.list_commands(click.Context(zentune))
-        found, directive = (
-            [f"{name}\t{zentune.commands[name].get_short_help_str()}" for name in names],
-            _NO_FILES,
-        )
+    at = zentune.verb_position(before)
+    if at is None:
+        found = [f"{verb}\t{zentune.commands[verb].get_short_help_str()}" for verb in VERBS]
+        directive = _NO_FILES
     else:
-        before.remove(verb)
+        command = zentune.commands[before.pop(at)]
+        pending = None  # the option whose value is being typed
         if partial.startswith("-") and "=" in partial:
-            name, _, partial = partial.partition("=")
-            before.append(name)
-        found, directive = _within(zentune.commands[verb], before, partial)
+            pending, _, partial = partial.partition("=")
+        elif before and needs_value(command, before[-1]):
+            pending = before.pop()
+        found, directive = _within(command, before, pending, partial)
     return [*(line for line in found if line.startswith(partial)), f":{directive}"]
 
 
-def _within(command: click.Command, before: list[str], partial: str) -> Answer:
-    options = {name: p for p in command.params if isinstance(p, click.Option) for name in p.opts}
-    pending = options.get(before[-1]) if before else None
-    pending = pending if pending and not pending.is_flag else None
-    context = command.make_context(command.name, before[:-1] if pending else before, resilient_parsing=True)
+def _within(command: click.Command, before: list[str], pending: str | None, partial: str) -> Answer:
+    options = options_by_name(command)
+    context = command.make_context(command.name, before, resilient_parsing=True)
     if pending:
-        return _values(pending, context.params, partial)
+        return _values(options[pending], context.params, partial) if pending in options else ([], _NO_FILES)
     if partial.startswith("-"):
         described = [f"{name}\t{option.help or ''}".rstrip() for name, option in options.items()]
         return [*described, "--help\tShow the options, with examples."], _NO_FILES

@@ -22,7 +22,11 @@ if TYPE_CHECKING:
     from kubectl_zentune.workloads.base import Workload
 
 
-@click.command("export", short_help="Print the tuned job, or write the winner into your file.")
+@click.command(
+    "export",
+    cls=options.KubectlCommand,
+    short_help="Print the tuned job, or write the winner into your file.",
+)
 @click.argument("study", required=False)
 @click.option(
     "-f", "--filename", "path", type=options.file_path, metavar="FILE", help="Your manifest; - is stdin."

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from datetime import UTC, datetime
 from typing import Any
 
 import click
@@ -11,7 +10,7 @@ import click
 from kubectl_zentune.cli import options
 from kubectl_zentune.cli.output import say, show_data, show_table, warn
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.units import format_duration
+from kubectl_zentune.model.units import format_duration, format_stamp
 from kubectl_zentune.tuning.folders import state_folder, study_folders
 
 
@@ -46,7 +45,7 @@ def command(output_dir: str | None, output: str | None) -> None:
                 "verdict": verdict.name,
                 "speedup": verdict.speedup,
                 "trials": len(found.trials),
-                "created": datetime.fromtimestamp(created, UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+                "created": format_stamp(created),
             }
         )
         speedup = f"{verdict.speedup:.2f}x" if verdict.speedup else "-"

@@ -16,16 +16,19 @@ from kubectl_zentune.model.text import printable
 
 class LiveArea:
     def __init__(self, render: Callable[[], str]) -> None:
-        console = Console(stderr=True, highlight=False, markup=False)
-        self.is_live = sys.stderr.isatty() and not console.is_dumb_terminal
+        self._console = Console(stderr=True, highlight=False, markup=False)
+        self.is_live = sys.stderr.isatty() and not self._console.is_dumb_terminal
         self._render = render
-        self._live = Live(console=console, transient=True, refresh_per_second=2, get_renderable=self._draw)
-
-    def _draw(self) -> Text:
-        return Text(printable(self._render()) if hasattr(self, "_live") else "")
+        self._live: Live | None = None
 
     def start(self) -> None:
         if self.is_live:
+            self._live = Live(
+                console=self._console,
+                transient=True,
+                refresh_per_second=2,
+                get_renderable=lambda: Text(printable(self._render())),
+            )
             self._live.start()
 
     def print(self, text: str) -> None:
@@ -33,8 +36,9 @@ class LiveArea:
         if not self.is_live:
             return say(text)
         with contextlib.suppress(OSError):
-            return self._live.console.print(Text(printable(text)), soft_wrap=True)
+            return self._console.print(Text(printable(text)), soft_wrap=True)
 
     def stop(self) -> None:
-        with contextlib.suppress(OSError):
-            self._live.stop()
+        if self._live:
+            with contextlib.suppress(OSError):
+                self._live.stop()

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import signal
 import sys
+from collections.abc import Sequence
 from importlib import import_module
 
 import click
 
 from kubectl_zentune import __version__
 from kubectl_zentune.cli.completion import HIDDEN_VERB
+from kubectl_zentune.cli.options import needs_value
 from kubectl_zentune.cli.output import say
 from kubectl_zentune.model.errors import ZentuneError
 from kubectl_zentune.tuning.signals import ending_signals
@@ -35,11 +37,19 @@ class Verbs(click.Group):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # kubectl lets flags stand before a verb, so `zentune -n team tune job` works too.
-        verb = next((word for word in args if word in VERBS), None)
-        if verb and args[0].startswith("-") and args[0] not in ("-h", "--help", "--version"):
-            at = args.index(verb)
-            args = [verb, *args[:at], *args[at + 1 :]]
+        at = self.verb_position(args)
+        if at and args[0].startswith("-") and args[0] not in ("-h", "--help", "--version"):
+            args = [args[at], *args[:at], *args[at + 1 :]]
         return super().parse_args(ctx, args)
+
+    def verb_position(self, words: Sequence[str]) -> int | None:
+        """An option's value is no verb, as in `-n metrics tune job`."""
+        for at, word in enumerate(words):
+            if word in self.commands and not (
+                at and any(needs_value(verb, words[at - 1]) for verb in self.commands.values())
+            ):
+                return at
+        return None
 
 
 @click.group(

@@ -12,14 +12,16 @@ import click
 
 from kubectl_zentune.cli import options
 from kubectl_zentune.cli.output import say, show, show_table, wrap
-from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.objective import DURATION, Direction
+from kubectl_zentune.model.errors import InputError, ZentuneError, unreadable
+from kubectl_zentune.model.events import Reading, Sample
+from kubectl_zentune.model.objective import DURATION
 from kubectl_zentune.model.pods import ConnectionOptions
 from kubectl_zentune.model.text import format_number
 
 if TYPE_CHECKING:
-    from kubectl_zentune.metrics.survey import Seen
-    from kubectl_zentune.model.events import Reading
+    from kubectl_zentune.metrics.survey import Survey
+
+Logs = Iterable[Iterable[bytes]]  # in rank order, each in chunks
 
 _CHUNK = 1 << 18
 _KINDS = {"rate": "speed", "step-time": "step time", "run-time": "run time", "other": ""}
@@ -43,98 +45,94 @@ def command(
     """Show the metrics in a live job's log or in a file, and the cause of a failure if the log shows one.
 
     With an objective option, show that series alone, as a trial would read it.
+    The exit status is 1 if the log lacks it.
 
     \b
     Examples:
       kubectl zentune metrics job-training
       kubectl zentune metrics --log train.log --maximize it/s -o json
     """
-    import tempfile
-
-    from kubectl_zentune.cli.series_output import SeriesOutput
-    from kubectl_zentune.metrics.failures import root_cause
-    from kubectl_zentune.metrics.survey import survey_logs
-
     if bool(target) == bool(log):
         raise InputError("Name one log to read.", "Give a job's NAME, or --log FILE.")
     name, regex = objective["name"] or (objective["regex"] and "value"), objective["regex"]
     if objective["selector"] and not name:
         raise InputError("--reduce needs a metric.", "Add --minimize NAME or --maximize NAME.")
     logs = [_chunks(log)] if log else _pod_logs(str(target), connection)
-    if output:
-        with tempfile.TemporaryFile() as spool:
-            series = SeriesOutput(spool, name)
-            failure = root_cause(survey_logs(logs, name, regex, series.add).failures)
-            series.show(failure.reason if failure else None, output)
-        return
+    found = _show_values(logs, name, regex, output) if output else _show_overview(logs, name, objective)
+    if name and not found.series:
+        raise _missing(name, regex)
+
+
+def _show_values(logs: Logs, name: str | None, regex: str | None, output: str) -> Survey:
+    import tempfile
+
+    from kubectl_zentune.cli.series_output import SeriesOutput
+    from kubectl_zentune.metrics.failures import root_cause
+    from kubectl_zentune.metrics.survey import survey_logs
+
+    with tempfile.TemporaryFile() as spool:
+        series = SeriesOutput(spool, name)
+        found = survey_logs(logs, name, regex, series.add)
+        failure = root_cause(found.failures)
+        series.show(failure.reason if failure else None, output)
+    return found
+
+
+def _show_overview(logs: Logs, name: str | None, objective: dict[str, Any]) -> Survey:
+    from kubectl_zentune.metrics.failures import root_cause
+    from kubectl_zentune.metrics.kinds import classify
+    from kubectl_zentune.metrics.survey import survey_logs
+
     value = _TrialValue(name, objective) if name else None
-    found = survey_logs(logs, name, regex, value.add if value else None)
-    _show_series(found.series, name, regex)
-    if value and found.series:
-        show(f"\n{value.describe()}")
+    found = survey_logs(logs, name, objective["regex"], value.add if value else None)
+    rows = [
+        [key, str(seen.count), *map(format_number, (seen.first, seen.last)), _KINDS[classify(key).kind]]
+        for key, seen in found.series.items()
+    ]
+    if rows:
+        show_table([["METRIC", "COUNT", "FIRST", "LAST", "KIND"], *rows])
+        if value:
+            show(f"\n{value.describe()}")
+    elif not name:
+        say("No metric was found. Read one with --minimize NAME --regex PATTERN, or tune on 'duration'.")
     if failure := root_cause(found.failures):
-        show("\n" * bool(found.series) + wrap(failure.message, f"Failure ({failure.reason}): ", "  "))
+        show("\n" * bool(rows) + wrap(failure.message, f"Failure ({failure.reason}): ", "  "))
+    return found
+
+
+def _missing(name: str, regex: str | None) -> ZentuneError:
+    hint = "Leave the objective out to see the names that the log has."
+    if regex:
+        return ZentuneError(f"Nothing in the log matches the pattern {regex}", hint)
+    if name == DURATION:
+        return ZentuneError(f"'{name}' is the training container's run time, and is not in a log.", hint)
+    return ZentuneError(f"The log has no metric '{name}'.", hint)
 
 
 class _TrialValue:
     """What a trial would make of a series."""
 
-    def __init__(self, name: str, options: dict[str, Any]) -> None:
-        from kubectl_zentune.metrics.reduce import Reducer
+    def __init__(self, name: str, given: dict[str, Any]) -> None:
+        from kubectl_zentune.tuning.measure import Series
         from kubectl_zentune.tuning.objectives import named_objective
 
-        direction: Direction = options["direction"] or "minimize"
-        objective = named_objective(name, direction, options["selector"], options["regex"])
-        self._reduce = objective.reduce
-        self._reducer = Reducer("last" if objective.reduce == "steady" else objective.reduce)
-        self._window = None
+        objective = named_objective(name, given["direction"] or "minimize", given["selector"], given["regex"])
+        self._series = Series(objective, "", 0.0)
         self._at = 0.0
         self._step: int | None = None
-        if objective.reduce == "steady":
-            from kubectl_zentune.tuning.steady import SteadyWindow
-
-            self._window = SteadyWindow(objective)
 
     def add(self, readings: list[Reading]) -> None:
         for reading in readings:
-            self._reducer.add(reading.value)
-            if self._window and math.isfinite(reading.value):
-                # A saved log does not say when its lines came, so each step counts as one second.
-                self._at += reading.elapsed is None and (reading.step is None or reading.step != self._step)
-                self._step = reading.step
-                self._window.add(self._at, reading)
+            # A saved log does not say when its lines came, so each step counts as one second.
+            self._at += reading.elapsed is None and (reading.step is None or reading.step != self._step)
+            self._step = reading.step
+            self._series.add(Sample("", "", self._at, reading))
 
     def describe(self) -> str:
-        value = self._reducer.value
-        if value is None or not math.isfinite(value):
+        value, _ = self._series.final()
+        if not math.isfinite(value):
             return "The series ends in NaN or infinity, so a trial would fail as not-finite."
-        level = self._window.final() if self._window else None
-        return f"{self._reduce}: {format_number(level.value if level else value)}"
-
-
-def _show_series(series: dict[str, Seen], name: str | None, regex: str | None) -> None:
-    from kubectl_zentune.metrics.kinds import classify
-
-    rows = [
-        [
-            key,
-            str(seen.count),
-            format_number(seen.first),
-            format_number(seen.last),
-            _KINDS[classify(key).kind],
-        ]
-        for key, seen in series.items()
-    ]
-    if rows:
-        show_table([["METRIC", "COUNT", "FIRST", "LAST", "KIND"], *rows])
-    elif regex:
-        say(f"Nothing in the log matches the pattern {regex}")
-    elif name == DURATION:
-        say(f"'{DURATION}' is the training container's run time. It is not read from the log.")
-    elif name:
-        say(f"The log has no metric '{name}'. Leave the objective out to see the names that it has.")
-    else:
-        say("No metric was found. Read one with --minimize NAME --regex PATTERN, or tune on 'duration'.")
+        return f"{self._series.objective.reduce}: {format_number(value)}"
 
 
 def _chunks(path: Path) -> Iterator[bytes]:
@@ -142,10 +140,10 @@ def _chunks(path: Path) -> Iterator[bytes]:
         with sys.stdin.buffer if path == options.STDIN else path.open("rb") as file:
             yield from iter(lambda: file.read(_CHUNK), b"")
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the file's name.") from error
+        raise unreadable(path, error) from error
 
 
-def _pod_logs(target: str, connection: ConnectionOptions) -> Iterator[Iterable[bytes]]:
+def _pod_logs(target: str, connection: ConnectionOptions) -> Logs:
     from kubectl_zentune.backends.kubernetes.source import read_logs
     from kubectl_zentune.cli.sources import connect_to, live_job
 

@@ -125,16 +125,28 @@ program_option = click.option("--program", metavar="WORD", help="The training pr
 file_path = click.Path(path_type=Path, allow_dash=True, readable=False)
 
 
+def _implied_value(option: click.Option) -> str | bool | None:
+    """What an option means alone, if its value may be left out."""
+    return option.flag_value if not option.is_flag and isinstance(option.flag_value, str | bool) else None
+
+
+def options_by_name(command: click.Command) -> dict[str, click.Option]:
+    return {name: each for each in command.params if isinstance(each, click.Option) for name in each.opts}
+
+
+def needs_value(command: click.Command, word: str) -> bool:
+    """Whether `word` is an option of `command` that takes the next word."""
+    option = options_by_name(command).get(word)
+    return option is not None and not option.is_flag and _implied_value(option) is None
+
+
 class KubectlCommand(click.Command):
     """As in kubectl, an option whose value may be left out takes one only after `=`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        bare = {
-            name: f"{name}={option.flag_value}"
-            for option in self.params
-            if isinstance(option, click.Option)
-            and not option.is_flag
-            and isinstance(option.flag_value, str | bool)
-            for name in option.opts
+        spelled_out = {
+            name: f"{name}={value}"
+            for name, option in options_by_name(self).items()
+            if (value := _implied_value(option)) is not None
         }
-        return super().parse_args(ctx, [bare.get(word, word) for word in args])
+        return super().parse_args(ctx, [spelled_out.get(word, word) for word in args])

@@ -51,8 +51,12 @@ def say(text: str) -> None:
         click.echo(printable(text), err=True)
 
 
+def as_warning(text: str) -> str:
+    return wrap(text, "warning: ", "  ")
+
+
 def warn(text: str) -> None:
-    say(wrap(text, "warning: ", "  "))
+    say(as_warning(text))
 
 
 def show(text: str = "", **style: Any) -> None:

@@ -7,13 +7,13 @@ from typing import Self
 
 from kubectl_zentune.cli import rows
 from kubectl_zentune.cli.live_area import LiveArea
-from kubectl_zentune.cli.output import wrap
+from kubectl_zentune.cli.output import as_warning, wrap
 from kubectl_zentune.cli.plan_view import describe_objective
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.result import TrialRecord
-from kubectl_zentune.model.text import format_number, format_params
+from kubectl_zentune.model.text import counted, format_number, format_params
 from kubectl_zentune.model.units import format_duration
-from kubectl_zentune.tuning import agenda, cost
+from kubectl_zentune.tuning import agenda
 from kubectl_zentune.tuning.live import LiveTrial, Observer
 from kubectl_zentune.tuning.store import StudyStore
 
@@ -41,7 +41,7 @@ class Progress(Observer):
     def trial_changed(self, trial: LiveTrial) -> None:
         self._running[trial.record.number] = trial
         waiting = trial.waiting
-        if waiting and not self._area.is_live and (waiting.held or waiting.reason != "timeout"):
+        if waiting and waiting.is_obstacle and not self._area.is_live:
             self._area.print(wrap(waiting.message, f"{trial.record.number:>3} waits: "))
 
     def trial_finished(self, record: TrialRecord) -> None:
@@ -54,7 +54,7 @@ class Progress(Observer):
         self._area.print(wrap(describe_objective(objective), "    Objective: "))
 
     def warning(self, text: str) -> None:
-        self._area.print(wrap(text, "warning: ", "  "))
+        self._area.print(as_warning(text))
 
     def _render(self) -> str:
         lines = [_live_row(trial) for trial in list(self._running.values())]
@@ -71,18 +71,16 @@ class Progress(Observer):
 
     def _time_left(self) -> str:
         facts, history = self._store.facts, list(self._store.history)
-        plan, done = facts.plan, [trial for trial in history if trial.state != "running"]
-        confirming = any(trial.role == "confirm" for trial in history)
-        most = cost.most_search_trials(plan, has_converter=facts.has_converter)
-        left = 0 if confirming else max(most - agenda.searched(done), 0)
-        left += max(2 * plan.confirm - sum(trial.role == "confirm" for trial in done), 0)
+        plan = facts.plan
+        left = agenda.most_runs_left(plan, history, has_converter=facts.has_converter)
+        text = f"Left: at most {counted(left, 'trial')}"
         if not self._wall_per_trial:
-            return f"Left: at most {left} trials"
+            return text
         seconds = left * self._wall_per_trial
         if plan.budget and (typical := agenda.typical_seconds(history)):
             affordable = max(plan.budget - sum(trial.seconds for trial in history), 0) / typical
             seconds = min(seconds, affordable * self._wall_per_trial)
-        return f"Left: at most {left} trial{'s' * (left != 1)}, about {format_duration(seconds)}"
+        return f"{text}, about {format_duration(seconds)}"
 
 
 def _live_row(trial: LiveTrial) -> str:

@@ -8,18 +8,14 @@ from kubectl_zentune.model.text import format_params
 from kubectl_zentune.model.units import format_duration
 
 _DETAIL_INDENT = " " * 7
+_COLUMNS = "{:>3} {:<8} {:<13} {:>9} {:>6}  "
 
-
-def _columns(number: str, role: str, state: str, value: str, time: str, settings: str) -> str:
-    return wrap(settings, f"{number:>3} {role:<8} {state:<13} {value:>9} {time:>6}  ")
-
-
-HEADER = f"{'#':>3} {'ROLE':<8} {'STATE':<13} {'VALUE':>9} {'TIME':>6}  SETTINGS"
+HEADER = _COLUMNS.format("#", "ROLE", "STATE", "VALUE", "TIME") + "SETTINGS"
 
 
 def row(trial: TrialRecord, state: str, value: str, seconds: float, detail: str = "") -> str:
     settings = "(unchanged)" if trial.is_unchanged_job else format_params(trial.params)
-    line = _columns(str(trial.number), trial.role, state, value, format_duration(seconds), settings)
+    line = wrap(settings, _COLUMNS.format(trial.number, trial.role, state, value, format_duration(seconds)))
     return f"{line}\n{wrap(detail, _DETAIL_INDENT)}" if detail else line
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 
 from kubectl_zentune.cli.output import short_path, show, show_diff, wrap
+from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.tuning.findings import Findings
 from kubectl_zentune.tuning.folders import state_folder
 
@@ -29,24 +30,25 @@ def show_summary(findings: Findings) -> None:
         show(f"  kubectl zentune {command}")
 
 
-def _next_commands(findings: Findings) -> list[str]:
-    facts, verdict = findings.facts, findings.verdict
-    home, name = findings.folder.parent, shlex.quote(findings.name)
+def study_words(findings: Findings) -> str:
+    """What names this study on a command line."""
+    home = findings.folder.parent
     where = "" if home.resolve() == state_folder().resolve() else f" --output-dir {short_path(home)}"
-    failed = [trial for trial in findings.trials if trial.state == "failed"]
+    return shlex.quote(findings.name) + where
+
+
+def _next_commands(findings: Findings) -> list[str]:
+    facts, verdict, study = findings.facts, findings.verdict, study_words(findings)
+    plan, resume, report = facts.plan, f"tune --resume {study}", f"report {study}"
     if facts.verdict is None:
-        return [f"tune --resume {name}{where}"]
-    more = f" --budget {facts.plan.budget * 3:g}s" if facts.plan.budget else ""
+        return [resume]
+    more = f" --budget {format_duration(plan.budget * 3)}" if plan.budget else ""
     if verdict.name == "failed":
-        return [f"logs {name} {failed[0].number}{where}" if failed else f"tune --resume {name}{where}{more}"]
-    commands = [f"report {name}{where}"]
+        failed = [trial for trial in findings.trials if trial.state == "failed"]
+        return [f"logs {study} {failed[0].number}" if failed else resume + more]
     if verdict.name == "improved":
         file = short_path(facts.source.file) if facts.source.file else "JOB.yaml"
-        commands.insert(
-            0, f"export {name}{where}" + ("" if facts.has_converter else f" -f {file} --in-place")
-        )
-    elif (
-        verdict.name == "unconfirmed" and facts.plan.baseline and not any(t.resumed for t in findings.trials)
-    ):
-        commands.insert(0, f"tune --resume {name}{where} --confirm {facts.plan.confirm + 3}{more}")
-    return commands
+        return [f"export {study}" + ("" if facts.has_converter else f" -f {file} --in-place"), report]
+    if verdict.name == "unconfirmed" and plan.baseline and not any(t.resumed for t in findings.trials):
+        return [f"{resume} --confirm {plan.confirm + 3}{more}", report]
+    return [report]

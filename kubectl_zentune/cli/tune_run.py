@@ -7,14 +7,17 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import click
+
 from kubectl_zentune.api.hooks import load_hooks
 from kubectl_zentune.backends.base import Backend
 from kubectl_zentune.cli import sources
+from kubectl_zentune.cli.explicit_command import explicit_command
 from kubectl_zentune.cli.options import STDIN
 from kubectl_zentune.cli.output import say, show_data, warn, wrap
 from kubectl_zentune.cli.plan_view import describe_plan
 from kubectl_zentune.cli.progress import Progress
-from kubectl_zentune.cli.summary import show_summary
+from kubectl_zentune.cli.summary import show_summary, study_words
 from kubectl_zentune.cli.tune import TuneOptions
 from kubectl_zentune.config.loading import KeyPath, annotation_settings, load_file, validate
 from kubectl_zentune.config.schema import Settings
@@ -22,6 +25,7 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.tuning import folders, studies
 from kubectl_zentune.tuning.building import Hooks
 from kubectl_zentune.tuning.clock import Clock
+from kubectl_zentune.tuning.exporting import JobFile
 from kubectl_zentune.tuning.findings import Findings
 from kubectl_zentune.tuning.loop import StudyLoop
 from kubectl_zentune.tuning.signals import catching_signals
@@ -90,7 +94,11 @@ def _begin(given: TuneOptions, settings: Settings) -> None:
     studies.refuse_existing(proposal.folder)
     with contextlib.redirect_stdout(sys.stderr):
         trial = studies.first_trial(proposal, request.hooks)
-    say(describe_plan(proposal.folder.name, proposal.facts, in_full=given.dry_run != "none"))
+    plan, is_dry_run = proposal.facts.plan, given.dry_run != "none"
+    say(describe_plan(proposal.folder.name, proposal.facts, in_full=is_dry_run))
+    if is_dry_run and any(knob.reason for knob in plan.knobs):
+        command = explicit_command(click.get_current_context(), plan)
+        say(f"The same study, spelled out for you to edit:\n{command}\n")
     if given.dry_run == "client":
         return show_data(trial.manifest, given.output or "yaml")
     backend = studies.backend_for(proposal.facts, request.cluster, request.documents)
@@ -113,31 +121,31 @@ def _resume(given: TuneOptions, settings: Settings) -> None:
         path = given.file or (Path(facts.source.file) if facts.source.file else None)
         needs_file = given.file or (facts.site.backend == "local" and path and path.is_file())
         file = sources.job_file(path) if path and needs_file else None  # Secrets are never stored in a study
-        source = facts.source.workload()
-        is_other_job = (given.target and given.target.rpartition("/")[2] != source.name) or (
-            given.file and file and not file.describes(source)
-        )
-        if (
-            is_other_job
-            or given.backend not in (None, facts.site.backend)
-            or given.study not in (None, store.name)
-        ):
-            raise InputError(
-                f"The study '{store.name}' tunes '{source.name}' on the {facts.site.backend} backend.",
-                f"To go on with it: kubectl zentune tune --resume {store.name}",
-            )
+        _check_same_study(given, store, file)
         hooks = _hooks(given.hooks or (Path(facts.hooks_file) if facts.hooks_file else None))
-        if (bool(hooks.convert), bool(hooks.extract)) != (facts.has_converter, facts.has_extractor):
-            raise InputError(
-                f"The study '{store.name}' began with other hooks.",
-                "Give the same ones with --hooks FILE.py.",
-            )
+        studies.check_same_hooks(store, hooks, "Give the same ones with --hooks FILE.py.")
         cluster = sources.connect_to(given.connection) if facts.site.backend == "kubernetes" else None
         studies.resume_with(store, settings, cluster, keep_trials=given.keep_trials)
         backend = studies.backend_for(store.facts, cluster, file.documents if file else ())
-        studies.check_resumed(store, backend)
         say(describe_plan(store.name, store.facts, in_full=False))
+        for warning in studies.check_resumed(store, backend):
+            warn(warning)
         _run(store, backend, hooks, given)
+
+
+def _check_same_study(given: TuneOptions, store: StudyStore, file: JobFile | None) -> None:
+    """A resume may repeat the options that name the job, but not name another."""
+    source, backend = store.facts.source.workload(), store.facts.site.backend
+    if (
+        (given.target and given.target.rpartition("/")[2] != source.name)
+        or (given.file and file and not file.describes(source))
+        or given.backend not in (None, backend)
+        or given.study not in (None, store.name)
+    ):
+        raise InputError(
+            f"The study '{store.name}' tunes '{source.name}' on the {backend} backend.",
+            f"To go on with it: kubectl zentune tune --resume {store.name}",
+        )
 
 
 def _run(store: StudyStore, backend: Backend, hooks: Hooks, given: TuneOptions) -> None:
@@ -154,5 +162,5 @@ def _run(store: StudyStore, backend: Backend, hooks: Hooks, given: TuneOptions) 
     else:
         show_summary(findings)
     if caught:
-        say(f"Stopped. To go on: kubectl zentune tune --resume {store.name}")
+        say(f"Stopped. To go on: kubectl zentune tune --resume {study_words(findings)}")
     sys.exit(128 + caught[0] if caught else int(failed))

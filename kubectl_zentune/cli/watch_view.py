@@ -57,11 +57,7 @@ def render(now: Overview, width: int, height: int) -> str:
 def show_watch_summary(summary: Summary) -> None:
     document = summary.document()
     counts, memory, errors = document["counts"], document["out_of_memory"], document["estimate_error"]
-    show(
-        "Jobs: {finished} tuned, {failed} failed, {skipped} skipped, {left} left for the next start.".format(
-            **counts
-        )
-    )
+    show(summary.headline())
     troubled_first = sorted(
         summary.jobs, key=lambda job: ("failed", "finished", "skipped").index(job["status"])
     )
@@ -77,5 +73,12 @@ def show_watch_summary(summary: Summary) -> None:
         + (f" ({reasons})." if reasons else ".")
     )
     show(f"Out of memory: {memory['cpu']} on the CPU, {memory['gpu']} on a GPU.")
-    if misses := [f"{error:.0%} for a {name}" for name, error in errors.items() if error is not None]:
+    if misses := [f"{_miss(error)} for a {name}" for name, error in errors.items() if error is not None]:
         show(f"Time estimates were off by a median of {' and '.join(misses)}.")
+    else:
+        show("Time estimates were not checked: they were default guesses, or no trial finished.")
+
+
+def _miss(error: float) -> str:
+    """An error above 100% is an estimate that was too long, and reads better as a factor."""
+    return f"{error:.0%}" if error < 1 else f"{1 + error:.1f}x (too long)"

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import TrialRecord, Verdict
+from kubectl_zentune.tuning.cost import most_runs
 from kubectl_zentune.tuning.search.search import Search
 from kubectl_zentune.tuning.verdict import confirmation_reserve, judge
 
@@ -26,6 +27,16 @@ def needs_baseline(plan: Plan, history: History) -> bool:
         and not any(trial.role == "baseline" and trial.state == "complete" for trial in history)
         and not any(trial.role == "search" for trial in history)
     )
+
+
+def most_runs_left(plan: Plan, history: History, *, has_converter: bool) -> int:
+    """A trial that is running counts as left."""
+    most = most_runs(plan, has_converter=has_converter)
+    done = [trial for trial in history if trial.state != "running"]
+    is_confirming = any(trial.role == "confirm" for trial in history)
+    searches = 0 if is_confirming else most["search"] - searched(done)
+    confirmations = most["confirm"] - sum(trial.role == "confirm" for trial in done)
+    return needs_baseline(plan, done) + max(searches, 0) + max(confirmations, 0)
 
 
 def typical_seconds(history: History) -> float:

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from kubectl_zentune.capacity.amounts import pod_amounts
 from kubectl_zentune.model.knob import Setting
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.result import TrialRecord, Verdict
+from kubectl_zentune.model.result import Role, TrialRecord, Verdict
 from kubectl_zentune.model.space import Choices
+from kubectl_zentune.model.text import counted
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.workloads.base import Workload
 
@@ -35,9 +36,14 @@ def most_gpus(job: Workload, plan: Plan) -> int:
     return max(gpu_count(job), gpu_count(job.with_settings(largest, plan.program)))
 
 
-def most_search_trials(plan: Plan, *, has_converter: bool = False) -> int:
-    points = math.prod(knob.space.size or math.inf for knob in plan.knobs)
-    return plan.trial_limit if has_converter else int(min(plan.trial_limit, points))
+def most_runs(plan: Plan, *, has_converter: bool = False) -> dict[Role, int]:
+    """By role. With no baseline there is nothing to confirm against."""
+    points = math.inf if has_converter else math.prod(knob.space.size or math.inf for knob in plan.knobs)
+    return {
+        "baseline": int(plan.baseline),
+        "search": int(min(plan.trial_limit, points)),
+        "confirm": 2 * plan.confirm if plan.baseline else 0,
+    }
 
 
 def format_gpu_hours(gpu_seconds: float) -> str:
@@ -54,6 +60,5 @@ def payback(verdict: Verdict, history: Sequence[TrialRecord]) -> str | None:
     before = [t.seconds - t.lost_seconds for t in whole if t.is_unchanged_job]
     after = [t.seconds - t.lost_seconds for t in whole if t.params == verdict.params]
     if before and after and (saved := statistics.median(before) - statistics.median(after)) > 0:
-        runs = math.ceil(spent / saved)
-        return f"{runs} run{'s' * (runs != 1)}"
+        return counted(math.ceil(spent / saved), "run")
     return f"{format_duration(spent / (1 - 1 / verdict.speedup))} of training at today's speed"

@@ -211,6 +211,11 @@ def resume_with(
     store.update(plan=plan, site=site)
 
 
+def check_same_hooks(store: StudyStore, hooks: Hooks, hint: str) -> None:
+    if (bool(hooks.convert), bool(hooks.extract)) != (store.facts.has_converter, store.facts.has_extractor):
+        raise InputError(f"The study '{store.name}' began with other hooks.", hint)
+
+
 def check_resumed(store: StudyStore, backend: Backend) -> list[str]:
     """Find out that trials cannot run before the next one does. Returns warnings."""
     unused_number = max((trial.number for trial in store.history), default=0) + 1

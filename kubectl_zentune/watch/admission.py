@@ -54,7 +54,7 @@ class Admission:
         free, held = self._look(ready) if any(entry.size.demand for entry in ready) else (None, {})
         waiting = [
             backlog.work(entry)
-            for entry in backlog.waiting.values()
+            for entry in backlog.waiting.values()  # not `ready`: the look may have refused some
             if not entry.deferred and (free or not entry.size.demand)
         ]
         running = [backlog.work(entry, held.get(entry.study_id, ())) for entry in backlog.running.values()]

@@ -12,8 +12,9 @@ from kubectl_zentune.capacity.amounts import Amounts, format_amount, pod_amounts
 from kubectl_zentune.model.constraint import Constraint, identifier
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Knob, settings_for
+from kubectl_zentune.model.manifests import all_containers
 from kubectl_zentune.model.space import Choices, IntRange, Params, Value
-from kubectl_zentune.watch.changes import Item, Path, changes, is_covered
+from kubectl_zentune.watch.changes import FieldPath, Item, changes, is_covered
 from kubectl_zentune.workloads.base import Workload
 
 MOST_VARIANTS = 256
@@ -95,14 +96,11 @@ def _check_paths(before: Workload, after: Workload, allow_paths: Sequence[str], 
 
 
 def _executables(job: Workload) -> list[list[str]]:
-    specs = (pod_set.template["spec"] for pod_set in job.pod_sets())
-    containers = (
-        c for spec in specs for key in ("initContainers", "containers") for c in spec.get(key) or []
-    )
+    containers = (each for pod_set in job.pod_sets() for each in all_containers(pod_set.template["spec"]))
     return [(container.get("command") or [])[:1] for container in containers]
 
 
-def _in_container(path: Path) -> Path:
+def _in_container(path: FieldPath) -> FieldPath:
     """The rest of a path that leads into a container; else nothing."""
     if path[:2] == ("spec", "trainer"):
         return path[2:]
@@ -112,7 +110,7 @@ def _in_container(path: Path) -> Path:
     return ()
 
 
-def _is_open(path: Path, value: Any) -> bool:
+def _is_open(path: FieldPath, value: Any) -> bool:
     match _in_container(path):
         case ("env", _, "valueFrom", source, *_):  # a Secret or a ConfigMap would be read with our rights
             return value is None or source in ("fieldRef", "resourceFieldRef")
@@ -135,8 +133,7 @@ def _unlimited(job: Workload) -> Counter[str]:
     """How many containers may use as much as they like, by resource."""
     counts: Counter[str] = Counter()
     for pod_set in job.pod_sets():
-        spec = pod_set.template["spec"]
-        for container in (*(spec.get("initContainers") or []), *spec["containers"]):
+        for container in all_containers(pod_set.template["spec"]):
             limits = pod_amounts({"containers": [container]}, "limits")
             counts.update({name: pod_set.replicas for name in _UNBOUNDED_WITHOUT_LIMIT if name not in limits})
     return counts
@@ -147,9 +144,8 @@ def _check_totals(base: Workload, job: Workload, allow_paths: Sequence[str], cau
     for side in ("requests", "limits"):
         had = _totals(base, side)
         for name, amount in _totals(job, side).items():
-            if amount > had.get(name, 0) and (
-                side == "requests" or name in had
-            ):  # a first limit only restrains
+            is_first_limit = side == "limits" and name not in had  # it only restrains
+            if amount > had.get(name, 0) and not is_first_limit:
                 asked, own = (format_amount(name, each) for each in (amount, had.get(name, 0)))
                 excesses.append((name, f"the {side} of {name} total {asked}, above the job's own {own}"))
     excesses += [(name, f"a container has no {name} limit") for name in _unlimited(job) - _unlimited(base)]
@@ -160,10 +156,10 @@ def _check_totals(base: Workload, job: Workload, allow_paths: Sequence[str], cau
             )
 
 
-def _may_grow(resource: str, changed: Sequence[Path], allow_paths: Sequence[str]) -> bool:
+def _may_grow(resource: str, changed: Sequence[FieldPath], allow_paths: Sequence[str]) -> bool:
     """Whether the rule allows each change that bears on this total, by its path or by its field's name."""
 
-    def is_allowed(path: Path) -> bool:
+    def is_allowed(path: FieldPath) -> bool:
         field = "nodes" if path[-1] in _COUNTS else path[-1].rpartition("/")[2]
         return field in allow_paths or is_covered(path, allow_paths)
 

@@ -7,7 +7,6 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
 from functools import partial
 from queue import SimpleQueue
 
@@ -17,6 +16,7 @@ from kubectl_zentune.kube.resources import EVENTS
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.model.text import printable
+from kubectl_zentune.model.units import format_stamp
 from kubectl_zentune.watch.state import JobRecord
 from kubectl_zentune.workloads.kinds import kind_named
 
@@ -35,7 +35,7 @@ def event_for(record: JobRecord, now: float) -> Manifest:
     level, reason = _KINDS[record.status]
     text = " ".join(printable(record.message).split())
     digest = hashlib.sha256(f"{record.uid} {reason} {text}".encode()).hexdigest()[:16]
-    stamp = datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    stamp = format_stamp(now)
     subject = {"kind": record.kind, "namespace": record.namespace, "name": record.name, "uid": record.uid}
     return {
         "apiVersion": EVENTS.api_version,

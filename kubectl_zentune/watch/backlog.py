@@ -36,7 +36,7 @@ class Entry:
     trials_left: int | None = None  # None until the study tells
     trial_began: float | None = None
     own: Correction = field(default_factory=Correction)
-    promise: tuple[float, float] | None = None  # when it began, and its estimate then
+    promise: tuple[float, float] | None = None  # its first informed estimate: when, and the seconds left
 
 
 class Backlog:
@@ -51,6 +51,10 @@ class Backlog:
 
     def trial_seconds(self, entry: Entry) -> float:
         return self._correction(entry).of(entry.size.guess)
+
+    def is_informed(self, entry: Entry) -> bool:
+        """Whether its estimate rests on something that ran, and not on the default guess alone."""
+        return entry.size.has_run or self._correction(entry).trials > 0
 
     def learn(self, entry: Entry, seconds: float) -> Correction:
         """From a trial that finished normally. Returns its group's new correction."""

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-Path = tuple[str, ...]
+FieldPath = tuple[str, ...]
 
 
 class Item(str):
@@ -15,7 +15,7 @@ class Item(str):
     position: int
 
 
-def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+def leaves(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
     if isinstance(value, dict) and value:
         for key, inner in value.items():
             yield from leaves(inner, (*path, str(key)))
@@ -30,22 +30,21 @@ def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
         yield path, value
 
 
-def changes(before: Any, after: Any) -> dict[Path, Any]:
+def changes(before: Any, after: Any) -> dict[FieldPath, Any]:
     """Each leaf that differs, with its new value, or None where it is gone."""
     old, new = dict(leaves(before)), dict(leaves(after))
-    filled = {
-        path[:length] for path in new for length in range(len(path))
-    }  # an empty mapping that is no more
+    # An empty mapping that got content is no leaf any more, but it is not gone.
+    filled = {path[:length] for path in new for length in range(len(path))}
     gone = {path: None for path in old if path not in new and not (path in filled and not old[path])}
     return {path: value for path, value in new.items() if old.get(path) != value} | gone
 
 
-def is_covered(path: Path, patterns: Iterable[str]) -> bool:
+def is_covered(path: FieldPath, patterns: Iterable[str]) -> bool:
     """A pattern covers all below it. `*` stands for one step; a list item goes by name or by position."""
     return any(_starts(path, re.sub(r"\[([^\]]*)\]", r".\1", pattern) + ".") for pattern in patterns)
 
 
-def _starts(path: Path, pattern: str) -> bool:
+def _starts(path: FieldPath, pattern: str) -> bool:
     if not pattern or not path:
         return not pattern
     step = path[0]

@@ -12,14 +12,14 @@ from kubectl_zentune.backends.kubernetes.references import resolve_references
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.faults import NotServedError, UnusableError, before_any_trial, is_denial
-from kubectl_zentune.model.errors import ClusterError, InputError, ZentuneError
+from kubectl_zentune.model.errors import ClusterError, ZentuneError
 from kubectl_zentune.model.pods import Manifest, Resource
 from kubectl_zentune.watch import triage
 from kubectl_zentune.watch.rulebook import Rulebook, WatchRule
 from kubectl_zentune.workloads.base import Workload
 from kubectl_zentune.workloads.kinds import kind_named
 
-ROLE_HINT = "Check -n and -A, or ask for this right. examples/role-watch.yaml lists all that is needed."
+_ROLE_HINT = "Check -n and -A, or ask for this right. examples/role-watch.yaml lists all that is needed."
 
 _THIS_START = secrets.token_hex(8)  # rules and rights may differ after a restart, so a skip is judged again
 
@@ -59,7 +59,7 @@ def rule_for(job: Manifest, book: Rulebook) -> WatchRule | None:
 
 
 def judge(job: Manifest, rule: WatchRule, cluster: Cluster) -> Taken | Literal["suspended"]:
-    """Raises what `reason_to_skip` explains, or an outage."""
+    """Raises what `explain` explains, or an outage."""
     workload = kind_named(job["kind"])(job)
     settings, warnings = triage.settings_of(workload, rule)
     if workload.state().phase == "suspended":
@@ -78,11 +78,16 @@ def may_pass(error: Exception) -> bool:
     return isinstance(error, ClusterError) and (error.status in (0, 401, 429) or error.status >= 500)
 
 
-def reason_to_skip(error: Exception) -> str:
+def explain(error: Exception) -> str:
     """Any job may be malformed in a way that nothing foresaw, and it must not stop the others."""
     if isinstance(error, ZentuneError):
         return f"{error.message} {error.hint}".strip()
     return f"It could not be handled ({type(error).__name__}: {error}). Check the job and its annotation."
+
+
+def hint_for(error: ClusterError) -> str:
+    """A watcher that lacks a right needs another role than `tune` does."""
+    return _ROLE_HINT if error.status == 403 and is_denial(error) else error.hint
 
 
 def served_kinds(cluster: Cluster, book: Rulebook, namespace: str | None) -> tuple[list[Resource], list[str]]:
@@ -96,9 +101,7 @@ def served_kinds(cluster: Cluster, book: Rulebook, namespace: str | None) -> tup
         except NotServedError as error:
             missing.append(error)
         except UnusableError as error:
-            if error.status == 403 and is_denial(error):
-                raise InputError(error.message, ROLE_HINT) from error
-            raise
+            raise UnusableError(error.message, hint_for(error), error.status) from error
     if not served:
         raise missing[0]
     return served, [error.message for error in missing]

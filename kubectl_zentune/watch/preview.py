@@ -60,7 +60,7 @@ def _action(
     except Exception as error:
         if intake.may_pass(error):
             raise
-        return "skip", intake.reason_to_skip(error)
+        return "skip", intake.explain(error)
     since = state.first_start
     is_new = record.status != "older" if record else since is not None and intake.born(job) >= since
     study = " ".join([*map(format_knob, plan.knobs), f"--n-trials {plan.n_trials}"])

@@ -52,7 +52,7 @@ class Over:
     message: str = ""
     verdict: str = ""
     may_pass: bool = False  # it is worth trying again
-    is_certain: bool = True  # if not, no number of tries makes it the job's fault
+    counts_as_attempt: bool = True  # if not, no number of tries makes it the job's fault
 
 
 Report = Placed | Begun | TrialWaits | TrialEnded | Warned | Over

@@ -123,7 +123,7 @@ class Roster:
             size = None if taken == "suspended" else taken.size
         except Exception as error:
             if not intake.may_pass(error):
-                self.settle(record, "skipped", intake.reason_to_skip(error))
+                self.settle(record, "skipped", intake.explain(error))
                 return
             size = UNKNOWN_SIZE  # it is judged again when its turn comes
         if size is None:

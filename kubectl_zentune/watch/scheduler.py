@@ -13,7 +13,6 @@ from queue import Empty, SimpleQueue
 from kubectl_zentune.capacity.ordering import Slots
 from kubectl_zentune.kube import watching
 from kubectl_zentune.kube.cluster import Cluster
-from kubectl_zentune.kube.faults import is_denial
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.watch import intake
 from kubectl_zentune.watch.admission import Admission
@@ -53,7 +52,7 @@ class Scheduler:
     def drain(self) -> None:
         """Start no more studies, and let the running ones finish."""
         self._ending = True
-        self._inbox.put(lambda: None)
+        self._wake()
 
     def pause(self) -> None:
         """Let running trials finish, and start no more."""
@@ -105,8 +104,10 @@ class Scheduler:
             cluster, self._book, self._scope, state, self._backlog, announcer, listener, launched
         )
         self._supervisor = Supervisor(state, self._backlog, self._roster, listener, post)
-        wake, everywhere = partial(post, lambda: None), self._scope.namespace is None
-        admission = Admission(cluster, self._backlog, self._roster, listener, wake, everywhere=everywhere)
+        everywhere = self._scope.namespace is None
+        admission = Admission(
+            cluster, self._backlog, self._roster, listener, self._wake, everywhere=everywhere
+        )
         self._admission = stack.enter_context(closing(admission))
 
     def _serve(self, state: WatchState) -> None:
@@ -173,6 +174,9 @@ class Scheduler:
             self._make_run = lambda record, report: StudyRun(record, around, report)
         except Exception as error:
             self._fault, self._ending = error, True
+        self._wake()
+
+    def _wake(self) -> None:
         self._inbox.put(lambda: None)
 
     def _forward(self, kind: str, notice: watching.Notice) -> None:
@@ -205,8 +209,8 @@ class Scheduler:
                 self._outages.discard(kind)
                 self._listener.event("watching", "", "The cluster answers again.")
             case watching.Refused(error):
-                if isinstance(error, ClusterError) and error.status == 403 and is_denial(error):
-                    error = ClusterError(error.message, intake.ROLE_HINT, error.status)
+                if isinstance(error, ClusterError):
+                    error = ClusterError(error.message, intake.hint_for(error), error.status)
                 self._fault = error
                 self.pause()
 

@@ -49,6 +49,7 @@ class Summary:
     jobs: deque[dict[str, Any]] = field(default_factory=lambda: deque(maxlen=_KEPT))
     trials: int = 0
     failures: Counter[str] = field(default_factory=Counter)  # of trials, by reason
+    # Of the estimates that rested on something that ran; a default guess says nothing about them.
     trial_errors: deque[float] = field(default_factory=lambda: deque(maxlen=_KEPT))
     study_errors: deque[float] = field(default_factory=lambda: deque(maxlen=_KEPT))
 
@@ -68,6 +69,13 @@ class Summary:
         self.trials += 1
         if trial.state == "failed":
             self.failures[trial.reason or "crashed"] += 1
+
+    def headline(self) -> str:
+        counts = self.counts
+        return (
+            f"Jobs: {counts['finished']} tuned, {counts['failed']} failed, {counts['skipped']} skipped, "
+            f"{counts['left']} left for the next start."
+        )
 
     def document(self) -> dict[str, Any]:
         """The result of `-o json`. Programs read it, so keys may be added but never changed."""

@@ -18,7 +18,7 @@ from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.model.errors import ClusterError, InputError
 from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.text import format_params
-from kubectl_zentune.tuning import agenda, cost, folders, studies
+from kubectl_zentune.tuning import agenda, folders, studies
 from kubectl_zentune.tuning.building import Hooks, patched_clone
 from kubectl_zentune.tuning.clock import Clock
 from kubectl_zentune.tuning.facts import StudyFacts
@@ -77,20 +77,24 @@ class StudyRun(Observer):
     def _run(self) -> None:
         over = reports.Over("failed", "The study's thread ended unexpectedly.")
         try:
-            database = Path(self._record.study) / folders.DATABASE
-            over = self._resume(database) if self._record.study and database.exists() else self._begin()
+            database = self._database()
+            over = self._resume(database) if database else self._begin()
         except Exception as error:
-            is_passing = intake.may_pass(error) or isinstance(error, _BusyError)
-            has_study = bool(self._record.study) and (Path(self._record.study) / folders.DATABASE).exists()
-            outcome: reports.Ending = "failed" if has_study else "skipped"
-            patient = isinstance(error, _BusyError) or (
-                isinstance(error, ClusterError) and error.status in (0, 401)
-            )
+            is_taken = isinstance(error, _StudyInUseError)
+            is_unanswered = isinstance(error, ClusterError) and error.status in (0, 401)
             over = reports.Over(
-                outcome, intake.reason_to_skip(error), may_pass=is_passing, is_certain=not patient
+                "failed" if self._database() else "skipped",
+                intake.explain(error),
+                may_pass=is_taken or intake.may_pass(error),
+                counts_as_attempt=not (is_taken or is_unanswered),
             )
         finally:
             self._report(over)
+
+    def _database(self) -> Path | None:
+        """The study's, once it exists."""
+        path = Path(self._record.study) / folders.DATABASE
+        return path if self._record.study and path.exists() else None
 
     def _begin(self) -> reports.Over:
         """The job is read and judged afresh, so that what is checked is what runs."""
@@ -120,7 +124,7 @@ class StudyRun(Observer):
 
     def _resume(self, database: Path) -> reports.Over:
         if folders.is_in_use(database.parent):
-            raise _BusyError(f"Another process is working on the study '{database.parent.name}'.")
+            raise _StudyInUseError(f"Another process is working on the study '{database.parent.name}'.")
         with ExitStack() as stack:
             with _MAKING:
                 store = stack.enter_context(studies.reopen(database))
@@ -129,11 +133,7 @@ class StudyRun(Observer):
             source = store.facts.source.workload()
             rule = self._around.book.first_match(source.manifest)
             hooks = (rule and rule.hooks) or Hooks()
-            if (bool(hooks.convert), bool(hooks.extract)) != (
-                store.facts.has_converter,
-                store.facts.has_extractor,
-            ):
-                raise InputError(f"The study '{store.name}' began with other hooks than its rule has now.")
+            studies.check_same_hooks(store, hooks, "Give its rule the same ones again.")
             studies.resume_with(store, Settings(), self._around.cluster)
             facts = store.facts
             job = patched_clone(source, facts.plan.patches)
@@ -170,7 +170,7 @@ class StudyRun(Observer):
         outcome = loop.run()
         if not outcome.done:
             return reports.Over("paused")
-        return self._ending(store, intake.reason_to_skip(outcome.fault) if outcome.fault else "")
+        return self._ending(store, intake.explain(outcome.fault) if outcome.fault else "")
 
     def _ending(self, store: StudyStore, fault: str) -> reports.Over:
         findings = Findings.of(store)
@@ -185,18 +185,15 @@ class StudyRun(Observer):
     def _count(self) -> tuple[int, int]:
         """The trials that are done, and the most that are left."""
         assert self._loop
-        facts = self._loop.store.facts
-        plan, done = facts.plan, [trial for trial in self._loop.store.history if trial.state != "running"]
-        confirmed = sum(trial.role == "confirm" for trial in done)
-        most = cost.most_search_trials(plan, has_converter=facts.has_converter)
-        left = agenda.needs_baseline(plan, done) + (0 if confirmed else max(most - agenda.searched(done), 0))
-        return len(done), left + (max(2 * plan.confirm - confirmed, 0) if plan.baseline else 0)
+        facts, history = self._loop.store.facts, self._loop.store.history
+        done = sum(trial.state != "running" for trial in history)
+        return done, agenda.most_runs_left(facts.plan, history, has_converter=facts.has_converter)
 
     def trial_changed(self, trial: LiveTrial) -> None:
         number, waiting = trial.record.number, trial.waiting
         held = bool(waiting and waiting.held)
         self._began[number] = None if held else self._began.get(number) or time.monotonic()
-        note = waiting.message if waiting and (held or waiting.reason != "timeout") else ""
+        note = waiting.message if waiting and waiting.is_obstacle else ""
         self._report(reports.TrialWaits(note, self._began[number]))
 
     def trial_finished(self, record: TrialRecord) -> None:
@@ -208,5 +205,5 @@ class StudyRun(Observer):
         self._report(reports.Warned(text))
 
 
-class _BusyError(InputError):
+class _StudyInUseError(InputError):
     """Someone resumed the study by hand."""

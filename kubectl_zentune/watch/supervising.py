@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kubectl_zentune.model.text import format_params
+from kubectl_zentune.model.text import counted, format_params
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.watch import reports
 from kubectl_zentune.watch.backlog import Backlog, Entry
@@ -68,8 +68,9 @@ class Supervisor:
         entry.study_id, entry.size = report.study_id, report.size
         entry.trials_done, entry.trials_left = report.trials_done, report.trials_left
         seconds, record = self._backlog.seconds_left(entry), entry.record
-        entry.promise = (time.monotonic(), seconds)
-        text = f"Study {Path(record.study).name}: at most {report.trials_left} runs"
+        entry.promise = None
+        self._note_promise(entry)
+        text = f"Study {Path(record.study).name}: at most {counted(report.trials_left, 'run')}"
         word = "resumed" if report.resumed else "started"
         times = f"about {format_duration(seconds)}"
         if self._backlog.waiting:
@@ -82,10 +83,12 @@ class Supervisor:
         trial, summary, backlog = report.trial, self._roster.summary, self._backlog
         summary.add_trial(trial)
         if trial.state == "complete":
-            summary.trial_errors.append(relative_error(backlog.trial_seconds(entry), report.seconds))
+            if backlog.is_informed(entry):
+                summary.trial_errors.append(relative_error(backlog.trial_seconds(entry), report.seconds))
             self._state.put_correction(entry.size.group, backlog.learn(entry, report.seconds))
         entry.trials_done, entry.trials_left = report.trials_done, report.trials_left
         entry.note, entry.trial_began = "", None
+        self._note_promise(entry)
         result = (
             f"gave {trial.shown_value}" if trial.state == "complete" else f"{trial.state} ({trial.reason})"
         )
@@ -93,11 +96,15 @@ class Supervisor:
         left = f"about {format_duration(backlog.seconds_left(entry))} left"
         self._listener.event("trial", entry.record.label, f"{trial.number} {result} with {settings}; {left}.")
 
+    def _note_promise(self, entry: Entry) -> None:
+        if entry.promise is None and entry.trials_left and self._backlog.is_informed(entry):
+            entry.promise = (time.monotonic(), self._backlog.seconds_left(entry))
+
     def _over(self, entry: Entry, over: reports.Over) -> None:
         record, roster = entry.record, self._roster
         del self._backlog.running[record.uid]
         entry.run, entry.note, entry.trial_began = None, "", None
-        entry.attempts += over.is_certain
+        entry.attempts += over.counts_as_attempt
         if over.ending == "paused":
             self._backlog.waiting[record.uid] = entry
         elif over.may_pass and entry.attempts < MOST_ATTEMPTS:

@@ -14,7 +14,7 @@ from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.pods import CONFIG_ANNOTATION, CREATED_BY_ANNOTATION, STUDY_LABEL, Manifest
-from kubectl_zentune.tuning.cost import most_search_trials
+from kubectl_zentune.tuning.cost import most_runs
 from kubectl_zentune.watch.annotation_limits import check_annotation
 from kubectl_zentune.watch.rulebook import WatchRule
 from kubectl_zentune.watch.trust import check_guest
@@ -32,6 +32,7 @@ class Size:
     budget: float | None = None
     demand: Demand | None = None  # set if it waits for room
     varies: bool = False  # whether its trials may differ in size
+    has_run: bool = False  # whether `guess` is the job's own run time, and not a default
 
 
 def is_trial(job: Manifest) -> bool:
@@ -91,8 +92,8 @@ def outline(settings: Settings) -> Plan:
 def size_of(job: Workload, patched: Workload, plan: Plan, waits_in: str | None, *, converts: bool) -> Size:
     """`waits_in` is the namespace of trials that wait for room."""
     demand = Demand.of(patched.pod_sets(), waits_in or "")
-    trials = most_search_trials(plan, has_converter=converts or not plan.knobs)
-    trials += 1 + 2 * plan.confirm if plan.baseline else 0
+    is_open_ended = converts or not plan.knobs  # presets pick their knobs when the study's turn comes
+    trials = sum(most_runs(plan, has_converter=is_open_ended).values())
     own_time = _run_time(job)
     specs = (pod_set.template["spec"] for pod_set in patched.pod_sets())
     programs = [
@@ -107,6 +108,7 @@ def size_of(job: Workload, patched: Workload, plan: Plan, waits_in: str | None, 
         budget=plan.budget,
         demand=demand if waits_in and not patched.queue() else None,
         varies=converts or any(knob.kind == "field" for knob in plan.knobs),
+        has_run=own_time is not None,
     )
 
 

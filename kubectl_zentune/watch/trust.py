@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.watch.changes import Path, changes, leaves
+from kubectl_zentune.watch.changes import FieldPath, changes, leaves
 from kubectl_zentune.workloads.base import Workload
 
 _FREE_TEXT = {"labels", "annotations", "nodeSelector", "matchLabels", "requests", "limits"}
@@ -40,7 +40,7 @@ def _exposed(job: Workload) -> dict[str, object]:
     }
 
 
-def _guarded(path: Path, value: object) -> str | None:
+def _guarded(path: FieldPath, value: object) -> str | None:
     keys = [step for step in path if type(step) is str]  # not the names of list items
     if not value or (keys[-1] in ("serviceAccount", "serviceAccountName") and value == "default"):
         return None  # a pod gets that account whether it names it or not

@@ -1,7 +1,8 @@
 import pytest
 
 from kubectl_zentune.api.hooks import adapt_hooks
-from tests.support.builders import pytorchjob
+from kubectl_zentune.tuning.building import HookError
+from tests.support.builders import pytorchjob, trainjob
 
 
 @pytest.mark.parametrize(
@@ -19,3 +20,8 @@ def test_a_converter_is_warned_once_when_its_variable_misses_the_program(job, sa
     for _ in range(2):
         hooks.convert(None, job)
     assert len(warnings) == len(said) and all(map(str.__contains__, warnings, said))
+
+
+def test_a_converter_is_refused_for_a_trainjob_by_name():
+    with pytest.raises(HookError, match="this is a TrainJob"):
+        adapt_hooks(lambda trial, job: job, None, print).convert(None, trainjob())

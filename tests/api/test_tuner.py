@@ -1,12 +1,16 @@
 """Scripts as ZenithTune's users write them."""
 
+import logging
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import optuna
 import pytest
 
 from kubectl_zentune import CommandBuilder, PyTorchJobTuner
+from tests.capacity.clusters import GPU, node, pod
 from tests.support.builders import pytorchjob
+from tests.support.cluster import wait_until
 
 
 def job_converter(trial, job):
@@ -55,3 +59,33 @@ def test_db_path_goes_on_with_a_plain_optuna_study(tuner, tmp_path):
     made = tuner(db_path=str(database))
     assert made.optimize(job_converter, value_extractor, n_trials=1)[0] == 0
     assert [trial.value > 10 for trial in made.study.trials] == [False, False, True]
+
+
+def optimize_gpu_job(fake, gpus, **options):
+    fake.create(pytorchjob("python train.py --y 0", resources={"limits": {GPU: gpus}}))
+    return PyTorchJobTuner("job", **options).optimize(job_converter, lambda log_path: 7.0, n_trials=1)
+
+
+def test_wait_resources_submits_no_trial_until_it_fits(fake, caplog):
+    caplog.set_level(logging.INFO, "zenith-tune")
+    fake.create(node("a", gpu=8))
+    production = fake.create(pod("production", "a", gpu=1))
+    with ThreadPoolExecutor(1) as pool:
+        result = pool.submit(optimize_gpu_job, fake, 8, wait_resources=True)
+        try:
+            wait_until(lambda: f"8 {GPU}" in caplog.text or result.done())
+            assert "Trial 0 waits" in caplog.text and not fake.trials
+        finally:
+            fake.delete(production)
+        assert (result.result(60)[0], len(fake.trials)) == (7.0, 1)
+
+
+def test_wait_resources_fails_a_trial_that_could_never_fit_and_submits_nothing(fake, caplog):
+    fake.create(node("a", gpu=8))
+    assert optimize_gpu_job(fake, 9, wait_resources=True) == (None, {})
+    assert f"9 {GPU}" in caplog.text and not fake.trials
+
+
+def test_without_wait_resources_no_node_is_read(fake):
+    assert optimize_gpu_job(fake, 9)[0] == 7.0
+    assert not any(path.endswith("/nodes") for _, _, path in fake.requests)

@@ -11,6 +11,9 @@ from kubectl_zentune.cli.complete import complete
     [
         (["t"], ["tune", ":4"]),
         (["-n", "team", "sh"], ["show", ":4"]),
+        (["-n", "metrics", "sh"], ["show", ":4"]),
+        (["tune", "--dry-run", "--kee"], ["--keep-trials", ":4"]),
+        (["tune", "--bogus=x"], [":4"]),
         (["tune", "--no-"], ["--no-baseline", "--no-early-stop", ":4"]),
         (["tune", "--sampler", "r"], ["random", ":4"]),
         (["tune", "--dry-run=s"], ["server", ":4"]),

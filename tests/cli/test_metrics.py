@@ -22,12 +22,26 @@ def test_json_has_every_series_and_the_failure(plugin):
     [
         (["--maximize", "samples/s"], {"samples/s": [10, 100, 100]}),
         (["--minimize", "n", "--regex", r"step (\d+)"], {"n": [1, 2, 3]}),
-        (["--minimize", "absent"], {"absent": []}),
     ],
 )
 def test_an_objective_option_gives_that_series_alone(plugin, options, metrics):
     printed = plugin.run("metrics", "--log", "-", *options, "-o", "yaml", input=LOG).stdout
     assert yaml.safe_load(printed) == {"metrics": metrics, "failure": None}
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ("--minimize absent", "no metric 'absent'"),
+        ("--minimize absent --regex took(.*)", "Nothing in the log matches"),
+        ("--minimize duration", "is not in a log"),
+    ],
+)
+def test_a_metric_that_the_log_lacks_exits_1_and_the_result_is_still_printed(plugin, options, said):
+    words = ["metrics", "--log", plugin.write("log", LOG + CRASH), *options.split()]
+    shown = plugin.run(*words, code=1)
+    assert said in shown.stderr and "Failure (oom-gpu)" in shown.stdout
+    assert plugin.json(*words, code=1) == {"metrics": {options.split()[1]: []}, "failure": "oom-gpu"}
 
 
 @pytest.mark.parametrize("lines", [0, 50_000])

@@ -1,6 +1,7 @@
 """The installed executable, with trials as processes."""
 
 import json
+import shlex
 import stat
 
 import optuna
@@ -112,6 +113,52 @@ def test_a_dry_run_prints_the_first_trial_and_creates_nothing(plugin):
     trial = yaml.safe_load(done.stdout)
     assert "zentune/study-id" in trial["metadata"]["labels"] and "train.py --w 7" in done.stdout
     assert "2 GPU-hours" in done.stderr and not plugin.home.exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "most"),
+    [
+        ("", "9 trials (1 baseline, 2 search, 6 to confirm)"),
+        ("--no-baseline", "2 trials (2 search)"),
+        ("--no-baseline --n-trials 1", "1 trial (1 search)"),
+    ],
+)
+def test_the_plan_counts_only_the_runs_that_can_happen(plugin, options, most):
+    plugin.write("job.yaml", pytorchjob(SCORE))
+    assert (
+        most in plugin.run(*LOCAL, "--env", "X=1,2", "--minimize", "a", *options.split(), "--dry-run").stderr
+    )
+
+
+def test_the_spelled_out_command_keeps_every_option_but_a_secret(plugin):
+    plugin.write("job.yaml", pytorchjob("python train.py --workers 2", resources={"limits": {"cpu": 2}}))
+    options = "--context staging --wait-resources --confirm 1 --budget 20d --scratch /a --scratch /b --seed 4"
+    words = ["tune", "-f", "job.yaml", *options.split(), "--constraint", "workers < 4", "--dry-run"]
+    first = plugin.run(*words, "--token", "hush").stderr
+    plan, _, command = first.partition("  kubectl zentune ")
+    spelled = shlex.split(command.replace("\\\n", ""))
+    assert set(words) - set(spelled) == {"--dry-run"} and "hush" not in first
+    again = plugin.run(*spelled, "--dry-run").stderr
+    assert "Why: " in plan and "Why: " not in again
+    assert {line for line in again.splitlines() if not line.startswith("Study")} < set(plan.splitlines())
+
+
+def test_the_next_command_runs_as_printed_with_a_long_budget_and_another_folder(plugin):
+    plugin.write("job.yaml", pytorchjob(SCORE, env={"X": "9"}))
+    options = [
+        "--env",
+        "X=1",
+        "--minimize",
+        "score",
+        "--confirm",
+        "0",
+        "--budget",
+        "5d",
+        "--output-dir",
+        "a b",
+    ]
+    resume = plugin.run(*LOCAL, *options).stdout.partition("Next:\n  kubectl zentune ")[2].splitlines()[0]
+    assert plugin.json(*shlex.split(resume))["verdict"] == "improved"
 
 
 @pytest.mark.parametrize(

@@ -9,18 +9,7 @@ from kubectl_zentune.watch.roster import Scope
 from kubectl_zentune.watch.scheduler import Scheduler
 from kubectl_zentune.watch.status import Listener
 from tests.support.cluster import wait_until
-from tests.support.fake_cluster import FakeCluster
 from tests.watch.jobs import book_of
-
-
-@pytest.fixture
-def fake(tmp_path, monkeypatch):
-    cluster = FakeCluster()
-    monkeypatch.setenv("KUBECONFIG", cluster.kubeconfig(tmp_path / "kubeconfig"))
-    monkeypatch.setenv("ZENTUNE_HOME", str(tmp_path / "state"))
-    monkeypatch.chdir(tmp_path)
-    yield cluster
-    cluster.close()
 
 
 class Watching(Listener):

@@ -1,6 +1,7 @@
 """The scheduler with real studies, against an API server in memory."""
 
 import sqlite3
+from collections import deque
 from contextlib import closing
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 from kubectl_zentune.cli.watch_view import render, show_watch_summary
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.watch.state import FILE, FOLDER, own_state
+from kubectl_zentune.watch.status import Summary
 from tests.capacity.clusters import GPU, node, pod
 from tests.support.cluster import wait_until
 from tests.watch.jobs import ONE_RUN, rules_of, shell_job
@@ -75,7 +77,7 @@ def test_a_job_is_known_by_its_uid_and_one_deleted_in_the_queue_is_dropped(fake,
     assert len(fake.trials) == 2
 
 
-def test_the_summary_counts_failures_and_how_far_estimates_were_off(fake, watching, capsys):
+def test_the_summary_counts_failures_and_judges_no_default_guess(fake, watching, capsys):
     fake.trial_seconds = None
     fake.create(shell_job("job"))
     watcher = watching(rules_of(**ONE_RUN | {"n_trials": 2}), **ALL_ONCE)
@@ -84,11 +86,26 @@ def test_the_summary_counts_failures_and_how_far_estimates_were_off(fake, watchi
     fake.finish(trial, 137, "OOMKilled")
     summary = watcher.summary()
     assert (summary["trials"], summary["out_of_memory"]) == (2, {"cpu": 1, "gpu": 0})
-    assert summary["estimate_error"]["study"] > 1
+    assert summary["estimate_error"] == {"trial": None, "study": None}
     show_watch_summary(watcher.future.result())
     assert "2 run, 1 failed (1 oom-cpu)" in capsys.readouterr().out
     with own_state(Path("state")) as state:
         assert [correction.trials for correction in state.corrections().values()] == [1]
+
+
+def test_estimates_are_judged_once_a_trial_has_corrected_them(fake, watching):
+    fake.create(shell_job("job"))
+    watcher = watching(rules_of(**ONE_RUN | {"n_trials": 3}), **ALL_ONCE)
+    summary = watcher.future.result(120)
+    assert (len(summary.trial_errors), len(summary.study_errors)) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    ("error", "said"), [(0.12, "of 12% for a trial."), (155.57, "156.6x (too long) for")]
+)
+def test_a_large_miss_is_shown_as_a_factor(error, said, capsys):
+    show_watch_summary(Summary(trials=1, trial_errors=deque([error])))
+    assert said in capsys.readouterr().out
 
 
 def test_a_passing_fault_is_tried_again_and_a_lasting_one_stops_only_its_job(fake, watching):

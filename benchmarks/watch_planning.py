@@ -1,6 +1,6 @@
 """How fast a scheduling pass is, and how soon a simulated mixed queue is finished.
 
-    python benchmarks/watch_planning.py
+    python -m benchmarks.watch_planning
 
 Both drive the shipped ledger, estimates and ordering, with no cluster. Times are CPU seconds.
 The exit status is 1 if a target is missed.

@@ -23,7 +23,7 @@ import psutil
 
 from kubectl_zentune.kube import watching
 from kubectl_zentune.kube.cluster import connect
-from kubectl_zentune.model.pods import STUDY_LABEL, ConnectionOptions
+from kubectl_zentune.model.pods import CONFIG_ANNOTATION, STUDY_LABEL, ConnectionOptions
 from kubectl_zentune.workloads.kinds import kind_named
 from tests.support.builders import pytorchjob
 from tests.support.cluster import Namespace, wait_until
@@ -32,7 +32,10 @@ from tests.support.plugin import Plugin
 from tests.watch.jobs import ONE_RUN, rules_of, shell_job
 
 IDLE_SECONDS = 120
-ANNOTATED = {"annotations": {"zenith-tune/optimization-config": None}}
+WAVES = 6
+MOST_GROWTH = 1.08  # of any wave over the first; the allocator's free lists take about 5%
+MOST_KB_A_STUDY = 25  # kept over the later half of the waves, so that a slow leak shows too
+ANNOTATED = {"annotations": {CONFIG_ANNOTATION: None}}
 
 
 class Watcher:
@@ -100,27 +103,27 @@ def idle() -> bool:
 
 
 def many() -> bool:
-    """Four waves of 50 studies. Each is measured while all 50 have a trial running."""
+    """Waves of 50 studies. Each is measured while all 50 have their second trial running."""
     fake, memory = FakeCluster(trial_seconds=None), []
     with against(fake, rules_of(None, ANNOTATED, **ONE_RUN | {"n_trials": 2})) as watcher:
-        for wave in range(4):
+        for wave in range(WAVES):
             jobs = [fake.create(shell_job(f"job-{wave}-{number}")) for number in range(50)]
             for trial in range(2):
                 started = 50 * (2 * wave + trial + 1)
                 wait_until(lambda: len(fake.trials) == started, 900)  # noqa: B023
-                time.sleep(3)
-                memory.append(watcher.megabytes())
+                if trial:
+                    time.sleep(3)
+                    memory.append(watcher.megabytes())
                 for pod in fake.running():
                     fake.finish(pod)
             watcher.until("finished ", 50 * (wave + 1))
             for job in jobs:
                 fake.delete(job)
-    # SQLAlchemy keeps up to 150 compiled statements a table, and the first three waves fill those caches.
-    whole, settled = memory[-1] / memory[1], memory[-1] / memory[-3]
-    waves = ", ".join(f"{each:.0f}" for each in memory[1::2])
-    print(f"50 studies at once, in four waves: {waves} MB")
-    print(f"The last wave / the first: {whole:.2f}; / the third: {settled:.2f}")
-    return settled <= 1.03
+    growth, later = max(memory) / memory[0], WAVES // 2
+    kept = (memory[-1] - memory[-1 - later]) * 1000 / (50 * later)
+    print(f"50 studies at once, in {WAVES} waves: {', '.join(f'{each:.0f}' for each in memory)} MB")
+    print(f"The highest / the first: {growth:.2f}; kept over the last {later} waves: {kept:.0f} kB a study")
+    return growth <= MOST_GROWTH and kept <= MOST_KB_A_STUDY
 
 
 def slots() -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from kubectl_zentune.editing.lines import column, line_end, line_start, margin
 from kubectl_zentune.editing.yaml_nodes import Node, content_end
-from kubectl_zentune.editing.yaml_style import Style, is_collection
+from kubectl_zentune.editing.yaml_style import Block, Style, is_collection
 
 _GAP = re.compile(r"(?:\s|#[^\r\n]*)*+")
 _COMMA = re.compile(rf"{_GAP.pattern},")
@@ -54,7 +54,8 @@ class Layout:
         else:
             lines = style.entry(key, value)
         if index == 0:
-            return self._put(at, at, style.below([*lines, ""], column(text, at)).lstrip())
+            new = style.below(lines, column(text, at)).lstrip()
+            return self._put(at, at, new + style.newline + " " * column(text, at))
         end = line_end(text, self._end(neighbour))
         return self._put(end, end, style.below(lines, column(text, at)))
 
@@ -107,9 +108,12 @@ class Layout:
             sign_end, gap = start, "  "
         else:
             gap = " "
-        if not is_collection(value):
+        if isinstance(value, Block):
+            head, lines = gap + value.header, value.lines
+            at_column += style.steps["map"] if self._node.kind == "map" else 2
+        elif not is_collection(value):
             return self._put(sign_end, end, gap + style.scalar(value, old))
-        if self._node.kind == "list" and not old.anchor:
+        elif self._node.kind == "list" and not old.anchor:
             first, *lines = style.block(value)
             head, at_column = gap + first, column(text, sign_end) + len(gap)
         else:

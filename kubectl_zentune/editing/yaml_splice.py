@@ -8,9 +8,11 @@ its own copy of the value.
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
+from kubectl_zentune.editing.yaml_blocks import Blocks
 from kubectl_zentune.editing.yaml_layout import Layout
 from kubectl_zentune.editing.yaml_nodes import Node, NodeError, parse, walk
 from kubectl_zentune.editing.yaml_read import flatten
@@ -44,13 +46,13 @@ def splice(text: str, old: Manifest, new: Manifest, source: str) -> str:
 
 def _mended(text: str, roots: list[Node], wanted: list[Any]) -> str:
     styles = [Style(text, root) for root in roots]
-    found, edited = _documents(roots), text
+    found, edited, blocks = _documents(roots), text, Blocks(text, roots)
     unchanged_up_to = len(text)
     for _ in range(MAX_EDITS):
         if _same(found, wanted):
             return edited
         index = next(i for i, (a, b) in enumerate(zip(found, wanted, strict=True)) if not _same(a, b))
-        mender = _Mender(edited, styles[index], roots)
+        mender = _Mender(edited, styles[index], blocks, roots)
         before, edited = edited, mender.inside(roots[index], found[index], wanted[index]) or edited
         unchanged_up_to = min(unchanged_up_to, mender.place)
         try:
@@ -108,9 +110,9 @@ def _first_step(old: list[Any], new: list[Any]) -> str:
 class _Mender:
     """Makes one edit. `place` is where, for an error."""
 
-    def __init__(self, text: str, style: Style, roots: list[Node]) -> None:
+    def __init__(self, text: str, style: Style, blocks: Blocks, roots: list[Node]) -> None:
         self.place = 0
-        self._text, self._style, self._roots = text, style, roots
+        self._text, self._style, self._blocks, self._roots = text, style, blocks, roots
 
     def inside(self, node: Node, old: Any, new: Any) -> str | None:
         """None if the node has to be written anew."""
@@ -132,14 +134,27 @@ class _Mender:
             except NodeError:
                 continue
 
+    def _written(self, write: Callable[[Any], str], value: Any) -> str:
+        """With its scripts as block scalars, unless those would read differently there."""
+        quoted, in_blocks = write(value), write(self._blocks.marked(value))
+        with suppress(NodeError):
+            if in_blocks == quoted or _same(_documents(parse(in_blocks)), _documents(parse(quoted))):
+                return in_blocks
+        return quoted
+
+    def _changed(self, layout: Layout, index: int, node: Node, old: Any, new: Any) -> str:
+        return self.inside(node, old, new) or self._written(lambda value: layout.replace(index, value), new)
+
     def _in_list(self, node: Node, old: list[Any], new: list[Any]) -> str:
         layout = Layout(self._text, self._style, node)
         pairs = enumerate(zip(old, new, strict=False))
         at = next((index for index, pair in pairs if not _same(*pair)), min(len(old), len(new)))
         step = _first_step(old[at:], new[at:])
         if step == "change":
-            return self.inside(node.children[at], old[at], new[at]) or layout.replace(at, new[at])
-        return layout.remove(at) if step == "remove" and len(old) > 1 else layout.insert(at, new[at])
+            return self._changed(layout, at, node.children[at], old[at], new[at])
+        if step == "remove" and len(old) > 1:
+            return layout.remove(at)
+        return self._written(lambda value: layout.insert(at, value), new[at])
 
     def _in_map(self, node: Node, old: Manifest, new: Manifest) -> str | None:
         layout, in_effect = Layout(self._text, self._style, node), entries(node)
@@ -147,14 +162,14 @@ class _Mender:
         own = {name: at for name, at in written.items() if node.children[2 * at] is in_effect[name][0]}
         changed = [name for name in new if name not in old or not _same(old[name], new[name])]
         if name := min((name for name in changed if name in own), key=own.__getitem__, default=None):
-            return self.inside(in_effect[name][1], old[name], new[name]) or layout.replace(
-                own[name], new[name]
-            )
+            return self._changed(layout, own[name], in_effect[name][1], old[name], new[name])
         dropped = [name for name in old if name not in new]
         if any(name in written for name in changed) or any(name not in own for name in dropped):
             return None  # a merge brings that key in, and nothing written here could undo it
         if changed:
-            return layout.insert(len(node.pairs), new[changed[0]], changed[0])
+            return self._written(
+                lambda value: layout.insert(len(node.pairs), value, changed[0]), new[changed[0]]
+            )
         return layout.remove(own[dropped[0]])
 
 

@@ -77,7 +77,8 @@ def _written(value: str, start: int, end: int, style: str, newline: str, indent:
     return re.sub("\n+", breaks, part.replace("'", "''") if style == "'" else part)
 
 
-def _indent(text: str, node: Node) -> str:
+def content_indent(text: str, node: Node) -> str:
+    """What a new line of the scalar starts with."""
     if node.style in ("|", ">"):
         first = margin(text, _space_end(text, line_end(text, node.body)))
         own = len(line := node.text.lstrip("\n")) - len(line.lstrip(" "))
@@ -94,7 +95,7 @@ def rewordings(text: str, node: Node, value: str, newline: str) -> Iterator[str]
         return
     old, new = _TOKEN.findall(node.text), _TOKEN.findall(value)
     places, offsets = _places(text, node, old), list(accumulate(map(len, new), initial=0))
-    indent, edited = _indent(text, node), text
+    indent, edited = content_indent(text, node), text
     for old_start, old_end, new_start, new_end in reversed(list(_hunks(old, new))):
         words = _written(value, offsets[new_start], offsets[new_end], node.style, newline, indent)
         start, end = places[old_start], places[old_end]

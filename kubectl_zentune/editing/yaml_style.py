@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from typing import Any
+from typing import Any, Self
 
 import yaml
 
@@ -40,6 +40,22 @@ def _like(model: Node | None, key: str | None = None) -> Node | None:
     if model.resolved.kind == "list":
         return model.resolved.children[-1]
     return entry[1] if (entry := entries(model).get(key or "")) else None
+
+
+class Block(str):
+    """A string that is written as a block scalar, wherever one may stand."""
+
+    header: str
+    lines: list[str]  # from column 0
+
+    def __new__(cls, value: str, header: str, lines: list[str]) -> Self:
+        block = super().__new__(cls, value)
+        block.header, block.lines = header, lines
+        return block
+
+
+def _indented(lines: list[str], width: int) -> list[str]:
+    return [" " * width + line if line else "" for line in lines]
 
 
 class Style:
@@ -94,6 +110,8 @@ class Style:
 
     def block(self, value: Any, model: Node | None = None) -> list[str]:
         """The lines of a value in block style, from column 0."""
+        if isinstance(value, Block):
+            return [value.header, *value.lines]
         if not is_collection(value):
             return [self.scalar(value, model)]
         if model and model.style in ("[", "{") and model.children:
@@ -104,21 +122,22 @@ class Style:
 
     def item(self, value: Any, model: Node | None = None, dash: str = "- ") -> list[str]:
         first, *rest = self.block(value, model)
-        return [dash + first, *(" " * len(dash) + line for line in rest)]
+        return [dash + first, *_indented(rest, len(dash))]
 
     def entry(self, key: str, value: Any, model: Node | None = None) -> list[str]:
         if not is_collection(value):
-            return [f"{self.key(key)}: {self.scalar(value, model)}"]
+            first, *rest = self.block(value, model)
+            return [f"{self.key(key)}: {first}", *_indented(rest, self.steps["map"])]
         return [f"{self.key(key)}:", *self.nested(value)]
 
     def nested(self, value: Any) -> list[str]:
         """A collection's lines, indented for a place under a key at column 0."""
         step = self.steps["list" if isinstance(value, list) else "map"]
-        return [" " * step + line for line in self.block(value)]
+        return _indented(self.block(value), step)
 
     def below(self, lines: list[str], at_column: int) -> str:
         """`lines`, to be put at the end of a line."""
-        return "".join(self.newline + " " * at_column + line for line in lines)
+        return "".join(self.newline + line for line in _indented(lines, at_column))
 
 
 def _is_short(node: Node) -> bool:

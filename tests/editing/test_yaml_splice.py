@@ -81,6 +81,25 @@ CASES = {
         "a: &x {k: 1}\nb:\n  <<: *x\n  j: 1\n",
         "a: &x {k: 1}\nb:\n  j: 1\n",
     ),
+    "an alias keeps its literal script": (
+        "a: &x\n  c:\n  - |\n    run 1 \\\n      z\n\n    end\nb: *x  # c\n",
+        "a: &x\n  c:\n  - |\n    run 2 \\\n      z\n\n    end\n"
+        "b:  # c\n  c:\n  - |\n    run 1 \\\n      z\n\n    end\n",
+    ),
+    "an alias keeps its folded script's line breaks": (
+        "a: &x\n  c: >-\n    run --n 1\n    --m 2\nb: *x\n",
+        "a: &x\n  c: >-\n    run --n 1\n    --m 2\nb:\n  c: >-\n    run --n 3\n    --m 2 --k 4\n",
+    ),
+    "an alias of a script": (
+        "a: &x |\n  run --n 1\nb: *x  # c\nc:\n- *x\n",
+        "a: &x |\n  run --n 2\nb: |  # c\n  run --n 1\nc:\n- |\n  run --n 1\n",
+    ),
+    "a merged script is overridden": (
+        "a: &x\n  k: |\n    run --n 1\nb:\n  <<: *x\n",
+        "a: &x\n  k: |\n    run --n 1\nb:\n  <<: *x\n  k: |\n    run --n 2\n",
+    ),
+    "a new script": ("a:\n- x\n", "a:\n- |-\n  cd /\n  run\n- x\nb: |\n  one\n  two\n"),
+    "a block would swallow a comment": ("a: 1\n    # c\n", 'a: 1\nb: "one\\ntwo\\n"\n    # c\n'),
     "a repeated key": ("a: 1\na: 2\n", "a: 1\na: 3\n"),
     "other documents": (
         "---\n# c\n---\nk: 1\n...\n---\na: 1\n---\n",

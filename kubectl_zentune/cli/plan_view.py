@@ -16,6 +16,7 @@ from kubectl_zentune.tuning.facts import StudyFacts
 from kubectl_zentune.tuning.planning import plan_warnings
 from kubectl_zentune.tuning.slips import likely_slips
 from kubectl_zentune.workloads.base import SafetyNotes, Workload
+from kubectl_zentune.workloads.rehearsal import trial_warnings
 
 _LABEL = 13
 _LOCAL_NOTES = SafetyNotes(
@@ -60,10 +61,8 @@ def describe_plan(name: str, facts: StudyFacts, *, in_full: bool) -> str:
         for index, line in enumerate("\n".join(items).splitlines())
         for indent in [" " * (len(line) - len(line.lstrip()))]
     ]
-    lines += [
-        as_warning(warning)
-        for warning in (*facts.source.workload().cautions(), *plan_warnings(plan, job), *slips)
-    ]
+    warnings = (*plan_warnings(plan, job), *slips, *trial_warnings(job, plan))
+    lines += map(as_warning, (*facts.source.workload().cautions(), *warnings))
     return "\n".join(lines) + "\n"
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from kubectl_zentune.editing import arguments
@@ -14,7 +15,12 @@ from kubectl_zentune.editing.text import Splice, Uneditable, known
 from kubectl_zentune.editing.words import Word
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import KnobKind, Landing
+from kubectl_zentune.model.manifests import as_text
 
+_VARIABLE = re.compile(r"\$[{(]?([A-Za-z_]\w*)")
+_ARITHMETIC = re.compile(r"\(\((.*?)\)\)")
+# A comment, a line that only prints, and a variable's own default.
+_NO_USE = re.compile(r"(?m)(?<!\S)#.*|\becho [^;&|>()\n]*(?=$|;|&&)|\b(\w+)=\"?\$\{\1:?[-=]|: \"?\$\{\w+:?=")
 _PASSES_ARGUMENTS = re.compile(r"\$\{?[@*]")
 
 
@@ -24,12 +30,19 @@ def locate_argument(editor: Editor, kind: KnobKind, name: str) -> Landing:
     mentions, words = _mentions(runs[0], kind, name)
     owner = runs[0].launcher if mentions and words is runs[0].launcher_arguments else label(runs[0])
     written = mentions[0].name if mentions else name
-    where = f"{'' if mentions else 'a new '}{f'{written}=' if kind == 'arg' else f'--{written}'} of {owner}"
+    form = f"{written}=" if kind == "arg" else f"--{written}"
+    where = f"{'' if mentions else 'a new '}{form} of {owner}"
     if not mentions and owner.endswith(".sh"):
         where += ", which must pass its arguments on"
-    for trial_value in ("true", "false") if kind == "switch" else (PROBE,):
-        set_argument(editor, kind, name, trial_value)
-    return Landing(where, values.pop() if len(values) == 1 else None)
+    texts = ("true", "false") if kind == "switch" else (PROBE,)
+    bypassed = [each for text in texts for each in _bypassed(editor, set_argument(editor, kind, name, text))]
+    caution = ""
+    if bypassed:
+        caution = (
+            f"{form} no longer follows ${bypassed[0]} in a trial, and the job's other uses of that variable "
+            f"keep its old value. To change them all, tune --env {bypassed[0]} instead."
+        )
+    return Landing(where, values.pop() if len(values) == 1 else None, caution)
 
 
 def set_argument(editor: Editor, kind: KnobKind, name: str, text: str) -> Editor:
@@ -47,6 +60,21 @@ def set_argument(editor: Editor, kind: KnobKind, name: str, text: str) -> Editor
             f"'{name}' cannot be set, because {error}.",
             "Write it out where the container's command starts the program, or tune a variable with --env.",
         ) from None
+
+
+def _bypassed(before: Editor, after: Editor) -> list[str]:
+    """The variables that lose a use by this edit, and have others left."""
+    left = _variable_uses(after)
+    return [name for name in _variable_uses(before) - left if left[name]]
+
+
+def _variable_uses(editor: Editor) -> Counter[str]:
+    values = [as_text(entry.get("value")) for entry in editor.container.get("env") or []]
+    text = _NO_USE.sub(" ", "\n".join([editor.command_text, *values, *editor.surroundings.files.values()]))
+    in_arithmetic = (
+        name for each in _ARITHMETIC.findall(text) for name in re.findall(r"(?<![\w${])\w+", each)
+    )
+    return Counter([*_VARIABLE.findall(text), *in_arithmetic])
 
 
 def _runs(editor: Editor) -> list[Run]:

@@ -40,6 +40,8 @@ class Scope:
     exports_all: bool = False
     has_hidden_variables: bool = False  # from envFrom or a sourced file
     overridable_by: str = ""  # for a variable that is not in `variables`
+    stdout: str | None = None  # the file that it goes to; None for the container's log
+    stderr: str | None = None
 
     def assigned(self, name: str, variable: Variable) -> Scope:
         return replace(self, variables={**self.variables, name: variable})

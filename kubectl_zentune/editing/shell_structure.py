@@ -51,6 +51,14 @@ class Subshell:
 
 
 @dataclass(frozen=True)
+class Redirected:
+    """A group, a loop or the like with redirects after it, as in `{ ...; } > log`."""
+
+    steps: Sequence[Step]
+    redirects: Sequence[Command]
+
+
+@dataclass(frozen=True)
 class Function:
     name: str
     steps: Sequence[Step]
@@ -63,7 +71,7 @@ class Computed:
     name: str
 
 
-Step = Command | Choice | Subshell | Function | Computed
+Step = Command | Choice | Subshell | Redirected | Function | Computed
 
 
 @lru_cache(maxsize=64)
@@ -133,7 +141,7 @@ class _Skeleton:
 
     def _read_heredocs(self, command: Command) -> bool:
         script = self.script
-        heredocs = [(sign, word) for sign, word in command.redirects if sign in ("<<", "<<-")]
+        heredocs = [(sign, word) for _, sign, word in command.redirects if sign in ("<<", "<<-")]
         for sign, word in heredocs:
             line_end = _LINE_END.search(script, command.end)
             start = max(line_end.end() if line_end else len(script), self.heredocs_end)
@@ -177,6 +185,10 @@ class _Skeleton:
                 return [*self.steps(*children[:-1]), Choice([self.steps(children[-1]), []])]
             case "list":
                 return self._chain(node)
+            # After `a && { b; }` the grammar gives the redirect to the whole list, so a list is left out.
+            case "redirected_statement" if children[0].type not in (*_REDIRECTS, "list"):
+                after = [step for step in self.steps(*children[1:]) if isinstance(step, Command)]
+                return [Redirected(self.steps(children[0]), after), *after]
             case "subshell":
                 return [Subshell(self.steps(*children))]
             case "function_definition":

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from kubectl_zentune.editing.lines import line_at
 from kubectl_zentune.editing.text import Quoting
 
 _BLANKS = re.compile(r"(?:[ \t]|\\\n|\\\Z)*")
 _ARRAY_BLANKS = re.compile(r"(?:\s|\\\n|#[^\n]*)*")
-_REDIRECT = re.compile(r"(?:\d*|&)(<<<|<<-?|>>|>&|<&|>\||<>|[<>](?!\())")
+_REDIRECT = re.compile(r"(\d*|&)(<<<|<<-?|>>|>&|<&|>\||<>|[<>](?!\())")
 _NAME = re.compile(r"[A-Za-z_]\w*|[\d@*#?$!-]", re.ASCII)
 _ARRAY_START = re.compile(r"[A-Za-z_]\w*\+?=\(", re.ASCII)
 _SINGLE_QUOTED = re.compile(r"'[^']*'")
@@ -47,12 +47,18 @@ class RawWord:
     items: list[RawWord] | None = None  # for NAME=(...)
 
 
+class Redirect(NamedTuple):
+    descriptor: str  # as written: a number, `&`, or nothing
+    sign: str
+    word: RawWord
+
+
 @dataclass
 class Command:
     start: int
     end: int = 0
     words: list[RawWord] = field(default_factory=list)
-    redirects: list[tuple[str, RawWord]] = field(default_factory=list)
+    redirects: list[Redirect] = field(default_factory=list)
     heredoc: list[Part] | None = None
     background: bool = False
     piped: bool = False  # it runs in a subshell, so what it assigns is lost
@@ -67,7 +73,7 @@ def read_command(script: str, start: int) -> Command:
             word = read_word(script, _skip(_BLANKS, script, redirect.end()))
             if not word.parts:
                 raise ShellSyntaxError(script, position)
-            command.redirects.append((redirect[1], word))
+            command.redirects.append(Redirect(redirect[1], redirect[2], word))
         elif script.startswith("#", position) or not (word := read_word(script, position)).parts:
             break
         else:

@@ -19,11 +19,13 @@ from kubectl_zentune.editing.shell_structure import (
     Choice,
     Computed,
     Function,
+    Redirected,
     Step,
     Subshell,
     parse_script,
 )
 from kubectl_zentune.editing.shell_words import Command, ShellSyntaxError
+from kubectl_zentune.editing.streams import WRITING_SIGNS, redirected, restored
 from kubectl_zentune.editing.text import Fixed, Text, excerpt, is_known
 from kubectl_zentune.editing.words import SpanSeat, Word
 from kubectl_zentune.model.pods import Manifest
@@ -139,6 +141,9 @@ class _Walker:
                     scopes = merged([end for arm in arms for end in self._walk(script, arm, scopes, outer)])
                 case Subshell(inner):
                     self._walk(script, inner, scopes, outer)
+                case Redirected(inner, redirects) if scopes:
+                    starts = [redirected(scope, script, redirects) for scope in scopes]
+                    scopes = restored(self._walk(script, inner, starts, outer), scopes[0])
                 case Function(name, inner):
                     self.functions[name] = script, inner
                 case Computed(name):
@@ -157,10 +162,10 @@ class _Walker:
         self.calls.append(call)
         ends = self._walk(*self.functions[name], [inside], outer) + call.returned
         self.calls.pop()
-        restored = {key: item for key, item in before.variables.items() if key in call.locals}
+        shadowed = {key: item for key, item in before.variables.items() if key in call.locals}
         kept = ({key: item for key, item in end.variables.items() if key not in call.locals} for end in ends)
         return [
-            replace(end, variables=variables | restored, positional=before.positional)
+            replace(end, variables=variables | shadowed, positional=before.positional)
             for end, variables in zip(ends, kept, strict=True)
         ]
 
@@ -195,9 +200,12 @@ class _Walker:
             inner = assigned(inner, script, item, f"the assignment on {line}", export=bool(words))
         if not words:
             return [inner]
-        name = words[0].value
+        name, inner = words[0].value, redirected(inner, script, [command])
+        if name == "exec" and not words[1:]:
+            return [redirected(scope, script, [command])]
         if name in self.functions and all(call.name != name for call in self.calls):
-            return self._call(name, scope, replace(inner, positional=tuple(words[1:])), outer)
+            ends = self._call(name, scope, replace(inner, positional=tuple(words[1:])), outer)
+            return restored(ends, scope) if command.redirects else ends
         if self.calls and name == "return":
             self.calls[-1].returned.append(scope)
             return []
@@ -206,25 +214,24 @@ class _Walker:
         if name == "eval":
             text = spaced([scope.joined(script, item.parts) for item in raw[1:]])
             if is_known(text.value.strip()[:1]):
-                return self.script(text, inner, outer)
+                ends = self.script(text, inner, outer)
+                return restored(ends, scope) if command.redirects else ends
             return [scope.doubted(f"eval on {line}")]
         file = words[1].value if name in ("source", ".") and words[1:] else ""
         if sourced := self.files.get(file) or self._mounted(file, scope):
             return self.script(sourced, scope, outer)
         if (ended := after_builtin(scope, script, raw, words, stdin, line)) is not None:
             return ended
-        run = replace(
-            Run(
-                inner,
-                launcher=outer.launcher,
-                launcher_arguments=outer.launcher_arguments,
-                caller=outer.caller,
-            ),
+        run = Run(
+            inner,
+            launcher=outer.launcher,
+            launcher_arguments=outer.launcher_arguments,
+            caller=outer.caller,
             assignment_seat=SpanSeat(script, raw[0].start, raw[0].end),
             background=outer.background or command.background,
         )
         self.start(run, words, stdin)
-        return [] if name == "exec" and words[1:] else [scope]
+        return [] if name == "exec" else [scope]
 
     def _note_redirects(
         self,
@@ -236,18 +243,18 @@ class _Walker:
         outer: Run,
     ) -> None:
         targets = []
-        for sign, raw in command.redirects:
+        for _, sign, raw in command.redirects:
             part = raw.parts[0]
             if part.kind == "process":
                 self.script(excerpt(script, part.start + 2, part.end - 1), scope, outer)
-            elif sign in (">", ">>", ">|", ">&"):
+            elif sign in WRITING_SIGNS:
                 targets.append(Word(scope.joined(script, raw.parts), SpanSeat(script, raw.start, raw.end)))
         targets = [word for word in targets if not re.fullmatch(r"\d+|-|/dev/.*", word.value)]
         if targets:
             self.runs.append(Run(scope, Word(Fixed(REDIRECT), targets[0].seat), tuple(targets)))
         name = base_name(words[0].value) if words else ""
         content = words[-1].text if name in ("echo", "printf") else stdin if name in ("cat", "tee") else None
-        appends = any(sign == ">>" for sign, _ in command.redirects)
+        appends = any(each.sign == ">>" for each in command.redirects)
         for target in [*targets, *(words[1:] if name == "tee" else ())]:
             self.files.pop(target.value, None)
             if content and not appends:

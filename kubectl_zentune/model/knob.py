@@ -35,6 +35,7 @@ class Landing:
 
     where: str  # for people: "Worker: export on line 3 of the script"
     present: str | None  # None when unset or known only at run time
+    caution: str = ""  # a sentence, where the edit may do less than people expect
 
 
 def settings_for(knobs: Iterable[Knob], params: Params) -> list[Setting]:

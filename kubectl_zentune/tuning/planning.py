@@ -23,6 +23,7 @@ from kubectl_zentune.tuning.building import Hooks, patched_clone
 from kubectl_zentune.tuning.objectives import misleads, named_objective
 from kubectl_zentune.tuning.search.search import check_space
 from kubectl_zentune.workloads.base import Workload
+from kubectl_zentune.workloads.rehearsal import check_knobs_survive
 
 # What may differ between a study and its resume, since earlier results stay true.
 _LIMITS = (
@@ -63,6 +64,7 @@ def make_plan(
     )
     plan = _with_limits(plan, settings)
     _rehearse_values(job, plan)
+    check_knobs_survive(job, plan)
     check_space(plan)
     return plan
 

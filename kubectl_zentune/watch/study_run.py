@@ -31,6 +31,7 @@ from kubectl_zentune.watch import intake, reports, triage
 from kubectl_zentune.watch.rulebook import Rulebook, WatchRule
 from kubectl_zentune.watch.state import JobRecord
 from kubectl_zentune.workloads.kinds import kind_named
+from kubectl_zentune.workloads.rehearsal import trial_warnings
 
 _MAKING = threading.Lock()  # Optuna's set-up of a new database is not safe in two threads at once
 
@@ -111,7 +112,9 @@ class StudyRun(Observer):
         proposal = propose(taken, around.cluster, around.home)
         trial = studies.first_trial(proposal, rule.hooks or Hooks())
         backend = self._backend_for(proposal.facts)
-        warnings = [*taken.warnings, *plan_warnings(proposal.facts.plan, taken.job), *backend.check(trial)]
+        plan = proposal.facts.plan
+        warnings = [*taken.warnings, *plan_warnings(plan, taken.job), *backend.check(trial)]
+        warnings += trial_warnings(patched_clone(proposal.facts.source.workload(), plan.patches), plan)
         if self._paused:
             return reports.Over("paused")
         record.study = str(proposal.folder)

@@ -53,7 +53,7 @@ class Replica:
 
 @dataclass(frozen=True)
 class ProgramView:
-    """What a job's training program is given, for presets. A value known only at run time is None."""
+    """What a job's training program is given. A value that is known only at run time is None."""
 
     name: str | None  # the script, module or executable; None when the image or inline code hides it
     flags: Mapping[str, str | None] = field(default_factory=dict)  # without dashes; a bare flag is ""
@@ -61,6 +61,8 @@ class ProgramView:
     env: Mapping[str, str | None] = field(default_factory=dict)
     nproc: int | None = None  # processes on each node
     text: str = ""  # the whole command, for recognising a framework
+    stdout: str | None = None  # the file that takes it in every pod, in place of the log
+    stderr: str | None = None
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,7 @@ class SafetyNotes:
 
     protected: tuple[str, ...] = ()
     unprotected: tuple[str, ...] = ()
+    guesses: tuple[str, ...] = ()  # where the manifest does not show whether a path is read or written
 
 
 class Trial(NamedTuple):
@@ -115,8 +118,11 @@ class Workload(ABC):
 
     def safety_notes(self, protection: Protection, program: str | None = None) -> SafetyNotes:
         """What `as_trial` does to this job. Raises InputError where it would refuse."""
-        identity = TrialIdentity(self.trial_name("trial", "", 0), self.name, None, "", 0, {})
-        return self._trial(identity, protection, program).notes
+        return self._trial(self.sample_identity(), protection, program).notes
+
+    def sample_identity(self) -> TrialIdentity:
+        """For a trial that is only looked at."""
+        return TrialIdentity(self.trial_name("trial", "", 0), self.name, None, "", 0, {})
 
     def details(self) -> list[str]:
         """For the plan: what else decides how the job runs."""

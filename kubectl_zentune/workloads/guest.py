@@ -60,11 +60,12 @@ class Guest:
         template = authored_template(source)
         pod = template["spec"]
         self._note("labels", relabel(template, self.identity, self.references))
+        before = [volumes.Mounts.of(pod, container) for container in all_containers(pod)]
         closed, opened = volumes.make_read_only(pod, self.protection.writable)
         self._note("read-only", closed)
         self._note("writable", opened)
-        for container in all_containers(pod):
-            self._protect(pod, container, is_training=container.get("name") == training)
+        for container, source_mounts in zip(all_containers(pod), before, strict=True):
+            self._protect(pod, container, source_mounts, is_training=container.get("name") == training)
         pod["terminationGracePeriodSeconds"] = GRACE_SECONDS
         if self.protection.priority_class:
             pod["priorityClassName"] = self.protection.priority_class
@@ -82,13 +83,17 @@ class Guest:
                 if key in self._noted
             )
 
-        return SafetyNotes(sentences(_PROTECTED), sentences(_UNPROTECTED))
+        return SafetyNotes(
+            sentences(_PROTECTED), sentences(_UNPROTECTED), tuple(self._noted.get("guesses", ()))
+        )
 
     def _note(self, topic: str, items: Iterable[str]) -> None:
         for item in items:
             self._noted.setdefault(topic, {})[item] = None
 
-    def _protect(self, pod: Manifest, container: Manifest, *, is_training: bool) -> None:
+    def _protect(
+        self, pod: Manifest, container: Manifest, source_mounts: volumes.Mounts, *, is_training: bool
+    ) -> None:
         surroundings = surroundings_of(pod, container, self.injected, self.references)
         program = self.program if is_training else None
         overwrite(container, with_hosts_renamed(container, self.hosts))
@@ -101,7 +106,9 @@ class Guest:
         editor, stopped, failed = without_uploads(editor)
         self._note("uploads", stopped)
         self._note("still on", failed)
-        diversion = Diversion(editor, volumes.Mounts.of(pod, container), by_name)
+        mounts = volumes.Mounts.of(pod, container, source_mounts.read_only)
+        diversion = Diversion(editor, mounts, by_name, has_scratch=bool(self.protection.scratch))
+        self._note("guesses", diversion.guesses)
         self._note("moved", diversion.moved)
         self._note("stuck", diversion.stuck)
         self._note("resumes", diversion.resumes)

@@ -29,7 +29,7 @@ _PLACE = re.compile(r"(dir|directory|folder|path|file|location|root|uri|url)$")
 
 
 def use_of(name: str) -> Use | None:
-    """`checkpoint` may be read or written: it counts as an output only where the job names no other."""
+    """`checkpoint` stands for a name that programs use both for a model to load and for a place to save."""
     key = name.lower().replace("-", "_")
     if _WRITE_CACHES.fullmatch(key.rpartition(".")[2]):
         return "cache"

@@ -15,7 +15,8 @@ from kubectl_zentune.editing.trace import REDIRECT
 from kubectl_zentune.editing.variable_knobs import receiving_runs, set_variable
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.manifests import is_within
-from kubectl_zentune.workloads.output_names import holds_only_logs, names_a_file, names_a_place
+from kubectl_zentune.workloads.checkpoints import Checkpoints
+from kubectl_zentune.workloads.output_names import names_a_file, names_a_place
 from kubectl_zentune.workloads.path_mentions import PROGRAM, REMOTE, Mention, described, mentions_in
 from kubectl_zentune.workloads.volumes import SCRATCH, Mounts
 
@@ -35,23 +36,29 @@ _HOMES = {
 class Diversion:
     """Edits one container. Afterwards the attributes say what was done."""
 
-    def __init__(self, editor: Editor, mounts: Mounts, asked: Sequence[str]) -> None:
+    def __init__(
+        self, editor: Editor, mounts: Mounts, asked: Sequence[str] = (), *, has_scratch: bool = False
+    ) -> None:
         self.editor = editor
         self.moved: dict[str, None] = {}  # for people, in order
         self.stuck: dict[str, None] = {}
         self.folders: set[str] = set()  # to exist below the scratch folder
         self._mounts = mounts
-        self._asked = asked  # with --scratch
+        self._asked = asked  # the --scratch paths that are moved, and not mounted over
         mentions = list(mentions_in(editor))
         self._programs = [each.path for each in mentions if each.name == PROGRAM and each.path]
-        has_output = any(
-            each.use == "output" and each.path and not holds_only_logs(each.name) for each in mentions
-        )
-        self._output_uses = ("output",) if has_output else ("output", "checkpoint")
+        self._checkpoints = Checkpoints(mentions, mounts, has_scratch=has_scratch)
         self._outputs = {each.path for each in mentions if each.path and self._is_output(each)}
         self._made = {each.path for each in mentions if each.name == "mkdir"}
         self._files = {each.path for each in mentions if each.name in (REDIRECT, "tee") and self._moves(each)}
         self._inputs = {each.path for each in mentions if each.use == "input" and not each.is_after_training}
+        self.guesses = [
+            guess
+            for each in mentions
+            if each.use == "checkpoint"
+            and not self._is_asked(each)
+            and (guess := self._checkpoints.guess(each))
+        ]
         self._divert()
         self._divert_default_caches()
         self.resumes = [
@@ -60,10 +67,18 @@ class Diversion:
             if each.use == "resume" and not each.is_moved and each.path and mounts.is_persistent(each.path)
         ]
 
+    def _is_named_output(self, mention: Mention) -> bool:
+        return mention.use == "output" or (
+            mention.use == "checkpoint" and self._checkpoints.is_saved_to(mention)
+        )
+
     def _is_output(self, mention: Mention) -> bool:
         path = mention.path or ""
         holds_code = mention.is_variable and any(is_within(each, path) for each in self._programs)
-        return mention.use in self._output_uses and self._mounts.is_persistent(path) and not holds_code
+        return self._is_named_output(mention) and self._mounts.source_may_write(path) and not holds_code
+
+    def _is_asked(self, mention: Mention) -> bool:
+        return any(is_within(mention.path or "", each) for each in self._asked)
 
     def _moves(self, mention: Mention) -> bool:
         """Whether it is written to, where a trial may not write."""
@@ -85,7 +100,7 @@ class Diversion:
             or (path in self._outputs and mention.use == "resume" and path not in self._inputs)
             or (is_in_output and (mention.is_after_training or self._looks_at_output(mention)))
         )
-        if self._moves(mention) or follows or any(is_within(path, each) for each in self._asked):
+        if self._moves(mention) or follows or self._is_asked(mention):
             if mention.is_moved:
                 return value
             return SCRATCH + (value if value.startswith("/") and ".." not in value else path)
@@ -102,7 +117,7 @@ class Diversion:
         value = mention.text.value
         is_unknown = value.startswith((COMPUTED, UNDEFINED)) and names_a_place(mention.name)
         has_volumes = bool(self._mounts.read_only or self._mounts.writable)
-        if mention.use in self._output_uses and (REMOTE.match(value) or (is_unknown and has_volumes)):
+        if self._is_named_output(mention) and (REMOTE.match(value) or (is_unknown and has_volumes)):
             return f"{SCRATCH}/{re.sub(r'[^a-z0-9]+', '-', mention.name.lower()).strip('-')}"
         return value
 
@@ -153,9 +168,13 @@ class Diversion:
         """The folder that must exist for a moved path to work as it did."""
         path = mention.path or "/"
         known_part = re.split(f"[{COMPUTED}{UNDEFINED}%{{*?$]", path)[0]
-        is_folder = mention.text.value.endswith("/") or path in self._asked
-        if mention.use in (*self._output_uses, "cache") and not names_a_file(mention.name, path):
-            is_folder = True
+        if mention.use == "checkpoint":  # --scratch may name a checkpoint's file
+            is_meant = path in self._asked or self._is_named_output(mention)
+            is_folder = is_meant and not names_a_file(mention.name, path)
+        else:
+            is_written = mention.use in ("output", "cache")
+            is_folder = path in self._asked or (is_written and not names_a_file(mention.name, path))
+        is_folder |= mention.text.value.endswith("/")
         is_made_later = known_part != path or path in self._made
         return path if is_folder and not is_made_later else posixpath.dirname(known_part)
 
@@ -176,8 +195,7 @@ def mentions_path(editor: Editor, folder: str) -> bool:
     """Whether the container names this folder or something in it, and only where that can be edited."""
     mentions = [each for each in mentions_in(editor) if each.path and is_within(each.path, folder)]
     try:
-        return all(each.is_variable or each.text.replace(0, 0, SCRATCH) for each in mentions) and bool(
-            mentions
-        )
+        is_editable = all(each.is_variable or each.text.replace(0, 0, SCRATCH) for each in mentions)
     except Uneditable:
         return False
+    return is_editable and bool(mentions)

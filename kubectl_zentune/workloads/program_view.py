@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
 
 from kubectl_zentune.editing import arguments
 from kubectl_zentune.editing.editor import Editor
+from kubectl_zentune.editing.launchers import LAUNCHERS, option_name
 from kubectl_zentune.editing.programs import training_runs
 from kubectl_zentune.editing.runs import Run
-from kubectl_zentune.editing.text import known
+from kubectl_zentune.editing.text import known, shown
 from kubectl_zentune.editing.variable_knobs import value_seen
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.workloads.base import ProgramView
+
+_PRINTERS = ("tail", "cat")
 
 
 def common_view(editors: Sequence[Editor], nproc: int | None) -> ProgramView:
@@ -29,7 +33,26 @@ def common_view(editors: Sequence[Editor], nproc: int | None) -> ProgramView:
         env=_common([_variables(run) for run in runs]),
         nproc=nproc,
         text=text,
+        stdout=_hiding_file([run.scope.stdout or _launcher_log(run, "1") for run in runs], editors),
+        stderr=_hiding_file([run.scope.stderr or _launcher_log(run, "2") for run in runs], editors),
     )
+
+
+def _hiding_file(files: Sequence[str | None], editors: Sequence[Editor]) -> str | None:
+    """The file that a stream goes to, unless one run keeps the stream or the script prints the file."""
+    printers = (run for editor in editors for run in editor.trace.runs if run.name in _PRINTERS)
+    printed = [word.value for run in printers if not run.scope.stdout for word in run.arguments]
+    hidden = [file for file in files if file and not any(fnmatchcase(file, each) for each in printed)]
+    return shown(hidden[0]) if hidden and len(hidden) == len(files) else None
+
+
+def _launcher_log(run: Run, descriptor: str) -> str | None:
+    """torchrun's `--redirects` takes a stream's descriptor, or 3 for both."""
+    if LAUNCHERS.get(run.launcher) is not LAUNCHERS["torchrun"]:
+        return None
+    flags = {option_name(flag.name): flag.value for flag in arguments.flags_in(run.launcher_arguments)}
+    is_redirected = flags.get("redirects", flags.get("r")) in (descriptor, "3")
+    return f"{run.launcher}'s log folder" if is_redirected and not flags.keys() & {"tee", "t"} else None
 
 
 def _values(mentions: Sequence[arguments.Argument]) -> dict[str, str | None]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
 from kubectl_zentune.editing.editor import Editor
@@ -68,7 +69,7 @@ class PyTorchJobWorkload(Workload):
                     landing = locate_resource(role.container.get("resources"), target)
                 else:
                     landing = knobs.locate_knob(self._editor(role, program), kind, target)
-            landings.append(Landing(f"{role.name}: {landing.where}", landing.present))
+            landings.append(replace(landing, where=f"{role.name}: {landing.where}"))
         return landings
 
     def with_settings(self, settings: Sequence[Setting], program: str | None = None) -> Self:

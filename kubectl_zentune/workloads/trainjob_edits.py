@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from kubectl_zentune.editing.container import insert_env_entry
 from kubectl_zentune.editing.editor import Editor
 from kubectl_zentune.model.errors import InputError
@@ -94,7 +96,7 @@ class Knobs:
             for text in ("2", "3") * (target == "cpu")
         }
         where += "; with no numProcPerNode, each CPU gets a process of its own" * (len(counts) > 1)
-        return Landing(where, landing.present)
+        return replace(landing, where=where)
 
     def with_setting(self, setting: Setting) -> Manifest:
         if setting.kind != "field":
@@ -121,7 +123,7 @@ class Knobs:
         if kind == "env" and view.policy == "mpi" and not target.startswith("OMPI_"):
             is_passed = f"-x {target}" in self._editor.command_text
             where += "" if is_passed else f"; other nodes see it only if mpirun gets -x {target}"
-        return Landing(where, landing.present)
+        return replace(landing, where=where)
 
     def _check_reachable(self, kind: KnobKind, target: str) -> None:
         view = self._view

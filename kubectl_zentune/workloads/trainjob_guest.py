@@ -92,7 +92,7 @@ class OverridingGuest:
         if uploads or unreached:
             self._note(f"The {who} cannot be changed, so it still runs: {', '.join(uploads + unreached)}.")
         was = Mounts.of(job.pod, container)
-        written = _MOVED_PATH.findall(Diversion(editor, mounts, ()).editor.command_text)
+        written = _MOVED_PATH.findall(Diversion(editor, mounts).editor.command_text)
         is_initializer = container.get("name") == job.step and job.step in INITIALIZERS
         if is_initializer:
             written.append(f"/workspace/{INITIALIZERS[job.step or '']}")

@@ -32,15 +32,16 @@ class Mounts:
     read_only: frozenset[str]  # persistent, and closed to the trial
     writable: frozenset[str]  # persistent, and opened with --writable
     others: frozenset[str]
+    read_only_in_source: frozenset[str]
 
     @classmethod
-    def of(cls, pod: Manifest, container: Manifest) -> Mounts:
+    def of(cls, pod: Manifest, container: Manifest, read_only_in_source: Iterable[str] = ()) -> Mounts:
         persistent = persistent_volumes(pod)
         groups: dict[bool | None, set[str]] = {True: set(), False: set(), None: set()}
         for mount in container.get("volumeMounts") or []:
             state = bool(mount.get("readOnly")) if mount.get("name") in persistent else None
             groups[state].add(normal_path(mount.get("mountPath")))
-        return cls(frozenset(groups[True]), frozenset(groups[False]), frozenset(groups[None]))
+        return cls(*map(frozenset, (groups[True], groups[False], groups[None], read_only_in_source)))
 
     def holding(self, path: str) -> str | None:
         folders = (each for each in (*self.read_only, *self.writable, *self.others) if is_within(path, each))
@@ -51,6 +52,10 @@ class Mounts:
 
     def is_persistent(self, path: str) -> bool:
         return self.holding(path) in self.read_only | self.writable
+
+    def source_may_write(self, path: str) -> bool:
+        """What the source itself cannot write to is an input, whatever its name."""
+        return self.is_persistent(path) and self.holding(path) not in self.read_only_in_source
 
 
 def persistent_volumes(pod: Manifest) -> dict[str, Manifest]:

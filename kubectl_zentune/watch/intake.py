@@ -7,7 +7,6 @@ import secrets
 from dataclasses import dataclass
 from typing import Literal
 
-from kubectl_zentune.backends.kubernetes.objects import epoch
 from kubectl_zentune.backends.kubernetes.references import resolve_references
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.kube.cluster import Cluster
@@ -48,10 +47,6 @@ def version_of(job: Manifest) -> str:
         "Suspended" in ending,
     ]
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
-
-
-def born(job: Manifest) -> float:
-    return epoch(job["metadata"].get("creationTimestamp")) or 0.0
 
 
 def rule_for(job: Manifest, book: Rulebook) -> WatchRule | None:

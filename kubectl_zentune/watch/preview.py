@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from kubectl_zentune.backends.kubernetes.objects import created_at
 from kubectl_zentune.config.knobs import format_knob
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.model.pods import Manifest
@@ -62,6 +63,6 @@ def _action(
             raise
         return "skip", intake.explain(error)
     since = state.first_start
-    is_new = record.status != "older" if record else since is not None and intake.born(job) >= since
+    is_new = record.status != "older" if record else since is not None and created_at(job) >= since
     study = " ".join([*map(format_knob, plan.knobs), f"--n-trials {plan.n_trials}"])
     return ("tune", study) if is_new or scope.existing else ("older", f"With --existing: {study}")

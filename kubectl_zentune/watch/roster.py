@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from dataclasses import dataclass, replace
 
+from kubectl_zentune.backends.kubernetes.objects import created_at
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.watch import intake
@@ -100,13 +101,13 @@ class Roster:
             self.gone(uid, "It is being deleted, or no rule matches it any more.")
             return
         if record is None:
-            if intake.born(job) < self._since and not self._scope.existing:
+            if created_at(job) < self._since and not self._scope.existing:
                 return
             record = JobRecord(
                 uid, self._cluster.server, job["kind"], metadata["namespace"], metadata["name"]
             )
             was_there = (
-                self._is_first_start and job["kind"] in self.unlisted and intake.born(job) == self._since
+                self._is_first_start and job["kind"] in self.unlisted and created_at(job) == self._since
             )
             if was_there and not self._scope.existing:
                 record.status = "older"

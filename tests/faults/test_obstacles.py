@@ -50,10 +50,10 @@ def test_a_quota_that_others_fill_is_waited_for(study, freed):
 
 
 def test_a_pod_that_no_node_could_take_is_unschedulable(study):
-    study.source("true", resources={"requests": {"cpu": "9000"}})
+    study.source("true", resources={"limits": {"nvidia.com/gpu": "9000"}})
     told = only_trial(study)
     assert told.startswith("unschedulable")
-    assert "Insufficient cpu" in told
+    assert "Insufficient nvidia.com/gpu" in told
 
 
 def test_a_pod_that_admission_refuses_is_rejected(study):

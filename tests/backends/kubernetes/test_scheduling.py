@@ -4,13 +4,13 @@ from kubectl_zentune.backends.kubernetes.scheduling import can_never_run
 from tests.capacity.clusters import GPU, gpus_down, node, node_affinity, pod_spec
 
 TOO_SMALL = (
-    f"0/1 nodes are available: 1 Insufficient {GPU}. "
+    "0/1 nodes are available: 1 Insufficient {}. "
     "preemption: 0/1 nodes are available: 1 Preemption is not helpful for scheduling."
 )
 
 
-def unscheduled(spec=None):
-    conditions = [{"type": "PodScheduled", "status": "False", "message": TOO_SMALL}]
+def unscheduled(spec=None, lacking=GPU):
+    conditions = [{"type": "PodScheduled", "status": "False", "message": TOO_SMALL.format(lacking)}]
     return {"metadata": {"uid": "1"}, "spec": pod_spec(spec, gpu=8), "status": {"conditions": conditions}}
 
 
@@ -31,7 +31,11 @@ def test_the_nodes_tell_a_restarting_device_plugin_from_too_few_gpus(
     assert can_never_run(cluster, "team", unscheduled(spec), has_waited_long=False) is hopeless
 
 
-@pytest.mark.parametrize("is_long", [False, True])
-def test_with_no_right_to_the_nodes_only_time_tells(fake, cluster, is_long):
+@pytest.mark.parametrize(
+    ("lacking", "is_long", "hopeless"), [(GPU, False, False), (GPU, True, True), ("cpu", False, True)]
+)
+def test_with_no_right_to_the_nodes_a_lack_of_gpus_is_believed_only_in_time(
+    fake, cluster, lacking, is_long, hopeless
+):
     fake.refuse = lambda verb, plural, name: plural == "nodes" and (403, 'cannot list resource "nodes"')
-    assert can_never_run(cluster, "team", unscheduled(), has_waited_long=is_long) is is_long
+    assert can_never_run(cluster, "team", unscheduled(lacking=lacking), has_waited_long=is_long) is hopeless

@@ -76,6 +76,8 @@ class PyTorchJobTuningScheduler:
             cluster.close()
             finished.set()
         logger.info("%s", summary.headline())
+        if summary.fault:
+            raise summary.fault
         if caught and signal.getsignal(caught[0]) is not signal.default_int_handler:
             signal.raise_signal(caught[0])  # now the script's own handler has its turn
 

@@ -21,7 +21,7 @@ from kubectl_zentune.cli.summary import show_summary, study_words
 from kubectl_zentune.cli.tune import TuneOptions
 from kubectl_zentune.config.loading import KeyPath, annotation_settings, load_file, validate
 from kubectl_zentune.config.schema import Settings
-from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.errors import InputError, ZentuneError
 from kubectl_zentune.tuning import folders, studies
 from kubectl_zentune.tuning.building import Hooks
 from kubectl_zentune.tuning.clock import Clock
@@ -151,8 +151,13 @@ def _check_same_study(given: TuneOptions, store: StudyStore, file: JobFile | Non
 def _run(store: StudyStore, backend: Backend, hooks: Hooks, given: TuneOptions) -> None:
     progress = Progress(store)
     loop = StudyLoop(store, backend, Clock(), hooks=hooks, observer=progress)
-    with catching_signals(loop.interrupt) as caught, contextlib.redirect_stdout(sys.stderr), progress:
-        outcome = loop.run()
+    try:
+        with catching_signals(loop.interrupt) as caught, contextlib.redirect_stdout(sys.stderr), progress:
+            outcome = loop.run()
+    except ZentuneError:
+        if given.output:  # the trials so far are a result too
+            show_data(Findings.of(store).document(), given.output)
+        raise
     findings = Findings.of(store)
     failed = outcome.verdict.name == "failed"
     if outcome.fault:

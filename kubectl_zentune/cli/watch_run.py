@@ -46,6 +46,8 @@ def run(given: WatchOptions) -> None:
         show_data(summary.document(), given.output)
     else:
         show_watch_summary(summary)
+    if summary.fault:
+        raise summary.fault
     if given.once and not given.existing and not summary.jobs:
         say("Jobs from before this folder's first watch are left alone. --existing takes them too.")
     sys.exit(128 + caught[0] if caught else 0)

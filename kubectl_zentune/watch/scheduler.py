@@ -82,10 +82,9 @@ class Scheduler:
             except BaseException:
                 self._abandon()
                 raise
-        if self._fault:
-            raise self._fault
-        self._roster.summary.counts["left"] = len(self._backlog.waiting)
-        return self._roster.summary
+        summary = self._roster.summary
+        summary.counts["left"], summary.fault = len(self._backlog.waiting), self._fault
+        return summary
 
     def _assemble(self, state: WatchState, stack: ExitStack) -> None:
         cluster, listener, limits, post = self._cluster, self._listener, self._book.limits, self._inbox.put

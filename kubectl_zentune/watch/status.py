@@ -52,6 +52,7 @@ class Summary:
     # Of the estimates that rested on something that ran; a default guess says nothing about them.
     trial_errors: deque[float] = field(default_factory=lambda: deque(maxlen=_KEPT))
     study_errors: deque[float] = field(default_factory=lambda: deque(maxlen=_KEPT))
+    fault: BaseException | None = None  # what ended the run; raise it once the summary is shown
 
     def add_job(self, job: str, status: str, message: str, study: str = "", verdict: str = "") -> None:
         self.counts[status] += 1

@@ -107,6 +107,12 @@ def test_a_study_with_no_value_exits_1_and_names_the_metrics_that_are_there(plug
     ]
 
 
+def test_a_study_that_cannot_be_stored_any_more_still_prints_its_trials(plugin):
+    plugin.write("job.yaml", pytorchjob(f"touch {plugin.home}/s/trials/1; echo score=5"))
+    done = plugin.run(*LOCAL, "--env", "X=1,2", "--minimize", "score", "--study", "s", "-o", "json", code=1)
+    assert "Cannot write" in done.stderr and values(json.loads(done.stdout), "baseline") == [5]
+
+
 def test_a_dry_run_prints_the_first_trial_and_creates_nothing(plugin):
     job = json.dumps(pytorchjob("python train.py", resources={"limits": {"nvidia.com/gpu": 4}}))
     done = plugin.run("tune", "-f", "-", "--flag", "w=7", "--budget", "30m", "--dry-run", input=job)

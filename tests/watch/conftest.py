@@ -45,7 +45,9 @@ class Watching(Listener):
         return wait_until(text, what=f"{word} {job}")
 
     def summary(self):
-        return self.future.result(120).document()
+        summary = self.future.result(120)
+        assert summary.fault is None
+        return summary.document()
 
     def stop(self):
         self.scheduler.interrupt()

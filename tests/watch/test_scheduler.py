@@ -1,5 +1,6 @@
 """The scheduler with real studies, against an API server in memory."""
 
+import json
 import sqlite3
 from collections import deque
 from contextlib import closing
@@ -211,6 +212,13 @@ def test_tune_holds_parallel_trials_and_refuses_only_the_sizes_that_never_fit(fa
     endings = {trial["params"]["gpu"]: trial["reason"] for trial in plugin.json("show")["trials"]}
     assert len(endings) == 3
     assert {gpus for gpus, reason in endings.items() if reason} == {10}
+
+
+def test_a_watcher_that_the_cluster_turns_away_still_prints_its_summary(fake, plugin):
+    answers = iter([None])  # only the check before the start passes
+    fake.refuse = lambda *_: next(answers, (403, "turned away"))
+    done = plugin.run("watch", "--kubeconfig", "kubeconfig", "-o", "json", code=1)
+    assert "turned away" in done.stderr and json.loads(done.stdout)["counts"]["finished"] == 0
 
 
 def stored_state(home, script):

@@ -23,7 +23,8 @@ import psutil
 
 from kubectl_zentune.kube import watching
 from kubectl_zentune.kube.cluster import connect
-from kubectl_zentune.model.pods import CONFIG_ANNOTATION, STUDY_LABEL, ConnectionOptions
+from kubectl_zentune.model.connection import ConnectionOptions
+from kubectl_zentune.model.pods import CONFIG_ANNOTATION, STUDY_LABEL
 from kubectl_zentune.workloads.kinds import kind_named
 from tests.support.builders import pytorchjob
 from tests.support.cluster import Namespace, wait_until

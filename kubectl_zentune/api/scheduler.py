@@ -19,8 +19,8 @@ from kubectl_zentune.api.rules import TuningRule, rule_as_data, rule_from_file
 from kubectl_zentune.config.loading import format_path, load_file, validate
 from kubectl_zentune.config.rules import Rules, SchedulerSettings
 from kubectl_zentune.kube.cluster import connect
+from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.pods import ConnectionOptions
 from kubectl_zentune.tuning.folders import state_folder
 from kubectl_zentune.tuning.signals import catching_signals
 from kubectl_zentune.watch.roster import Scope

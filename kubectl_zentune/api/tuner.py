@@ -18,10 +18,10 @@ from kubectl_zentune.backends.kubernetes.source import fetch_workload, read_logs
 from kubectl_zentune.config.loading import validate
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.kube.cluster import connect
+from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.objective import Direction, Objective
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.pods import ConnectionOptions
 from kubectl_zentune.tuning import agenda, studies
 from kubectl_zentune.tuning.clock import Clock
 from kubectl_zentune.tuning.findings import Findings

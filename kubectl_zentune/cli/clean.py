@@ -9,8 +9,8 @@ import click
 
 from kubectl_zentune.cli import options
 from kubectl_zentune.cli.output import say, show, show_data, warn
+from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import ZentuneError
-from kubectl_zentune.model.pods import ConnectionOptions
 from kubectl_zentune.tuning.folders import find_study, state_folder, study_folders
 
 

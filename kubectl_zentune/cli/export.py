@@ -10,10 +10,9 @@ import click
 
 from kubectl_zentune.cli import options
 from kubectl_zentune.cli.output import say, show_data, show_diff, warn
+from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Knob, Setting, settings_for
-from kubectl_zentune.model.pods import ConnectionOptions
-from kubectl_zentune.model.space import Choices
 from kubectl_zentune.tuning.folders import find_study, state_folder
 
 if TYPE_CHECKING:
@@ -95,7 +94,7 @@ def _only_value(knob: Knob) -> Setting:
         raise InputError(
             f"'{knob.name}' has several values, and export writes one.", "Give one, or run tune."
         )
-    return Setting(knob.kind, knob.target, space.texts[0] if isinstance(space, Choices) else str(space.low))
+    return Setting(knob.kind, knob.target, space.landmarks[0])
 
 
 def _winning_study(folder: Path, force: bool) -> Findings:

@@ -12,10 +12,10 @@ import click
 
 from kubectl_zentune.cli import options
 from kubectl_zentune.cli.output import say, show, show_table, wrap
+from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import InputError, ZentuneError, unreadable
 from kubectl_zentune.model.events import Reading, Sample
 from kubectl_zentune.model.objective import DURATION
-from kubectl_zentune.model.pods import ConnectionOptions
 from kubectl_zentune.model.text import format_number
 
 if TYPE_CHECKING:

@@ -9,10 +9,10 @@ from typing import Any, get_args
 
 import click
 
+from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Knob, KnobKind
 from kubectl_zentune.model.objective import Reduce
-from kubectl_zentune.model.pods import ConnectionOptions
 from kubectl_zentune.model.units import parse_duration
 
 Verb = Callable[..., Any]

@@ -13,8 +13,8 @@ from kubectl_zentune.cli.options import STDIN
 from kubectl_zentune.cli.output import warn
 from kubectl_zentune.config.loading import read_file
 from kubectl_zentune.editing.yaml_read import MAX_MANIFEST_BYTES
+from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import ClusterError, InputError
-from kubectl_zentune.model.pods import ConnectionOptions
 from kubectl_zentune.tuning.exporting import JobFile
 from kubectl_zentune.workloads.base import Workload
 from kubectl_zentune.workloads.kinds import kind_named

@@ -9,9 +9,9 @@ from typing import Any, Literal, get_args
 import click
 
 from kubectl_zentune.cli import options
+from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.knob import Knob
 from kubectl_zentune.model.plan import SamplerName
-from kubectl_zentune.model.pods import ConnectionOptions
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from kubectl_zentune.cli import options
-from kubectl_zentune.model.pods import ConnectionOptions
+from kubectl_zentune.model.connection import ConnectionOptions
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,9 @@ from kubectl_zentune.kube.faults import (
 )
 from kubectl_zentune.kube.kubeconfig import find_target
 from kubectl_zentune.kube.transport import Reply, Transport
+from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import ClusterError
-from kubectl_zentune.model.pods import ConnectionOptions, Manifest, Resource
+from kubectl_zentune.model.pods import Manifest, Resource
 
 T = TypeVar("T")
 

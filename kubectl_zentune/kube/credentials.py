@@ -14,8 +14,8 @@ from urllib.parse import quote
 from kubectl_zentune.kube.exec_plugin import run_plugin
 from kubectl_zentune.kube.faults import LoginError
 from kubectl_zentune.kube.kubeconfig import Entry, Target, find_target, pem
+from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.pods import ConnectionOptions
 
 _TOKEN_FILE_SECONDS = 60.0  # kubectl's period for reading a rotated token
 _FAILED_LOGIN_SECONDS = 10.0  # every waiting watch and log would else run a failing plugin again and again

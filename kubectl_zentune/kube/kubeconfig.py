@@ -13,8 +13,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from kubectl_zentune.editing.yaml_read import decode, read_documents
+from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import InputError, did_you_mean
-from kubectl_zentune.model.pods import ConnectionOptions
 
 Entry = dict[str, Any]
 

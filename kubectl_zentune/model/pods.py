@@ -1,4 +1,4 @@
-"""Kubernetes, as far as all layers need to know it: objects, pod sets, our labels and a connection."""
+"""Kubernetes, as far as all layers need to know it: objects, pod sets and our labels."""
 
 from __future__ import annotations
 
@@ -41,30 +41,3 @@ class PodSet:
     replicas: int
     template: Manifest  # a pod template: `metadata` and `spec`
     container: str | None  # the training container; None for a set that only prepares, such as an initializer
-
-
-@dataclass(frozen=True)
-class ConnectionOptions:
-    """kubectl's connection flags."""
-
-    kubeconfig: str | None = None
-    context: str | None = None
-    cluster: str | None = None
-    user: str | None = None
-    namespace: str | None = None
-    server: str | None = None
-    token: str | None = None
-    username: str | None = None
-    password: str | None = None
-    as_user: str | None = None
-    as_groups: tuple[str, ...] = ()
-    as_uid: str | None = None
-    certificate_authority: str | None = None
-    client_certificate: str | None = None
-    client_key: str | None = None
-    insecure_skip_tls_verify: bool | None = None
-    tls_server_name: str | None = None
-    request_timeout: float | None = None
-
-    def __repr__(self) -> str:
-        return "ConnectionOptions(...)"  # it may hold a token

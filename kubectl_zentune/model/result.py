@@ -13,8 +13,10 @@ Role = Literal["baseline", "search", "confirm"]
 State = Literal["running", "complete", "stopped", "failed"]
 VerdictName = Literal["improved", "no-gain", "unconfirmed", "failed"]
 
+CUT_OFF: frozenset[Reason] = frozenset({"interrupted", "budget"})  # a resumed study makes up for these
 # The cluster or the user ended such a trial, so it says nothing about its parameters.
-BLAMELESS: frozenset[Reason] = frozenset({"evicted", "interrupted", "budget", "image"})
+BLAMELESS: frozenset[Reason] = CUT_OFF | {"evicted", "image"}
+MEMORY_FAULTS: frozenset[Reason] = frozenset({"oom-cpu", "oom-gpu", "shm"})
 
 
 @dataclass
@@ -47,6 +49,10 @@ class TrialRecord:
     @property
     def is_unchanged_job(self) -> bool:
         return self.role != "search" and self.repeats is None
+
+    @property
+    def last_attempt_seconds(self) -> float:
+        return self.seconds - self.lost_seconds
 
     @property
     def shown_value(self) -> str:

@@ -28,6 +28,11 @@ class Choices:
     def size(self) -> int | None:
         return len(self.values)
 
+    @property
+    def landmarks(self) -> tuple[str, ...]:
+        """The values to rehearse or to size a job by: all that are listed, or the ends of a range."""
+        return self.texts
+
     def text(self, value: Value) -> str:
         return self.texts[self.values.index(value)] if value in self.values else str(value)
 
@@ -46,6 +51,10 @@ class IntRange:
     def size(self) -> int | None:
         return (self.high - self.low) // self.step + 1
 
+    @property
+    def landmarks(self) -> tuple[str, ...]:
+        return str(self.low), str(self.high)
+
     def text(self, value: Value) -> str:
         return str(value)
 
@@ -62,6 +71,10 @@ class FloatRange:
     @property
     def size(self) -> int | None:
         return 1 if self.low == self.high else None
+
+    @property
+    def landmarks(self) -> tuple[str, ...]:
+        return str(self.low), str(self.high)
 
     def text(self, value: Value) -> str:
         return str(value)

@@ -127,9 +127,7 @@ class Charts:
         return canvas
 
     def timeline(self) -> Canvas | None:
-        spans = [
-            (t, t.started_at, t.seconds - t.lost_seconds) for t in self.trials if t.started_at is not None
-        ]
+        spans = [(t, t.started_at, t.last_attempt_seconds) for t in self.trials if t.started_at is not None]
         if not spans:
             return None
         first = min(start for _, start, _ in spans)

@@ -7,7 +7,7 @@ import statistics
 from collections.abc import Sequence
 
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.result import TrialRecord, Verdict
+from kubectl_zentune.model.result import CUT_OFF, TrialRecord, Verdict
 from kubectl_zentune.tuning.cost import most_runs
 from kubectl_zentune.tuning.search.search import Search
 from kubectl_zentune.tuning.verdict import confirmation_reserve, judge
@@ -17,7 +17,7 @@ History = Sequence[TrialRecord]
 
 def searched(history: History) -> int:
     """The trials that count toward --n-trials. One that the user or the budget cut off is owed again."""
-    return sum(t.role == "search" and t.reason not in ("interrupted", "budget") for t in history)
+    return sum(t.role == "search" and t.reason not in CUT_OFF for t in history)
 
 
 def needs_baseline(plan: Plan, history: History) -> bool:
@@ -41,7 +41,7 @@ def most_runs_left(plan: Plan, history: History, *, has_converter: bool) -> int:
 
 def typical_seconds(history: History) -> float:
     """What one more trial is likely to cost."""
-    ran = [t.seconds - t.lost_seconds for t in history if t.state == "complete" or t.reason == "slower"]
+    ran = [t.last_attempt_seconds for t in history if t.state == "complete" or t.reason == "slower"]
     return statistics.median(ran) if ran else 0.0
 
 

@@ -10,7 +10,6 @@ from kubectl_zentune.capacity.amounts import pod_amounts
 from kubectl_zentune.model.knob import Setting
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import Role, TrialRecord, Verdict
-from kubectl_zentune.model.space import Choices
 from kubectl_zentune.model.text import counted
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.workloads.base import Workload
@@ -28,12 +27,12 @@ def gpu_count(job: Workload) -> int:
 
 def most_gpus(job: Workload, plan: Plan) -> int:
     """The GPUs of the largest job that the study may run."""
-    largest = [
-        Setting(k.kind, k.target, k.space.texts[-1] if isinstance(k.space, Choices) else str(k.space.high))
-        for k in plan.knobs
-        if k.kind == "field"
-    ]
-    return max(gpu_count(job), gpu_count(job.with_settings(largest, plan.program)))
+    largest = job
+    for knob in plan.knobs:
+        if knob.kind == "field":
+            settings = ([Setting(knob.kind, knob.target, text)] for text in knob.space.landmarks)
+            largest = max([largest.with_settings(one, plan.program) for one in settings], key=gpu_count)
+    return max(gpu_count(job), gpu_count(largest))
 
 
 def most_runs(plan: Plan, *, has_converter: bool = False) -> dict[Role, int]:
@@ -57,8 +56,8 @@ def payback(verdict: Verdict, history: Sequence[TrialRecord]) -> str | None:
         return None
     spent = sum(trial.seconds for trial in history)
     whole = [trial for trial in history if trial.state == "complete" and not trial.cut_short]
-    before = [t.seconds - t.lost_seconds for t in whole if t.is_unchanged_job]
-    after = [t.seconds - t.lost_seconds for t in whole if t.params == verdict.params]
+    before = [t.last_attempt_seconds for t in whole if t.is_unchanged_job]
+    after = [t.last_attempt_seconds for t in whole if t.params == verdict.params]
     if before and after and (saved := statistics.median(before) - statistics.median(after)) > 0:
         return counted(math.ceil(spent / saved), "run")
     return f"{format_duration(spent / (1 - 1 / verdict.speedup))} of training at today's speed"

@@ -7,12 +7,10 @@ from collections.abc import Sequence
 from kubectl_zentune.model.errors import ZentuneError
 from kubectl_zentune.model.events import Reason
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.result import TrialRecord
+from kubectl_zentune.model.result import MEMORY_FAULTS, TrialRecord
 
 IN_A_ROW = 3
 
-# Other settings may well cure these, so they do not end a study at its baseline.
-_MEMORY: frozenset[Reason] = frozenset({"oom-cpu", "oom-gpu", "shm"})
 # Where the unchanged job works, only these show that the knobs themselves are wrong.
 _WRONG_KNOB: frozenset[Reason] = frozenset({"bad-flag", "rejected", "read-only", "no-metric"})
 
@@ -43,7 +41,8 @@ def shared_fault(
     alike = len(recent) == IN_A_ROW and all(trial.reason == last.reason for trial in recent)
     searched = [trial for trial in finished if trial.role == "search"]
     cure = _CURES.get(last.reason, f"Read its log: kubectl zentune logs {study} {last.number}")
-    if last.role == "baseline" and (last.reason not in _MEMORY or plan.objective is None):
+    # Other settings may well cure a lack of memory, so that does not end a study at its baseline.
+    if last.role == "baseline" and (last.reason not in MEMORY_FAULTS or plan.objective is None):
         who = "The unchanged job failed"
         if last.reason not in ("image", "no-metric", "read-only", "evicted"):
             cure += "\nIf the job works only with the knobs set, pass --no-baseline."

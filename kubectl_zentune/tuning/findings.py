@@ -13,12 +13,13 @@ from typing import Any
 from kubectl_zentune.editing.yaml_diff import spec_diff
 from kubectl_zentune.model.knob import settings_for
 from kubectl_zentune.model.result import Estimate, TrialRecord, Verdict
-from kubectl_zentune.model.text import format_number, format_params
+from kubectl_zentune.model.text import counted, format_number, format_params
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.tuning import cost
 from kubectl_zentune.tuning.agenda import verdict_so_far
 from kubectl_zentune.tuning.facts import StudyFacts
-from kubectl_zentune.tuning.folders import DATABASE, is_in_use, trial_folder
+from kubectl_zentune.tuning.folders import DATABASE, trial_folder
+from kubectl_zentune.tuning.locks import is_in_use
 from kubectl_zentune.tuning.planning import plan_warnings
 from kubectl_zentune.tuning.soundness import took_as_many_steps
 from kubectl_zentune.tuning.store import StudyStore
@@ -106,7 +107,7 @@ class Findings:
         """The lines under the headline, by their labels."""
         verdict, objective = self.verdict, self.facts.plan.objective
         sides = [(verdict.baseline, "as it is"), (verdict.best if verdict.params else None, "tuned")]
-        values = [f"{format_number(e.value)} {label} ({_runs(e.runs)})" for e, label in sides if e]
+        values = [f"{format_number(e.value)} {label} ({counted(e.runs, 'run')})" for e, label in sides if e]
         causes = Counter(trial.reason for trial in self.trials if trial.state == "failed")
         lines = {
             "Best": format_params(verdict.params),
@@ -134,7 +135,7 @@ class Findings:
         """What the study took, and when that pays back."""
         jobs = ((trial, self._stored_job(trial, MANIFEST_FILE) or self.original) for trial in self.trials)
         gpu_seconds = sum(trial.seconds * cost.gpu_count(job) for trial, job in jobs)
-        text = f"{_runs(len(self.trials))}, {format_duration(self.trial_seconds)} of run time"
+        text = f"{counted(len(self.trials), 'run')}, {format_duration(self.trial_seconds)} of run time"
         text += f", {cost.format_gpu_hours(gpu_seconds)}." if gpu_seconds else "."
         payback = cost.payback(self.verdict, self.trials)
         return f"{text} It pays back after {payback}." if payback else text
@@ -156,10 +157,6 @@ class Findings:
             "best": best and best | {"params": verdict.params},
             "trials": [_trial(trial) for trial in self.trials],
         }
-
-
-def _runs(count: int) -> str:
-    return f"{count} run{'s' * (count != 1)}"
 
 
 def _estimate(estimate: Estimate | None) -> dict[str, Any] | None:

@@ -1,17 +1,15 @@
-"""The state folder: where studies lie, and who is working on one. Light enough for shell completion."""
+"""The state folder: where studies and their trials lie. Light enough for shell completion."""
 
 from __future__ import annotations
 
-import fcntl
 import os
 import re
-import time
 from pathlib import Path
 
 from kubectl_zentune.model.errors import InputError, did_you_mean
 
 DATABASE = "study.db"
-_LOCK = "lock"
+LOCK = "lock"
 _ELSEWHERE = "elsewhere"  # links to studies that a watch rule sent to another folder
 
 
@@ -32,7 +30,7 @@ def study_folders(home: Path) -> list[Path]:
 
 
 def _made_at(folder: Path) -> float:
-    lock = folder / _LOCK  # made with the study and never written to
+    lock = folder / LOCK  # made with the study and never written to
     return (lock if lock.exists() else folder).stat().st_mtime
 
 
@@ -95,50 +93,3 @@ def write_private(path: Path, text: str) -> None:
     with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="utf-8") as file:
         file.write(text)
     draft.replace(path)
-
-
-class StudyLock:
-    """Held by the one process that works on a study. The system frees it when that process dies."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._descriptor: int | None = None
-
-    def try_acquire(self) -> bool:
-        try:
-            descriptor = os.open(self._folder / _LOCK, os.O_RDONLY | os.O_CREAT, 0o600)
-        except OSError as error:
-            raise InputError(
-                f"Cannot lock {self._folder}: {error.strerror}.", "Check that you own that folder."
-            ) from error
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            os.close(descriptor)
-            return False
-        self._descriptor = descriptor
-        return True
-
-    def acquire(self) -> None:
-        for _ in range(5):  # `list` holds the lock for an instant to see whether a study runs
-            if self.try_acquire():
-                return
-            time.sleep(0.05)
-        raise InputError(
-            f"Another process is working on the study '{self._folder.name}'.",
-            f"Wait for it or stop it. To look at the study: kubectl zentune show {self._folder.name}",
-        )
-
-    def release(self) -> None:
-        if self._descriptor is not None:
-            os.close(self._descriptor)
-            self._descriptor = None
-
-
-def is_in_use(folder: Path) -> bool:
-    if not (folder / _LOCK).exists():
-        return False
-    lock = StudyLock(folder)
-    free = lock.try_acquire()
-    lock.release()
-    return not free

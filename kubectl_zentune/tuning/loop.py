@@ -173,7 +173,7 @@ class StudyLoop:
 
     def _start_confirmation(self, winner: TrialRecord) -> bool:
         side = next_confirmation(self._plan, self.store.history, winner)
-        expected = winner.seconds - winner.lost_seconds
+        expected = winner.last_attempt_seconds
         if side is None or self._trials.spent() + expected > (self._plan.budget or math.inf):
             return False
         record = TrialRecord(self.store.reserve_number(), "confirm")

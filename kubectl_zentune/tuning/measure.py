@@ -11,7 +11,7 @@ from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.tuning.facts import SeriesChoice
 from kubectl_zentune.tuning.objectives import best_speed, speed_objective
-from kubectl_zentune.tuning.steady import Level, SteadyWindow
+from kubectl_zentune.tuning.steady.window import Level, SteadyWindow
 
 CURVE_POINTS = 120  # enough to draw, and small enough to store with every trial
 MAX_CANDIDATES = 32  # speeds followed on each pod while the objective is still open

@@ -17,7 +17,7 @@ from kubectl_zentune.model.knob import Knob, Setting
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan, Protection
 from kubectl_zentune.model.pods import Manifest
-from kubectl_zentune.model.space import Choices, Params, Value
+from kubectl_zentune.model.space import Params, Value
 from kubectl_zentune.tuning import cautions
 from kubectl_zentune.tuning.building import Hooks, patched_clone
 from kubectl_zentune.tuning.objectives import misleads, named_objective
@@ -146,12 +146,8 @@ def _default_params(given: dict[str, Value], knobs: tuple[Knob, ...], hooks: Hoo
 def _rehearse_values(job: Workload, plan: Plan) -> None:
     """A value that cannot be set is refused now, and not hours into the study."""
     for knob in plan.knobs:
-        space = knob.space
-        if isinstance(space, Choices):
-            texts = [*space.texts[: _CHOICES_REHEARSED - 1], space.texts[-1]]
-        else:
-            texts = [str(space.low), str(space.high)]
-        for text in dict.fromkeys(texts):
+        *first, last = knob.space.landmarks
+        for text in dict.fromkeys([*first[: _CHOICES_REHEARSED - 1], last]):
             job.with_settings([Setting(knob.kind, knob.target, text)], plan.program).validate()
 
 

@@ -12,7 +12,7 @@ from kubectl_zentune.tuning.building import HookError, Hooks
 from kubectl_zentune.tuning.live import LiveTrial
 from kubectl_zentune.tuning.objectives import speed_objective
 from kubectl_zentune.tuning.saved_logs import describe_missing, survey
-from kubectl_zentune.tuning.steady import Level
+from kubectl_zentune.tuning.steady.window import Level
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ def _full_runs(plan: Plan, history: Sequence[TrialRecord]) -> list[tuple[float, 
     """(value, container seconds) of the runs of a run-time objective that went to their end."""
     if plan.objective is None or plan.objective.kind != "run-time" or plan.objective.reduce == "steady":
         return []
-    runs = [(value, r.seconds - r.lost_seconds) for value, r in _rivals(plan, history) if not r.cut_short]
+    runs = [(value, r.last_attempt_seconds) for value, r in _rivals(plan, history) if not r.cut_short]
     return [(value, seconds) for value, seconds in runs if seconds > 0]
 
 

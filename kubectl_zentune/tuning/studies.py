@@ -24,6 +24,7 @@ from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.tuning import folders
 from kubectl_zentune.tuning.building import HookError, Hooks, TrialBuilder
 from kubectl_zentune.tuning.facts import BackendName, Site, Source, StudyFacts
+from kubectl_zentune.tuning.locks import StudyLock
 from kubectl_zentune.tuning.planning import make_plan, revise_plan
 from kubectl_zentune.tuning.search.search import first_point
 from kubectl_zentune.tuning.store import StudyStore
@@ -169,7 +170,7 @@ def refuse_existing(folder: Path) -> None:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    lock = folders.StudyLock(folder)
+    lock = StudyLock(folder)
     lock.acquire()
     try:
         yield

@@ -8,7 +8,7 @@ from statistics import fmean, geometric_mean, median
 from typing import Literal
 
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.result import BLAMELESS, Estimate, TrialRecord, Verdict, VerdictName
+from kubectl_zentune.model.result import BLAMELESS, CUT_OFF, Estimate, TrialRecord, Verdict, VerdictName
 from kubectl_zentune.tuning.verdict_statistics import Gain, compare
 
 LEAST_GAIN = 0.02
@@ -18,7 +18,6 @@ LAST_RISK = 0.02
 COLD = 0.2  # a first baseline this much slower than fresh ones is put down to cold caches
 NOTABLE_GAIN = 0.1  # too large to call no gain, however noisy the runs
 
-_UNSPENT = ("interrupted", "budget")  # a resumed study makes up for these runs
 _PASSING_FAULTS = BLAMELESS | {"crashed", "nccl"}
 
 
@@ -41,7 +40,7 @@ class _Case:
         self.earlier: list[TrialRecord] = []  # the first baseline, and those run beside another winner
         beside_winner = False
         for record in history:
-            if record.role == "search" or record.reason in _UNSPENT:
+            if record.role == "search" or record.reason in CUT_OFF:
                 continue
             if record.repeats is not None:
                 beside_winner = winner is not None and record.repeats == winner.number
@@ -176,16 +175,15 @@ def confirmation_reserve(plan: Plan, history: Sequence[TrialRecord]) -> float:
     if not plan.baseline or not plan.confirm or plan.objective is None:
         return 0.0
     complete = [record for record in history if record.value is not None]
-    unchanged = [r.seconds - r.lost_seconds for r in complete if r.is_unchanged_job]
+    unchanged = [r.last_attempt_seconds for r in complete if r.is_unchanged_job]
     if not unchanged:
         return 0.0
     loss = plan.objective.loss
     best = min(complete, key=lambda record: loss(record.value or 0.0))
     case = _Case(plan, history, best)
-    lead = fmean(map(case.loss, _values(case.earlier or [best]) or [best.value or 0.0])) - case.loss(
-        best.value or 0.0
-    )
+    value = best.value or 0.0
+    lead = fmean(map(case.loss, _values(case.earlier) or [value])) - case.loss(value)
     # One pair shows an obvious gain. It is also all that is held back until there is a gain to confirm.
     pairs = 1 if best.role != "search" or lead < case.least_gain or (case.is_ratio and lead > 0.7) else 2
     # A run that the budget cuts off just before its end is wasted, so leave a tenth to spare.
-    return 1.1 * min(pairs, plan.confirm) * (median(unchanged) + best.seconds - best.lost_seconds)
+    return 1.1 * min(pairs, plan.confirm) * (median(unchanged) + best.last_attempt_seconds)

@@ -12,7 +12,8 @@ from typing import Literal
 
 from kubectl_zentune.capacity.estimates import Correction
 from kubectl_zentune.model.errors import InputError, ZentuneError
-from kubectl_zentune.tuning.folders import StudyLock, make_study_folder
+from kubectl_zentune.tuning.folders import make_study_folder
+from kubectl_zentune.tuning.locks import StudyLock
 
 FORMAT_VERSION = 1
 FOLDER = ".watch"

@@ -24,6 +24,7 @@ from kubectl_zentune.tuning.clock import Clock
 from kubectl_zentune.tuning.facts import StudyFacts
 from kubectl_zentune.tuning.findings import Findings
 from kubectl_zentune.tuning.live import LiveTrial, Observer
+from kubectl_zentune.tuning.locks import is_in_use
 from kubectl_zentune.tuning.loop import StudyLoop
 from kubectl_zentune.tuning.planning import plan_warnings
 from kubectl_zentune.tuning.store import StudyStore
@@ -126,7 +127,7 @@ class StudyRun(Observer):
             return self._work(store, backend, rule, taken.size, warnings, resumed=False)
 
     def _resume(self, database: Path) -> reports.Over:
-        if folders.is_in_use(database.parent):
+        if is_in_use(database.parent):
             raise _StudyInUseError(f"Another process is working on the study '{database.parent.name}'.")
         with ExitStack() as stack:
             with _MAKING:

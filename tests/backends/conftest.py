@@ -1,7 +1,7 @@
 import pytest
 
 from kubectl_zentune.kube.cluster import connect
-from kubectl_zentune.model.pods import ConnectionOptions
+from kubectl_zentune.model.connection import ConnectionOptions
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import pytest
 
 from kubectl_zentune.kube import faults
 from kubectl_zentune.kube.cluster import connect
-from kubectl_zentune.model.pods import ConnectionOptions
+from kubectl_zentune.model.connection import ConnectionOptions
 from tests.support.api_server import ApiServer, kubeconfig_text
 
 

@@ -9,8 +9,8 @@ import pytest
 
 from kubectl_zentune.kube import credentials, kubeconfig
 from kubectl_zentune.kube.cluster import connect
+from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import InputError, ZentuneError
-from kubectl_zentune.model.pods import ConnectionOptions
 from tests.support.api_server import authority, status
 
 VERSION = "client.authentication.k8s.io/v1"

@@ -13,8 +13,8 @@ import pytest
 
 from kubectl_zentune.kube.cluster import connect
 from kubectl_zentune.kube.resources import PODS
+from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import ZentuneError
-from kubectl_zentune.model.pods import ConnectionOptions
 from tests.support.api_server import authority, kubeconfig_text
 
 VERSION = "client.authentication.k8s.io/v1"

@@ -8,8 +8,9 @@ import threading
 from datetime import UTC, datetime
 
 from kubectl_zentune.kube.cluster import connect
+from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import ClusterError
-from kubectl_zentune.model.pods import ConnectionOptions, Resource
+from kubectl_zentune.model.pods import Resource
 
 API = "trainer.kubeflow.org/v1alpha1"
 TRAINJOBS = Resource(API, "TrainJob", "trainjobs")

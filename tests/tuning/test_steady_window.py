@@ -6,7 +6,7 @@ import pytest
 
 from kubectl_zentune.model.events import Reading
 from kubectl_zentune.model.objective import Objective
-from kubectl_zentune.tuning.steady import SteadyWindow
+from kubectl_zentune.tuning.steady.window import SteadyWindow
 
 RATE = Objective("throughput", "maximize", "steady", kind="rate")
 STEP_TIME = Objective("time", "minimize", "steady", kind="step-time")

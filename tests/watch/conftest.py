@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from kubectl_zentune.kube.cluster import connect
-from kubectl_zentune.model.pods import ConnectionOptions
+from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.watch.roster import Scope
 from kubectl_zentune.watch.scheduler import Scheduler
 from kubectl_zentune.watch.status import Listener

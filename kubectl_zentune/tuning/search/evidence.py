@@ -15,13 +15,12 @@ from optuna.distributions import BaseDistribution, FloatDistribution, IntDistrib
 from optuna.trial import TrialState
 
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.result import BLAMELESS, TrialRecord
+from kubectl_zentune.model.result import BLAMELESS, MEMORY_FAULTS, TrialRecord
 from kubectl_zentune.model.space import Params
 from kubectl_zentune.tuning.search.axis import Floats
 from kubectl_zentune.tuning.search.domain import Domain
 
 Outcome = Literal["measured", "at-least", "too-big", "broken", "pending", "void"]
-MEMORY_FAULTS = frozenset({"oom-cpu", "oom-gpu", "shm"})
 
 
 @dataclass(frozen=True)

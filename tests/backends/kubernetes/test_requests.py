@@ -7,8 +7,8 @@ import pytest
 from kubectl_zentune.kube.cluster import connect
 from kubectl_zentune.kube.faults import refusal
 from kubectl_zentune.kube.transport import Transport
+from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.events import Ended, Gone, Sample
-from kubectl_zentune.model.pods import ConnectionOptions
 from tests.support.backend_driver import Driver
 from tests.support.builders import pytorchjob
 from tests.support.cluster import wait_until

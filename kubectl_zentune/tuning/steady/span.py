@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from kubectl_zentune.tuning.steady_series import Floats, Track
+from kubectl_zentune.tuning.steady.totals import Floats, Track
 
 Indexes = NDArray[np.int_]
 

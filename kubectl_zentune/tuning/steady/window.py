@@ -9,8 +9,8 @@ import numpy as np
 
 from kubectl_zentune.model.events import Reading
 from kubectl_zentune.model.objective import Objective
-from kubectl_zentune.tuning.steady_series import Series
-from kubectl_zentune.tuning.steady_span import Span, measure
+from kubectl_zentune.tuning.steady.span import Span, measure
+from kubectl_zentune.tuning.steady.totals import RunningTotals
 
 TOLERANCE = 0.015  # relative standard error; runs differ from each other by more than this
 SLOWER = 0.10
@@ -49,7 +49,7 @@ class SteadyWindow:
         self._objective = objective
         self._min_window = min_window
         self._is_time = objective.kind in ("rate", "step-time")
-        self._series = Series(objective)
+        self._totals = RunningTotals(objective)
         self._rank: int | None = None
         self._latest: Level | None = None
         self._measured: float | None = None
@@ -61,12 +61,12 @@ class SteadyWindow:
             if self._rank is not None and reading.rank > self._rank:
                 return
             if self._rank is not None and reading.rank < self._rank:
-                self._series, self._next_look = Series(self._objective), 0.0
+                self._totals, self._next_look = RunningTotals(self._objective), 0.0
             self._rank = reading.rank
         # A speed of zero means "not measured yet".
         if abs(reading.value) < LARGEST and (not self._is_time or reading.value > 1 / LARGEST):
-            self._series.add(at, reading)
-        elif self._series.head.readings:
+            self._totals.add(at, reading)
+        elif self._totals.head.readings:
             return
         self._latest = Level(reading.value, None, (at, at))
 
@@ -79,11 +79,11 @@ class SteadyWindow:
 
     def decide(self, incumbent: float | None) -> Level | None:
         """The level, once it is known or clearly worse than `incumbent`."""
-        count = self._series.head.readings
+        count = self._totals.head.readings
         if count < max(4, self._next_look):
             return None
         self._next_look = count + min(count // 12, 1000)  # a look costs far more than a reading
-        span = measure(self._series.track(), self._is_time)
+        span = measure(self._totals.track(), self._is_time)
         if (level := self._level(span)) is None:
             return None
         self._measured = level.value
@@ -107,15 +107,15 @@ class SteadyWindow:
 
     def final(self) -> Level | None:
         """The best reading of a run that ended by itself."""
-        if self._series.head.readings < 2:
+        if self._totals.head.readings < 2:
             return self._latest
-        return self._level(measure(self._series.track(), self._is_time)) or self._latest
+        return self._level(measure(self._totals.track(), self._is_time)) or self._latest
 
     def _level(self, span: Span) -> Level | None:
         if self._is_time and span.cost <= 0:
             return None  # rounding has swallowed the steps of so short a span
         # Noise averages rounding away; only a value that never moves keeps all of it.
-        rounding = self._series.rounding(span.cost) / abs(span.cost) if span.is_constant and span.cost else 0
+        rounding = self._totals.rounding(span.cost) / abs(span.cost) if span.is_constant and span.cost else 0
         error = math.hypot(span.error, min(rounding, 0.03))
-        value = float(f"{self._series.value(span.cost):.10g}")
+        value = float(f"{self._totals.value(span.cost):.10g}")
         return Level(value, error if np.isfinite(error) else None, span.window)

@@ -54,7 +54,7 @@ class Track:
         return np.diff(self.cost[edges]) / np.diff(self.work[edges])
 
 
-class Series:
+class RunningTotals:
     def __init__(self, objective: Objective) -> None:
         self._is_rate = objective.kind == "rate"
         self._is_time = objective.kind in ("rate", "step-time")

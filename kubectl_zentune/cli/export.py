@@ -60,18 +60,22 @@ def command(
     """
     from kubectl_zentune.backends.kubernetes.references import resolve_references
     from kubectl_zentune.cli.sources import completed, job_file
+    from kubectl_zentune.tuning.findings import Findings
 
     if in_place and path in (None, options.STDIN):
         raise InputError("--in-place needs a file to write.", "Add -f FILE.")
     if knobs and (study or not path):
         raise InputError("Knob options stand in for a study, and edit a file.", "Give -f FILE and no STUDY.")
-    findings = None if knobs else _winning_study(find_study(state_folder(output_dir), study), force)
+    findings = None if knobs else Findings.read(find_study(state_folder(output_dir), study))
     if path is None:
         assert findings
+        _check_winner(findings, force)
         return show_data(findings.tuned().as_export(), output or "yaml")
     file = job_file(path)
     if findings:
+        # The job comes first: advice to force a winner must not be given for another job's study.
         _check_fits(findings, file, force)
+        _check_winner(findings, force)
     known = findings.facts.source.references if findings else []
     job = completed(resolve_references(file.job, [*known, *file.documents], None, None), connection)
     if findings:
@@ -97,10 +101,7 @@ def _only_value(knob: Knob) -> Setting:
     return Setting(knob.kind, knob.target, space.landmarks[0])
 
 
-def _winning_study(folder: Path, force: bool) -> Findings:
-    from kubectl_zentune.tuning.findings import Findings
-
-    findings = Findings.read(folder)
+def _check_winner(findings: Findings, force: bool) -> None:
     name, verdict = findings.name, findings.verdict
     if verdict.name == "failed":
         raise InputError(
@@ -111,14 +112,15 @@ def _winning_study(folder: Path, force: bool) -> Findings:
             f"The study '{name}' has not finished, and has no winner yet.",
             f"Wait for it, or go on with: kubectl zentune tune --resume {name}",
         )
-    if verdict.name == "unconfirmed" and not force:
-        raise InputError(
-            f"The winner of '{name}' is not confirmed, so it may be no better than the job as it is.",
-            f"Use it anyway with --force, or see what is missing: kubectl zentune show {name}",
-        )
+    if verdict.name == "unconfirmed":
+        doubt = f"The winner of '{name}' is not confirmed, so it may be no better than the job as it is."
+        if not force:
+            raise InputError(
+                doubt, f"Use it anyway with --force, or see what is missing: kubectl zentune show {name}"
+            )
+        warn(doubt)
     if not verdict.params:
         say(f"The study '{name}' found no gain, so nothing is changed.")
-    return findings
 
 
 def _check_fits(findings: Findings, file: JobFile, force: bool) -> None:

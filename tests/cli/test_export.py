@@ -112,13 +112,19 @@ def test_no_gain_changes_nothing(tuned, file):
 
 
 @pytest.mark.parametrize(
-    ("study", "name", "problem"), [("unconfirmed", "job", "not confirmed"), ("improved", "other", "'other'")]
+    ("study", "name", "problem"),
+    [
+        ("unconfirmed", "job", "not confirmed"),
+        ("improved", "other", "'other'"),
+        ("unconfirmed", "other", "'other'"),
+    ],
 )
 def test_a_doubtful_export_needs_force(tuned, file, study, name, problem):
     file.write_text(text := JOB.replace("name: job", f"name: {name}"))
     error = tuned.run("export", study, "-f", file, "--in-place", code=2).stderr
     assert problem in error and "--force" in error and file.read_text() == text
-    tuned.run("export", study, "-f", file, "--in-place", "--force")
+    forced = tuned.run("export", study, "-f", file, "--in-place", "--force")
+    assert ("not confirmed" in forced.stderr) == (study == "unconfirmed")
     assert file.read_text() == TUNED.replace("name: job", f"name: {name}")
 
 

@@ -10,12 +10,6 @@ rules:
   - apiGroups: [kubeflow.org]
     resources: [pytorchjobs]
     verbs: [get, list, watch, create, delete]
-  - apiGroups: [trainer.kubeflow.org]
-    resources: [trainjobs]
-    verbs: [get, list, watch, create, delete]
-  - apiGroups: [trainer.kubeflow.org] # only a ClusterRoleBinding grants the second
-    resources: [trainingruntimes, clustertrainingruntimes]
-    verbs: [get]
   - apiGroups: [trainer.kubeflow.org] # only for rules with `kinds: [TrainJob]`
     resources: [trainjobs]
     verbs: [get, list, watch, create, delete]

@@ -1,6 +1,6 @@
 """Real runs beside ZenithTune, on the cluster that KUBECONFIG names. Needs ../shared/lab.
 
-Usage: python benchmarks/beside_zenithtune.py ZENITHTUNE_PYTHON overhead|example|long
+Usage: python -m benchmarks.beside_zenithtune ZENITHTUNE_PYTHON overhead|example|long
 ZENITHTUNE_PYTHON is the interpreter of a virtual environment that has aibooster 0.5.0.
 """
 
@@ -16,13 +16,11 @@ from pathlib import Path
 
 import yaml
 
-ROOT = Path(__file__).resolve().parents[1]
-sys.path.insert(0, str(ROOT))
+from tests.support.builders import pytorchjob
+from tests.support.cluster import Namespace, wait_until
+from tests.support.paths import SHARED
 
-from tests.support.builders import pytorchjob  # noqa: E402
-from tests.support.cluster import Namespace, wait_until  # noqa: E402
-
-LAB = ROOT.parent / "shared/lab"
+LAB = SHARED / "lab"
 PLUGIN = Path(sys.executable).parent / "kubectl-zentune"
 KNOBS = ["--env", "OMP_NUM_THREADS=1..8", "--flag", "num-workers=0..4"]
 IDLE_TRIALS = 12

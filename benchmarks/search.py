@@ -1,6 +1,6 @@
 """Cluster time and trials of the shipped study loop against Optuna's default sampler, in simulated time.
 
-    python benchmarks/search.py [--seeds 20] [--first-seed 0] [--only cost|trials|verdict|suggestion]
+    python -m benchmarks.search [--seeds 20] [--first-seed 0] [--only cost|trials|verdict|suggestion]
 
 The rival runs every trial in full and answers with its best run. It pays for no baseline and no confirmation.
 Our studies use the default options. Every run pays its start-up, also one that runs out of memory.
@@ -24,15 +24,12 @@ import sys
 from collections import Counter
 from functools import cache
 from itertools import accumulate
-from pathlib import Path
 from statistics import fmean, geometric_mean
 
-sys.path[0] = str(Path(__file__).resolve().parents[1])
-
-from benchmarks.simulation.jobs import LANDSCAPES, Job  # noqa: E402
-from benchmarks.simulation.new_shapes import NEW_SHAPES  # noqa: E402
-from benchmarks.simulation.special_jobs import NOTHING_TO_GAIN, SHORT  # noqa: E402
-from benchmarks.simulation.tuners import LOSS, RUN_TIME, SPEED, default_sampler, suggestion_seconds, zentune  # noqa: E402
+from benchmarks.simulation.jobs import LANDSCAPES, Job
+from benchmarks.simulation.new_shapes import NEW_SHAPES
+from benchmarks.simulation.special_jobs import NOTHING_TO_GAIN, SHORT
+from benchmarks.simulation.tuners import LOSS, RUN_TIME, SPEED, default_sampler, suggestion_seconds, zentune
 
 RIVAL_TRIALS = 100
 MOST_TRIALS = 60

@@ -130,6 +130,7 @@ def test_the_example_role_is_enough_for_a_user_of_one_namespace(plugin, trainer)
     plugin.write("job.yaml", job)
     done = plugin.run("tune", "-f", "job.yaml", *QUICK, "--as", "tuner", *trainer.flags, code=2)
     assert re.search(r"ClusterTrainingRuntime\s+'shared'.*forbidden", done.stderr, re.S)
+    assert "ClusterRole" in done.stderr and "role-tune.yaml" not in done.stderr
 
 
 def test_watch_tunes_a_trainjob_when_a_rule_names_the_kind(plugin, trainer):

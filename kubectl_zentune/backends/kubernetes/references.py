@@ -69,12 +69,18 @@ def _fetch(cluster: Cluster, namespace: str, reference: Reference, job: Resource
 def _refusal(reference: Reference, error: ClusterError) -> Manifest:
     """Stands in for an object, so that a verb that cannot do without it can say why it is missing."""
     is_absent = error.status == 404 and not isinstance(error, NotServedError)
+    hint = error.hint
+    if error.status == 403 and not reference.resource.namespaced:  # no Role can grant it
+        hint = (
+            f"Ask for a ClusterRole that may get {reference.resource.plural}, "
+            "or add a copy of it to the job's file and pass that with -f."
+        )
     return {
         "kind": "Status",
         "details": {"kind": reference.resource.kind, "name": reference.name},
         "reason": "NotFound" if is_absent else "Refused",
         "message": error.message,
-        "hint": error.hint,
+        "hint": hint,
     }
 
 

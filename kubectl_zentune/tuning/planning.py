@@ -21,7 +21,7 @@ from kubectl_zentune.model.space import Params, Value
 from kubectl_zentune.tuning import cautions
 from kubectl_zentune.tuning.building import Hooks, patched_clone
 from kubectl_zentune.tuning.objectives import misleads, named_objective
-from kubectl_zentune.tuning.search.search import check_space
+from kubectl_zentune.tuning.search.rehearsal import check_space
 from kubectl_zentune.workloads.base import Workload
 from kubectl_zentune.workloads.rehearsal import check_knobs_survive
 

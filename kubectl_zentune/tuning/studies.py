@@ -26,7 +26,7 @@ from kubectl_zentune.tuning.building import HookError, Hooks, TrialBuilder
 from kubectl_zentune.tuning.facts import BackendName, Site, Source, StudyFacts
 from kubectl_zentune.tuning.locks import StudyLock
 from kubectl_zentune.tuning.planning import make_plan, revise_plan
-from kubectl_zentune.tuning.search.search import first_point
+from kubectl_zentune.tuning.search.rehearsal import first_point
 from kubectl_zentune.tuning.store import StudyStore
 from kubectl_zentune.workloads.base import Workload
 

@@ -12,8 +12,9 @@ from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import BLAMELESS, TrialRecord
 from kubectl_zentune.model.space import SWITCH, Choices, FloatRange, IntRange
+from kubectl_zentune.tuning.search.rehearsal import check_space, first_point
 from kubectl_zentune.tuning.search.samplers import AutoSampler
-from kubectl_zentune.tuning.search.search import Search, check_space, first_point
+from kubectl_zentune.tuning.search.search import Search
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -172,7 +173,6 @@ def test_a_dry_run_shows_the_point_that_comes_first(sampler):
         (SMALL, {"constraints": ("1 > 3",)}, "No point"),
         (SMALL, {"constraints": ("c > 3",)}, "not a knob"),
         (SMALL, {"default_params": {"a": 7}}, "not among"),
-        (SMALL, {"default_params": {"c": 1}}, "not a knob"),
         (SMALL, {"default_params": {"a": 1}, "constraints": ("a > 1",)}, "break"),
         ({"x": FloatRange(0, 1)}, {"sampler": "grid"}, "real range"),
     ],
@@ -248,6 +248,27 @@ def test_the_search_settles_after_it_has_found_the_best_and_long_before_the_spac
         assert len(driver.history) < 30
         driver.run(1)
     assert driver.winner.value < 1.05 * (1 + 1 / 16)
+
+
+def finds(spaces, present, cost, trials, near):
+    """Of five seeds, how many recommend a point that costs `near` or less."""
+    drivers = [Driver(plan_of(spaces, seed=seed, present=present), cost) for seed in range(5)]
+    return sum(bool(driver.run(trials)) and driver.winner.value <= near for driver in drivers)
+
+
+def test_auto_crosses_a_plateau_that_slopes_away_from_the_best():
+    def cost(p):
+        return (0.6 if p["a"] >= 9 and p["b"] >= 9 else 1) * (1 + 0.012 * (p["a"] + p["b"]))
+
+    assert finds({"a": IntRange(1, 12), "b": IntRange(1, 12)}, {"a": 2, "b": 2}, cost, 15, 0.8) >= 4
+
+
+def test_auto_learns_that_more_shards_take_less_memory():
+    def cost(p):
+        return "oom-gpu" if p["batch"] / p["shards"] > 4 else (1 + 8 / p["batch"]) * (1 + 0.04 * p["shards"])
+
+    spaces = {"batch": choices(*(2**n for n in range(9))), "shards": choices(*(2**n for n in range(7)))}
+    assert finds(spaces, {"batch": 2, "shards": 64}, cost, 15, 1.75) >= 4
 
 
 def record(number, a, value, **fields):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,6 +58,21 @@ class Axis(ABC):
         if not self.ordered or (amount := quantity(value)) is None:
             return math.nan
         return min(max(self.place_outside(float(amount)), -FURTHEST), 1 + FURTHEST)
+
+    def ratios(self, places: Floats) -> Floats:
+        """The logarithm of the amount at each place, less that of the least. For an ordered axis."""
+        ratios: Floats = np.interp(np.nan_to_num(places, nan=0.5), *self._ratio_table)
+        return ratios
+
+    @cached_property
+    def _ratio_table(self) -> tuple[Floats, Floats]:
+        codes = np.unique(self.codes_near(np.linspace(0, 1, 65)))
+        places = np.sort(self.places(codes))
+        amounts = np.sort([float(quantity(self.value(code)) or 0) for code in codes])
+        if amounts[0] < 0 or amounts[0] == amounts[-1]:
+            return places, places
+        shift = 0.0 if amounts[0] else amounts[amounts > 0][0] / 2
+        return places, np.log((amounts + shift) / (amounts[0] + shift))
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         if self.size is not None and self.size <= 64:

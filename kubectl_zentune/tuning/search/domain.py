@@ -143,6 +143,14 @@ class Domain:
             places[:, column] = axis.places(rows[:, column])
         return places
 
+    def ratios(self, places: Floats) -> Floats:
+        """`places` with the ordered knobs as logarithms, in which a product of knobs is a sum."""
+        ratios = places.copy()
+        for column, axis in enumerate(self.axes.values()):
+            if axis.ordered:
+                ratios[:, column] = axis.ratios(places[:, column])
+        return ratios
+
     def places_of(self, points: Sequence[Params]) -> Floats:
         places = [[axis.place(params.get(name)) for name, axis in self.axes.items()] for params in points]
         return np.array(places, dtype=float).reshape(len(points), len(self.axes))

@@ -14,7 +14,9 @@ FIRST_GUESSES = 1000
 PLANES = 64
 WALK_STEPS = 70
 SOFTNESS = 0.005
-MORE_TAKES_MORE = 0.92  # the chance that memory grows with a knob that it depends on
+TAKES_MEMORY = 0.6  # the chance that a knob has a part in it
+MORE_TAKES_MORE = 0.8  # the chance that memory grows with such a knob; more shards take less
+USUAL_SPAN = 3.5  # of a knob, as a logarithm: from 1 to 32
 ACCIDENT = 0.5  # the chance that a crash had nothing to do with the knobs
 MOST_TRUST = 0.95  # the rest goes to nearness, for failures that no plane explains
 
@@ -60,7 +62,7 @@ class _Cliffs:
     def __init__(
         self, evidence: Evidence, good: Floats, bad: Floats, rising: float, rng: np.random.Generator
     ) -> None:
-        self._axes, self._rng = list(evidence.domain.axes.values()), rng
+        self._domain, self._axes, self._rng = evidence.domain, list(evidence.domain.axes.values()), rng
         # For each feature, the knob that it belongs to: an ordered knob has one, another has one a value.
         self._knobs = np.repeat(range(len(self._axes)), [1 if a.ordered else a.size or 0 for a in self._axes])
         self._is_ordered = evidence.domain.ordered[self._knobs]
@@ -75,15 +77,15 @@ class _Cliffs:
 
     def _features(self, places: Floats) -> Floats:
         levels = np.arange(len(self._knobs)) - np.searchsorted(self._knobs, self._knobs)
-        own = places[:, self._knobs]
-        features: Floats = np.where(self._is_ordered, np.nan_to_num(own, nan=0.5), own == levels)
+        own = self._domain.ratios(places)[:, self._knobs]
+        features: Floats = np.where(self._is_ordered, own / USUAL_SPAN, own == levels)
         return features
 
     def _drawn(self, count: int) -> Floats:
-        """From the prior: most knobs take no memory."""
+        """From the prior."""
         rng, shape = self._rng, (count, len(self._knobs))
-        matters = (rng.random((count, len(self._axes))) < 0.4)[:, self._knobs]
-        slopes = rng.exponential(size=shape) * np.where(rng.random(shape) < self._rising, 1, -1)
+        matters = (rng.random((count, len(self._axes))) < TAKES_MEMORY)[:, self._knobs]
+        slopes = rng.gamma(2, 0.5, shape) * np.where(rng.random(shape) < self._rising, 1, -1)
         planes: Floats = np.where(self._is_ordered, slopes, rng.normal(0, 0.2, shape)) * matters
         return planes
 

@@ -50,6 +50,13 @@ def distances(a: Floats, b: Floats, ordered: NDArray[np.bool_]) -> Floats:
     return gap
 
 
+def matern(gaps: Floats) -> Floats:
+    """The correlation over gaps that are given in length scales."""
+    scaled = math.sqrt(5) * gaps
+    correlation: Floats = (1 + scaled + scaled**2 / 3) * np.exp(-scaled)
+    return correlation
+
+
 @dataclass(frozen=True)
 class Kernel:
     relevance: Floats
@@ -63,9 +70,8 @@ class Kernel:
         return cls(odds / (1 + odds), length, math.exp(logs[-2]), math.exp(logs[-1]))
 
     def __call__(self, gaps: Floats) -> Floats:
-        scaled = math.sqrt(5) * gaps / self.length
-        matern = (1 + scaled + scaled**2 / 3) * np.exp(-scaled)
-        covariance: Floats = self.amplitude**2 * (1 - self.relevance * (1 - matern)).prod(axis=0)
+        drop = self.relevance * (1 - matern(gaps / self.length))
+        covariance: Floats = self.amplitude**2 * (1 - drop).prod(axis=0)
         return covariance
 
 

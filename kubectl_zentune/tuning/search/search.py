@@ -10,13 +10,9 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution
 from optuna.samplers import BaseSampler, TPESampler
 
-from kubectl_zentune.model.constraint import Constraint
-from kubectl_zentune.model.errors import InputError, did_you_mean
 from kubectl_zentune.model.knob import Knob
-from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import TrialRecord
-from kubectl_zentune.model.space import Params
 from kubectl_zentune.tuning.search.axis import distribution_of
 from kubectl_zentune.tuning.search.domain import Domain
 from kubectl_zentune.tuning.search.evidence import Evidence, read_history, suggested_so_far
@@ -27,7 +23,6 @@ from kubectl_zentune.tuning.search.samplers import (
     GridSampler,
     GuardedSampler,
     UniformSampler,
-    required_point,
 )
 from kubectl_zentune.tuning.search.surrogate import Surrogate
 
@@ -38,7 +33,7 @@ TPE_RANDOM_TRIALS = 5  # Optuna's 10 would make a default study purely random
 class Search:
     def __init__(self, plan: Plan, sampler: BaseSampler | None = None) -> None:
         self._plan = plan
-        self._domain = _knob_domain(plan.knobs, plan.constraints)
+        self._domain = knob_domain(plan.knobs, plan.constraints)
         self._knobs = self._domain.distributions
         self._sampler = _sampler(plan, sampler)
 
@@ -105,7 +100,7 @@ class Search:
 
 
 @lru_cache(maxsize=8)  # solving the constraints may take a second
-def _knob_domain(knobs: tuple[Knob, ...], constraints: tuple[str, ...]) -> Domain:
+def knob_domain(knobs: tuple[Knob, ...], constraints: tuple[str, ...]) -> Domain:
     return Domain({knob.name: distribution_of(knob.space) for knob in knobs}, constraints)
 
 
@@ -119,56 +114,3 @@ def _sampler(plan: Plan, own: BaseSampler | None) -> FreshSampler:
     if plan.sampler == "grid":
         return GridSampler(plan.seed)
     return UniformSampler(plan.seed) if plan.sampler == "random" else AutoSampler(plan.seed)
-
-
-def check_space(plan: Plan) -> None:
-    """Refuse a plan whose search could not start."""
-    domain = _knob_domain(plan.knobs, plan.constraints)
-    for name, axis in domain.axes.items():
-        if plan.sampler == "grid" and axis.size is None:
-            raise InputError(
-                f"The grid sampler cannot list the real range of {name}.",
-                "Give its values as a list, like 0.1,0.2,0.5, or use --sampler auto.",
-            )
-    if not plan.knobs:
-        return  # a hook brings the parameters
-    for expression in plan.constraints:
-        Constraint(expression).check_names(domain.axes)
-    if domain.size == 0:
-        proven = all(tie.is_complete for tie in domain.ties)
-        raise InputError(
-            f"{'No point satisfies' if proven else 'Found no point that satisfies'} "
-            f"{' and '.join(repr(expression) for expression in plan.constraints)}.",
-            "Widen the knobs' ranges or loosen the constraint." if proven else "List the values to try.",
-        )
-    _check_defaults(plan, domain)
-
-
-def _check_defaults(plan: Plan, domain: Domain) -> None:
-    for name, value in plan.default_params.items():
-        if name not in domain.axes:
-            raise InputError(
-                f"default_params names '{name}', which is not a knob.", did_you_mean(name, domain.axes)
-            )
-        if domain.axes[name].code(value) is None:
-            raise InputError(
-                f"default_params sets {name} to {value!r}, which is not among its values.",
-                "Choose one of the knob's values, or widen its range.",
-            )
-    evidence = Evidence(domain, [], start=plan.present, required=plan.default_params)
-    if plan.default_params and required_point(evidence, AutoSampler(plan.seed).rng_for(evidence)) is None:
-        raise InputError("default_params break a constraint.", "Change default_params or the constraint.")
-
-
-def first_point(plan: Plan) -> Params:
-    """What the first search trial would be; the job's own point if the space holds no other."""
-    some_speed = Objective("", "minimize", kind="run-time")  # as the baseline will choose
-    plan = replace(plan, objective=plan.objective or some_speed, allow_repeats=True)
-    history = [TrialRecord(0, "baseline", state="complete", value=1.0)] if plan.baseline else []
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    try:
-        trial = Search(plan).ask(optuna.create_study(), history)
-    finally:
-        optuna.logging.set_verbosity(verbosity)
-    return trial.params if trial else {}

@@ -7,9 +7,13 @@ import numpy as np
 from kubectl_zentune.tuning.search.axis import Floats
 from kubectl_zentune.tuning.search.bottlenecks import Bottlenecks
 from kubectl_zentune.tuning.search.evidence import Evidence
-from kubectl_zentune.tuning.search.process import Process, expected_excess
+from kubectl_zentune.tuning.search.process import Process, distances, expected_excess
 
 WORTH_A_TRIAL = 0.03  # of a softened loss; without it, the search keeps polishing the first fair point
+# No model foresees a step that no trial has crossed, so a speed far from every trial may hold a surprise.
+SURPRISE_CHANCE = 0.15
+SURPRISE_SIZE = 1.2  # its deviation where every knob is a whole axis away
+WORTH_A_DETOUR = 0.1
 MOST_MODELLED = 80  # trials; fitting is cubic
 
 
@@ -20,6 +24,7 @@ class Surrogate:
         kept = _telling(evidence)
         self._seen = [evidence.observations[index] for index in kept]
         self.places, domain = evidence.places[kept], evidence.domain
+        self._evidence = evidence
         losses = np.array([seen.loss for seen in self._seen])
         is_bound = evidence.having("at-least")[kept]
         self._model: Bottlenecks | Process
@@ -43,7 +48,18 @@ class Surrogate:
 
     def expected_gain(self, places: Floats) -> Floats:
         mean, deviation = self._model.predict(places)
-        return self._model.weights @ (deviation * expected_excess((self._best - mean) / deviation))
+        gains = _gain(self._best - mean, deviation)
+        if self._evidence.is_speed:
+            gaps = distances(places, self._evidence.places, self._evidence.domain.ordered)
+            surprise = SURPRISE_SIZE * np.sqrt((gaps**2).mean(axis=0).min(axis=1))
+            gains += SURPRISE_CHANCE * _gain(
+                self._best - WORTH_A_DETOUR - mean, np.hypot(deviation, surprise)
+            )
+        return self._model.weights @ gains
+
+
+def _gain(lead: Floats, deviation: Floats) -> Floats:
+    return deviation * expected_excess(lead / deviation)
 
 
 def _telling(evidence: Evidence) -> list[int]:

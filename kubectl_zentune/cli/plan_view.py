@@ -115,5 +115,5 @@ def _most_cost(job: Workload, facts: StudyFacts) -> str:
     if gpus := cost.most_gpus(job, plan):
         text += f", on {counted(gpus, 'GPU')}: {unbroken(cost.format_gpu_hours(gpus * seconds))}"
     else:
-        text += ", with no GPU-hours"
+        text += ", on no GPU"
     return text + ("." if plan.budget else ". --budget sets a lower limit.")

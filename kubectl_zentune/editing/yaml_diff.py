@@ -22,10 +22,16 @@ def spec_diff(before: Manifest, after: Manifest) -> str:
         for change, old_from, old_to, new_from, new_to in group:
             rows += [(" " if change == "equal" else "-", line) for line in old[old_from:old_to]]
             rows += [("+", line) for line in new[new_from:new_to] if change != "equal"]
+        if rows[0][0] == " " and _depth(rows[0][1]) > _depth(rows[1][1]):
+            del rows[0]  # the end of another block, to which the change would seem to belong
         texts = textwrap.dedent("\n".join(line for _, line in rows)).split("\n")
         lines.append(f"@@ {_keys_above(old, group[0][1])} @@")
         lines += [f"{mark} {text}" for (mark, _), text in zip(rows, texts, strict=True)]
     return "\n".join(lines)
+
+
+def _depth(line: str) -> int:
+    return len(line) - len(line.lstrip(" -"))
 
 
 def _keys_above(lines: list[str], index: int) -> str:

@@ -36,7 +36,7 @@ class TrialRecord:
     seconds: float = 0.0  # run time, over all attempts
     lost_seconds: float = 0.0  # the part of `seconds` that evicted attempts took
     estimate: float | None = None  # for a `slower` trial: its steady level so far, or a bound on its run time
-    error: float | None = None  # the relative standard error of a steady value or estimate
+    error: float | None = None  # the relative standard error of a steady level or a duration
     window: tuple[float, float] | None = None  # the measured span, in seconds since the start
     curve: list[tuple[float, float]] = field(default_factory=list)  # (seconds, value), thinned
     cut_short: bool = False  # ended by the study, so `seconds` is less than a full run

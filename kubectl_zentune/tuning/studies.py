@@ -226,9 +226,12 @@ def check_resumed(store: StudyStore, backend: Backend) -> list[str]:
 def _check_same_cluster(store: StudyStore, cluster: Cluster) -> None:
     site = store.facts.site
     if cluster.server != site.server:
+        is_other_context = site.context not in (None, cluster.context)
         raise InputError(
             f"The study '{store.name}' runs on {site.server}, but this connection goes to {cluster.server}.",
-            f"Pass --context {site.context}." if site.context else "Pass the kubeconfig that it began with.",
+            f"Pass --context {site.context}."
+            if is_other_context
+            else "Pass the kubeconfig that it began with.",
         )
 
 

@@ -146,8 +146,10 @@ class RunningTrials:
         outcome = event.failure or score(trial, event.seconds, self._store.facts.plan.objective, self._hooks)
         if isinstance(outcome, Failure):
             self.end(trial, "failed", outcome.reason, outcome.message, event.seconds)
-        else:
-            self._complete(trial, outcome, event.seconds)
+            return
+        if outcome.objective.is_duration and event.blur:
+            record.error = event.blur / max(event.seconds, event.blur / 10)
+        self._complete(trial, outcome, event.seconds)
 
     def _complete(self, trial: LiveTrial, outcome: Score, seconds: float | None = None) -> None:
         facts = self._store.facts

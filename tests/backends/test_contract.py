@@ -37,6 +37,7 @@ def test_a_trial_starts_sends_its_samples_ends_and_goes(driver):
         ("worker-0", 1),
     ]
     assert 1 < second.at - first.at <= ended.seconds + 0.1
+    assert 0 < ended.blur < 1
     assert log_path(run.folder, "worker-0").read_text() == "loss: 3\nother: 9\nloss: 1"
     driver.backend.stop(run.job)
     assert [type(event) for event in driver.events_until(Gone)] == [Gone]

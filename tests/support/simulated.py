@@ -57,6 +57,7 @@ class Script:
     wait: float = 0.0  # before it starts
     before: list = field(default_factory=list)  # (seconds since submission, job name -> event)
     log: str = ""
+    blur: float = 0.0
 
 
 class ScriptedBackend(Backend):
@@ -89,7 +90,7 @@ class ScriptedBackend(Backend):
         for at, value, *replica in script.samples:
             reading = value if isinstance(value, Reading) else Reading(run.objective.name, value)
             yield start + at, Sample(run.job, replica[0] if replica else first, at, reading)
-        yield start + script.seconds, Ended(run.job, script.seconds, script.failure)
+        yield start + script.seconds, Ended(run.job, script.seconds, script.failure, blur=script.blur)
 
     def _play(self, job, timeline):
         time, event = next(timeline, (None, None))

@@ -138,6 +138,12 @@ def test_a_trial_that_hangs_times_out(study):
     assert (store.history[0].reason, store.history[0].seconds) == ("timeout", 60)
 
 
+@pytest.mark.parametrize(("slow", "fast", "improved"), [(0.31, 0.04, False), (0.5, 0, False), (3, 1, True)])
+def test_a_duration_shows_no_gain_that_is_within_the_clocks_blur(study, slow, fast, improved):
+    _, outcome, _ = study(plan("1"), lambda record: Script(fast if record.params else slow, blur=0.3))
+    assert (outcome.verdict.name == "improved") is improved
+
+
 def test_a_resume_from_a_checkpoint_bars_improved(study):
     def behave(record):
         resumed = [(0, lambda job: Resumed(job, "Resuming from step 900"))]

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from kubectl_zentune.backends.base import TrialRun
 from kubectl_zentune.backends.kubernetes.objects import uid_of
+from kubectl_zentune.backends.kubernetes.run_time import BLUR
 from kubectl_zentune.backends.kubernetes.site import Site
 from kubectl_zentune.backends.kubernetes.startup import Startup
 from kubectl_zentune.backends.kubernetes.training import Training
@@ -62,7 +63,7 @@ class Supervision:
             self._await_logs()
         finally:
             self.training.close()
-        return Ended(self._run.job, self.training.seconds(), failure or self.training.outcome())
+        return Ended(self._run.job, self.training.seconds(), failure or self.training.outcome(), blur=BLUR)
 
     def still_runs(self) -> bool:
         """For any thread. A cut or hung watch shows an ended trial as running, so the server is asked."""

@@ -1,6 +1,6 @@
 """Cluster time and trials of the shipped study loop against Optuna's default sampler, in simulated time.
 
-    python -m benchmarks.search [--seeds 20] [--first-seed 0] [--only cost|trials|verdict|suggestion]
+    python -m benchmarks.search [--seeds 20] [--first-seed 0] [--only cost|trials|shapes|verdict|suggestion]
 
 The rival runs every trial in full and answers with its best run. It pays for no baseline and no confirmation.
 Our studies use the default options. Every run pays its start-up, also one that runs out of memory.
@@ -26,14 +26,16 @@ from functools import cache
 from itertools import accumulate
 from statistics import fmean, geometric_mean
 
-from benchmarks.simulation.jobs import LANDSCAPES, Job
 from benchmarks.simulation.new_shapes import NEW_SHAPES
+
+from benchmarks.simulation.jobs import LANDSCAPES, Job
+from benchmarks.simulation.practice_shapes import PRACTICE_SHAPES
 from benchmarks.simulation.special_jobs import NOTHING_TO_GAIN, SHORT
 from benchmarks.simulation.tuners import LOSS, RUN_TIME, SPEED, default_sampler, suggestion_seconds, zentune
 
 RIVAL_TRIALS = 100
 MOST_TRIALS = 60
-JOBS = {name: Job(model) for name, model in (LANDSCAPES | NEW_SHAPES).items()}
+JOBS = {name: Job(model) for name, model in (LANDSCAPES | PRACTICE_SHAPES | NEW_SHAPES).items()}
 
 misses = []
 
@@ -174,7 +176,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--only", choices=["cost", "trials", "verdict", "suggestion"])
+    parser.add_argument("--only", choices=["cost", "trials", "shapes", "verdict", "suggestion"])
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.seeds)
     if options.only in (None, "cost"):
@@ -186,7 +188,9 @@ def main():
         cluster_time("Cluster time, no per-step signal", jobs, RUN_TIME, seeds, 2)
     if options.only in (None, "trials"):
         trials_needed("Trials to get within 5%", LANDSCAPES, seeds, 2)
+    if options.only in (None, "shapes"):
         trials_needed("Trials to get within 5%, new shapes", NEW_SHAPES, seeds, 1.5)
+        trials_needed("Trials to get within 5%, practice shapes", PRACTICE_SHAPES, seeds, 1.5)
     if options.only in (None, "verdict"):
         verdicts(seeds)
     if options.only in (None, "suggestion"):

@@ -13,12 +13,19 @@ if not (SHARED / "search" / "landscapes.py").is_file():
     sys.exit(f"This benchmark needs the test problems in {SHARED / 'search'}.")
 sys.path.insert(0, str(SHARED / "search"))
 
-from landscapes import LANDSCAPES, Landscape
+from landscapes import FLAG, LANDSCAPES, Landscape, powers
 
-__all__ = ["LANDSCAPES", "Job", "Landscape"]
+__all__ = ["FLAG", "LANDSCAPES", "Job", "Landscape", "landscape", "powers"]
 
 NEAR = 1.05
 START_UP_NOISE = 0.1
+
+
+def landscape(pace, start_up, noise, **knobs):
+    """Knobs are (default, values). The default settings train for 15 minutes, in 3,000 steps."""
+    default = {name: own for name, (own, _) in knobs.items()}
+    space = {name: list(values) for name, (_, values) in knobs.items()}
+    return Landscape(space, default, pace, start_up, round(900 / pace(default)), 3000, noise, 0.08)
 
 
 class Job:

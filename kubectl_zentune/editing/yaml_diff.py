@@ -22,7 +22,7 @@ def spec_diff(before: Manifest, after: Manifest) -> str:
         for change, old_from, old_to, new_from, new_to in group:
             rows += [(" " if change == "equal" else "-", line) for line in old[old_from:old_to]]
             rows += [("+", line) for line in new[new_from:new_to] if change != "equal"]
-        if rows[0][0] == " " and _depth(rows[0][1]) > _depth(rows[1][1]):
+        if rows[0][0] == " " and _indent(rows[0][1]) > _indent(rows[1][1]):
             del rows[0]  # the end of another block, to which the change would seem to belong
         texts = textwrap.dedent("\n".join(line for _, line in rows)).split("\n")
         lines.append(f"@@ {_keys_above(old, group[0][1])} @@")
@@ -30,14 +30,14 @@ def spec_diff(before: Manifest, after: Manifest) -> str:
     return "\n".join(lines)
 
 
-def _depth(line: str) -> int:
-    return len(line) - len(line.lstrip(" -"))
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
 
 
 def _keys_above(lines: list[str], index: int) -> str:
     keys, depth = [], float("inf")
     for line in reversed(lines[: index + 1]):
-        indent = len(line) - len(line.lstrip())
+        indent = _indent(line)
         if line and indent < depth:
             depth = indent
             keys += [line.strip(" :")] * line.endswith(":")

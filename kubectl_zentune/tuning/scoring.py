@@ -14,6 +14,8 @@ from kubectl_zentune.tuning.objectives import speed_objective
 from kubectl_zentune.tuning.saved_logs import describe_missing, survey
 from kubectl_zentune.tuning.steady.window import Level
 
+_SHORTEST_RUN = 0.001  # seconds; a coarse clock may say 0, which has no ratio to another time
+
 
 @dataclass(frozen=True)
 class Score:
@@ -24,7 +26,7 @@ class Score:
 
 
 def score(trial: LiveTrial, seconds: float, objective: Objective | None, hooks: Hooks) -> Score | Failure:
-    found = _find(trial, seconds, objective, hooks)
+    found = _find(trial, max(seconds, _SHORTEST_RUN), objective, hooks)
     if isinstance(found, Score) and not math.isfinite(found.value):
         return Failure("not-finite", f"'{found.objective.name}' ended as NaN or infinity.")
     return found

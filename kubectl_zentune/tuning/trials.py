@@ -147,8 +147,8 @@ class RunningTrials:
         if isinstance(outcome, Failure):
             self.end(trial, "failed", outcome.reason, outcome.message, event.seconds)
             return
-        if outcome.objective.is_duration and event.blur:
-            record.error = event.blur / max(event.seconds, event.blur / 10)
+        if outcome.objective.is_duration and not self._hooks.extract:
+            record.error = event.blur / outcome.value
         self._complete(trial, outcome, event.seconds)
 
     def _complete(self, trial: LiveTrial, outcome: Score, seconds: float | None = None) -> None:

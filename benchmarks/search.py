@@ -26,9 +26,8 @@ from functools import cache
 from itertools import accumulate
 from statistics import fmean, geometric_mean
 
-from benchmarks.simulation.new_shapes import NEW_SHAPES
-
 from benchmarks.simulation.jobs import LANDSCAPES, Job
+from benchmarks.simulation.new_shapes import NEW_SHAPES
 from benchmarks.simulation.practice_shapes import PRACTICE_SHAPES
 from benchmarks.simulation.special_jobs import NOTHING_TO_GAIN, SHORT
 from benchmarks.simulation.tuners import LOSS, RUN_TIME, SPEED, default_sampler, suggestion_seconds, zentune

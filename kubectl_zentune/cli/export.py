@@ -107,6 +107,10 @@ def _check_winner(findings: Findings, force: bool) -> None:
         raise InputError(
             f"The study '{name}' has no winner: no trial gave a value.", f"See: kubectl zentune show {name}"
         )
+    if verdict.name == "unconfirmed" and not verdict.params and findings.facts.verdict:
+        raise InputError(
+            f"The study '{name}' has no winner. {verdict.note}", f"See: kubectl zentune show {name}"
+        )
     if verdict.name == "unconfirmed" and not verdict.params:
         raise InputError(
             f"The study '{name}' has not finished, and has no winner yet.",

@@ -6,6 +6,7 @@ import shlex
 
 from kubectl_zentune.cli.output import short_path, show, show_diff, wrap
 from kubectl_zentune.model.units import format_duration
+from kubectl_zentune.tuning.agenda import searched
 from kubectl_zentune.tuning.findings import Findings
 from kubectl_zentune.tuning.folders import state_folder
 
@@ -46,9 +47,18 @@ def _next_commands(findings: Findings) -> list[str]:
     if verdict.name == "failed":
         failed = [trial for trial in findings.trials if trial.state == "failed"]
         return [f"logs {study} {failed[0].number}" if failed else resume + more]
+    if verdict.name == "unconfirmed" and not verdict.params:
+        return [resume + more]
+    count = searched(findings.trials)
+    may_go_on = plan.n_trials is None and plan.trial_limit <= count < plan.points and not facts.has_converter
+    further = [f"{resume} --n-trials {2 * count}{more}  # to search further"] * may_go_on
     if verdict.name == "improved":
         file = short_path(facts.source.file) if facts.source.file else "JOB.yaml"
-        return [f"export {study}" + ("" if facts.has_converter else f" -f {file} --in-place"), report]
+        return [
+            f"export {study}" + ("" if facts.has_converter else f" -f {file} --in-place"),
+            report,
+            *further,
+        ]
     if verdict.name == "unconfirmed" and plan.baseline and not any(t.resumed for t in findings.trials):
         return [f"{resume} --confirm {plan.confirm + 3}{more}", report]
-    return [report]
+    return [report, *further]

@@ -42,7 +42,8 @@ def _settings(no_baseline: bool, no_early_stop: bool, wait_resources: bool, **gi
 
 
 def _option(name: str, metavar: str, help: str, **more: Any) -> click.Option:
-    return click.Option(name.split(), metavar=metavar or None, help=help, is_flag=not metavar, **more)
+    form = {"metavar": metavar} if metavar else {"is_flag": True}  # is_flag=False makes the value optional
+    return click.Option(name.split(), help=help, **(more | form))
 
 
 _setting_options = options.option_group(

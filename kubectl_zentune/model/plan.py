@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -48,6 +49,11 @@ class Plan:
     min_window: float = 0.0
     timeout_per_trial: float = 86400.0
     start_timeout: float = 1800.0
+
+    @property
+    def points(self) -> float:
+        """How many the knobs span, whatever the constraints say."""
+        return math.prod(knob.space.size or math.inf for knob in self.knobs)
 
     @property
     def trial_limit(self) -> int:

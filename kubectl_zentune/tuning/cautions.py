@@ -14,6 +14,13 @@ _NOT_TRAINING = re.compile(r"_(eval|val|valid|test)_|norm")
 _SEQUENCE = re.compile(r"seq(uence)?_?len|block_size|max_length|context_len|(image|img|crop)_size|resolution")
 _PRECISION = re.compile(r"precision|dtype|quant|_(fp8|fp16|bf16|tf32|amp|half)_")
 _RECIPE = re.compile(r"learning_rate|weight_decay|dropout|momentum|warmup|_(lr|optim|optimizer|epochs?)_")
+_MODEL = re.compile(
+    r"_(num|n)_((hidden|attention|kv)_)?(layers?|heads?|experts)_$|hidden_(size|dim)|_(d_model|n_embd)_"
+    r"|_lora_(r|rank|alpha)_|_(arch|model|model_(name|name_or_path|size|id))_$"
+)
+_PLACEMENT = re.compile(
+    "recompute|checkpoint|offload|pipeline|prefetch|compile|cache"
+)  # of layers or a model
 _LENGTH = re.compile(r"^_((max|train|num|total)_)*(steps|iters|iterations)_$")
 _LOGGING = re.compile(r"_(log|logging|print)_|interval|freq|every|steps|iters|samples")
 _DEVICES = re.compile(r"nproc|replicas|num_processes|num_machines|world_size|_(n?nodes|n?gpus?|devices)_$")
@@ -65,4 +72,5 @@ def learning_knobs(knobs: Sequence[Knob], constraints: Sequence[str], view: Prog
     if _global_batch_is_fixed(batch, view) or _product_is_fixed(sizing, constraints):
         sizing = []
     others = [k for pattern in (_SEQUENCE, _PRECISION, _RECIPE, _LENGTH) for k in _matching(pattern, knobs)]
+    others += [k for k in _matching(_MODEL, knobs) if not _PLACEMENT.search(_words(k.target))]
     return [knob.name for knob in knobs if knob in sizing or knob in others]

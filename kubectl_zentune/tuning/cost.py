@@ -37,7 +37,7 @@ def most_gpus(job: Workload, plan: Plan) -> int:
 
 def most_runs(plan: Plan, *, has_converter: bool = False) -> dict[Role, int]:
     """By role. With no baseline there is nothing to confirm against."""
-    points = math.inf if has_converter else math.prod(knob.space.size or math.inf for knob in plan.knobs)
+    points = math.inf if has_converter else plan.points
     return {
         "baseline": int(plan.baseline),
         "search": int(min(plan.trial_limit, points)),

@@ -165,6 +165,8 @@ def plan_warnings(plan: Plan, job: Workload) -> list[str]:
             f"'{objective.name}' is measured per step or per device, and the knobs change the work in a step "
             "or the number of devices. Prefer a total, such as samples a second or the run time."
         )
+    if objective and plan.min_window and objective.reduce != "steady":
+        warnings.append(f"--min-window does nothing here: '{objective.name}' is not reduced by steady.")
     if objective and objective.kind != "other" and not objective.is_speed:
         warnings.append(f"To {objective.direction} '{objective.name}' is to look for the slowest settings.")
     return warnings

@@ -93,7 +93,11 @@ class _Case:
         if self.is_ratio and earlier and earlier[0] - max(baseline) > COLD:
             del earlier[0]
         errors = [r.error or 0.0 for r in self.baselines + self.winners if r.value is not None]
-        return compare(baseline, winner, earlier, fmean(errors) if self.is_ratio else 0.0, self.is_ratio)
+        least_noise = fmean(errors) if self.is_ratio else 0.0
+        if len(winner) == 1 and winner[0] < baseline[0] and self.winner and self.winner.value is not None:
+            # The run that won is no evidence of a gain, but a repeat that differs from it shows noise.
+            least_noise = max(least_noise, abs(winner[0] - self.loss(self.winner.value)) / 2)
+        return compare(baseline, winner, earlier, least_noise, self.is_ratio)
 
     @property
     def pairs(self) -> int:
@@ -132,7 +136,10 @@ def judge(plan: Plan, history: Sequence[TrialRecord], winner: TrialRecord | None
         return Verdict("failed", note="The budget ran out before any did." if is_cut_off else "")
     case = _Case(plan, history, winner)
     if winner is None:
-        return _no_gain(case, _why_no_winner(history))
+        if _budget_left_nothing_tried(plan, history):
+            note = "The budget ran out before any other point was measured."
+            return Verdict("unconfirmed", case.baseline, case.baseline, note=note)
+        return _no_gain(case, _why_no_winner(case, history))
     if faults := _faults(case.winners):
         note = f"The winner failed when it was run again ({faults[0].reason})."
         return Verdict("unconfirmed", case.baseline, case.best, winner.params, note=note)
@@ -163,10 +170,17 @@ def _no_gain(case: _Case, note: str) -> Verdict:
     return Verdict("no-gain", case.baseline, case.baseline, {}, 1.0 if case.is_ratio else None, note=note)
 
 
-def _why_no_winner(history: Sequence[TrialRecord]) -> str:
+def _budget_left_nothing_tried(plan: Plan, history: Sequence[TrialRecord]) -> bool:
+    reasons = {record.reason for record in history if record.role == "search"}
+    is_spent = "budget" in reasons or sum(record.seconds for record in history) >= (plan.budget or math.inf)
+    return is_spent and reasons <= BLAMELESS
+
+
+def _why_no_winner(case: _Case, history: Sequence[TrialRecord]) -> str:
     searched = [record for record in history if record.role == "search"]
     if any(record.reason == "slower" for record in searched):
-        return "No trial was faster than the unchanged job."
+        doubt = " If a setting gains speed only after a while, try again with --min-window."
+        return "No trial was faster than the unchanged job." + doubt * (case.objective.reduce == "steady")
     return "No search trial gave a value." if searched else "No other point was tried."
 
 

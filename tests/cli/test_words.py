@@ -3,9 +3,11 @@
 import subprocess
 import sys
 
+import click
 import pytest
 
 from kubectl_zentune.cli.main import zentune
+from kubectl_zentune.cli.options import needs_value, options_by_name
 
 CONNECTING = [
     verb for verb, command in zentune.commands.items() if "context" in [p.name for p in command.params]
@@ -37,3 +39,14 @@ def test_help_imports_no_heavy_library():
     script = "import sys, kubectl_zentune.cli.main; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert not loaded & {"jinja2", "kubernetes", "numpy", "optuna", "pydantic", "rich", "tree_sitter", "yaml"}
+
+
+@pytest.mark.parametrize("verb", zentune.commands)
+def test_an_options_value_may_begin_with_a_dash_and_may_not_be_left_out(verb):
+    command = zentune.commands[verb]
+    parser = command.make_parser(click.Context(command))
+    for name, option in options_by_name(command).items():
+        if needs_value(command, name):
+            assert parser.parse_args([name, "-1"])[0][option.name] in ("-1", ["-1"])
+            with pytest.raises(click.UsageError, match="requires an argument"):
+                parser.parse_args([name])

@@ -156,6 +156,15 @@ def test_a_gain_of_just_two_percent_is_claimed_in_at_most_one_study_of_twenty(no
     assert claims <= 15
 
 
+@pytest.mark.parametrize("noise", [0.3, 0.5])
+def test_wild_noise_alone_is_called_a_gain_in_at_most_one_study_of_twenty(noise):
+    rng, claims = random.Random(0), 0
+    for _ in range(1000):
+        runs = [rng.lognormvariate(0, noise) for _ in range(12)]
+        claims += study(TIME, runs[0], min(runs[1:6]), runs[6:9], runs[9:])[0].name == "improved"
+    assert claims <= 50
+
+
 def test_the_reserve_covers_one_pair_for_an_obvious_gain_and_two_for_a_small_one():
     def reserve(plan, found):
         history = []

@@ -18,7 +18,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
-from kubectl_zentune.metrics.reader import LogReader
+from kubectl_zentune.logs.reader import LogReader
 
 MIN_MB_PER_SECOND = 30
 MAX_MEMORY_RATIO = 1.1

@@ -15,10 +15,10 @@ import time
 from dataclasses import dataclass, replace
 
 from kubectl_zentune.capacity.demand import Demand, Seat
-from kubectl_zentune.capacity.estimates import DEFAULT_GUESS, Correction
 from kubectl_zentune.capacity.ledger import Ledger
-from kubectl_zentune.capacity.ordering import Slots, Work, choose
 from kubectl_zentune.model.pods import Manifest, PodSet
+from kubectl_zentune.watch.queue.estimates import DEFAULT_GUESS, Correction
+from kubectl_zentune.watch.queue.ordering import Slots, Work, choose
 
 GPU = "nvidia.com/gpu"
 MOST_PASS_SECONDS = 1.0

@@ -13,8 +13,8 @@ from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import TrialRecord, Verdict
 from kubectl_zentune.model.space import Choices
-from kubectl_zentune.tuning.agenda import verdict_of
-from kubectl_zentune.tuning.search.search import Search
+from kubectl_zentune.search.search import Search
+from kubectl_zentune.study.phases import verdict_of
 from tests.support.simulated import simulated_loop, simulated_store
 
 SPEED = Objective("samples_per_second", "maximize", "steady", kind="rate")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from kubectl_zentune.editing.command_line import CommandLine, WrittenOption, words_of
+from kubectl_zentune.commands.command_line import CommandLine, WrittenOption, words_of
 from kubectl_zentune.model.errors import InputError
 
 _PAIR = re.compile(r"""["']?[^\s="']+=""")

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, MutableMapping
 from typing import Any, Self
 
 from kubectl_zentune.config.loading import MAX_ANNOTATION_BYTES, annotation_settings
-from kubectl_zentune.editing.yaml_read import read_documents
+from kubectl_zentune.documents.read import read_documents
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.manifests import copied
 from kubectl_zentune.model.pods import CONFIG_ANNOTATION, Manifest

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 
 from kubectl_zentune.model.result import TrialRecord
-from kubectl_zentune.tuning.live import LiveTrial, Observer
+from kubectl_zentune.study.observer import LiveTrial, Observer
 from kubectl_zentune.watch.status import Listener
 
 logger = logging.getLogger("zenith-tune")

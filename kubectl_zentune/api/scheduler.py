@@ -21,11 +21,11 @@ from kubectl_zentune.config.rules import Rules, SchedulerSettings
 from kubectl_zentune.kube.cluster import connect
 from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.tuning.folders import state_folder
-from kubectl_zentune.tuning.signals import catching_signals
-from kubectl_zentune.watch.roster import Scope
-from kubectl_zentune.watch.rulebook import Rulebook
-from kubectl_zentune.watch.scheduler import Scheduler
+from kubectl_zentune.storage.folders import state_folder
+from kubectl_zentune.study.signals import catching_signals
+from kubectl_zentune.watch.job_tracker import Scope
+from kubectl_zentune.watch.rules.rules import Rulebook
+from kubectl_zentune.watch.watcher import Scheduler
 
 
 class PyTorchJobTuningScheduler:

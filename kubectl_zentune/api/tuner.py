@@ -14,21 +14,21 @@ from optuna.samplers import BaseSampler
 
 from kubectl_zentune.api.hooks import SEARCH_ONLY, Hook, adapt_hooks
 from kubectl_zentune.api.logging import LoggingObserver, logger, show_progress_by_default
-from kubectl_zentune.backends.kubernetes.source import fetch_workload, read_logs
 from kubectl_zentune.config.loading import validate
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.kube.cluster import connect
+from kubectl_zentune.lookup.live_job import fetch_workload, read_logs
 from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.objective import Direction, Objective
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.tuning import agenda, studies
-from kubectl_zentune.tuning.clock import Clock
-from kubectl_zentune.tuning.findings import Findings
-from kubectl_zentune.tuning.folders import DATABASE
-from kubectl_zentune.tuning.loop import StudyLoop
-from kubectl_zentune.tuning.signals import catching_signals
-from kubectl_zentune.tuning.store import StudyStore
+from kubectl_zentune.results.result import Findings
+from kubectl_zentune.storage.folders import DATABASE
+from kubectl_zentune.storage.store import StudyStore
+from kubectl_zentune.study import lifecycle, phases
+from kubectl_zentune.study.clock import Clock
+from kubectl_zentune.study.loop import StudyLoop
+from kubectl_zentune.study.signals import catching_signals
 from kubectl_zentune.workloads.kinds import kind_named
 
 
@@ -70,15 +70,15 @@ class PyTorchJobTuner:
         direction: Direction = "maximize" if maximize else "minimize"
         plan = Plan(objective=Objective("value", direction), allow_repeats=True, **SEARCH_ONLY)
         settings = self._settings(output_dir=os.fspath(output_dir or "outputs"))
-        request = studies.Request(self._source, settings, self._cluster, study=study_name)
-        proposal = studies.propose(request, plan)
+        request = lifecycle.Request(self._source, settings, self._cluster, study=study_name)
+        proposal = lifecycle.propose(request, plan)
         self._facts = dataclasses.replace(proposal.facts, has_converter=True, has_extractor=True)
         self._database = Path(db_path).absolute() if db_path is not None else proposal.folder / DATABASE
         self.is_load_study = self._database.exists()
         opened = (
             self._reopen()
             if self.is_load_study
-            else studies.begin(studies.Proposal(proposal.folder, self._facts))
+            else lifecycle.begin(lifecycle.Proposal(proposal.folder, self._facts))
         )
         with opened as store:
             self.study = store.study
@@ -96,7 +96,7 @@ class PyTorchJobTuner:
         return validate(Settings, given, lambda path: str(path[0]))
 
     def _reopen(self) -> AbstractContextManager[StudyStore]:
-        return studies.reopen(self._database, self._facts)
+        return lifecycle.reopen(self._database, self._facts)
 
     def optimize(
         self,
@@ -111,18 +111,18 @@ class PyTorchJobTuner:
         observer = LoggingObserver()
         hooks = adapt_hooks(job_converter, value_extractor, observer.warning)
         with self._reopen() as store:
-            studies.resume_with(store, self._settings(), self._cluster)
+            lifecycle.resume_with(store, self._settings(), self._cluster)
             plan = dataclasses.replace(
                 store.facts.plan,
-                n_trials=agenda.searched(store.history) + n_trials,
+                n_trials=phases.searched(store.history) + n_trials,
                 default_params={} if store.history else default_params or {},
                 budget=None,  # these three matter for a study that `tune` began
                 allow_repeats=True,
                 **SEARCH_ONLY,
             )
             store.update(plan=plan, has_converter=True, has_extractor=True)
-            backend = studies.backend_for(store.facts, self._cluster)
-            for warning in studies.check_resumed(store, backend):
+            backend = lifecycle.backend_for(store.facts, self._cluster)
+            for warning in lifecycle.check_resumed(store, backend):
                 observer.warning(warning)
             loop = StudyLoop(store, backend, Clock(), hooks=hooks, sampler=self._sampler, observer=observer)
             with catching_signals(loop.interrupt) as caught:
@@ -143,7 +143,7 @@ class PyTorchJobTuner:
         plot_timeline: bool = True,
     ) -> None:
         """Write `report.html` into the study's folder."""
-        from kubectl_zentune.report.page import render_page, write_report
+        from kubectl_zentune.results.report.page import render_page, write_report
 
         wanted = {
             "contour": plot_contour, "importances": plot_importances, "history": plot_history,

@@ -6,8 +6,8 @@ import os
 from typing import BinaryIO
 
 from kubectl_zentune.backends.base import TrialRun, log_path
-from kubectl_zentune.metrics.failures import diagnose
-from kubectl_zentune.metrics.reader import LogReader
+from kubectl_zentune.logs.failures.diagnosis import diagnose
+from kubectl_zentune.logs.reader import LogReader
 from kubectl_zentune.model.events import Emit, Failure, Reading, Resumed, Sample
 
 

@@ -15,7 +15,7 @@ from kubectl_zentune.cli.main import VERBS, zentune
 from kubectl_zentune.cli.options import needs_value, options_by_name
 from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.pods import STUDY_LABEL
-from kubectl_zentune.tuning.folders import state_folder, study_folders
+from kubectl_zentune.storage.folders import state_folder, study_folders
 
 CLUSTER_PATIENCE = 2.0  # seconds: a person has pressed Tab
 _FILES, _NO_SPACE, _NO_FILES, _FOLDERS = 0, 2, 4, 16  # Cobra's directives

@@ -10,11 +10,11 @@ from importlib import import_module
 import click
 
 from kubectl_zentune import __version__
-from kubectl_zentune.cli.completion import HIDDEN_VERB
 from kubectl_zentune.cli.options import needs_value
-from kubectl_zentune.cli.output import say
+from kubectl_zentune.cli.terminal.output import say
+from kubectl_zentune.cli.verbs.completion import HIDDEN_VERB
 from kubectl_zentune.model.errors import ZentuneError
-from kubectl_zentune.tuning.signals import ending_signals
+from kubectl_zentune.study.signals import ending_signals
 
 VERBS = (
     "tune",
@@ -54,7 +54,7 @@ class Verbs(click.Group):
 
 @click.group(
     cls=Verbs,
-    commands=[import_module(f"kubectl_zentune.cli.{verb}").command for verb in VERBS],
+    commands=[import_module(f"kubectl_zentune.cli.verbs.{verb}").command for verb in VERBS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="kubectl zentune %(version)s")

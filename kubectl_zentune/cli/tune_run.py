@@ -11,25 +11,26 @@ import click
 
 from kubectl_zentune.api.hooks import load_hooks
 from kubectl_zentune.backends.base import Backend
-from kubectl_zentune.cli import sources
-from kubectl_zentune.cli.explicit_command import explicit_command
+from kubectl_zentune.cli import job_source
 from kubectl_zentune.cli.options import STDIN
-from kubectl_zentune.cli.output import say, show_data, warn, wrap
-from kubectl_zentune.cli.plan_view import describe_plan
-from kubectl_zentune.cli.progress import Progress
-from kubectl_zentune.cli.summary import show_summary, study_words
-from kubectl_zentune.cli.tune import TuneOptions
+from kubectl_zentune.cli.terminal.output import say, show_data, warn, wrap
+from kubectl_zentune.cli.terminal.plan import describe_plan
+from kubectl_zentune.cli.terminal.progress import Progress
+from kubectl_zentune.cli.terminal.spelled_out import explicit_command
+from kubectl_zentune.cli.terminal.summary import show_summary, study_words
+from kubectl_zentune.cli.verbs.tune import TuneOptions
 from kubectl_zentune.config.loading import KeyPath, annotation_settings, load_file, validate
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.model.errors import InputError, ZentuneError
-from kubectl_zentune.tuning import folders, studies
-from kubectl_zentune.tuning.building import Hooks
-from kubectl_zentune.tuning.clock import Clock
-from kubectl_zentune.tuning.exporting import JobFile
-from kubectl_zentune.tuning.findings import Findings
-from kubectl_zentune.tuning.loop import StudyLoop
-from kubectl_zentune.tuning.signals import catching_signals
-from kubectl_zentune.tuning.store import StudyStore
+from kubectl_zentune.results.job_file import JobFile
+from kubectl_zentune.results.result import Findings
+from kubectl_zentune.storage import folders
+from kubectl_zentune.storage.store import StudyStore
+from kubectl_zentune.study import lifecycle
+from kubectl_zentune.study.clock import Clock
+from kubectl_zentune.study.loop import StudyLoop
+from kubectl_zentune.study.signals import catching_signals
+from kubectl_zentune.study.trial_builder import Hooks
 
 if TYPE_CHECKING:
     from kubectl_zentune.kube.cluster import Cluster
@@ -62,20 +63,20 @@ def _hooks(path: Path | None) -> Hooks:
         return load_hooks(path, warn) if path else Hooks()
 
 
-def _request(given: TuneOptions, settings: Settings) -> studies.Request:
+def _request(given: TuneOptions, settings: Settings) -> lifecycle.Request:
     is_local = given.backend == "local"
-    file = sources.job_file(given.file) if given.file else None
+    file = job_source.job_file(given.file) if given.file else None
     hooks = _hooks(given.hooks)
     cluster: Cluster | None = None
     if file is None or not (is_local or given.dry_run == "client"):
-        cluster = sources.connect_to(given.connection)
+        cluster = job_source.connect_to(given.connection)
     if file:
-        source = sources.job_in(file, given.connection, cluster)
-        source = source if cluster else sources.completed(source, given.connection, runs_here=is_local)
+        source = job_source.job_in(file, given.connection, cluster)
+        source = source if cluster else job_source.completed(source, given.connection, runs_here=is_local)
     else:
         assert cluster and given.target
-        source = sources.live_job(cluster, given.target)
-    return studies.Request(
+        source = job_source.live_job(cluster, given.target)
+    return lifecycle.Request(
         source=source,
         settings=annotation_settings(source.manifest).under(settings),
         cluster=None if is_local else cluster,
@@ -90,10 +91,10 @@ def _request(given: TuneOptions, settings: Settings) -> studies.Request:
 
 def _begin(given: TuneOptions, settings: Settings) -> None:
     request = _request(given, settings)
-    proposal = studies.propose(request)
-    studies.refuse_existing(proposal.folder)
+    proposal = lifecycle.propose(request)
+    lifecycle.refuse_existing(proposal.folder)
     with contextlib.redirect_stdout(sys.stderr):
-        trial = studies.first_trial(proposal, request.hooks)
+        trial = lifecycle.first_trial(proposal, request.hooks)
     plan, is_dry_run = proposal.facts.plan, given.dry_run != "none"
     say(describe_plan(proposal.folder.name, proposal.facts, in_full=is_dry_run))
     if is_dry_run and any(knob.reason for knob in plan.knobs):
@@ -101,12 +102,12 @@ def _begin(given: TuneOptions, settings: Settings) -> None:
         say(f"The same study, spelled out for you to edit:\n{command}\n")
     if given.dry_run == "client":
         return show_data(trial.manifest, given.output or "yaml")
-    backend = studies.backend_for(proposal.facts, request.cluster, request.documents)
+    backend = lifecycle.backend_for(proposal.facts, request.cluster, request.documents)
     for warning in backend.check(trial):
         warn(warning)
     if given.dry_run == "server":
         return show_data(trial.manifest, given.output or "yaml")
-    with studies.begin(proposal) as store:
+    with lifecycle.begin(proposal) as store:
         return _run(store, backend, request.hooks, given)
 
 
@@ -116,19 +117,21 @@ def _resume(given: TuneOptions, settings: Settings) -> None:
         raise InputError(
             "--dry-run is for a new study.", f"To look at this one: kubectl zentune show {folder.name}"
         )
-    with studies.reopen(folder / folders.DATABASE) as store:
+    with lifecycle.reopen(folder / folders.DATABASE) as store:
         facts = store.facts
         path = given.file or (Path(facts.source.file) if facts.source.file else None)
         needs_file = given.file or (facts.site.backend == "local" and path and path.is_file())
-        file = sources.job_file(path) if path and needs_file else None  # Secrets are never stored in a study
+        file = (
+            job_source.job_file(path) if path and needs_file else None
+        )  # Secrets are never stored in a study
         _check_same_study(given, store, file)
         hooks = _hooks(given.hooks or (Path(facts.hooks_file) if facts.hooks_file else None))
-        studies.check_same_hooks(store, hooks, "Give the same ones with --hooks FILE.py.")
-        cluster = sources.connect_to(given.connection) if facts.site.backend == "kubernetes" else None
-        studies.resume_with(store, settings, cluster, keep_trials=given.keep_trials)
-        backend = studies.backend_for(store.facts, cluster, file.documents if file else ())
+        lifecycle.check_same_hooks(store, hooks, "Give the same ones with --hooks FILE.py.")
+        cluster = job_source.connect_to(given.connection) if facts.site.backend == "kubernetes" else None
+        lifecycle.resume_with(store, settings, cluster, keep_trials=given.keep_trials)
+        backend = lifecycle.backend_for(store.facts, cluster, file.documents if file else ())
         say(describe_plan(store.name, store.facts, in_full=False))
-        for warning in studies.check_resumed(store, backend):
+        for warning in lifecycle.check_resumed(store, backend):
             warn(warning)
         _run(store, backend, hooks, given)
 

@@ -8,19 +8,19 @@ from contextlib import closing
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from kubectl_zentune.cli.output import say, show_data, show_table
-from kubectl_zentune.cli.watch import WatchOptions
-from kubectl_zentune.cli.watch_view import WatchView, show_watch_summary
+from kubectl_zentune.cli.terminal.output import say, show_data, show_table
+from kubectl_zentune.cli.terminal.watch import WatchView, show_watch_summary
+from kubectl_zentune.cli.verbs.watch import WatchOptions
 from kubectl_zentune.kube.cluster import connect
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.tuning.folders import state_folder
-from kubectl_zentune.tuning.signals import catching_signals
-from kubectl_zentune.watch.roster import Scope
-from kubectl_zentune.watch.rulebook import Rulebook
-from kubectl_zentune.watch.scheduler import Scheduler
+from kubectl_zentune.storage.folders import state_folder
+from kubectl_zentune.study.signals import catching_signals
+from kubectl_zentune.watch.job_tracker import Scope
+from kubectl_zentune.watch.rules.rules import Rulebook
+from kubectl_zentune.watch.watcher import Scheduler
 
 if TYPE_CHECKING:
-    from kubectl_zentune.watch.preview import Prospect
+    from kubectl_zentune.watch.dry_run import Prospect
 
 
 def run(given: WatchOptions) -> None:
@@ -35,7 +35,7 @@ def run(given: WatchOptions) -> None:
     with closing(connect(given.connection)) as cluster:
         scope = Scope(None if given.all_namespaces else cluster.namespace, given.existing, given.once)
         if given.dry_run:
-            from kubectl_zentune.watch.preview import preview
+            from kubectl_zentune.watch.dry_run import preview
 
             return _show_preview(preview(cluster, book, home, scope), given.output)
         view = WatchView()

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from kubectl_zentune.config.schema import Settings, UnknownKey
-from kubectl_zentune.editing.yaml_read import MAX_MANIFEST_BYTES, decode, line_of, read_documents
+from kubectl_zentune.documents.read import MAX_MANIFEST_BYTES, decode, line_of, read_documents
 from kubectl_zentune.model.errors import InputError, did_you_mean, unreadable
 from kubectl_zentune.model.pods import CONFIG_ANNOTATION, Manifest
 

@@ -19,7 +19,7 @@ from pydantic import (
 
 from kubectl_zentune.config import spaces
 from kubectl_zentune.config.knobs import check_distinct, make_knob, place_of
-from kubectl_zentune.metrics.user_regex import compile_pattern
+from kubectl_zentune.logs.metrics.user_regex import compile_pattern
 from kubectl_zentune.model.constraint import Constraint
 from kubectl_zentune.model.errors import InputError, did_you_mean
 from kubectl_zentune.model.knob import Knob, KnobKind

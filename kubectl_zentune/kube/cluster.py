@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import TypeVar
 from urllib.parse import quote
 
-from kubectl_zentune.kube.credentials import Credentials
-from kubectl_zentune.kube.faults import (
+from kubectl_zentune.kube.auth.credentials import Credentials
+from kubectl_zentune.kube.auth.kubeconfig import find_target
+from kubectl_zentune.kube.errors import (
     LoginError,
     NotServedError,
     Patience,
@@ -17,7 +18,6 @@ from kubectl_zentune.kube.faults import (
     as_object,
     is_outage,
 )
-from kubectl_zentune.kube.kubeconfig import find_target
 from kubectl_zentune.kube.transport import Reply, Transport
 from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import ClusterError

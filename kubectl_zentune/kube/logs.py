@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from kubectl_zentune.kube.cluster import Cluster, path_of
-from kubectl_zentune.kube.faults import BusyError, Patience, is_denial, is_outage
+from kubectl_zentune.kube.errors import BusyError, Patience, is_denial, is_outage
 from kubectl_zentune.kube.log_cursor import NANO, LogCursor, Position
 from kubectl_zentune.kube.resources import PODS
 from kubectl_zentune.kube.transport import Reply, SilenceError

@@ -21,9 +21,9 @@ from kubernetes.client.exceptions import ApiException
 from kubernetes.client.rest import RESTClientObject
 
 from kubectl_zentune import __version__
-from kubectl_zentune.kube.credentials import Credentials
-from kubectl_zentune.kube.faults import UntrustedError, refusal
-from kubectl_zentune.kube.kubeconfig import Target, pem
+from kubectl_zentune.kube.auth.credentials import Credentials
+from kubectl_zentune.kube.auth.kubeconfig import Target, pem
+from kubectl_zentune.kube.errors import UntrustedError, refusal
 from kubectl_zentune.model.errors import ClusterError, InputError
 
 CONNECT_SECONDS = 5.0

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from kubectl_zentune.kube.cluster import Cluster, path_of
-from kubectl_zentune.kube.faults import Patience, as_object, refusal
+from kubectl_zentune.kube.errors import Patience, as_object, refusal
 from kubectl_zentune.kube.transport import Reply, SilenceError
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.pods import Manifest, Resource

@@ -10,10 +10,10 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Literal
 
-from kubectl_zentune.capacity.estimates import Correction
 from kubectl_zentune.model.errors import InputError, ZentuneError
-from kubectl_zentune.tuning.folders import make_study_folder
-from kubectl_zentune.tuning.locks import StudyLock
+from kubectl_zentune.storage.folders import make_study_folder
+from kubectl_zentune.storage.locks import StudyLock
+from kubectl_zentune.watch.queue.estimates import Correction
 
 FORMAT_VERSION = 1
 FOLDER = ".watch"

@@ -1,7 +1,7 @@
 import pytest
 
 from kubectl_zentune.api.hooks import adapt_hooks
-from kubectl_zentune.tuning.building import HookError
+from kubectl_zentune.study.trial_builder import HookError
 from tests.support.builders import pytorchjob, trainjob
 
 

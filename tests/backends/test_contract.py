@@ -3,8 +3,8 @@
 import pytest
 
 from kubectl_zentune.backends.base import log_path
-from kubectl_zentune.backends.gate import GatedBackend
 from kubectl_zentune.backends.local.backend import LocalBackend
+from kubectl_zentune.backends.waiting.backend import GatedBackend
 from kubectl_zentune.model.events import Ended, Gone, Resumed, Sample, Started
 from tests.capacity.clusters import node
 from tests.support.backend_driver import STUDY_ID, Driver

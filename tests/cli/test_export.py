@@ -7,10 +7,10 @@ import re
 import pytest
 import yaml
 
-from kubectl_zentune.editing.yaml_read import read_documents
+from kubectl_zentune.documents.read import read_documents
 from kubectl_zentune.model.errors import InputError, ZentuneError
 from kubectl_zentune.model.knob import Setting
-from kubectl_zentune.tuning.exporting import JobFile, replace_file
+from kubectl_zentune.results.job_file import JobFile, replace_file
 from tests.support.paths import SHARED, needs_corpus
 from tests.support.plugin import Plugin
 

@@ -1,6 +1,6 @@
 import pytest
 
-from kubectl_zentune.kube import faults
+from kubectl_zentune.kube import errors
 from kubectl_zentune.kube.cluster import connect
 from kubectl_zentune.model.connection import ConnectionOptions
 from tests.support.api_server import ApiServer, kubeconfig_text
@@ -12,7 +12,7 @@ def isolated(monkeypatch, tmp_path):
     for name in ("KUBECONFIG", "KUBERNETES_SERVICE_HOST", "POD_NAMESPACE", "HTTPS_PROXY", "https_proxy"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setattr(faults, "LONGEST_PAUSE", 0.02)
+    monkeypatch.setattr(errors, "LONGEST_PAUSE", 0.02)
 
 
 @pytest.fixture

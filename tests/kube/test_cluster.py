@@ -7,7 +7,7 @@ import pytest
 import trustme
 
 from kubectl_zentune.kube import cluster as cluster_module
-from kubectl_zentune.kube import faults
+from kubectl_zentune.kube import errors
 from kubectl_zentune.kube.resources import PODS
 from kubectl_zentune.model.errors import ClusterError
 from tests.support.api_server import drop, hang, inline, status, stream
@@ -112,7 +112,7 @@ def test_an_untrusted_server_gets_no_request(server, connect_as):
     cluster = connect_as(
         {"token": "s3cret-token"}, {"certificate-authority-data": inline(trustme.CA().cert_pem)}
     )
-    with pytest.raises(faults.UntrustedError, match="not trusted"):
+    with pytest.raises(errors.UntrustedError, match="not trusted"):
         cluster.get(PODS, "team", "a")
     assert not server.calls
 
@@ -131,13 +131,13 @@ def test_an_outage_is_waited_out_however_long_single_calls_give_up(server, clust
     monkeypatch.setattr(cluster_module, "_RETRY_SECONDS", 0.0)
     server.on("GET", f"{PATH}/a", *[status(503)] * 5, POD)
     told = []
-    assert faults.wait_out(lambda: cluster.get(PODS, "team", "a"), threading.Event(), told.append) == POD
+    assert errors.wait_out(lambda: cluster.get(PODS, "team", "a"), threading.Event(), told.append) == POD
     assert [error.status for error in told] == [503] * 5
 
 
 def test_a_denial_is_borne_only_briefly(server, cluster, monkeypatch):
     server.on("GET", f"{PATH}/a", status(403, DENIED), POD, status(403, DENIED))
-    assert faults.wait_out(lambda: cluster.get(PODS, "team", "a"), threading.Event()) == POD
-    monkeypatch.setattr(faults, "DENIAL_SECONDS", 0.1)
+    assert errors.wait_out(lambda: cluster.get(PODS, "team", "a"), threading.Event()) == POD
+    monkeypatch.setattr(errors, "DENIAL_SECONDS", 0.1)
     with pytest.raises(ClusterError, match="cannot list"):
-        faults.wait_out(lambda: cluster.get(PODS, "team", "a"), threading.Event())
+        errors.wait_out(lambda: cluster.get(PODS, "team", "a"), threading.Event())

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from kubectl_zentune.kube import credentials, kubeconfig
+from kubectl_zentune.kube.auth import credentials, kubeconfig
 from kubectl_zentune.kube.cluster import connect
 from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import InputError, ZentuneError

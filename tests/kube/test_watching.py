@@ -2,7 +2,7 @@ import queue
 
 import pytest
 
-from kubectl_zentune.kube import faults, watching
+from kubectl_zentune.kube import errors, watching
 from kubectl_zentune.kube.resources import PODS
 from tests.support.api_server import drop, hang, status, stream
 
@@ -77,7 +77,7 @@ def test_an_event_that_is_cut_in_two_comes_once_and_whole(server, notices_until)
 
 
 def test_a_withdrawn_right_ends_the_watch(server, notices_until, monkeypatch):
-    monkeypatch.setattr(faults, "DENIAL_SECONDS", 0.1)
+    monkeypatch.setattr(errors, "DENIAL_SECONDS", 0.1)
     server.on("GET", PATH, listing(5))
     server.on("WATCH", PATH, status(403, 'User "u" cannot watch resource "pods"'))
     assert notices_until("Refused") == ["Listing", "Listed", "Interrupted", "Refused"]

@@ -10,10 +10,10 @@ from optuna.storages import InMemoryStorage
 from kubectl_zentune.backends.base import Backend, log_path
 from kubectl_zentune.model.events import Ended, Failure, Gone, Reading, Sample, Started
 from kubectl_zentune.model.pods import TRIAL_LABEL
-from kubectl_zentune.tuning.clock import Clock
-from kubectl_zentune.tuning.facts import Source, StudyFacts
-from kubectl_zentune.tuning.loop import StudyLoop
-from kubectl_zentune.tuning.store import StudyStore
+from kubectl_zentune.storage.record import Source, StudyFacts
+from kubectl_zentune.storage.store import StudyStore
+from kubectl_zentune.study.clock import Clock
+from kubectl_zentune.study.loop import StudyLoop
 from tests.support.builders import pytorchjob
 
 

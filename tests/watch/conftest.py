@@ -5,9 +5,9 @@ import pytest
 
 from kubectl_zentune.kube.cluster import connect
 from kubectl_zentune.model.connection import ConnectionOptions
-from kubectl_zentune.watch.roster import Scope
-from kubectl_zentune.watch.scheduler import Scheduler
+from kubectl_zentune.watch.job_tracker import Scope
 from kubectl_zentune.watch.status import Listener
+from kubectl_zentune.watch.watcher import Scheduler
 from tests.support.cluster import wait_until
 from tests.watch.jobs import book_of
 

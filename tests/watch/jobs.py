@@ -5,8 +5,8 @@ import json
 from kubectl_zentune.config.loading import validate
 from kubectl_zentune.config.rules import Rules
 from kubectl_zentune.model.pods import CONFIG_ANNOTATION
-from kubectl_zentune.watch import intake
-from kubectl_zentune.watch.rulebook import Rulebook
+from kubectl_zentune.watch.rules import eligibility
+from kubectl_zentune.watch.rules.rules import Rulebook
 from tests.support.builders import pytorchjob
 
 X = {"name": "x", "type": "int", "range": [1, 9]}
@@ -43,4 +43,4 @@ def book_of(rules):
 
 
 def judged(job, **tuning_config):
-    return intake.judge(live(job), book_of(rules_of(**tuning_config)).rules[0], None)
+    return eligibility.judge(live(job), book_of(rules_of(**tuning_config)).rules[0], None)

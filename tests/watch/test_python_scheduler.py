@@ -9,9 +9,9 @@ import pytest
 
 from kubectl_zentune import JobFilter, PyTorchJobTuningScheduler, TuningConfig, TuningRule
 from kubectl_zentune.config.rules import RuleSettings
-from kubectl_zentune.tuning.findings import Findings
-from kubectl_zentune.tuning.folders import study_folders
-from kubectl_zentune.watch.rulebook import Rulebook
+from kubectl_zentune.results.result import Findings
+from kubectl_zentune.storage.folders import study_folders
+from kubectl_zentune.watch.rules.rules import Rulebook
 from tests.support.builders import pytorchjob
 from tests.support.cluster import wait_until
 from tests.support.paths import ROOT

@@ -5,8 +5,8 @@ import pytest
 from kubectl_zentune.config.loading import annotation_settings
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.pods import CREATED_BY_ANNOTATION, STUDY_LABEL
-from kubectl_zentune.watch import intake
-from kubectl_zentune.watch.rulebook import Rulebook
+from kubectl_zentune.watch.rules import eligibility
+from kubectl_zentune.watch.rules.rules import Rulebook
 from tests.support.builders import pytorchjob
 from tests.support.paths import ROOT
 from tests.watch.jobs import X, book_of, judged, live, rules_of, shell_job
@@ -81,7 +81,7 @@ def test_the_first_matching_rule_wins():
     ],
 )
 def test_no_rule_takes_a_trial_or_a_job_that_is_being_deleted(metadata):
-    assert intake.rule_for(live(pytorchjob(), **metadata), book_of(rules_of(auto=True))) is None
+    assert eligibility.rule_for(live(pytorchjob(), **metadata), book_of(rules_of(auto=True))) is None
 
 
 def test_failed_jobs_and_those_of_katib_are_skipped_and_a_suspended_one_waits():

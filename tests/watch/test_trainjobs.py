@@ -1,7 +1,7 @@
 import pytest
 
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.watch import triage
+from kubectl_zentune.watch.rules import job_checks
 from tests.support.builders import runtime, trainjob
 from tests.watch.jobs import annotated, book_of, live, rules_of
 from tests.watch.test_limits import GPU, OWN_SECRET, fields
@@ -15,7 +15,7 @@ def checked(config, *, kind="TrainingRuntime", pod=None, **rule):
     manifest["spec"]["runtimeRef"]["kind"] = kind
     job = resolved(manifest, runtime(**RUNTIME, pod=pod) | {"kind": kind})
     rule = book_of(rules_of(job_filter={"kinds": "TrainJob"}, **rule)).first_match(manifest)
-    return triage.check_limits(job, rule, triage.settings_of(job, rule)[0])
+    return job_checks.check_limits(job, rule, job_checks.settings_of(job, rule)[0])
 
 
 def trainer(**changes):

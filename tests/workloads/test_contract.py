@@ -10,7 +10,7 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Setting
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.workloads.kinds import kind_named
-from tests.editing.real_shell import RealShell
+from tests.commands.real_shell import RealShell
 from tests.workloads.jobs import DATA, IDENTITY, MAKERS, containers, env_of, pods, trial, tuned
 
 SETTINGS = [

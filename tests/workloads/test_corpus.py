@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from kubectl_zentune.editing.yaml_read import read_documents
+from kubectl_zentune.documents.read import read_documents
+from kubectl_zentune.isolation.volumes import persistent_volumes
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Setting
 from kubectl_zentune.workloads.kinds import find_job, workload_for
-from kubectl_zentune.workloads.volumes import persistent_volumes
 from tests.support.paths import SHARED, needs_corpus
 from tests.workloads.jobs import containers, pods, trial
 

@@ -4,10 +4,10 @@ import difflib
 
 import pytest
 
-from kubectl_zentune.backends.kubernetes.references import resolve_references
+from kubectl_zentune.lookup.references import resolve_references
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Setting
-from kubectl_zentune.tuning.exporting import JobFile
+from kubectl_zentune.results.job_file import JobFile
 from tests.support.paths import SHARED, needs_corpus
 
 # For a new flag: the end of the line that gets it, or the words of the refusal.

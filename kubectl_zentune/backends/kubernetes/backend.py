@@ -6,13 +6,13 @@ import time
 from collections.abc import Collection
 
 from kubectl_zentune.backends.base import Backend, TrialRun
-from kubectl_zentune.backends.kubernetes.checks import check_trial, may_have_quota
+from kubectl_zentune.backends.kubernetes.context import Site
+from kubectl_zentune.backends.kubernetes.namespace_cache import view_of
+from kubectl_zentune.backends.kubernetes.preflight import check_trial, may_have_quota
 from kubectl_zentune.backends.kubernetes.removal import confirm_gone, delete_jobs
-from kubectl_zentune.backends.kubernetes.site import Site
 from kubectl_zentune.backends.kubernetes.trial import Trial
-from kubectl_zentune.backends.kubernetes.view import view_of
 from kubectl_zentune.kube.cluster import Cluster
-from kubectl_zentune.kube.faults import before_any_trial
+from kubectl_zentune.kube.errors import before_any_trial
 from kubectl_zentune.model.events import Emit
 from kubectl_zentune.workloads.base import Workload
 

@@ -6,17 +6,17 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
-from kubectl_zentune.backends.kubernetes.objects import (
+from kubectl_zentune.backends.kubernetes.context import Site
+from kubectl_zentune.backends.kubernetes.namespace_cache import Snapshot, Subscription
+from kubectl_zentune.capacity.amounts import is_device, pod_amounts
+from kubectl_zentune.kube.errors import CancelledError, is_outage, wait_out
+from kubectl_zentune.kube.pod_status import (
     grace_seconds,
     has_labels,
     has_stopped,
     is_over,
     uid_of,
 )
-from kubectl_zentune.backends.kubernetes.site import Site
-from kubectl_zentune.backends.kubernetes.view import Snapshot, Subscription
-from kubectl_zentune.capacity.amounts import is_device, pod_amounts
-from kubectl_zentune.kube.faults import CancelledError, is_outage, wait_out
 from kubectl_zentune.kube.resources import PODS
 from kubectl_zentune.model.errors import ClusterError, ZentuneError
 from kubectl_zentune.model.events import Ended

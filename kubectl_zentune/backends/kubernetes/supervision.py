@@ -10,13 +10,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 from kubectl_zentune.backends.base import TrialRun
-from kubectl_zentune.backends.kubernetes.objects import uid_of
+from kubectl_zentune.backends.kubernetes.context import Site
+from kubectl_zentune.backends.kubernetes.diagnosis.startup import Startup
+from kubectl_zentune.backends.kubernetes.namespace_cache import Snapshot, Subscription
 from kubectl_zentune.backends.kubernetes.run_time import BLUR
-from kubectl_zentune.backends.kubernetes.site import Site
-from kubectl_zentune.backends.kubernetes.startup import Startup
 from kubectl_zentune.backends.kubernetes.training import Training
-from kubectl_zentune.backends.kubernetes.view import Snapshot, Subscription
-from kubectl_zentune.kube.faults import CancelledError
+from kubectl_zentune.kube.errors import CancelledError
+from kubectl_zentune.kube.pod_status import uid_of
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.events import Emit, Ended, Failure, Waiting
 from kubectl_zentune.model.pods import Manifest

@@ -6,12 +6,12 @@ import threading
 from contextlib import suppress
 
 from kubectl_zentune.backends.base import TrialRun, log_path
-from kubectl_zentune.backends.kubernetes.journal import journal_path
-from kubectl_zentune.backends.kubernetes.obstacles import AT_ONCE, refused_creation
+from kubectl_zentune.backends.kubernetes.context import Site
+from kubectl_zentune.backends.kubernetes.diagnosis.obstacles import AT_ONCE, refused_creation
+from kubectl_zentune.backends.kubernetes.log_index import journal_path
 from kubectl_zentune.backends.kubernetes.removal import may_stay, remove_job
-from kubectl_zentune.backends.kubernetes.site import Site
 from kubectl_zentune.backends.kubernetes.supervision import Supervision
-from kubectl_zentune.kube.faults import CancelledError, is_denial, wait_out
+from kubectl_zentune.kube.errors import CancelledError, is_denial, wait_out
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.events import Broken, Emit, Ended, Failure, Gone, Waiting
 from kubectl_zentune.model.pods import Manifest

@@ -9,9 +9,9 @@ import threading
 from collections.abc import Collection, Sequence
 
 from kubectl_zentune.backends.base import Backend, TrialRun, log_path
+from kubectl_zentune.backends.local.config_objects import Sources
 from kubectl_zentune.backends.local.machine import Lease, Machine, Share
 from kubectl_zentune.backends.local.process import Command
-from kubectl_zentune.backends.local.sources import Sources
 from kubectl_zentune.backends.local.trial import FOLDER_PREFIX, LocalTrial, needs_of, pods_of
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.events import Emit

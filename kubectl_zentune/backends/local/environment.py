@@ -15,7 +15,7 @@ from itertools import takewhile
 
 import psutil
 
-from kubectl_zentune.backends.local.sources import Sources
+from kubectl_zentune.backends.local.config_objects import Sources
 from kubectl_zentune.model.manifests import VARIABLE_REFERENCE, dig
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.model.process_env import child_environment, is_bundle

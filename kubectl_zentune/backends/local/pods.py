@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from kubectl_zentune.backends.local.config_objects import Sources
 from kubectl_zentune.backends.local.environment import (
     LOOPBACK,
     container_variables,
@@ -17,7 +18,6 @@ from kubectl_zentune.backends.local.environment import (
 )
 from kubectl_zentune.backends.local.machine import Need, Share
 from kubectl_zentune.backends.local.process import Command
-from kubectl_zentune.backends.local.sources import Sources
 from kubectl_zentune.backends.local.volumes import Mounts
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.manifests import container_named

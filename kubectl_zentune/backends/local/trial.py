@@ -10,10 +10,10 @@ from functools import partial
 from pathlib import Path
 
 from kubectl_zentune.backends.base import TrialRun
+from kubectl_zentune.backends.local.config_objects import Sources
 from kubectl_zentune.backends.local.group import Group, Outcome
 from kubectl_zentune.backends.local.machine import Lease, Machine, Need
 from kubectl_zentune.backends.local.pods import LocalPod, training_container
-from kubectl_zentune.backends.local.sources import Sources
 from kubectl_zentune.backends.replica_log import ReplicaLog
 from kubectl_zentune.model.errors import InputError, ZentuneError
 from kubectl_zentune.model.events import Broken, Emit, Ended, Failure, Gone, Started, Waiting

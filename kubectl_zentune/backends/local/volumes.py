@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
-from kubectl_zentune.backends.local.sources import Sources
+from kubectl_zentune.backends.local.config_objects import Sources
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.manifests import is_within, normal_path
 from kubectl_zentune.model.pods import Manifest
-from kubectl_zentune.workloads.references import volume_sources
+from kubectl_zentune.pods.references import volume_sources
 
 _MADE_HERE = ("emptyDir", "ephemeral", "configMap", "secret", "projected")
 _FILE_MODE = 0o644

@@ -2,12 +2,12 @@
 
 import pytest
 
-from kubectl_zentune.backends.kubernetes import obstacles
-from kubectl_zentune.backends.kubernetes.endings import disruption_of
-from kubectl_zentune.backends.kubernetes.journal import Journal, journal_path
+from kubectl_zentune.backends.kubernetes.diagnosis import obstacles
+from kubectl_zentune.backends.kubernetes.diagnosis.exits import disruption_of
+from kubectl_zentune.backends.kubernetes.diagnosis.unschedulable import scheduler_rules_out
+from kubectl_zentune.backends.kubernetes.log_index import Journal, journal_path
+from kubectl_zentune.backends.kubernetes.namespace_cache import Snapshot
 from kubectl_zentune.backends.kubernetes.run_time import Span
-from kubectl_zentune.backends.kubernetes.scheduling import scheduler_rules_out
-from kubectl_zentune.backends.kubernetes.view import Snapshot
 from kubectl_zentune.kube.log_cursor import Position
 from kubectl_zentune.model.pods import PodSet
 

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from kubectl_zentune.kube.cluster import connect
-from kubectl_zentune.kube.faults import refusal
+from kubectl_zentune.kube.errors import refusal
 from kubectl_zentune.kube.transport import Transport
 from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.events import Ended, Gone, Sample

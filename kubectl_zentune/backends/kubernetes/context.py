@@ -1,0 +1,34 @@
+"""What the trials of one study share."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import dataclass, field
+
+from kubectl_zentune.backends.kubernetes.namespace_cache import NamespaceView
+from kubectl_zentune.kube.cluster import Cluster
+from kubectl_zentune.kube.pod_status import labels_of
+from kubectl_zentune.model.pods import STUDY_LABEL, Manifest
+from kubectl_zentune.workloads.base import Workload
+
+
+@dataclass
+class Site:
+    cluster: Cluster
+    namespace: str
+    study_id: str
+    kind: type[Workload]
+    keep_trials: bool
+    view: NamespaceView
+    may_have_quota: bool = True  # until `check` has seen that there is none
+    closing: threading.Event = field(default_factory=threading.Event)  # outages are no longer waited out
+
+    @property
+    def study_labels(self) -> str:
+        return f"{STUDY_LABEL}={self.study_id}"
+
+    def find_job(self, name: str) -> Manifest | None:
+        return self.cluster.find(self.kind.resource, self.namespace, name)
+
+    def is_ours(self, job: Manifest) -> bool:
+        return labels_of(job).get(STUDY_LABEL) == self.study_id

@@ -1,0 +1,90 @@
+"""Follows what keeps one trial from starting."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+from kubectl_zentune.backends.base import TrialRun, log_path
+from kubectl_zentune.backends.kubernetes.diagnosis.exits import disruption_of, failed_preparation
+from kubectl_zentune.backends.kubernetes.diagnosis.obstacles import SLOW_FAULT, Obstacle, find_obstacles
+from kubectl_zentune.backends.kubernetes.diagnosis.unschedulable import can_never_run
+from kubectl_zentune.backends.kubernetes.namespace_cache import Snapshot
+from kubectl_zentune.capacity.amounts import pod_amounts
+from kubectl_zentune.kube.cluster import Cluster
+from kubectl_zentune.kube.logs import LogSource, read_log
+from kubectl_zentune.model.errors import ClusterError
+from kubectl_zentune.model.events import Failure, Waiting
+from kubectl_zentune.model.manifests import all_containers
+from kubectl_zentune.model.pods import Manifest
+
+_NO_PODS_SECONDS = 10.0
+_KEPT_LINES = 200  # of an init container that failed
+
+
+@dataclass(frozen=True)
+class Progress:
+    waiting: Waiting
+    failure: Failure | None = None
+
+
+class Startup:
+    def __init__(self, cluster: Cluster, namespace: str, run: TrialRun) -> None:
+        self._cluster, self._namespace, self._run = cluster, namespace, run
+        self._pod_sets = run.workload.pod_sets()
+        self._began = time.monotonic()
+        self._since: dict[str, float] = {}
+        self._hopeless: dict[str, bool] = {}
+
+    def look(self, snapshot: Snapshot, waiting: list[Manifest]) -> Progress:
+        """`waiting` are the live pods whose training container has not started."""
+        now, job = time.monotonic(), self._run.job
+        waiting = [pod for pod in waiting if "deletionTimestamp" not in pod["metadata"]]
+        obstacles = find_obstacles(snapshot, waiting, self._pod_sets)
+        self._since = {obstacle.key: self._since.get(obstacle.key, now) for obstacle in obstacles}
+        failure = next(filter(None, map(self._dead_on_arrival, waiting)), None)
+        for obstacle in obstacles:
+            if not failure and self._is_final(obstacle, now - self._since[obstacle.key]):
+                failure = Failure(obstacle.reason, obstacle.message)
+        if obstacles:
+            first = min(obstacles, key=lambda obstacle: obstacle.patience)
+            return Progress(Waiting(job, first.message, first.reason, first.held), failure)
+        if snapshot.pods or now - self._began < _NO_PODS_SECONDS:
+            return Progress(Waiting(job, "Its pods are starting."), failure)
+        return Progress(Waiting(job, "The job has no pods yet. Its operator or its gang scheduler holds it."))
+
+    def _is_final(self, obstacle: Obstacle, waited: float) -> bool:
+        if waited < obstacle.patience:
+            return False
+        if (pod := obstacle.unscheduled) is None:
+            return True
+        spec, is_long = pod["spec"], waited >= SLOW_FAULT
+        shape = repr((pod_amounts(spec, "requests"), spec.get("nodeSelector"), spec.get("affinity"), is_long))
+        if shape not in self._hopeless:  # listing the nodes is costly, so like pods share one answer
+            with suppress(ClusterError):
+                self._hopeless[shape] = can_never_run(
+                    self._cluster, self._namespace, pod, has_waited_long=is_long
+                )
+        return self._hopeless.get(shape, False)
+
+    def _dead_on_arrival(self, pod: Manifest) -> Failure | None:
+        if disruption := disruption_of(pod, gone=False):
+            return disruption.failure
+        replica = self._run.workload.replica_of(pod)
+        if not (failed := failed_preparation(pod, trains=replica is not None)):
+            return None
+        container, ending = failed
+        name, log = pod["metadata"]["name"], b""
+        with suppress(ClusterError):
+            log = b"".join(read_log(self._cluster, LogSource(self._namespace, name, container), _KEPT_LINES))
+        path = log_path(self._run.folder, replica or self._run.workload.replica_names()[0])
+        if log and not path.exists():
+            path.write_bytes(log)
+        last_line = log.decode(errors="replace").strip().rpartition("\n")[2][:300] or ending.message
+        message = f"The container {container} of {name} exited with {ending.code}. {last_line}".strip()
+        specs = [pod_set.template.get("spec") or {} for pod_set in self._pod_sets]
+        authored = {each["name"] for spec in specs for each in all_containers(spec)}
+        if container not in authored:  # the operator's own wait for the master, say: no fault of the trial's
+            return Failure("evicted", message)
+        return Failure("oom-cpu" if ending.oom_killed else "crashed", message)

@@ -1,0 +1,95 @@
+"""Finds, before any job exists, what would keep every trial from running."""
+
+from __future__ import annotations
+
+from kubectl_zentune.backends.kubernetes.context import Site
+from kubectl_zentune.backends.kubernetes.diagnosis.obstacles import AT_ONCE, refused_creation
+from kubectl_zentune.kube.errors import UnusableError, is_denial, is_outage
+from kubectl_zentune.kube.resources import EVENTS, PODS, QUOTAS
+from kubectl_zentune.model.errors import ClusterError, InputError
+from kubectl_zentune.model.pods import Resource
+from kubectl_zentune.workloads.base import Workload
+
+_ACCESS_REVIEWS = Resource(
+    "authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews", False
+)
+
+
+def check_trial(site: Site, trial: Workload) -> list[str]:
+    warnings = _try_creating(site, trial)
+    jobs = site.kind.resource
+    needed = [("list", jobs, ""), ("watch", jobs, ""), ("delete", jobs, "")]
+    needed += [("list", PODS, ""), ("watch", PODS, ""), ("get", PODS, "log")]
+    if lacking := [need for need in needed if not _is_allowed(site, *need)]:
+        rights = ", ".join(f"{verb} {resource.plural}/{part}".rstrip("/") for verb, resource, part in lacking)
+        raise UnusableError(
+            f"In the namespace {site.namespace}, it is forbidden to you to: {rights}.",
+            "Ask for these rights. examples/role-tune.yaml lists all that is needed.",
+            403,
+        )
+    if not _is_allowed(site, "watch", EVENTS, ""):
+        warnings.append(
+            f"You may not watch events in {site.namespace}, so a refused pod will show as a timeout."
+        )
+    _check_objects(site, trial)
+    return warnings
+
+
+def may_have_quota(site: Site) -> bool:
+    try:
+        return any(site.cluster.list(QUOTAS, site.namespace))
+    except ClusterError:
+        return True
+
+
+def _try_creating(site: Site, trial: Workload) -> list[str]:
+    try:
+        made = site.cluster.create(site.kind.resource, site.namespace, trial.manifest, dry_run=True)
+    except ClusterError as error:
+        if is_denial(error) or is_outage(error) or isinstance(error, InputError):
+            raise
+        if error.status == 404:
+            raise InputError(
+                f"There is no namespace {site.namespace}.", "Check -n and --submit-namespace."
+            ) from None
+        if error.status == 409 or "does not support dry run" in error.message:
+            return []  # on a resume, the job may exist
+        obstacle = refused_creation(error.message, trial.pod_sets())
+        if obstacle.reason == "quota" and obstacle.patience != AT_ONCE:
+            return [f"Trials will wait for quota: {error.message}"]
+        hint = "Correct what the message names. --dry-run prints the trial's manifest."
+        raise InputError(f"The cluster refuses the trial: {error.message}", hint) from None
+    trial.check_served(made)
+    return []
+
+
+def _is_allowed(site: Site, verb: str, resource: Resource, part: str) -> bool:
+    group = resource.api_version.rpartition("/")[0]
+    attributes = {"namespace": site.namespace, "verb": verb, "group": group, "resource": resource.plural}
+    review = {"spec": {"resourceAttributes": attributes | {"subresource": part}}}
+    review_type = {"apiVersion": _ACCESS_REVIEWS.api_version, "kind": _ACCESS_REVIEWS.kind}
+    try:
+        answer = site.cluster.create(_ACCESS_REVIEWS, None, {**review_type, **review})
+    except ClusterError as error:
+        if is_outage(error):
+            raise
+        return True  # the cluster will not say; the first trial finds out
+    return bool((answer.get("status") or {}).get("allowed"))
+
+
+def _check_objects(site: Site, trial: Workload) -> None:
+    missing = []
+    for reference in trial.needed_objects():
+        try:
+            if reference.required:
+                trial.check_served(site.cluster.get(reference.resource, site.namespace, reference.name))
+        except ClusterError as error:
+            if error.status == 404:
+                missing.append(f"{reference.resource.kind} {reference.name}")
+            elif error.status != 403:
+                raise
+    if missing:
+        raise InputError(
+            f"Trials need what the namespace {site.namespace} lacks: {', '.join(missing)}.",
+            "Create it there first. Only trial jobs are created, never a file's other documents.",
+        )

@@ -1,0 +1,119 @@
+"""The plan, as people read it before any trial runs."""
+
+from __future__ import annotations
+
+from kubectl_zentune.capacity.amounts import Amounts, format_amount, pod_amounts, times, total
+from kubectl_zentune.cli.terminal.output import as_warning, unbroken, wrap
+from kubectl_zentune.config.knobs import format_knob
+from kubectl_zentune.model.knob import Knob
+from kubectl_zentune.model.objective import Objective
+from kubectl_zentune.model.plan import Plan
+from kubectl_zentune.model.text import counted
+from kubectl_zentune.model.units import format_duration
+from kubectl_zentune.planning import cost
+from kubectl_zentune.planning.knob_checks import trial_warnings
+from kubectl_zentune.planning.planner import plan_warnings
+from kubectl_zentune.planning.typos import likely_slips
+from kubectl_zentune.storage.record import StudyFacts
+from kubectl_zentune.study.trial_builder import patched_clone
+from kubectl_zentune.workloads.base import SafetyNotes, Workload
+
+_LABEL = 13
+_LOCAL_NOTES = SafetyNotes(
+    unprotected=("Commands run as you, with no container: they can write wherever you can.",)
+)
+
+
+def describe_objective(objective: Objective) -> str:
+    if objective.is_duration:
+        return f"{objective.direction} duration, the training container's run time"
+    how = "its level after warm-up; a trial ends once that is known"
+    if objective.reduce != "steady":
+        how = f"the {objective.reduce} value"
+    return f"{objective.direction} '{objective.name}' ({how})"
+
+
+def describe_plan(name: str, facts: StudyFacts, *, in_full: bool) -> str:
+    """`in_full` adds the pods and the presets' reasons."""
+    plan, site = facts.plan, facts.site
+    job = patched_clone(facts.source.workload(), plan.patches)
+    slips = likely_slips(plan.knobs, job.program_view(plan.program))
+    notes = job.safety_notes(plan.protection, plan.program)
+    where = f"in namespace {site.namespace}" if site.namespace else "on the cluster"
+    where += f" (context {site.context})" if site.context else ""
+    if site.backend == "local":
+        where, notes = "on this machine", _LOCAL_NOTES
+    knobs = [_knob(knob, job, plan, with_reason=in_full) for knob in plan.knobs]
+    sections = {
+        "Study": [name],
+        "Job": [f"{job.resource.kind} {job.name}; trials run {where}", *job.details()],
+        "Pods": _pods(job) if in_full else [],
+        "Knobs": knobs + ["those that job_converter suggests"] * facts.has_converter,
+        "Only where": list(plan.constraints),
+        "Objective": [_objective(facts)],
+        "At most": [_most_cost(job, facts)],
+        "Protected": list(notes.protected),
+        "Unprotected": list(notes.unprotected),
+    }
+    lines = [
+        wrap(line.strip(), (title if index == 0 else "").ljust(_LABEL) + indent, " " * (_LABEL + 2) + indent)
+        for title, items in sections.items()
+        for index, line in enumerate("\n".join(items).splitlines())
+        for indent in [" " * (len(line) - len(line.lstrip()))]
+    ]
+    warnings = (*plan_warnings(plan, job), *slips, *trial_warnings(job, plan))
+    lines += map(as_warning, (*facts.source.workload().cautions(), *warnings))
+    return "\n".join(lines) + "\n"
+
+
+def _pods(job: Workload) -> list[str]:
+    """Each pod set and what it requests. Pods that only prepare have ended before training starts."""
+    lines, totals, pods = [], [], 0
+    for each in job.pod_sets():
+        asked = pod_amounts(each.template["spec"], "requests")
+        role = "" if each.container else " (does not train)"
+        lines.append(f"{each.name}{role}: {each.replicas} x {_amounts(asked)}")
+        if each.container:
+            totals.append(times(asked, each.replicas))
+            pods += each.replicas
+    return lines + [f"In all, to train: {pods} pods, {_amounts(total(totals))}"] * (pods > 1)
+
+
+def _amounts(amounts: Amounts) -> str:
+    words = (f"{name} {format_amount(name, amount)}" for name, amount in sorted(amounts.items()))
+    return ", ".join(words) or "no requests"
+
+
+def _knob(knob: Knob, job: Workload, plan: Plan, *, with_reason: bool) -> str:
+    lines = [unbroken(format_knob(knob)) + (f" (as {knob.name})" if knob.name != knob.target else "")]
+    for landing in job.locate(knob.kind, knob.target, plan.program):
+        lines.append(f"  {landing.where}" + ("" if landing.present is None else f"; now {landing.present}"))
+    return "\n".join(lines + [f"  Why: {knob.reason}"] * bool(with_reason and knob.reason))
+
+
+def _objective(facts: StudyFacts) -> str:
+    objective = facts.plan.objective
+    if objective is None:
+        return "the baseline's log decides: a per-step speed, else a printed run time, else duration"
+    if facts.has_extractor:
+        return f"{objective.direction} what value_extractor returns"
+    return describe_objective(objective) + (f", read by {objective.regex}" if objective.regex else "")
+
+
+def _most_cost(job: Workload, facts: StudyFacts) -> str:
+    plan = facts.plan
+    by_role = cost.most_runs(plan, has_converter=facts.has_converter)
+    runs = sum(by_role.values())
+    seconds = min(runs * plan.timeout_per_trial, plan.budget or float("inf"))
+    parts = (f"{count} {role.replace('confirm', 'to confirm')}" for role, count in by_role.items() if count)
+    limit = (
+        f"in {format_duration(seconds)}"
+        if plan.budget
+        else f"of up to {format_duration(plan.timeout_per_trial)}"
+    )
+    text = f"{counted(runs, 'trial')} ({', '.join(parts)}) {limit}"
+    if gpus := cost.most_gpus(job, plan):
+        text += f", on {counted(gpus, 'GPU')}: {unbroken(cost.format_gpu_hours(gpus * seconds))}"
+    else:
+        text += ", on no GPU"
+    return text + ("." if plan.budget else ". --budget sets a lower limit.")

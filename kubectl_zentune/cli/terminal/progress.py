@@ -1,0 +1,90 @@
+"""Shows a study while it runs: a line for each result, and on a terminal a live table under them."""
+
+from __future__ import annotations
+
+import time
+from typing import Self
+
+from kubectl_zentune.cli.terminal import trial_table
+from kubectl_zentune.cli.terminal.live_area import LiveArea
+from kubectl_zentune.cli.terminal.output import as_warning, wrap
+from kubectl_zentune.cli.terminal.plan import describe_objective
+from kubectl_zentune.model.objective import Objective
+from kubectl_zentune.model.result import TrialRecord
+from kubectl_zentune.model.text import counted, format_number, format_params
+from kubectl_zentune.model.units import format_duration
+from kubectl_zentune.storage.store import StudyStore
+from kubectl_zentune.study import phases
+from kubectl_zentune.study.observer import LiveTrial, Observer
+
+
+class Progress(Observer):
+    def __init__(self, store: StudyStore) -> None:
+        self._store = store
+        self._running: dict[int, LiveTrial] = {}
+        self._area = LiveArea(self._render)
+        self._began = time.monotonic()
+        self._wall_per_trial = 0.0
+        self._finished = 0
+
+    def __enter__(self) -> Self:
+        self._area.start()
+        self._area.print(trial_table.HEADER)
+        for trial in self._store.history:
+            if trial.state != "running":
+                self._area.print(trial_table.stored_row(trial))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._area.stop()
+
+    def trial_changed(self, trial: LiveTrial) -> None:
+        self._running[trial.record.number] = trial
+        waiting = trial.waiting
+        if waiting and waiting.is_obstacle and not self._area.is_live:
+            self._area.print(wrap(waiting.message, f"{trial.record.number:>3} waits: "))
+
+    def trial_finished(self, record: TrialRecord) -> None:
+        self._running.pop(record.number, None)
+        self._finished += 1
+        self._wall_per_trial = (time.monotonic() - self._began) / self._finished
+        self._area.print(trial_table.stored_row(record))
+
+    def objective_chosen(self, objective: Objective) -> None:
+        self._area.print(wrap(describe_objective(objective), "    Objective: "))
+
+    def warning(self, text: str) -> None:
+        self._area.print(as_warning(text))
+
+    def _render(self) -> str:
+        lines = [_live_row(trial) for trial in list(self._running.values())]
+        return "\n".join([*lines, "", *filter(None, (self._best(), self._time_left()))])
+
+    def _best(self) -> str:
+        objective = self._store.facts.plan.objective
+        valued = [(t.value, t) for t in self._store.history if t.role != "confirm" and t.value is not None]
+        if not objective or not valued:
+            return ""
+        value, best = min(valued, key=lambda pair: objective.loss(pair[0]))
+        settings = format_params(best.params) or "the unchanged job"
+        return wrap(f"{format_number(value)} with {settings}", "Best so far: ")
+
+    def _time_left(self) -> str:
+        facts, history = self._store.facts, list(self._store.history)
+        plan = facts.plan
+        left = phases.most_runs_left(plan, history, has_converter=facts.has_converter)
+        text = f"Left: at most {counted(left, 'trial')}"
+        if not self._wall_per_trial:
+            return text
+        seconds = left * self._wall_per_trial
+        if plan.budget and (typical := phases.typical_seconds(history)):
+            affordable = max(plan.budget - sum(trial.seconds for trial in history), 0) / typical
+            seconds = min(seconds, affordable * self._wall_per_trial)
+        return f"{text}, about {format_duration(seconds)}"
+
+
+def _live_row(trial: LiveTrial) -> str:
+    state = "running" if trial.started is not None else "waiting" if trial.waiting else "starting"
+    value = "" if trial.current is None else format_number(trial.current)
+    why = trial.waiting.message if trial.waiting else ""
+    return trial_table.row(trial.record, state, value, trial.run_time(time.monotonic()), why)

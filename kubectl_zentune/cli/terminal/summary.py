@@ -1,0 +1,64 @@
+"""A study's verdict for people: what was found, what it cost, and what to type next."""
+
+from __future__ import annotations
+
+import shlex
+
+from kubectl_zentune.cli.terminal.output import short_path, show, show_diff, wrap
+from kubectl_zentune.model.units import format_duration
+from kubectl_zentune.results.result import Findings
+from kubectl_zentune.storage.folders import state_folder
+from kubectl_zentune.study.phases import searched
+
+_COLOURS = {"improved": "green", "unconfirmed": "yellow", "failed": "red"}
+
+
+def show_summary(findings: Findings) -> None:
+    show()
+    show(wrap(findings.headline()), bold=True, fg=_COLOURS.get(findings.verdict.name))
+    if findings.verdict.note:
+        show(wrap(findings.verdict.note, "  "))
+    for label, text in findings.key_figures().items():
+        show(wrap(text, f"  {label + ':':<8}"))
+    for caution in findings.cautions():
+        show(wrap(caution, "  Check:  "), fg="yellow")
+    if diff := findings.diff():
+        show()
+        show_diff(diff, "  ")
+    show()
+    show("Next:")
+    for command in _next_commands(findings):
+        show(f"  kubectl zentune {command}")
+
+
+def study_words(findings: Findings) -> str:
+    """What names this study on a command line."""
+    home = findings.folder.parent
+    where = "" if home.resolve() == state_folder().resolve() else f" --output-dir {short_path(home)}"
+    return shlex.quote(findings.name) + where
+
+
+def _next_commands(findings: Findings) -> list[str]:
+    facts, verdict, study = findings.facts, findings.verdict, study_words(findings)
+    plan, resume, report = facts.plan, f"tune --resume {study}", f"report {study}"
+    if facts.verdict is None:
+        return [resume]
+    more = f" --budget {format_duration(plan.budget * 3)}" if plan.budget else ""
+    if verdict.name == "failed":
+        failed = [trial for trial in findings.trials if trial.state == "failed"]
+        return [f"logs {study} {failed[0].number}" if failed else resume + more]
+    if verdict.name == "unconfirmed" and not verdict.params:
+        return [resume + more]
+    count = searched(findings.trials)
+    may_go_on = plan.n_trials is None and plan.trial_limit <= count < plan.points and not facts.has_converter
+    further = [f"{resume} --n-trials {2 * count}{more}  # to search further"] * may_go_on
+    if verdict.name == "improved":
+        file = short_path(facts.source.file) if facts.source.file else "JOB.yaml"
+        return [
+            f"export {study}" + ("" if facts.has_converter else f" -f {file} --in-place"),
+            report,
+            *further,
+        ]
+    if verdict.name == "unconfirmed" and plan.baseline and not any(t.resumed for t in findings.trials):
+        return [f"{resume} --confirm {plan.confirm + 3}{more}", report]
+    return [report, *further]

@@ -1,0 +1,24 @@
+"""A trial as a row of the table that `tune` and `show` print."""
+
+from __future__ import annotations
+
+from kubectl_zentune.cli.terminal.output import wrap
+from kubectl_zentune.model.result import TrialRecord
+from kubectl_zentune.model.text import format_params
+from kubectl_zentune.model.units import format_duration
+
+_DETAIL_INDENT = " " * 7
+_COLUMNS = "{:>3} {:<8} {:<13} {:>9} {:>6}  "
+
+HEADER = _COLUMNS.format("#", "ROLE", "STATE", "VALUE", "TIME") + "SETTINGS"
+
+
+def row(trial: TrialRecord, state: str, value: str, seconds: float, detail: str = "") -> str:
+    settings = "(unchanged)" if trial.is_unchanged_job else format_params(trial.params)
+    line = wrap(settings, _COLUMNS.format(trial.number, trial.role, state, value, format_duration(seconds)))
+    return f"{line}\n{wrap(detail, _DETAIL_INDENT)}" if detail else line
+
+
+def stored_row(trial: TrialRecord) -> str:
+    detail = trial.message.partition("\n")[0][:400] if trial.state == "failed" else ""
+    return row(trial, trial.reason or trial.state, trial.shown_value, trial.seconds, detail)

@@ -1,0 +1,135 @@
+"""A bare command line or script, edited with shell text that the caller has already quoted."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from kubectl_zentune.commands import arguments
+from kubectl_zentune.commands.invocations import Run
+from kubectl_zentune.commands.launchers import option_name
+from kubectl_zentune.commands.programs import candidates
+from kubectl_zentune.commands.shell.words import ShellSyntaxError, read_word
+from kubectl_zentune.commands.source_text import Splice, Stored, Uneditable
+from kubectl_zentune.commands.trace import REDIRECT, trace_script
+from kubectl_zentune.commands.words import SpanSeat, Word
+from kubectl_zentune.model.errors import InputError
+
+
+def words_of(text: str) -> list[str]:
+    """The words of a piece of shell text, each as written."""
+    words, position = [], 0
+    while found := re.compile(r"\S+").search(text, position):
+        try:
+            position = read_word(text, found.start()).end
+        except ShellSyntaxError:
+            raise InputError(f"Invalid option format: '{text}'.", "Close its quotes and brackets.") from None
+        if position == found.start() or text[position : position + 1].strip():
+            raise InputError(f"Invalid option format: '{text}'.", f"Put '{text[position]}' in quotes.")
+        words.append(text[found.start() : position])
+    return words
+
+
+@dataclass(frozen=True)
+class Written:
+    """One word of the script."""
+
+    seat: SpanSeat
+    prefix: str = ""  # what must stay in front of a new value: the `--k=` of `--k=v`
+
+    @property
+    def text(self) -> str:
+        return self.seat.text.value[self.seat.start : self.seat.end]
+
+
+@dataclass(frozen=True)
+class WrittenOption:
+    head: Written
+    values: Sequence[Written]
+    joined: bool  # `--k=v`, or a `k=v` argument
+
+
+class CommandLine:
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def options(self, key: str) -> list[WrittenOption]:
+        """Each mention of `--k` or of `k=`: the program's, else its launcher's."""
+        return [option for run in self._runs() for option in _options_of(run, key)]
+
+    def append(self, text: str) -> None:
+        ends = [[run.program, *arguments.before_separator(run.arguments)][-1] for run in self._runs()]
+        if not ends:
+            self.text = f"{self.text.rstrip()} {text}".lstrip()
+        seats = [word.expansion_seat or word.seat for word in ends if word]
+        self._apply(lambda: [splice for seat in seats for splice in _after(_spanned(seat), text)])
+
+    def insert_after(self, word: Written, text: str) -> None:
+        self._apply(lambda: _after(word.seat, text))
+
+    def replace(self, changes: Sequence[tuple[Sequence[Written], str]]) -> None:
+        """Each run of words becomes its text."""
+
+        def splices() -> list[Splice]:
+            made = []
+            for (first, *rest), text in changes:
+                seat = first.seat
+                made += seat.text.replace(seat.start, seat.end, first.prefix + text)
+                made += [splice for word in rest for splice in word.seat.remove()]
+            return made
+
+        self._apply(splices)
+
+    def remove(self, words: Sequence[Written]) -> None:
+        self._apply(lambda: [splice for word in words for splice in word.seat.remove()])
+
+    def _runs(self) -> list[Run]:
+        found = trace_script(Stored(self.text, ()))
+        if found.problem:
+            raise InputError(f"The command cannot be read: {found.problem}.", "Correct or simplify it.")
+        runs = candidates(found, None) or [run for run in found.runs if run.name != REDIRECT]
+        return [run for run in runs if run.name == runs[-1].name]
+
+    def _apply(self, make: Callable[[], list[Splice]]) -> None:
+        try:
+            splices = set(make())
+        except Uneditable as error:
+            raise InputError(f"The option cannot be changed, because {error}.") from None
+        for splice in sorted(splices, key=lambda each: (each.start, each.end), reverse=True):
+            self.text = f"{self.text[: splice.start]}{splice.new}{self.text[splice.end :]}"
+
+
+def _after(seat: SpanSeat, text: str) -> list[Splice]:
+    return seat.text.replace(seat.end, seat.end, f" {text}")
+
+
+def _spanned(seat: object) -> SpanSeat:
+    assert isinstance(seat, SpanSeat)  # a script has no list items
+    return seat
+
+
+def _options_of(run: Run, key: str) -> list[WrittenOption]:
+    own = (
+        [run.program, *run.arguments]
+        if run.program and arguments.is_flag(run.program.value)
+        else run.arguments
+    )
+    for words in (own, run.launcher_arguments):
+        if key.startswith("-"):
+            dashes = key[: len(key) - len(key.lstrip("-"))]
+            flags = arguments.flags_named(words, option_name(key))
+            found = [flag for flag in flags if flag.word.value.startswith(dashes + flag.name)]
+        else:
+            found = arguments.pairs_named(words, key)
+        if found:
+            return [_written(argument, words) for argument in found]
+    return []
+
+
+def _written(argument: arguments.Argument, words: Sequence[Word]) -> WrittenOption:
+    head = Written(_spanned(argument.word.seat))
+    if argument.holder is argument.word:
+        return WrittenOption(head, [Written(head.seat, argument.word.value[: argument.offset])], joined=True)
+    values = [argument.holder, *arguments.further_values(argument, words)] if argument.holder else []
+    return WrittenOption(head, [Written(_spanned(word.seat)) for word in values], joined=False)

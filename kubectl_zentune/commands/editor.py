@@ -1,0 +1,60 @@
+"""A container under edit. Each edit is read back, so that it takes effect or is refused."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+
+from kubectl_zentune.commands.container import Surroundings, spliced, with_env_entry
+from kubectl_zentune.commands.invocations import Run
+from kubectl_zentune.commands.shell.scope import MAX_PATHS
+from kubectl_zentune.commands.source_text import Splice, Uneditable
+from kubectl_zentune.commands.trace import Trace, trace
+from kubectl_zentune.model.manifests import as_text
+from kubectl_zentune.model.pods import Manifest
+
+PROBE = "70007"  # a value that no job has already, to rehearse an edit with
+
+
+class Editor:
+    """A container and what its command starts. An edit gives a new editor."""
+
+    def __init__(
+        self, container: Manifest, surroundings: Surroundings | None = None, program: str | None = None
+    ) -> None:
+        self.container = container
+        self.surroundings = surroundings or Surroundings()
+        self.program = program
+
+    @cached_property
+    def trace(self) -> Trace:
+        return trace(self.container, self.surroundings)
+
+    @property
+    def command_text(self) -> str:
+        """`command` and `args` as they are written, for a rough search."""
+        items = (item for field in ("command", "args") for item in self.container.get(field) or [])
+        return " ".join(map(as_text, items))
+
+    def spliced(self, splices: Iterable[Splice]) -> Editor:
+        return Editor(spliced(self.container, splices), self.surroundings, self.program)
+
+    def with_env_entry(self, name: str, value: str) -> Editor:
+        return Editor(with_env_entry(self.container, name, value), self.surroundings, self.program)
+
+    def settled(
+        self, runs_of: Callable[[Editor], Sequence[Run]], improve: Callable[[Editor, Run], Editor | None]
+    ) -> Editor:
+        """Applies `improve` until it has nothing left to do for any run.
+
+        One place may serve many runs, so the command is read anew after each edit.
+        """
+        editor = self
+        for _ in range(4 * MAX_PATHS):
+            better = next(filter(None, (improve(editor, run) for run in runs_of(editor))), None)
+            if better is None:
+                return editor
+            if better.container == editor.container or better.trace.problem:
+                break
+            editor = better
+        raise Uneditable("the script undoes the change")

@@ -1,0 +1,269 @@
+"""Walks every path through a container's command, without running it, and notes what would start."""
+
+from __future__ import annotations
+
+import operator
+import posixpath
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from kubectl_zentune.commands.container import IN_CONFIG_MAP, Surroundings, command_words, starting_scope
+from kubectl_zentune.commands.invocations import Run, resolved
+from kubectl_zentune.commands.launchers import base_name, starts_a_command
+from kubectl_zentune.commands.shell.builtins import ASSIGNMENT, after_builtin, assigned
+from kubectl_zentune.commands.shell.scope import Scope, computed, merged, spaced
+from kubectl_zentune.commands.shell.syntax import (
+    Choice,
+    Computed,
+    Function,
+    Redirected,
+    Step,
+    Subshell,
+    parse_script,
+)
+from kubectl_zentune.commands.shell.words import Command, ShellSyntaxError
+from kubectl_zentune.commands.source_text import Fixed, Text, excerpt, is_known
+from kubectl_zentune.commands.streams import WRITING_SIGNS, redirected, restored
+from kubectl_zentune.commands.words import SpanSeat, Word
+from kubectl_zentune.model.lines import line_at
+from kubectl_zentune.model.pods import Manifest
+
+MAX_COMMANDS = 20_000
+MAX_TEXT = 1 << 20
+_LISTERS = ("ls", "find")
+REDIRECT = ">"  # the name of a run whose arguments are the files that a redirect writes
+
+
+class _TooComplex(Exception):
+    pass
+
+
+@dataclass
+class Trace:
+    scope: Scope  # at the container's start
+    runs: list[Run] = field(default_factory=list)
+    problem: str = ""  # why the command could not be read
+
+
+def trace(container: Manifest, surroundings: Surroundings) -> Trace:
+    scope = starting_scope(container, surroundings)
+    words = command_words(container, scope)
+    walker = _Walker(surroundings.files)
+    start = walker.start if container.get("command") else walker.start_entry_point
+    return _traced(walker, scope, lambda: start(Run(scope), words))
+
+
+def trace_script(script: Text) -> Trace:
+    """For a script that stands in no container."""
+    scope, walker = Scope({}), _Walker({})
+    return _traced(walker, scope, lambda: walker.script(script, scope, Run(scope)))
+
+
+def _traced(walker: _Walker, scope: Scope, walk: Callable[[], object]) -> Trace:
+    try:
+        walk()
+    except ShellSyntaxError as error:
+        return Trace(scope, problem=str(error))
+    except (_TooComplex, RecursionError):
+        return Trace(scope, problem="its script is too long or too deeply nested")
+    return Trace(scope, walker.runs)
+
+
+@dataclass
+class _Call:
+    """A shell function that is running."""
+
+    name: str
+    locals: set[str] = field(default_factory=set)
+    returned: list[Scope] = field(default_factory=list)
+
+
+class _Walker:
+    def __init__(self, mounted: Mapping[str, str]) -> None:
+        self.mounted = mounted
+        self.runs: list[Run] = []
+        self.functions: dict[str, tuple[Text, Sequence[Step]]] = {}
+        self.calls: list[_Call] = []
+        self.files: dict[str, Text] = {}  # written by the script itself
+        self.commands_left = MAX_COMMANDS
+
+    def start_entry_point(self, run: Run, words: Sequence[Word]) -> None:
+        """With no `command`, guess from `args` what the image's entry point does with them."""
+        first = words[0].value if words else ""
+        is_command = words and (starts_a_command(words) or re.search(r"(^|/)env$|\.(py|sh)$", first))
+        if is_command and not re.search(r"^-|\s", first):
+            self.start(run, words)
+        elif re.fullmatch(r"-[a-z]*c", first) and words[1:] and re.search(r"\s", words[1].value):
+            self.script(words[1].text, run.scope.for_child(words[3:]), run)
+        elif len(words) == 1 and re.search(r"\s", first) and not first.startswith("-"):
+            self.script(words[0].text, run.scope, run)
+        else:
+            self.runs.append(replace(run, arguments=tuple(words)))
+
+    def start(self, run: Run, words: Sequence[Word], stdin: Text | None = None) -> None:
+        run = resolved(run, words, stdin)
+        if written := self.files.get(run.name or ""):
+            is_shell = _is_shell_script(run, written)
+            run = replace(run, code=written, is_shell=is_shell)
+        if run.is_shell and run.code:
+            self.script(run.code, run.scope.for_child(run.arguments), run)
+        elif not self._follow_mounted_script(run):
+            self.runs.append(replace(run, mounted_code=self._mounted(run.name or "", run.scope)))
+
+    def _mounted(self, name: str, scope: Scope) -> Text | None:
+        text = self.mounted.get(posixpath.normpath(posixpath.join(scope.folder or "", name)))
+        return None if text is None else Fixed(text, IN_CONFIG_MAP)
+
+    def _follow_mounted_script(self, run: Run) -> bool:
+        """Walks a shell script from a ConfigMap. One that starts no Python is itself the program."""
+        script = self._mounted(run.name or "", run.scope)
+        if script is None or not _is_shell_script(run, script):
+            return False
+        before = len(self.runs)
+        try:
+            caller = replace(run, mounted_code=script)
+            self.script(script, run.scope.for_child(run.arguments), replace(run, caller=caller))
+        except ShellSyntaxError:
+            del self.runs[before:]
+        if not any(map(_is_python_program, self.runs[before:])):
+            del self.runs[before:]
+        return len(self.runs) > before
+
+    def script(self, script: Text, scope: Scope, outer: Run) -> list[Scope]:
+        return self._walk(script, parse_script(script.value), [scope], outer)
+
+    def _walk(self, script: Text, steps: Sequence[Step], scopes: list[Scope], outer: Run) -> list[Scope]:
+        for step in steps:
+            match step:
+                case Choice(arms):
+                    scopes = merged([end for arm in arms for end in self._walk(script, arm, scopes, outer)])
+                case Subshell(inner):
+                    self._walk(script, inner, scopes, outer)
+                case Redirected(inner, redirects) if scopes:
+                    starts = [redirected(scope, script, redirects) for scope in scopes]
+                    scopes = restored(self._walk(script, inner, starts, outer), scopes[0])
+                case Function(name, inner):
+                    self.functions[name] = script, inner
+                case Computed(name):
+                    scopes = [scope.assigned(name, computed("a loop or arithmetic")) for scope in scopes]
+                case Command():
+                    ends = [end for at in scopes for end in self._command(script, step, at, outer)]
+                    is_same = len(ends) == len(scopes) and all(map(operator.is_, ends, scopes))
+                    if not (is_same or step.piped or step.background):
+                        scopes = merged(ends)
+                        if any(len(item.value) > MAX_TEXT for at in scopes for item in at.variables.values()):
+                            raise _TooComplex
+        return scopes
+
+    def _call(self, name: str, before: Scope, inside: Scope, outer: Run) -> list[Scope]:
+        call = _Call(name)
+        self.calls.append(call)
+        ends = self._walk(*self.functions[name], [inside], outer) + call.returned
+        self.calls.pop()
+        shadowed = {key: item for key, item in before.variables.items() if key in call.locals}
+        kept = ({key: item for key, item in end.variables.items() if key not in call.locals} for end in ends)
+        return [
+            replace(end, variables=variables | shadowed, positional=before.positional)
+            for end, variables in zip(ends, kept, strict=True)
+        ]
+
+    def _substitutions(self, script: Text, command: Command, scope: Scope, outer: Run) -> None:
+        """Notes programs and listings in `$(...)`. They seldom train, so they rank as background jobs."""
+        for part in (part for word in command.words for part in word.parts if part.kind == "computed"):
+            inner = excerpt(script, part.start + 2, part.end - 1)
+            if script.value[part.start] == "$" and re.search(
+                r"\.py\b|torchrun|python\S* -m|\b(ls|find) ", inner.value
+            ):
+                before = len(self.runs)
+                with suppress(ShellSyntaxError):
+                    self.script(inner, scope, replace(outer, background=True))
+                found = self.runs[before:]
+                self.runs[before:] = [run for run in found if _is_python_program(run) or run.name in _LISTERS]
+
+    def _command(self, script: Text, command: Command, scope: Scope, outer: Run) -> list[Scope]:
+        self.commands_left -= 1
+        if self.commands_left < 0:
+            raise _TooComplex
+        line = f"line {line_at(script.value, command.start)} of the script"
+        raw = list(command.words)
+        prefix = []
+        while raw and ASSIGNMENT.match(script.value, raw[0].start):
+            prefix.append(raw.pop(0))
+        words = [word for item in raw for word in scope.words(script, item)]
+        stdin = scope.joined(script, command.heredoc) if command.heredoc is not None else None
+        self._substitutions(script, command, scope, outer)
+        self._note_redirects(script, command, scope, words, stdin, outer)
+        inner = scope
+        for item in prefix:
+            inner = assigned(inner, script, item, f"the assignment on {line}", export=bool(words))
+        if not words:
+            return [inner]
+        name, inner = words[0].value, redirected(inner, script, [command])
+        if name == "exec" and not words[1:]:
+            return [redirected(scope, script, [command])]
+        if name in self.functions and all(call.name != name for call in self.calls):
+            ends = self._call(name, scope, replace(inner, positional=tuple(words[1:])), outer)
+            return restored(ends, scope) if command.redirects else ends
+        if self.calls and name == "return":
+            self.calls[-1].returned.append(scope)
+            return []
+        if self.calls and name in ("local", "declare", "typeset") and "-g" not in (w.value for w in words):
+            self.calls[-1].locals.update(word.value.partition("=")[0] for word in words[1:])
+        if name == "eval":
+            text = spaced([scope.joined(script, item.parts) for item in raw[1:]])
+            if is_known(text.value.strip()[:1]):
+                ends = self.script(text, inner, outer)
+                return restored(ends, scope) if command.redirects else ends
+            return [scope.doubted(f"eval on {line}")]
+        file = words[1].value if name in ("source", ".") and words[1:] else ""
+        if sourced := self.files.get(file) or self._mounted(file, scope):
+            return self.script(sourced, scope, outer)
+        if (ended := after_builtin(scope, script, raw, words, stdin, line)) is not None:
+            return ended
+        run = Run(
+            inner,
+            launcher=outer.launcher,
+            launcher_arguments=outer.launcher_arguments,
+            caller=outer.caller,
+            assignment_seat=SpanSeat(script, raw[0].start, raw[0].end),
+            background=outer.background or command.background,
+        )
+        self.start(run, words, stdin)
+        return [] if name == "exec" else [scope]
+
+    def _note_redirects(
+        self,
+        script: Text,
+        command: Command,
+        scope: Scope,
+        words: Sequence[Word],
+        stdin: Text | None,
+        outer: Run,
+    ) -> None:
+        targets = []
+        for _, sign, raw in command.redirects:
+            part = raw.parts[0]
+            if part.kind == "process":
+                self.script(excerpt(script, part.start + 2, part.end - 1), scope, outer)
+            elif sign in WRITING_SIGNS:
+                targets.append(Word(scope.joined(script, raw.parts), SpanSeat(script, raw.start, raw.end)))
+        targets = [word for word in targets if not re.fullmatch(r"\d+|-|/dev/.*", word.value)]
+        if targets:
+            self.runs.append(Run(scope, Word(Fixed(REDIRECT), targets[0].seat), tuple(targets)))
+        name = base_name(words[0].value) if words else ""
+        content = words[-1].text if name in ("echo", "printf") else stdin if name in ("cat", "tee") else None
+        appends = any(each.sign == ">>" for each in command.redirects)
+        for target in [*targets, *(words[1:] if name == "tee" else ())]:
+            self.files.pop(target.value, None)
+            if content and not appends:
+                self.files[target.value] = content
+
+
+def _is_python_program(run: Run) -> bool:
+    return bool(run.launcher) or (run.by_python and not run.inline)
+
+
+def _is_shell_script(run: Run, text: Text) -> bool:
+    return not run.by_python and not re.match(r"#!.*python", text.value)

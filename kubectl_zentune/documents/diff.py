@@ -1,0 +1,44 @@
+"""The difference between two specs, for people to read."""
+
+from __future__ import annotations
+
+import difflib
+import textwrap
+
+from kubectl_zentune.documents.write import dump
+from kubectl_zentune.model.pods import Manifest
+
+_PATH_DEPTH = 3  # enough to name the replica type
+
+
+def spec_diff(before: Manifest, after: Manifest) -> str:
+    """Like a unified diff, but each part is headed by its keys, since line numbers would fit no file."""
+    old, new = (dump({"spec": manifest["spec"]}).splitlines() for manifest in (before, after))
+    lines = []
+    for group in difflib.SequenceMatcher(None, old, new, autojunk=False).get_grouped_opcodes(1):
+        rows = []
+        if group[-1][0] == "equal":
+            group.pop()  # the line after a change tells nothing of where it is
+        for change, old_from, old_to, new_from, new_to in group:
+            rows += [(" " if change == "equal" else "-", line) for line in old[old_from:old_to]]
+            rows += [("+", line) for line in new[new_from:new_to] if change != "equal"]
+        if rows[0][0] == " " and _indent(rows[0][1]) > _indent(rows[1][1]):
+            del rows[0]  # the end of another block, to which the change would seem to belong
+        texts = textwrap.dedent("\n".join(line for _, line in rows)).split("\n")
+        lines.append(f"@@ {_keys_above(old, group[0][1])} @@")
+        lines += [f"{mark} {text}" for (mark, _), text in zip(rows, texts, strict=True)]
+    return "\n".join(lines)
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _keys_above(lines: list[str], index: int) -> str:
+    keys, depth = [], float("inf")
+    for line in reversed(lines[: index + 1]):
+        indent = _indent(line)
+        if line and indent < depth:
+            depth = indent
+            keys += [line.strip(" :")] * line.endswith(":")
+    return ".".join(keys[::-1][:_PATH_DEPTH])

@@ -1,0 +1,90 @@
+"""Read manifests and configs as kubectl reads them."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from kubectl_zentune.documents.nodes import NodeError, parse
+from kubectl_zentune.documents.values import Builder, entries
+from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.lines import line_at
+
+MAX_MANIFEST_BYTES = 3 * 2**20  # the API server's own limit on a request
+
+_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+
+
+def _encoding(data: bytes) -> tuple[bytes, str]:
+    """The byte-order mark, if any, and the codec of what follows it."""
+    for mark, codec in _MARKS.items():
+        if data.startswith(mark):
+            return mark, codec
+    if len(data) >= 2 and data[:2].count(0) == 1:
+        return b"", "utf-16-be" if data[0] == 0 else "utf-16-le"
+    return b"", "utf-8"
+
+
+def decode(data: bytes, source: str) -> str:
+    """A file's text, with its own line ends and with no byte-order mark."""
+    mark, codec = _encoding(data)
+    body, hint = data[len(mark) :], "Save it as UTF-8."
+    try:
+        text = body.decode(codec)
+    except UnicodeDecodeError as error:
+        line = body[: error.start].decode(codec, "replace").count("\n") + 1
+        raise InputError(f"{source}, line {line}: this is not UTF-8 or UTF-16 text.", hint) from None
+    if "\0" in text:
+        raise InputError(f"{source} is not UTF-8 or UTF-16 text.", hint)
+    return text
+
+
+def encode_like(original: bytes, text: str) -> bytes:
+    """`text` in the encoding of `original`, with its byte-order mark."""
+    mark, codec = _encoding(original)
+    return mark + text.encode(codec)
+
+
+def read_documents(text: str, source: str, *, max_bytes: int = MAX_MANIFEST_BYTES) -> list[Any]:
+    """The documents in YAML or JSON text. A `List` gives its items, and empty documents are dropped."""
+    if len(text) > max_bytes or len(text.encode(errors="replace")) > max_bytes:
+        limit = f"{max_bytes / 2**20:g} MiB" if max_bytes >= 2**20 else f"{max_bytes / 2**10:g} KiB"
+        raise InputError(f"{source} is larger than the limit of {limit}.", "Leave out what is not needed.")
+    builder = Builder()
+    try:
+        return [item for root in parse(text) for item in flatten(builder.build(root))]
+    except NodeError as error:
+        raise error.for_user(text, source) from None
+
+
+def flatten(document: Any) -> Iterator[Any]:
+    """The objects in a document: itself, or the items of a `List`."""
+    is_list = isinstance(document, dict) and str(document.get("kind")).endswith("List")
+    if is_list and "items" in document and isinstance(document["items"] or [], list):
+        for item in document["items"] or []:
+            yield from flatten(item)
+    elif document is not None:
+        yield document
+
+
+def line_of(text: str, path: Sequence[str | int]) -> int | None:
+    """The line, from 1, of the deepest key or item on `path` that the first document has."""
+    index = None
+    try:
+        builder = Builder()
+        node = next((root for root in parse(text) if builder.build(root) is not None), None)
+    except NodeError:
+        return None
+    if node is None:
+        return None
+    for part in path:
+        node = node.resolved
+        if node.kind == "map" and (entry := entries(node).get(str(part))):
+            index, node = entry[0].start, entry[1]
+        elif node.kind == "list" and isinstance(part, int) and 0 <= part < len(node.children):
+            node = node.children[part]
+            index = node.start
+        else:
+            break
+    return None if index is None else line_at(text, index)

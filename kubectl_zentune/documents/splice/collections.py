@@ -1,0 +1,128 @@
+"""Add, remove and replace the members of a list or a map in its text. Each method returns the new text."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from kubectl_zentune.documents.nodes import Node, content_end
+from kubectl_zentune.documents.splice.style import Block, Style, is_collection
+from kubectl_zentune.model.lines import column, line_end, line_start, margin
+
+_GAP = re.compile(r"(?:\s|#[^\r\n]*)*+")
+_COMMA = re.compile(rf"{_GAP.pattern},")
+_REST_OF_LINE = re.compile(r"[ \t]*(,?)[ \t]*(?:#[^\r\n]*)?(?=[\r\n])")
+_DASH = re.compile(r"- +")
+
+
+class Layout:
+    """`index` counts a list's items, or a map's pairs."""
+
+    def __init__(self, text: str, style: Style, node: Node) -> None:
+        self._text, self._style, self._node = text, style, node
+        self._members = node.pairs if node.kind == "map" else [(item, item) for item in node.children]
+
+    def _put(self, start: int, end: int, new: str) -> str:
+        return self._text[:start] + new + self._text[end:]
+
+    def _start(self, index: int) -> int:
+        """Of a member, with its dash."""
+        if self._node.style or self._node.kind == "map":
+            return self._members[index][0].start
+        gap = _GAP.match(self._text, self._end(index - 1) if index else self._node.body)
+        assert gap
+        return gap.end()
+
+    def _end(self, index: int) -> int:
+        return content_end(self._text, self._members[index][1])
+
+    def _starts_line(self, index: int) -> bool:
+        start = self._start(index)
+        return not self._text[line_start(self._text, start) : start].strip()
+
+    def insert(self, index: int, value: Any, key: str | None = None) -> str:
+        """Into a collection that has members. A map takes a `key`."""
+        text, style = self._text, self._style
+        neighbour = max(index - 1, 0)
+        model = self._members[neighbour][1] if key is None else None
+        if self._node.style:
+            return self._insert_in_flow(index, value, key, model)
+        at = self._start(neighbour)
+        if key is None:
+            dash = _DASH.match(text, at)
+            lines = style.item(value, model, dash[0] if dash else "- ")
+        else:
+            lines = style.entry(key, value)
+        if index == 0:
+            new = style.below(lines, column(text, at)).lstrip()
+            return self._put(at, at, new + style.newline + " " * column(text, at))
+        end = line_end(text, self._end(neighbour))
+        return self._put(end, end, style.below(lines, column(text, at)))
+
+    def _insert_in_flow(self, index: int, value: Any, key: str | None, model: Node | None) -> str:
+        text, style = self._text, self._style
+        neighbour = max(index - 1, 0)
+        at, end = self._start(neighbour), self._end(neighbour)
+        indent = margin(text, at) if self._starts_line(neighbour) else None
+        new = ("" if key is None else f"{style.key(key)}: ") + style.inline(value, model, indent)
+        separator = " " if indent is None else style.newline + indent
+        if index == 0:
+            return self._put(at, at, f"{new},{separator}")
+        if indent is not None and (rest := _REST_OF_LINE.match(text, end)):  # a comment keeps its line
+            return self._put(end, rest.end(), ("" if rest[1] else ",") + rest[0] + separator + new + rest[1])
+        return self._put(end, end, f",{separator}{new}")
+
+    def remove(self, index: int) -> str:
+        """From a collection that has other members."""
+        text, start, end = self._text, self._start(index), self._end(index)
+        is_last = index == len(self._members) - 1
+        if not self._node.style:
+            if not self._starts_line(index):  # it shares its line with the dash of an outer list
+                return self._put(start, self._start(index + 1), "")
+            return self._put(_break_before(text, start), line_end(text, end), "")
+        rest = _REST_OF_LINE.match(text, end)
+        if rest and self._starts_line(index) and (rest[1] or is_last):
+            start, end = _break_before(text, start), rest.end()
+            if rest[1]:
+                return self._put(start, end, "")
+        elif not is_last:
+            comma = _COMMA.match(text, end)
+            assert comma
+            return self._put(start, len(text) - len(text[comma.end() :].lstrip(" ")), "")
+        comma = _COMMA.match(text, self._end(index - 1))
+        assert comma
+        between = text[comma.end() : start]
+        return self._put(comma.end() - 1, end, between if "#" in between else "")
+
+    def replace(self, index: int, value: Any) -> str:
+        """Write a member's value anew. Its anchor stays."""
+        text, style = self._text, self._style
+        key, old = self._members[index]
+        start, end = old.body, self._end(index)
+        if self._node.style:
+            indent = margin(text, key.start) if self._starts_line(index) else None
+            return self._put(start, end, style.inline(value, indent=indent))
+        at_column = column(text, self._start(index))
+        sign_end = len(text[:start].rstrip())  # of the colon, the dash or the anchor
+        if "#" in text[line_start(text, sign_end) : sign_end] and line_end(text, sign_end) < start:
+            sign_end, gap = start, "  "
+        else:
+            gap = " "
+        if isinstance(value, Block):
+            head, lines = gap + value.header, value.lines
+            at_column += style.steps["map"] if self._node.kind == "map" else 2
+        elif not is_collection(value):
+            return self._put(sign_end, end, gap + style.scalar(value, old))
+        elif self._node.kind == "list" and not old.anchor:
+            first, *lines = style.block(value)
+            head, at_column = gap + first, column(text, sign_end) + len(gap)
+        else:
+            head, lines = "", style.nested(value) if self._node.kind == "map" else style.block(value)
+            at_column += 2 * (self._node.kind == "list")
+        rest = line_end(text, end)
+        return self._put(sign_end, rest, head + text[end:rest] + style.below(lines, at_column))
+
+
+def _break_before(text: str, index: int) -> int:
+    start = line_start(text, index)
+    return max(0, start - (2 if text.endswith("\r\n", 0, start) else 1))

@@ -1,0 +1,110 @@
+"""Change words inside a scalar, and leave its line breaks, indentation and escapes as they are."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from itertools import accumulate
+
+from kubectl_zentune.documents.nodes import Node, content_end
+from kubectl_zentune.documents.splice.style import UNPRINTABLE, escaped, reads_as_text
+from kubectl_zentune.model.lines import LINE_BREAK, line_end, margin
+
+_TOKEN = re.compile(r"\w+|[ \t\n]+|.", re.DOTALL)
+_SPACE = re.compile(r"[ \t\r\n]*")
+_LAST_JOINT = re.compile(r"(?<!\\)(?:\\\\)*(\\(?:\r\n?|\n)[ \t]*)\Z")
+_IN_DOUBLE_QUOTES = re.compile(
+    r"(?P<joint>\\(?:\r\n?|\n)[ \t]*)|(?P<fold>[ \t]*+[\r\n][ \t\r\n]*)"
+    r"|\\u[dD][89abAB]..\\u....|\\x..|\\u....|\\U.{8}|\\.|."
+)
+
+
+def _space_end(text: str, index: int) -> int:
+    found = _SPACE.match(text, index)
+    assert found
+    return found.end()
+
+
+def _places(text: str, node: Node, tokens: list[str]) -> list[int]:
+    """Where each token of the value starts in the text, and where the last one ends."""
+    if node.style == '"':
+        by_character = []
+        for unit in _IN_DOUBLE_QUOTES.finditer(text, node.body + 1, node.end - 1):
+            count = 0 if unit["joint"] else max(1, len(LINE_BREAK.findall(unit["fold"] or "")) - 1)
+            by_character += [unit.start()] * count
+        by_character += [node.end - 1] * (1 + max(0, len(node.text) - len(by_character)))
+        return [by_character[offset] for offset in accumulate(map(len, tokens), initial=0)]
+    at = node.body + len(node.style)
+    if node.style in ("|", ">"):
+        at = _space_end(text, line_end(text, at))
+    places = [at]
+    for token in tokens:
+        if token[0] in " \t\n":
+            at = _space_end(text, at)
+        else:
+            at += 2 if token == node.style == "'" else len(token)
+        places.append(min(at, node.end))
+    return places
+
+
+def _hunks(old: list[str], new: list[str]) -> Iterator[tuple[int, int, int, int]]:
+    head = next(
+        (i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new))
+    )
+    tail = 0
+    while tail < min(len(old), len(new)) - head and old[-1 - tail] == new[-1 - tail]:
+        tail += 1
+    matcher = SequenceMatcher(None, old[head : len(old) - tail], new[head : len(new) - tail])
+    for verb, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+        if verb != "equal":
+            yield head + old_start, head + old_end, head + new_start, head + new_end
+
+
+def _written(value: str, start: int, end: int, style: str, newline: str, indent: str) -> str:
+    """`value[start:end]` as it stands inside a scalar of this style."""
+    part = value[start:end]
+    if style == '"':
+        return escaped(part)
+
+    def breaks(run: re.Match[str]) -> str:
+        before = value[value.rfind("\n", 0, start + run.start()) + 1 : start + run.start()]
+        after = value[start + run.end() :][:1]
+        # A single break is folded into a space, but not beside a line that is indented further.
+        folds = style in ("", "'") or (style == ">" and before[:1].strip() and after.strip())
+        return newline * (len(run[0]) + bool(folds)) + (indent if after or style == "'" else "")
+
+    return re.sub("\n+", breaks, part.replace("'", "''") if style == "'" else part)
+
+
+def content_indent(text: str, node: Node) -> str:
+    """What a new line of the scalar starts with."""
+    if node.style in ("|", ">"):
+        first = margin(text, _space_end(text, line_end(text, node.body)))
+        own = len(line := node.text.lstrip("\n")) - len(line.lstrip(" "))
+        return first[: len(first) - own]
+    last = margin(text, node.end)
+    return last if line_end(text, node.body) < node.end else last + "    "
+
+
+def rewordings(text: str, node: Node, value: str, newline: str) -> Iterator[str]:
+    """Texts in which the scalar may read as `value`, from the least changed. Each is still to be checked."""
+    if node.style != '"' and UNPRINTABLE.search(value):
+        return
+    if not node.style and (not node.text or "\n" in value or "\t" in value or not reads_as_text(value)):
+        return
+    old, new = _TOKEN.findall(node.text), _TOKEN.findall(value)
+    places, offsets = _places(text, node, old), list(accumulate(map(len, new), initial=0))
+    indent, edited = content_indent(text, node), text
+    for old_start, old_end, new_start, new_end in reversed(list(_hunks(old, new))):
+        words = _written(value, offsets[new_start], offsets[new_end], node.style, newline, indent)
+        start, end = places[old_start], places[old_end]
+        joint = _LAST_JOINT.search(text, start, end) if node.style == '"' else None
+        edited = edited[:start] + words + edited[joint.start(1) if joint else end :]
+    yield edited
+    if node.style in ("|", ">"):
+        body = value.removesuffix("\n")
+        comment = text[node.body : line_end(text, node.body)].lstrip("|>+-0123456789")
+        header = node.style + "-" * (body == value) + comment
+        words = _written(body, 0, len(body), node.style, newline, indent)
+        yield text[: node.body] + header + newline + indent + words + text[content_end(text, node) :]

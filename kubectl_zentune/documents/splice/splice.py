@@ -1,0 +1,177 @@
+"""Make a file say what a changed manifest says, and change no other byte.
+
+The text is parsed again after each edit, and the next edit mends the first difference that is left. An anchor
+precedes its aliases, so an alias that is to change with its anchor needs no edit, and one that is not gets
+its own copy of the value.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from kubectl_zentune.documents.nodes import Node, NodeError, parse, walk
+from kubectl_zentune.documents.read import flatten
+from kubectl_zentune.documents.splice.blocks import Blocks
+from kubectl_zentune.documents.splice.collections import Layout
+from kubectl_zentune.documents.splice.scalars import rewordings
+from kubectl_zentune.documents.splice.style import Style
+from kubectl_zentune.documents.values import Builder, entries, is_merge_key, key_name, scalar_value
+from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.pods import Manifest
+
+MAX_EDITS = 2000
+_MAX_ALIGNED = 250_000  # pairs of list items that are compared; past it, items are paired by position
+_BY_HAND = "Make this change by hand, or leave -f out to print the tuned job."
+
+
+def splice(text: str, old: Manifest, new: Manifest, source: str) -> str:
+    """`text` with `new` in the place of `old`, which is one of its objects as `read_documents` gives them."""
+    if text.startswith("\ufeff"):
+        return "\ufeff" + splice(text[1:], old, new, source)
+    try:
+        roots = parse(text)
+        wanted = _documents(roots)
+        job = next((each for document in wanted for each in flatten(document) if _same(each, old)), None)
+        if job is None:
+            raise InputError(f"{source} does not hold the job that was tuned.", _BY_HAND)
+        job.clear()
+        job.update(new)
+        return _mended(text, roots, wanted)
+    except NodeError as error:
+        raise error.for_user(text, source) from None
+
+
+def _mended(text: str, roots: list[Node], wanted: list[Any]) -> str:
+    styles = [Style(text, root) for root in roots]
+    found, edited, blocks = _documents(roots), text, Blocks(text, roots)
+    unchanged_up_to = len(text)
+    for _ in range(MAX_EDITS):
+        if _same(found, wanted):
+            return edited
+        index = next(i for i, (a, b) in enumerate(zip(found, wanted, strict=True)) if not _same(a, b))
+        mender = _Mender(edited, styles[index], blocks, roots)
+        before, edited = edited, mender.inside(roots[index], found[index], wanted[index]) or edited
+        unchanged_up_to = min(unchanged_up_to, mender.place)
+        try:
+            roots = parse(edited)
+            found = _documents(roots)
+        except NodeError as error:
+            problem = (
+                "its anchor is used elsewhere" if "has no anchor" in str(error) else "of how it is written"
+            )
+            raise NodeError(
+                f"this part cannot be edited, because {problem}", unchanged_up_to, _BY_HAND
+            ) from None
+        if edited == before or len(found) != len(wanted):
+            break
+    raise NodeError("this part cannot be edited without changing its meaning", unchanged_up_to, _BY_HAND)
+
+
+def _documents(roots: list[Node]) -> list[Any]:
+    builder = Builder()
+    return [builder.build(root) for root in roots]
+
+
+def _same(a: Any, b: Any) -> bool:
+    """To Python, 1 equals true."""
+    return bool(a == b) and json.dumps(a, sort_keys=True) == json.dumps(b, sort_keys=True)
+
+
+def _distance(old: Any, new: Any) -> float:
+    """The cost of turning one item into another, where adding or removing one costs 1."""
+    if _same(old, new):
+        return 0
+    if isinstance(old, dict) and isinstance(new, dict):
+        return 0.5 if old.get("name") == new.get("name") else 2.5
+    old_flag, new_flag = (str(each).partition("=")[0] if str(each)[:1] == "-" else "" for each in (old, new))
+    return 1 if old_flag == new_flag else 1.9
+
+
+def _first_step(old: list[Any], new: list[Any]) -> str:
+    """How the cheapest way from `old` to `new` begins: with a change, an insertion or a removal."""
+    if not old or not new:
+        return "remove" if old else "insert"
+    if len(old) * len(new) > _MAX_ALIGNED:
+        return "change"
+    steps: dict[str, float] = {}
+    row: list[float] = list(range(len(new), -1, -1))
+    for done, item in enumerate(reversed(old), 1):
+        below, row = row, [float(done)] * len(row)
+        for at in reversed(range(len(new))):
+            steps = {"change": below[at + 1] + _distance(item, new[at]), "insert": row[at + 1] + 1}
+            steps["remove"] = below[at] + 1
+            row[at] = min(steps.values())
+    return min(steps, key=lambda step: round(steps[step], 3))
+
+
+class _Mender:
+    """Makes one edit. `place` is where, for an error."""
+
+    def __init__(self, text: str, style: Style, blocks: Blocks, roots: list[Node]) -> None:
+        self.place = 0
+        self._text, self._style, self._blocks, self._roots = text, style, blocks, roots
+
+    def inside(self, node: Node, old: Any, new: Any) -> str | None:
+        """None if the node has to be written anew."""
+        self.place = node.start
+        if node.kind == "scalar":
+            return next(self._reworded(node, new), None) if isinstance(new, str) else None
+        if node.kind == "alias" or type(old) is not type(new) or not old or not new:
+            return None
+        return self._in_list(node, old, new) if node.kind == "list" else self._in_map(node, old, new)
+
+    def _reworded(self, node: Node, new: str) -> Iterator[str]:
+        nodes = _nodes(self._roots)
+        position = nodes.index(node)
+        for text in rewordings(self._text, node, new, self._style.newline):
+            try:
+                after = _nodes(parse(text))
+                if len(after) == len(nodes) and scalar_value(after[position]) == new:
+                    yield text
+            except NodeError:
+                continue
+
+    def _written(self, write: Callable[[Any], str], value: Any) -> str:
+        """With its scripts as block scalars, unless those would read differently there."""
+        quoted, in_blocks = write(value), write(self._blocks.marked(value))
+        with suppress(NodeError):
+            if in_blocks == quoted or _same(_documents(parse(in_blocks)), _documents(parse(quoted))):
+                return in_blocks
+        return quoted
+
+    def _changed(self, layout: Layout, index: int, node: Node, old: Any, new: Any) -> str:
+        return self.inside(node, old, new) or self._written(lambda value: layout.replace(index, value), new)
+
+    def _in_list(self, node: Node, old: list[Any], new: list[Any]) -> str:
+        layout = Layout(self._text, self._style, node)
+        pairs = enumerate(zip(old, new, strict=False))
+        at = next((index for index, pair in pairs if not _same(*pair)), min(len(old), len(new)))
+        step = _first_step(old[at:], new[at:])
+        if step == "change":
+            return self._changed(layout, at, node.children[at], old[at], new[at])
+        if step == "remove" and len(old) > 1:
+            return layout.remove(at)
+        return self._written(lambda value: layout.insert(at, value), new[at])
+
+    def _in_map(self, node: Node, old: Manifest, new: Manifest) -> str | None:
+        layout, in_effect = Layout(self._text, self._style, node), entries(node)
+        written = {key_name(key): index for index, (key, _) in enumerate(node.pairs) if not is_merge_key(key)}
+        own = {name: at for name, at in written.items() if node.children[2 * at] is in_effect[name][0]}
+        changed = [name for name in new if name not in old or not _same(old[name], new[name])]
+        if name := min((name for name in changed if name in own), key=own.__getitem__, default=None):
+            return self._changed(layout, own[name], in_effect[name][1], old[name], new[name])
+        dropped = [name for name in old if name not in new]
+        if any(name in written for name in changed) or any(name not in own for name in dropped):
+            return None  # a merge brings that key in, and nothing written here could undo it
+        if changed:
+            return self._written(
+                lambda value: layout.insert(len(node.pairs), value, changed[0]), new[changed[0]]
+            )
+        return layout.remove(own[dropped[0]])
+
+
+def _nodes(roots: list[Node]) -> list[Node]:
+    return [node for root in roots for node in walk(root)]

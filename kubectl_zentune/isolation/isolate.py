@@ -1,0 +1,153 @@
+"""Turns a pod template into a trial's: one that can run beside the source and harm nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from kubectl_zentune.commands.editor import Editor
+from kubectl_zentune.commands.source_text import Uneditable
+from kubectl_zentune.isolation import volumes
+from kubectl_zentune.isolation.outputs.redirect import Diversion, mentions_path
+from kubectl_zentune.isolation.pod_labels import relabel
+from kubectl_zentune.isolation.rendezvous import Hosts, with_hosts_renamed, with_own_rendezvous
+from kubectl_zentune.isolation.trackers import without_tracking, without_uploads
+from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.manifests import all_containers, normal_path, overwrite
+from kubectl_zentune.model.plan import Protection
+from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.pods.config_maps import surroundings_of
+from kubectl_zentune.pods.kueue import authored_template
+from kubectl_zentune.workloads.base import SafetyNotes, TrialIdentity
+
+GRACE_SECONDS = 1  # a trial has nothing to save, and its devices are wanted back
+
+_PROTECTED = {
+    "read-only": "Read-only volumes: {}.",
+    "moved": f"Sent to an empty folder below {volumes.SCRATCH}: {{}}.",
+    "scratch": "An empty folder at: {}.",
+    "tracking": "Tracking is off for: {}.",
+    "uploads": "Uploads are off: {}.",
+    "rendezvous": "Pods meet at the trial's own address, not the source's.",
+    "labels": "So that no Service of the source selects a trial, these pod labels get its name: {}.",
+}
+_UNPROTECTED = {
+    "writable": "Trials can write to the volumes: {}.",
+    "stuck": "Could not be sent to an empty folder: {}. Use --scratch PATH.",
+    "resumes": "Trials may start from the source's checkpoint: {}.",
+    "still on": "Could not be turned off: {}.",
+    "unread": "The command cannot be read ({}), so its outputs and uploads are not redirected.",
+    "hidden": "Addresses and paths that come from envFrom cannot be seen.",
+    "host": "The pods use the node's network, so on the source's node their ports may clash with its.",
+    "network": "Other writes over the network, such as to a bucket or a database, cannot be stopped.",
+}
+
+
+@dataclass
+class Guest:
+    """Makes one trial's pod templates, and collects what the plan says about them."""
+
+    identity: TrialIdentity
+    protection: Protection
+    hosts: Hosts
+    injected: Mapping[str, str | None]  # the operator's variables for the trial
+    references: Sequence[Manifest] = ()
+    program: str | None = None
+    _noted: dict[str, dict[str, None]] = field(default_factory=lambda: {"network": {}})  # by topic, in order
+
+    def template(self, source: Manifest, training: str | None) -> Manifest:
+        """A trial's copy of a pod template, in which the container named `training` trains."""
+        template = authored_template(source)
+        pod = template["spec"]
+        self._note("labels", relabel(template, self.identity, self.references))
+        before = [volumes.Mounts.of(pod, container) for container in all_containers(pod)]
+        closed, opened = volumes.make_read_only(pod, self.protection.writable)
+        self._note("read-only", closed)
+        self._note("writable", opened)
+        for container, source_mounts in zip(all_containers(pod), before, strict=True):
+            self._protect(pod, container, source_mounts, is_training=container.get("name") == training)
+        pod["terminationGracePeriodSeconds"] = GRACE_SECONDS
+        if self.protection.priority_class:
+            pod["priorityClassName"] = self.protection.priority_class
+            for key in ("priority", "preemptionPolicy"):  # admission refuses any that differ from the class's
+                pod.pop(key, None)
+        if pod.get("hostNetwork"):
+            self._noted["host"] = {}
+        return template
+
+    def notes(self) -> SafetyNotes:
+        def sentences(wording: Mapping[str, str]) -> tuple[str, ...]:
+            return tuple(
+                text.format(", ".join(self._noted[key]))
+                for key, text in wording.items()
+                if key in self._noted
+            )
+
+        return SafetyNotes(
+            sentences(_PROTECTED), sentences(_UNPROTECTED), tuple(self._noted.get("guesses", ()))
+        )
+
+    def _note(self, topic: str, items: Iterable[str]) -> None:
+        for item in items:
+            self._noted.setdefault(topic, {})[item] = None
+
+    def _protect(
+        self, pod: Manifest, container: Manifest, source_mounts: volumes.Mounts, *, is_training: bool
+    ) -> None:
+        surroundings = surroundings_of(pod, container, self.injected, self.references)
+        program = self.program if is_training else None
+        overwrite(container, with_hosts_renamed(container, self.hosts))
+        by_name = self._mount_asked_folders(
+            pod, container, Editor(container, surroundings, program), is_training
+        )
+        editor = Editor(container, surroundings, program)
+        if is_training:
+            editor = self._as_trainer(editor)
+        editor, stopped, failed = without_uploads(editor)
+        self._note("uploads", stopped)
+        self._note("still on", failed)
+        mounts = volumes.Mounts.of(pod, container, source_mounts.read_only)
+        diversion = Diversion(editor, mounts, by_name, has_scratch=bool(self.protection.scratch))
+        self._note("guesses", diversion.guesses)
+        self._note("moved", diversion.moved)
+        self._note("stuck", diversion.stuck)
+        self._note("resumes", diversion.resumes)
+        overwrite(container, diversion.editor.container)
+        if volumes.SCRATCH in str(container):
+            volumes.mount_scratch(pod, container, diversion.folders)
+
+    def _mount_asked_folders(
+        self, pod: Manifest, container: Manifest, editor: Editor, is_training: bool
+    ) -> list[str]:
+        """Mounts each --scratch folder. Returns those that are moved by name instead."""
+        mounts = volumes.Mounts.of(pod, container)
+        by_name = []
+        for index, path in enumerate(map(normal_path, self.protection.scratch)):
+            # A mount inside a read-only volume starts only if its folder exists there.
+            if mounts.is_read_only(path) and mounts.holding(path) != path and mentions_path(editor, path):
+                by_name.append(path)
+                self._note("moved", [path])
+            elif is_training or mounts.is_persistent(path):
+                volumes.mount_empty_folder(pod, container, path, f"{volumes.SCRATCH_VOLUME}-{index}")
+                self._note("scratch", [path])
+        return by_name
+
+    def _as_trainer(self, editor: Editor) -> Editor:
+        if editor.trace.problem:
+            self._note("unread", [editor.trace.problem])
+        if editor.container.get("envFrom"):
+            self._noted["hidden"] = {}
+        self._noted["rendezvous"] = {}
+        try:
+            editor = with_own_rendezvous(editor, self.hosts)
+        except Uneditable as error:
+            raise InputError(
+                f"A trial would join the source's rendezvous. Its address must stay, because {error}.",
+                "Let the script take the address from $MASTER_ADDR, or from the container's env.",
+            ) from None
+        editor, stopped, failed = without_tracking(editor)
+        self._note("tracking", stopped)
+        self._note("still on", failed)
+        for name, value in self.identity.env.items():
+            editor = editor.with_env_entry(name, value)
+        return editor

@@ -1,0 +1,106 @@
+"""Finds each value of a container's command and variables that may be a path."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from kubectl_zentune.commands import arguments
+from kubectl_zentune.commands.container import BY_OPERATOR
+from kubectl_zentune.commands.editor import Editor
+from kubectl_zentune.commands.invocations import Run
+from kubectl_zentune.commands.launchers import base_name
+from kubectl_zentune.commands.programs import is_utility
+from kubectl_zentune.commands.source_text import Text, excerpt, shown
+from kubectl_zentune.commands.trace import REDIRECT
+from kubectl_zentune.isolation.outputs.path_roles import Use, names_a_place, use_of
+from kubectl_zentune.isolation.volumes import SCRATCH
+from kubectl_zentune.knobs.variables import receiving_runs
+from kubectl_zentune.model.manifests import is_within, normal_path
+
+REMOTE = re.compile(r"(?:s3a?|gs|gcs|az|abfss?|wasbs?|hdfs|oss|r2|oci|hf)://")
+PROGRAM = "the program's file"
+_WRITES_ALL = {REDIRECT, "tee", "mkdir", "touch", "rm", "rmdir"}
+_WRITES_LAST = {"cp", "mv", "rsync", "ln"}
+_DOWNLOAD_TO = {"wget": "O", "curl": "o"}
+
+
+@dataclass(frozen=True)
+class Mention:
+    """A value that may be a path."""
+
+    name: str  # the flag, key, variable or utility
+    text: Text
+    folder: str | None  # what a relative path starts from
+    use: Use | None = None
+    is_variable: bool = False
+    is_written: bool = False  # by the script itself
+    is_after_training: bool = False
+
+    @property
+    def path(self) -> str | None:
+        """The absolute path that it had in the source."""
+        value = self.text.value.removeprefix(SCRATCH)
+        if value.startswith("/"):
+            return normal_path(value)
+        is_relative = self.is_written or names_a_place(self.name) or "/" in value
+        if self.folder and is_relative and re.match(r"[\w.]", value) and ":" not in value:
+            return normal_path(f"{self.folder}/{value}")
+        return None
+
+    @property
+    def is_moved(self) -> bool:
+        return is_within(self.text.value, SCRATCH)
+
+
+def described(mention: Mention) -> str:
+    return f"{mention.name} {shown(mention.text.value)}".strip()
+
+
+def mentions_in(editor: Editor) -> Iterator[Mention]:
+    training, runs = receiving_runs(editor), editor.trace.runs
+    for run in training:
+        for name, variable in run.scope.variables.items():
+            if (
+                variable.exported
+                and variable.where != BY_OPERATOR
+                and ":/" not in REMOTE.sub("", variable.value)
+            ):
+                yield Mention(name, variable.text, run.scope.folder, use_of(name), is_variable=True)
+    last = max((index for index, run in enumerate(runs) if run is training[-1]), default=len(runs))
+    for index, run in enumerate(runs):
+        for mention in _of_utility(run) if is_utility(run) else _of_program(run):
+            yield replace(mention, is_after_training=index > last)
+
+
+def _of_program(run: Run) -> Iterator[Mention]:
+    folder = run.scope.folder
+    if run.program and not run.inline:
+        yield Mention(PROGRAM, run.program.text, folder, "input")
+    for words in (run.launcher_arguments, run.arguments):
+        named = [*arguments.pairs_in(words), *arguments.flags_in(words)]
+        for each in named:
+            if each.holder:
+                name = (
+                    each.name if each.word.value.lstrip("+")[0] != "-" else each.word.value.partition("=")[0]
+                )
+                quoted = re.match("[\"']?", each.value or "")  # Hydra's own quotes
+                text = excerpt(each.holder.text, each.offset + (quoted.end() if quoted else 0))
+                yield Mention(name, text, folder, use_of(each.name))
+        taken = [word for each in named for word in (each.word, each.holder)]
+        yield from (
+            Mention("", word.text, folder) for word in words if not any(word is each for each in taken)
+        )
+
+
+def _of_utility(run: Run) -> Iterator[Mention]:
+    name = base_name(run.name or "")
+    for index, word in enumerate(run.arguments):
+        previous = run.arguments[index - 1].value if index else ""
+        is_target = name in _DOWNLOAD_TO and re.fullmatch(rf"-[a-zA-Z]*{_DOWNLOAD_TO[name]}", previous)
+        is_operand = not word.value.startswith("-") and previous != "-m"
+        is_written = name in _WRITES_ALL or (name in _WRITES_LAST and word is run.arguments[-1])
+        yield Mention(
+            name, word.text, run.scope.folder, is_written=is_operand and bool(is_written or is_target)
+        )

@@ -1,0 +1,201 @@
+"""Sends what a container is known to write to the trial's scratch folder. What it reads stays where it is.
+
+A path keeps its shape below the scratch folder, so that two mentions of one folder still agree.
+"""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+
+from kubectl_zentune.commands.editor import Editor
+from kubectl_zentune.commands.source_text import COMPUTED, UNDEFINED, Splice, Uneditable, is_known, shown
+from kubectl_zentune.commands.trace import REDIRECT
+from kubectl_zentune.isolation.outputs.checkpoints import Checkpoints
+from kubectl_zentune.isolation.outputs.path_roles import names_a_file, names_a_place
+from kubectl_zentune.isolation.outputs.paths import PROGRAM, REMOTE, Mention, described, mentions_in
+from kubectl_zentune.isolation.volumes import SCRATCH, Mounts
+from kubectl_zentune.knobs.variables import receiving_runs, set_variable
+from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.manifests import is_within
+
+_MAX_ROUNDS = 100
+# A script looks into its output folder to decide whether to resume, or to skip the training.
+_FOLLOWERS = {"[", "test", "ls", "find", "chmod", "chown"}
+_HF_CACHES = ("HF_DATASETS_CACHE", "HF_MODULES_CACHE")
+_KERNEL_CACHES = ("TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR")
+# Each home holds models, which stay readable, and by default these caches, which must be writable.
+_HOMES = {
+    "HF_HOME": _HF_CACHES,
+    "XDG_CACHE_HOME": _HF_CACHES + _KERNEL_CACHES,
+    "HOME": _HF_CACHES + _KERNEL_CACHES,
+}
+
+
+class Diversion:
+    """Edits one container. Afterwards the attributes say what was done."""
+
+    def __init__(
+        self, editor: Editor, mounts: Mounts, asked: Sequence[str] = (), *, has_scratch: bool = False
+    ) -> None:
+        self.editor = editor
+        self.moved: dict[str, None] = {}  # for people, in order
+        self.stuck: dict[str, None] = {}
+        self.folders: set[str] = set()  # to exist below the scratch folder
+        self._mounts = mounts
+        self._asked = asked  # the --scratch paths that are moved, and not mounted over
+        mentions = list(mentions_in(editor))
+        self._programs = [each.path for each in mentions if each.name == PROGRAM and each.path]
+        self._checkpoints = Checkpoints(mentions, mounts, has_scratch=has_scratch)
+        self._outputs = {each.path for each in mentions if each.path and self._is_output(each)}
+        self._made = {each.path for each in mentions if each.name == "mkdir"}
+        self._files = {each.path for each in mentions if each.name in (REDIRECT, "tee") and self._moves(each)}
+        self._inputs = {each.path for each in mentions if each.use == "input" and not each.is_after_training}
+        self.guesses = [
+            guess
+            for each in mentions
+            if each.use == "checkpoint"
+            and not self._is_asked(each)
+            and (guess := self._checkpoints.guess(each))
+        ]
+        self._divert()
+        self._divert_default_caches()
+        self.resumes = [
+            f"{each.name} {shown(each.text.value)}"
+            for each in mentions_in(self.editor)
+            if each.use == "resume" and not each.is_moved and each.path and mounts.is_persistent(each.path)
+        ]
+
+    def _is_named_output(self, mention: Mention) -> bool:
+        return mention.use == "output" or (
+            mention.use == "checkpoint" and self._checkpoints.is_saved_to(mention)
+        )
+
+    def _is_output(self, mention: Mention) -> bool:
+        path = mention.path or ""
+        holds_code = mention.is_variable and any(is_within(each, path) for each in self._programs)
+        return self._is_named_output(mention) and self._mounts.source_may_write(path) and not holds_code
+
+    def _is_asked(self, mention: Mention) -> bool:
+        return any(is_within(mention.path or "", each) for each in self._asked)
+
+    def _moves(self, mention: Mention) -> bool:
+        """Whether it is written to, where a trial may not write."""
+        path = mention.path or ""
+        if mention.is_written or mention.use == "cache":
+            return self._mounts.is_read_only(path) or any(is_within(path, each) for each in self._outputs)
+        return self._is_output(mention)
+
+    def _wanted(self, mention: Mention) -> str:
+        """The value that a trial should see."""
+        value, path = mention.text.value, mention.path
+        if path is None:
+            return self._wanted_elsewhere(mention)
+        is_in_output = any(
+            is_within(path, each) and each not in self._mounts.read_only for each in self._outputs
+        )
+        follows = (
+            path in self._files
+            or (path in self._outputs and mention.use == "resume" and path not in self._inputs)
+            or (is_in_output and (mention.is_after_training or self._looks_at_output(mention)))
+        )
+        if self._moves(mention) or follows or self._is_asked(mention):
+            if mention.is_moved:
+                return value
+            return SCRATCH + (value if value.startswith("/") and ".." not in value else path)
+        if mention.is_moved and mention.use == "input" and path in self._inputs and is_known(value):
+            return value.removeprefix(SCRATCH)  # it is built on a variable that has moved
+        return value
+
+    def _looks_at_output(self, mention: Mention) -> bool:
+        is_input = any(each and is_within(mention.path or "", each) for each in self._inputs)
+        return mention.name in _FOLLOWERS and not is_input
+
+    def _wanted_elsewhere(self, mention: Mention) -> str:
+        """For a bucket, or a path that is known only at run time."""
+        value = mention.text.value
+        is_unknown = value.startswith((COMPUTED, UNDEFINED)) and names_a_place(mention.name)
+        has_volumes = bool(self._mounts.read_only or self._mounts.writable)
+        if self._is_named_output(mention) and (REMOTE.match(value) or (is_unknown and has_volumes)):
+            return f"{SCRATCH}/{re.sub(r'[^a-z0-9]+', '-', mention.name.lower()).strip('-')}"
+        return value
+
+    def _divert(self) -> None:
+        for _ in range(_MAX_ROUNDS):
+            pending = [each for each in mentions_in(self.editor) if self._wanted(each) != each.text.value]
+            pending = [each for each in pending if described(each) not in self.stuck]
+            if not pending:
+                break
+            # A variable goes first and alone, since what is built on it moves with it.
+            batch = pending[:1] if pending[0].is_variable else pending
+            try:
+                self.editor = self._edited(batch)
+            except (Uneditable, InputError):
+                self.stuck |= dict.fromkeys(map(described, batch))
+            for each in batch:
+                if each.use and not each.is_moved and described(each) not in self.stuck:
+                    self.moved[described(each)] = None
+        self.folders = {self._folder_for(each) for each in mentions_in(self.editor) if each.is_moved}
+
+    def _edited(self, batch: Sequence[Mention]) -> Editor:
+        if batch[0].is_variable and is_known(wanted := self._wanted(batch[0])):
+            edited = set_variable(self.editor, batch[0].name, wanted, outdo_unread=False)
+        else:
+            edited = self.editor.spliced(self._splices(batch))
+        if edited.trace.problem or edited.container == self.editor.container:
+            raise Uneditable("the script undoes the change")
+        return edited
+
+    def _splices(self, batch: Sequence[Mention]) -> Iterator[Splice]:
+        """One edit for each place. Where paths through the script disagree on it, the first decides."""
+        edited_places: set[object] = set()
+        for mention in batch:
+            value, wanted = mention.text.value, self._wanted(mention)
+            end, new = (0, SCRATCH) if wanted == SCRATCH + value else (len(value), wanted)
+            try:
+                splices = mention.text.replace(0, end, new) if is_known(new) else []
+            except Uneditable:
+                splices = []
+            places = {(splice.path, splice.start) for splice in splices}
+            if not splices:
+                self.stuck[described(mention)] = None
+            elif edited_places.isdisjoint(places):
+                edited_places |= places
+                yield from splices
+
+    def _folder_for(self, mention: Mention) -> str:
+        """The folder that must exist for a moved path to work as it did."""
+        path = mention.path or "/"
+        known_part = re.split(f"[{COMPUTED}{UNDEFINED}%{{*?$]", path)[0]
+        if mention.use == "checkpoint":  # --scratch may name a checkpoint's file
+            is_meant = path in self._asked or self._is_named_output(mention)
+            is_folder = is_meant and not names_a_file(mention.name, path)
+        else:
+            is_written = mention.use in ("output", "cache")
+            is_folder = path in self._asked or (is_written and not names_a_file(mention.name, path))
+        is_folder |= mention.text.value.endswith("/")
+        is_made_later = known_part != path or path in self._made
+        return path if is_folder and not is_made_later else posixpath.dirname(known_part)
+
+    def _divert_default_caches(self) -> None:
+        variables = receiving_runs(self.editor)[0].scope.variables
+        homes = {name: variables[name].value for name in _HOMES if name in variables}
+        names = [
+            cache for name, path in homes.items() if self._mounts.is_read_only(path) for cache in _HOMES[name]
+        ]
+        for name in dict.fromkeys(names + ["TMPDIR"] * self._mounts.is_read_only("/tmp")):
+            if name not in variables:
+                self.editor = self.editor.with_env_entry(name, f"{SCRATCH}/{name.lower()}")
+                self.folders.add(name.lower())
+                self.moved[name] = None
+
+
+def mentions_path(editor: Editor, folder: str) -> bool:
+    """Whether the container names this folder or something in it, and only where that can be edited."""
+    mentions = [each for each in mentions_in(editor) if each.path and is_within(each.path, folder)]
+    try:
+        is_editable = all(each.is_variable or each.text.replace(0, 0, SCRATCH) for each in mentions)
+    except Uneditable:
+        return False
+    return is_editable and bool(mentions)

@@ -1,0 +1,76 @@
+"""Labels a trial's pods so that nothing that selects the source's pods selects them too."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from kubectl_zentune.model.manifests import dig, section
+from kubectl_zentune.model.pods import Manifest, Reference
+from kubectl_zentune.pods.metadata import trial_labels
+from kubectl_zentune.pods.references import SERVICES, objects_of
+from kubectl_zentune.workloads.base import TrialIdentity
+
+# What Services select by, as a rule. Labels for accounting and policy must keep their values.
+_IDENTIFYING = re.compile(
+    r"(app\.kubernetes\.io/)?(app|application|k8s-app|name|instance|component|role|run|job|job-?name|service|svc)"
+)
+_SHARED_ON_PURPOSE = re.compile(r"queue|team|project|owner|user|cost|priority")
+_NOT_OF_A_REPLICA = "!training.kubeflow.org/job-name"
+_POD_GROUP = re.compile(r"scheduling\.(k8s\.io|volcano\.sh)/group-name|.*pod-?group.*")
+
+
+def service_references(templates: Iterable[Manifest]) -> list[Reference]:
+    """The namespace's Services, where one might select these pods by a label that a trial would keep."""
+    names = [name for template in templates for name in dig(template, "metadata", "labels") or {}]
+    if all(_IDENTIFYING.fullmatch(name) for name in names):
+        return []
+    return [Reference(SERVICES, label_selector=_NOT_OF_A_REPLICA, required=False)]
+
+
+def relabel(template: Manifest, identity: TrialIdentity, references: Sequence[Manifest]) -> list[str]:
+    """Changes `template`. Returns the labels whose value is now the trial's name."""
+    metadata = section(template, "metadata")
+    for key in metadata.keys() & {"labels", "annotations"}:
+        metadata[key] = {
+            name: value for name, value in (metadata[key] or {}).items() if not _POD_GROUP.fullmatch(name)
+        }
+    labels = section(metadata, "labels")
+    own_name = re.compile(rf"(?<![a-z0-9]){re.escape(identity.source)}(?![a-z0-9])")
+    changed = [
+        name
+        for name, value in labels.items()
+        if _IDENTIFYING.fullmatch(name)
+        or (own_name.search(str(value)) and not _SHARED_ON_PURPOSE.search(name))
+    ]
+    for service in objects_of(references, SERVICES):
+        selector = dig(service, "spec", "selector") or {}
+        if selector and all(
+            labels.get(name) == value and name not in changed for name, value in selector.items()
+        ):
+            changed.append(min(selector, key=lambda name: bool(_SHARED_ON_PURPOSE.search(name))))
+    for name in changed:
+        for selector in _pod_selectors(template.get("spec")):
+            _follow(selector, name, labels[name], identity.name)
+        labels[name] = identity.name
+    labels |= trial_labels(identity)
+    return changed
+
+
+def _pod_selectors(node: Any) -> Iterator[Manifest]:
+    """The selectors of affinity and spread rules."""
+    children = node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ()
+    for key, child in children:
+        if key == "labelSelector" and isinstance(child, dict):
+            yield child
+        else:
+            yield from _pod_selectors(child)
+
+
+def _follow(selector: Manifest, name: str, old: object, new: str) -> None:
+    if dig(selector, "matchLabels", name) == old:
+        selector["matchLabels"][name] = new
+    for expression in selector.get("matchExpressions") or []:
+        if dig(expression, "key") == name and old in (expression.get("values") or []):
+            expression["values"] = [new if value == old else value for value in expression["values"]]

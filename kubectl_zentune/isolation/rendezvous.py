@@ -1,0 +1,139 @@
+"""Points a trial's pods at each other, and never at the source's."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from kubectl_zentune.commands import arguments
+from kubectl_zentune.commands.container import BY_OPERATOR
+from kubectl_zentune.commands.editor import Editor
+from kubectl_zentune.commands.invocations import Run
+from kubectl_zentune.commands.launchers import option_name
+from kubectl_zentune.commands.source_text import Text, Uneditable, excerpt, is_known
+from kubectl_zentune.knobs.variables import receiving_runs, set_variable, value_seen
+from kubectl_zentune.model.manifests import copied
+from kubectl_zentune.model.pods import Manifest
+
+_ADDRESSES = re.compile(
+    r"(pet-)?(master-(addr|address|ip|host)|main-process-ip|rdzv-endpoint|dist-url|init-method)"
+)
+_HOST = re.compile(r"(?:tcp://)?([\w.-]+)(?::[^/]*)?")
+_LOCAL = re.compile(r"localhost|127\.[\d.]+|0\.0\.0\.0|auto|env")
+
+
+@dataclass(frozen=True)
+class Hosts:
+    """The host names of a job's pods, `<job>-<pod set>-<index>`, and what they become."""
+
+    source: str
+    trial: str
+    pod_sets: Sequence[str]  # in lower case
+    first: str  # the trial's pod of rank 0
+    source_namespace: str | None = None
+    namespace: str | None = None
+
+    def renamed(self, text: str) -> str:
+        """Images, paths and other names that only hold the job's name stay as they are."""
+        source, sets = re.escape(self.source), "|".join(map(re.escape, self.pod_sets))
+        old_namespace = re.escape(self.source_namespace or "default")
+        pattern = (
+            rf"(?:(?<=//)|(?<=:-)|(?<![\w./-])){source}(?P<pod>-(?:{sets})-(?:\d+(?:-\d+)?(?![\w])|(?=[$%{{\"'])))"
+            rf"(?!-[a-z])(?P<subdomain>\.{source}(?![\w-]))?"
+            rf"(?P<namespace>\.(?:[a-z0-9-]+(?=\.svc\b)|{old_namespace}(?![\w-])))?"
+        )
+        return re.sub(pattern, self._new_host, text)
+
+    def _new_host(self, found: re.Match[str]) -> str:
+        subdomain = f".{self.trial}" if found["subdomain"] else ""
+        namespace = (
+            f".{self.namespace}" if found["namespace"] and self.namespace else found["namespace"] or ""
+        )
+        return self.trial + found["pod"] + subdomain + namespace
+
+    def is_foreign(self, host: str) -> bool:
+        return not _LOCAL.fullmatch(host) and not host.startswith(f"{self.trial}-")
+
+
+def with_hosts_renamed(container: Manifest, hosts: Hosts) -> Manifest:
+    edited: Manifest = copied(container)
+    probes = [edited.get(key) for key in ("startupProbe", "readinessProbe", "livenessProbe")]
+    for holder in [edited, *(probe.get("exec") or {} for probe in probes if isinstance(probe, dict))]:
+        for key in holder.keys() & {"command", "args"}:
+            holder[key] = holder[key] and [hosts.renamed(w) if isinstance(w, str) else w for w in holder[key]]
+    for entry in edited.get("env") or []:
+        if isinstance(entry.get("value"), str):
+            entry["value"] = hosts.renamed(entry["value"])
+    return edited
+
+
+def with_own_rendezvous(editor: Editor, hosts: Hosts) -> Editor:
+    """Replaces any other address of rank 0, such as a Service's. On etcd, the id keeps jobs apart.
+
+    Raises Uneditable where such an address cannot be changed.
+    """
+    scope = editor.trace.scope
+    master = scope.variables.get("MASTER_ADDR")
+    comes_from_outside = "valueFrom" in master.where if master else scope.has_hidden_variables
+    if comes_from_outside and not _is_downward(editor) and (master or "MASTER_ADDR" in editor.command_text):
+        editor = editor.with_env_entry("MASTER_ADDR", hosts.first)
+
+    for name, value in editor.surroundings.inherited.items():
+        if hosts.renamed(value) != value and scope.variables[name].value == value:
+            editor = editor.with_env_entry(name, hosts.renamed(value))
+
+    def improve(editor: Editor, run: Run) -> Editor | None:
+        return _with_own_id(editor, run, hosts) or _with_own_address(editor, run, hosts)
+
+    edited = editor.settled(receiving_runs, improve)
+    if any(hosts.renamed(text) != text for text in editor.surroundings.files.values()):
+        raise Uneditable("a file from a ConfigMap names the source's pods")
+    return edited
+
+
+def _with_own_id(editor: Editor, run: Run, hosts: Hosts) -> Editor | None:
+    for flag in arguments.flags_named(run.launcher_arguments, "rdzv-id"):
+        try:
+            if flag.value != hosts.trial:
+                return editor.spliced(flag.set_to(hosts.trial))
+        except Uneditable:
+            if _is_on_etcd(run):
+                raise
+    if _is_on_etcd(run) and value_seen(run, "PET_RDZV_ID") != hosts.trial:
+        edited = set_variable(editor, "PET_RDZV_ID", hosts.trial, outdo_unread=False)
+        return edited if edited.container != editor.container else None
+    return None
+
+
+def _with_own_address(editor: Editor, run: Run, hosts: Hosts) -> Editor | None:
+    for name, text in _addresses(run):
+        found = _HOST.fullmatch(text.value)
+        if not found or not hosts.is_foreign(found[1]) or (_is_on_etcd(run) and "rdzv" in name.lower()):
+            continue
+        if name in run.scope.variables and not run.scope.variables[name].in_script and is_known(text.value):
+            return editor.with_env_entry(name, text.value.replace(found[1], hosts.first, 1))
+        return editor.spliced(text.replace(*found.span(1), hosts.first))
+    return None
+
+
+def _is_downward(editor: Editor) -> bool:
+    entries = editor.container.get("env") or []
+    return any(
+        each.get("name") == "MASTER_ADDR" and "fieldRef" in (each.get("valueFrom") or {}) for each in entries
+    )
+
+
+def _is_on_etcd(run: Run) -> bool:
+    backends = [flag.value for flag in arguments.flags_named(run.launcher_arguments, "rdzv-backend")]
+    variable = run.scope.variables.get("PET_RDZV_BACKEND")
+    return "etcd" in ((backends[-1] if backends else variable and variable.value) or "")
+
+
+def _addresses(run: Run) -> Iterator[tuple[str, Text]]:
+    for name, variable in run.scope.variables.items():
+        if _ADDRESSES.fullmatch(option_name(name.lower())) and variable.where != BY_OPERATOR:
+            yield name, variable.text
+    for flag in arguments.flags_in([*run.launcher_arguments, *run.arguments]):
+        if flag.holder and _ADDRESSES.fullmatch(option_name(flag.name)):
+            yield flag.name, excerpt(flag.holder.text, flag.offset)

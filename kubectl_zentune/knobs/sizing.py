@@ -1,0 +1,175 @@
+"""Keeps the node and process counts in a command in step with the job's size."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from kubectl_zentune.commands import arguments
+from kubectl_zentune.commands.container import BY_OPERATOR
+from kubectl_zentune.commands.editor import Editor
+from kubectl_zentune.commands.invocations import Run
+from kubectl_zentune.commands.launchers import LAUNCHERS, option_name
+from kubectl_zentune.commands.programs import label
+from kubectl_zentune.commands.source_text import Uneditable
+from kubectl_zentune.knobs.variables import receiving_runs, set_variable
+from kubectl_zentune.model.errors import InputError
+
+Measure = Literal["nodes", "nproc", "total"]
+
+MAX_NODES = 10_000
+AUTOMATIC = ("auto", "cpu", "gpu")  # the words that torchrun takes in place of a count of processes
+
+_LAUNCHER_FLAGS: dict[str, Measure] = {
+    **dict.fromkeys(("nnodes", "num-machines", "num-nodes"), "nodes"),
+    **dict.fromkeys(
+        ("nproc-per-node", "num-gpus", "num-accelerators", "devices", "npernode", "ppn"), "nproc"
+    ),
+    **dict.fromkeys(("num-processes", "np"), "total"),
+}
+# These follow only where they held the old count, since a program may mean something else by them.
+_PROGRAM_NAMES: dict[str, Sequence[Measure]] = {
+    **dict.fromkeys(("nnodes", "num-nodes", "n-nodes", "nodes", "num-machines", "node-count"), ("nodes",)),
+    **dict.fromkeys(("nproc", "nproc-per-node", "gpus-per-node", "gpu-per-node", "devices"), ("nproc",)),
+    **dict.fromkeys(("num-gpus", "n-gpus", "ngpus"), ("nproc", "total")),
+    **dict.fromkeys(("world-size", "num-processes", "total-processes"), ("total", "nodes")),
+}
+
+
+@dataclass(frozen=True)
+class Size:
+    nodes: int | None  # None: a placeholder, or known only at run time
+    nproc: int | None
+
+    def of(self, measure: Measure) -> int | None:
+        total = self.nodes * self.nproc if self.nodes and self.nproc else None
+        return {"nodes": self.nodes, "nproc": self.nproc, "total": total}[measure]
+
+
+@dataclass(frozen=True)
+class WrittenCount:
+    where: str  # for people
+    count: int | None  # None: known only at run time
+
+
+def as_count(value: object) -> int | None:
+    return int(str(value)) if str(value).isdecimal() and len(str(value)) < 10 else None
+
+
+def count_text(count: int | None) -> str | None:
+    return str(count) if count else None
+
+
+def checked_count(field: str, text: str) -> int:
+    if not (count := as_count(text)):
+        raise InputError(f"{field} cannot be '{text}'.", "Give a whole number from 1 up.")
+    return count
+
+
+def written_nproc(editor: Editor, nodes: int | None) -> WrittenCount | None:
+    """Where the command itself says how many processes a node runs."""
+    for run in receiving_runs(editor):
+        for flag, measure in _launcher_counts(run):
+            where, count = f"--{flag.name} of {run.launcher}", as_count(flag.value)
+            if measure == "nproc":
+                return WrittenCount(where, count)
+            if measure == "total":
+                return WrittenCount(where, count // nodes if count and nodes else None)
+        for mention in () if run.launcher else _program_mentions(run):
+            if _measures(mention.name) == ("nproc",) and (count := as_count(mention.value)):
+                return WrittenCount(f"{mention.name} of {label(run)}", count)
+    return None
+
+
+def follows_operator(editor: Editor) -> bool:
+    """Whether the operator's PET_NPROC_PER_NODE may decide how many processes start."""
+    if "PET_NPROC_PER_NODE" in " ".join([editor.command_text, *editor.surroundings.files.values()]):
+        return True
+    return any(
+        LAUNCHERS[run.launcher] is LAUNCHERS["torchrun"] if run.launcher else not run.by_python
+        for run in receiving_runs(editor)
+    )
+
+
+def no_launcher_error() -> InputError:
+    return InputError(
+        "nproc would do nothing: the command has no torchrun, and no launcher option that counts processes.",
+        "Start the program with torchrun. If it reads PET_NPROC_PER_NODE itself, tune the job's own field "
+        "by its path from 'spec.'.",
+    )
+
+
+def resized(editor: Editor, old: Size, new: Size) -> Editor:
+    """`editor` already sees the operator's variables for the new size."""
+    runs = receiving_runs(editor)
+    is_standalone = any(arguments.flags_named(run.launcher_arguments, "standalone") for run in runs)
+    if is_standalone and new.nodes != old.nodes and new.nodes != 1:
+        raise InputError(
+            "nodes cannot be raised: with --standalone, each node would train alone.",
+            "Remove --standalone from the command.",
+        )
+    for name, variable in runs[0].scope.variables.items():
+        count = _followed(name, variable.value, old, new)
+        if count and variable.where != BY_OPERATOR:
+            editor = set_variable(editor, name, count, outdo_unread=False, exported=False)
+    counts = _Counts(editor, old, new)
+    try:
+        return editor.settled(receiving_runs, counts.improve)
+    except Uneditable as error:
+        raise InputError(
+            f"The counts in the command cannot follow the job's size, because {error}.",
+            "Remove --nnodes and --nproc-per-node from it: torchrun gets both from the operator.",
+        ) from None
+
+
+class _Counts:
+    """Brings the counts among a command's arguments from the old size to the new."""
+
+    def __init__(self, editor: Editor, old: Size, new: Size) -> None:
+        self._old, self._new = old, new
+        mentions = [mention for run in receiving_runs(editor) for mention in _program_mentions(run)]
+        # Decided once: after an edit, a new count may look like another old one.
+        self._wanted = {each.name: _followed(each.name, each.value, old, new) for each in mentions}
+
+    def improve(self, editor: Editor, run: Run) -> Editor | None:
+        wanted = [(mention, self._wanted.get(mention.name)) for mention in _program_mentions(run)]
+        wanted += [(flag, self._for_launcher(flag, measure)) for flag, measure in _launcher_counts(run)]
+        for mention, count in wanted:
+            if count and mention.value not in (count, f"{count}:{count}"):
+                return editor.spliced(mention.set_to(count))
+        return None
+
+    def _for_launcher(self, flag: arguments.Argument, measure: Measure) -> str | None:
+        old, new = self._old, self._new
+        count = new.of(measure)
+        if measure == "total" and count is None and new != old:
+            raise Uneditable(f"--{flag.name} is not a plain number")
+        # `--nnodes $WORLD_SIZE` goes wrong when nproc changes, since the operator multiplies the two.
+        went_stale = measure == "nodes" and new.nproc != old.nproc and as_count(flag.value) == new.of("total")
+        return str(count) if count and (count != old.of(measure) or went_stale) else None
+
+
+def _launcher_counts(run: Run) -> Iterator[tuple[arguments.Argument, Measure]]:
+    of_mpi: dict[str, Measure] = {"n": "total", "N": "nproc"} if run.launcher.startswith("mpi") else {}
+    for flag in arguments.flags_in(run.launcher_arguments):
+        if flag.holder and (measure := (_LAUNCHER_FLAGS | of_mpi).get(option_name(flag.name))):
+            yield flag, measure
+
+
+def _program_mentions(run: Run) -> list[arguments.Argument]:
+    mentions = arguments.flags_and_pairs_in(run.arguments)
+    return [mention for mention in mentions if _measures(mention.name)]
+
+
+def _measures(name: str) -> Sequence[Measure]:
+    return _PROGRAM_NAMES.get(option_name(name.lower().rpartition(".")[2]), ())
+
+
+def _followed(name: str, value: str | None, old: Size, new: Size) -> str | None:
+    """The new count for a name that held the old one."""
+    for measure in _measures(name):
+        if as_count(value) and as_count(value) == old.of(measure):
+            count = new.of(measure)
+            return str(count) if count and count != old.of(measure) else None
+    return None

@@ -1,0 +1,123 @@
+"""Environment variables, as a container's training program sees them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+from kubectl_zentune.commands.editor import PROBE, Editor
+from kubectl_zentune.commands.invocations import Run
+from kubectl_zentune.commands.programs import candidates, label, sets_variable_itself
+from kubectl_zentune.commands.source_text import Uneditable, known
+from kubectl_zentune.commands.trace import REDIRECT
+from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.knob import Landing
+
+
+def receiving_runs(editor: Editor) -> Sequence[Run]:
+    """A variable may go to every candidate, so it needs no choice among them."""
+    utilities = [run for run in editor.trace.runs if run.name != REDIRECT]  # the script does the work itself
+    return candidates(editor.trace, editor.program) or utilities[-1:] or [Run(editor.trace.scope)]
+
+
+def locate_variable(editor: Editor, name: str) -> Landing:
+    set_variable(editor, name, PROBE)
+    runs = receiving_runs(editor)
+    values = {value_seen(run, name) for run in runs}
+    variable = runs[0].scope.variables.get(name)
+    cause = _overrider(runs[0], name)
+    if cause and runs[0].caller:
+        where = f"the container's env, unless {cause} of {label(runs[0].caller)} sets it again"
+    elif cause:
+        where = f"an assignment in front of {label(runs[0])}, after {cause}"
+    else:
+        where = variable.where if variable else "a new variable"
+    if (runs[0].name or "").endswith(".sh"):
+        where += f", unless {label(runs[0])} sets it again"
+    return Landing(where, values.pop() if len(values) == 1 else None)
+
+
+def value_seen(run: Run, name: str) -> str | None:
+    variable = run.scope.variables.get(name)
+    return known(variable.value) if variable and variable.exported and not variable.overridable_by else None
+
+
+def set_variable(
+    editor: Editor, name: str, text: str, *, outdo_unread: bool = True, exported: bool = True
+) -> Editor:
+    """`outdo_unread` also guards against what we cannot read, such as a sourced file.
+
+    Without `exported`, it is enough that the script has the value.
+    """
+    if not re.fullmatch(r"[A-Za-z_][\w.-]*", name, re.ASCII):
+        raise InputError(f"'{name}' is not a variable's name.", "Use letters, digits and underscores.")
+    if editor.trace.problem:
+        if re.search(
+            rf"(?<![\w$-]){re.escape(name)}\+?=|unset\b.*\b{re.escape(name)}\b", editor.command_text
+        ):
+            raise InputError(
+                f"The command sets {name}, and cannot be read: {editor.trace.problem}.",
+                f"Correct the script, or move {name} to the container's env.",
+            )
+        return editor.with_env_entry(name, text)
+
+    def improve(editor: Editor, run: Run) -> Editor | None:
+        variable = run.scope.variables.get(name)
+        if sets_variable_itself(run, name):
+            raise Uneditable(f"{label(run)} assigns it in os.environ")
+        if not exported and variable and variable.value == text:
+            return None
+        if not exported and variable and variable.in_script:
+            return editor.spliced(variable.text.replace(0, len(variable.value), text))
+        return _improved(editor, run, name, text, outdo_unread)
+
+    try:
+        return editor.settled(receiving_runs, improve)
+    except Uneditable as error:
+        raise InputError(
+            f"{name} cannot be set, because {error}.", f"Set {name} only in the container's env."
+        ) from None
+
+
+def _overrider(run: Run, name: str) -> str:
+    variable = run.scope.variables.get(name)
+    return variable.overridable_by if variable else run.scope.overridable_by
+
+
+def _improved(editor: Editor, run: Run, name: str, text: str, outdo_unread: bool) -> Editor | None:
+    """One step towards the run seeing the value: the container's entry, the assignment, or a new prefix."""
+    variable = run.scope.variables.get(name)
+    is_doubtful = outdo_unread and bool(_overrider(run, name))
+    has_value = variable is not None and variable.value == text
+    if variable and has_value and variable.exported and not is_doubtful:
+        return None
+    with_entry = editor.with_env_entry(name, text)
+    entry_is_new = with_entry.container != editor.container
+    if variable and variable.in_script and not has_value:
+        # In `NAME=${NAME:-4}` the script defers to the container.
+        if entry_is_new and _misses(with_entry, name, text) < _misses(editor, name, text):
+            return with_entry
+        if variable.items is None:
+            with suppress(Uneditable):
+                return editor.spliced(variable.text.replace(0, len(variable.value), text))
+    elif entry_is_new and not (is_doubtful and has_value):
+        is_used = variable is not None or name in editor.command_text
+        if is_used or not is_doubtful or run.caller:
+            return with_entry
+    if run.assignment_seat is None or not (name.isidentifier() or run.assignment_needs_env):
+        raise Uneditable("the command hides it")
+    try:
+        return editor.spliced(
+            run.assignment_seat.before(["env"] * run.assignment_needs_env + [f"{name}={text}"])
+        )
+    except Uneditable:
+        if variable and has_value and variable.exported:
+            return None  # only in doubt, and the script is not ours to edit
+        raise
+
+
+def _misses(editor: Editor, name: str, text: str) -> int:
+    """How many runs get another value from an assignment of the script."""
+    variables = (run.scope.variables.get(name) for run in receiving_runs(editor))
+    return sum(bool(variable and variable.in_script and variable.value != text) for variable in variables)

@@ -1,0 +1,56 @@
+"""Name the cause of a replica's failure from its exit and its log, and of a trial's from its replicas'."""
+
+from __future__ import annotations
+
+import signal
+from collections.abc import Iterable
+
+from kubectl_zentune.logs.failures.patterns import cause_of
+from kubectl_zentune.logs.reader import LogReader
+from kubectl_zentune.model.events import Failure, Reason
+
+_SIGNALLED = 128  # a shell and the kubelet report signal N as 128 + N; Python reports it as -N
+_BY_SIGNAL: dict[int, tuple[str, Reason]] = {
+    signal.SIGABRT: ("SIGABRT", "crashed"),
+    7: ("SIGBUS", "shm"),
+    9: ("SIGKILL", "crashed"),  # memory is only one of its causes
+    signal.SIGSEGV: ("SIGSEGV", "crashed"),
+    signal.SIGTERM: ("SIGTERM", "crashed"),
+}
+# One replica's death ends the others with a connection error, so a cause outranks what may be its echo.
+_ROOTS_FIRST = ("evicted", "oom-gpu", "oom-cpu", "shm", "read-only", "bad-flag", "crashed", "nccl")
+_ECHOES = (
+    "Connection reset",
+    "Connection closed",
+    "Connection refused",
+    "Broken pipe",
+    "SIGTERM",
+    "ChildFailed",
+)
+
+
+def diagnose(reader: LogReader, exit_code: int, oom_killed: bool) -> Failure | None:
+    """None for a good run. Exit code 0 is not believed if the log ends in an error, as after `| tee`."""
+    logged = reader.failure if reader.ended_in_failure else None
+    if oom_killed:
+        if logged and logged.reason == "oom-cpu":
+            return logged
+        return Failure("oom-cpu", "The container ran out of memory and was killed (OOMKilled).")
+    if logged or exit_code == 0:
+        return logged
+    if reader.failure and reader.failure.reason in map(cause_of, reader.tail[-3:]):
+        return reader.failure  # logged as a warning, yet the program gave up
+    name, reason = _BY_SIGNAL.get(-exit_code if exit_code < 0 else exit_code - _SIGNALLED, ("", "crashed"))
+    ending = f"was ended by {name}" if name else f"exited with status {exit_code}"
+    last = f" Its last line: {reader.tail[-1].strip()}" if reader.tail else " It printed nothing."
+    return Failure(reason, f"The command {ending}.{last}")
+
+
+def root_cause(failures: Iterable[Failure]) -> Failure | None:
+    """The failure that most likely caused the others; of equals, the first."""
+
+    def order(failure: Failure) -> tuple[bool, int]:
+        is_echo = failure.reason in ("crashed", "nccl") and any(echo in failure.message for echo in _ECHOES)
+        return is_echo, _ROOTS_FIRST.index(failure.reason) if failure.reason in _ROOTS_FIRST else -1
+
+    return min(failures, key=order, default=None)

@@ -1,0 +1,186 @@
+"""Find labelled numbers in a line's shape: one metric by its name, or all of them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+from kubectl_zentune.logs.metrics.line_context import EVALUATION, Shape, without_digits_and_ids
+from kubectl_zentune.logs.metrics.metric_names import classify
+from kubectl_zentune.logs.numbers import NUMBER, Convert, converter, inverted, missing, times
+
+_MAX_LABEL_WORDS = 6
+_LOOK_BACK = 64  # characters; it keeps a long line's cost linear
+
+_AFTER = re.compile(
+    r"""(?: ?\([^()]{1,24}\)| ?\[[A-Za-z%/]{1,12}\])?"""
+    r"""(?:(?P<sign>", ?"value": ?|\\?["']?[ \t]*+(?:=>|->|[:=])"""
+    r"""|[ \t]++[|│┃](?=[^|│┃]{1,60}[|│┃])|[ \t]\.{3,})"""
+    r"""[ \t]*+(?:\\?["'])?(?:(?:tensor|array|Array|(?:np|numpy)\.\w+)\(\[?|\[(?=[^\],]{1,32}\]))?"""
+    rf"""|[ \t]++(?:(?:is|was|of) )?(?!(?:nan|inf) (?:iter|value|[a-z]+ [a-z]))){NUMBER}"""
+    r"(?!%\|)",  # not a progress bar's percentage
+    re.ASCII,
+)
+_EMPTY = re.compile(r"=(?:[ \t]*(?:$|[,;|])|[ \t]+[\w/]+=)")
+_UNIT = r"[A-Za-z]*(?:/| per )(?:s|sec|second|min|it|iter|step|batch|sample|epoch)(?:/(?:gpu|GPU|device))?"
+_IS_UNIT = re.compile(_UNIT, re.IGNORECASE)
+_BEFORE = re.compile(rf"(?<![\w./-]){NUMBER}[kKMG]? {{0,2}}$", re.ASCII)
+_UNIT_NEXT = re.compile(rf" ?{_UNIT}\b")
+_UNIT_OF_NUMBER = re.compile(rf"(?<=0)(?:[kKMG]? |k(?=it|tok|ex|samp|img))?({_UNIT})(?![\w/])")
+_WORD = r"[^\W\d][\w/@.+%-]*"
+_LAST_WORD = re.compile(rf"(?<![\w/@.+%-])(?=[^\W\d])[\w/@.+%-]{{1,{_LOOK_BACK}}}+")
+_WORD_BEFORE = re.compile(rf"(?<![\w/@.+%=-])({_WORD})(?<!\.) $")
+_JOINED_BEFORE = re.compile(r"\w[/.@-]$|--$")
+_JOINED_AFTER = re.compile(r"[^\W_]|/[A-Za-z]")
+_NO_LABEL = re.compile(
+    r"INFO|DEBUG|WARN(?:ING)?|[IWE]0000|(?:rank|worker|node|gpu|step|epoch)[-_]?0+|[aA]t|with|and"
+)
+_FILLERS = ("is", "was", "of")
+_PREPOSITIONS = ("on", "for", "over", "across")  # `img/sec on 8 GPUs`
+# Keras picks a unit to suit each value, so a faster trial may print another one.
+_KERAS_UNITS = {"s/step": 1e6, "ms/step": 1e3, "us/step": 1.0}
+_WHOLE_NUMBER_BEFORE = re.compile(r"(?<![\w.])0+$")
+_TRAILING_UNIT = re.compile(rf"0[kKMG]? (?:[mun]?s|secs?|seconds|min|[KMGT]i?B|{_UNIT}) $")
+_SOURCE_FILE = re.compile(r"\.(?:py|cpp|cc|cu|h|hpp|go)$")
+_EVALUATION_WORD = re.compile(EVALUATION, re.IGNORECASE)
+
+
+class Fit(IntEnum):
+    """How well a printed label fits a name. A series holds only the best fit that its log has."""
+
+    EXACT = 0
+    OTHER_CASE = 1
+    LABEL_END = 2  # `lm loss` for `loss`
+    EVALUATION = 3  # on a validation line
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    name: str
+    value: slice
+    convert: Convert
+    fit: Fit
+    label: slice | None  # set if the name has digits, which the shape has lost
+    is_bar_rate: bool = False
+
+
+def _word_before(text: str, start: int) -> re.Match[str] | None:
+    """The word before `start`, if it is part of the same label."""
+    window = max(0, start - _LOOK_BACK)
+    word = _WORD_BEFORE.search(text, window, start)
+    if not word or _NO_LABEL.fullmatch(word[1]) or _TRAILING_UNIT.search(text, window, start):
+        return None
+    return word
+
+
+def _repeats_in_brackets(text: str, start: int, end: int) -> bool:
+    """timm follows a rate with its running average: `3200.00/s  (0.394s, 2598.98/s)`."""
+    near = text[max(0, start - _LOOK_BACK) : start]
+    outside, bracket, inside = near.rpartition("(")
+    return bool(bracket) and ")" not in inside and outside.rstrip().endswith(text[start:end])
+
+
+def _in_keras_unit(field: Field, text: str, start: int, end: int, unit: str) -> Field | None:
+    printed = text[start:end]
+    if printed not in _KERAS_UNITS or not _WHOLE_NUMBER_BEFORE.search(
+        text, max(0, start - _LOOK_BACK), start
+    ):
+        return None
+    return replace(field, name=unit, convert=times(field.convert, _KERAS_UNITS[printed], _KERAS_UNITS[unit]))
+
+
+def _field(shape: Shape, start: int, end: int, name: str) -> Field | None:
+    """The value that belongs to the label at `start:end`, as `name: 3`, `name 3` or `3 name/s`."""
+    text = shape.text
+    label = shape.place(start, end) if "0" in text[start:end] else None
+    fit = Fit.EVALUATION if shape.is_evaluation_at(start) else Fit.EXACT
+    scaled = classify(name).kind == "rate"
+    after = _AFTER.match(text, end)
+    may_follow = not after or (not after["sign"] and _UNIT_NEXT.match(text, after.end()))
+    if may_follow and _IS_UNIT.fullmatch(text, start, end):
+        before = _BEFORE.search(text, max(0, start - _LOOK_BACK), start)
+        if before and not before["clock"] and not _repeats_in_brackets(text, start, end):
+            value = shape.place(*before.span("number"))
+            return Field(name, value, converter(before, scaled=True), fit, None, shape.bar is not None)
+    if text[start - 1 : start].isalnum() or text[start - 1 : start] == "_":
+        return None
+    if after:
+        return Field(name, shape.place(*after.span("number")), converter(after, scaled=scaled), fit, label)
+    return Field(name, slice(0, 0), missing, fit, label) if _EMPTY.match(text, end) else None
+
+
+class NamedFinder:
+    """Finds one metric. `it/s` is also read from a bar's `s/it`, and the other way round."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._printed = without_digits_and_ids(name.encode(errors="surrogateescape")).decode(
+            errors="surrogateescape"
+        )
+        top, slash, bottom = self._printed.partition("/")
+        flips = slash and "s" in (top.lower(), bottom.lower()) and top.isalpha() and bottom.isalpha()
+        forms = [self._printed, f"{bottom}/{top}"] if flips else [self._printed]
+        forms += [unit for unit in _KERAS_UNITS if name in _KERAS_UNITS and unit != name]
+        self._flipped = 2 if flips else None  # its group
+        self.needles = [form.encode(errors="surrogateescape").lower() for form in forms]
+        self._pattern = re.compile("|".join(f"({re.escape(form)})" for form in forms), re.IGNORECASE)
+
+    def find(self, shape: Shape) -> Iterator[Field]:
+        for match in self._pattern.finditer(shape.text):
+            start, end = match.span()
+            if _JOINED_AFTER.match(shape.text, end) or not (field := _field(shape, start, end, self._name)):
+                continue
+            if match.lastindex == self._flipped:
+                if field.is_bar_rate:
+                    yield replace(field, convert=inverted(field.convert))
+            elif match.lastindex != 1:
+                if converted := _in_keras_unit(field, shape.text, start, end, self._name):
+                    yield converted
+            elif (fit := self._fit(shape.text, match)) is not None:
+                yield replace(field, fit=max(fit, field.fit))
+
+    def _fit(self, text: str, match: re.Match[str]) -> Fit | None:
+        if _JOINED_BEFORE.search(text, max(0, match.start() - 2), match.start()):
+            after_number = text[match.start() - 2 : match.start()] == "0/"  # `epoch=0/step=10`
+            if not after_number:
+                return None
+        word = _word_before(text, match.start())
+        if word and word[1].lower() != "final":
+            return Fit.EVALUATION if _EVALUATION_WORD.fullmatch(word[1]) else Fit.LABEL_END
+        return Fit.EXACT if match[0] == self._printed else Fit.OTHER_CASE
+
+
+def find_all(shape: Shape) -> Iterator[Field]:
+    """Every metric in a line, under a name that NamedFinder finds."""
+    text = shape.text.replace("0/", "0,") if "=0" in shape.text else shape.text  # `epoch=0/step=10`
+    for word in _LAST_WORD.finditer(text):
+        start, end = word.span()
+        after = _AFTER.match(text, end)
+        if (
+            not (after or _EMPTY.match(text, end))
+            or _NO_LABEL.fullmatch(word[0])
+            or _SOURCE_FILE.search(word[0])
+        ):
+            continue
+        if word[0] in _FILLERS or word[0] in _PREPOSITIONS:
+            continue
+        for _ in range(_MAX_LABEL_WORDS):
+            if not (earlier := _word_before(text, start)):
+                break
+            start = earlier.start()
+        name = shape.text[start:end]
+        is_prose = (
+            after and not after["sign"] and after["number"].isdigit() and classify(name).kind == "other"
+        )
+        if not is_prose and name.isprintable() and (field := _field(shape, start, end, name)):
+            yield field
+    for unit in _UNIT_OF_NUMBER.finditer(shape.text):
+        if not _AFTER.match(text, unit.end()) and (field := _field(shape, *unit.span(1), unit[1])):
+            top, _, bottom = unit[1].partition("/")
+            flipped = field.is_bar_rate and top == "s"  # one series, whichever way the bar turns
+            if flipped:
+                yield replace(field, name=f"{bottom}/s", convert=inverted(field.convert))
+            else:
+                yield _in_keras_unit(field, shape.text, *unit.span(1), "ms/step") or field

@@ -1,0 +1,71 @@
+"""What the reader keeps for each shape of line, so that the next such line is read by slicing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from kubectl_zentune.logs.metrics.fields import Field, Fit
+from kubectl_zentune.logs.metrics.line_context import Bar, Shape
+from kubectl_zentune.logs.numbers import Convert, clock_seconds, missing
+
+bar_seconds = lru_cache(maxsize=256)(clock_seconds)
+
+
+class Context(NamedTuple):
+    """Where a line says what its readings have in common."""
+
+    step: slice | None
+    rank: slice | None
+    bar: Bar | None
+
+    @classmethod
+    def of(cls, shape: Shape) -> Context:
+        return cls(shape.step, shape.rank, shape.bar)
+
+    def read(self, line: bytes) -> tuple[int | None, int | None, float | None]:
+        """A Reading's `step`, `rank` and `elapsed`."""
+        return (
+            int(line[self.step]) if self.step else None,
+            int(line[self.rank]) if self.rank else None,
+            bar_seconds(line[self.bar.clock]) if self.bar else None,
+        )
+
+
+@lru_cache(maxsize=1024)
+def context_of(line_shape: bytes) -> Context:
+    return Context.of(Shape(line_shape))
+
+
+# For a line that needs nothing but slicing: its fields, then the places of its step, its rank, its bar's
+# clock and, if a field is the bar's rate, the bar's total. Plain tuples unpack faster than named ones.
+_Place = slice | None
+_Slices = tuple[list[tuple[str, slice, Convert, Fit]], _Place, _Place, _Place, _Place]
+
+
+class Plan(NamedTuple):
+    """What to do with each line of one shape."""
+
+    tells: bool  # of an error, a resume or the end of training
+    may_match: bool = False  # a regex that has to see the line's own digits
+    headers: Sequence[list[slice]] = ()
+    fields: Sequence[Field] = ()
+    context: Context | None = None  # set where there are fields
+    slices: _Slices | None = None
+
+    @classmethod
+    def of(cls, shape: Shape, fields: list[Field], headers: list[list[slice]], *, tells: bool) -> Plan:
+        if not fields:
+            return cls(tells, headers=headers)
+        slices = None if tells or headers else _slices(shape, fields)
+        return cls(tells, False, headers, fields, Context.of(shape), slices)
+
+
+def _slices(shape: Shape, fields: list[Field]) -> _Slices | None:
+    bar = shape.bar
+    rated = bar if any(field.is_bar_rate for field in fields) else None
+    if (rated and rated.is_chore) or any(field.label or field.convert is missing for field in fields):
+        return None
+    plain = [(field.name, field.value, field.convert, field.fit) for field in fields]
+    return plain, shape.step, shape.rank, bar.clock if bar else None, rated.total if rated else None

@@ -1,0 +1,127 @@
+"""What a line says besides its metrics: its step, its rank, its progress bar, and whether it is of training.
+
+A line's shape is the line with every digit set to 0. A log has few shapes, so each is parsed once, and
+the result holds places, not values: for the next line of that shape, reading is slicing.
+"""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from dataclasses import dataclass
+from functools import cached_property
+
+from kubectl_zentune.logs.lines import CURSOR_UP
+
+EVALUATION = r"val|valid|validat(?:e|ing|ion)|eval|evaluat(?:e|ing|ion)|test|testing|sanity|predicting"
+
+_ZERO_DIGITS = bytes.maketrans(b"123456789", b"000000000")
+_HEX_ID = re.compile(rb"0x(?<!\w0x)[0a-f]{6,}")
+_COUNT = r"(0{1,15})(?!\.?0)"
+_STEPS = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        rf"""global[_ ]step["']? ?[:= ] *["']?{_COUNT}""",
+        rf"""(?<![\w/])(?<!per )(?:train[_/])?(?:step|iteration|iter)(?:\(train\))?"""
+        rf"""["']? ?[:= ] *["'\[(#]? *{_COUNT}""",
+        rf"(?:\[|\bbatch:? |^) *{_COUNT} ?/ *0",
+    )
+]
+_RANK = re.compile(
+    r"""(?:\[(?:rank|default)[ :]?|\[0+,(?=0+\]<std)"""
+    r"""|(?<![\w/])(?<!lora )(?:local_)?rank["']?[:= ] ?)(0{1,6})\b(?!\.0)""",
+    re.IGNORECASE,
+)
+_TQDM = re.compile(
+    r"(?<![\w.])(?P<count>[0.]{1,15}+)(?:[kMG]?/(?P<total>[0.]{1,15}[kMG]?)|[A-Za-z ]{1,12})"
+    r" \[(?P<clock>00?(?::00){1,2})[<,]"
+)
+_RICH = re.compile(r"[━╸╺] +(?P<count>0{1,15})/(?P<total>0{1,15}) +(?P<clock>0+:00:00)")
+_CHORE = re.compile(
+    rf"\b(?:{EVALUATION}|(?:down|up)?load(?:ing)?|writing|saving|fetching|map|filter(?:ing)?|tokeniz\w+|"
+    r"generating|resolving|extracting|caching|scanning|copying|pre-?process\w*|converting|packing|grouping|"
+    r"truncating|applying|adding|casting|computing|compiling|capturing|building|parsing|reading|indexing|"
+    r"finding|preparing|creating|(?-i:mAP0*))\b(?![/=]| (?:loss|acc))",
+    re.IGNORECASE,
+)
+_TRAINING = re.compile(r"train|epoch|iter|step|batch", re.IGNORECASE)
+_PHASE = rf"(?:(?P<train>train|training)|{EVALUATION})"
+# `Test:`, `Epoch(val)`, `validate step`, `"eval": {` and `mode=eval` head what follows; `val: 0.3` does not.
+_HEADINGS = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        rf"""(?<![\w/.-]){_PHASE}(?=["']?:(?! *["']?0*\.0)| ?[\])|\[]| -| 0+\b(?!\.)"""
+        r"""| (?:step|iter|epoch|set|batch|result))""",
+        rf"""(?:^ *|[\]|] *| - |(?:mode|phase|split|stage)["']? ?[:=] ?["']?){_PHASE}(?![\w/.=:-])""",
+    )
+]
+
+
+def without_digits(text: bytes) -> bytes:
+    return text.translate(_ZERO_DIGITS)
+
+
+def without_digits_and_ids(text: bytes) -> bytes:
+    """Hex ids of one length become alike too. NCCL prints some on most lines, each a new shape otherwise."""
+    shape = without_digits(text)
+    return _HEX_ID.sub(lambda match: b"0x0".ljust(len(match[0]), b"a"), shape) if b"x" in shape else shape
+
+
+@dataclass(frozen=True, slots=True)
+class Bar:
+    total: slice
+    clock: slice
+    nested: bool
+    is_chore: bool  # it validates, loads or saves
+    says_training: bool
+
+
+class Shape:
+    def __init__(self, shape: bytes) -> None:
+        self.text = shape.decode(errors="surrogateescape")
+        self._is_ascii = shape.isascii()
+        self._nested = CURSOR_UP in shape
+
+    def place(self, start: int, end: int) -> slice:
+        """Where these characters are among the line's bytes."""
+        if self._is_ascii:
+            return slice(start, end)
+        before = len(self.text[:start].encode(errors="surrogateescape"))
+        return slice(before, before + len(self.text[start:end].encode(errors="surrogateescape")))
+
+    @cached_property
+    def _meter(self) -> re.Match[str] | None:
+        return _TQDM.search(self.text) or _RICH.search(self.text) if "0:00" in self.text else None
+
+    @cached_property
+    def bar(self) -> Bar | None:
+        if not (meter := self._meter):
+            return None
+        title = self.text[: meter.start()]
+        total = self.place(*meter.span("total")) if meter["total"] else slice(0, 0)
+        clock = self.place(*meter.span("clock"))
+        return Bar(total, clock, self._nested, bool(_CHORE.search(title)), bool(_TRAINING.search(title)))
+
+    @cached_property
+    def step(self) -> slice | None:
+        if self._meter:
+            exact = "." not in self._meter["count"] and self.text[self._meter.end("count")] not in "kMG"
+            return self.place(*self._meter.span("count")) if exact else None
+        found = next(filter(None, (pattern.search(self.text) for pattern in _STEPS)), None)
+        return self.place(*found.span(1)) if found else None
+
+    @cached_property
+    def rank(self) -> slice | None:
+        found = _RANK.search(self.text)
+        return self.place(*found.span(1)) if found else None
+
+    @cached_property
+    def _headings(self) -> list[tuple[int, bool]]:
+        found = (match for pattern in _HEADINGS for match in pattern.finditer(self.text))
+        return sorted((match.end(), not match["train"]) for match in found)
+
+    def is_evaluation_at(self, index: int) -> bool:
+        if self.bar:
+            return self.bar.is_chore and index < self.text.rfind("]")
+        position = bisect_right(self._headings, (index, True))
+        return position > 0 and self._headings[position - 1][1]

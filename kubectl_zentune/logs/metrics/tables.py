@@ -1,0 +1,104 @@
+"""Tables with a metric a column: a header line, then rows of numbers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from kubectl_zentune.logs.metrics.line_context import Shape
+from kubectl_zentune.logs.numbers import NUMBER, Convert, converter
+
+_MAX_LINE_BYTES = 1024
+_LINES_TO_FIRST_ROW = 3  # rules may come between
+
+_RULED_CELL = re.compile(r"[^|│┃\s](?:[^|│┃]*[^|│┃\s])?")
+_COMMA_CELL = re.compile(r"[^,\s](?:[^,]*[^,\s])?")
+_WIDE_CELL = re.compile(r"\S+(?: \S+)*")
+_WORD_CELL = re.compile(r"\S+")
+_NOT_CELLS = re.compile(r"^\[\w+\]:|: +0+%\|.*")  # a rank's prefix; a progress bar after the last cell
+_LABEL = re.compile(r"[^\W\d][^:=]{0,40}")
+_VALUE = re.compile(rf"{NUMBER}(?:[A-Za-z%]{{1,3}}|/0+)?", re.ASCII)
+_STEP_LABELS = ("step", "iter", "iteration", "global_step")
+
+
+class Cell(NamedTuple):
+    place: slice
+    convert: Convert | None  # None for text
+
+
+def _splits(shape: Shape) -> list[list[re.Match[str]]]:
+    """The ways to cut a line into cells."""
+    text = _NOT_CELLS.sub(lambda match: " " * len(match[0]), shape.text)
+    if rule := re.search("[|│┃]", text):
+        boxed = text.rstrip()[-1] in "|│┃"
+        return [list(_RULED_CELL.finditer(text, rule.start() if boxed else 0))]
+    if "," in text and " " not in text.strip().replace(", ", ","):
+        return [list(_COMMA_CELL.finditer(text))]
+    return [list(_WIDE_CELL.finditer(text)), list(_WORD_CELL.finditer(text))]
+
+
+def header_cells(shape: Shape) -> list[list[slice]]:
+    """Each way to read a line as a header."""
+    if len(shape.text) > _MAX_LINE_BYTES or "=" in shape.text:
+        return []
+    return [
+        [shape.place(*cell.span()) for cell in cells]
+        for cells in _splits(shape)
+        if len(cells) > 1 and all(_LABEL.fullmatch(cell[0]) for cell in cells)
+    ]
+
+
+@lru_cache(maxsize=1024)
+def _row_cells(line_shape: bytes) -> tuple[Cell, ...]:
+    shape = Shape(line_shape)
+    cells = []
+    for cell in _splits(shape)[-1]:
+        value = _VALUE.fullmatch(shape.text, *cell.span())
+        span = value.span("number") if value else cell.span()
+        cells.append(Cell(shape.place(*span), converter(value) if value else None))
+    words = [index for index, cell in enumerate(cells) if not cell.convert]
+    ruled = any(sign in shape.text for sign in "|│┃")
+    is_row = len(words) < len(cells) and (words in ([], [0]) or (ruled and 2 * len(words) <= len(cells)))
+    return tuple(cells) if is_row else ()
+
+
+class Tables:
+    """Remembers headers by their width. One counts only once a row has followed it."""
+
+    def __init__(self, wanted: Callable[[str], bool]) -> None:
+        self.is_open = False
+        self._wanted = wanted
+        self._known: dict[int, list[str]] = {}
+        self._titled: dict[int, bool] = {}  # whether its rows begin with text
+        self._candidates: dict[int, list[str]] = {}
+        self._lines_left = 0
+
+    def header(self, line: bytes, ways: Sequence[list[slice]]) -> None:
+        labels = [[line[place].decode(errors="replace") for place in way] for way in ways]
+        self._candidates = {len(way): way for way in labels if any(map(self._wanted, way))}
+        self._lines_left = _LINES_TO_FIRST_ROW
+        self.is_open = bool(self._known or self._candidates)
+
+    def row(self, line: bytes, shape: bytes) -> list[tuple[str, float, int | None]]:
+        """Each wanted column's label, value and step."""
+        cells = _row_cells(shape) if len(shape) <= _MAX_LINE_BYTES else ()
+        if len(cells) in self._candidates:
+            self._known[len(cells)] = self._candidates[len(cells)]
+            self._titled[len(cells)] = not cells[0].convert
+        elif cells and self._titled.get(len(cells)) == bool(cells[0].convert):
+            cells = ()  # a row of another table that is as wide
+        self._lines_left -= bool(line)
+        if cells or self._lines_left <= 0:
+            self._candidates = {}
+            self.is_open = bool(self._known)
+        columns = [
+            (label, convert(line[place]))
+            for label, (place, convert) in zip(self._known.get(len(cells), ()), cells, strict=False)
+            if convert
+        ]
+        step = next(
+            (int(v) for label, v in columns if label.lower() in _STEP_LABELS and v.is_integer()), None
+        )
+        return [(label, value, step) for label, value in columns if self._wanted(label)]

@@ -1,0 +1,234 @@
+"""Read metrics, and the cause of a failure, from a log that arrives in chunks."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Collection, Iterator, Sequence
+
+from kubectl_zentune.logs.failures import error_tracker, patterns
+from kubectl_zentune.logs.lines import LineBlocks, readable
+from kubectl_zentune.logs.metrics.best_match import BestFit, TrainingBar
+from kubectl_zentune.logs.metrics.fields import Field, Fit, NamedFinder, find_all
+from kubectl_zentune.logs.metrics.line_cache import Context, Plan, bar_seconds, context_of
+from kubectl_zentune.logs.metrics.line_context import Shape, without_digits, without_digits_and_ids
+from kubectl_zentune.logs.metrics.metric_names import classify
+from kubectl_zentune.logs.metrics.tables import Tables, header_cells
+from kubectl_zentune.logs.metrics.user_regex import UserRegex
+from kubectl_zentune.logs.numbers import missing
+from kubectl_zentune.model.events import Failure, Reading
+
+TAIL_LINES = 20
+MAX_NAMES = 5000  # in discovery
+_SHAPE_BYTES = 2 * 2**20  # kept at once, with _BYTES_PER_SHAPE for each one's entry
+_BYTES_PER_SHAPE = 200
+_TIMESTAMP = 1e9  # a step time this large is a clock's reading
+_TRAINING_OVER = b"'train_runtime'"
+_SPEED_NEEDLES = (
+    b"/s", b"s/", b"sec", b"per", b"tim", b"throughput", b"speed", b"ps", b"tgs", b"flop", b"mfu", b"dt",
+    b"latency", b"duration", b"_s", b"_ms",
+)  # fmt: skip
+
+_new_tuple = tuple.__new__  # twice as fast as calling a NamedTuple
+
+
+def _is_speed(name: str) -> bool:
+    return classify(name).kind in ("rate", "step-time")
+
+
+def _holding(shapes: Collection[bytes], *needle_sets: Collection[bytes]) -> Iterator[set[bytes]]:
+    """For each set, the shapes that hold one of its needles, in any case."""
+    joined = b"\n".join(shapes) + b"\n"
+    lowered = joined.lower()
+    for needles in needle_sets:
+        found = set(shapes) if b"" in needles else set()
+        for needle in filter(None, needles):
+            at = lowered.find(needle)
+            while at >= 0:
+                end = joined.index(b"\n", at)
+                found.add(joined[joined.rfind(b"\n", 0, at) + 1 : end])
+                at = lowered.find(needle, end + 1)
+        yield found
+
+
+class LogReader:
+    """Reads the metric `name`; or what `regex` finds, as `name`; or, with neither, every metric."""
+
+    def __init__(
+        self, name: str | None = None, regex: str | None = None, *, only_speeds: bool = False
+    ) -> None:
+        self._name = name or ""
+        self._regex = UserRegex(regex) if regex is not None else None
+        self._finder = NamedFinder(name) if name and regex is None else None
+        self._discovers = not name and regex is None
+        self._only_speeds = only_speeds and self._discovers
+        self._needles: Collection[bytes] = _SPEED_NEEDLES if self._only_speeds else [b""]
+        if self._finder:
+            self._needles = self._finder.needles
+        elif self._regex:
+            self._needles = [self._regex.needle]
+        self._shape_of = (
+            without_digits if self._regex else without_digits_and_ids
+        )  # a regex may look at an id
+        self._blocks = LineBlocks()
+        self._plans: dict[bytes, Plan | None] = {}
+        self._plan_bytes = 0
+        self._series = {self._name: BestFit(_is_speed(self._name))} if not self._discovers else {}
+        self._training_bar = TrainingBar()
+        self._tables = Tables(self._wants_column)
+        self._ending = error_tracker.Ending()
+        self._tail: deque[bytes] = deque(maxlen=TAIL_LINES)
+
+    @classmethod
+    def without_metrics(cls) -> LogReader:
+        """A reader of failures and resumes alone."""
+        reader = cls()
+        reader._discovers, reader._needles = False, ()
+        return reader
+
+    def feed(self, chunk: bytes) -> list[Reading]:
+        readings: list[Reading] = []
+        for block in self._blocks.feed(chunk):
+            self._read(block, readings)
+        return readings
+
+    def close(self) -> list[Reading]:
+        """What a last line with no newline holds, and readings that waited for a better fit."""
+        readings: list[Reading] = []
+        self._read(self._blocks.close(), readings)
+        for series in self._series.values():
+            series.release(readings)
+        return readings
+
+    @property
+    def failure(self) -> Failure | None:
+        """The most specific cause seen, even if the program went on; see `ended_in_failure`."""
+        return self._ending.failure
+
+    @property
+    def ended_in_failure(self) -> bool:
+        """Whether no training followed the last error."""
+        return self._ending.is_fatal
+
+    @property
+    def resumed(self) -> str | None:
+        return self._ending.resumed
+
+    @property
+    def tail(self) -> list[str]:
+        return [text for line in self._tail if (text := readable(line)[: patterns.MAX_MESSAGE_LENGTH])]
+
+    def _read(self, block: bytes, out: list[Reading]) -> None:
+        lines, shapes = block.splitlines(), self._shape_of(block).splitlines()
+        self._plan(shapes)
+        self._tail.extend(filter(bytes.strip, lines[-10 * TAIL_LINES :]))
+        watch, tables, series_of = self._ending, self._tables, self._series.get
+        is_quiet = not (tables.is_open or watch.is_alert)
+        for line, shape, plan in zip(lines, shapes, map(self._plans.get, shapes), strict=True):
+            if is_quiet and plan is None:
+                continue
+            # Most lines with a metric take this branch, so it sets the reading speed, and makes few calls.
+            if is_quiet and plan and (slices := plan.slices):
+                fields, step_at, rank_at, clock_at, total_at = slices
+                if total_at is None or line[total_at] == self._training_bar.total:
+                    step = None if step_at is None else int(line[step_at])
+                    rank = None if rank_at is None else int(line[rank_at])
+                    elapsed = None if clock_at is None else bar_seconds(line[clock_at])
+                    for name, place, convert, fit in fields:
+                        reading = _new_tuple(Reading, (name, convert(line[place]), step, rank, elapsed))
+                        if (series := series_of(name)) and series.trusted is fit:
+                            out.append(reading)
+                        else:
+                            self._offer(reading, fit, out)
+                    continue
+            self._read_line(line, shape, plan, out)
+            is_quiet = not (tables.is_open or watch.is_alert)
+
+    def _read_line(self, line: bytes, shape: bytes, plan: Plan | None, out: list[Reading]) -> None:
+        count = len(out)
+        if plan and plan.may_match and self._regex and line:
+            self._read_regex(self._regex, line, shape, out)
+        if plan and plan.context:
+            self._read_fields(line, plan.fields, plan.context, out)
+        if self._tables.is_open:
+            self._read_row(line, shape, out)
+        if plan and plan.headers:
+            self._tables.header(line, plan.headers)
+        if self._ending.is_alert or (plan and plan.tells):
+            self._training_bar.training_is_over |= _TRAINING_OVER in line
+            self._ending.see(readable(line), len(out) > count and not self._discovers)
+
+    def _plan(self, shapes: list[bytes]) -> None:
+        if self._plan_bytes > _SHAPE_BYTES:
+            self._plans, self._plan_bytes = {}, 0
+        fresh = set(shapes).difference(self._plans)
+        if not fresh:
+            return
+        self._plan_bytes += sum(map(len, fresh)) + _BYTES_PER_SHAPE * len(fresh)
+        self._plans.update(dict.fromkeys(fresh))
+        telling, measuring = _holding(fresh, (*patterns.NEEDLES, _TRAINING_OVER), self._needles)
+        for each in telling | measuring:
+            shape = Shape(each)
+            tells = each in telling and (_TRAINING_OVER in each or error_tracker.may_tell(shape.text))
+            if each in measuring and (not self._regex or self._regex.takes_digits_alike):
+                plan = self._measuring_plan(shape, tells)
+            else:
+                plan = Plan(tells, may_match=each in measuring)
+            self._plans[each] = plan if any(plan) else None
+
+    def _measuring_plan(self, shape: Shape, tells: bool) -> Plan:
+        fields = self._fields(shape)
+        may_head = not self._regex and all(field.is_bar_rate for field in fields)
+        return Plan.of(shape, fields, header_cells(shape) if may_head else [], tells=tells)
+
+    def _fields(self, shape: Shape) -> list[Field]:
+        if self._regex:
+            return self._regex.fields(shape, self._name) if shape.text else []
+        if self._finder:
+            return list(self._finder.find(shape))
+        if self._only_speeds:
+            return [each for each in find_all(shape) if each.fit is Fit.EXACT and _is_speed(each.name)]
+        return list(find_all(shape))
+
+    def _read_fields(
+        self, line: bytes, fields: Sequence[Field], context: Context, out: list[Reading]
+    ) -> None:
+        bar, where = context.bar, context.read(line)
+        for field in fields:
+            name = field.name
+            if bar and field.is_bar_rate and not self._training_bar.accepts(bar, line[bar.total]):
+                continue
+            if field.label:
+                printed = line[field.label].decode(errors="replace")
+                if self._finder and printed.lower() != self._name.lower():
+                    continue
+                name = self._name or printed
+            reading = Reading(name, field.convert(line[field.value]), *where)
+            if field.convert is not missing or name in self._series:
+                self._offer(reading, field.fit, out)
+
+    def _offer(self, reading: Reading, fit: Fit, out: list[Reading]) -> None:
+        name = reading.name
+        if self._only_speeds and reading.value > _TIMESTAMP and classify(name).kind == "step-time":
+            return
+        if name not in self._series and len(self._series) < MAX_NAMES:
+            self._series[name] = BestFit(_is_speed(name))
+        if series := self._series.get(name):
+            series.offer(reading, fit, out)
+
+    def _wants_column(self, label: str) -> bool:
+        if self._finder:
+            return label.lower() == self._name.lower()
+        return not self._only_speeds or _is_speed(label)
+
+    def _read_row(self, line: bytes, shape: bytes, out: list[Reading]) -> None:
+        for label, value, step in self._tables.row(line, shape):
+            if self._finder:
+                fit = Fit.EXACT if label == self._name else Fit.OTHER_CASE
+                self._series[self._name].offer(Reading(self._name, value, step), fit, out)
+            else:
+                self._offer(Reading(label, value, step), Fit.EXACT, out)
+
+    def _read_regex(self, regex: UserRegex, line: bytes, shape: bytes, out: list[Reading]) -> None:
+        if fields := regex.fields(Shape(line), self._name):
+            where = context_of(shape[:1024]).read(line)
+            out += (Reading(self._name, each.convert(line[each.value]), *where) for each in fields)

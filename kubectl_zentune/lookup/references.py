@@ -1,0 +1,103 @@
+"""Find the objects that a job refers to, in its file or in the cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from kubectl_zentune.kube.errors import NotServedError, before_any_trial, is_outage
+from kubectl_zentune.kube.pod_status import has_labels
+from kubectl_zentune.model.errors import ClusterError
+from kubectl_zentune.model.manifests import dig
+from kubectl_zentune.model.pods import Manifest, Reference, Resource
+from kubectl_zentune.workloads.base import Workload
+
+if TYPE_CHECKING:
+    from kubectl_zentune.kube.cluster import Cluster
+
+_TO_POD_PATCH = ("trainingRuntimeSpec", "template", "spec", "replicatedJobs", *("template", "spec") * 2)
+
+
+def resolve_references(
+    workload: Workload, documents: Sequence[Manifest], cluster: Cluster | None, namespace: str | None
+) -> Workload:
+    """The workload with what it refers to: from `documents` first, then from the cluster, else left out."""
+    tried: set[Reference] = set()
+    while wanted := [reference for reference in workload.wanted_references() if reference not in tried]:
+        found = list(workload.references)
+        for reference in wanted:
+            tried.add(reference)
+            matches = [each for each in (*found, *documents) if _is_named_by(each, reference)]
+            if not matches and cluster:
+                matches = _fetch(cluster, namespace or cluster.namespace, reference, workload.resource)
+            kept = matches if reference.resource.kind == "Service" else matches[-1:]
+            found += [match for match in kept if match not in found]
+        workload = type(workload)(workload.manifest, found)
+    return workload
+
+
+def lacking_references(workload: Workload) -> list[Reference]:
+    """The required references that have not been found."""
+    required = (reference for reference in workload.wanted_references() if reference.required)
+    return [each for each in required if not any(_is_named_by(has, each) for has in workload.references)]
+
+
+def _is_named_by(document: Manifest, reference: Reference) -> bool:
+    if not isinstance(document, dict) or document.get("kind") != reference.resource.kind:
+        return False
+    if reference.resource.kind == "OpenAPISchema":
+        return True
+    if reference.label_selector:
+        return has_labels(document, reference.label_selector)
+    return bool(dig(document, "metadata", "name") == reference.name)
+
+
+def _fetch(cluster: Cluster, namespace: str, reference: Reference, job: Resource) -> list[Manifest]:
+    try:
+        if reference.resource.kind == "OpenAPISchema":
+            return _served_schema(cluster, job)
+        if reference.label_selector:
+            return list(cluster.list(reference.resource, namespace, reference.label_selector))
+        return [cluster.get(reference.resource, namespace, reference.name)]
+    except ClusterError as error:
+        if is_outage(error) or error.status == 401:
+            with before_any_trial():
+                raise
+        return [_refusal(reference, error)] if reference.required else []
+
+
+def _refusal(reference: Reference, error: ClusterError) -> Manifest:
+    """Stands in for an object, so that a verb that cannot do without it can say why it is missing."""
+    is_absent = error.status == 404 and not isinstance(error, NotServedError)
+    hint = error.hint
+    if error.status == 403 and not reference.resource.namespaced:  # no Role can grant it
+        hint = (
+            f"Ask for a ClusterRole that may get {reference.resource.plural}, "
+            "or add a copy of it to the job's file and pass that with -f."
+        )
+    return {
+        "kind": "Status",
+        "details": {"kind": reference.resource.kind, "name": reference.name},
+        "reason": "NotFound" if is_absent else "Refused",
+        "message": error.message,
+        "hint": hint,
+    }
+
+
+def _served_schema(cluster: Cluster, job: Resource) -> list[Manifest]:
+    """What this cluster's version of the CRD accepts. Unlike the CRD itself, every user may read it."""
+    document = cluster.get_path(f"/openapi/v3/apis/{job.api_version}")
+    for schema in (dig(document, "components", "schemas") or {}).values():
+        if any(each.get("kind") == job.kind for each in schema.get("x-kubernetes-group-version-kind") or []):
+            fields = _properties(_properties(schema).get("spec"))
+            patch = dig(fields, "runtimePatches", "items")
+            for key in _TO_POD_PATCH:
+                patch = _properties(patch).get(key) or {}
+                patch = patch.get("items") or patch
+            pod_fields = list(_properties(patch))
+            return [{"kind": "OpenAPISchema", "specFields": list(fields), "podPatchFields": pod_fields}]
+    return []
+
+
+def _properties(schema: Manifest | None) -> Manifest:
+    return (schema or {}).get("properties") or {}

@@ -1,0 +1,56 @@
+"""Takes back what Kueue wrote into a job's pod templates when it admitted the job."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from kubectl_zentune.model.manifests import copied, dig
+from kubectl_zentune.model.pods import Manifest, Reference, Resource
+from kubectl_zentune.pods.metadata import authored_marks, queue_of
+from kubectl_zentune.pods.references import objects_of
+
+# Which of the two versions a cluster serves depends on its Kueue.
+_WORKLOADS = [
+    Resource(f"kueue.x-k8s.io/{version}", "Workload", "workloads") for version in ("v1beta2", "v1beta1")
+]
+_PLACEMENT = ("nodeSelector", "tolerations")  # a ResourceFlavor's are added unmarked
+
+
+def admission_references(manifest: Manifest) -> list[Reference]:
+    """The Kueue Workload of a live job, which keeps the pod templates as they were submitted."""
+    uid = dig(manifest, "metadata", "uid")
+    if not uid or not queue_of(manifest):
+        return []
+    selector = f"kueue.x-k8s.io/job-uid={uid}"
+    return [Reference(resource, label_selector=selector, required=False) for resource in _WORKLOADS]
+
+
+def submitted_pod(manifest: Manifest, pod_set: str, references: Sequence[Manifest]) -> Manifest | None:
+    """A live job's pod spec from before admission, where its Workload is known."""
+    for workload in objects_of(references, _WORKLOADS[0]) if admission_references(manifest) else ():
+        for each in dig(workload, "spec", "podSets") or []:
+            if each.get("name") == pod_set.lower():
+                return dig(each, "template", "spec") or {}
+    return None
+
+
+def authored_template(template: Manifest, submitted: Manifest | None = None) -> Manifest:
+    """A copy of a pod template with no admission or GitOps state."""
+    cleaned: Manifest = copied(template)
+    metadata = authored_marks(cleaned.get("metadata") or {})
+    metadata.pop("creationTimestamp", None)
+    _put(cleaned, "metadata", metadata)
+    pod = cleaned.get("spec") or {}
+    gates = pod.get("schedulingGates") or []
+    _put(pod, "schedulingGates", [gate for gate in gates if not str(gate.get("name")).startswith("kueue.")])
+    if submitted is not None:
+        for key in _PLACEMENT:
+            _put(pod, key, copied(submitted.get(key)))
+    return cleaned
+
+
+def _put(holder: Manifest, key: str, value: object) -> None:
+    if value:
+        holder[key] = value
+    else:
+        holder.pop(key, None)

@@ -1,0 +1,169 @@
+"""The report's charts. Each is None where the study has too little to draw."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from kubectl_zentune.model.objective import Objective
+from kubectl_zentune.model.result import TrialRecord
+from kubectl_zentune.model.text import format_number, format_params
+from kubectl_zentune.model.units import format_duration
+from kubectl_zentune.results.report.canvas import Canvas, Scale
+from kubectl_zentune.results.report.effects import Effects, KnobAxis, measured
+from kubectl_zentune.results.result import Findings
+
+MOST_KNOBS = 12
+_MOST_CURVES = 24
+_CELLS, _BANDS = 60, 7
+_TIME_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14400, 21600, 43200, 86400)
+_STYLES = {
+    "unchanged": "unchanged job", "winner": "winner", "other": "other settings", "stopped": "stopped early",
+    "failed": "failed",
+}  # fmt: skip
+
+
+def _clock(seconds: float) -> str:
+    return format_duration(seconds).replace(".0s", "s")
+
+
+class Charts:
+    """`detail` is the most trials that one chart draws, which bounds the page's size."""
+
+    def __init__(self, findings: Findings, objective: Objective, detail: int) -> None:
+        self._objective = objective
+        self._verdict = findings.verdict
+        self.trials = self._thinned(findings.trials, detail)
+        self.effects = Effects(self.trials)
+
+    def _thinned(self, trials: Sequence[TrialRecord], most: int) -> list[TrialRecord]:
+        others = [trial.number for trial in trials if self.style(trial) not in ("unchanged", "winner")]
+        dropped = set(others) - set(others[:: max(-(-len(others) // most), 1)])
+        return [trial for trial in trials if trial.number not in dropped]
+
+    def style(self, trial: TrialRecord) -> str:
+        if trial.state in ("failed", "stopped"):
+            return trial.state
+        if trial.is_unchanged_job:
+            return "unchanged"
+        return "winner" if self._verdict.params and trial.params == self._verdict.params else "other"
+
+    def _canvas(self, title: str, note: str, trials: Sequence[TrialRecord]) -> Canvas:
+        used = {self.style(trial) for trial in trials}
+        return Canvas(title, note, [(style, text) for style, text in _STYLES.items() if style in used])
+
+    def _tip(self, trial: TrialRecord) -> str:
+        value = measured(trial)
+        result = trial.reason or trial.state if value is None else format_number(value)
+        return f"#{trial.number}: {result} {format_params(trial.params)}"[:120]
+
+    @property
+    def _better(self) -> str:
+        return "Lower is better." if self._objective.direction == "minimize" else "Higher is better."
+
+    def history(self) -> Canvas | None:
+        points = [(trial, value) for trial in self.trials if (value := measured(trial)) is not None]
+        if not points:
+            return None
+        canvas = self._canvas(
+            "History", f"The line is the best so far. {self._better}", [t for t, _ in points]
+        )
+        x, y = Scale(t.number for t in self.trials), Scale(value for _, value in points)
+        canvas.axes(x.ticks((1,)), y.ticks(), "trial", self._objective.name)
+        steps: list[tuple[int, float]] = []
+        for trial, value in points:
+            is_best = not steps or self._objective.loss(value) < self._objective.loss(steps[-1][1])
+            if trial.role != "confirm" and trial.state == "complete" and is_best:
+                steps += [(trial.number, steps[-1][1] if steps else value), (trial.number, value)]
+        steps += [(self.trials[-1].number, value) for _, value in steps[-1:]]
+        canvas.line([(x(number), y(value)) for number, value in steps], "guide")
+        for trial, value in points:
+            canvas.dot((x(trial.number), y(value)), self.style(trial), self._tip(trial))
+        return canvas
+
+    def effect(self, axis: KnobAxis) -> Canvas:
+        points = [(t, value) for t in self.effects.scored if (value := measured(t)) is not None]
+        baseline = self._verdict.baseline
+        y = Scale([value for _, value in points] + ([baseline.value] if baseline else []))
+        note = f"{'The dashed line is the unchanged job. ' * bool(baseline)}{self._better}"
+        canvas = self._canvas(axis.name, note, self.effects.scored)
+        canvas.axes(axis.ticks(), y.ticks(), axis.name, self._objective.name)
+        if baseline:
+            canvas.line([(0, y(baseline.value)), (1, y(baseline.value))], "unchanged dashed")
+        for trial, value in points:
+            if axis.name in trial.params:
+                canvas.dot((axis.position(trial), y(value)), self.style(trial), self._tip(trial))
+        return canvas
+
+    def contour(self) -> Canvas | None:
+        if len(self.effects.axes) < 2:
+            return None
+        across, up = self.effects.axes[:2]
+        surface = self.effects.surface(across, up, _CELLS)
+        if surface is None:
+            return None
+        edges = np.linspace(surface.min(), surface.max(), _BANDS + 1)
+        bands, ends = np.digitize(surface, edges[1:-1]), [edges[0], edges[-1]]
+        if self._objective.direction == "minimize":
+            bands, ends = _BANDS - 1 - bands, ends[::-1]
+        note = "Smoothed between the trials, which are the dots; far from them it is a guess."
+        legend = [
+            ("band0", f"worse, {format_number(ends[0])}"),
+            ("band6", f"better, {format_number(ends[1])}"),
+        ]
+        canvas = Canvas("The two knobs that matter most", note, legend)
+        canvas.axes(across.ticks(), up.ticks(), across.name, up.name)
+        for row, cells in enumerate(bands.tolist()):
+            left = 0
+            for band, run in itertools.groupby(cells):
+                right = left + len(list(run))
+                canvas.box((left / _CELLS, row / _CELLS), (right / _CELLS, (row + 1) / _CELLS), f"band{band}")
+                left = right
+        for trial in self.effects.searched:
+            if across.name in trial.params and up.name in trial.params:
+                canvas.dot((across.position(trial), up.position(trial)), self.style(trial), self._tip(trial))
+        return canvas
+
+    def timeline(self) -> Canvas | None:
+        spans = [(t, t.started_at, t.last_attempt_seconds) for t in self.trials if t.started_at is not None]
+        if not spans:
+            return None
+        first = min(start for _, start, _ in spans)
+        canvas = self._canvas("Timeline", "Gaps are start-up and waiting.", [span[0] for span in spans])
+        x = Scale([0, *(start - first + length for _, start, length in spans)], label=_clock)
+        row = 1 / len(spans)
+        ticks = [(1 - (index + 0.5) * row, str(span[0].number)) for index, span in enumerate(spans)]
+        canvas.axes(
+            x.ticks(_TIME_STEPS), ticks[:: -(-len(ticks) // 8)], "since the first trial began", "trial"
+        )
+        for index, (trial, start, length) in enumerate(spans):
+            low, high = (
+                (x(start - first), 1 - (index + 0.85) * row),
+                (x(start - first + length), 1 - (index + 0.15) * row),
+            )
+            canvas.box(low, high, self.style(trial), self._tip(trial))
+        return canvas
+
+    def curves(self) -> Canvas | None:
+        drawn = self._thinned([trial for trial in self.trials if len(trial.curve) > 1], _MOST_CURVES)
+        if not drawn:
+            return None
+        marked = any(trial.window for trial in drawn)
+        note = "The thick bar spans the measured window, at the level that was found." * marked
+        canvas = self._canvas(
+            "Speed during each trial" if self._objective.is_speed else "Each trial's curve", note, drawn
+        )
+        values = np.array([value for trial in drawn for _, value in trial.curve])
+        levels = [value for trial in drawn if (value := measured(trial)) is not None]
+        # One compile step can be a hundred times the others, and would flatten them.
+        y = Scale([*np.quantile(values, [0.02, 0.98]).tolist(), *levels])
+        x = Scale([0, *(trial.curve[-1][0] for trial in drawn)], label=_clock)
+        canvas.axes(x.ticks(_TIME_STEPS), y.ticks(), "since the trial began", self._objective.name)
+        for trial in sorted(drawn, key=lambda trial: self.style(trial) in ("unchanged", "winner")):
+            style, level = self.style(trial), measured(trial)
+            canvas.line([(x(at), y(value)) for at, value in trial.curve], f"{style} curve", self._tip(trial))
+            if trial.window and level is not None:
+                canvas.line([(x(at), y(level)) for at in trial.window], f"{style} window", self._tip(trial))
+        return canvas

@@ -1,0 +1,24 @@
+"""A short report, for a pull request or a chat."""
+
+from __future__ import annotations
+
+import re
+
+from kubectl_zentune.results.result import Findings
+
+
+def render_markdown(findings: Findings) -> str:
+    lines = [f"## Tuning {_text(findings.original.name)}", "", f"**{findings.headline()}**", ""]
+    lines += [f"{_text(findings.verdict.note)}", ""] * bool(findings.verdict.note)
+    lines += [f"- {label}: {_text(text)}" for label, text in findings.key_figures().items()]
+    lines += [f"- Check: {_text(caution)}" for caution in findings.cautions()]
+    lines.append(f"- Study: {_text(findings.name)}")
+    if diff := findings.diff():
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", diff))])
+        lines += ["", f"{fence}diff", diff, fence]
+    return "\n".join(lines)
+
+
+def _text(text: str) -> str:
+    """Escaped, so that no name becomes a link or a tag. An underscore inside a word means nothing."""
+    return re.sub(r"[\\`*\[\]<>&|~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))

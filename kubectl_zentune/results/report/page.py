@@ -1,0 +1,77 @@
+"""The report as one HTML file, with no script and nothing to fetch."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.objective import Objective
+from kubectl_zentune.model.text import format_params, printable
+from kubectl_zentune.model.units import format_duration
+from kubectl_zentune.results.report.charts import MOST_KNOBS, Charts
+from kubectl_zentune.results.result import Findings
+
+MAX_BYTES = 1_000_000
+# A chart's trials and a table cell's letters: less of both, until a large study fits.
+_DETAIL = ((400, 2000), (150, 200), (60, 60), (30, 20))
+_DIFF_LETTERS = 40_000
+
+
+def render_page(findings: Findings, without: Collection[str] = ()) -> str:
+    """`without` may name the charts `contour`, `importances`, `history` and `timeline`."""
+    for trials, letters in _DETAIL:
+        page = _render(findings, without, trials, letters)
+        if len(page.encode()) < MAX_BYTES:
+            break
+    return page
+
+
+def write_report(findings: Findings, text: str, path: Path | None = None) -> Path:
+    path = path or findings.folder / "report.html"
+    try:
+        path.write_text(printable(text), encoding="utf-8")
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path}: {error.strerror}.", "Name another file with --file."
+        ) from error
+    return path
+
+
+def _plain(value: Any) -> Any:
+    return printable(value) if type(value) is str else value
+
+
+def _render(findings: Findings, without: Collection[str], trials: int, letters: int) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("kubectl_zentune.results.report", "templates"),
+        autoescape=True,
+        finalize=_plain,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"duration": format_duration, "params": format_params}
+    objective = findings.facts.plan.objective or Objective("value", "minimize")
+    charts = Charts(findings, objective, trials)
+    wanted = {"history": charts.history, "curves": charts.curves, "timeline": charts.timeline}
+    shares = charts.effects.shares if "importances" not in without else {}
+    knob_charts = [charts.effect(axis) for axis in charts.effects.axes[:MOST_KNOBS]]
+    contour = charts.contour() if "contour" not in without else None
+    return environment.get_template("page.html.j2").render(
+        findings=findings,
+        verdict=findings.verdict,
+        objective=objective,
+        date=time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(findings.facts.created_at)),
+        diff=findings.diff()[:_DIFF_LETTERS].splitlines(),
+        run_charts=[chart for name, draw in wanted.items() if name not in without and (chart := draw())],
+        knob_charts=[contour, *knob_charts] if contour else knob_charts,
+        shares=sorted(shares.items(), key=lambda pair: -pair[1]),
+        drawn=len(charts.trials),
+        style=charts.style,
+        letters=letters,
+    )

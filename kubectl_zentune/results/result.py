@@ -1,0 +1,172 @@
+"""A stored study as its readers need it: the terminal, the JSON result, the report and `export`."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from kubectl_zentune.documents.diff import spec_diff
+from kubectl_zentune.measurement.soundness import took_as_many_steps
+from kubectl_zentune.model.knob import settings_for
+from kubectl_zentune.model.result import Estimate, TrialRecord, Verdict
+from kubectl_zentune.model.text import counted, format_number, format_params
+from kubectl_zentune.model.units import format_duration
+from kubectl_zentune.planning import cost
+from kubectl_zentune.planning.planner import plan_warnings
+from kubectl_zentune.storage.folders import DATABASE, trial_folder
+from kubectl_zentune.storage.locks import is_in_use
+from kubectl_zentune.storage.record import StudyFacts
+from kubectl_zentune.storage.store import StudyStore
+from kubectl_zentune.study.phases import verdict_so_far
+from kubectl_zentune.study.running import CONVERTED_FILE, MANIFEST_FILE
+from kubectl_zentune.workloads.base import Workload
+
+RESULT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Findings:
+    name: str
+    folder: Path
+    facts: StudyFacts
+    trials: list[TrialRecord]
+
+    @classmethod
+    def of(cls, store: StudyStore) -> Findings:
+        return cls(store.name, store.folder, store.facts, list(store.history))
+
+    @classmethod
+    def read(cls, folder: Path) -> Findings:
+        with closing(StudyStore.open(folder / DATABASE)) as store:
+            return cls.of(store)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return self.facts.verdict or verdict_so_far(self.facts.plan, self.trials)
+
+    @property
+    def status(self) -> str:
+        if self.facts.verdict:
+            return "finished"
+        return "running" if is_in_use(self.folder) else "paused"
+
+    @property
+    def trial_seconds(self) -> float:
+        return sum(trial.seconds for trial in self.trials)
+
+    @cached_property
+    def original(self) -> Workload:
+        return self.facts.source.workload().clone()
+
+    @property
+    def _winner(self) -> TrialRecord | None:
+        params = self.verdict.params
+        complete = (trial for trial in self.trials if trial.role == "search" and trial.state == "complete")
+        return next((trial for trial in complete if params and trial.params == params), None)
+
+    def tuned(self) -> Workload:
+        """The source with the winner's values; the source itself where nothing won."""
+        plan, params, winner = self.facts.plan, self.verdict.params, self._winner
+        if self.facts.has_converter and winner:
+            if job := self._stored_job(winner, CONVERTED_FILE):
+                return job.with_manifest(
+                    job.manifest | {"metadata": job.metadata | {"name": self.original.name}}
+                )
+            return self.original  # another tool ran that trial, and kept no manifest
+        return self.original.with_settings(settings_for(plan.knobs, params), plan.program)
+
+    def _stored_job(self, trial: TrialRecord, file: str) -> Workload | None:
+        path = trial_folder(self.folder, trial.number) / file
+        return self.original.with_manifest(json.loads(path.read_text())) if path.is_file() else None
+
+    def diff(self) -> str:
+        return spec_diff(self.original.manifest, self.tuned().manifest)
+
+    def headline(self) -> str:
+        """The verdict in one sentence."""
+        verdict = self.verdict
+        if self.facts.verdict is None and not verdict.params:
+            return "No result yet: the study has not finished."
+        if verdict.name == "failed":
+            return "No trial gave a value."
+        if verdict.name == "no-gain":
+            return "No gain: keep the job as it is."
+        if verdict.speedup is None:
+            return "Improved." if verdict.name == "improved" else "Unconfirmed: a gain was not shown."
+        span = " (95% interval {:.2f}x to {:.2f}x)".format(*verdict.interval) if verdict.interval else ""
+        if verdict.name == "improved":
+            return f"Improved: {verdict.speedup:.2f}x faster{span}."
+        return f"Unconfirmed: it looks {verdict.speedup:.2f}x as fast{span}."
+
+    def key_figures(self) -> dict[str, str]:
+        """The lines under the headline, by their labels."""
+        verdict, objective = self.verdict, self.facts.plan.objective
+        sides = [(verdict.baseline, "as it is"), (verdict.best if verdict.params else None, "tuned")]
+        values = [f"{format_number(e.value)} {label} ({counted(e.runs, 'run')})" for e, label in sides if e]
+        causes = Counter(trial.reason for trial in self.trials if trial.state == "failed")
+        lines = {
+            "Best": format_params(verdict.params),
+            "Result": f"{objective.name}: {', '.join(values)}" if objective and values else "",
+            "Failed": ", ".join(f"{count} {reason}" for reason, count in causes.most_common()),
+            "Cost": self._cost(),
+        }
+        return {label: text for label, text in lines.items() if text}
+
+    def cautions(self) -> list[str]:
+        """What to know before adopting the winner."""
+        plan, winner = self.facts.plan, self._winner
+        if winner is None:
+            return []
+        cautions = plan_warnings(plan, self.original)
+        is_run_time = plan.objective and plan.objective.kind == "run-time"
+        if is_run_time and plan.step_work_varies and took_as_many_steps(self.trials, winner):
+            cautions.append(
+                "The winner took as many steps as the unchanged job, but the knobs change the work in a "
+                "step. It may be faster only by doing less. Measure samples a second instead."
+            )
+        return cautions
+
+    def _cost(self) -> str:
+        """What the study took, and when that pays back."""
+        jobs = ((trial, self._stored_job(trial, MANIFEST_FILE) or self.original) for trial in self.trials)
+        gpu_seconds = sum(trial.seconds * cost.gpu_count(job) for trial, job in jobs)
+        text = f"{counted(len(self.trials), 'run')}, {format_duration(self.trial_seconds)} of run time"
+        text += f", {cost.format_gpu_hours(gpu_seconds)}." if gpu_seconds else "."
+        payback = cost.payback(self.verdict, self.trials)
+        return f"{text} It pays back after {payback}." if payback else text
+
+    def document(self) -> dict[str, Any]:
+        """The result of `-o json`. Programs read it, so keys may be added but never changed."""
+        verdict, objective = self.verdict, self.facts.plan.objective
+        best = _estimate(verdict.best)
+        return {
+            "version": RESULT_VERSION,
+            "study": self.name,
+            "verdict": verdict.name,
+            "speedup": verdict.speedup,
+            "speedup_interval": list(verdict.interval) if verdict.interval else None,
+            "trial_seconds": round(self.trial_seconds, 3),
+            "objective": objective
+            and {"name": objective.name, "direction": objective.direction, "reduce": objective.reduce},
+            "baseline": _estimate(verdict.baseline),
+            "best": best and best | {"params": verdict.params},
+            "trials": [_trial(trial) for trial in self.trials],
+        }
+
+
+def _estimate(estimate: Estimate | None) -> dict[str, Any] | None:
+    return {"value": estimate.value, "runs": estimate.runs} if estimate else None
+
+
+def _trial(trial: TrialRecord) -> dict[str, Any]:
+    fields = ("number", "role", "params", "state", "value", "reason", "message")
+    return {field: getattr(trial, field) for field in fields} | {
+        "seconds": round(trial.seconds, 3),
+        "job": trial.job,
+        "peak_memory": trial.peak_memory,
+    }

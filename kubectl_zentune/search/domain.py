@@ -1,0 +1,166 @@
+"""All the points that a study may try: its axes, less what the constraints rule out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+from optuna.distributions import BaseDistribution
+
+from kubectl_zentune.model.constraint import Constraint, identifier
+from kubectl_zentune.model.space import Params
+from kubectl_zentune.search.axis import Axis, Floats, axis_of
+
+# A constraint takes about 10 microseconds to check, so this many checks take a second or two, once.
+MOST_CHECKS = 150_000
+ENOUGH_SOLUTIONS = 2000
+
+
+class Tie:
+    """Axes that constraints bind together, and the combinations of their codes that are allowed."""
+
+    def __init__(self, axes: Mapping[str, Axis], columns: list[int], constraints: list[Constraint]) -> None:
+        self.columns = columns
+        self._axes = [list(axes.items())[column] for column in columns]
+        self._constraints = constraints
+        sizes = [axis.size or MOST_CHECKS + 1 for _, axis in self._axes]
+        self.is_complete = math.prod(sizes) <= MOST_CHECKS
+        found = [row for row in np.ndindex(*sizes) if self.holds(row)] if self.is_complete else self._hunt()
+        self.allowed = np.array(found, dtype=float).reshape(len(found), len(columns))
+
+    def holds(self, codes: Iterable[float]) -> bool:
+        params = {name: axis.value(code) for (name, axis), code in zip(self._axes, codes, strict=True)}
+        return all(constraint.holds(params) for constraint in self._constraints)
+
+    def _hunt(self) -> list[tuple[float, ...]]:
+        """Random points; where those fail, as with an equation, round numbers and whole lines."""
+        rng, found = np.random.default_rng(0), dict[tuple[float, ...], None]()
+        round_codes = [_round_codes(axis) for _, axis in self._axes]
+        for turn in range(MOST_CHECKS // 1000):
+            rows = np.column_stack([axis.draw(rng, 1000) for _, axis in self._axes])
+            if turn % 3:
+                rows = np.column_stack([rng.choice(codes, 1000) for codes in round_codes])
+            if turn % 3 == 2:
+                column = turn // 3 % len(self._axes)
+                if (size := self._axes[column][1].size) is not None and size <= 1000:
+                    rows = rows[np.arange(1000) // size]
+                    rows[:, column] = np.arange(1000) % size
+            found.update(dict.fromkeys(filter(self.holds, set(map(tuple, rows.tolist())))))
+            if len(found) >= ENOUGH_SOLUTIONS:
+                break
+        return sorted(found)
+
+
+def _round_codes(axis: Axis) -> Floats:
+    """The ends of an axis, and its values that equations are usually solved by."""
+    numbers = [base * 2**power for base in (1, 3, 5) for power in range(31)] + [n / 20 for n in range(20)]
+    codes = [axis.code(number) for number in numbers] if axis.size is None or axis.size > 64 else []
+    ends = [0, 1] if axis.size is None else [*range(min(axis.size, 64 - 56 * bool(codes))), axis.size - 1]
+    return np.unique(np.array([code for code in codes if code is not None] + ends, dtype=float))
+
+
+class Domain:
+    """Points are rows of codes, with a column for each axis."""
+
+    def __init__(
+        self, distributions: Mapping[str, BaseDistribution], constraints: Sequence[str] = ()
+    ) -> None:
+        self.distributions = dict(distributions)
+        self.axes = {name: axis_of(distribution) for name, distribution in distributions.items()}
+        self.ordered = np.array([axis.ordered for axis in self.axes.values()], dtype=bool)
+        self.ties = [Tie(self.axes, sorted(columns), bound) for columns, bound in self._groups(constraints)]
+        tied = {column for tie in self.ties for column in tie.columns}
+        self._free = [(i, axis) for i, axis in enumerate(self.axes.values()) if i not in tied]
+
+    def _groups(self, expressions: Sequence[str]) -> list[tuple[set[int], list[Constraint]]]:
+        column_of = {identifier(name): column for column, name in enumerate(self.axes)}
+        groups: list[tuple[set[int], list[Constraint]]] = []
+        for constraint in map(Constraint, expressions):
+            if not constraint.names <= column_of.keys():
+                continue  # it names a parameter that a hook has yet to suggest
+            columns, bound = {column_of[name] for name in constraint.names}, [constraint]
+            for group in [group for group in groups if group[0] & columns]:
+                groups.remove(group)
+                columns, bound = columns | group[0], bound + group[1]
+            groups.append((columns, bound))
+        return groups
+
+    @property
+    def size(self) -> float:
+        """How many points `listed` knows; infinite with a free real range."""
+        if any(len(tie.allowed) == 0 for tie in self.ties):
+            return 0
+        sizes = [axis.size or math.inf for _, axis in self._free]
+        return math.prod(sizes + [len(tie.allowed) for tie in self.ties])
+
+    def listed(self, count: int) -> Floats:
+        """The first `count` points in grid order, where the last axis changes fastest."""
+        rest = np.arange(int(min(count, self.size)))
+        rows = np.zeros((len(rest), len(self.axes)))
+        for column, axis in reversed(self._free):
+            rest, rows[:, column] = np.divmod(rest, min(axis.size or count, count))
+        for tie in self.ties:
+            rest, index = np.divmod(rest, max(1, len(tie.allowed)))
+            rows[:, tie.columns] = tie.allowed[index]
+        return rows
+
+    def draw(self, rng: np.random.Generator, count: int) -> Floats:
+        rows = np.zeros((count, len(self.axes)))
+        for column, axis in self._free:
+            rows[:, column] = axis.draw(rng, count)
+        for tie in self.ties:
+            rows[:, tie.columns] = tie.allowed[rng.integers(len(tie.allowed), size=count)]
+        return rows
+
+    def mended(self, rows: Floats, rng: np.random.Generator) -> Floats:
+        """`rows`, each moved to a nearby allowed point if it breaks a constraint."""
+        rows = rows.copy()
+        for tie in self.ties:
+            combinations, which = np.unique(rows[:, tie.columns], axis=0, return_inverse=True)
+            broken = np.array([not tie.holds(row) for row in combinations.tolist()])[which.ravel()]
+            options = self.draw(rng, 256)
+            wanted, offered = (self.places(some)[:, tie.columns] for some in (rows[broken], options))
+            distance = np.minimum(np.abs(wanted[:, None] - offered), 1).sum(axis=2)
+            nearest = (distance + 0.1 * rng.random(distance.shape)).argmin(axis=1)
+            rows[np.ix_(broken, np.array(tie.columns, dtype=int))] = options[nearest][:, tie.columns]
+        return rows
+
+    def allows(self, row: Floats) -> bool:
+        return all(tie.holds(row[tie.columns]) for tie in self.ties)
+
+    def params(self, row: Floats) -> Params:
+        return {name: axis.value(code) for (name, axis), code in zip(self.axes.items(), row, strict=True)}
+
+    def row(self, params: Params) -> Floats:
+        """NaN where `params` has no value, or one outside the space."""
+        codes = [axis.code(params[name]) if name in params else None for name, axis in self.axes.items()]
+        return np.array([math.nan if code is None else code for code in codes], dtype=float)
+
+    def places(self, rows: Floats) -> Floats:
+        places = np.empty_like(rows)
+        for column, axis in enumerate(self.axes.values()):
+            places[:, column] = axis.places(rows[:, column])
+        return places
+
+    def ratios(self, places: Floats) -> Floats:
+        """`places` with the ordered knobs as logarithms, in which a product of knobs is a sum."""
+        ratios = places.copy()
+        for column, axis in enumerate(self.axes.values()):
+            if axis.ordered:
+                ratios[:, column] = axis.ratios(places[:, column])
+        return ratios
+
+    def places_of(self, points: Sequence[Params]) -> Floats:
+        places = [[axis.place(params.get(name)) for name, axis in self.axes.items()] for params in points]
+        return np.array(places, dtype=float).reshape(len(points), len(self.axes))
+
+    def nearest(self, places: Floats) -> Floats:
+        """The row at or next to `places`, whatever the constraints say; the middle where a place is NaN."""
+        row = np.zeros(len(self.axes))
+        for column, (axis, place) in enumerate(zip(self.axes.values(), places, strict=True)):
+            if axis.ordered:
+                row[column] = axis.codes_near(np.clip(np.nan_to_num([place], nan=0.5), 0, 1))[0]
+            elif not math.isnan(place):
+                row[column] = place
+        return row

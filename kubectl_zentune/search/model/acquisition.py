@@ -1,0 +1,84 @@
+"""The `auto` method: try the untried point with the highest expected gain."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kubectl_zentune.search.axis import Floats
+from kubectl_zentune.search.domain import Domain
+from kubectl_zentune.search.model.feasibility import feasibility
+from kubectl_zentune.search.model.gaussian_process import distances
+from kubectl_zentune.search.model.surrogate import Surrogate
+from kubectl_zentune.search.observations import Evidence
+
+RANDOM_POINTS = 200
+VARIATIONS = 150
+LINE_POINTS = 17
+# Between these chances to run, a point is shunned more and more, even if it would be far the best.
+LONG_SHOT, HOPELESS = 0.3, 0.06
+
+
+@dataclass(frozen=True)
+class Proposal:
+    row: Floats
+    gain: float  # the most that any one point is expected to gain; 0.01 is 1% of a speed
+
+
+def propose(evidence: Evidence, open_points: Floats, rng: np.random.Generator) -> Proposal:
+    domain = evidence.domain
+    if not evidence.having("measured").any():
+        return Proposal(_without_a_model(evidence, open_points, rng), np.inf)
+    model = Surrogate(evidence, rng)
+    chance_to_run = feasibility(evidence, rng)
+
+    def gains_of(rows: Floats) -> Floats:
+        places = domain.places(rows)
+        chance = chance_to_run(places)
+        nerve = np.clip((chance - HOPELESS) / (LONG_SHOT - HOPELESS), 1e-6, 1) ** 2
+        gains: Floats = model.expected_gain(places) * chance * nerve
+        return gains
+
+    rows, gains = open_points, gains_of(open_points)
+    leaders = np.array([domain.nearest(places) for places in model.places[np.argsort(model.means)[:3]]])
+    # Look around the best trials, and then around the most promising points.
+    for _ in range(2 if domain.size > RANDOM_POINTS else 0):
+        if len(nearby := evidence.untried(np.unique(_variations(domain, leaders, rng), axis=0))):
+            rows, gains = np.vstack([rows, nearby]), np.append(gains, gains_of(nearby))
+        leaders = rows[np.argsort(-gains)[:3]]
+    return Proposal(rows[(gains * rng.uniform(0.99, 1, len(rows))).argmax()], float(gains.max()))
+
+
+def _variations(domain: Domain, leaders: Floats, rng: np.random.Generator) -> Floats:
+    """The best points with a few knobs changed, and every line through the very best."""
+    rows = leaders[np.minimum(rng.geometric(0.6, VARIATIONS), len(leaders)) - 1]
+    moved = np.clip(
+        domain.places(rows) + rng.normal(size=rows.shape) * rng.choice([0.03, 0.15, 0.4], (VARIATIONS, 1)),
+        0,
+        1,
+    )
+    changed = rng.random(rows.shape) < rng.uniform(0.2, 0.9, (VARIATIONS, 1))
+    lines = []
+    for column, axis in enumerate(domain.axes.values()):
+        other = axis.codes_near(moved[:, column]) if axis.ordered else axis.draw(rng, VARIATIONS)
+        rows[:, column] = np.where(changed[:, column], other, rows[:, column])
+        codes = np.unique(axis.codes_near(np.linspace(0, 1, LINE_POINTS)))
+        lines.append(np.tile(leaders[0], (len(codes), 1)))
+        lines[-1][:, column] = codes
+    return domain.mended(np.vstack([rows, *lines]), rng)
+
+
+def _without_a_model(evidence: Evidence, open_points: Floats, rng: np.random.Generator) -> Floats:
+    """The job's own settings first; then points that are likely to run and far from those tried."""
+    domain = evidence.domain
+    if evidence.start and not evidence.observations:
+        own = domain.nearest(domain.places_of([evidence.start])[0])
+        return domain.mended(own[None], rng).ravel()
+    places = domain.places(open_points)
+    if not evidence.observations:
+        return rng.permutation(open_points)[:1].ravel()
+    room = np.sqrt((distances(places, evidence.places, domain.ordered) ** 2).sum(axis=0)).min(axis=1)
+    scores = np.minimum(room, np.median(room)) * feasibility(evidence, rng)(places) ** 2
+    row: Floats = open_points[(scores * rng.uniform(0.8, 1, len(scores))).argmax()]
+    return row

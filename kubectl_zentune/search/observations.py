@@ -1,0 +1,145 @@
+"""What the trials so far say, in the one form that the samplers read."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import optuna
+from numpy.typing import NDArray
+from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
+from optuna.trial import TrialState
+
+from kubectl_zentune.model.plan import Plan
+from kubectl_zentune.model.result import BLAMELESS, MEMORY_FAULTS, TrialRecord
+from kubectl_zentune.model.space import Params
+from kubectl_zentune.search.axis import Floats
+from kubectl_zentune.search.domain import Domain
+
+Outcome = Literal["measured", "at-least", "too-big", "broken", "pending", "void"]
+
+
+@dataclass(frozen=True)
+class Observation:
+    number: int
+    params: Params
+    outcome: Outcome
+    loss: float = math.nan  # less is better; the logarithm of time for a speed
+    error: float = 0.0
+    is_baseline: bool = False
+
+
+@dataclass(frozen=True)
+class Evidence:
+    domain: Domain
+    observations: Sequence[Observation]
+    is_speed: bool = False
+    start: Params = field(default_factory=dict)  # the job's own values
+    required: Params = field(default_factory=dict)  # values that the next point must have
+
+    @cached_property
+    def places(self) -> Floats:
+        return self.domain.places_of([seen.params for seen in self.observations])
+
+    def having(self, *outcomes: Outcome) -> NDArray[np.bool_]:
+        return np.array([seen.outcome in outcomes for seen in self.observations], dtype=bool)
+
+    @cached_property
+    def _tried(self) -> list[tuple[Floats, NDArray[np.bool_]]]:
+        """Each point that ran, and the columns it used: a hook may leave parameters out."""
+        tried = []
+        for seen in self.observations:
+            row = self.domain.row(seen.params)
+            used = np.array(
+                [seen.is_baseline or name in seen.params for name in self.domain.axes], dtype=bool
+            )
+            if used.any() or not (seen.is_baseline or self.domain.axes):
+                tried.append((row, used))
+        return tried
+
+    def untried(self, rows: Floats) -> Floats:
+        # Real values are rounded to four digits on their way out, so nearer codes are the same point.
+        slack = np.array([0.5 if axis.size else 5e-4 for axis in self.domain.axes.values()])
+        fresh = np.ones(len(rows), dtype=bool)
+        for row, used in self._tried:
+            fresh &= ~((np.abs(rows - row) < slack) | ~used).all(axis=1)
+        return rows[fresh]
+
+    def open_points(self, rng: np.random.Generator, count: int) -> Floats:
+        """Untried points: all of them in a small space, so that none means none."""
+        most = max(count, 4 * len(self.observations))
+        small = self.domain.size <= most
+        return self.untried(self.domain.listed(most) if small else self.domain.draw(rng, most))
+
+
+def read_history(plan: Plan, domain: Domain, history: Sequence[TrialRecord]) -> Evidence:
+    """Confirmations are left out, so that the winner does not change while it is being confirmed."""
+    records = [r for r in history if r.role != "confirm" and r.reason not in BLAMELESS]
+    values = [value for r in records for value in (r.value, r.estimate) if value is not None]
+    is_speed = plan.objective is not None and plan.objective.is_speed and all(value > 0 for value in values)
+    sign = plan.objective.loss(1.0) if plan.objective else 1.0
+    observations = []
+    for record in records:
+        is_baseline = record.role == "baseline"
+        value = record.value if record.value is not None else record.estimate
+        loss = math.nan if value is None else sign * (math.log(value) if is_speed else value)
+        params = plan.present if is_baseline else record.params
+        outcome = _outcome(plan, record)
+        observations.append(
+            Observation(record.number, params, outcome, loss, record.error or 0.0, is_baseline)
+        )
+    is_first = all(seen.is_baseline for seen in observations)
+    return Evidence(domain, observations, is_speed, plan.present, plan.default_params if is_first else {})
+
+
+def _outcome(plan: Plan, record: TrialRecord) -> Outcome:
+    is_steady = plan.objective is not None and plan.objective.reduce == "steady"
+    if record.state == "running":
+        return "pending"
+    if record.resumed and not is_steady:
+        return "void"  # it did less work than the others
+    if record.value is not None:
+        return "measured"
+    if record.estimate is not None:
+        return "measured" if is_steady else "at-least"
+    if record.role == "baseline" and record.reason not in MEMORY_FAULTS:
+        return "void"
+    return "too-big" if record.reason in MEMORY_FAULTS else "broken"
+
+
+def read_study(study: optuna.Study) -> Evidence:
+    """From a plain Optuna study, where a pruned trial is a bad point and a failed one says nothing."""
+    sign = 1 if study.direction == optuna.study.StudyDirection.MINIMIZE else -1
+    observations = []
+    for trial in study.get_trials(deepcopy=False):
+        if not trial.params or trial.state == TrialState.FAIL:
+            continue
+        if trial.state == TrialState.COMPLETE and trial.value is not None and math.isfinite(trial.value):
+            observations.append(Observation(trial.number, trial.params, "measured", sign * trial.value))
+        else:
+            outcome: Outcome = "broken" if trial.state.is_finished() else "pending"
+            observations.append(Observation(trial.number, trial.params, outcome))
+    return Evidence(Domain(suggested_so_far(study)), observations)
+
+
+def suggested_so_far(study: optuna.Study) -> dict[str, BaseDistribution]:
+    """Every parameter that any trial has, over the widest range that it was given."""
+    found: dict[str, BaseDistribution] = {}
+    for trial in study.get_trials(deepcopy=False):
+        for name, new in trial.distributions.items():
+            found[name] = _widest(found.get(name, new), new)
+    return found
+
+
+def _widest(old: BaseDistribution, new: BaseDistribution) -> BaseDistribution:
+    if old == new:
+        return new
+    if isinstance(old, IntDistribution) and isinstance(new, IntDistribution) and old.step == new.step == 1:
+        return IntDistribution(min(old.low, new.low), max(old.high, new.high), log=old.log and new.log)
+    if isinstance(old, FloatDistribution) and isinstance(new, FloatDistribution) and not new.step:
+        return FloatDistribution(min(old.low, new.low), max(old.high, new.high), log=old.log and new.log)
+    return new

@@ -1,0 +1,200 @@
+"""Optuna samplers that keep to the constraints and never repeat a point while another is left."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from optuna import Study
+from optuna.distributions import BaseDistribution
+from optuna.samplers import BaseSampler
+from optuna.trial import FrozenTrial, TrialState
+
+from kubectl_zentune.model.space import Params
+from kubectl_zentune.search.axis import Floats, axis_of
+from kubectl_zentune.search.model.acquisition import RANDOM_POINTS, Proposal, propose
+from kubectl_zentune.search.model.gaussian_process import distances
+from kubectl_zentune.search.observations import Evidence, read_study
+
+REDRAWS = 20
+
+
+class FreshSampler(BaseSampler):
+    """Reads the Optuna study, unless `brief` has told it more than a study holds."""
+
+    def __init__(self, seed: int = 0) -> None:
+        self._seed = seed % 2**32
+        self._briefing: Evidence | None = None
+        self._evidence: Evidence | None = None
+        self._rng = np.random.default_rng(self._seed)
+
+    def brief(self, evidence: Evidence) -> None:
+        """Set what the next trial is chosen from."""
+        self._briefing = evidence
+
+    def rng_for(self, evidence: Evidence) -> np.random.Generator:
+        """A stream for each step of a study, so that a resumed one does not draw the same again."""
+        return np.random.default_rng(
+            [self._seed, sum(not seen.is_baseline for seen in evidence.observations)]
+        )
+
+    @abstractmethod
+    def choose(self, study: Study, trial: FrozenTrial, evidence: Evidence, open_points: Floats) -> Params:
+        """The next point. `open_points` is a sample of the untried ones, or all of them if they are few."""
+
+    def before_trial(self, study: Study, trial: FrozenTrial) -> None:
+        self._evidence, self._briefing = self._briefing, None
+        if self._evidence is not None:
+            self._rng = self.rng_for(self._evidence)
+
+    def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
+        if self._evidence is None:
+            self._evidence = read_study(study)
+            self._rng = self.rng_for(self._evidence)
+        return self._evidence.domain.distributions
+
+    def sample_relative(
+        self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
+    ) -> dict[str, Any]:
+        evidence = self._evidence
+        if evidence is None or not search_space:
+            return {}
+        open_points = evidence.open_points(self._rng, RANDOM_POINTS)
+        if evidence.required and (point := required_point(evidence, self._rng)) is not None:
+            return point
+        if len(open_points):
+            return self.choose(study, trial, evidence, open_points)
+        return evidence.domain.params(_least_repeated(evidence, self._rng))
+
+    def sample_independent(
+        self, study: Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
+    ) -> Any:
+        """For a parameter that a hook suggests for the first time, or over a new range."""
+        axis, evidence = axis_of(param_distribution), self._evidence
+        wanted = evidence.required.get(param_name) if evidence else None
+        if wanted is not None and (code := axis.code(wanted)) is not None:
+            return axis.value(code) if axis.size else float(wanted)
+        tried = [seen.params for seen in evidence.observations] if evidence else []
+        for _ in range(REDRAWS):
+            value = self.draw(study, trial, param_name, param_distribution)
+            if trial.params | {param_name: value} not in tried:
+                break
+        return value
+
+    def draw(self, study: Study, trial: FrozenTrial, name: str, distribution: BaseDistribution) -> Any:
+        axis = axis_of(distribution)
+        return axis.value(axis.draw(self._rng, 1)[0])
+
+
+def required_point(evidence: Evidence, rng: np.random.Generator) -> Params | None:
+    """The untried point with the required values that is nearest to the job's own."""
+    domain = evidence.domain
+    wanted = domain.row(evidence.required)
+    free = np.isnan(wanted)
+    ideal = domain.places_of([evidence.start | evidence.required])
+    rows = np.where(free, np.vstack([domain.nearest(ideal[0]), domain.draw(rng, 2000)]), wanted)
+    rows = evidence.untried(rows)
+    gaps = distances(domain.places(rows), ideal, domain.ordered).sum(axis=(0, 2))
+    row = next(filter(domain.allows, rows[np.argsort(gaps, kind="stable")]), None)
+    if row is None or free.all():
+        return None
+    given = {n: v for n, v in evidence.required.items() if n in domain.axes and not domain.axes[n].size}
+    return domain.params(row) | {n: float(v) for n, v in given.items() if domain.axes[n].code(v) is not None}
+
+
+def _least_repeated(evidence: Evidence, rng: np.random.Generator) -> Floats:
+    """Once every point has run, another run is best spent on one that worked, the better ones first."""
+    rows = evidence.domain.draw(rng, RANDOM_POINTS)
+    same = distances(evidence.domain.places(rows), evidence.places, evidence.domain.ordered).sum(axis=0) == 0
+    ranks = np.argsort(np.argsort([seen.loss for seen in evidence.observations])) / len(evidence.observations)
+    row: Floats = rows[(same @ (1 + ranks + 100 * evidence.having("too-big", "broken"))).argmin()]
+    return row
+
+
+class AutoSampler(FreshSampler):
+    """Models the trials so far, starts from the job's own settings and learns from failed trials."""
+
+    def __init__(self, seed: int = 0) -> None:
+        super().__init__(seed)
+        self._recent: deque[tuple[Evidence, Proposal | None]] = deque(maxlen=3)
+
+    def proposal(self, evidence: Evidence) -> Proposal | None:
+        """None when no point is left. Remembered, since it also tells whether to go on at all."""
+        for known, proposal in self._recent:
+            if known == evidence:
+                return proposal
+        rng = self.rng_for(evidence)
+        open_points = evidence.open_points(rng, RANDOM_POINTS)
+        self._recent.append((evidence, propose(evidence, open_points, rng) if len(open_points) else None))
+        return self._recent[-1][1]
+
+    def choose(self, study: Study, trial: FrozenTrial, evidence: Evidence, open_points: Floats) -> Params:
+        proposal = self.proposal(evidence)
+        return evidence.domain.params(proposal.row if proposal else open_points[0])
+
+
+class UniformSampler(FreshSampler):
+    def choose(self, study: Study, trial: FrozenTrial, evidence: Evidence, open_points: Floats) -> Params:
+        return evidence.domain.params(open_points[self._rng.integers(len(open_points))])
+
+
+class GridSampler(FreshSampler):
+    def choose(self, study: Study, trial: FrozenTrial, evidence: Evidence, open_points: Floats) -> Params:
+        rows = evidence.untried(evidence.domain.listed(len(evidence.observations) + 1))
+        if not len(rows) or evidence.domain.size == np.inf:  # a hook may bring a real range
+            rows = open_points
+        return evidence.domain.params(rows[0])
+
+
+class GuardedSampler(FreshSampler):
+    """Asks another sampler, and asks again while it offers a repeat or breaks a constraint."""
+
+    def __init__(self, make: Callable[[int], BaseSampler], seed: int = 0) -> None:
+        super().__init__(seed)
+        self._make = make
+        self._inner = make(self._seed)
+        self._own_trials: set[int] = set()
+
+    def before_trial(self, study: Study, trial: FrozenTrial) -> None:
+        super().before_trial(study, trial)
+        if self._evidence is not None:  # else a baseline or a confirmation, which must not use up a grid
+            self._inner = self._make(int(self._rng.integers(2**32)))
+            self._own_trials.add(trial.number)
+            self._inner.before_trial(study, trial)
+
+    def after_trial(
+        self, study: Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None
+    ) -> None:
+        if trial.number in self._own_trials:
+            # Optuna's exhaustive samplers end by calling `study.stop`, which raises outside `optimize`.
+            with suppress(RuntimeError):
+                self._inner.after_trial(study, trial, state, values)
+
+    def draw(self, study: Study, trial: FrozenTrial, name: str, distribution: BaseDistribution) -> Any:
+        # `trial` may be a copy from before the other sampler marked it, as Optuna's grid does.
+        trial.system_attrs.update(study.get_trials(deepcopy=False)[trial.number].system_attrs)
+        return self._inner.sample_independent(study, trial, name, distribution)
+
+    def choose(self, study: Study, trial: FrozenTrial, evidence: Evidence, open_points: Floats) -> Params:
+        domain = evidence.domain
+        for _ in range(REDRAWS):
+            space = self._inner.infer_relative_search_space(study, trial)
+            joint = self._inner.sample_relative(study, trial, space)
+            params = {
+                name: joint[name] if name in joint else self._single(study, trial, name, distribution)
+                for name, distribution in domain.distributions.items()
+            }
+            row = domain.row(params)
+            if not np.isnan(row).any() and domain.allows(row) and len(evidence.untried(row[None])):
+                return params
+        gaps = distances(domain.places(open_points), domain.places_of([params]), domain.ordered)
+        return domain.params(open_points[gaps.sum(axis=(0, 2)).argmin()])
+
+    def _single(self, study: Study, trial: FrozenTrial, name: str, distribution: BaseDistribution) -> Any:
+        if distribution.single():
+            return axis_of(distribution).value(0)
+        return self.draw(study, trial, name, distribution)

@@ -1,0 +1,116 @@
+"""The search as the study loop sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution
+from optuna.samplers import BaseSampler, TPESampler
+
+from kubectl_zentune.model.knob import Knob
+from kubectl_zentune.model.plan import Plan
+from kubectl_zentune.model.result import TrialRecord
+from kubectl_zentune.search.axis import distribution_of
+from kubectl_zentune.search.domain import Domain
+from kubectl_zentune.search.model.acquisition import RANDOM_POINTS
+from kubectl_zentune.search.model.surrogate import Surrogate
+from kubectl_zentune.search.observations import Evidence, read_history, suggested_so_far
+from kubectl_zentune.search.samplers import (
+    AutoSampler,
+    FreshSampler,
+    GridSampler,
+    GuardedSampler,
+    UniformSampler,
+)
+
+NEGLIGIBLE_GAIN = 0.007  # noise alone makes the best point's neighbours promise about half of this
+TPE_RANDOM_TRIALS = 5  # Optuna's 10 would make a default study purely random
+
+
+class Search:
+    def __init__(self, plan: Plan, sampler: BaseSampler | None = None) -> None:
+        self._plan = plan
+        self._domain = knob_domain(plan.knobs, plan.constraints)
+        self._knobs = self._domain.distributions
+        self._sampler = _sampler(plan, sampler)
+
+    def ask(self, study: optuna.Study, history: Sequence[TrialRecord]) -> optuna.Trial | None:
+        """A trial with every knob suggested; None, and no trial, when no point is left."""
+        self._widen(suggested_so_far(study))
+        evidence = self._evidence(history)
+        if self._domain.size == 0:
+            return None
+        is_exhausted = not len(evidence.open_points(self._sampler.rng_for(evidence), RANDOM_POINTS))
+        if is_exhausted and not self._plan.allow_repeats:
+            return None
+        self._sampler.brief(evidence)
+        study.sampler = self._sampler
+        return study.ask(self._knobs)
+
+    def is_settled(self, history: Sequence[TrialRecord]) -> bool:
+        """Whether, after each of the last two trials, no point promised a gain worth a trial."""
+        if not isinstance(self._sampler, AutoSampler):
+            return False  # whoever names a sampler wants that sampler's trials
+        evidence = self._evidence(history)
+        varied = sum(axis.size != 1 for axis in evidence.domain.axes.values())
+        if not varied or evidence.having("measured", "at-least").sum() < varied + 5:
+            return False
+        earlier = replace(evidence, observations=evidence.observations[:-1])
+        proposals = map(self._sampler.proposal, (evidence, earlier))
+        return all(proposal is None or proposal.gain < NEGLIGIBLE_GAIN for proposal in proposals)
+
+    def recommend(self, history: Sequence[TrialRecord]) -> TrialRecord | None:
+        """The complete search trial that is likely best, judged by its neighbours too."""
+        complete = [
+            r for r in history if r.role == "search" and r.state == "complete" and r.value is not None
+        ]
+        eligible = {r.number: r for r in [r for r in complete if not r.resumed] or complete}
+        if not eligible:
+            return None
+        latest = next(r for r in reversed(history) if not r.is_unchanged_job)
+        if latest.repeats in eligible:
+            return eligible[latest.repeats]  # its confirmation has begun
+        evidence = self._evidence(history)
+        objective = self._plan.objective
+        assert objective is not None
+        # A loss may be exact, and rough between neighbours, so it is taken as it was measured.
+        if evidence.is_speed and evidence.having("measured").any():
+            for number in Surrogate(evidence, self._sampler.rng_for(evidence)).ranking():
+                if number in eligible:
+                    return eligible[number]
+        return min(eligible.values(), key=lambda record: objective.loss(record.value or 0.0))
+
+    def _widen(self, suggested: dict[str, BaseDistribution]) -> None:
+        """Take in the parameters that a hook has suggested."""
+        distributions = self._knobs | {n: d for n, d in suggested.items() if n not in self._knobs}
+        if distributions != self._domain.distributions:
+            self._domain = Domain(distributions, self._plan.constraints)
+
+    def _evidence(self, history: Sequence[TrialRecord]) -> Evidence:
+        # Until the next `ask`, only the history tells of a hook's parameters.
+        unknown = {name for record in history for name in record.params} - self._domain.axes.keys()
+        if unknown:
+            seen = {n: dict.fromkeys(r.params[n] for r in history if n in r.params) for n in sorted(unknown)}
+            guessed = {name: CategoricalDistribution(list(values)) for name, values in seen.items()}
+            return read_history(self._plan, Domain(self._domain.distributions | guessed), history)
+        return read_history(self._plan, self._domain, history)
+
+
+@lru_cache(maxsize=8)  # solving the constraints may take a second
+def knob_domain(knobs: tuple[Knob, ...], constraints: tuple[str, ...]) -> Domain:
+    return Domain({knob.name: distribution_of(knob.space) for knob in knobs}, constraints)
+
+
+def _sampler(plan: Plan, own: BaseSampler | None) -> FreshSampler:
+    if own is not None:
+        return GuardedSampler(lambda _: own, plan.seed)
+    if plan.sampler == "tpe":
+        return GuardedSampler(
+            lambda seed: TPESampler(seed=seed, n_startup_trials=TPE_RANDOM_TRIALS), plan.seed
+        )
+    if plan.sampler == "grid":
+        return GridSampler(plan.seed)
+    return UniformSampler(plan.seed) if plan.sampler == "random" else AutoSampler(plan.seed)

@@ -1,0 +1,53 @@
+"""A trial while it runs, and whoever watches it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from kubectl_zentune.backends.base import TrialRun, log_path
+from kubectl_zentune.measurement.series import Measurement
+from kubectl_zentune.model.events import Waiting
+from kubectl_zentune.model.objective import Objective
+from kubectl_zentune.model.result import TrialRecord
+
+
+@dataclass
+class LiveTrial:
+    """One attempt at a trial. Times are the loop's clock's."""
+
+    record: TrialRecord
+    run: TrialRun
+    measurement: Measurement
+    start_deadline: float  # infinite while a queue holds the trial
+    start_allowance: float  # what is left of the start timeout
+    waiting: Waiting | None = None
+    started: float | None = None
+    current: float | None = None  # the objective's latest level
+    leaving: bool = False  # its job is being removed
+
+    def run_time(self, now: float) -> float:
+        return 0.0 if self.started is None else now - self.started
+
+    def note_waiting(self, event: Waiting, now: float) -> None:
+        if math.isfinite(self.start_deadline):
+            self.start_allowance = self.start_deadline - now
+        self.start_deadline = math.inf if event.held else now + self.start_allowance
+        self.waiting = event
+
+    def logs(self) -> dict[str, Path]:
+        return {replica: log_path(self.run.folder, replica) for replica in self.run.workload.replica_names()}
+
+
+class Observer:
+    """Hears of a study's progress, on the loop's thread. This one ignores it."""
+
+    def trial_changed(self, trial: LiveTrial) -> None:
+        """The trial was submitted, waits for a new reason, or started. Samples change it silently."""
+
+    def trial_finished(self, record: TrialRecord) -> None: ...
+
+    def objective_chosen(self, objective: Objective) -> None: ...
+
+    def warning(self, text: str) -> None: ...

@@ -1,0 +1,67 @@
+"""Which kind of trial comes next: the baseline, then the search, then confirmation, within the limits."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections.abc import Sequence
+
+from kubectl_zentune.model.plan import Plan
+from kubectl_zentune.model.result import CUT_OFF, TrialRecord, Verdict
+from kubectl_zentune.planning.cost import most_runs
+from kubectl_zentune.search.search import Search
+from kubectl_zentune.study.verdict import confirmation_reserve, judge
+
+History = Sequence[TrialRecord]
+
+
+def searched(history: History) -> int:
+    """The trials that count toward --n-trials. One that the user or the budget cut off is owed again."""
+    return sum(t.role == "search" and t.reason not in CUT_OFF for t in history)
+
+
+def needs_baseline(plan: Plan, history: History) -> bool:
+    """A baseline that failed is run again on resume, unless the search already went on without it."""
+    return (
+        plan.baseline
+        and not any(trial.role == "baseline" and trial.state == "complete" for trial in history)
+        and not any(trial.role == "search" for trial in history)
+    )
+
+
+def most_runs_left(plan: Plan, history: History, *, has_converter: bool) -> int:
+    """A trial that is running counts as left."""
+    most = most_runs(plan, has_converter=has_converter)
+    done = [trial for trial in history if trial.state != "running"]
+    is_confirming = any(trial.role == "confirm" for trial in history)
+    searches = 0 if is_confirming else most["search"] - searched(done)
+    confirmations = most["confirm"] - sum(trial.role == "confirm" for trial in done)
+    return needs_baseline(plan, done) + max(searches, 0) + max(confirmations, 0)
+
+
+def typical_seconds(history: History) -> float:
+    """What one more trial is likely to cost."""
+    ran = [t.last_attempt_seconds for t in history if t.state == "complete" or t.reason == "slower"]
+    return statistics.median(ran) if ran else 0.0
+
+
+def search_budget(plan: Plan, history: History) -> float:
+    """The part of the budget that may be spent before confirmation begins."""
+    if plan.budget is None:
+        return math.inf
+    if not any(trial.role == "search" and trial.state == "complete" for trial in history):
+        return plan.budget  # with no winner there is nothing to confirm
+    return plan.budget - confirmation_reserve(plan, history)
+
+
+def verdict_of(plan: Plan, history: History) -> Verdict:
+    has_value = plan.objective and any(trial.state == "complete" for trial in history)
+    return judge(plan, history, Search(plan).recommend(history) if has_value else None)
+
+
+def verdict_so_far(plan: Plan, history: History) -> Verdict:
+    """Of a study with work left, which may still find a gain."""
+    verdict = verdict_of(plan, history)
+    if verdict.name != "no-gain":
+        return verdict
+    return Verdict("unconfirmed", verdict.baseline, verdict.best, note="No trial has been better so far.")

@@ -1,0 +1,262 @@
+"""The running trials of a study: submits them, follows their events, ends them and stores their results."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import math
+
+import optuna
+
+from kubectl_zentune.backends.base import Backend, TrialRun
+from kubectl_zentune.measurement import soundness
+from kubectl_zentune.measurement.series import Measurement
+from kubectl_zentune.model import events
+from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.events import Emit, Event, Failure, Reason
+from kubectl_zentune.model.objective import Objective
+from kubectl_zentune.model.result import State, TrialRecord
+from kubectl_zentune.model.units import format_duration
+from kubectl_zentune.planning import knob_effects
+from kubectl_zentune.storage.folders import trial_folder
+from kubectl_zentune.storage.record import SeriesChoice
+from kubectl_zentune.storage.store import StudyStore, storage_errors
+from kubectl_zentune.study import early_stopping
+from kubectl_zentune.study.clock import Clock
+from kubectl_zentune.study.observer import LiveTrial, Observer
+from kubectl_zentune.study.scoring import Score, score
+from kubectl_zentune.study.trial_builder import HookError, Hooks, TrialBuilder
+from kubectl_zentune.workloads.base import Workload
+
+EVICTION_RETRIES = 2
+MANIFEST_FILE = "manifest.json"
+CONVERTED_FILE = "converted.json"  # a hook's output, so that a retry or a confirmation runs the same job
+
+
+class RunningTrials:
+    def __init__(
+        self, store: StudyStore, backend: Backend, clock: Clock, hooks: Hooks, observer: Observer, emit: Emit
+    ) -> None:
+        self._store = store
+        self._backend = backend
+        self._clock = clock
+        self._hooks = hooks
+        self._observer = observer
+        self._emit = emit
+        self._builder = TrialBuilder(store.name, store.facts)
+        self.live: dict[str, LiveTrial] = {}
+        self.finished: list[TrialRecord] = []  # by this process, in order
+        self._incumbent: float | None = None
+        self._runtime_cap: float | None = None
+        self._set_bar()
+
+    def start_search(self, trial: optuna.Trial) -> None:
+        record = TrialRecord(trial.number, "search")
+        try:
+            job = self._builder.converted(trial, trial.params, self._hooks)
+            record.params = dict(trial.params)
+            if self._hooks.convert:
+                self._store.write_manifest(record.number, CONVERTED_FILE, job.manifest)
+            self._submit(record, job)
+        except (HookError, InputError, optuna.TrialPruned) as error:
+            record.params = dict(trial.params)
+            record.state, record.reason = "failed", "rejected"
+            record.message = str(error) or "job_converter pruned the trial."
+            self._store.seal(record)
+            self._announce(record)
+
+    def start_control(self, record: TrialRecord, *, adopt: bool = False) -> None:
+        """Run a trial whose job follows from its record: a baseline, a confirmation, a retry or an orphan."""
+        if self._hooks.convert and not record.is_unchanged_job:
+            origin = record.number if record.repeats is None else record.repeats
+            with storage_errors(self._store.folder):
+                stored = (trial_folder(self._store.folder, origin) / CONVERTED_FILE).read_text()
+            job = self._builder.base.with_manifest(json.loads(stored))
+        else:
+            job = self._builder.tuned(record.params)
+        self._submit(record, job, adopt=adopt)
+
+    def _submit(self, record: TrialRecord, job: Workload, *, adopt: bool = False) -> None:
+        facts = self._store.facts
+        trial = self._builder.finished(job, record)
+        record.job = trial.name
+        self._store.write_manifest(record.number, MANIFEST_FILE, trial.manifest)
+        self._store.save(record)
+        folder = trial_folder(self._store.folder, record.number)
+        run = TrialRun(trial, folder, facts.plan.objective, read_samples=self._hooks.extract is None)
+        measurement = Measurement(facts.plan, trial.replica_names(), facts.series)
+        allowance = facts.plan.start_timeout
+        self.live[run.job] = LiveTrial(record, run, measurement, self._clock.now() + allowance, allowance)
+        (self._backend.adopt if adopt else self._backend.start)(run, self._emit)
+        self._observer.trial_changed(self.live[run.job])
+
+    def handle(self, event: Event, *, may_retry: bool) -> None:
+        if isinstance(event, events.Broken):
+            with storage_errors(self._store.folder):  # a log that the disk had no room for
+                raise event.error
+        trial = self.live.get(event.job)
+        if trial is None or trial.leaving != isinstance(event, events.Gone):
+            return
+        match event:
+            case events.Sample():
+                self._on_sample(trial, event)
+            case events.Waiting() if event != trial.waiting:
+                trial.note_waiting(event, self._clock.now())
+                self._observer.trial_changed(trial)
+            case events.Started():
+                trial.started, trial.waiting = self._clock.now() - event.seconds_ago, None
+                trial.record.started_at = self._clock.wall() - event.seconds_ago
+                self._observer.trial_changed(trial)
+            case events.Resumed() if not trial.record.resumed:
+                trial.record.resumed = True
+                self._observer.warning(
+                    f"Trial {trial.record.number} resumed from a checkpoint, so it does not compare with a "
+                    f"fresh run. Hide the checkpoint with --scratch PATH. The log says: {event.line}"
+                )
+            case events.Ended():
+                self._on_ended(trial, event)
+            case events.Gone():
+                self._on_gone(trial, event, may_retry)
+
+    def _on_sample(self, trial: LiveTrial, sample: events.Sample) -> None:
+        series = trial.measurement.add(sample)
+        if series is None or not math.isfinite(series.latest):
+            return
+        trial.current = series.latest
+        if series.window is None:
+            return
+        level = series.window.decide(self._incumbent if trial.record.role == "search" else None)
+        if level is None:
+            return
+        trial.record.cut_short = True
+        if level.slower:
+            trial.record.estimate, trial.record.error = level.value, level.error
+            trial.record.window = level.window
+            self.end(trial, "stopped", "slower", f"About {level.value:.4g}, against {self._incumbent:.4g}.")
+        else:
+            self._complete(trial, Score(series.objective, level.value, series.replica, level))
+
+    def _on_ended(self, trial: LiveTrial, event: events.Ended) -> None:
+        record = trial.record
+        record.peak_memory = event.peak_memory
+        if event.failure and event.failure.reason == "evicted" and record.attempt < EVICTION_RETRIES:
+            record.lost_seconds += event.seconds
+            record.seconds = record.lost_seconds
+            self._observer.warning(f"Trial {record.number} will run again. {event.failure.message}")
+            self._remove(trial)
+            return
+        outcome = event.failure or score(trial, event.seconds, self._store.facts.plan.objective, self._hooks)
+        if isinstance(outcome, Failure):
+            self.end(trial, "failed", outcome.reason, outcome.message, event.seconds)
+            return
+        if outcome.objective.is_duration and not self._hooks.extract:
+            record.error = event.blur / outcome.value
+        self._complete(trial, outcome, event.seconds)
+
+    def _complete(self, trial: LiveTrial, outcome: Score, seconds: float | None = None) -> None:
+        facts = self._store.facts
+        if facts.plan.objective is None:
+            self._store.set_direction(outcome.objective.direction)
+            self._store.update(plan=dataclasses.replace(facts.plan, objective=outcome.objective))
+            self._observer.objective_chosen(outcome.objective)
+        if facts.series is None and outcome.replica:
+            self._store.update(series=SeriesChoice(outcome.replica, len(trial.logs())))
+        if failure := self._unsound(trial, outcome.objective):
+            self.end(trial, "failed", failure.reason, failure.message, seconds)
+            return
+        trial.record.value = outcome.value
+        if outcome.level:
+            trial.record.error, trial.record.window = outcome.level.error, outcome.level.window
+        self.end(trial, "complete", None, "", seconds)
+
+    def _unsound(self, trial: LiveTrial, objective: Objective) -> Failure | None:
+        if not objective.is_speed or self._hooks.extract:
+            return None
+        plan = self._store.facts.plan
+        soundness.note_progress(trial.record, trial.logs().values())
+        may_vary = bool(self._hooks.convert) or knob_effects.varies_length(plan.knobs)
+        return soundness.unsound(trial.record, self._store.history, objective, length_may_vary=may_vary)
+
+    def end(
+        self,
+        trial: LiveTrial,
+        state: State,
+        reason: Reason | None,
+        message: str,
+        seconds: float | None = None,
+    ) -> None:
+        """Store a trial's result, and only then remove its job. With no `seconds`, it is still running."""
+        record = trial.record
+        record.state, record.reason, record.message = state, reason, message
+        record.cut_short = seconds is None
+        ran = trial.run_time(self._clock.now()) if seconds is None else seconds
+        record.seconds = record.lost_seconds + ran
+        if series := trial.measurement.series:
+            record.curve = series.curve
+        self._store.save(record)
+        self._remove(trial)
+        self._announce(record)
+
+    def _remove(self, trial: LiveTrial) -> None:
+        trial.leaving = True
+        self._backend.stop(trial.run.job)
+
+    def _announce(self, record: TrialRecord) -> None:
+        self.finished.append(record)
+        self._set_bar()
+        self._observer.trial_finished(record)
+
+    def _on_gone(self, trial: LiveTrial, event: events.Gone, may_retry: bool) -> None:
+        del self.live[event.job]
+        record = trial.record
+        if record.state == "running" and may_retry:
+            with storage_errors(self._store.folder):
+                for path in trial.run.folder.glob("*.log*"):
+                    kept = trial.run.folder / f"attempt-{record.attempt}"
+                    kept.mkdir(mode=0o700, exist_ok=True)
+                    path.replace(kept / path.name)
+            record.attempt, record.job, record.resumed = record.attempt + 1, "", False
+            self.start_control(record)
+            return
+        if record.state == "running":
+            record.state, record.reason = "stopped", "interrupted"
+        record.peak_memory = record.peak_memory or event.peak_memory
+        self._store.seal(record)
+
+    def _set_bar(self) -> None:
+        """Work out what a search trial must beat to be left running."""
+        plan, history = self._store.facts.plan, self._store.history
+        if plan.objective and plan.early_stop and self._hooks.extract is None:
+            self._incumbent = early_stopping.incumbent(plan, history)
+            self._runtime_cap = early_stopping.runtime_cap(plan, history)
+
+    def deadline(self, trial: LiveTrial) -> float:
+        if trial.started is None:
+            return trial.start_deadline
+        return trial.started + min(self._store.facts.plan.timeout_per_trial, self._cap_for(trial))
+
+    def _cap_for(self, trial: LiveTrial) -> float:
+        return (self._runtime_cap if trial.record.role == "search" else None) or math.inf
+
+    def expire(self, trial: LiveTrial) -> None:
+        """End a trial whose deadline has passed."""
+        plan, ran = self._store.facts.plan, trial.run_time(self._clock.now())
+        if trial.started is None:
+            why = trial.waiting or events.Waiting(trial.run.job, "No pod started.")
+            message = f"It did not start within {format_duration(plan.start_timeout)}. {why.message}"
+            self.end(trial, "failed", why.reason, message)
+        elif self._cap_for(trial) < plan.timeout_per_trial:
+            trial.record.estimate = early_stopping.capped_estimate(plan, self._store.history, ran)
+            self.end(trial, "stopped", "slower", f"Still running after {format_duration(ran)}.")
+        else:
+            limit = format_duration(plan.timeout_per_trial)
+            self.end(trial, "failed", "timeout", f"Still running after {limit}, the limit for a trial.")
+
+    @property
+    def active(self) -> list[LiveTrial]:
+        return [trial for trial in self.live.values() if not trial.leaving]
+
+    def spent(self) -> float:
+        """The sum of all trials' run times, up to now."""
+        now = self._clock.now()
+        return sum(t.seconds for t in self._store.history) + sum(t.run_time(now) for t in self.active)

@@ -1,0 +1,83 @@
+"""From a point to a trial's manifest: clone, patches, knobs, the user's hook, then identity and safety."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import optuna
+
+from kubectl_zentune.model.errors import ZentuneError
+from kubectl_zentune.model.knob import settings_for
+from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.result import TrialRecord
+from kubectl_zentune.model.space import Params
+from kubectl_zentune.storage.record import StudyFacts
+from kubectl_zentune.workloads.base import TrialIdentity, Workload
+from kubectl_zentune.workloads.patches import apply_patch
+
+
+class HookError(ZentuneError):
+    """A user's hook raised, or returned the wrong thing."""
+
+
+@dataclass(frozen=True)
+class Hooks:
+    """The user's Python, on plain manifests. Both raise HookError; `convert` may raise TrialPruned."""
+
+    convert: Callable[[optuna.Trial, Manifest], Manifest] | None = None
+    extract: Callable[[Path, Manifest], float | None] | None = None
+    file: str | None = None
+
+
+def patched_clone(source: Workload, patches: Iterable[Manifest]) -> Workload:
+    return source.with_manifest(functools.reduce(apply_patch, patches, source.clone().manifest))
+
+
+class TrialBuilder:
+    def __init__(self, study: str, facts: StudyFacts) -> None:
+        self._study = study
+        self._facts = facts
+        self._plan = facts.plan
+        self._source = facts.source.workload()
+        self.base = patched_clone(self._source, self._plan.patches)
+
+    def tuned(self, params: Params) -> Workload:
+        return self.base.with_settings(settings_for(self._plan.knobs, params), self._plan.program)
+
+    def converted(self, trial: optuna.Trial, params: Params, hooks: Hooks) -> Workload:
+        """The job for a search trial. The hook may add parameters to `trial`."""
+        job = self.tuned(params)
+        if hooks.convert is None:
+            return job
+        manifest = copy.deepcopy(job.manifest)
+        manifest.setdefault("metadata", {})["name"] = self._name(job, trial.number, 0)
+        return job.with_manifest(hooks.convert(trial, manifest))
+
+    def unchanged(self, number: int) -> Workload:
+        """A trial of the job as it is, for checks that need no point."""
+        return self.finished(self.base, TrialRecord(number, "baseline"))
+
+    def finished(self, job: Workload, record: TrialRecord) -> Workload:
+        texts = {knob.name: knob.space.text for knob in self._plan.knobs}
+        label = ",".join(f"{name}={texts.get(name, str)(value)}" for name, value in record.params.items())
+        identity = TrialIdentity(
+            name=record.job or self._name(job, record.number, record.attempt),
+            source=self._source.name,
+            namespace=self._facts.site.namespace,
+            study_id=self._facts.study_id,
+            number=record.number,
+            env={
+                "ZENITH_TUNE_ENABLED": "1",
+                "ZENITH_TUNE_TRIAL_ID": str(record.number),
+                "ZENITH_TUNE_PARAMS_LABEL": label,
+            },
+        )
+        job.validate()
+        return job.as_trial(identity, self._plan.protection, self._plan.program)
+
+    def _name(self, job: Workload, number: int, attempt: int) -> str:
+        return job.trial_name(self._study, self._facts.study_id, number, attempt)

@@ -1,0 +1,68 @@
+"""A dry run: which rule takes which job, with nothing created and nothing stored."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from kubectl_zentune.config.knobs import format_knob
+from kubectl_zentune.kube.cluster import Cluster
+from kubectl_zentune.kube.pod_status import created_at
+from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.watch.job_tracker import Scope
+from kubectl_zentune.watch.rules import eligibility
+from kubectl_zentune.watch.rules.rules import Rulebook, WatchRule
+from kubectl_zentune.watch.state import WatchState, peek_state
+from kubectl_zentune.watch.study_thread import propose
+
+
+@dataclass(frozen=True)
+class Prospect:
+    job: str
+    kind: str
+    rule: int | None
+    action: str  # tune, older, wait, skip, done or ignore
+    message: str
+
+
+def preview(cluster: Cluster, book: Rulebook, home: Path, scope: Scope) -> Iterator[Prospect]:
+    resources, _ = eligibility.served_kinds(cluster, book, scope.namespace)
+    with peek_state(home) as state:
+        for resource in resources:
+            for job in cluster.list(resource, scope.namespace):
+                label = "{namespace}/{name}".format(**job["metadata"])
+                if rule := eligibility.rule_for(job, book):
+                    yield Prospect(
+                        label, resource.kind, rule.number, *_action(job, rule, cluster, home, scope, state)
+                    )
+                else:
+                    why = (
+                        "No rule matches."
+                        if not book.first_match(job)
+                        else "It is a trial, or is being deleted."
+                    )
+                    yield Prospect(label, resource.kind, None, "ignore", why)
+
+
+def _action(
+    job: Manifest, rule: WatchRule, cluster: Cluster, home: Path, scope: Scope, state: WatchState
+) -> tuple[str, str]:
+    record = state.get(job["metadata"]["uid"])
+    if record and record.status in ("finished", "failed"):
+        return "done", record.message
+    if record and record.status == "running":
+        return "tune", f"The study {Path(record.study).name} goes on."
+    try:
+        taken = eligibility.judge(job, rule, cluster)
+        if taken == "suspended":
+            return "wait", "The job is suspended."
+        plan = propose(taken, cluster, home).facts.plan
+    except Exception as error:
+        if eligibility.may_pass(error):
+            raise
+        return "skip", eligibility.explain(error)
+    since = state.first_start
+    is_new = record.status != "older" if record else since is not None and created_at(job) >= since
+    study = " ".join([*map(format_knob, plan.knobs), f"--n-trials {plan.n_trials}"])
+    return ("tune", study) if is_new or scope.existing else ("older", f"With --existing: {study}")

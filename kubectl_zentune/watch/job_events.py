@@ -1,0 +1,95 @@
+"""Tells a job's owner what became of it, through Kubernetes Events on the job."""
+
+from __future__ import annotations
+
+import hashlib
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from queue import SimpleQueue
+
+from kubectl_zentune.kube.cluster import Cluster
+from kubectl_zentune.kube.errors import CancelledError, is_denial, is_outage, wait_out
+from kubectl_zentune.kube.resources import EVENTS
+from kubectl_zentune.model.errors import ClusterError
+from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.text import printable
+from kubectl_zentune.model.units import format_stamp
+from kubectl_zentune.watch.state import JobRecord
+from kubectl_zentune.workloads.kinds import kind_named
+
+_KINDS = {
+    "running": ("Normal", "TuningStarted"),
+    "finished": ("Normal", "TuningFinished"),
+    "failed": ("Warning", "TuningFailed"),
+    "skipped": ("Warning", "TuningSkipped"),
+}
+_LONGEST = 1000  # bytes; the API allows 1024
+_LAST_WORDS_SECONDS = 10.0
+
+
+def event_for(record: JobRecord, now: float) -> Manifest:
+    """Its name follows from what it says, so that a restart cannot say it twice."""
+    level, reason = _KINDS[record.status]
+    text = " ".join(printable(record.message).split())
+    digest = hashlib.sha256(f"{record.uid} {reason} {text}".encode()).hexdigest()[:16]
+    stamp = format_stamp(now)
+    subject = {"kind": record.kind, "namespace": record.namespace, "name": record.name, "uid": record.uid}
+    return {
+        "apiVersion": EVENTS.api_version,
+        "kind": EVENTS.kind,
+        "metadata": {"name": f"{record.name[:200].rstrip('.-')}.{digest}", "namespace": record.namespace},
+        "involvedObject": {"apiVersion": kind_named(record.kind).resource.api_version, **subject},
+        "type": level,
+        "reason": reason,
+        "message": text.encode()[:_LONGEST].decode(errors="ignore"),
+        "source": {"component": "kubectl-zentune"},
+        "firstTimestamp": stamp,
+        "lastTimestamp": stamp,
+        "count": 1,
+    }
+
+
+class Announcer:
+    """Posts from a thread of its own, which also makes the two calls back."""
+
+    def __init__(
+        self, cluster: Cluster, told: Callable[[JobRecord], None], warn: Callable[[str], None]
+    ) -> None:
+        self._cluster, self._told, self._warn = cluster, told, warn
+        self._queue: SimpleQueue[JobRecord | None] = SimpleQueue()
+        self._given_up = threading.Event()
+        self._denied_in: set[str] = set()
+        self._thread = threading.Thread(target=self._serve, name="announcer", daemon=True)
+        self._thread.start()
+
+    def announce(self, record: JobRecord) -> None:
+        self._queue.put(replace(record))
+
+    def close(self) -> None:
+        """What is left after a short wait is posted on the next start."""
+        self._queue.put(None)
+        self._thread.join(_LAST_WORDS_SECONDS)
+        self._given_up.set()
+
+    def _serve(self) -> None:
+        with suppress(CancelledError):
+            while (record := self._queue.get()) and not self._given_up.is_set():
+                wait_out(partial(self._post, record), self._given_up)
+
+    def _post(self, record: JobRecord) -> None:
+        try:
+            self._cluster.create(EVENTS, record.namespace, event_for(record, self._cluster.now()))
+        except ClusterError as error:
+            if is_outage(error):
+                raise
+            if is_denial(error) and record.namespace not in self._denied_in:
+                self._denied_in.add(record.namespace)
+                self._warn(
+                    f"You may not create events in {record.namespace}, so its jobs' owners are not told."
+                )
+            if error.status != 409:
+                return
+        self._told(record)

@@ -1,0 +1,166 @@
+"""Which jobs are taken, skipped or done. It keeps the stored state, the queue and the owners in step."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, replace
+
+from kubectl_zentune.kube.cluster import Cluster
+from kubectl_zentune.kube.pod_status import created_at
+from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.watch.job_events import Announcer
+from kubectl_zentune.watch.queue.study_queue import UNKNOWN_SIZE, Backlog, Entry
+from kubectl_zentune.watch.rules import eligibility
+from kubectl_zentune.watch.rules.rules import Rulebook, WatchRule
+from kubectl_zentune.watch.state import JobRecord, Status, WatchState
+from kubectl_zentune.watch.status import Listener, Summary
+
+_ENDED = ("finished", "failed")
+
+
+@dataclass(frozen=True)
+class Scope:
+    namespace: str | None  # None is all
+    existing: bool = False  # jobs from before the first start count too
+    once: bool = False
+
+
+class Roster:
+    def __init__(
+        self,
+        cluster: Cluster,
+        book: Rulebook,
+        scope: Scope,
+        state: WatchState,
+        backlog: Backlog,
+        announcer: Announcer,
+        listener: Listener,
+        launched: float,
+    ) -> None:
+        self._cluster, self._book, self._scope, self._state = cluster, book, scope, state
+        self._backlog, self._announcer, self._listener = backlog, announcer, listener
+        self.summary = Summary()
+        self.unlisted = set(book.kinds)  # kinds whose first list is not in yet
+        self._unseen: dict[str, set[str]] = {}  # by kind, while it is listed
+        self._meanwhile: dict[str, Manifest | None] = {}  # by UID; None for a job that was deleted
+        self._is_first_start = state.first_start is None
+        self._since = state.first_start or float(int(launched))  # a job's stamp has whole seconds
+        if self._is_first_start:
+            state.note_first_start(self._since)
+        for record in state.records(cluster.server, scope.namespace):
+            if record.status == "running":  # it goes on even if its job is gone
+                backlog.waiting[record.uid] = Entry(record, UNKNOWN_SIZE)
+
+    def listing(self, kind: str) -> None:
+        records = self._state.records(self._cluster.server, self._scope.namespace)
+        self._unseen[kind] = {record.uid for record in records if record.kind == kind}
+
+    def listed(self, kind: str) -> None:
+        self.unlisted.discard(kind)
+        for uid in self._unseen.pop(kind):
+            self.gone(uid)
+
+    def gone(self, uid: str, why: str = "The job was deleted before its turn.") -> None:
+        if uid in self._backlog.running:
+            self._meanwhile[uid] = None
+        elif (record := self._state.get(uid)) and record.status != "running":
+            self._backlog.waiting.pop(uid, None)
+            self.drop(record, why)
+
+    def catch_up(self, uid: str) -> None:
+        """Act on what happened to a job while a study's thread had it."""
+        if uid in self._meanwhile:
+            if job := self._meanwhile.pop(uid):
+                self.changed(job)
+            else:
+                self.gone(uid)
+
+    def drop(self, record: JobRecord, why: str) -> None:
+        self._state.forget(record.uid)
+        if record.status in ("queued", "running"):
+            self._listener.event("dropped", record.label, why)
+
+    def changed(self, job: Manifest) -> None:
+        metadata, uid = job["metadata"], job["metadata"]["uid"]
+        is_listed = uid in self._unseen.get(job["kind"], ())
+        self._unseen.get(job["kind"], set()).discard(uid)
+        record = self._state.get(uid)
+        if uid in self._backlog.running:
+            self._meanwhile[uid] = job
+            return
+        if record and record.status == "running":
+            if record.server != self._cluster.server and job["kind"] in self.unlisted:
+                text = f"Its study began on {record.server}, and goes on only through that address."
+                self._listener.event("warning", record.label, text)
+            return
+        if record and is_listed and not record.told and record.status in (*_ENDED, "skipped"):
+            self._announcer.announce(record)
+        if record and (record.status in _ENDED or (record.status == "older" and not self._scope.existing)):
+            return
+        if (rule := eligibility.rule_for(job, self._book)) is None:
+            self.gone(uid, "It is being deleted, or no rule matches it any more.")
+            return
+        if record is None:
+            if created_at(job) < self._since and not self._scope.existing:
+                return
+            record = JobRecord(
+                uid, self._cluster.server, job["kind"], metadata["namespace"], metadata["name"]
+            )
+            was_there = (
+                self._is_first_start and job["kind"] in self.unlisted and created_at(job) == self._since
+            )
+            if was_there and not self._scope.existing:
+                record.status = "older"
+                self._state.put(record)
+                return
+        if record.version != eligibility.version_of(job):
+            record.version = eligibility.version_of(job)
+            self._judge(record, job, rule)
+
+    def _judge(self, record: JobRecord, job: Manifest, rule: WatchRule) -> None:
+        was_waiting = self._backlog.waiting.pop(record.uid, None)
+        try:
+            taken = eligibility.judge(job, rule, self._cluster)
+            size = None if taken == "suspended" else taken.size
+        except Exception as error:
+            if not eligibility.may_pass(error):
+                self.settle(record, "skipped", eligibility.explain(error))
+                return
+            size = UNKNOWN_SIZE  # it is judged again when its turn comes
+        if size is None:
+            self.suspend(record)
+            return
+        if record.status != "queued" or not record.queued_at:
+            record.status, record.queued_at = "queued", time.time()
+        self._state.put(record)
+        self._backlog.waiting[record.uid] = Entry(record, size)
+        if not was_waiting:
+            self._listener.event("queued", record.label, f"Rule {rule.number} takes it.")
+
+    def suspend(self, record: JobRecord) -> None:
+        if record.status != "suspended":
+            self._listener.event(
+                "waits", record.label, "The job is suspended. It is taken once it is resumed."
+            )
+        record.status = "suspended"
+        self._state.put(record)
+
+    def begin(self, record: JobRecord, message: str) -> None:
+        self._announcer.announce(replace(record, message=message))
+
+    def settle(self, record: JobRecord, status: Status, message: str, verdict: str = "") -> None:
+        """A skip for the same reason as before is not news."""
+        is_news = (record.status, record.message) != (status, message)
+        record.told = record.told and record.message == message
+        record.status, record.message = status, message
+        self._state.put(record)
+        if is_news:
+            self.summary.add_job(record.label, status, message, record.study.rpartition("/")[2], verdict)
+            self._listener.event(status, record.label, message)
+            self._announcer.announce(record)
+
+    def told(self, said: JobRecord) -> None:
+        record = self._state.get(said.uid)
+        if record and (record.status, record.message) == (said.status, said.message):
+            record.told = True
+            self._state.put(record)

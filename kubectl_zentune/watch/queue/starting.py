@@ -1,0 +1,96 @@
+"""Picks the queued studies that start now, within the limits and the cluster's spare room."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from kubectl_zentune.capacity.demand import Seat
+from kubectl_zentune.kube.cluster import Cluster
+from kubectl_zentune.model.errors import ClusterError
+from kubectl_zentune.watch.job_tracker import Roster
+from kubectl_zentune.watch.queue.ordering import choose
+from kubectl_zentune.watch.queue.study_queue import Backlog, Entry
+from kubectl_zentune.watch.status import Listener
+
+if TYPE_CHECKING:
+    from kubectl_zentune.backends.waiting.capacity_monitor import Room
+    from kubectl_zentune.capacity.free import Free
+
+
+class Admission:
+    def __init__(
+        self,
+        cluster: Cluster,
+        backlog: Backlog,
+        roster: Roster,
+        listener: Listener,
+        on_room_change: Callable[[], None],
+        *,
+        everywhere: bool,
+    ) -> None:
+        self._cluster, self._backlog, self._roster, self._listener = cluster, backlog, roster, listener
+        self._on_room_change, self._everywhere = on_room_change, everywhere
+        self._room: Room | None = None
+        self._making = threading.Lock()
+
+    def room(self) -> Room:
+        """Made on first use, in any thread: without `wait_resources`, no node or pod is ever read."""
+        from kubectl_zentune.backends.waiting.capacity_monitor import Room
+
+        with self._making:
+            self._room = self._room or Room(self._cluster, self._on_room_change, everywhere=self._everywhere)
+            return self._room
+
+    def close(self) -> None:
+        if self._room:
+            self._room.close()
+
+    def pick(self) -> list[Entry]:
+        backlog = self._backlog
+        ready = [entry for entry in backlog.waiting.values() if not entry.deferred]
+        free, held = self._look(ready) if any(entry.size.demand for entry in ready) else (None, {})
+        waiting = [
+            backlog.work(entry)
+            for entry in backlog.waiting.values()  # not `ready`: the look may have refused some
+            if not entry.deferred and (free or not entry.size.demand)
+        ]
+        running = [backlog.work(entry, held.get(entry.study_id, ())) for entry in backlog.running.values()]
+        chosen = [backlog.waiting.pop(work.key) for work in choose(waiting, running, backlog.slots, free)]
+        if free:
+            self._explain_waits(free)
+        return chosen
+
+    def _explain_waits(self, free: Free) -> None:
+        for entry in self._backlog.waiting.values():
+            if (demand := entry.size.demand) and not entry.note and not free.holds(demand):
+                entry.note = free.why_not(demand).message
+                self._listener.event("waits", entry.record.label, entry.note)
+
+    def _look(self, ready: list[Entry]) -> tuple[Free | None, dict[str, list[Seat]]]:
+        """What is free and what running studies hold. Refuses the studies that could never fit."""
+        from kubectl_zentune.backends.waiting.backend import NEVER_FITS_HINT
+
+        room, demands = self.room(), [(entry, entry.size.demand) for entry in ready if entry.size.demand]
+        try:
+            for namespace in {demand.namespace for _, demand in demands}:
+                room.cover(namespace)
+        except ClusterError:
+            return None, {}  # the next re-check tries again
+        for warning in room.take_warnings():
+            self._listener.event("warning", "", warning)
+        with room.ledger() as ledger:
+            if ledger is None:
+                return None, {}
+            hopeless = [(entry, why) for entry, demand in demands if (why := ledger.never_fits(demand))]
+            view = ledger.free(), ledger.holdings()
+        for entry, why in hopeless:
+            if entry.size.varies or entry.record.study:  # the study judges each trial by itself
+                entry.size = replace(entry.size, demand=None)
+            else:
+                del self._backlog.waiting[entry.record.uid]
+                message = f"A trial could never fit. {why.message} {NEVER_FITS_HINT}"
+                self._roster.settle(entry.record, "skipped", message)
+        return view

@@ -1,0 +1,118 @@
+"""Decides whether a job that a rule matches can be tuned, and sizes up its study."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from dataclasses import dataclass
+
+from kubectl_zentune.capacity.demand import Demand
+from kubectl_zentune.config.loading import annotation_settings
+from kubectl_zentune.config.schema import Settings
+from kubectl_zentune.kube.pod_status import epoch
+from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.plan import Plan
+from kubectl_zentune.model.pods import CONFIG_ANNOTATION, CREATED_BY_ANNOTATION, STUDY_LABEL, Manifest
+from kubectl_zentune.planning.cost import most_runs
+from kubectl_zentune.watch.queue.estimates import DEFAULT_GUESS
+from kubectl_zentune.watch.rules.annotation_limits import check_annotation
+from kubectl_zentune.watch.rules.namespace_limits import check_guest
+from kubectl_zentune.watch.rules.rules import WatchRule
+from kubectl_zentune.workloads.base import Workload
+from kubectl_zentune.workloads.patches import apply_patch
+
+
+@dataclass(frozen=True, slots=True)
+class Size:
+    """All that the queue keeps of a job."""
+
+    group: str  # equal for like jobs
+    guess: float  # seconds a trial, before any correction
+    trials: int  # at most
+    budget: float | None = None
+    demand: Demand | None = None  # set if it waits for room
+    varies: bool = False  # whether its trials may differ in size
+    has_run: bool = False  # whether `guess` is the job's own run time, and not a default
+
+
+def is_trial(job: Manifest) -> bool:
+    metadata = job["metadata"]
+    return STUDY_LABEL in (metadata.get("labels") or {}) or CREATED_BY_ANNOTATION in (
+        metadata.get("annotations") or {}
+    )
+
+
+def is_leaving(job: Manifest) -> bool:
+    return "deletionTimestamp" in job["metadata"]
+
+
+def settings_of(job: Workload, rule: WatchRule) -> tuple[Settings, list[str]]:
+    """The settings and their warnings, or an InputError that says why the job is skipped."""
+    if any(_is_katib(owner) for owner in job.metadata.get("ownerReferences") or []):
+        raise InputError("It is a trial of a Katib experiment.")
+    if job.state().phase == "failed":
+        raise InputError("The job has failed.", "Correct it and create it again.")
+    settings, warnings = rule.over(rule.own_part(annotation_settings(job.manifest)))
+    if not (settings.variables or rule.converts or rule.settings.auto):
+        raise InputError(
+            "The job has no variables to tune.",
+            f"List them in the annotation {CONFIG_ANNOTATION}, or set auto: true in the rule.",
+        )
+    return settings, warnings
+
+
+def _is_katib(owner: Manifest) -> bool:
+    return owner.get("kind") == "Trial" and str(owner.get("apiVersion")).startswith("kubeflow.org/")
+
+
+def check_limits(job: Workload, rule: WatchRule, settings: Settings) -> Workload:
+    """Raise InputError if the job's author reaches too far. Returns the job as trials start from it."""
+    job.validate()
+    source = job.clone()
+    base, patched = (
+        source.with_manifest(apply_patch(source.manifest, each.custom_patches or {}))
+        for each in (rule.over(Settings())[0], settings)
+    )
+    patched.validate()
+    own = [knob for knob in settings.variables if knob not in rule.settings.variables]
+    allowed = rule.settings.allow_paths
+    variants = check_annotation(base, patched, own, settings.constraints or (), allowed, settings.program)
+    if settings.submit_namespace not in (None, job.metadata["namespace"]) and not rule.settings.trust_jobs:
+        for variant in variants:
+            check_guest(variant, str(settings.submit_namespace), source, base)
+    return patched
+
+
+def outline(settings: Settings) -> Plan:
+    """As much of a plan as sizing needs. The real one waits for the study's turn."""
+    said = settings.model_dump(include={"n_trials", "budget", "baseline", "confirm"}, exclude_none=True)
+    return Plan(knobs=settings.variables, **said)
+
+
+def size_of(job: Workload, patched: Workload, plan: Plan, waits_in: str | None, *, converts: bool) -> Size:
+    """`waits_in` is the namespace of trials that wait for room."""
+    demand = Demand.of(patched.pod_sets(), waits_in or "")
+    is_open_ended = converts or not plan.knobs  # presets pick their knobs when the study's turn comes
+    trials = sum(most_runs(plan, has_converter=is_open_ended).values())
+    own_time = _run_time(job)
+    specs = (pod_set.template["spec"] for pod_set in patched.pod_sets())
+    programs = [
+        (c.get("image"), c.get("command"), c.get("args")) for spec in specs for c in spec["containers"]
+    ]
+    # Jobs that differ only in numbers, such as a seed or a run's name, are alike.
+    likeness = (re.sub(r"\d+", "0", repr(programs)), sorted(demand.totals.items()), own_time is None)
+    return Size(
+        group=hashlib.sha256(repr(likeness).encode()).hexdigest()[:16],
+        guess=own_time or DEFAULT_GUESS,
+        trials=trials,
+        budget=plan.budget,
+        demand=demand if waits_in and not patched.queue() else None,
+        varies=converts or any(knob.kind == "field" for knob in plan.knobs),
+        has_run=own_time is not None,
+    )
+
+
+def _run_time(job: Workload) -> float | None:
+    status = job.manifest.get("status") or {}
+    began, ended = epoch(status.get("startTime")), epoch(status.get("completionTime"))
+    return max(ended - began, 1.0) if began and ended else None

@@ -1,0 +1,101 @@
+"""The rules as `watch` applies them, from a file or from Python, and what one makes of a job's annotation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from kubectl_zentune.config.loading import load_file
+from kubectl_zentune.config.rules import (
+    MOST_TRIALS_WITHOUT_RULES,
+    Filter,
+    Rules,
+    RuleSettings,
+    SchedulerSettings,
+    rules_without_a_file,
+)
+from kubectl_zentune.config.schema import Settings
+from kubectl_zentune.model.pods import Manifest
+
+if TYPE_CHECKING:
+    from optuna.samplers import BaseSampler
+
+    from kubectl_zentune.study.trial_builder import Hooks
+
+DEFAULT_TRIALS = 10
+
+
+@dataclass(frozen=True)
+class WatchRule:
+    number: int  # from 1
+    filter: Filter
+    settings: RuleSettings
+    hooks: Hooks | None = None
+    sampler: BaseSampler | None = None
+    most_trials: int | None = None
+
+    @property
+    def converts(self) -> bool:
+        return bool(self.hooks and self.hooks.convert)
+
+    def own_part(self, annotation: Settings) -> Settings:
+        """What counts of an annotation. A job_converter stands in for its variables and patches."""
+        unused = {"variables": (), "constraints": None, "custom_patches": None}
+        return annotation.model_copy(update=unused) if self.converts else annotation
+
+    def over(self, annotation: Settings) -> tuple[Settings, list[str]]:
+        """The study's settings, and a warning for each wish of the annotation that is overruled."""
+        rule, warnings = self.settings, []
+        merged = Settings(custom_patches=rule.default_custom_patches).under(annotation).under(rule)
+        n_trials = min(merged.n_trials or DEFAULT_TRIALS, self.most_trials or 2**63)
+        if annotation.n_trials not in (None, n_trials):
+            why = f"rule {self.number}" if rule.n_trials else "the limit without --config"
+            warnings.append(
+                f"The annotation asks for n_trials: {annotation.n_trials}; {why} makes it {n_trials}."
+            )
+        objective = merged.objective
+        if (
+            objective.name or objective.regex or (self.hooks and self.hooks.extract)
+        ):  # else the baseline decides
+            ruled = {True: "maximize", False: "minimize", None: None}[rule.maximize]
+            objective = objective.model_copy(update={"direction": ruled or objective.direction or "minimize"})
+        if annotation.objective.direction not in (None, objective.direction):
+            warnings.append(
+                f"The annotation asks to {annotation.objective.direction}; "
+                f"rule {self.number} says to {objective.direction}."
+            )
+        waits = rule.wait_resources if annotation.wait_resources is None else annotation.wait_resources
+        return merged.model_copy(
+            update={"n_trials": n_trials, "objective": objective, "wait_resources": waits}
+        ), warnings
+
+
+@dataclass(frozen=True)
+class Rulebook:
+    rules: tuple[WatchRule, ...]
+    limits: SchedulerSettings
+
+    @classmethod
+    def of(cls, given: Rules) -> Rulebook:
+        """Each rule gets the scheduler's time limit unless it has its own."""
+        rules = []
+        for number, rule in enumerate(given.tuning_rules, 1):
+            timeout = rule.tuning_config.timeout_per_trial or given.scheduler.timeout_per_trial
+            settings = rule.tuning_config.model_copy(update={"timeout_per_trial": timeout})
+            rules.append(WatchRule(number, rule.job_filter, settings))
+        return cls(tuple(rules), given.scheduler)
+
+    @classmethod
+    def load(cls, path: Path | None) -> Rulebook:
+        if path:
+            return cls.of(load_file(Rules, path))
+        book = cls.of(rules_without_a_file())
+        return replace(book, rules=(replace(book.rules[0], most_trials=MOST_TRIALS_WITHOUT_RULES),))
+
+    @property
+    def kinds(self) -> list[str]:
+        return list(dict.fromkeys(kind for rule in self.rules for kind in rule.filter.kinds))
+
+    def first_match(self, job: Manifest) -> WatchRule | None:
+        return next((rule for rule in self.rules if rule.filter.matches(job)), None)

@@ -1,0 +1,235 @@
+"""The watcher: one thread that takes news of jobs, studies and room from one queue, and owns all state."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from functools import partial
+from pathlib import Path
+from queue import Empty, SimpleQueue
+
+from kubectl_zentune.kube import watching
+from kubectl_zentune.kube.cluster import Cluster
+from kubectl_zentune.model.errors import ClusterError
+from kubectl_zentune.watch.job_events import Announcer
+from kubectl_zentune.watch.job_tracker import Roster, Scope
+from kubectl_zentune.watch.queue.ordering import Slots
+from kubectl_zentune.watch.queue.starting import Admission
+from kubectl_zentune.watch.queue.study_queue import Backlog
+from kubectl_zentune.watch.rules import eligibility
+from kubectl_zentune.watch.rules.rules import Rulebook
+from kubectl_zentune.watch.state import WatchState, own_state
+from kubectl_zentune.watch.status import Listener, Summary
+from kubectl_zentune.watch.supervisor import MakeRun, Supervisor
+
+Action = Callable[[], None]
+
+_NOTICES_IN_FLIGHT = 50  # so that a long list is never held in memory
+_BATCH_SECONDS = 0.2  # of news, before the next pass
+_REDRAW_SECONDS = 1.0
+_REST = 4  # times as long as a pass took, so that a long queue costs a fifth of a core at most
+
+
+class Scheduler:
+    """Runs once. `drain`, `pause` and `interrupt` are safe in any thread and in signal handlers."""
+
+    def __init__(
+        self, cluster: Cluster, book: Rulebook, home: Path, scope: Scope, listener: Listener, launched: float
+    ) -> None:
+        """`launched` is by this machine's clock. On a first start, jobs from before it are not new."""
+        self._cluster, self._book, self._home, self._scope = cluster, book, home, scope
+        self._listener, self._launched = listener, launched
+        self._inbox: SimpleQueue[Action] = SimpleQueue()
+        self._in_flight = threading.Semaphore(_NOTICES_IN_FLIGHT)
+        self._ending = False
+        self._outages: set[str] = set()
+        self._make_run: MakeRun | None = None
+        self._loader: threading.Thread | None = None
+        self._fault: BaseException | None = None
+
+    def drain(self) -> None:
+        """Start no more studies, and let the running ones finish."""
+        self._ending = True
+        self._wake()
+
+    def pause(self) -> None:
+        """Let running trials finish, and start no more."""
+        self._ending = True
+        self._inbox.put(partial(self._stop_studies, now=False))
+
+    def interrupt(self) -> None:
+        """Delete running trials."""
+        self._ending = True
+        self._inbox.put(partial(self._stop_studies, now=True))
+
+    def run(self) -> Summary:
+        with ExitStack() as stack:
+            state = stack.enter_context(own_state(self._home))
+            resources, warnings = eligibility.served_kinds(self._cluster, self._book, self._scope.namespace)
+            for warning in warnings:
+                self._listener.event("warning", "", warning)
+            self._assemble(state, stack)
+            self._roster.unlisted = {resource.kind for resource in resources}
+            for resource in resources:
+                handle = partial(self._forward, resource.kind)
+                stack.callback(
+                    watching.Watch(self._cluster, resource, self._scope.namespace, handle).start().stop
+                )
+            try:
+                self._serve(state)
+            except BaseException:
+                self._abandon()
+                raise
+        summary = self._roster.summary
+        summary.counts["left"], summary.fault = len(self._backlog.waiting), self._fault
+        return summary
+
+    def _assemble(self, state: WatchState, stack: ExitStack) -> None:
+        cluster, listener, limits, post = self._cluster, self._listener, self._book.limits, self._inbox.put
+        slots = Slots(limits.max_concurrent_tuning, limits.max_concurrent_tuning_per_namespace)
+        self._backlog = Backlog(slots, state.corrections())
+        announcer = Announcer(
+            cluster,
+            told=lambda record: post(partial(self._roster.told, record)),
+            warn=lambda text: post(partial(listener.event, "warning", "", text)),
+        )
+        stack.callback(self._take_last_news)
+        stack.callback(announcer.close)
+        skew = cluster.now() - time.time()  # known only to half a second, and so a small one is none
+        launched = self._launched + (skew if abs(skew) > 1 else 0.0)
+        self._roster = Roster(
+            cluster, self._book, self._scope, state, self._backlog, announcer, listener, launched
+        )
+        self._supervisor = Supervisor(state, self._backlog, self._roster, listener, post)
+        everywhere = self._scope.namespace is None
+        admission = Admission(
+            cluster, self._backlog, self._roster, listener, self._wake, everywhere=everywhere
+        )
+        self._admission = stack.enter_context(closing(admission))
+
+    def _serve(self, state: WatchState) -> None:
+        backlog, interval = self._backlog, self._book.limits.polling_interval
+        recheck_at, pass_at, redraw_at, is_stale = time.monotonic() + interval, 0.0, 0.0, True
+        while backlog.running or not (self._ending or self._is_done()):
+            wakes = [
+                recheck_at,
+                *[pass_at] * is_stale,
+                *[redraw_at] * bool(backlog.running or backlog.waiting),
+            ]
+            is_stale |= self._take_news(min(wakes) - time.monotonic())
+            now, began = time.monotonic(), time.thread_time()
+            if now >= recheck_at:
+                recheck_at, is_stale = now + interval, True
+                for entry in backlog.waiting.values():
+                    entry.deferred = False
+            if is_stale and now >= pass_at:
+                is_stale = False
+                self._start_studies()
+                pass_at = time.monotonic() + _REST * (time.thread_time() - began)
+            if now >= redraw_at or not (backlog.running or backlog.waiting):
+                redraw_at = now + _REDRAW_SECONDS
+                self._listener.overview(backlog.overview(self._roster.summary.counts.total()))
+            state.commit()
+
+    def _is_done(self) -> bool:
+        return self._scope.once and not (self._roster.unlisted or self._backlog.waiting)
+
+    def _take_news(self, patience: float) -> bool:
+        """Whether there was any."""
+        try:
+            self._inbox.get(timeout=max(patience, 0.0))()
+        except Empty:
+            return False
+        until = time.monotonic() + _BATCH_SECONDS
+        while not self._inbox.empty() and time.monotonic() < until:
+            self._inbox.get()()
+        return True
+
+    def _take_last_news(self) -> None:
+        self._ending = True
+        with suppress(Exception):  # the fault that ended the run is the one to show
+            while not self._inbox.empty():
+                self._inbox.get()()
+        self._in_flight.release(_NOTICES_IN_FLIGHT)
+
+    def _start_studies(self) -> None:
+        if self._ending or self._outages or self._roster.unlisted or not self._backlog.waiting:
+            return
+        if self._make_run:
+            for entry in self._admission.pick():
+                self._supervisor.start(entry, self._make_run)
+        elif self._loader is None:
+            self._loader = threading.Thread(target=self._load, name="loader", daemon=True)
+            self._loader.start()
+
+    def _load(self) -> None:
+        """The study loop's libraries take a second to import, and jobs are heard meanwhile."""
+        try:
+            from kubectl_zentune.watch.study_thread import StudyRun, Surroundings
+
+            around = Surroundings(self._cluster, self._book, self._home, self._admission.room)
+            self._make_run = lambda record, report: StudyRun(record, around, report)
+        except Exception as error:
+            self._fault, self._ending = error, True
+        self._wake()
+
+    def _wake(self) -> None:
+        self._inbox.put(lambda: None)
+
+    def _forward(self, kind: str, notice: watching.Notice) -> None:
+        self._in_flight.acquire()
+        self._inbox.put(partial(self._on_notice, kind, notice))
+
+    def _on_notice(self, kind: str, notice: watching.Notice) -> None:
+        self._in_flight.release()
+        match notice:
+            case watching.Listing():
+                self._roster.listing(kind)
+            case watching.Listed():
+                is_last = self._roster.unlisted == {kind}
+                self._roster.listed(kind)
+                if is_last:
+                    where = (
+                        f"the namespace {self._scope.namespace}"
+                        if self._scope.namespace
+                        else "all namespaces"
+                    )
+                    self._listener.event("watching", "", f"Watching {where}. State is kept in {self._home}.")
+            case watching.Changed(item):
+                self._roster.changed(item)
+            case watching.Deleted(item):
+                self._roster.gone(item["metadata"]["uid"])
+            case watching.Interrupted(error):
+                self._outages.add(kind)
+                self._listener.event("warning", "", f"{error.message} It is tried until it answers.")
+            case watching.Restored():
+                self._outages.discard(kind)
+                self._listener.event("watching", "", "The cluster answers again.")
+            case watching.Refused(error):
+                if isinstance(error, ClusterError):
+                    error = ClusterError(error.message, eligibility.hint_for(error), error.status)
+                self._fault = error
+                self.pause()
+
+    def _stop_studies(self, *, now: bool) -> None:
+        runs = [entry.run for entry in self._backlog.running.values() if entry.run]
+        for run in runs:
+            run.stop(now=now)
+        if runs:
+            what = (
+                "Deleting the running trials."
+                if now
+                else "Running trials may finish. Signal again to delete them."
+            )
+            self._listener.event("stopping", "", what)
+
+    def _abandon(self) -> None:
+        """The state cannot be kept, so leave no trial behind that nobody follows."""
+        runs = [entry.run for entry in self._backlog.running.values() if entry.run]
+        for run in runs:
+            run.stop(now=True)
+            run.folder_is_stored()
+        for run in runs:
+            run.thread.join()

@@ -1,0 +1,177 @@
+"""Makes a trial's pods harmless with no more than a TrainJob may change in its runtime.
+
+That is the trainer's command and env, and of the rest only mounts, volumes, labels and some variables.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from kubectl_zentune.commands.editor import Editor
+from kubectl_zentune.isolation.isolate import Guest
+from kubectl_zentune.isolation.outputs.redirect import Diversion
+from kubectl_zentune.isolation.pod_labels import relabel
+from kubectl_zentune.isolation.rendezvous import Hosts, with_hosts_renamed
+from kubectl_zentune.isolation.trackers import without_uploads
+from kubectl_zentune.isolation.volumes import SCRATCH, Mounts
+from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.manifests import all_containers, as_text, container_named, copied, dig, normal_path
+from kubectl_zentune.model.plan import Protection
+from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.workloads.base import SafetyNotes, TrialIdentity
+from kubectl_zentune.workloads.trainjob.ml_policy import operator_env
+from kubectl_zentune.workloads.trainjob.resolved import INITIALIZERS, ReplicatedJob, View
+from kubectl_zentune.workloads.trainjob.runtime import CONTAINER
+from kubectl_zentune.workloads.trainjob.versions import GRACE, V2_0, V2_3
+
+_FIXED_ENV = (CONTAINER, *INITIALIZERS)  # an override may not set these containers' variables
+_MOVED_PATH = re.compile(rf"{SCRATCH}(/[^\s\"';]*)")
+
+
+class OverridingGuest:
+    """Afterwards `training_container` and `overrides` hold the edits."""
+
+    def __init__(
+        self, view: View, identity: TrialIdentity, protection: Protection, hosts: Hosts, program: str | None
+    ) -> None:
+        self._view, self._identity, self._hosts = view, identity, hosts
+        self._unprotected: dict[str, None] = {}
+        protection = replace(protection, scratch=(*protection.scratch, *self._torchtune_outputs()))
+        self._guest = Guest(identity, protection, hosts, operator_env(view), view.references, program)
+        self.overrides: dict[str, Manifest] = {}
+        for job in view.jobs:
+            edited = self._guest.template(self._reachable(job), CONTAINER if job is view.main else None)
+            for old, new in zip(all_containers(job.pod), all_containers(edited["spec"]), strict=True):
+                if old is view.container:
+                    self.training_container = _unbuffered(new)
+                else:
+                    self._check_fixed(job, old, Mounts.of(edited["spec"], new))
+            self.overrides[job.name] = self._override(job, edited)
+
+    def notes(self) -> SafetyNotes:
+        notes = self._guest.notes()
+        return replace(notes, unprotected=(*self._unprotected, *notes.unprotected))
+
+    def _torchtune_outputs(self) -> list[str]:
+        """Trainer copies `output_dir` from the runtime's command, where it cannot be changed."""
+        view = self._view
+        words = map(as_text, view.inherited.get("command") or []) if view.is_torchtune else ()
+        paths = [normal_path(word.partition("=")[2]) for word in words if word.startswith("output_dir=")]
+        return [path for path in paths if Mounts.of(view.main.pod, view.container).is_persistent(path)]
+
+    def _reachable(self, job: ReplicatedJob) -> Manifest:
+        """The job's template without the parts that cannot be changed."""
+        template: Manifest = copied(job.template)
+        trainer = container_named(template["spec"], CONTAINER) if job is self._view.main else None
+        for container in all_containers(template["spec"]):
+            if container is not trainer:
+                for key in ("command", "args", "envFrom"):
+                    container.pop(key, None)
+                entries = [] if container.get("name") in _FIXED_ENV else container.get("env") or []
+                container["env"] = [entry for entry in entries if not entry.get("valueFrom")]
+        if self._view.release == V2_0:
+            if labels := relabel(copied(template), self._identity, self._view.references):
+                self._note(
+                    "Trainer 2.0 cannot change pod labels, so a Service that selects by these "
+                    f"may select trials too: {', '.join(labels)}."
+                )
+            template.pop("metadata", None)
+        return template
+
+    def _check_fixed(self, job: ReplicatedJob, container: Manifest, mounts: Mounts) -> None:
+        """For a container whose command is the runtime's. `mounts` are the trial's."""
+        who = f"container '{container.get('name')}' of the {self._view.runtime}"
+        editor = Editor(container)
+        if with_hosts_renamed(_command_of(container), self._hosts) != _command_of(container):
+            raise InputError(
+                f"A trial would reach the source's pods: the {who} names them, and cannot be changed.",
+                "Let that container take the address from a variable.",
+            )
+        _, uploads, unreached = without_uploads(editor)
+        if uploads or unreached:
+            self._note(f"The {who} cannot be changed, so it still runs: {', '.join(uploads + unreached)}.")
+        was = Mounts.of(job.pod, container)
+        written = _MOVED_PATH.findall(Diversion(editor, mounts).editor.command_text)
+        is_initializer = container.get("name") == job.step and job.step in INITIALIZERS
+        if is_initializer:
+            written.append(f"/workspace/{INITIALIZERS[job.step or '']}")
+            written += [
+                each["mountPath"] for each in container.get("volumeMounts") or [] if _is_workspace(each)
+            ]
+        for path in map(normal_path, written):
+            if mounts.is_read_only(path) and not was.is_read_only(path):
+                volume = _mount_at(container, str(mounts.holding(path))).get("name")
+                way_out = "" if is_initializer else f", or give it an empty folder with --scratch {path}"
+                raise InputError(
+                    f"The {who} writes to the volume '{volume}', which trials share with the source, "
+                    "and a TrainJob cannot send it elsewhere.",
+                    f"Allow that with --writable {volume}{way_out}.",
+                )
+
+    def _override(self, job: ReplicatedJob, edited: Manifest) -> Manifest:
+        """What must be merged into the job's pod template to get `edited`."""
+        release, old, new = self._view.release, job.pod, edited["spec"]
+        pod: Manifest = {"volumes": _new_items(old, new, "volumes")}
+        for key in ("initContainers", "containers"):
+            changes = map(self._container_override, old.get(key) or [], new.get(key) or [])
+            pod[key] = [change for change in changes if change.keys() != {"name"}]
+        if release >= V2_3:
+            pod[GRACE] = new[GRACE]
+        if new.get("affinity") != old.get("affinity"):
+            pod["affinity"] = new["affinity"]
+        had = dig(job.template, "metadata", "labels") or {}
+        labels = {
+            name: value for name, value in edited["metadata"]["labels"].items() if had.get(name) != value
+        }
+        template = {
+            "metadata": {"labels": labels} if labels and release != V2_0 else None,
+            "spec": _filled(pod),
+        }
+        return _filled(template)
+
+    def _container_override(self, old: Manifest, new: Manifest) -> Manifest:
+        mounts = []
+        for mount in _new_items(old, new, "volumeMounts"):
+            replaced = _mount_at(old, normal_path(mount.get("mountPath")))
+            if replaced.get("readOnly") and not mount.get("readOnly"):
+                raise InputError(
+                    f"{mount['mountPath']} is mounted read-only, and a TrainJob cannot undo that.",
+                    "Give --scratch a folder below it.",
+                )
+            # Mounts merge by their path as it is written.
+            mounts.append(mount | {"mountPath": replaced.get("mountPath", mount.get("mountPath"))})
+        env = [] if old.get("name") in _FIXED_ENV else _new_items(old, new, "env")
+        return _filled({"name": old.get("name"), "env": env, "volumeMounts": mounts})
+
+    def _note(self, sentence: str) -> None:
+        self._unprotected[sentence] = None
+
+
+def _unbuffered(container: Manifest) -> Manifest:
+    """Trainer does not set this, and a metric that waits in a buffer has the wrong time."""
+    if any(entry.get("name") == "PYTHONUNBUFFERED" for entry in container.get("env") or []):
+        return container
+    return Editor(container).with_env_entry("PYTHONUNBUFFERED", "1").container
+
+
+def _command_of(container: Manifest) -> Manifest:
+    keys = ("command", "args", "env") if container.get("name") in _FIXED_ENV else ("command", "args")
+    return {key: container[key] for key in keys if container.get(key)}
+
+
+def _is_workspace(mount: Manifest) -> bool:
+    return mount.get("name") == "initializer" and "mountPath" in mount
+
+
+def _mount_at(container: Manifest, path: str) -> Manifest:
+    mounts = container.get("volumeMounts") or []
+    return next((mount for mount in mounts if normal_path(mount.get("mountPath")) == path), {})
+
+
+def _new_items(old: Manifest, new: Manifest, key: str) -> list[Manifest]:
+    return [item for item in new.get(key) or [] if item not in (old.get(key) or [])]
+
+
+def _filled(holder: Manifest) -> Manifest:
+    return {key: value for key, value in holder.items() if value}

@@ -1,0 +1,136 @@
+"""How a TrainJob changes its runtime's pods. Each Trainer release has another field for it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from itertools import count
+from typing import Any
+
+from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.manifests import copied, dig
+from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.pods import validation
+from kubectl_zentune.pods.metadata import authored_marks
+from kubectl_zentune.workloads.trainjob.versions import PATCHES, POD_SPECS, POD_TEMPLATES, V2_0, Release
+
+_MOST_PATCHES = 16
+_MANAGER = "zentune/trial"
+_KUEUE_INDEX = "kueue.x-k8s.io/trainjob-override-idx"
+_KUEUE_MARKS = {"kueue.x-k8s.io/podset", "kueue.x-k8s.io/workload"}
+# The lists that a strategic merge joins item by item. Any other list is replaced.
+_MERGE_KEYS = {
+    **dict.fromkeys(("containers", "initContainers", "env", "volumes"), "name"),
+    **dict.fromkeys(("imagePullSecrets", "schedulingGates"), "name"),
+    "volumeMounts": "mountPath",
+}
+
+
+def merged(base: Any, patch: Any, key: str = "") -> Any:
+    """Kubernetes' strategic merge, for a pod template. The result shares nothing with its arguments."""
+    if isinstance(base, dict) and isinstance(patch, dict):
+        return {name: merged(base.get(name), patch.get(name), name) for name in base | patch}
+    if isinstance(base, list) and isinstance(patch, list) and (by := _MERGE_KEYS.get(key)):
+        patches = {str(dig(item, by)): item for item in patch}
+        kept = [merged(item, patches.pop(str(dig(item, by)), None)) for item in base]
+        return kept + copied(list(patches.values()))
+    is_empty = patch in ("", []) or (key == "readOnly" and not patch)  # Trainer leaves these out
+    return copied(base if patch is None or (is_empty and base is not None) else patch)
+
+
+def pod_overrides(spec: Manifest) -> Iterator[tuple[str, Manifest]]:
+    """The replicated job's name and a partial pod template, in the order in which they are merged."""
+    for field in (POD_SPECS, POD_TEMPLATES):
+        for index, entry in enumerate(validation.mappings(spec.get(field), f"spec.{field}")):
+            rest = {key: value for key, value in entry.items() if key != "targetJobs"}
+            template = {"spec": rest} if field == POD_SPECS else rest
+            validation.check_template_shape(template, f"spec.{field}[{index}]")
+            for target in validation.mappings(entry.get("targetJobs"), f"spec.{field}[{index}].targetJobs"):
+                yield str(target.get("name")), template
+    for index, entry in enumerate(validation.mappings(spec.get(PATCHES), f"spec.{PATCHES}")):
+        path = f"spec.{PATCHES}[{index}]...replicatedJobs"
+        for job in validation.mappings(dig(_job_set(entry), "spec", "replicatedJobs"), path):
+            template = dig(job, "template", "spec", "template")
+            validation.check_template_shape(template, f"{path}.{job.get('name')}")
+            yield str(job.get("name")), template or {}
+
+
+def job_set_marks(spec: Manifest) -> Iterator[Manifest]:
+    """The labels and annotations that the job gives to its JobSet."""
+    patched = (dig(_job_set(entry), "metadata") for entry in spec.get(PATCHES) or [])
+    for marks in filter(None, [spec, *patched]):
+        validation.check_metadata_shape(marks, "spec" if marks is spec else f"spec.{PATCHES}...metadata")
+        yield {key: marks[key] for key in ("labels", "annotations") if marks.get(key)}
+
+
+def authored_spec(manifest: Manifest) -> Manifest:
+    """A copy of the spec with the user's overrides, and none of Kueue's."""
+    spec: Manifest = copied(manifest["spec"])
+    first_of_kueue = str(dig(manifest, "metadata", "annotations", _KUEUE_INDEX))
+    for field in spec.keys() & {POD_SPECS, POD_TEMPLATES, PATCHES}:
+        entries = (spec[field] or [])[: int(first_of_kueue) if first_of_kueue.isdecimal() else None]
+        spec[field] = [entry for entry in entries if not _is_kueues(entry)]
+        for entry in spec[field]:
+            entry.pop("time", None)
+            _drop_tools_marks(entry)
+        if not spec[field]:
+            del spec[field]
+    return spec
+
+
+def add_overrides(spec: Manifest, templates: Mapping[str, Manifest], release: Release) -> None:
+    """Changes `spec`: merges these partial pod templates, by replicated job, after all others."""
+    entries = list(spec.get(release.field) or [])
+    taken = {str(entry.get("manager")) for entry in entries}
+    managers = (name for n in count(1) if (name := _MANAGER + f"-{n}" * (n > 1)) not in taken)
+    pending = {name: copied(template) for name, template in templates.items() if template}
+    while pending:
+        now = pending
+        pending = {name: rest for name, template in now.items() if (rest := _take_repeated_mounts(template))}
+        entries += _entries(now, release, next(managers))
+    if release.field == PATCHES and len(entries) > _MOST_PATCHES:
+        raise InputError(
+            f"To protect the job's volumes, a trial needs {len(entries)} runtimePatches, "
+            f"and Trainer allows {_MOST_PATCHES}.",
+            "Join some of the job's own patches, or let trials write with --writable VOLUME.",
+        )
+    if entries:
+        spec[release.field] = entries
+
+
+def _entries(templates: Mapping[str, Manifest], release: Release, manager: str) -> list[Manifest]:
+    if release.field != PATCHES:
+        return [
+            {"targetJobs": [{"name": name}], **(template["spec"] if release == V2_0 else template)}
+            for name, template in templates.items()
+        ]
+    jobs = [{"name": name, "template": {"spec": {"template": each}}} for name, each in templates.items()]
+    return [{"manager": manager, "trainingRuntimeSpec": {"template": {"spec": {"replicatedJobs": jobs}}}}]
+
+
+def _take_repeated_mounts(template: Manifest) -> Manifest:
+    """The CRD lets one override mount a volume only once in a container, so the rest go in the next."""
+    rest: Manifest = {}
+    for key in ("initContainers", "containers"):
+        for container in dig(template, "spec", key) or []:
+            mounts = container.get("volumeMounts") or []
+            first = list({mount["name"]: mount for mount in reversed(mounts)}.values())
+            if repeated := [mount for mount in mounts if mount not in first]:
+                container["volumeMounts"] = [mount for mount in mounts if mount in first]
+                rest.setdefault(key, []).append({"name": container["name"], "volumeMounts": repeated})
+    return {"spec": rest} if rest else {}
+
+
+def _job_set(patch: Manifest) -> Any:
+    return dig(patch, "trainingRuntimeSpec", "template")
+
+
+def _is_kueues(entry: Manifest) -> bool:
+    marks = {name for key in ("labels", "annotations") for name in dig(entry, "metadata", key) or {}}
+    return str(entry.get("manager")).startswith("kueue.x-k8s.io/") or bool(marks & _KUEUE_MARKS)
+
+
+def _drop_tools_marks(entry: Manifest) -> None:
+    jobs = [job.get("template") for job in dig(_job_set(entry), "spec", "replicatedJobs") or []]
+    for holder in (entry, _job_set(entry), *jobs, *(dig(job, "spec", "template") for job in jobs)):
+        if isinstance(dig(holder, "metadata"), dict):
+            holder["metadata"] = authored_marks(holder["metadata"])

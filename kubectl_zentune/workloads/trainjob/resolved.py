@@ -1,0 +1,195 @@
+"""A TrainJob and its runtime as one: the pods that Trainer would make of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from kubectl_zentune.knobs.sizing import as_count
+from kubectl_zentune.model.errors import InputError, did_you_mean
+from kubectl_zentune.model.manifests import all_containers, container_named, copied, dig, section
+from kubectl_zentune.model.pods import Manifest, PodSet
+from kubectl_zentune.pods import validation
+from kubectl_zentune.workloads.trainjob.overrides import job_set_marks, merged, pod_overrides
+from kubectl_zentune.workloads.trainjob.runtime import CONTAINER, STEP_LABEL, runtime_of
+from kubectl_zentune.workloads.trainjob.versions import V2_3, release_of
+
+INITIALIZERS = {"dataset-initializer": "dataset", "model-initializer": "model"}
+TORCHTUNE = ["tune", "run"]  # Trainer itself adds the recipe and its settings to this very command
+_POLICIES = ("torch", "mpi", "jax", "xgboost", "flux")
+_NODE, _LAUNCHER = "node", "launcher"
+
+
+@dataclass(frozen=True)
+class ReplicatedJob:
+    name: str
+    step: str | None  # `trainer`, one of INITIALIZERS, or None
+    jobs: int
+    pods: int | None  # of each Job; None for a placeholder
+    template: Manifest  # of a pod
+
+    @property
+    def pod(self) -> Manifest:
+        pod: Manifest = self.template["spec"]
+        return pod
+
+
+class View:
+    """Refuses a job or a runtime that is not in shape to be read. It shares no pod with either."""
+
+    def __init__(self, manifest: Manifest, references: Sequence[Manifest]) -> None:
+        validation.check_metadata_shape(manifest.get("metadata"), "metadata")
+        self.manifest, self.references = manifest, references
+        self.spec: Manifest = validation.shaped(manifest.get("spec"), dict, "spec")
+        self.trainer: Manifest = validation.shaped(self.spec.get("trainer"), dict, "spec.trainer")
+        validation.check_container_shape(self.trainer, "spec.trainer")
+        self.own_resources = validation.shaped(
+            self.trainer.get("resourcesPerNode"), dict, "spec.trainer.resourcesPerNode"
+        )
+        validation.check_container_shape({"resources": self.own_resources}, "spec.trainer")
+        self.release = release_of(self.spec, references)
+        self.runtime = runtime_of(self.spec, references)
+        self.ml_policy: Manifest = self._of_runtime("mlPolicy")
+        self.policy = next((name for name in _POLICIES if self.ml_policy.get(name) is not None), None)
+        self.gang = next((k for k, v in self._of_runtime("podGroupPolicy").items() if v is not None), None)
+        self.job_set: Manifest = self._of_runtime("template", "spec")
+        jobs = self._patched(list(map(self._read, self._replicated_jobs())))
+        self.jobs = [self._sized(job) for job in jobs]
+        self.marks: Manifest = self._of_runtime("template", "metadata")  # the JobSet's labels and annotations
+        for marks in job_set_marks(self.spec):
+            self.marks = merged(self.marks, marks)
+        self.main = self._main()
+        self.container = container_named(self.main.pod, CONTAINER)
+        self.inherited: Manifest = copied(self.container)  # before `spec.trainer` has its say
+        self._apply_trainer()
+        self._apply_initializers()
+
+    @property
+    def nodes(self) -> int | None:
+        if self.trainer.get("numNodes") is not None:
+            return as_count(self.trainer["numNodes"])
+        workers = self.named(_NODE) if self.policy == "mpi" else None
+        if workers and workers is not self.main:
+            return (workers.pods or 1) + self.launcher_is_node
+        return self.main.pods
+
+    @property
+    def launcher_is_node(self) -> bool:
+        return bool(dig(self.ml_policy, "mpi", "runLauncherAsNode"))
+
+    @property
+    def is_torchtune(self) -> bool:
+        return self.policy == "torch" and self.trainer.get("command") == TORCHTUNE
+
+    def named(self, name: str) -> ReplicatedJob | None:
+        return next((job for job in self.jobs if job.name == name), None)
+
+    def training(self) -> list[ReplicatedJob]:
+        """In rank order. With MPI, the nodes that only wait for the launcher train too."""
+        names = (_LAUNCHER, self.main.name, _NODE) if self.policy == "mpi" else (self.main.name,)
+        jobs = filter(None, map(self.named, dict.fromkeys(names)))
+        return [job for job in jobs if _has_container(job, CONTAINER)]
+
+    def pod_sets(self) -> list[PodSet]:
+        training = self.training()
+        others = [job for job in self.jobs if job not in training and job.jobs]
+        return [
+            PodSet(job.name, job.jobs * (job.pods or 1), job.template, CONTAINER if job in training else None)
+            for job in (*others, *training)
+        ]
+
+    def _of_runtime(self, *keys: str) -> Manifest:
+        holder = self.runtime.spec
+        for key in keys:
+            holder = validation.shaped(holder.get(key), dict, f"{key} of the {self.runtime}")
+        return holder
+
+    def _replicated_jobs(self) -> list[Manifest]:
+        return validation.mappings(
+            self.job_set.get("replicatedJobs"), f"replicatedJobs of the {self.runtime}"
+        )
+
+    def _read(self, job: Manifest) -> ReplicatedJob:
+        name, template = str(job.get("name")), copied(dig(job, "template", "spec", "template"))
+        validation.check_template_shape(template, f"In the {self.runtime}, {name}.template.spec.template")
+        if not dig(template, "spec", "containers"):
+            raise InputError(f"The job '{name}' of the {self.runtime} has no containers.", "Give it one.")
+        step = dig(job, "template", "metadata", "labels", STEP_LABEL)
+        jobs = 1 if step or job.get("replicas") is None else as_count(job["replicas"]) or 0
+        pods = as_count(dig(job, "template", "spec", "parallelism") or 1)
+        return ReplicatedJob(name, step and str(step), jobs, pods, template)
+
+    def _patched(self, jobs: list[ReplicatedJob]) -> Iterable[ReplicatedJob]:
+        by_name = {job.name: job for job in jobs}
+        for name, template in pod_overrides(self.spec):
+            job = by_name.get(name)
+            strangers = [
+                str(each.get("name"))
+                for each in all_containers(template.get("spec") or {})
+                if job and not _has_container(job, each.get("name"))
+            ]
+            if job and not strangers:
+                by_name[name] = replace(job, template=merged(job.template, template))
+            elif self.runtime.origin != "missing":
+                known = [str(each.get("name")) for each in all_containers(job.pod)] if job else by_name
+                what = f"container '{strangers[0]}' of '{name}'" if job else f"job '{name}'"
+                raise InputError(
+                    f"An override names the {what}, which the {self.runtime} lacks.",
+                    did_you_mean(strangers[0] if job else name, known),
+                )
+        return by_name.values()
+
+    def _sized(self, job: ReplicatedJob) -> ReplicatedJob:
+        pods, asked = job.pods, self.trainer.get("numNodes")
+        if job.step == "trainer" and self.runtime.spec.get("mlPolicy") is not None:
+            pods = as_count(self.ml_policy.get("numNodes") or 1)
+        if asked is not None and (job.name == _NODE if self.policy == "mpi" else job.step == "trainer"):
+            pods = as_count(asked)
+            pods = max(pods - 1, 1) if pods and self.launcher_is_node else pods
+        return replace(job, pods=pods)
+
+    def _main(self) -> ReplicatedJob:
+        for job in self.jobs:
+            if job.step == "trainer" and any(each.get("name") == CONTAINER for each in job.pod["containers"]):
+                return job
+        raise InputError(
+            f"The {self.runtime} has no trainer, so nothing in spec.trainer would take effect.",
+            f"One of its jobs needs the label {STEP_LABEL}: trainer, and a container named '{CONTAINER}'.",
+        )
+
+    def _apply_trainer(self) -> None:
+        for key in ("image", "command", "args"):
+            if self.trainer.get(key) is not None:
+                self.container[key] = copied(self.trainer[key])
+        for job in self.training() if self.launcher_is_node else [self.main]:
+            container = container_named(job.pod, CONTAINER)
+            _upsert_env(container, self.trainer.get("env") or [])
+            if not self.own_resources:
+                continue
+            if self.release < V2_3:
+                container["resources"] = copied(self.own_resources)
+            elif self.runtime.spec.get("mlPolicy") is not None:
+                container["resources"] = merged(section(container, "resources"), self.own_resources)
+
+    def _apply_initializers(self) -> None:
+        asked = validation.shaped(self.spec.get("initializer"), dict, "spec.initializer")
+        for job in self.jobs:
+            key = INITIALIZERS.get(job.step or "")
+            given = validation.shaped(asked.get(key), dict, f"spec.initializer.{key}")
+            for container in (each for each in job.pod["containers"] if each.get("name") == job.step):
+                if given.get("storageUri"):
+                    _upsert_env(container, [{"name": "STORAGE_URI", "value": given["storageUri"]}])
+                _upsert_env(container, validation.mappings(given.get("env"), f"spec.initializer.{key}.env"))
+                if given.get("secretRef"):
+                    secret = {"secretRef": copied(given["secretRef"])}
+                    container["envFrom"] = [*(container.get("envFrom") or []), secret]
+
+
+def _has_container(job: ReplicatedJob, name: object) -> bool:
+    return any(each.get("name") == name for each in all_containers(job.pod))
+
+
+def _upsert_env(container: Manifest, entries: list[Manifest]) -> None:
+    if entries:
+        every = [*(container.get("env") or []), *copied(entries)]
+        container["env"] = list({str(entry.get("name")): entry for entry in every}.values())

@@ -1,0 +1,15 @@
+from kubectl_zentune.documents.diff import spec_diff
+from tests.support.builders import pytorchjob
+
+
+def test_each_part_names_its_replica_and_is_not_indented():
+    before, after = (pytorchjob(f"train --n {n}", master=True) for n in (1, 2))
+    part = "@@ spec.pytorchReplicaSpecs.{} @@\n  - -c\n- - train --n 1\n+ - train --n 2"
+    assert spec_diff(before, after) == "\n".join(map(part.format, ("Master", "Worker")))
+    assert spec_diff(before, before) == ""
+
+
+def test_an_added_key_is_not_shown_under_the_end_of_the_block_before_it():
+    limits = {"limits": {"cpu": 1}}
+    before, after = pytorchjob(resources=limits), pytorchjob(resources=limits, workingDir="/w")
+    assert spec_diff(before, after) == "@@ spec.pytorchReplicaSpecs.Worker @@\n+ workingDir: /w"

@@ -1,0 +1,140 @@
+"""A trial stays out of the source's rendezvous, Services and experiment tracking."""
+
+import pytest
+
+from kubectl_zentune.model.errors import InputError
+from tests.commands.real_shell import RealShell
+from tests.workloads.jobs import config_map, containers, env_of, job, pods, script_of, trial
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("--master_addr=job-master-0", "--master_addr=study-3-master-0"),
+        (
+            "--rdzv-endpoint job-worker-0.old.svc.cluster.local:29400",
+            "--rdzv-endpoint study-3-worker-0.team.svc.cluster.local:29400",
+        ),
+        ("--master_addr ${A:-job-master-0}", "--master_addr ${A:-study-3-master-0}"),
+        ("--master_addr my-service", "--master_addr study-3-master-0"),
+        (
+            "--rdzv_backend c10d --rdzv_endpoint 10.0.0.7:1",
+            "--rdzv_backend c10d --rdzv_endpoint study-3-master-0:1",
+        ),
+        (
+            "--rdzv_backend etcd --rdzv_endpoint etcd:2379 --rdzv_id 7",
+            "--rdzv_backend etcd --rdzv_endpoint etcd:2379 --rdzv_id study-3",
+        ),
+        ("--master_addr $MASTER_ADDR", None),
+        ("--master_addr localhost", None),
+    ],
+)
+def test_the_rendezvous_is_the_trials_own(before, after):
+    assert script_of(trial(job(f"torchrun {before} t.py", master=True))) == f"torchrun {after or before} t.py"
+
+
+def test_only_addresses_follow_the_name():
+    env = {
+        "PEERS": "job-worker-0,job-worker-$i,tcp://job-master-0:1",
+        "SAME": "job /runs/job-master-0 my-job-master-0 job-master-data",
+    }
+    claim = {"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "job-master-0"}}]}
+    made = trial(job(env=env, image="job:1", pod=claim))
+    assert env_of(made)["PEERS"] == "study-3-worker-0,study-3-worker-$i,tcp://study-3-master-0:1"
+    assert env_of(made)["SAME"] == env["SAME"]
+    assert (containers(made)[0]["image"], made.needed_objects()[0].name) == ("job:1", "job-master-0")
+
+
+@pytest.mark.parametrize(
+    ("policy", "host"),
+    [
+        ({"rdzvHost": "job-worker-0"}, "study-3-worker-0"),
+        ({"rdzvHost": "my-service"}, None),
+        ({"rdzvHost": "etcd", "rdzvBackend": "etcd"}, "etcd"),
+    ],
+)
+def test_an_elastic_trial_has_its_own_host_or_id(policy, host):
+    made = trial(job(spec={"elasticPolicy": policy})).manifest["spec"]["elasticPolicy"]
+    assert (made.get("rdzvHost"), made["rdzvId"]) == (host, "study-3")
+
+
+@pytest.mark.parametrize("references", [[config_map("c", MASTER_ADDR="job-worker-0")], []])
+def test_an_address_from_a_config_map_is_overridden(references):
+    made = job(
+        "torchrun --master_addr $MASTER_ADDR t.py", references, envFrom=[{"configMapRef": {"name": "c"}}]
+    )
+    assert env_of(trial(made))["MASTER_ADDR"] == "study-3-worker-0"
+
+
+def test_a_config_map_script_that_names_the_sources_pods_is_refused():
+    made = job(
+        "bash /s/run",
+        [config_map("c", run="torchrun --master_addr job-worker-0 t.py")],
+        pod={"volumes": [{"name": "s", "configMap": {"name": "c"}}]},
+        volumeMounts=[{"name": "s", "mountPath": "/s"}],
+    )
+    assert [each.name for each in made.wanted_references()] == ["c"]
+    with pytest.raises(InputError, match="would join the source's rendezvous"):
+        trial(made)
+
+
+def labelled(labels, references=(), **fields):
+    made = job(references=references, **fields)
+    made.pod_sets()[0].template["metadata"] = {"labels": labels}
+    return made
+
+
+@pytest.mark.parametrize("selector", [{"app": "bert"}, {"group": "job-a"}, {"tier": "gpu", "team": "job"}])
+def test_no_service_of_the_source_selects_a_trial(selector):
+    source = labelled(
+        {"team": "job", "policy": "on", **selector}, [{"kind": "Service", "spec": {"selector": selector}}]
+    )
+    assert "Service" in {each.resource.kind for each in source.wanted_references()}
+    labels = trial(source).pod_sets()[0].template["metadata"]["labels"]
+    assert not selector.items() <= labels.items()
+    assert (labels["team"], labels["policy"]) == ("job", "on")
+
+
+def test_affinity_follows_a_changed_label_and_a_pod_group_is_left():
+    rules = [{"labelSelector": {"matchExpressions": [{"key": "app", "operator": "In", "values": ["bert"]}]}}]
+    made = trial(
+        labelled(
+            {"app": "bert", "scheduling.x-k8s.io/pod-group": "g"}, pod={"topologySpreadConstraints": rules}
+        )
+    )
+    assert pods(made)[0]["topologySpreadConstraints"][0]["labelSelector"]["matchExpressions"][0][
+        "values"
+    ] == ["study-3"]
+    assert "scheduling.x-k8s.io/pod-group" not in made.pod_sets()[0].template["metadata"]["labels"]
+
+
+def test_trackers_are_off_even_where_the_script_turns_them_on(tmp_path):
+    made = trial(
+        job("export WANDB_MODE=online; python train.py", env={"MLFLOW_TRACKING_URI": "http://tracker"})
+    )
+    env = RealShell(tmp_path).training(containers(made)[0]).env
+    assert (env["WANDB_MODE"], env["MLFLOW_TRACKING_URI"]) == ("disabled", "file:///zentune-scratch/mlruns")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("python t.py --push_to_hub --x", "python t.py --x"),
+        ("python t.py --push_to_hub True", "python t.py --push_to_hub false"),
+        ("python t.py policy.push_to_hub=true", "python t.py policy.push_to_hub=false"),
+        ("python t.py && aws s3 sync /out s3://b/o", "python t.py && true aws s3 sync /out s3://b/o"),
+        ("python t.py; gsutil -m rm -r gs://b/o", "python t.py; true gsutil -m rm -r gs://b/o"),
+        ("python t.py; huggingface-cli upload a/b .", "python t.py; true huggingface-cli upload a/b ."),
+        ("aws s3 cp s3://b/data /tmp; python t.py", None),
+        ("aws s3 cp s3://b/data /tmp --endpoint-url https://minio; python t.py", None),
+        ("aws --endpoint-url https://minio s3 sync s3://b/data /tmp; python t.py", None),
+        ("python t.py --push_to_hub false", None),
+    ],
+)
+def test_uploads_are_off_and_downloads_stay(before, after):
+    assert script_of(trial(job(before))) == (after or before)
+
+
+def test_a_priority_class_replaces_the_sources():
+    made = trial(job(pod={"priorityClassName": "high", "priority": 1000}), priority_class="low")
+    assert (pods(made)[0]["priorityClassName"], pods(made)[0].get("priority")) == ("low", None)

@@ -1,0 +1,22 @@
+import pytest
+
+from kubectl_zentune.config.knobs import parse_knob
+from kubectl_zentune.planning.typos import likely_slips
+from kubectl_zentune.workloads.base import ProgramView
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "said"),
+    [
+        ("flag", "batchsize=1,2", "Did you mean 'batch_size'"),
+        ("env", "OMP_NUM_THREAD=1,2", "Did you mean 'OMP_NUM_THREADS'"),
+        ("switch", "amp", "--no-amp"),
+        ("env", "X=1-8", "1..8"),
+        ("flag", "batch-size=1,2", ""),
+        ("env", "MKL_NUM_THREADS=1,2", ""),
+    ],
+)
+def test_a_likely_slip_in_a_knob_is_pointed_out(kind, text, said):
+    view = ProgramView("t.py", flags={"batch_size": "8", "no-amp": ""}, env={"OMP_NUM_THREADS": "1"})
+    warning = "".join(likely_slips([parse_knob(kind, text)], view))
+    assert said in warning and bool(warning) is bool(said)

@@ -1,0 +1,78 @@
+import dataclasses
+import gc
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from sqlalchemy.sql.compiler import SQLCompiler
+
+from kubectl_zentune.config.knobs import parse_knob
+from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.objective import Objective
+from kubectl_zentune.model.plan import Plan
+from kubectl_zentune.results.report.page import render_page
+from kubectl_zentune.results.result import Findings
+from kubectl_zentune.storage.store import FORMAT_KEY, FORMAT_VERSION, StudyStore
+from tests.support.simulated import Script, simulated_loop, simulated_store
+
+# Never edited: each is a study as a release wrote it, beside the result that the release showed.
+RELEASED = Path(__file__).parent / "released_studies"
+
+
+def restore(version, home):
+    (folder := home / "released").mkdir(parents=True)
+    with closing(sqlite3.connect(folder / "study.db")) as database:
+        database.executescript((RELEASED / f"format-{version}.sql").read_text())
+    return folder
+
+
+def stored_part(now, then):
+    """`now`, less the keys that later releases added."""
+    if isinstance(then, dict):
+        return {key: stored_part(now[key], value) for key, value in then.items()}
+    return [stored_part(*pair) for pair in zip(now, then, strict=True)] if isinstance(then, list) else now
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_study_of_each_released_format_opens_whole_and_goes_on(version, tmp_path):
+    folder = restore(version, tmp_path)
+    findings, shown = Findings.read(folder), json.loads((RELEASED / f"format-{version}.json").read_text())
+    assert stored_part(findings.document(), shown) == shown
+    assert "The change" in render_page(findings)
+
+    store = StudyStore.open(folder / "study.db")
+    store.update(plan=dataclasses.replace(store.facts.plan, n_trials=7, confirm=0))
+    simulated_loop(store, lambda record: Script(9, [(at, 5.0) for at in range(9)]))[0].run()
+    assert [trial.role for trial in store.history[len(shown["trials"]) :]] == ["search"]
+
+
+def test_a_study_from_a_later_release_is_refused_with_the_cure(tmp_path):
+    folder = restore(1, tmp_path)
+    StudyStore.open(folder / "study.db").study.set_user_attr(FORMAT_KEY, FORMAT_VERSION + 1)
+    with pytest.raises(InputError, match="Upgrade"):
+        Findings.read(folder)
+
+
+@pytest.mark.parametrize("content", [b"", b"not a database" * 100])
+def test_a_broken_study_is_named_and_hides_no_other(plugin, content):
+    restore(1, plugin.home)
+    (plugin.home / "broken").mkdir()
+    (plugin.home / "broken/study.db").write_bytes(content)
+    listed = plugin.run("list")
+    assert "released" in listed.stdout and "broken" in listed.stderr
+    assert (plugin.home / "broken/study.db").read_bytes() == content
+
+
+def test_a_finished_study_leaves_no_compiled_statement_of_its_own_in_memory(tmp_path):
+    plan = Plan((parse_knob("env", "X=1,2"),), Objective("loss", "minimize"), confirm=0)
+
+    def statements_after(name):
+        with closing(simulated_store(tmp_path / name, plan, on_disk=True)) as store:
+            simulated_loop(store, lambda record: Script(1, [(1, 5.0)]))[0].run()
+        gc.collect()
+        return sum(issubclass(type(each), SQLCompiler) for each in gc.get_objects())
+
+    counts = [statements_after(name) for name in "abcd"]
+    assert counts[-1] <= counts[1]

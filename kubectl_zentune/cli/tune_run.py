@@ -22,6 +22,7 @@ from kubectl_zentune.cli.verbs.tune import TuneOptions
 from kubectl_zentune.config.loading import KeyPath, annotation_settings, load_file, validate
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.model.errors import InputError, ZentuneError
+from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.results.job_file import JobFile
 from kubectl_zentune.results.result import Findings
 from kubectl_zentune.storage import folders
@@ -30,7 +31,6 @@ from kubectl_zentune.study import lifecycle
 from kubectl_zentune.study.clock import Clock
 from kubectl_zentune.study.loop import StudyLoop
 from kubectl_zentune.study.signals import catching_signals
-from kubectl_zentune.study.trial_builder import Hooks
 
 if TYPE_CHECKING:
     from kubectl_zentune.kube.cluster import Cluster

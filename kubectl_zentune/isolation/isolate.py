@@ -16,9 +16,9 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.manifests import all_containers, normal_path, overwrite
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.trial import SafetyNotes, TrialIdentity
 from kubectl_zentune.pods.config_maps import surroundings_of
 from kubectl_zentune.pods.kueue import authored_template
-from kubectl_zentune.workloads.base import SafetyNotes, TrialIdentity
 
 GRACE_SECONDS = 1  # a trial has nothing to save, and its devices are wanted back
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from kubectl_zentune.model.manifests import dig, section
 from kubectl_zentune.model.pods import Manifest, Reference
+from kubectl_zentune.model.trial import TrialIdentity
 from kubectl_zentune.pods.metadata import trial_labels
 from kubectl_zentune.pods.references import SERVICES, objects_of
-from kubectl_zentune.workloads.base import TrialIdentity
 
 # What Services select by, as a rule. Labels for accounting and policy must keep their values.
 _IDENTIFYING = re.compile(

@@ -13,7 +13,7 @@ from kubectl_zentune.commands.programs import training_runs
 from kubectl_zentune.commands.source_text import known, shown
 from kubectl_zentune.knobs.variables import value_seen
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.workloads.base import ProgramView
+from kubectl_zentune.model.program import ProgramView
 
 _PRINTERS = ("tail", "cat")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from datetime import datetime
 
 from kubectl_zentune.model.manifests import dig
@@ -80,3 +81,42 @@ def event_time(event: Manifest) -> float:
     series = dig(event, "series", "lastObservedTime")
     stamp = series or event.get("lastTimestamp") or event.get("eventTime")
     return epoch(stamp) or created_at(event)
+
+
+@dataclass(frozen=True)
+class Exit:
+    """Times are whole seconds since the epoch, on the node's clock."""
+
+    code: int
+    reason: str
+    message: str
+    started: float | None  # None if its command could not be run
+    finished: float | None
+    restarted: bool  # another container has taken its place, so its log is the "previous" one
+
+    @property
+    def oom_killed(self) -> bool:
+        return self.reason == "OOMKilled"
+
+
+def exit_of(status: Manifest) -> Exit | None:
+    """A container's exit, also if the kubelet has started it again."""
+    now, before = state_of(status, "terminated"), state_of(status, "terminated", "lastState")
+    if not (ended := before or now):
+        return None
+    return Exit(
+        code=ended["exitCode"],
+        reason=ended.get("reason") or "",
+        message=ended.get("message") or "",
+        started=epoch(ended.get("startedAt")),
+        finished=epoch(ended.get("finishedAt")),
+        restarted=bool(before and (now or state_of(status, "running"))),
+    )
+
+
+def start_of(pod: Manifest, container: str) -> float | None:
+    """When a container first ran, or tried to; None while it waits."""
+    status = container_status(pod, container)
+    if ended := exit_of(status):
+        return ended.started or ended.finished
+    return epoch(state_of(status, "running").get("startedAt"))

@@ -8,9 +8,8 @@ from difflib import get_close_matches
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from kubectl_zentune.backends.kubernetes.diagnosis.exits import start_of
 from kubectl_zentune.kube.errors import NotServedError, before_any_trial
-from kubectl_zentune.kube.pod_status import created_at
+from kubectl_zentune.kube.pod_status import created_at, start_of
 from kubectl_zentune.kube.resources import PODS
 from kubectl_zentune.lookup.references import resolve_references
 from kubectl_zentune.model.errors import ClusterError, InputError

@@ -9,9 +9,8 @@ from kubectl_zentune.measurement.objectives import best_speed, speed_objective
 from kubectl_zentune.measurement.reduce import Reducer
 from kubectl_zentune.measurement.steady.window import Level, SteadyWindow
 from kubectl_zentune.model.events import Sample
-from kubectl_zentune.model.objective import Objective
+from kubectl_zentune.model.objective import Objective, SeriesChoice
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.storage.record import SeriesChoice
 
 CURVE_POINTS = 120  # enough to draw, and small enough to store with every trial
 MAX_CANDIDATES = 32  # speeds followed on each pod while the objective is still open

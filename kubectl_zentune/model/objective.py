@@ -32,3 +32,11 @@ class Objective:
     def loss(self, value: float) -> float:
         """`value` on a scale where less is better."""
         return value if self.direction == "minimize" else -value
+
+
+@dataclass(frozen=True)
+class SeriesChoice:
+    """The pod whose log is read, chosen when the job had `replicas` pods."""
+
+    replica: str
+    replicas: int

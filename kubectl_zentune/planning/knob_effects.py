@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from kubectl_zentune.model.constraint import Constraint, identifier
 from kubectl_zentune.model.knob import Knob
-from kubectl_zentune.workloads.base import ProgramView
+from kubectl_zentune.model.program import ProgramView
 
 _BATCH = re.compile(r"batch|accum|_(bs|bsz|mbs|gbs|gas)_")
 _NOT_TRAINING = re.compile(r"_(eval|val|valid|test)_|norm")

@@ -19,10 +19,10 @@ from kubectl_zentune.model.plan import Plan, Protection
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.model.space import Params, Value
 from kubectl_zentune.planning import knob_effects
+from kubectl_zentune.planning.hooks import Hooks, patched_clone
 from kubectl_zentune.planning.knob_checks import check_knobs_survive
 from kubectl_zentune.planning.presets.picking import pick_knobs
 from kubectl_zentune.planning.space_checks import check_space
-from kubectl_zentune.study.trial_builder import Hooks, patched_clone
 from kubectl_zentune.workloads.base import Workload
 
 # What may differ between a study and its resume, since earlier results stay true.

@@ -13,7 +13,7 @@ from kubectl_zentune.model.pods import (
     TRIAL_LABEL,
     Manifest,
 )
-from kubectl_zentune.workloads.base import TrialIdentity
+from kubectl_zentune.model.trial import TrialIdentity
 
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 _GENERATED_SUFFIX = 5  # the characters that the API server adds to a generateName

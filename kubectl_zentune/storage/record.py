@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
+from kubectl_zentune.model.objective import SeriesChoice
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.model.result import Verdict
@@ -37,14 +38,6 @@ class Source:
 
     def workload(self) -> Workload:
         return workload_for(self.manifest, self.references)
-
-
-@dataclass(frozen=True)
-class SeriesChoice:
-    """The pod whose log is read, chosen when the job had `replicas` pods."""
-
-    replica: str
-    replicas: int
 
 
 @dataclass(frozen=True)

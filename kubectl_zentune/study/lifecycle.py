@@ -21,13 +21,14 @@ from kubectl_zentune.model.errors import ClusterError, InputError
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.model.result import TrialRecord
+from kubectl_zentune.planning.hooks import HookError, Hooks
 from kubectl_zentune.planning.planner import make_plan, revise_plan
 from kubectl_zentune.planning.space_checks import first_point
 from kubectl_zentune.storage import folders
 from kubectl_zentune.storage.locks import StudyLock
 from kubectl_zentune.storage.record import BackendName, Site, Source, StudyFacts
 from kubectl_zentune.storage.store import StudyStore
-from kubectl_zentune.study.trial_builder import HookError, Hooks, TrialBuilder
+from kubectl_zentune.study.trial_builder import TrialBuilder
 from kubectl_zentune.workloads.base import Workload
 
 if TYPE_CHECKING:

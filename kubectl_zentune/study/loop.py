@@ -13,6 +13,7 @@ from kubectl_zentune.model.errors import ZentuneError
 from kubectl_zentune.model.events import Event, Sample
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import TrialRecord, Verdict
+from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.search.search import Search
 from kubectl_zentune.storage.store import StudyStore, storage_errors
 from kubectl_zentune.study import phases
@@ -20,7 +21,6 @@ from kubectl_zentune.study.clock import Clock
 from kubectl_zentune.study.observer import Observer
 from kubectl_zentune.study.running import RunningTrials
 from kubectl_zentune.study.shared_faults import shared_fault
-from kubectl_zentune.study.trial_builder import Hooks
 from kubectl_zentune.study.verdict import next_confirmation
 
 REMOVAL_PATIENCE = 20.0  # seconds to wait for deletions when the study is cut off

@@ -14,18 +14,18 @@ from kubectl_zentune.measurement.series import Measurement
 from kubectl_zentune.model import events
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.events import Emit, Event, Failure, Reason
-from kubectl_zentune.model.objective import Objective
+from kubectl_zentune.model.objective import Objective, SeriesChoice
 from kubectl_zentune.model.result import State, TrialRecord
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.planning import knob_effects
+from kubectl_zentune.planning.hooks import HookError, Hooks
 from kubectl_zentune.storage.folders import trial_folder
-from kubectl_zentune.storage.record import SeriesChoice
 from kubectl_zentune.storage.store import StudyStore, storage_errors
 from kubectl_zentune.study import early_stopping
 from kubectl_zentune.study.clock import Clock
 from kubectl_zentune.study.observer import LiveTrial, Observer
 from kubectl_zentune.study.scoring import Score, score
-from kubectl_zentune.study.trial_builder import HookError, Hooks, TrialBuilder
+from kubectl_zentune.study.trial_builder import TrialBuilder
 from kubectl_zentune.workloads.base import Workload
 
 EVICTION_RETRIES = 2

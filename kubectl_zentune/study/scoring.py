@@ -11,8 +11,8 @@ from kubectl_zentune.measurement.saved_logs import describe_missing, survey
 from kubectl_zentune.measurement.steady.window import Level
 from kubectl_zentune.model.events import Failure
 from kubectl_zentune.model.objective import DURATION, Objective
+from kubectl_zentune.planning.hooks import HookError, Hooks
 from kubectl_zentune.study.observer import LiveTrial
-from kubectl_zentune.study.trial_builder import HookError, Hooks
 
 _SHORTEST_RUN = 0.001  # seconds; a coarse clock may say 0, which has no ratio to another time
 

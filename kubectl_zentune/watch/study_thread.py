@@ -18,6 +18,7 @@ from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.model.errors import ClusterError, InputError
 from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.text import format_params
+from kubectl_zentune.planning.hooks import Hooks, patched_clone
 from kubectl_zentune.planning.knob_checks import trial_warnings
 from kubectl_zentune.planning.planner import plan_warnings
 from kubectl_zentune.results.result import Findings
@@ -29,7 +30,6 @@ from kubectl_zentune.study import lifecycle, phases
 from kubectl_zentune.study.clock import Clock
 from kubectl_zentune.study.loop import StudyLoop
 from kubectl_zentune.study.observer import LiveTrial, Observer
-from kubectl_zentune.study.trial_builder import Hooks, patched_clone
 from kubectl_zentune.watch import messages
 from kubectl_zentune.watch.rules import eligibility, job_checks
 from kubectl_zentune.watch.rules.rules import Rulebook, WatchRule

@@ -4,23 +4,15 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple, Self
 
 from kubectl_zentune.model.knob import KnobKind, Landing, Setting
 from kubectl_zentune.model.manifests import copied, dig
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest, PodSet, Reference, Resource
-
-
-@dataclass(frozen=True)
-class TrialIdentity:
-    name: str
-    source: str  # the name of the job that is tuned
-    namespace: str | None
-    study_id: str
-    number: int
-    env: Mapping[str, str]  # the ZENITH_TUNE_* variables
+from kubectl_zentune.model.program import ProgramView
+from kubectl_zentune.model.trial import SafetyNotes, TrialIdentity
 
 
 @dataclass(frozen=True)
@@ -49,29 +41,6 @@ class Replica:
     name: str
     pod_set: PodSet
     operator_env: Mapping[str, str]  # applied after the container's own variables
-
-
-@dataclass(frozen=True)
-class ProgramView:
-    """What a job's training program is given. A value that is known only at run time is None."""
-
-    name: str | None  # the script, module or executable; None when the image or inline code hides it
-    flags: Mapping[str, str | None] = field(default_factory=dict)  # without dashes; a bare flag is ""
-    args: Mapping[str, str | None] = field(default_factory=dict)  # key=value arguments, without + or ++
-    env: Mapping[str, str | None] = field(default_factory=dict)
-    nproc: int | None = None  # processes on each node
-    text: str = ""  # the whole command, for recognising a framework
-    stdout: str | None = None  # the file that takes it in every pod, in place of the log
-    stderr: str | None = None
-
-
-@dataclass(frozen=True)
-class SafetyNotes:
-    """For the plan: short sentences on what a trial is kept from, and what it cannot be kept from."""
-
-    protected: tuple[str, ...] = ()
-    unprotected: tuple[str, ...] = ()
-    guesses: tuple[str, ...] = ()  # where the manifest does not show whether a path is read or written
 
 
 class Trial(NamedTuple):

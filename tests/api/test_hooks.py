@@ -1,7 +1,7 @@
 import pytest
 
 from kubectl_zentune.api.hooks import adapt_hooks
-from kubectl_zentune.study.trial_builder import HookError
+from kubectl_zentune.planning.hooks import HookError
 from tests.support.builders import pytorchjob, trainjob
 
 

@@ -1,6 +1,6 @@
 from kubectl_zentune.config.knobs import parse_knob
+from kubectl_zentune.model.program import ProgramView
 from kubectl_zentune.planning.knob_effects import learning_knobs
-from kubectl_zentune.workloads.base import ProgramView
 
 LEARNING = [
     "batch-size", "precision", "lr", "seq_len", "max_steps", "num-layers", "NUM_LAYERS",

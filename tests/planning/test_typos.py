@@ -1,8 +1,8 @@
 import pytest
 
 from kubectl_zentune.config.knobs import parse_knob
+from kubectl_zentune.model.program import ProgramView
 from kubectl_zentune.planning.typos import likely_slips
-from kubectl_zentune.workloads.base import ProgramView
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 from kubectl_zentune.model.knob import Setting
 from kubectl_zentune.model.plan import Protection
-from kubectl_zentune.workloads.base import TrialIdentity
+from kubectl_zentune.model.trial import TrialIdentity
 from kubectl_zentune.workloads.kinds import workload_for
 from tests.support.builders import pytorchjob, runtime, trainjob
 

@@ -6,14 +6,14 @@ import threading
 from collections.abc import Callable
 
 from kubectl_zentune.backends.base import TrialRun, log_path
-from kubectl_zentune.backends.kubernetes.diagnosis.exits import Disruption, Exit, disruption_of, exit_of
+from kubectl_zentune.backends.kubernetes.diagnosis.exits import Disruption, disruption_of
 from kubectl_zentune.backends.kubernetes.log_index import Journal
 from kubectl_zentune.backends.kubernetes.run_time import Span
 from kubectl_zentune.backends.replica_log import ReplicaLog
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.log_cursor import Position
 from kubectl_zentune.kube.logs import LogFollower, LogSource
-from kubectl_zentune.kube.pod_status import container_status, uid_of
+from kubectl_zentune.kube.pod_status import Exit, container_status, exit_of, uid_of
 from kubectl_zentune.model.events import Emit, Failure
 from kubectl_zentune.model.pods import Manifest
 

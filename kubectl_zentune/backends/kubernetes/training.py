@@ -8,13 +8,12 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from kubectl_zentune.backends.base import TrialRun, log_path
-from kubectl_zentune.backends.kubernetes.diagnosis.exits import start_of
 from kubectl_zentune.backends.kubernetes.log_index import journalled_pod
 from kubectl_zentune.backends.kubernetes.namespace_cache import Snapshot
 from kubectl_zentune.backends.kubernetes.replica import Replica
 from kubectl_zentune.backends.kubernetes.run_time import training_start
 from kubectl_zentune.kube.cluster import Cluster
-from kubectl_zentune.kube.pod_status import container_status, uid_of
+from kubectl_zentune.kube.pod_status import container_status, start_of, uid_of
 from kubectl_zentune.logs.failures.diagnosis import root_cause
 from kubectl_zentune.model.events import Emit, Event, Failure, Sample, Started
 from kubectl_zentune.model.pods import Manifest

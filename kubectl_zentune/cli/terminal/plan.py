@@ -9,14 +9,15 @@ from kubectl_zentune.model.knob import Knob
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.text import counted
+from kubectl_zentune.model.trial import SafetyNotes
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.planning import cost
+from kubectl_zentune.planning.hooks import patched_clone
 from kubectl_zentune.planning.knob_checks import trial_warnings
 from kubectl_zentune.planning.planner import plan_warnings
 from kubectl_zentune.planning.typos import likely_slips
 from kubectl_zentune.storage.record import StudyFacts
-from kubectl_zentune.study.trial_builder import patched_clone
-from kubectl_zentune.workloads.base import SafetyNotes, Workload
+from kubectl_zentune.workloads.base import Workload
 
 _LABEL = 13
 _LOCAL_NOTES = SafetyNotes(

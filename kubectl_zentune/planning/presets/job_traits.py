@@ -10,8 +10,9 @@ from pathlib import PurePosixPath
 
 from kubectl_zentune.model.knob import KnobKind
 from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.program import ProgramView
 from kubectl_zentune.model.units import quantity
-from kubectl_zentune.workloads.base import ProgramView, Workload
+from kubectl_zentune.workloads.base import Workload
 
 
 @dataclass(frozen=True)

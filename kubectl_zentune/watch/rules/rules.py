@@ -21,7 +21,7 @@ from kubectl_zentune.model.pods import Manifest
 if TYPE_CHECKING:
     from optuna.samplers import BaseSampler
 
-    from kubectl_zentune.study.trial_builder import Hooks
+    from kubectl_zentune.planning.hooks import Hooks
 
 DEFAULT_TRIALS = 10
 

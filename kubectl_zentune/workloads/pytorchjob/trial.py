@@ -11,6 +11,7 @@ from kubectl_zentune.isolation.volumes import check_protection
 from kubectl_zentune.model.manifests import all_containers, copied, dig, overwrite, section
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.trial import TrialIdentity
 from kubectl_zentune.pods.kueue import authored_template, submitted_pod
 from kubectl_zentune.pods.metadata import (
     authored_metadata,
@@ -19,7 +20,7 @@ from kubectl_zentune.pods.metadata import (
     queue_of,
     trial_metadata,
 )
-from kubectl_zentune.workloads.base import Trial, TrialIdentity
+from kubectl_zentune.workloads.base import Trial
 from kubectl_zentune.workloads.pytorchjob.spec import (
     API_VERSION,
     CONTAINER,

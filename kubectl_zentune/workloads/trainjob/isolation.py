@@ -19,7 +19,7 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.manifests import all_containers, as_text, container_named, copied, dig, normal_path
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest
-from kubectl_zentune.workloads.base import SafetyNotes, TrialIdentity
+from kubectl_zentune.model.trial import SafetyNotes, TrialIdentity
 from kubectl_zentune.workloads.trainjob.ml_policy import operator_env
 from kubectl_zentune.workloads.trainjob.resolved import INITIALIZERS, ReplicatedJob, View
 from kubectl_zentune.workloads.trainjob.runtime import CONTAINER

@@ -8,6 +8,7 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.manifests import dig
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.trial import TrialIdentity
 from kubectl_zentune.pods import validation
 from kubectl_zentune.pods.metadata import (
     authored_metadata,
@@ -16,7 +17,7 @@ from kubectl_zentune.pods.metadata import (
     queue_of,
     trial_metadata,
 )
-from kubectl_zentune.workloads.base import Trial, TrialIdentity
+from kubectl_zentune.workloads.base import Trial
 from kubectl_zentune.workloads.trainjob.isolation import OverridingGuest
 from kubectl_zentune.workloads.trainjob.knobs import with_container
 from kubectl_zentune.workloads.trainjob.overrides import add_overrides, authored_spec

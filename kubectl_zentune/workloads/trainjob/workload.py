@@ -14,10 +14,12 @@ from kubectl_zentune.model.knob import KnobKind, Landing, Setting
 from kubectl_zentune.model.manifests import dig
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest, PodSet, Reference, Resource
+from kubectl_zentune.model.program import ProgramView
+from kubectl_zentune.model.trial import TrialIdentity
 from kubectl_zentune.pods import metadata
 from kubectl_zentune.pods.references import config_map_references, needed_by
 from kubectl_zentune.pods.validation import check_api_version
-from kubectl_zentune.workloads.base import JobState, ProgramView, Replica, Trial, TrialIdentity, Workload
+from kubectl_zentune.workloads.base import JobState, Replica, Trial, Workload
 from kubectl_zentune.workloads.trainjob import trial
 from kubectl_zentune.workloads.trainjob.knobs import Knobs, editor_for
 from kubectl_zentune.workloads.trainjob.ml_policy import check_runnable, operator_env

@@ -1,0 +1,20 @@
+"""What a job's manifest shows of its training program."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class ProgramView:
+    """What a job's training program is given. A value that is known only at run time is None."""
+
+    name: str | None  # the script, module or executable; None when the image or inline code hides it
+    flags: Mapping[str, str | None] = field(default_factory=dict)  # without dashes; a bare flag is ""
+    args: Mapping[str, str | None] = field(default_factory=dict)  # key=value arguments, without + or ++
+    env: Mapping[str, str | None] = field(default_factory=dict)
+    nproc: int | None = None  # processes on each node
+    text: str = ""  # the whole command, for recognising a framework
+    stdout: str | None = None  # the file that takes it in every pod, in place of the log
+    stderr: str | None = None

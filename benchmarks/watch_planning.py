@@ -14,7 +14,7 @@ import sys
 import time
 from dataclasses import dataclass, replace
 
-from kubectl_zentune.capacity.demand import Demand, Seat
+from kubectl_zentune.capacity.demand import Demand, Placement
 from kubectl_zentune.capacity.ledger import Ledger
 from kubectl_zentune.model.pods import Manifest, PodSet
 from kubectl_zentune.watch.queue.estimates import DEFAULT_GUESS, Correction
@@ -92,11 +92,13 @@ def mixed_queue(rng: random.Random) -> list[Study]:
 def simulate(studies: list[Study], *, in_order: bool) -> tuple[float, float]:
     """The time at which the last study ends, and the mean. The scheduler knows only finished trials."""
     ledger, waiting = cluster_of(4, []), {study.work.key: study for study in studies}
-    running: dict[str, tuple[Study, list[Seat], float, int]] = {}  # with its next trial's end and trials left
+    running: dict[
+        str, tuple[Study, list[Placement], float, int]
+    ] = {}  # with its next trial's end and trials left
     corrections: dict[str, Correction] = {}
     now, ends = 0.0, []
 
-    def estimated(study: Study, trials: int, seats: list[Seat]) -> Work:
+    def estimated(study: Study, trials: int, seats: list[Placement]) -> Work:
         correction = corrections.get(study.work.group, Correction())
         seconds = trials * correction.of(DEFAULT_GUESS)
         return replace(study.work, seconds=seconds, measured=correction.trials > 0, seats=seats)

@@ -8,7 +8,7 @@ import pytest
 
 import kubectl_zentune
 from kubectl_zentune.cli.main import zentune
-from kubectl_zentune.config.schema import ObjectiveSettings, Settings, Variable
+from kubectl_zentune.config.schema import KnobSetting, ObjectiveSettings, Settings
 from kubectl_zentune.model.events import Reason
 from tests.support.paths import ROOT
 
@@ -35,7 +35,7 @@ def test_the_reference_has_each_option_of_a_verb_and_no_other(verb):
 def test_the_reference_has_every_config_key_and_reason():
     words = [
         *Settings.model_fields,
-        *Variable.model_fields,
+        *KnobSetting.model_fields,
         *ObjectiveSettings.model_fields,
         *get_args(Reason),
     ]

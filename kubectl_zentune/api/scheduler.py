@@ -23,8 +23,8 @@ from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.storage.folders import state_folder
 from kubectl_zentune.study.signals import catching_signals
-from kubectl_zentune.watch.job_tracker import Scope
-from kubectl_zentune.watch.rules.rules import Rulebook
+from kubectl_zentune.watch.job_tracker import WatchScope
+from kubectl_zentune.watch.rules.rules import RuleSet
 from kubectl_zentune.watch.watcher import Scheduler
 
 
@@ -64,7 +64,7 @@ class PyTorchJobTuningScheduler:
         show_progress_by_default()
         book, cluster = self._rulebook(), connect(ConnectionOptions())
         home = state_folder(book.rules[0].settings.output_dir)
-        scheduler = Scheduler(cluster, book, home, Scope(None), LoggingListener(), self._launched)
+        scheduler = Scheduler(cluster, book, home, WatchScope(None), LoggingListener(), self._launched)
         finished = threading.Event()
         self._active = (scheduler, threading.current_thread(), finished)
         try:
@@ -90,7 +90,7 @@ class PyTorchJobTuningScheduler:
             if thread is not threading.current_thread():
                 finished.wait()
 
-    def _rulebook(self) -> Rulebook:
+    def _rulebook(self) -> RuleSet:
         if not all(isinstance(rule, TuningRule) for rule in self.tuning_rules or ()):
             raise InputError(
                 "tuning_rules must be a list of TuningRule.", "Use TuningRule(JobFilter(), TuningConfig())."
@@ -99,7 +99,7 @@ class PyTorchJobTuningScheduler:
             "scheduler": {key: getattr(self, key) for key in SchedulerSettings.model_fields},
             "tuning_rules": list(map(rule_as_data, self.tuning_rules or ())),
         }
-        book = Rulebook.of(validate(Rules, data, lambda path: format_path(path).removeprefix("scheduler.")))
+        book = RuleSet.of(validate(Rules, data, lambda path: format_path(path).removeprefix("scheduler.")))
         rules = []
         for rule, config in zip(book.rules, (rule.tuning_config for rule in self.tuning_rules), strict=True):
             hooks = adapt_hooks(config.job_converter, config.value_extractor, logger.warning)

@@ -22,7 +22,7 @@ from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.objective import Direction, Objective
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.results.result import Findings
+from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.storage.folders import DATABASE
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study import lifecycle, phases
@@ -151,7 +151,7 @@ class PyTorchJobTuner:
         }  # fmt: skip
         store = StudyStore.open(self._database, self._facts)
         store.close()
-        findings = Findings.of(store)
+        findings = StudyResult.of(store)
         page = render_page(findings, without={name for name, shown in wanted.items() if not shown})
         logger.info("The report is in %s", write_report(findings, page))
 

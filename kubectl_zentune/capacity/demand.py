@@ -55,7 +55,7 @@ class Footprint:
         return self.namespace, self.priority_class, self.has_deadline, *(tuple(m.items()) for m in mappings)
 
 
-class Seat(NamedTuple):
+class Placement(NamedTuple):
     """Like pods on one node."""
 
     node: str | None  # None where no node is chosen, or nodes cannot be seen
@@ -84,7 +84,7 @@ class PodTerm(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Shape:
+class PodShape:
     """Pods that are alike to the scheduler."""
 
     pod: Footprint
@@ -99,14 +99,14 @@ class Demand:
     """Pods that must all run at once."""
 
     namespace: str
-    shapes: tuple[Shape, ...]
+    shapes: tuple[PodShape, ...]
 
     @classmethod
     def of(
         cls, pod_sets: Sequence[PodSet], namespace: str, labels: Mapping[str, str] | None = None
     ) -> Demand:
         """`labels` are those that the job's controller adds to its pods."""
-        shapes: list[Shape] = []
+        shapes: list[PodShape] = []
         for pod_set in pod_sets:
             if pod_set.container is None or not pod_set.replicas:
                 continue  # an initializer ends before training starts
@@ -130,7 +130,7 @@ class Demand:
         return Demand(self.namespace, tuple(shapes))
 
 
-def _shape(pod_set: PodSet, namespace: str, added: Mapping[str, str]) -> Shape:
+def _shape(pod_set: PodSet, namespace: str, added: Mapping[str, str]) -> PodShape:
     spec = pod_set.template.get("spec") or {}
     labels = {**(dig(pod_set.template, "metadata", "labels") or {}), **added}
     terms = _pod_terms(spec, namespace, labels)
@@ -138,7 +138,7 @@ def _shape(pod_set: PodSet, namespace: str, added: Mapping[str, str]) -> Shape:
     for key in ("initContainers", "containers"):
         kept[key] = [{k: c[k] for k in ("resources", "restartPolicy") if k in c} for c in spec.get(key) or []]
     template = {"metadata": {"labels": labels if terms else {}}, "spec": kept}
-    return Shape(Footprint.of(template, namespace), pod_set.replicas, _node_rules(spec), terms, template)
+    return PodShape(Footprint.of(template, namespace), pod_set.replicas, _node_rules(spec), terms, template)
 
 
 def _node_rules(spec: Manifest) -> NodeRules:

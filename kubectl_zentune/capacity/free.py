@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from kubectl_zentune.capacity.amounts import Amounts, format_amount
-from kubectl_zentune.capacity.demand import Demand, Seat, Shape
+from kubectl_zentune.capacity.demand import Demand, Placement, PodShape
 from kubectl_zentune.capacity.nodes import Mask, NodeTable
 from kubectl_zentune.capacity.packing import pack, pack_among, places
 from kubectl_zentune.capacity.quotas import Quota
@@ -38,7 +38,7 @@ class Free:
         self._quotas: dict[str, list[tuple[Quota, Amounts]]] = {}  # by namespace, each with what is left
         for quota in quotas:
             self._quotas.setdefault(quota.namespace, []).append((quota, dict(quota.hard)))
-        self._seated: dict[int, Seat] = {}
+        self._seated: dict[int, Placement] = {}
         self._most: Amounts = {}  # on any one node
 
     def copy(self) -> Free:
@@ -50,17 +50,17 @@ class Free:
         other._seated, other._most = dict(self._seated), {}
         return other
 
-    def take(self, seats: Iterable[Seat], *, charge: bool = True) -> None:
+    def take(self, seats: Iterable[Placement], *, charge: bool = True) -> None:
         for seat in seats:
             self._seated[id(seat)] = seat
             self._change(seat, -seat.pods, charge)
 
-    def give_back(self, seats: Iterable[Seat]) -> None:
+    def give_back(self, seats: Iterable[Placement]) -> None:
         for seat in seats:
             self._seated.pop(id(seat), None)
             self._change(seat, seat.pods, True)
 
-    def _change(self, seat: Seat, count: int, charge: bool) -> None:
+    def _change(self, seat: Placement, count: int, charge: bool) -> None:
         self._most.clear()
         if self._table and (at := self._table.index.get(seat.node or "")) is not None:
             for name, amount in seat.pod.requests.items():
@@ -93,13 +93,13 @@ class Free:
             return None
         return float(self._columns[name].clip(0).sum(dtype=float)) if name in self._columns else 0.0
 
-    def fit(self, demand: Demand) -> list[Seat] | None:
+    def fit(self, demand: Demand) -> list[Placement] | None:
         """Seats for all of the demand's pods together, or None. They are not taken yet."""
         demand = self._admitted(demand)
         if self._over_quota(demand):
             return None
         if self._table is None:
-            return [Seat(None, shape.pod, shape.count) for shape in demand.shapes]
+            return [Placement(None, shape.pod, shape.count) for shape in demand.shapes]
         if any(self._lacking(shape) for shape in demand.shapes):
             return None
         allowed = [self._allowed(self._table, shape) for shape in demand.shapes]
@@ -146,13 +146,13 @@ class Free:
                     return quota, name, asked, left[name]
         return None
 
-    def _lacking(self, shape: Shape) -> bool:
+    def _lacking(self, shape: PodShape) -> bool:
         """A quick no, for a full cluster and a long queue."""
         if not self._most:
             self._most.update({name: int(column.max(initial=0)) for name, column in self._columns.items()})
         return any(amount > self._most.get(name, 0) for name, amount in shape.pod.requests.items())
 
-    def _allowed(self, table: NodeTable, shape: Shape) -> Mask:
+    def _allowed(self, table: NodeTable, shape: PodShape) -> Mask:
         mask = table.open_to(shape.rules.tolerations, someday=self._someday)
         return (
             mask & table.selected(shape.rules)
@@ -160,7 +160,7 @@ class Free:
             else mask
         )
 
-    def _why_not_shape(self, table: NodeTable, shape: Shape) -> str | None:
+    def _why_not_shape(self, table: NodeTable, shape: PodShape) -> str | None:
         selected, allowed = table.selected(shape.rules), self._allowed(table, shape)
         if not selected.any():
             named = {

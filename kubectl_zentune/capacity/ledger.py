@@ -6,9 +6,9 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
 from kubectl_zentune.capacity.amounts import container_defaults
-from kubectl_zentune.capacity.demand import Demand, Footprint, Seat
+from kubectl_zentune.capacity.demand import Demand, Footprint, Placement
 from kubectl_zentune.capacity.free import Free
-from kubectl_zentune.capacity.nodes import Node, NodeTable
+from kubectl_zentune.capacity.nodes import ClusterNode, NodeTable
 from kubectl_zentune.capacity.quotas import Quota
 from kubectl_zentune.model.events import Failure
 from kubectl_zentune.model.pods import Manifest
@@ -21,7 +21,7 @@ class Reservation:
     owner: str  # a study
     namespace: str
     labels: Mapping[str, str]  # that the trial's pods will have
-    seats: list[Seat]
+    seats: list[Placement]
 
 
 class Ledger:
@@ -30,9 +30,9 @@ class Ledger:
     def __init__(self) -> None:
         self.sees_nodes = True
         self.reservations: dict[str, Reservation] = {}  # by job
-        self._nodes: dict[str, Node] = {}
-        self._pods: dict[str, dict[str, Seat]] = {}  # by namespace and name
-        self._permanent: dict[tuple[str, str], Seat] = {}  # pods of DaemonSets, and static pods
+        self._nodes: dict[str, ClusterNode] = {}
+        self._pods: dict[str, dict[str, Placement]] = {}  # by namespace and name
+        self._permanent: dict[tuple[str, str], Placement] = {}  # pods of DaemonSets, and static pods
         self._quotas: dict[tuple[str, str], Quota] = {}
         self._limit_ranges: dict[str, dict[str, Manifest]] = {}
         self._table: NodeTable | None = None
@@ -44,7 +44,7 @@ class Ledger:
         if kind == "Pod":
             return self._put_pod(namespace, name, item)
         if kind == "Node":
-            node = Node.of(item)
+            node = ClusterNode.of(item)
             if (before := self._nodes.get(name)) and (node := node.remembering(before)) == before:
                 return False
             self._nodes[name], self._table = node, None
@@ -63,7 +63,7 @@ class Ledger:
         if status.get("phase") in ("Succeeded", "Failed"):
             return self.drop("Pod", namespace, name)
         # A nominated pod has had others evicted for it, so that room is spoken for.
-        seat = Seat(
+        seat = Placement(
             pod["spec"].get("nodeName") or status.get("nominatedNodeName"), Footprint.of(pod, namespace)
         )
         pods = self._pods.setdefault(namespace, {})
@@ -123,9 +123,9 @@ class Ledger:
             self._verdicts[demand.key] = None if fits else self._someday.why_not(demand)
         return self._verdicts[demand.key]
 
-    def holdings(self) -> dict[str, list[Seat]]:
+    def holdings(self) -> dict[str, list[Placement]]:
         """What each study's trials take up or have reserved."""
-        held: dict[str, list[Seat]] = {}
+        held: dict[str, list[Placement]] = {}
         for reservation in self.reservations.values():
             pods = self._pods_of(reservation)
             pending, unborn = _unfilled(reservation.seats, pods)
@@ -134,12 +134,12 @@ class Ledger:
             )
         return held
 
-    def _pods_of(self, reservation: Reservation) -> list[Seat]:
+    def _pods_of(self, reservation: Reservation) -> list[Placement]:
         pods = self._pods.get(reservation.namespace, {}).values()
         return [seat for seat in pods if reservation.labels.items() <= seat.pod.labels.items()]
 
 
-def _unfilled(seats: list[Seat], pods: list[Seat]) -> tuple[list[Seat], list[Seat]]:
+def _unfilled(seats: list[Placement], pods: list[Placement]) -> tuple[list[Placement], list[Placement]]:
     """The reserved seats whose pod has no node yet, and those whose pod does not exist yet."""
     left = [seat.pods for seat in seats]
     pending = []

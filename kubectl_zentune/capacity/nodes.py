@@ -27,7 +27,7 @@ _ANY_NUMBER = 2**20  # of a device that no node gives a count for
 
 
 @dataclass(frozen=True)
-class Node:
+class ClusterNode:
     name: str
     labels: Mapping[str, str]
     taints: frozenset[Taint]  # those that keep pods off, with a cordon
@@ -37,7 +37,7 @@ class Node:
     devices: Amounts
 
     @classmethod
-    def of(cls, node: Manifest) -> Node:
+    def of(cls, node: Manifest) -> ClusterNode:
         name, spec, status = node["metadata"]["name"], node.get("spec") or {}, node.get("status") or {}
         total = read_amounts(status.get("allocatable"))
         installed = largest(total, read_amounts(status.get("capacity")))
@@ -54,14 +54,14 @@ class Node:
             {resource: count for resource, count in installed.items() if is_device(resource)},
         )
 
-    def remembering(self, before: Node) -> Node:
+    def remembering(self, before: ClusterNode) -> ClusterNode:
         """With the device counts that it has lost since `before`."""
         devices = {name: count or before.devices.get(name, 0) for name, count in self.devices.items()}
         return replace(self, devices=devices)
 
 
 class NodeTable:
-    def __init__(self, nodes: Iterable[Node]) -> None:
+    def __init__(self, nodes: Iterable[ClusterNode]) -> None:
         self.nodes = sorted(nodes, key=lambda node: node.name)
         self.index = {node.name: at for at, node in enumerate(self.nodes)}
         names = {name for node in self.nodes for name in node.total}

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from kubectl_zentune.capacity.demand import Footprint, Seat, Shape
+from kubectl_zentune.capacity.demand import Footprint, Placement, PodShape
 from kubectl_zentune.capacity.nodes import Column, Mask, NodeTable
 
 Columns = Mapping[str, Column]
@@ -28,10 +28,10 @@ def places(free: Columns, pod: Footprint, allowed: Mask) -> Column:
 
 
 def pack(
-    table: NodeTable, free: Columns, shapes: Sequence[Shape], allowed: Sequence[Mask]
-) -> list[Seat] | None:
+    table: NodeTable, free: Columns, shapes: Sequence[PodShape], allowed: Sequence[Mask]
+) -> list[Placement] | None:
     """For pods that do not mind their neighbours. The tightest nodes are used first, to keep large gaps."""
-    seats: list[Seat] = []
+    seats: list[Placement] = []
     left = free
     for shape, mask in zip(shapes, allowed, strict=True):
         counts = places(left, shape.pod, mask)
@@ -50,8 +50,8 @@ def _tightest(counts: Column, wanted: int) -> Column:
     return taken
 
 
-def _seats(table: NodeTable, shape: Shape, taken: Column) -> list[Seat]:
-    return [Seat(table.nodes[at].name, shape.pod, int(taken[at])) for at in np.flatnonzero(taken)]
+def _seats(table: NodeTable, shape: PodShape, taken: Column) -> list[Placement]:
+    return [Placement(table.nodes[at].name, shape.pod, int(taken[at])) for at in np.flatnonzero(taken)]
 
 
 def _less(free: Columns, pod: Footprint, taken: Column | int) -> Columns:
@@ -62,8 +62,8 @@ def _less(free: Columns, pod: Footprint, taken: Column | int) -> Columns:
 
 
 def _pack_exactly(
-    table: NodeTable, free: Columns, shapes: Sequence[Shape], allowed: Sequence[Mask]
-) -> list[Seat] | None:
+    table: NodeTable, free: Columns, shapes: Sequence[PodShape], allowed: Sequence[Mask]
+) -> list[Placement] | None:
     """Puts the few odd pods where they cost the most numerous shape the fewest places."""
     *odd, (main, main_mask) = sorted(zip(shapes, allowed, strict=True), key=lambda pair: pair[0].count)
     wanted = tuple(shape.count for shape, _ in odd)
@@ -88,7 +88,7 @@ def _pack_exactly(
                 best[after] = (cost + more, chosen | {at: mix})
     if wanted not in best or room.sum() - best[wanted][0] < main.count:
         return None
-    seats: list[Seat] = []
+    seats: list[Placement] = []
     for which, (shape, _) in enumerate(odd):
         taken = np.zeros_like(room)
         for at, mix in best[wanted][1].items():
@@ -101,10 +101,10 @@ def _pack_exactly(
 def pack_among(
     table: NodeTable,
     free: Columns,
-    shapes: Sequence[Shape],
+    shapes: Sequence[PodShape],
     allowed: Sequence[Mask],
-    others: Iterable[Seat] | None,
-) -> list[Seat] | None:
+    others: Iterable[Placement] | None,
+) -> list[Placement] | None:
     """For pods with pod affinity or anti-affinity. With `others` None, any neighbour may yet come."""
     if pack(table, free, shapes, allowed) is None:
         return None
@@ -122,9 +122,9 @@ def pack_among(
             if at is not None and not present[term][at] and term.matches(seat.pod):
                 present[term] |= around(term.topology, at)
 
-    def attempt(first: Mask) -> list[Seat] | None:
+    def attempt(first: Mask) -> list[Placement] | None:
         near, left = dict(present), free
-        seats: list[Seat] = []
+        seats: list[Placement] = []
         for shape, mask in sorted(zip(shapes, allowed, strict=True), key=lambda pair: pair[1].sum()):
             for _ in range(shape.count):
                 usable = mask if seats else mask & first

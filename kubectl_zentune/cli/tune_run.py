@@ -24,7 +24,7 @@ from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.model.errors import InputError, ZentuneError
 from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.results.job_file import JobFile
-from kubectl_zentune.results.result import Findings
+from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.storage import folders
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study import lifecycle
@@ -159,9 +159,9 @@ def _run(store: StudyStore, backend: Backend, hooks: Hooks, given: TuneOptions) 
             outcome = loop.run()
     except ZentuneError:
         if given.output:  # the trials so far are a result too
-            show_data(Findings.of(store).document(), given.output)
+            show_data(StudyResult.of(store).document(), given.output)
         raise
-    findings = Findings.of(store)
+    findings = StudyResult.of(store)
     failed = outcome.verdict.name == "failed"
     if outcome.fault:
         say(wrap(str(outcome.fault), "\nerror: " if failed else "\nThe study ended early. ", ""))

@@ -15,8 +15,8 @@ from kubectl_zentune.kube.cluster import connect
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.storage.folders import state_folder
 from kubectl_zentune.study.signals import catching_signals
-from kubectl_zentune.watch.job_tracker import Scope
-from kubectl_zentune.watch.rules.rules import Rulebook
+from kubectl_zentune.watch.job_tracker import WatchScope
+from kubectl_zentune.watch.rules.rules import RuleSet
 from kubectl_zentune.watch.watcher import Scheduler
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 def run(given: WatchOptions) -> None:
-    book = Rulebook.load(given.config)
+    book = RuleSet.load(given.config)
     patterned = [rule.number for rule in book.rules if rule.filter.namespace_pattern]
     if patterned and not (given.all_namespaces or given.connection.namespace):
         raise InputError(
@@ -33,7 +33,7 @@ def run(given: WatchOptions) -> None:
         )
     home = state_folder(given.output_dir)
     with closing(connect(given.connection)) as cluster:
-        scope = Scope(None if given.all_namespaces else cluster.namespace, given.existing, given.once)
+        scope = WatchScope(None if given.all_namespaces else cluster.namespace, given.existing, given.once)
         if given.dry_run:
             from kubectl_zentune.watch.dry_run import preview
 

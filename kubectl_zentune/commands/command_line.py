@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from kubectl_zentune.commands import arguments
-from kubectl_zentune.commands.invocations import Run
+from kubectl_zentune.commands.invocations import Invocation
 from kubectl_zentune.commands.launchers import option_name
 from kubectl_zentune.commands.programs import candidates
 from kubectl_zentune.commands.shell.words import ShellSyntaxError, read_word
@@ -84,7 +84,7 @@ class CommandLine:
     def remove(self, words: Sequence[Written]) -> None:
         self._apply(lambda: [splice for word in words for splice in word.seat.remove()])
 
-    def _runs(self) -> list[Run]:
+    def _runs(self) -> list[Invocation]:
         found = trace_script(Stored(self.text, ()))
         if found.problem:
             raise InputError(f"The command cannot be read: {found.problem}.", "Correct or simplify it.")
@@ -109,7 +109,7 @@ def _spanned(seat: object) -> SpanSeat:
     return seat
 
 
-def _options_of(run: Run, key: str) -> list[WrittenOption]:
+def _options_of(run: Invocation, key: str) -> list[WrittenOption]:
     own = (
         [run.program, *run.arguments]
         if run.program and arguments.is_flag(run.program.value)

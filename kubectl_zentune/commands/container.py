@@ -17,7 +17,7 @@ IN_CONFIG_MAP = "it is written in a ConfigMap, which trials share with the sourc
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class ContainerInputs:
     """What a container gets from outside its own part of the manifest."""
 
     injected: Mapping[str, str | None] = field(default_factory=dict)  # by the operator; None differs by pod
@@ -25,7 +25,7 @@ class Surroundings:
     inherited: Mapping[str, str] = field(default_factory=dict)  # from ConfigMaps, by envFrom or valueFrom
 
 
-def starting_scope(container: Manifest, surroundings: Surroundings) -> Scope:
+def starting_scope(container: Manifest, surroundings: ContainerInputs) -> Scope:
     """The variables of the container's first process."""
     variables = {
         name: Variable(

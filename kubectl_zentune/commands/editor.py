@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
-from kubectl_zentune.commands.container import Surroundings, spliced, with_env_entry
-from kubectl_zentune.commands.invocations import Run
+from kubectl_zentune.commands.container import ContainerInputs, spliced, with_env_entry
+from kubectl_zentune.commands.invocations import Invocation
 from kubectl_zentune.commands.shell.scope import MAX_PATHS
 from kubectl_zentune.commands.source_text import Splice, Uneditable
 from kubectl_zentune.commands.trace import Trace, trace
@@ -20,10 +20,10 @@ class Editor:
     """A container and what its command starts. An edit gives a new editor."""
 
     def __init__(
-        self, container: Manifest, surroundings: Surroundings | None = None, program: str | None = None
+        self, container: Manifest, surroundings: ContainerInputs | None = None, program: str | None = None
     ) -> None:
         self.container = container
-        self.surroundings = surroundings or Surroundings()
+        self.surroundings = surroundings or ContainerInputs()
         self.program = program
 
     @cached_property
@@ -42,16 +42,18 @@ class Editor:
     def with_env_entry(self, name: str, value: str) -> Editor:
         return Editor(with_env_entry(self.container, name, value), self.surroundings, self.program)
 
-    def settled(
-        self, runs_of: Callable[[Editor], Sequence[Run]], improve: Callable[[Editor, Run], Editor | None]
+    def edit_until_stable(
+        self,
+        runs_of: Callable[[Editor], Sequence[Invocation]],
+        next_edit: Callable[[Editor, Invocation], Editor | None],
     ) -> Editor:
-        """Applies `improve` until it has nothing left to do for any run.
+        """Applies `next_edit` until it has nothing left to do for any run.
 
         One place may serve many runs, so the command is read anew after each edit.
         """
         editor = self
         for _ in range(4 * MAX_PATHS):
-            better = next(filter(None, (improve(editor, run) for run in runs_of(editor))), None)
+            better = next(filter(None, (next_edit(editor, run) for run in runs_of(editor))), None)
             if better is None:
                 return editor
             if better.container == editor.container or better.trace.problem:

@@ -20,13 +20,13 @@ from kubectl_zentune.commands.launchers import (
 )
 from kubectl_zentune.commands.shell.scope import Scope, Variable, assignment_in
 from kubectl_zentune.commands.source_text import Fixed, Text, is_known
-from kubectl_zentune.commands.words import Seat, Word
+from kubectl_zentune.commands.words import Word, WordPosition
 
 MPI_HOSTFILE_VARIABLE = "OMPI_MCA_orte_default_hostfile"
 
 
 @dataclass(frozen=True)
-class Run:
+class Invocation:
     """One start of a command, on one path through the script."""
 
     scope: Scope
@@ -37,19 +37,19 @@ class Run:
     code: Text | None = None  # the program's text, where the manifest holds it
     launcher: str = ""  # the distributed launcher
     launcher_arguments: tuple[Word, ...] = ()
-    assignment_seat: Seat | None = None  # `NAME=value` before this reaches the program
+    assignment_seat: WordPosition | None = None  # `NAME=value` before this reaches the program
     assignment_needs_env: bool = False
     background: bool = False
     is_shell: bool = False  # `code` is a script, and `arguments` are its $1, $2, ...
     mounted_code: Text | None = None  # the program's text, where a ConfigMap holds it
-    caller: Run | None = None  # the script from a ConfigMap that starts this run
+    caller: Invocation | None = None  # the script from a ConfigMap that starts this run
 
     @property
     def name(self) -> str | None:
         return None if self.program is None or self.inline else self.program.value
 
 
-def resolved(run: Run, words: Sequence[Word], stdin: Text | None = None) -> Run:
+def resolved(run: Invocation, words: Sequence[Word], stdin: Text | None = None) -> Invocation:
     """`run`, completed with what the command `words` starts."""
     name, rest = base_name(words[0].value), words[1:]
     if name == "env":
@@ -84,7 +84,7 @@ def _wrapped(words: Sequence[Word]) -> Sequence[Word]:
     return ()
 
 
-def _through_env(run: Run, words: Sequence[Word]) -> tuple[Run, Sequence[Word]]:
+def _through_env(run: Invocation, words: Sequence[Word]) -> tuple[Invocation, Sequence[Word]]:
     scope = run.scope
     while words:
         text = words[0].value
@@ -105,7 +105,7 @@ def _through_env(run: Run, words: Sequence[Word]) -> tuple[Run, Sequence[Word]]:
     return run, ()
 
 
-def _through_launcher(run: Run, name: str, words: Sequence[Word]) -> tuple[Run, Sequence[Word]]:
+def _through_launcher(run: Invocation, name: str, words: Sequence[Word]) -> tuple[Invocation, Sequence[Word]]:
     count = own_word_count(LAUNCHERS[name], words)
     own, command = words[:count], words[count:]
     options = {option_name(word.value) for word in own if word.value.startswith("-")}
@@ -139,7 +139,7 @@ def _forwarded(scope: Scope, words: Sequence[Word]) -> Scope:
     return scope
 
 
-def _python(run: Run, words: Sequence[Word], stdin: Text | None) -> Run:
+def _python(run: Invocation, words: Sequence[Word], stdin: Text | None) -> Invocation:
     run = replace(run, by_python=True)
     index = 1
     while index < len(words):
@@ -159,7 +159,7 @@ def _python(run: Run, words: Sequence[Word], stdin: Text | None) -> Run:
     return replace(run, program=words[-1], inline=True, code=stdin or Fixed(""))
 
 
-def _shell(run: Run, words: Sequence[Word], stdin: Text | None) -> Run:
+def _shell(run: Invocation, words: Sequence[Word], stdin: Text | None) -> Invocation:
     index = 1
     has_script = False
     while index < len(words) and words[index].value.startswith(("-", "+")):

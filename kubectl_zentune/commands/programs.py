@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from kubectl_zentune.commands.invocations import Run
+from kubectl_zentune.commands.invocations import Invocation
 from kubectl_zentune.commands.launchers import UTILITIES, base_name
 from kubectl_zentune.commands.source_text import COMPUTED, UNDEFINED, shown
 from kubectl_zentune.commands.trace import Trace
@@ -23,27 +23,27 @@ _READS_ARGUMENTS = re.compile(
 SPELL_IT_OUT = "Write the program and its arguments into the container's `command`, or tune with --env."
 
 
-def label(run: Run) -> str:
+def label(run: Invocation) -> str:
     if run.program is None:
         return "the image's entry point"
     return "the inline code" if run.inline else shown(run.program.value)
 
 
-def is_utility(run: Run) -> bool:
+def is_utility(run: Invocation) -> bool:
     return not run.launcher and bool(UTILITIES.fullmatch(base_name(run.name or "")))
 
 
-def is_opaque(run: Run) -> bool:
+def is_opaque(run: Invocation) -> bool:
     """Whether the whole command is known only at run time, as in `bash -c "$CMD"`."""
     is_unknown = run.name is not None and not run.name.strip(COMPUTED + UNDEFINED)
     return is_unknown and not (run.arguments or run.launcher or run.by_python)
 
 
-def ignores_arguments(run: Run) -> bool:
+def ignores_arguments(run: Invocation) -> bool:
     return run.code is not None and not _READS_ARGUMENTS.search(run.code.value)
 
 
-def sets_variable_itself(run: Run, name: str) -> bool:
+def sets_variable_itself(run: Invocation, name: str) -> bool:
     """Whether the program's code, where we can see it, assigns the variable without looking at it first."""
     code = run.code or run.mounted_code
     if code is None or len(re.findall(rf"\b{re.escape(name)}\b", code.value)) != 1:
@@ -51,7 +51,7 @@ def sets_variable_itself(run: Run, name: str) -> bool:
     return bool(re.search(rf"^[^#\n]*environ\[.{re.escape(name)}.\] *=(?!=)", code.value, re.MULTILINE))
 
 
-def candidates(found: Trace, program: str | None) -> list[Run]:
+def candidates(found: Trace, program: str | None) -> list[Invocation]:
     """The runs of the programs that are most likely to train."""
     runs = [run for run in found.runs if not is_utility(run)]
     if program and found.runs:
@@ -65,7 +65,7 @@ def candidates(found: Trace, program: str | None) -> list[Run]:
     return chosen
 
 
-def training_runs(found: Trace, program: str | None) -> list[Run]:
+def training_runs(found: Trace, program: str | None) -> list[Invocation]:
     """Every start of the one training program."""
     if found.problem:
         raise InputError(f"The command cannot be read: {found.problem}.", "Correct or simplify the script.")
@@ -80,7 +80,7 @@ def training_runs(found: Trace, program: str | None) -> list[Run]:
     return runs
 
 
-def _named(runs: Sequence[Run], word: str) -> list[Run]:
+def _named(runs: Sequence[Invocation], word: str) -> list[Invocation]:
     for matches in (
         lambda run: word in (run.name, base_name(run.name or "")),
         lambda run: word == base_name(run.name or "").rpartition(".")[0],
@@ -93,12 +93,12 @@ def _named(runs: Sequence[Run], word: str) -> list[Run]:
     raise InputError(f"The command does not start '{word}'.", f"It starts {names}. Correct --program.")
 
 
-def _helps(run: Run) -> bool:
+def _helps(run: Invocation) -> bool:
     name = base_name(run.name or "")
     return bool(_HELPS.search(name)) and not _TRAINS.match(name)
 
 
-def _rank(run: Run) -> int:
+def _rank(run: Invocation) -> int:
     name = base_name(run.name or "")
     if run.launcher:
         return 3 if run.inline or _helps(run) else 4

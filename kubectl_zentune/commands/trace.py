@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from kubectl_zentune.commands.container import IN_CONFIG_MAP, Surroundings, command_words, starting_scope
-from kubectl_zentune.commands.invocations import Run, resolved
+from kubectl_zentune.commands.container import IN_CONFIG_MAP, ContainerInputs, command_words, starting_scope
+from kubectl_zentune.commands.invocations import Invocation, resolved
 from kubectl_zentune.commands.launchers import base_name, starts_a_command
 from kubectl_zentune.commands.shell.builtins import ASSIGNMENT, after_builtin, assigned
 from kubectl_zentune.commands.shell.scope import Scope, computed, merged, spaced
@@ -43,22 +43,22 @@ class _TooComplex(Exception):
 @dataclass
 class Trace:
     scope: Scope  # at the container's start
-    runs: list[Run] = field(default_factory=list)
+    runs: list[Invocation] = field(default_factory=list)
     problem: str = ""  # why the command could not be read
 
 
-def trace(container: Manifest, surroundings: Surroundings) -> Trace:
+def trace(container: Manifest, surroundings: ContainerInputs) -> Trace:
     scope = starting_scope(container, surroundings)
     words = command_words(container, scope)
     walker = _Walker(surroundings.files)
     start = walker.start if container.get("command") else walker.start_entry_point
-    return _traced(walker, scope, lambda: start(Run(scope), words))
+    return _traced(walker, scope, lambda: start(Invocation(scope), words))
 
 
 def trace_script(script: Text) -> Trace:
     """For a script that stands in no container."""
     scope, walker = Scope({}), _Walker({})
-    return _traced(walker, scope, lambda: walker.script(script, scope, Run(scope)))
+    return _traced(walker, scope, lambda: walker.script(script, scope, Invocation(scope)))
 
 
 def _traced(walker: _Walker, scope: Scope, walk: Callable[[], object]) -> Trace:
@@ -83,13 +83,13 @@ class _Call:
 class _Walker:
     def __init__(self, mounted: Mapping[str, str]) -> None:
         self.mounted = mounted
-        self.runs: list[Run] = []
+        self.runs: list[Invocation] = []
         self.functions: dict[str, tuple[Text, Sequence[Step]]] = {}
         self.calls: list[_Call] = []
         self.files: dict[str, Text] = {}  # written by the script itself
         self.commands_left = MAX_COMMANDS
 
-    def start_entry_point(self, run: Run, words: Sequence[Word]) -> None:
+    def start_entry_point(self, run: Invocation, words: Sequence[Word]) -> None:
         """With no `command`, guess from `args` what the image's entry point does with them."""
         first = words[0].value if words else ""
         is_command = words and (starts_a_command(words) or re.search(r"(^|/)env$|\.(py|sh)$", first))
@@ -102,7 +102,7 @@ class _Walker:
         else:
             self.runs.append(replace(run, arguments=tuple(words)))
 
-    def start(self, run: Run, words: Sequence[Word], stdin: Text | None = None) -> None:
+    def start(self, run: Invocation, words: Sequence[Word], stdin: Text | None = None) -> None:
         run = resolved(run, words, stdin)
         if written := self.files.get(run.name or ""):
             is_shell = _is_shell_script(run, written)
@@ -116,7 +116,7 @@ class _Walker:
         text = self.mounted.get(posixpath.normpath(posixpath.join(scope.folder or "", name)))
         return None if text is None else Fixed(text, IN_CONFIG_MAP)
 
-    def _follow_mounted_script(self, run: Run) -> bool:
+    def _follow_mounted_script(self, run: Invocation) -> bool:
         """Walks a shell script from a ConfigMap. One that starts no Python is itself the program."""
         script = self._mounted(run.name or "", run.scope)
         if script is None or not _is_shell_script(run, script):
@@ -131,10 +131,12 @@ class _Walker:
             del self.runs[before:]
         return len(self.runs) > before
 
-    def script(self, script: Text, scope: Scope, outer: Run) -> list[Scope]:
+    def script(self, script: Text, scope: Scope, outer: Invocation) -> list[Scope]:
         return self._walk(script, parse_script(script.value), [scope], outer)
 
-    def _walk(self, script: Text, steps: Sequence[Step], scopes: list[Scope], outer: Run) -> list[Scope]:
+    def _walk(
+        self, script: Text, steps: Sequence[Step], scopes: list[Scope], outer: Invocation
+    ) -> list[Scope]:
         for step in steps:
             match step:
                 case Choice(arms):
@@ -157,7 +159,7 @@ class _Walker:
                             raise _TooComplex
         return scopes
 
-    def _call(self, name: str, before: Scope, inside: Scope, outer: Run) -> list[Scope]:
+    def _call(self, name: str, before: Scope, inside: Scope, outer: Invocation) -> list[Scope]:
         call = _Call(name)
         self.calls.append(call)
         ends = self._walk(*self.functions[name], [inside], outer) + call.returned
@@ -169,7 +171,7 @@ class _Walker:
             for end, variables in zip(ends, kept, strict=True)
         ]
 
-    def _substitutions(self, script: Text, command: Command, scope: Scope, outer: Run) -> None:
+    def _substitutions(self, script: Text, command: Command, scope: Scope, outer: Invocation) -> None:
         """Notes programs and listings in `$(...)`. They seldom train, so they rank as background jobs."""
         for part in (part for word in command.words for part in word.parts if part.kind == "computed"):
             inner = excerpt(script, part.start + 2, part.end - 1)
@@ -182,7 +184,7 @@ class _Walker:
                 found = self.runs[before:]
                 self.runs[before:] = [run for run in found if _is_python_program(run) or run.name in _LISTERS]
 
-    def _command(self, script: Text, command: Command, scope: Scope, outer: Run) -> list[Scope]:
+    def _command(self, script: Text, command: Command, scope: Scope, outer: Invocation) -> list[Scope]:
         self.commands_left -= 1
         if self.commands_left < 0:
             raise _TooComplex
@@ -222,7 +224,7 @@ class _Walker:
             return self.script(sourced, scope, outer)
         if (ended := after_builtin(scope, script, raw, words, stdin, line)) is not None:
             return ended
-        run = Run(
+        run = Invocation(
             inner,
             launcher=outer.launcher,
             launcher_arguments=outer.launcher_arguments,
@@ -240,7 +242,7 @@ class _Walker:
         scope: Scope,
         words: Sequence[Word],
         stdin: Text | None,
-        outer: Run,
+        outer: Invocation,
     ) -> None:
         targets = []
         for _, sign, raw in command.redirects:
@@ -251,7 +253,7 @@ class _Walker:
                 targets.append(Word(scope.joined(script, raw.parts), SpanSeat(script, raw.start, raw.end)))
         targets = [word for word in targets if not re.fullmatch(r"\d+|-|/dev/.*", word.value)]
         if targets:
-            self.runs.append(Run(scope, Word(Fixed(REDIRECT), targets[0].seat), tuple(targets)))
+            self.runs.append(Invocation(scope, Word(Fixed(REDIRECT), targets[0].seat), tuple(targets)))
         name = base_name(words[0].value) if words else ""
         content = words[-1].text if name in ("echo", "printf") else stdin if name in ("cat", "tee") else None
         appends = any(each.sign == ">>" for each in command.redirects)
@@ -261,9 +263,9 @@ class _Walker:
                 self.files[target.value] = content
 
 
-def _is_python_program(run: Run) -> bool:
+def _is_python_program(run: Invocation) -> bool:
     return bool(run.launcher) or (run.by_python and not run.inline)
 
 
-def _is_shell_script(run: Run, text: Text) -> bool:
+def _is_shell_script(run: Invocation, text: Text) -> bool:
     return not run.by_python and not re.match(r"#!.*python", text.value)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from kubectl_zentune.commands.source_text import Quoting, Splice, Text, quote
 
 
-class Seat(ABC):
+class WordPosition(ABC):
     """Where a word stands among its neighbours."""
 
     @abstractmethod
@@ -24,7 +24,7 @@ class Seat(ABC):
 
 
 @dataclass(frozen=True)
-class ItemSeat(Seat):
+class ItemSeat(WordPosition):
     """An item of `command` or `args`."""
 
     field: str
@@ -44,7 +44,7 @@ class ItemSeat(Seat):
 
 
 @dataclass(frozen=True)
-class SpanSeat(Seat):
+class SpanSeat(WordPosition):
     """A word of a script, or of a variable that the shell splits."""
 
     text: Text
@@ -80,8 +80,10 @@ class Word:
     """One argument, as the command receives it."""
 
     text: Text
-    seat: Seat
-    expansion_seat: Seat | None = None  # set on the last word of a variable: where that variable is used
+    seat: WordPosition
+    expansion_seat: WordPosition | None = (
+        None  # set on the last word of a variable: where that variable is used
+    )
 
     @property
     def value(self) -> str:

@@ -80,7 +80,7 @@ Expression = Annotated[str, AfterValidator(lambda text: Constraint(text).express
 ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 
-class Variable(Strict):
+class KnobSetting(Strict):
     name: Text
     type: Literal["int", "float", "categorical"] | None = None
     range: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
@@ -130,7 +130,7 @@ class Variable(Strict):
 
 
 def _knob(value: Any) -> Knob:
-    return value if isinstance(value, Knob) else Variable.model_validate(value).knob()
+    return value if isinstance(value, Knob) else KnobSetting.model_validate(value).knob()
 
 
 def _distinct(knobs: tuple[Knob, ...]) -> tuple[Knob, ...]:

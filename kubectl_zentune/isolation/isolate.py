@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.commands.source_text import Uneditable
 from kubectl_zentune.isolation import volumes
-from kubectl_zentune.isolation.outputs.redirect import Diversion, mentions_path
+from kubectl_zentune.isolation.outputs.redirect import OutputRedirect, mentions_path
 from kubectl_zentune.isolation.pod_labels import relabel
 from kubectl_zentune.isolation.rendezvous import Hosts, with_hosts_renamed, with_own_rendezvous
 from kubectl_zentune.isolation.trackers import without_tracking, without_uploads
@@ -44,7 +44,7 @@ _UNPROTECTED = {
 
 
 @dataclass
-class Guest:
+class Isolation:
     """Makes one trial's pod templates, and collects what the plan says about them."""
 
     identity: TrialIdentity
@@ -107,7 +107,7 @@ class Guest:
         self._note("uploads", stopped)
         self._note("still on", failed)
         mounts = volumes.Mounts.of(pod, container, source_mounts.read_only)
-        diversion = Diversion(editor, mounts, by_name, has_scratch=bool(self.protection.scratch))
+        diversion = OutputRedirect(editor, mounts, by_name, has_scratch=bool(self.protection.scratch))
         self._note("guesses", diversion.guesses)
         self._note("moved", diversion.moved)
         self._note("stuck", diversion.stuck)

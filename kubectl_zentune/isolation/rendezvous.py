@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from kubectl_zentune.commands import arguments
 from kubectl_zentune.commands.container import BY_OPERATOR
 from kubectl_zentune.commands.editor import Editor
-from kubectl_zentune.commands.invocations import Run
+from kubectl_zentune.commands.invocations import Invocation
 from kubectl_zentune.commands.launchers import option_name
 from kubectl_zentune.commands.source_text import Text, Uneditable, excerpt, is_known
 from kubectl_zentune.knobs.variables import receiving_runs, set_variable, value_seen
@@ -83,16 +83,16 @@ def with_own_rendezvous(editor: Editor, hosts: Hosts) -> Editor:
         if hosts.renamed(value) != value and scope.variables[name].value == value:
             editor = editor.with_env_entry(name, hosts.renamed(value))
 
-    def improve(editor: Editor, run: Run) -> Editor | None:
+    def next_edit(editor: Editor, run: Invocation) -> Editor | None:
         return _with_own_id(editor, run, hosts) or _with_own_address(editor, run, hosts)
 
-    edited = editor.settled(receiving_runs, improve)
+    edited = editor.edit_until_stable(receiving_runs, next_edit)
     if any(hosts.renamed(text) != text for text in editor.surroundings.files.values()):
         raise Uneditable("a file from a ConfigMap names the source's pods")
     return edited
 
 
-def _with_own_id(editor: Editor, run: Run, hosts: Hosts) -> Editor | None:
+def _with_own_id(editor: Editor, run: Invocation, hosts: Hosts) -> Editor | None:
     for flag in arguments.flags_named(run.launcher_arguments, "rdzv-id"):
         try:
             if flag.value != hosts.trial:
@@ -106,7 +106,7 @@ def _with_own_id(editor: Editor, run: Run, hosts: Hosts) -> Editor | None:
     return None
 
 
-def _with_own_address(editor: Editor, run: Run, hosts: Hosts) -> Editor | None:
+def _with_own_address(editor: Editor, run: Invocation, hosts: Hosts) -> Editor | None:
     for name, text in _addresses(run):
         found = _HOST.fullmatch(text.value)
         if not found or not hosts.is_foreign(found[1]) or (_is_on_etcd(run) and "rdzv" in name.lower()):
@@ -124,13 +124,13 @@ def _is_downward(editor: Editor) -> bool:
     )
 
 
-def _is_on_etcd(run: Run) -> bool:
+def _is_on_etcd(run: Invocation) -> bool:
     backends = [flag.value for flag in arguments.flags_named(run.launcher_arguments, "rdzv-backend")]
     variable = run.scope.variables.get("PET_RDZV_BACKEND")
     return "etcd" in ((backends[-1] if backends else variable and variable.value) or "")
 
 
-def _addresses(run: Run) -> Iterator[tuple[str, Text]]:
+def _addresses(run: Invocation) -> Iterator[tuple[str, Text]]:
     for name, variable in run.scope.variables.items():
         if _ADDRESSES.fullmatch(option_name(name.lower())) and variable.where != BY_OPERATOR:
             yield name, variable.text

@@ -6,7 +6,7 @@ import re
 
 from kubectl_zentune.commands import arguments
 from kubectl_zentune.commands.editor import Editor
-from kubectl_zentune.commands.invocations import Run
+from kubectl_zentune.commands.invocations import Invocation
 from kubectl_zentune.commands.launchers import base_name, option_name
 from kubectl_zentune.commands.source_text import Splice, Uneditable, shown
 from kubectl_zentune.isolation.outputs.paths import REMOTE
@@ -56,7 +56,7 @@ def without_uploads(editor: Editor) -> tuple[Editor, list[str], list[str]]:
     done: list[str] = []
     failed: list[str] = []
 
-    def improve(editor: Editor, run: Run) -> Editor | None:
+    def next_edit(editor: Editor, run: Invocation) -> Editor | None:
         what = _upload(run)
         if not what or what in failed:
             return None
@@ -69,18 +69,18 @@ def without_uploads(editor: Editor) -> tuple[Editor, list[str], list[str]]:
         return edited
 
     try:
-        return editor.settled(lambda each: each.trace.runs, improve), done, failed
+        return editor.edit_until_stable(lambda each: each.trace.runs, next_edit), done, failed
     except Uneditable:
         return editor, [], failed + done
 
 
-def _pushes(run: Run) -> list[arguments.Argument]:
+def _pushes(run: Invocation) -> list[arguments.Argument]:
     mentions = arguments.flags_and_pairs_in(run.arguments)
     named = (each for each in mentions if option_name(each.name.rpartition(".")[2]) in _PUSHES)
     return [each for each in named if (each.value or "").lower() not in ("false", "no", "0")]
 
 
-def _upload(run: Run) -> str | None:
+def _upload(run: Invocation) -> str | None:
     """The run's upload or remote deletion, for people."""
     if pushes := _pushes(run):
         return pushes[0].name
@@ -100,7 +100,7 @@ def _upload(run: Run) -> str | None:
     return None
 
 
-def _disabling(run: Run) -> list[Splice]:
+def _disabling(run: Invocation) -> list[Splice]:
     for push in _pushes(run):
         is_bare = push.holder is None or (push.holder is not push.word and not arguments.is_truth(push.value))
         return push.word.seat.remove() if is_bare else push.set_to("false")

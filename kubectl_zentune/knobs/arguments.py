@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from kubectl_zentune.commands import arguments
 from kubectl_zentune.commands.arguments import Argument
 from kubectl_zentune.commands.editor import PROBE, Editor
-from kubectl_zentune.commands.invocations import Run
+from kubectl_zentune.commands.invocations import Invocation
 from kubectl_zentune.commands.programs import SPELL_IT_OUT, ignores_arguments, is_opaque, label, training_runs
 from kubectl_zentune.commands.source_text import Splice, Uneditable, known
 from kubectl_zentune.commands.words import Word
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.knob import KnobKind, Landing
+from kubectl_zentune.model.knob import KnobKind, KnobLocation
 from kubectl_zentune.model.manifests import as_text
 
 _VARIABLE = re.compile(r"\$[{(]?([A-Za-z_]\w*)")
@@ -24,7 +24,7 @@ _NO_USE = re.compile(r"(?m)(?<!\S)#.*|\becho [^;&|>()\n]*(?=$|;|&&)|\b(\w+)=\"?\
 _PASSES_ARGUMENTS = re.compile(r"\$\{?[@*]")
 
 
-def locate_argument(editor: Editor, kind: KnobKind, name: str) -> Landing:
+def locate_argument(editor: Editor, kind: KnobKind, name: str) -> KnobLocation:
     runs = _runs(editor)
     values = {_present(run, kind, name) for run in runs}
     mentions, words = _mentions(runs[0], kind, name)
@@ -42,11 +42,11 @@ def locate_argument(editor: Editor, kind: KnobKind, name: str) -> Landing:
             f"{form} no longer follows ${bypassed[0]} in a trial, and the job's other uses of that variable "
             f"keep its old value. To change them all, tune --env {bypassed[0]} instead."
         )
-    return Landing(where, values.pop() if len(values) == 1 else None, caution)
+    return KnobLocation(where, values.pop() if len(values) == 1 else None, caution)
 
 
 def set_argument(editor: Editor, kind: KnobKind, name: str, text: str) -> Editor:
-    def improve(editor: Editor, run: Run) -> Editor | None:
+    def next_edit(editor: Editor, run: Invocation) -> Editor | None:
         if kind == "switch":
             splices = _switch_splices(run, name, text == "true")
         else:
@@ -54,7 +54,7 @@ def set_argument(editor: Editor, kind: KnobKind, name: str, text: str) -> Editor
         return editor.spliced(splices) if splices else None
 
     try:
-        return editor.settled(_runs, improve)
+        return editor.edit_until_stable(_runs, next_edit)
     except Uneditable as error:
         raise InputError(
             f"'{name}' cannot be set, because {error}.",
@@ -77,11 +77,11 @@ def _variable_uses(editor: Editor) -> Counter[str]:
     return Counter([*_VARIABLE.findall(text), *in_arithmetic])
 
 
-def _runs(editor: Editor) -> list[Run]:
+def _runs(editor: Editor) -> list[Invocation]:
     return training_runs(editor.trace, editor.program)
 
 
-def _mentions(run: Run, kind: KnobKind, name: str) -> tuple[list[Argument], Sequence[Word]]:
+def _mentions(run: Invocation, kind: KnobKind, name: str) -> tuple[list[Argument], Sequence[Word]]:
     """Where the name is written, and among which words: the program's, its launcher's or its caller's."""
     find = arguments.pairs_named if kind == "arg" else arguments.flags_named
     own: list[Sequence[Word]] = [run.arguments]
@@ -93,7 +93,7 @@ def _mentions(run: Run, kind: KnobKind, name: str) -> tuple[list[Argument], Sequ
     return [], run.arguments
 
 
-def _present(run: Run, kind: KnobKind, name: str) -> str | None:
+def _present(run: Invocation, kind: KnobKind, name: str) -> str | None:
     mentions, words = _mentions(run, kind, name)
     if kind == "switch":
         return str(bool(mentions and arguments.switch_state(mentions[-1], words))).lower()
@@ -102,7 +102,7 @@ def _present(run: Run, kind: KnobKind, name: str) -> str | None:
     return known(mentions[-1].value)
 
 
-def _value_splices(run: Run, kind: KnobKind, name: str, text: str) -> list[Splice]:
+def _value_splices(run: Invocation, kind: KnobKind, name: str, text: str) -> list[Splice]:
     mentions, words = _mentions(run, kind, name)
     if any(arguments.takes_several(mention, words) for mention in mentions):
         raise InputError(
@@ -130,7 +130,7 @@ def _value_splices(run: Run, kind: KnobKind, name: str, text: str) -> list[Splic
     return _appended(run, [key + text])
 
 
-def _switch_splices(run: Run, name: str, wanted: bool) -> list[Splice]:
+def _switch_splices(run: Invocation, name: str, wanted: bool) -> list[Splice]:
     mentions, words = _mentions(run, "switch", name)
     for mention in mentions:
         state = arguments.switch_state(mention, words)
@@ -141,7 +141,7 @@ def _switch_splices(run: Run, name: str, wanted: bool) -> list[Splice]:
     return _appended(run, [f"--{name}"]) if wanted and not mentions else []
 
 
-def _appended(run: Run, new: Sequence[str]) -> list[Splice]:
+def _appended(run: Invocation, new: Sequence[str]) -> list[Splice]:
     if is_opaque(run):
         raise InputError("The command is a variable, known only at run time.", SPELL_IT_OUT)
     if ignores_arguments(run):
@@ -165,5 +165,5 @@ def _appended(run: Run, new: Sequence[str]) -> list[Splice]:
         raise
 
 
-def _ends_with(run: Run, texts: Sequence[str]) -> bool:
+def _ends_with(run: Invocation, texts: Sequence[str]) -> bool:
     return [word.value for word in run.arguments[-len(texts) :]] == list(texts)

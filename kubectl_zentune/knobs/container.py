@@ -12,7 +12,7 @@ from kubectl_zentune.commands.programs import training_runs
 from kubectl_zentune.knobs.arguments import locate_argument, set_argument
 from kubectl_zentune.knobs.variables import locate_variable, set_variable
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.knob import KnobKind, Landing, Setting
+from kubectl_zentune.model.knob import KnobKind, KnobLocation, Setting
 
 # The operator or the launcher sets these in any distributed job.
 _RANKS = {
@@ -33,7 +33,7 @@ _IN_ITS_PLACE = {
 _LAUNCHER_COUNTS = {"nnodes": "nodes", "num-machines": "nodes", "nproc-per-node": "nproc"}
 
 
-def locate_knob(editor: Editor, kind: KnobKind, target: str) -> Landing:
+def locate_knob(editor: Editor, kind: KnobKind, target: str) -> KnobLocation:
     _check_allowed(editor, kind, target)
     return locate_variable(editor, target) if kind == "env" else locate_argument(editor, kind, target)
 

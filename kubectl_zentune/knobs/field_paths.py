@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kubectl_zentune.model.errors import InputError, did_you_mean
-from kubectl_zentune.model.knob import Landing
+from kubectl_zentune.model.knob import KnobLocation
 from kubectl_zentune.model.manifests import as_text, copied
 from kubectl_zentune.model.pods import Manifest
 
@@ -49,9 +49,9 @@ def resolve_path(manifest: Manifest, target: str, schema: Schema) -> Path:
     return path
 
 
-def locate_path(manifest: Manifest, path: Path) -> Landing:
+def locate_path(manifest: Manifest, path: Path) -> KnobLocation:
     value = _value_at(manifest, path)
-    return Landing(dotted(path), None if value is None else as_text(value))
+    return KnobLocation(dotted(path), None if value is None else as_text(value))
 
 
 def with_path(manifest: Manifest, path: Path, text: str) -> Manifest:

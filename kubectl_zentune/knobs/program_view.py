@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from kubectl_zentune.commands import arguments
 from kubectl_zentune.commands.editor import Editor
-from kubectl_zentune.commands.invocations import Run
+from kubectl_zentune.commands.invocations import Invocation
 from kubectl_zentune.commands.launchers import LAUNCHERS, option_name
 from kubectl_zentune.commands.programs import training_runs
 from kubectl_zentune.commands.source_text import known, shown
@@ -24,7 +24,7 @@ def common_view(editors: Sequence[Editor], nproc: int | None) -> ProgramView:
     try:
         runs = [run for editor in editors for run in training_runs(editor.trace, editor.program)]
     except InputError:
-        runs = [Run(editor.trace.scope) for editor in editors]
+        runs = [Invocation(editor.trace.scope) for editor in editors]
     names = {known(run.name) if run.name else None for run in runs}
     return ProgramView(
         name=names.pop() if len(names) == 1 else None,
@@ -46,7 +46,7 @@ def _hiding_file(files: Sequence[str | None], editors: Sequence[Editor]) -> str 
     return shown(hidden[0]) if hidden and len(hidden) == len(files) else None
 
 
-def _launcher_log(run: Run, descriptor: str) -> str | None:
+def _launcher_log(run: Invocation, descriptor: str) -> str | None:
     """torchrun's `--redirects` takes a stream's descriptor, or 3 for both."""
     if LAUNCHERS.get(run.launcher) is not LAUNCHERS["torchrun"]:
         return None
@@ -59,7 +59,7 @@ def _values(mentions: Sequence[arguments.Argument]) -> dict[str, str | None]:
     return {mention.name: known(mention.value or "") for mention in mentions}
 
 
-def _variables(run: Run) -> dict[str, str | None]:
+def _variables(run: Invocation) -> dict[str, str | None]:
     return {
         name: value_seen(run, name) for name, variable in run.scope.variables.items() if variable.exported
     }

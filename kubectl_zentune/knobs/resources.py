@@ -5,7 +5,7 @@ from __future__ import annotations
 from fractions import Fraction
 
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.knob import Landing
+from kubectl_zentune.model.knob import KnobLocation
 from kubectl_zentune.model.manifests import as_text, copied, dig
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.model.units import quantity
@@ -15,13 +15,13 @@ _SIDES = ("requests", "limits")
 _LEAST_MEMORY = 1 << 20
 
 
-def locate_resource(resources: Manifest | None, field: str) -> Landing:
+def locate_resource(resources: Manifest | None, field: str) -> KnobLocation:
     key = resource_key(resources, field)
     sides = _sides_with(resources, key)
     amounts = {as_text(dig(resources, side, key)) for side in sides}
     is_one_amount = len({quantity(amount) for amount in amounts} - {None}) == 1
     where = f"the {' and '.join(side[:-1] for side in sides or _SIDES)} of {key}"
-    return Landing(where if sides else f"{where}, both new", min(amounts) if is_one_amount else None)
+    return KnobLocation(where if sides else f"{where}, both new", min(amounts) if is_one_amount else None)
 
 
 def with_resource(resources: Manifest | None, field: str, text: str) -> Manifest:

@@ -9,7 +9,7 @@ from typing import Literal
 from kubectl_zentune.commands import arguments
 from kubectl_zentune.commands.container import BY_OPERATOR
 from kubectl_zentune.commands.editor import Editor
-from kubectl_zentune.commands.invocations import Run
+from kubectl_zentune.commands.invocations import Invocation
 from kubectl_zentune.commands.launchers import LAUNCHERS, option_name
 from kubectl_zentune.commands.programs import label
 from kubectl_zentune.commands.source_text import Uneditable
@@ -115,7 +115,7 @@ def resized(editor: Editor, old: Size, new: Size) -> Editor:
             editor = set_variable(editor, name, count, outdo_unread=False, exported=False)
     counts = _Counts(editor, old, new)
     try:
-        return editor.settled(receiving_runs, counts.improve)
+        return editor.edit_until_stable(receiving_runs, counts.next_edit)
     except Uneditable as error:
         raise InputError(
             f"The counts in the command cannot follow the job's size, because {error}.",
@@ -132,7 +132,7 @@ class _Counts:
         # Decided once: after an edit, a new count may look like another old one.
         self._wanted = {each.name: _followed(each.name, each.value, old, new) for each in mentions}
 
-    def improve(self, editor: Editor, run: Run) -> Editor | None:
+    def next_edit(self, editor: Editor, run: Invocation) -> Editor | None:
         wanted = [(mention, self._wanted.get(mention.name)) for mention in _program_mentions(run)]
         wanted += [(flag, self._for_launcher(flag, measure)) for flag, measure in _launcher_counts(run)]
         for mention, count in wanted:
@@ -150,14 +150,14 @@ class _Counts:
         return str(count) if count and (count != old.of(measure) or went_stale) else None
 
 
-def _launcher_counts(run: Run) -> Iterator[tuple[arguments.Argument, Measure]]:
+def _launcher_counts(run: Invocation) -> Iterator[tuple[arguments.Argument, Measure]]:
     of_mpi: dict[str, Measure] = {"n": "total", "N": "nproc"} if run.launcher.startswith("mpi") else {}
     for flag in arguments.flags_in(run.launcher_arguments):
         if flag.holder and (measure := (_LAUNCHER_FLAGS | of_mpi).get(option_name(flag.name))):
             yield flag, measure
 
 
-def _program_mentions(run: Run) -> list[arguments.Argument]:
+def _program_mentions(run: Invocation) -> list[arguments.Argument]:
     mentions = arguments.flags_and_pairs_in(run.arguments)
     return [mention for mention in mentions if _measures(mention.name)]
 

@@ -7,21 +7,21 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from kubectl_zentune.commands.editor import PROBE, Editor
-from kubectl_zentune.commands.invocations import Run
+from kubectl_zentune.commands.invocations import Invocation
 from kubectl_zentune.commands.programs import candidates, label, sets_variable_itself
 from kubectl_zentune.commands.source_text import Uneditable, known
 from kubectl_zentune.commands.trace import REDIRECT
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.knob import Landing
+from kubectl_zentune.model.knob import KnobLocation
 
 
-def receiving_runs(editor: Editor) -> Sequence[Run]:
+def receiving_runs(editor: Editor) -> Sequence[Invocation]:
     """A variable may go to every candidate, so it needs no choice among them."""
     utilities = [run for run in editor.trace.runs if run.name != REDIRECT]  # the script does the work itself
-    return candidates(editor.trace, editor.program) or utilities[-1:] or [Run(editor.trace.scope)]
+    return candidates(editor.trace, editor.program) or utilities[-1:] or [Invocation(editor.trace.scope)]
 
 
-def locate_variable(editor: Editor, name: str) -> Landing:
+def locate_variable(editor: Editor, name: str) -> KnobLocation:
     set_variable(editor, name, PROBE)
     runs = receiving_runs(editor)
     values = {value_seen(run, name) for run in runs}
@@ -35,10 +35,10 @@ def locate_variable(editor: Editor, name: str) -> Landing:
         where = variable.where if variable else "a new variable"
     if (runs[0].name or "").endswith(".sh"):
         where += f", unless {label(runs[0])} sets it again"
-    return Landing(where, values.pop() if len(values) == 1 else None)
+    return KnobLocation(where, values.pop() if len(values) == 1 else None)
 
 
-def value_seen(run: Run, name: str) -> str | None:
+def value_seen(run: Invocation, name: str) -> str | None:
     variable = run.scope.variables.get(name)
     return known(variable.value) if variable and variable.exported and not variable.overridable_by else None
 
@@ -62,7 +62,7 @@ def set_variable(
             )
         return editor.with_env_entry(name, text)
 
-    def improve(editor: Editor, run: Run) -> Editor | None:
+    def next_edit(editor: Editor, run: Invocation) -> Editor | None:
         variable = run.scope.variables.get(name)
         if sets_variable_itself(run, name):
             raise Uneditable(f"{label(run)} assigns it in os.environ")
@@ -73,19 +73,19 @@ def set_variable(
         return _improved(editor, run, name, text, outdo_unread)
 
     try:
-        return editor.settled(receiving_runs, improve)
+        return editor.edit_until_stable(receiving_runs, next_edit)
     except Uneditable as error:
         raise InputError(
             f"{name} cannot be set, because {error}.", f"Set {name} only in the container's env."
         ) from None
 
 
-def _overrider(run: Run, name: str) -> str:
+def _overrider(run: Invocation, name: str) -> str:
     variable = run.scope.variables.get(name)
     return variable.overridable_by if variable else run.scope.overridable_by
 
 
-def _improved(editor: Editor, run: Run, name: str, text: str, outdo_unread: bool) -> Editor | None:
+def _improved(editor: Editor, run: Invocation, name: str, text: str, outdo_unread: bool) -> Editor | None:
     """One step towards the run seeing the value: the container's entry, the assignment, or a new prefix."""
     variable = run.scope.variables.get(name)
     is_doubtful = outdo_unread and bool(_overrider(run, name))

@@ -11,9 +11,9 @@ from urllib.parse import quote
 from kubectl_zentune.kube.auth.credentials import Credentials
 from kubectl_zentune.kube.auth.kubeconfig import find_target
 from kubectl_zentune.kube.errors import (
+    Backoff,
     LoginError,
     NotServedError,
-    Patience,
     UntrustedError,
     as_object,
     is_outage,
@@ -28,7 +28,7 @@ T = TypeVar("T")
 PAGE_SIZE = 250
 _READ_SECONDS = 15.0
 _WRITE_SECONDS = 35.0  # admission webhooks may take 30 s
-_RETRY_SECONDS = 3.0  # a person is waiting; running trials wait longer, with `wait_out`
+_RETRY_SECONDS = 3.0  # a person is waiting; running trials wait longer, with `retry_until_answered`
 _THROTTLED_SECONDS = 30.0  # a 429 shows that the server is there
 
 
@@ -166,7 +166,7 @@ class Cluster:
         return as_object(self._transport.send(method, path, query, body, wait).read(), self.server)
 
     def _retried(self, call: Callable[[], T]) -> T:
-        began, patience = time.monotonic(), Patience()
+        began, patience = time.monotonic(), Backoff()
         while True:
             try:
                 return call()

@@ -98,7 +98,7 @@ def as_object(data: bytes, server: str) -> dict[str, Any]:
     )
 
 
-class Patience:
+class Backoff:
     """Paces the attempts at one thing: an outage is waited out, and a denial only briefly."""
 
     def __init__(self) -> None:
@@ -114,7 +114,7 @@ class Patience:
         step = 0.0 if self._attempts == 1 else min(0.05 * 2.0 ** min(self._attempts, 10), LONGEST_PAUSE)
         return max(step * random.uniform(0.7, 1.0), error.retry_after if isinstance(error, BusyError) else 0)
 
-    def bears(self, error: ClusterError) -> bool:
+    def should_retry(self, error: ClusterError) -> bool:
         if not is_denial(error):
             self._denied_since = None
             return is_outage(error)
@@ -122,16 +122,16 @@ class Patience:
         return time.monotonic() - self._denied_since < DENIAL_SECONDS
 
 
-def wait_out(
+def retry_until_answered(
     call: Callable[[], T], cancel: threading.Event, on_fault: Callable[[ClusterError], None] | None = None
 ) -> T:
     """Call until the cluster gives a real answer. Raises CancelledError once `cancel` is set."""
-    patience = Patience()
+    patience = Backoff()
     while True:
         try:
             return call()
         except ClusterError as error:
-            if not patience.bears(error):
+            if not patience.should_retry(error):
                 raise
             if on_fault:
                 on_fault(error)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from kubectl_zentune.kube.cluster import Cluster, path_of
-from kubectl_zentune.kube.errors import BusyError, Patience, is_denial, is_outage
+from kubectl_zentune.kube.errors import Backoff, BusyError, is_denial, is_outage
 from kubectl_zentune.kube.log_cursor import NANO, LogCursor, Position
 from kubectl_zentune.kube.resources import PODS
 from kubectl_zentune.kube.transport import Reply, SilenceError
@@ -107,7 +107,7 @@ class LogFollower:
         self._on_change()
 
     def _follow(self) -> None:
-        patience = Patience()
+        patience = Backoff()
         while not self._finishing.is_set():
             before, fault = self._position, None
             try:
@@ -119,7 +119,7 @@ class LogFollower:
                 if is_outage(error):
                     self.dry_since = None
                     self._lost_track |= bool(self._position.stamp) and not isinstance(error, SilenceError)
-                if not patience.bears(error) and is_denial(error):
+                if not patience.should_retry(error) and is_denial(error):
                     raise
             if self._position != before:
                 patience.reset()
@@ -131,7 +131,7 @@ class LogFollower:
 
     def _read_rest(self) -> None:
         """A stream opened before the exit was known may have ended early, with nothing to show for it."""
-        patience, give_up = Patience(), time.monotonic() + _NODE_FAULT_SECONDS
+        patience, give_up = Backoff(), time.monotonic() + _NODE_FAULT_SECONDS
         while not self._stopped.is_set():
             try:
                 self._read(follow=False)
@@ -146,7 +146,7 @@ class LogFollower:
                     continue
                 if error.status == 0:
                     give_up = time.monotonic() + _NODE_FAULT_SECONDS
-                if not patience.bears(error) or time.monotonic() > give_up:
+                if not patience.should_retry(error) or time.monotonic() > give_up:
                     if is_denial(error):
                         raise
                     self.gap = "" if self.dry_since else error.message

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from kubectl_zentune.kube.cluster import Cluster, path_of
-from kubectl_zentune.kube.errors import Patience, as_object, refusal
+from kubectl_zentune.kube.errors import Backoff, as_object, refusal
 from kubectl_zentune.kube.transport import Reply, SilenceError
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.pods import Manifest, Resource
@@ -99,7 +99,7 @@ class Watch:
             self._handle(notice)
 
     def _run(self) -> None:
-        patience = Patience()
+        patience = Backoff()
         while not self._stopped.is_set():
             fault, began = None, time.monotonic()
             try:
@@ -115,7 +115,7 @@ class Watch:
                 patience.reset()
             if fault and (fault.status == 410 or "Too large resource version" in fault.message):
                 self._version = None
-            elif fault and not patience.bears(fault):
+            elif fault and not patience.should_retry(fault):
                 return self._tell(Refused(fault))
             elif fault and not self._interrupted:
                 self._interrupted = True

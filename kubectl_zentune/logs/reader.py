@@ -9,8 +9,8 @@ from kubectl_zentune.logs.failures import error_tracker, patterns
 from kubectl_zentune.logs.lines import LineBlocks, readable
 from kubectl_zentune.logs.metrics.best_match import BestFit, TrainingBar
 from kubectl_zentune.logs.metrics.fields import Field, Fit, NamedFinder, find_all
-from kubectl_zentune.logs.metrics.line_cache import Context, Plan, bar_seconds, context_of
-from kubectl_zentune.logs.metrics.line_context import Shape, without_digits, without_digits_and_ids
+from kubectl_zentune.logs.metrics.line_cache import Context, LinePlan, bar_seconds, context_of
+from kubectl_zentune.logs.metrics.line_context import LineContext, without_digits, without_digits_and_ids
 from kubectl_zentune.logs.metrics.metric_names import classify
 from kubectl_zentune.logs.metrics.tables import Tables, header_cells
 from kubectl_zentune.logs.metrics.user_regex import UserRegex
@@ -23,7 +23,7 @@ _SHAPE_BYTES = 2 * 2**20  # kept at once, with _BYTES_PER_SHAPE for each one's e
 _BYTES_PER_SHAPE = 200
 _TIMESTAMP = 1e9  # a step time this large is a clock's reading
 _TRAINING_OVER = b"'train_runtime'"
-_SPEED_NEEDLES = (
+_SPEED_KEYWORDS = (
     b"/s", b"s/", b"sec", b"per", b"tim", b"throughput", b"speed", b"ps", b"tgs", b"flop", b"mfu", b"dt",
     b"latency", b"duration", b"_s", b"_ms",
 )  # fmt: skip
@@ -39,14 +39,14 @@ def _holding(shapes: Collection[bytes], *needle_sets: Collection[bytes]) -> Iter
     """For each set, the shapes that hold one of its needles, in any case."""
     joined = b"\n".join(shapes) + b"\n"
     lowered = joined.lower()
-    for needles in needle_sets:
-        found = set(shapes) if b"" in needles else set()
-        for needle in filter(None, needles):
-            at = lowered.find(needle)
+    for keywords in needle_sets:
+        found = set(shapes) if b"" in keywords else set()
+        for keyword in filter(None, keywords):
+            at = lowered.find(keyword)
             while at >= 0:
                 end = joined.index(b"\n", at)
                 found.add(joined[joined.rfind(b"\n", 0, at) + 1 : end])
-                at = lowered.find(needle, end + 1)
+                at = lowered.find(keyword, end + 1)
         yield found
 
 
@@ -61,16 +61,16 @@ class LogReader:
         self._finder = NamedFinder(name) if name and regex is None else None
         self._discovers = not name and regex is None
         self._only_speeds = only_speeds and self._discovers
-        self._needles: Collection[bytes] = _SPEED_NEEDLES if self._only_speeds else [b""]
+        self._needles: Collection[bytes] = _SPEED_KEYWORDS if self._only_speeds else [b""]
         if self._finder:
-            self._needles = self._finder.needles
+            self._needles = self._finder.keywords
         elif self._regex:
-            self._needles = [self._regex.needle]
+            self._needles = [self._regex.keyword]
         self._shape_of = (
             without_digits if self._regex else without_digits_and_ids
         )  # a regex may look at an id
         self._blocks = LineBlocks()
-        self._plans: dict[bytes, Plan | None] = {}
+        self._plans: dict[bytes, LinePlan | None] = {}
         self._plan_bytes = 0
         self._series = {self._name: BestFit(_is_speed(self._name))} if not self._discovers else {}
         self._training_bar = TrainingBar()
@@ -143,7 +143,7 @@ class LogReader:
             self._read_line(line, shape, plan, out)
             is_quiet = not (tables.is_open or watch.is_alert)
 
-    def _read_line(self, line: bytes, shape: bytes, plan: Plan | None, out: list[Reading]) -> None:
+    def _read_line(self, line: bytes, shape: bytes, plan: LinePlan | None, out: list[Reading]) -> None:
         count = len(out)
         if plan and plan.may_match and self._regex and line:
             self._read_regex(self._regex, line, shape, out)
@@ -165,22 +165,24 @@ class LogReader:
             return
         self._plan_bytes += sum(map(len, fresh)) + _BYTES_PER_SHAPE * len(fresh)
         self._plans.update(dict.fromkeys(fresh))
-        telling, measuring = _holding(fresh, (*patterns.NEEDLES, _TRAINING_OVER), self._needles)
+        telling, measuring = _holding(fresh, (*patterns.KEYWORDS, _TRAINING_OVER), self._needles)
         for each in telling | measuring:
-            shape = Shape(each)
-            tells = each in telling and (_TRAINING_OVER in each or error_tracker.may_tell(shape.text))
+            shape = LineContext(each)
+            tells = each in telling and (
+                _TRAINING_OVER in each or error_tracker.may_report_failure(shape.text)
+            )
             if each in measuring and (not self._regex or self._regex.takes_digits_alike):
                 plan = self._measuring_plan(shape, tells)
             else:
-                plan = Plan(tells, may_match=each in measuring)
+                plan = LinePlan(tells, may_match=each in measuring)
             self._plans[each] = plan if any(plan) else None
 
-    def _measuring_plan(self, shape: Shape, tells: bool) -> Plan:
+    def _measuring_plan(self, shape: LineContext, tells: bool) -> LinePlan:
         fields = self._fields(shape)
         may_head = not self._regex and all(field.is_bar_rate for field in fields)
-        return Plan.of(shape, fields, header_cells(shape) if may_head else [], tells=tells)
+        return LinePlan.of(shape, fields, header_cells(shape) if may_head else [], tells=tells)
 
-    def _fields(self, shape: Shape) -> list[Field]:
+    def _fields(self, shape: LineContext) -> list[Field]:
         if self._regex:
             return self._regex.fields(shape, self._name) if shape.text else []
         if self._finder:
@@ -229,6 +231,6 @@ class LogReader:
                 self._offer(Reading(label, value, step), Fit.EXACT, out)
 
     def _read_regex(self, regex: UserRegex, line: bytes, shape: bytes, out: list[Reading]) -> None:
-        if fields := regex.fields(Shape(line), self._name):
+        if fields := regex.fields(LineContext(line), self._name):
             where = context_of(shape[:1024]).read(line)
             out += (Reading(self._name, each.convert(line[each.value]), *where) for each in fields)

@@ -75,7 +75,7 @@ class Ended:
     seconds: float  # the training container's run time
     failure: Failure | None = None
     peak_memory: int | None = None  # bytes, where the backend can tell
-    blur: float = 0.0  # the standard error of `seconds`, however short the run
+    clock_error: float = 0.0  # the standard error of `seconds`, however short the run
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ class Setting:
 
 
 @dataclass(frozen=True)
-class Landing:
+class KnobLocation:
     """Where a knob takes effect in one pod set, and the value that the program gets today."""
 
     where: str  # for people: "Worker: export on line 3 of the script"

@@ -29,7 +29,7 @@ class Choices:
         return len(self.values)
 
     @property
-    def landmarks(self) -> tuple[str, ...]:
+    def sample_values(self) -> tuple[str, ...]:
         """The values to rehearse or to size a job by: all that are listed, or the ends of a range."""
         return self.texts
 
@@ -52,7 +52,7 @@ class IntRange:
         return (self.high - self.low) // self.step + 1
 
     @property
-    def landmarks(self) -> tuple[str, ...]:
+    def sample_values(self) -> tuple[str, ...]:
         return str(self.low), str(self.high)
 
     def text(self, value: Value) -> str:
@@ -73,7 +73,7 @@ class FloatRange:
         return 1 if self.low == self.high else None
 
     @property
-    def landmarks(self) -> tuple[str, ...]:
+    def sample_values(self) -> tuple[str, ...]:
         return str(self.low), str(self.high)
 
     def text(self, value: Value) -> str:

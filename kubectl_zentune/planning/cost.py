@@ -30,7 +30,7 @@ def most_gpus(job: Workload, plan: Plan) -> int:
     largest = job
     for knob in plan.knobs:
         if knob.kind == "field":
-            settings = ([Setting(knob.kind, knob.target, text)] for text in knob.space.landmarks)
+            settings = ([Setting(knob.kind, knob.target, text)] for text in knob.space.sample_values)
             largest = max([largest.with_settings(one, plan.program) for one in settings], key=gpu_count)
     return max(gpu_count(job), gpu_count(largest))
 

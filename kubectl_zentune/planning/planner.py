@@ -65,7 +65,7 @@ def make_plan(
         seed=secrets.randbits(31),
     )
     plan = _with_limits(plan, settings)
-    _rehearse_values(job, plan)
+    _check_values(job, plan)
     check_knobs_survive(job, plan)
     check_space(plan)
     return plan
@@ -145,10 +145,10 @@ def _default_params(given: dict[str, Value], knobs: tuple[Knob, ...], hooks: Hoo
     }
 
 
-def _rehearse_values(job: Workload, plan: Plan) -> None:
+def _check_values(job: Workload, plan: Plan) -> None:
     """A value that cannot be set is refused now, and not hours into the study."""
     for knob in plan.knobs:
-        *first, last = knob.space.landmarks
+        *first, last = knob.space.sample_values
         for text in dict.fromkeys([*first[: _CHOICES_REHEARSED - 1], last]):
             job.with_settings([Setting(knob.kind, knob.target, text)], plan.program).validate()
 

@@ -13,7 +13,7 @@ from kubectl_zentune.model.space import Choices
 _NEAR = 0.93  # one wrong letter in a long name; `num-workers` and `num-layers` are further apart
 
 
-def likely_slips(knobs: Sequence[Knob], view: ProgramView) -> Iterator[str]:
+def likely_typos(knobs: Sequence[Knob], view: ProgramView) -> Iterator[str]:
     places: dict[str, Mapping[str, object]] = {
         "env": view.env, "flag": view.flags, "switch": view.flags, "arg": view.args,
     }  # fmt: skip

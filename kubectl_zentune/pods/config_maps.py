@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from kubectl_zentune.commands.container import Surroundings
+from kubectl_zentune.commands.container import ContainerInputs
 from kubectl_zentune.model.manifests import dig, is_within, normal_path
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.pods.references import CONFIG_MAPS, objects_of, volume_sources
@@ -12,8 +12,8 @@ from kubectl_zentune.pods.references import CONFIG_MAPS, objects_of, volume_sour
 
 def surroundings_of(
     pod: Manifest, container: Manifest, injected: Mapping[str, str | None], references: Sequence[Manifest]
-) -> Surroundings:
-    return Surroundings(
+) -> ContainerInputs:
+    return ContainerInputs(
         injected, _mounted_files(pod, container, references), _inherited(container, references)
     )
 

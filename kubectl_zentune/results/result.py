@@ -20,7 +20,7 @@ from kubectl_zentune.planning import cost
 from kubectl_zentune.planning.planner import plan_warnings
 from kubectl_zentune.storage.folders import DATABASE, trial_folder
 from kubectl_zentune.storage.locks import is_in_use
-from kubectl_zentune.storage.record import StudyFacts
+from kubectl_zentune.storage.record import StudyRecord
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study.phases import verdict_so_far
 from kubectl_zentune.study.running import CONVERTED_FILE, MANIFEST_FILE
@@ -30,18 +30,18 @@ RESULT_VERSION = 1
 
 
 @dataclass(frozen=True)
-class Findings:
+class StudyResult:
     name: str
     folder: Path
-    facts: StudyFacts
+    facts: StudyRecord
     trials: list[TrialRecord]
 
     @classmethod
-    def of(cls, store: StudyStore) -> Findings:
+    def of(cls, store: StudyStore) -> StudyResult:
         return cls(store.name, store.folder, store.facts, list(store.history))
 
     @classmethod
-    def read(cls, folder: Path) -> Findings:
+    def read(cls, folder: Path) -> StudyResult:
         with closing(StudyStore.open(folder / DATABASE)) as store:
             return cls.of(store)
 

@@ -17,7 +17,7 @@ MOST_CHECKS = 150_000
 ENOUGH_SOLUTIONS = 2000
 
 
-class Tie:
+class ConstraintGroup:
     """Axes that constraints bind together, and the combinations of their codes that are allowed."""
 
     def __init__(self, axes: Mapping[str, Axis], columns: list[int], constraints: list[Constraint]) -> None:
@@ -26,14 +26,18 @@ class Tie:
         self._constraints = constraints
         sizes = [axis.size or MOST_CHECKS + 1 for _, axis in self._axes]
         self.is_complete = math.prod(sizes) <= MOST_CHECKS
-        found = [row for row in np.ndindex(*sizes) if self.holds(row)] if self.is_complete else self._hunt()
+        found = (
+            [row for row in np.ndindex(*sizes) if self.holds(row)]
+            if self.is_complete
+            else self._sample_solutions()
+        )
         self.allowed = np.array(found, dtype=float).reshape(len(found), len(columns))
 
     def holds(self, codes: Iterable[float]) -> bool:
         params = {name: axis.value(code) for (name, axis), code in zip(self._axes, codes, strict=True)}
         return all(constraint.holds(params) for constraint in self._constraints)
 
-    def _hunt(self) -> list[tuple[float, ...]]:
+    def _sample_solutions(self) -> list[tuple[float, ...]]:
         """Random points; where those fail, as with an equation, round numbers and whole lines."""
         rng, found = np.random.default_rng(0), dict[tuple[float, ...], None]()
         round_codes = [_round_codes(axis) for _, axis in self._axes]
@@ -69,7 +73,9 @@ class Domain:
         self.distributions = dict(distributions)
         self.axes = {name: axis_of(distribution) for name, distribution in distributions.items()}
         self.ordered = np.array([axis.ordered for axis in self.axes.values()], dtype=bool)
-        self.ties = [Tie(self.axes, sorted(columns), bound) for columns, bound in self._groups(constraints)]
+        self.ties = [
+            ConstraintGroup(self.axes, sorted(columns), bound) for columns, bound in self._groups(constraints)
+        ]
         tied = {column for tie in self.ties for column in tie.columns}
         self._free = [(i, axis) for i, axis in enumerate(self.axes.values()) if i not in tied]
 

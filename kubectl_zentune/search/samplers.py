@@ -16,7 +16,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from kubectl_zentune.model.space import Params
 from kubectl_zentune.search.axis import Floats, axis_of
-from kubectl_zentune.search.model.acquisition import RANDOM_POINTS, Proposal, propose
+from kubectl_zentune.search.model.acquisition import RANDOM_POINTS, Suggestion, propose
 from kubectl_zentune.search.model.gaussian_process import distances
 from kubectl_zentune.search.observations import Evidence, read_study
 
@@ -120,9 +120,9 @@ class AutoSampler(FreshSampler):
 
     def __init__(self, seed: int = 0) -> None:
         super().__init__(seed)
-        self._recent: deque[tuple[Evidence, Proposal | None]] = deque(maxlen=3)
+        self._recent: deque[tuple[Evidence, Suggestion | None]] = deque(maxlen=3)
 
-    def proposal(self, evidence: Evidence) -> Proposal | None:
+    def proposal(self, evidence: Evidence) -> Suggestion | None:
         """None when no point is left. Remembered, since it also tells whether to go on at all."""
         for known, proposal in self._recent:
             if known == evidence:

@@ -16,7 +16,7 @@ BackendName = Literal["kubernetes", "local"]
 
 
 @dataclass(frozen=True)
-class Site:
+class RunLocation:
     """Where the trials run. A resume or a clean-up acts only on the same server and namespace."""
 
     backend: BackendName = "kubernetes"
@@ -41,14 +41,14 @@ class Source:
 
 
 @dataclass(frozen=True)
-class StudyFacts:
+class StudyRecord:
     """A field's name and meaning are part of the stored format."""
 
     study_id: str
     created_at: float
     source: Source
     plan: Plan
-    site: Site = field(default_factory=Site)
+    site: RunLocation = field(default_factory=RunLocation)
     hooks_file: str | None = None
     has_converter: bool = False
     has_extractor: bool = False

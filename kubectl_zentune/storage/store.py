@@ -23,13 +23,13 @@ from kubectl_zentune.model.objective import Direction, Objective
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.model.result import BLAMELESS, TrialRecord
 from kubectl_zentune.storage.folders import DATABASE, trial_folder, write_private
-from kubectl_zentune.storage.record import StudyFacts
+from kubectl_zentune.storage.record import StudyRecord
 
 FORMAT_VERSION = 1
 FORMAT_KEY = "zentune_format"
 FACTS_KEY = "zentune"
 
-_FACTS = TypeAdapter(StudyFacts)
+_FACTS = TypeAdapter(StudyRecord)
 _RECORD = TypeAdapter(TrialRecord)
 _EMPTY_DATABASE: list[bytes] = []
 _DIALECTS: dict[str, Dialect] = {}
@@ -42,7 +42,7 @@ optuna.logging.set_verbosity(optuna.logging.WARNING)
 class StudyStore:
     """Whoever writes holds the study's lock (`locks.StudyLock`); readers need none."""
 
-    def __init__(self, folder: Path, storage: BaseStorage, name: str, facts: StudyFacts) -> None:
+    def __init__(self, folder: Path, storage: BaseStorage, name: str, facts: StudyRecord) -> None:
         self.folder = folder
         self.name = name
         self.facts = facts
@@ -53,7 +53,7 @@ class StudyStore:
         self.reload()
 
     @classmethod
-    def create(cls, folder: Path, facts: StudyFacts, storage: BaseStorage | None = None) -> StudyStore:
+    def create(cls, folder: Path, facts: StudyRecord, storage: BaseStorage | None = None) -> StudyStore:
         direction = facts.plan.objective.direction if facts.plan.objective else "minimize"
         with storage_errors(folder):
             if storage is not None:
@@ -68,7 +68,7 @@ class StudyStore:
         return cls.open(folder / DATABASE)
 
     @classmethod
-    def open(cls, database: Path, facts_if_foreign: StudyFacts | None = None) -> StudyStore:
+    def open(cls, database: Path, facts_if_foreign: StudyRecord | None = None) -> StudyStore:
         """Open a study. One that another tool made opens only with `facts_if_foreign`."""
         folder, remedy = database.parent, "Run 'kubectl zentune list' to see the studies that can be opened."
         try:
@@ -139,7 +139,7 @@ class StudyStore:
         if not any(known is record for known in reversed(self.history)):
             self.history.append(record)
 
-    def seal(self, record: TrialRecord) -> None:
+    def finalize(self, record: TrialRecord) -> None:
         """Tell Optuna how a trial ended, after which it cannot change.
 
         Only a search trial is COMPLETE, so `best_trial` is never a baseline or a confirmation.
@@ -152,10 +152,10 @@ class StudyStore:
             try:
                 self.study.tell(record.number, record.value if counts else None, None if counts else state)
             except RuntimeError:  # a user's GridSampler raises this after recording its last trial
-                if record.number in self.unsealed():
+                if record.number in self.unfinalized():
                     raise
 
-    def unsealed(self) -> set[int]:
+    def unfinalized(self) -> set[int]:
         return {trial.number for trial in self.study.get_trials(deepcopy=False, states=[TrialState.RUNNING])}
 
     def write_manifest(self, number: int, name: str, manifest: Manifest) -> None:

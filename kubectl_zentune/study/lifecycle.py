@@ -26,13 +26,13 @@ from kubectl_zentune.planning.planner import make_plan, revise_plan
 from kubectl_zentune.planning.space_checks import first_point
 from kubectl_zentune.storage import folders
 from kubectl_zentune.storage.locks import StudyLock
-from kubectl_zentune.storage.record import BackendName, Site, Source, StudyFacts
+from kubectl_zentune.storage.record import BackendName, RunLocation, Source, StudyRecord
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study.trial_builder import TrialBuilder
 from kubectl_zentune.workloads.base import Workload
 
 if TYPE_CHECKING:
-    from kubectl_zentune.backends.waiting.capacity_monitor import Room
+    from kubectl_zentune.backends.waiting.capacity_monitor import CapacityMonitor
     from kubectl_zentune.kube.cluster import Cluster
 
 _REHEARSALS = 20  # a converter may prune some points on purpose
@@ -57,7 +57,7 @@ class Proposal:
     """A study that does not exist yet."""
 
     folder: Path
-    facts: StudyFacts
+    facts: StudyRecord
 
 
 def propose(request: Request, plan: Plan | None = None) -> Proposal:
@@ -75,7 +75,7 @@ def propose(request: Request, plan: Plan | None = None) -> Proposal:
         settings.submit_namespace or source.metadata.get("namespace") or (cluster and cluster.namespace)
     )
     config_maps = [document for document in request.documents if document.get("kind") == "ConfigMap"]
-    facts = StudyFacts(
+    facts = StudyRecord(
         study_id=study_id,
         created_at=time.time(),
         source=Source(
@@ -85,7 +85,7 @@ def propose(request: Request, plan: Plan | None = None) -> Proposal:
             request.file,
         ),
         plan=plan,
-        site=Site(
+        site=RunLocation(
             backend=request.backend,
             server=cluster.server if cluster else None,
             context=cluster.context if cluster else None,
@@ -138,7 +138,10 @@ def first_trial(proposal: Proposal, hooks: Hooks) -> Workload:
 
 
 def backend_for(
-    facts: StudyFacts, cluster: Cluster | None, documents: Sequence[Manifest] = (), room: Room | None = None
+    facts: StudyRecord,
+    cluster: Cluster | None,
+    documents: Sequence[Manifest] = (),
+    room: CapacityMonitor | None = None,
 ) -> Backend:
     """Studies that wait for resources side by side share a `room`."""
     # Imported late: a local study does not pay for the Kubernetes client.
@@ -155,10 +158,10 @@ def backend_for(
     backend = KubernetesBackend(*place, kind, keep_trials=facts.site.keep_trials)
     if not facts.site.wait_resources:
         return backend
-    from kubectl_zentune.backends.waiting.backend import GatedBackend
+    from kubectl_zentune.backends.waiting.backend import CapacityWaitingBackend
 
     sizes_vary = facts.has_converter or any(knob.kind == "field" for knob in facts.plan.knobs)
-    return GatedBackend(backend, *place, room, sizes_vary=sizes_vary)
+    return CapacityWaitingBackend(backend, *place, room, sizes_vary=sizes_vary)
 
 
 def refuse_existing(folder: Path) -> None:
@@ -189,7 +192,7 @@ def begin(proposal: Proposal) -> Iterator[StudyStore]:
 
 
 @contextmanager
-def reopen(database: Path, facts_if_foreign: StudyFacts | None = None) -> Iterator[StudyStore]:
+def reopen(database: Path, facts_if_foreign: StudyRecord | None = None) -> Iterator[StudyStore]:
     with _locked(database.parent), closing(StudyStore.open(database, facts_if_foreign)) as store:
         yield store
 

@@ -31,7 +31,7 @@ _INSTANT = 1e-6
 
 
 @dataclass(frozen=True)
-class Outcome:
+class StudyOutcome:
     verdict: Verdict
     done: bool  # False when it was paused or interrupted, so a resume has work left
     fault: ZentuneError | None = None  # what ended the study early, with its cure
@@ -83,7 +83,7 @@ class StudyLoop:
     def _plan(self) -> Plan:
         return self.store.facts.plan
 
-    def run(self) -> Outcome:
+    def run(self) -> StudyOutcome:
         try:
             self._recover()
             self._work()
@@ -92,25 +92,25 @@ class StudyLoop:
         done = self._fault is not None or not self._paused
         verdict = (phases.verdict_of if done else phases.verdict_so_far)(self._plan, self.store.history)
         self.store.update(verdict=verdict if done else None)
-        return Outcome(verdict, done, self._fault)
+        return StudyOutcome(verdict, done, self._fault)
 
     def _recover(self) -> None:
         """Adopt what a dead process left running, and remove what it had not yet removed."""
         store = self.store
         if store.facts.verdict:
             store.update(verdict=None)
-        unsealed = store.unsealed()
+        unfinalized = store.unfinalized()
         orphans = [trial for trial in store.history if trial.state == "running"]
-        if unsealed:
+        if unfinalized:
             kept = [t for t in store.history if store.facts.site.keep_trials and not t.cut_short]
             self._backend.clean(keep={trial.job for trial in (*orphans, *kept)})
         for record in store.history:
-            if record.number in unsealed and record.state != "running":
-                store.seal(record)
+            if record.number in unfinalized and record.state != "running":
+                store.finalize(record)
         for record in orphans:
             self._baseline_tried |= record.role == "baseline"
             self._no_deadlines_until = self._clock.now() + ADOPTION_GRACE
-            self._trials.start_control(record, adopt=True)
+            self._trials.start_from_record(record, adopt=True)
 
     def _work(self) -> None:
         event: Event | None = None
@@ -144,7 +144,7 @@ class StudyLoop:
             return False  # baselines and confirmations run alone, so that nothing of ours disturbs them
         if not self._baseline_tried and phases.needs_baseline(plan, history):
             self._baseline_tried = True
-            self._trials.start_control(TrialRecord(self.store.reserve_number(), "baseline"))
+            self._trials.start_from_record(TrialRecord(self.store.reserve_number(), "baseline"))
             return True
         if plan.objective is None:
             return False
@@ -179,7 +179,7 @@ class StudyLoop:
         record = TrialRecord(self.store.reserve_number(), "confirm")
         if side == "winner":
             record.params, record.repeats = dict(winner.params), winner.number
-        self._trials.start_control(record)
+        self._trials.start_from_record(record)
         return True
 
     def _time_to_budget(self) -> float:

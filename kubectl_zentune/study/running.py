@@ -48,7 +48,7 @@ class RunningTrials:
         self.finished: list[TrialRecord] = []  # by this process, in order
         self._incumbent: float | None = None
         self._runtime_cap: float | None = None
-        self._set_bar()
+        self._update_cutoffs()
 
     def start_search(self, trial: optuna.Trial) -> None:
         record = TrialRecord(trial.number, "search")
@@ -62,10 +62,10 @@ class RunningTrials:
             record.params = dict(trial.params)
             record.state, record.reason = "failed", "rejected"
             record.message = str(error) or "job_converter pruned the trial."
-            self._store.seal(record)
+            self._store.finalize(record)
             self._announce(record)
 
-    def start_control(self, record: TrialRecord, *, adopt: bool = False) -> None:
+    def start_from_record(self, record: TrialRecord, *, adopt: bool = False) -> None:
         """Run a trial whose job follows from its record: a baseline, a confirmation, a retry or an orphan."""
         if self._hooks.convert and not record.is_unchanged_job:
             origin = record.number if record.repeats is None else record.repeats
@@ -150,7 +150,7 @@ class RunningTrials:
             self.end(trial, "failed", outcome.reason, outcome.message, event.seconds)
             return
         if outcome.objective.is_duration and not self._hooks.extract:
-            record.error = event.blur / outcome.value
+            record.error = event.clock_error / outcome.value
         self._complete(trial, outcome, event.seconds)
 
     def _complete(self, trial: LiveTrial, outcome: Score, seconds: float | None = None) -> None:
@@ -203,7 +203,7 @@ class RunningTrials:
 
     def _announce(self, record: TrialRecord) -> None:
         self.finished.append(record)
-        self._set_bar()
+        self._update_cutoffs()
         self._observer.trial_finished(record)
 
     def _on_gone(self, trial: LiveTrial, event: events.Gone, may_retry: bool) -> None:
@@ -216,14 +216,14 @@ class RunningTrials:
                     kept.mkdir(mode=0o700, exist_ok=True)
                     path.replace(kept / path.name)
             record.attempt, record.job, record.resumed = record.attempt + 1, "", False
-            self.start_control(record)
+            self.start_from_record(record)
             return
         if record.state == "running":
             record.state, record.reason = "stopped", "interrupted"
         record.peak_memory = record.peak_memory or event.peak_memory
-        self._store.seal(record)
+        self._store.finalize(record)
 
-    def _set_bar(self) -> None:
+    def _update_cutoffs(self) -> None:
         """Work out what a search trial must beat to be left running."""
         plan, history = self._store.facts.plan, self._store.history
         if plan.objective and plan.early_stop and self._hooks.extract is None:

@@ -50,14 +50,19 @@ def shared_fault(
         who = f"Trial {last.number} failed"
     elif alike and last.reason == "evicted":
         who = f"{IN_A_ROW} trials in a row failed"
-    elif alike and len(searched) == IN_A_ROW and last.role == "search" and _dooms(last.reason, plan, worked):
+    elif (
+        alike
+        and len(searched) == IN_A_ROW
+        and last.role == "search"
+        and _ends_study(last.reason, plan, worked)
+    ):
         who = f"The first {IN_A_ROW} trials all failed"
     else:
         return None
     return ZentuneError(f"{who} ({last.reason}): {last.message}", cure)
 
 
-def _dooms(reason: Reason, plan: Plan, worked: bool) -> bool:
+def _ends_study(reason: Reason, plan: Plan, worked: bool) -> bool:
     if plan.allow_repeats:  # ZenithTune's scripts reject trials on purpose, and expect the rest to run
         return False
     return reason in _WRONG_KNOB if worked else True

@@ -11,12 +11,12 @@ from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.space import Params
 from kubectl_zentune.model.trial import TrialIdentity
 from kubectl_zentune.planning.hooks import Hooks, patched_clone
-from kubectl_zentune.storage.record import StudyFacts
+from kubectl_zentune.storage.record import StudyRecord
 from kubectl_zentune.workloads.base import Workload
 
 
 class TrialBuilder:
-    def __init__(self, study: str, facts: StudyFacts) -> None:
+    def __init__(self, study: str, facts: StudyRecord) -> None:
         self._study = study
         self._facts = facts
         self._plan = facts.plan

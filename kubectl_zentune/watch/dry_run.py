@@ -10,9 +10,9 @@ from kubectl_zentune.config.knobs import format_knob
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.pod_status import created_at
 from kubectl_zentune.model.pods import Manifest
-from kubectl_zentune.watch.job_tracker import Scope
+from kubectl_zentune.watch.job_tracker import WatchScope
 from kubectl_zentune.watch.rules import eligibility
-from kubectl_zentune.watch.rules.rules import Rulebook, WatchRule
+from kubectl_zentune.watch.rules.rules import RuleSet, WatchRule
 from kubectl_zentune.watch.state import WatchState, peek_state
 from kubectl_zentune.watch.study_thread import propose
 
@@ -26,7 +26,7 @@ class Prospect:
     message: str
 
 
-def preview(cluster: Cluster, book: Rulebook, home: Path, scope: Scope) -> Iterator[Prospect]:
+def preview(cluster: Cluster, book: RuleSet, home: Path, scope: WatchScope) -> Iterator[Prospect]:
     resources, _ = eligibility.served_kinds(cluster, book, scope.namespace)
     with peek_state(home) as state:
         for resource in resources:
@@ -46,7 +46,7 @@ def preview(cluster: Cluster, book: Rulebook, home: Path, scope: Scope) -> Itera
 
 
 def _action(
-    job: Manifest, rule: WatchRule, cluster: Cluster, home: Path, scope: Scope, state: WatchState
+    job: Manifest, rule: WatchRule, cluster: Cluster, home: Path, scope: WatchScope, state: WatchState
 ) -> tuple[str, str]:
     record = state.get(job["metadata"]["uid"])
     if record and record.status in ("finished", "failed"):

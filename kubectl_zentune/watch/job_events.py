@@ -11,7 +11,7 @@ from functools import partial
 from queue import SimpleQueue
 
 from kubectl_zentune.kube.cluster import Cluster
-from kubectl_zentune.kube.errors import CancelledError, is_denial, is_outage, wait_out
+from kubectl_zentune.kube.errors import CancelledError, is_denial, is_outage, retry_until_answered
 from kubectl_zentune.kube.resources import EVENTS
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.pods import Manifest
@@ -77,7 +77,7 @@ class Announcer:
     def _serve(self) -> None:
         with suppress(CancelledError):
             while (record := self._queue.get()) and not self._given_up.is_set():
-                wait_out(partial(self._post, record), self._given_up)
+                retry_until_answered(partial(self._post, record), self._given_up)
 
     def _post(self, record: JobRecord) -> None:
         try:

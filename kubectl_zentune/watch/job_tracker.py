@@ -9,9 +9,9 @@ from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.pod_status import created_at
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.watch.job_events import Announcer
-from kubectl_zentune.watch.queue.study_queue import UNKNOWN_SIZE, Backlog, Entry
+from kubectl_zentune.watch.queue.study_queue import UNKNOWN_SIZE, Entry, StudyQueue
 from kubectl_zentune.watch.rules import eligibility
-from kubectl_zentune.watch.rules.rules import Rulebook, WatchRule
+from kubectl_zentune.watch.rules.rules import RuleSet, WatchRule
 from kubectl_zentune.watch.state import JobRecord, Status, WatchState
 from kubectl_zentune.watch.status import Listener, Summary
 
@@ -19,20 +19,20 @@ _ENDED = ("finished", "failed")
 
 
 @dataclass(frozen=True)
-class Scope:
+class WatchScope:
     namespace: str | None  # None is all
     existing: bool = False  # jobs from before the first start count too
     once: bool = False
 
 
-class Roster:
+class JobTracker:
     def __init__(
         self,
         cluster: Cluster,
-        book: Rulebook,
-        scope: Scope,
+        book: RuleSet,
+        scope: WatchScope,
         state: WatchState,
-        backlog: Backlog,
+        backlog: StudyQueue,
         announcer: Announcer,
         listener: Listener,
         launched: float,

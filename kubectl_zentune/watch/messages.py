@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from kubectl_zentune.model.result import TrialRecord
-from kubectl_zentune.watch.rules.job_checks import Size
+from kubectl_zentune.watch.rules.job_checks import StudySize
 
 Ending = Literal["finished", "failed", "skipped", "suspended", "dropped", "paused"]
 
@@ -21,7 +21,7 @@ class Placed:
 @dataclass(frozen=True)
 class Begun:
     study_id: str
-    size: Size
+    size: StudySize
     trials_done: int
     trials_left: int
     resumed: bool

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kubectl_zentune.backends.base import Backend
-from kubectl_zentune.backends.waiting.capacity_monitor import Room
+from kubectl_zentune.backends.waiting.capacity_monitor import CapacityMonitor
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.model.errors import ClusterError, InputError
@@ -21,10 +21,10 @@ from kubectl_zentune.model.text import format_params
 from kubectl_zentune.planning.hooks import Hooks, patched_clone
 from kubectl_zentune.planning.knob_checks import trial_warnings
 from kubectl_zentune.planning.planner import plan_warnings
-from kubectl_zentune.results.result import Findings
+from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.storage import folders
 from kubectl_zentune.storage.locks import is_in_use
-from kubectl_zentune.storage.record import StudyFacts
+from kubectl_zentune.storage.record import StudyRecord
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study import lifecycle, phases
 from kubectl_zentune.study.clock import Clock
@@ -32,7 +32,7 @@ from kubectl_zentune.study.loop import StudyLoop
 from kubectl_zentune.study.observer import LiveTrial, Observer
 from kubectl_zentune.watch import messages
 from kubectl_zentune.watch.rules import eligibility, job_checks
-from kubectl_zentune.watch.rules.rules import Rulebook, WatchRule
+from kubectl_zentune.watch.rules.rules import RuleSet, WatchRule
 from kubectl_zentune.watch.state import JobRecord
 from kubectl_zentune.workloads.kinds import kind_named
 
@@ -40,14 +40,14 @@ _MAKING = threading.Lock()  # Optuna's set-up of a new database is not safe in t
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class WatchContext:
     cluster: Cluster
-    book: Rulebook
+    book: RuleSet
     home: Path
-    room: Callable[[], Room]
+    room: Callable[[], CapacityMonitor]
 
 
-def propose(taken: eligibility.Taken, cluster: Cluster, home: Path) -> lifecycle.Proposal:
+def propose(taken: eligibility.AcceptedJob, cluster: Cluster, home: Path) -> lifecycle.Proposal:
     settings = taken.settings.model_copy(update={"output_dir": taken.settings.output_dir or str(home)})
     hooks = taken.rule.hooks or Hooks()
     proposal = lifecycle.propose(lifecycle.Request(taken.job, settings, cluster, hooks=hooks))
@@ -59,7 +59,7 @@ class StudyRun(Observer):
     """Tells `report` of its course, and ends with exactly one `reports.Over`."""
 
     def __init__(
-        self, record: JobRecord, around: Surroundings, report: Callable[[messages.Report], None]
+        self, record: JobRecord, around: WatchContext, report: Callable[[messages.Report], None]
     ) -> None:
         self._record, self._around, self._report = dataclasses.replace(record), around, report
         self._loop: StudyLoop | None = None
@@ -150,7 +150,7 @@ class StudyRun(Observer):
                 store, backend, rule, size, lifecycle.check_resumed(store, backend), resumed=True
             )
 
-    def _backend_for(self, facts: StudyFacts) -> Backend:
+    def _backend_for(self, facts: StudyRecord) -> Backend:
         room = self._around.room() if facts.site.wait_resources else None
         return lifecycle.backend_for(facts, self._around.cluster, room=room)
 
@@ -159,7 +159,7 @@ class StudyRun(Observer):
         store: StudyStore,
         backend: Backend,
         rule: WatchRule | None,
-        size: job_checks.Size,
+        size: job_checks.StudySize,
         warnings: list[str],
         *,
         resumed: bool,
@@ -181,7 +181,7 @@ class StudyRun(Observer):
         return self._ending(store, eligibility.explain(outcome.fault) if outcome.fault else "")
 
     def _ending(self, store: StudyStore, fault: str) -> messages.Over:
-        findings = Findings.of(store)
+        findings = StudyResult.of(store)
         verdict = findings.verdict
         best = f"Best: {format_params(verdict.params)}." if verdict.params else ""
         last = next((trial for trial in reversed(store.history) if trial.state == "failed"), None)

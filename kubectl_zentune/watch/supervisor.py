@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 from kubectl_zentune.model.text import counted, format_params
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.watch import messages
-from kubectl_zentune.watch.job_tracker import Roster
-from kubectl_zentune.watch.queue.study_queue import Backlog, Entry
+from kubectl_zentune.watch.job_tracker import JobTracker
+from kubectl_zentune.watch.queue.study_queue import Entry, StudyQueue
 from kubectl_zentune.watch.state import JobRecord, WatchState
 from kubectl_zentune.watch.status import Listener, relative_error
 
@@ -28,8 +28,8 @@ class Supervisor:
     def __init__(
         self,
         state: WatchState,
-        backlog: Backlog,
-        roster: Roster,
+        backlog: StudyQueue,
+        roster: JobTracker,
         listener: Listener,
         post: Callable[[Callable[[], None]], None],
     ) -> None:

@@ -14,12 +14,12 @@ from kubectl_zentune.kube import watching
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.watch.job_events import Announcer
-from kubectl_zentune.watch.job_tracker import Roster, Scope
+from kubectl_zentune.watch.job_tracker import JobTracker, WatchScope
 from kubectl_zentune.watch.queue.ordering import Slots
 from kubectl_zentune.watch.queue.starting import Admission
-from kubectl_zentune.watch.queue.study_queue import Backlog
+from kubectl_zentune.watch.queue.study_queue import StudyQueue
 from kubectl_zentune.watch.rules import eligibility
-from kubectl_zentune.watch.rules.rules import Rulebook
+from kubectl_zentune.watch.rules.rules import RuleSet
 from kubectl_zentune.watch.state import WatchState, own_state
 from kubectl_zentune.watch.status import Listener, Summary
 from kubectl_zentune.watch.supervisor import MakeRun, Supervisor
@@ -36,7 +36,13 @@ class Scheduler:
     """Runs once. `drain`, `pause` and `interrupt` are safe in any thread and in signal handlers."""
 
     def __init__(
-        self, cluster: Cluster, book: Rulebook, home: Path, scope: Scope, listener: Listener, launched: float
+        self,
+        cluster: Cluster,
+        book: RuleSet,
+        home: Path,
+        scope: WatchScope,
+        listener: Listener,
+        launched: float,
     ) -> None:
         """`launched` is by this machine's clock. On a first start, jobs from before it are not new."""
         self._cluster, self._book, self._home, self._scope = cluster, book, home, scope
@@ -89,7 +95,7 @@ class Scheduler:
     def _assemble(self, state: WatchState, stack: ExitStack) -> None:
         cluster, listener, limits, post = self._cluster, self._listener, self._book.limits, self._inbox.put
         slots = Slots(limits.max_concurrent_tuning, limits.max_concurrent_tuning_per_namespace)
-        self._backlog = Backlog(slots, state.corrections())
+        self._backlog = StudyQueue(slots, state.corrections())
         announcer = Announcer(
             cluster,
             told=lambda record: post(partial(self._roster.told, record)),
@@ -99,7 +105,7 @@ class Scheduler:
         stack.callback(announcer.close)
         skew = cluster.now() - time.time()  # known only to half a second, and so a small one is none
         launched = self._launched + (skew if abs(skew) > 1 else 0.0)
-        self._roster = Roster(
+        self._roster = JobTracker(
             cluster, self._book, self._scope, state, self._backlog, announcer, listener, launched
         )
         self._supervisor = Supervisor(state, self._backlog, self._roster, listener, post)
@@ -167,9 +173,9 @@ class Scheduler:
     def _load(self) -> None:
         """The study loop's libraries take a second to import, and jobs are heard meanwhile."""
         try:
-            from kubectl_zentune.watch.study_thread import StudyRun, Surroundings
+            from kubectl_zentune.watch.study_thread import StudyRun, WatchContext
 
-            around = Surroundings(self._cluster, self._book, self._home, self._admission.room)
+            around = WatchContext(self._cluster, self._book, self._home, self._admission.room)
             self._make_run = lambda record, report: StudyRun(record, around, report)
         except Exception as error:
             self._fault, self._ending = error, True

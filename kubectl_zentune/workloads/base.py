@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple, Self
 
-from kubectl_zentune.model.knob import KnobKind, Landing, Setting
+from kubectl_zentune.model.knob import KnobKind, KnobLocation, Setting
 from kubectl_zentune.model.manifests import copied, dig
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest, PodSet, Reference, Resource
@@ -43,7 +43,7 @@ class Replica:
     operator_env: Mapping[str, str]  # applied after the container's own variables
 
 
-class Trial(NamedTuple):
+class IsolatedTrial(NamedTuple):
     manifest: Manifest
     notes: SafetyNotes
 
@@ -117,7 +117,7 @@ class Workload(ABC):
         """The job as its author wrote it: no status, server fields, owners, GitOps or admission state."""
 
     @abstractmethod
-    def locate(self, kind: KnobKind, target: str, program: str | None = None) -> list[Landing]:
+    def locate(self, kind: KnobKind, target: str, program: str | None = None) -> list[KnobLocation]:
         """Where a knob lands in each pod set. Raises InputError if it could not take effect."""
 
     @abstractmethod
@@ -129,7 +129,7 @@ class Workload(ABC):
         """A name that fits this job's limits and differs for each study id, number and attempt."""
 
     @abstractmethod
-    def _trial(self, identity: TrialIdentity, protection: Protection, program: str | None) -> Trial:
+    def _trial(self, identity: TrialIdentity, protection: Protection, program: str | None) -> IsolatedTrial:
         """For `as_trial` and `safety_notes`, so that the plan tells what a trial really gets."""
 
     @abstractmethod

@@ -4,7 +4,7 @@ import pytest
 
 from kubectl_zentune.backends.base import log_path
 from kubectl_zentune.backends.local.backend import LocalBackend
-from kubectl_zentune.backends.waiting.backend import GatedBackend
+from kubectl_zentune.backends.waiting.backend import CapacityWaitingBackend
 from kubectl_zentune.model.events import Ended, Gone, Resumed, Sample, Started
 from tests.capacity.clusters import node
 from tests.support.backend_driver import STUDY_ID, Driver
@@ -17,7 +17,9 @@ def driver(request, tmp_path):
     made = Driver.on_cluster(namespace, tmp_path) if namespace else Driver(LocalBackend(), tmp_path)
     if request.param == "gated":
         request.getfixturevalue("fake").create(node("a"))
-        made.backend = GatedBackend(made.backend, request.getfixturevalue("cluster"), "team", STUDY_ID)
+        made.backend = CapacityWaitingBackend(
+            made.backend, request.getfixturevalue("cluster"), "team", STUDY_ID
+        )
     yield made
     made.backend.close()
     if namespace:
@@ -37,7 +39,7 @@ def test_a_trial_starts_sends_its_samples_ends_and_goes(driver):
         ("worker-0", 1),
     ]
     assert 1 < second.at - first.at <= ended.seconds + 0.1
-    assert 0 < ended.blur < 1
+    assert 0 < ended.clock_error < 1
     assert log_path(run.folder, "worker-0").read_text() == "loss: 3\nother: 9\nloss: 1"
     driver.backend.stop(run.job)
     assert [type(event) for event in driver.events_until(Gone)] == [Gone]

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from kubectl_zentune.backends.waiting.capacity_monitor import Room
+from kubectl_zentune.backends.waiting.capacity_monitor import CapacityMonitor
 from kubectl_zentune.capacity.demand import Demand
 from kubectl_zentune.kube.cluster import connect
 from kubectl_zentune.model.connection import ConnectionOptions
@@ -85,7 +85,7 @@ def test_a_job_fits_exactly_when_the_scheduler_places_all_of_its_pods(namespace)
     } | {f"random {number}": random_case(rng) for number in range(25)}
     tags = {name: f"{namespace.name}-{number}" for number, name in enumerate(cases)}
     built = {name: isolated(*case, tags[name], namespace.name) for name, case in cases.items()}
-    room = Room(connect(ConnectionOptions(kubeconfig=namespace.kubeconfig)))
+    room = CapacityMonitor(connect(ConnectionOptions(kubeconfig=namespace.kubeconfig)))
     try:
         namespace.create(*(each for objects, _, _ in built.values() for each in objects))
         room.cover(namespace.name)

@@ -2,7 +2,7 @@ import shlex
 
 import pytest
 
-from kubectl_zentune.commands.container import Surroundings
+from kubectl_zentune.commands.container import ContainerInputs
 from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.knobs.arguments import locate_argument, set_argument
 from kubectl_zentune.model.errors import InputError
@@ -208,7 +208,7 @@ def test_a_flag_passes_through_a_config_map_script_or_is_refused(shell, inner, o
     path = shell.folder / "run.sh"
     path.write_text(inner)
     editor = Editor(
-        container(["bash", str(path), *outer.split()], {"BS": "8"}), Surroundings(files={str(path): inner})
+        container(["bash", str(path), *outer.split()], {"BS": "8"}), ContainerInputs(files={str(path): inner})
     )
     if received is None:
         with pytest.raises(InputError, match="ConfigMap"):

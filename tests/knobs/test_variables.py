@@ -1,6 +1,6 @@
 import pytest
 
-from kubectl_zentune.commands.container import Surroundings
+from kubectl_zentune.commands.container import ContainerInputs
 from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.knobs.variables import locate_variable, set_variable
 from kubectl_zentune.model.errors import InputError
@@ -127,7 +127,7 @@ def test_the_plan_learns_where_a_variable_lands(script, where, present):
 )
 def test_a_variable_that_would_be_overridden_is_refused(command, files, cause):
     with pytest.raises(InputError, match=cause):
-        locate_variable(Editor(container(command), Surroundings(files=files)), "N")
+        locate_variable(Editor(container(command), ContainerInputs(files=files)), "N")
 
 
 @pytest.mark.parametrize(
@@ -141,5 +141,5 @@ def test_a_variable_that_would_be_overridden_is_refused(command, files, cause):
 def test_a_value_passes_a_config_map_script_that_lets_it(shell, command, text):
     path = shell.folder / "run.sh"
     path.write_text(text)
-    editor = Editor(container(command.format(path)), Surroundings(files={str(path): text}))
+    editor = Editor(container(command.format(path)), ContainerInputs(files={str(path): text}))
     assert shell.training(set_variable(editor, "N", "7").container).env["N"] == "7"

@@ -131,13 +131,16 @@ def test_an_outage_is_waited_out_however_long_single_calls_give_up(server, clust
     monkeypatch.setattr(cluster_module, "_RETRY_SECONDS", 0.0)
     server.on("GET", f"{PATH}/a", *[status(503)] * 5, POD)
     told = []
-    assert errors.wait_out(lambda: cluster.get(PODS, "team", "a"), threading.Event(), told.append) == POD
+    assert (
+        errors.retry_until_answered(lambda: cluster.get(PODS, "team", "a"), threading.Event(), told.append)
+        == POD
+    )
     assert [error.status for error in told] == [503] * 5
 
 
 def test_a_denial_is_borne_only_briefly(server, cluster, monkeypatch):
     server.on("GET", f"{PATH}/a", status(403, DENIED), POD, status(403, DENIED))
-    assert errors.wait_out(lambda: cluster.get(PODS, "team", "a"), threading.Event()) == POD
+    assert errors.retry_until_answered(lambda: cluster.get(PODS, "team", "a"), threading.Event()) == POD
     monkeypatch.setattr(errors, "DENIAL_SECONDS", 0.1)
     with pytest.raises(ClusterError, match="cannot list"):
-        errors.wait_out(lambda: cluster.get(PODS, "team", "a"), threading.Event())
+        errors.retry_until_answered(lambda: cluster.get(PODS, "team", "a"), threading.Event())

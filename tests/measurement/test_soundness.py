@@ -5,7 +5,7 @@ import pytest
 from kubectl_zentune.config.knobs import parse_knob
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.results.result import Findings
+from kubectl_zentune.results.result import StudyResult
 from tests.support.simulated import Script, simulated_loop, simulated_store
 
 
@@ -21,7 +21,7 @@ def study(folder, baseline_log, trial_log, knob="X", **fields):
     simulated_loop(store, lambda r: Script(10, log=trial_log) if r.params else Script(80, log=baseline_log))[
         0
     ].run()
-    return Findings.of(store)
+    return StudyResult.of(store)
 
 
 @pytest.mark.parametrize(

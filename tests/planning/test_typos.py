@@ -2,7 +2,7 @@ import pytest
 
 from kubectl_zentune.config.knobs import parse_knob
 from kubectl_zentune.model.program import ProgramView
-from kubectl_zentune.planning.typos import likely_slips
+from kubectl_zentune.planning.typos import likely_typos
 
 
 @pytest.mark.parametrize(
@@ -18,5 +18,5 @@ from kubectl_zentune.planning.typos import likely_slips
 )
 def test_a_likely_slip_in_a_knob_is_pointed_out(kind, text, said):
     view = ProgramView("t.py", flags={"batch_size": "8", "no-amp": ""}, env={"OMP_NUM_THREADS": "1"})
-    warning = "".join(likely_slips([parse_knob(kind, text)], view))
+    warning = "".join(likely_typos([parse_knob(kind, text)], view))
     assert said in warning and bool(warning) is bool(said)

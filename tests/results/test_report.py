@@ -13,7 +13,7 @@ from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.results.report.effects import Effects
 from kubectl_zentune.results.report.markdown import render_markdown
 from kubectl_zentune.results.report.page import render_page
-from kubectl_zentune.results.result import Findings
+from kubectl_zentune.results.result import StudyResult
 from tests.support.simulated import Script, simulated_loop, simulated_store
 
 HOSTILE = '<img src=x onerror="document.title=1">{{7*7}}\x1b[2J'
@@ -38,7 +38,7 @@ def behave(record):
 def findings_of(folder, plan, behave):
     store = simulated_store(folder / "study", plan, on_disk=True)
     simulated_loop(store, behave)[0].run()
-    return Findings.of(store)
+    return StudyResult.of(store)
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.results.report.page import render_page
-from kubectl_zentune.results.result import Findings
+from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.storage.store import FORMAT_KEY, FORMAT_VERSION, StudyStore
 from tests.support.simulated import Script, simulated_loop, simulated_store
 
@@ -38,7 +38,7 @@ def stored_part(now, then):
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_study_of_each_released_format_opens_whole_and_goes_on(version, tmp_path):
     folder = restore(version, tmp_path)
-    findings, shown = Findings.read(folder), json.loads((RELEASED / f"format-{version}.json").read_text())
+    findings, shown = StudyResult.read(folder), json.loads((RELEASED / f"format-{version}.json").read_text())
     assert stored_part(findings.document(), shown) == shown
     assert "The change" in render_page(findings)
 
@@ -52,7 +52,7 @@ def test_a_study_from_a_later_release_is_refused_with_the_cure(tmp_path):
     folder = restore(1, tmp_path)
     StudyStore.open(folder / "study.db").study.set_user_attr(FORMAT_KEY, FORMAT_VERSION + 1)
     with pytest.raises(InputError, match="Upgrade"):
-        Findings.read(folder)
+        StudyResult.read(folder)
 
 
 @pytest.mark.parametrize("content", [b"", b"not a database" * 100])

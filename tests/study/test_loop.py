@@ -140,7 +140,7 @@ def test_a_trial_that_hangs_times_out(study):
 
 @pytest.mark.parametrize(("slow", "fast", "improved"), [(0.31, 0.04, False), (0.5, 0, False), (3, 1, True)])
 def test_a_duration_shows_no_gain_that_is_within_the_clocks_blur(study, slow, fast, improved):
-    _, outcome, _ = study(plan("1"), lambda record: Script(fast if record.params else slow, blur=0.3))
+    _, outcome, _ = study(plan("1"), lambda record: Script(fast if record.params else slow, clock_error=0.3))
     assert (outcome.verdict.name == "improved") is improved
 
 

@@ -5,7 +5,7 @@ import pytest
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.storage.record import Site
+from kubectl_zentune.storage.record import RunLocation
 from kubectl_zentune.study.lifecycle import resume_with
 from tests.support.simulated import simulated_store
 
@@ -13,6 +13,6 @@ from tests.support.simulated import simulated_store
 @pytest.mark.parametrize(("context", "cure"), [("other", "--context prod"), ("prod", "the kubeconfig")])
 def test_a_resume_on_another_server_is_refused_with_a_cure_that_would_help(tmp_path, context, cure):
     store = simulated_store(tmp_path / "study", Plan())
-    store.update(site=Site(server="https://a", context="prod"))
+    store.update(site=RunLocation(server="https://a", context="prod"))
     with pytest.raises(InputError, match=cure):
         resume_with(store, Settings(), SimpleNamespace(server="https://b", context=context))

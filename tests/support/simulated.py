@@ -10,7 +10,7 @@ from optuna.storages import InMemoryStorage
 from kubectl_zentune.backends.base import Backend, log_path
 from kubectl_zentune.model.events import Ended, Failure, Gone, Reading, Sample, Started
 from kubectl_zentune.model.pods import TRIAL_LABEL
-from kubectl_zentune.storage.record import Source, StudyFacts
+from kubectl_zentune.storage.record import Source, StudyRecord
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study.clock import Clock
 from kubectl_zentune.study.loop import StudyLoop
@@ -57,7 +57,7 @@ class Script:
     wait: float = 0.0  # before it starts
     before: list = field(default_factory=list)  # (seconds since submission, job name -> event)
     log: str = ""
-    blur: float = 0.0
+    clock_error: float = 0.0
 
 
 class ScriptedBackend(Backend):
@@ -90,7 +90,10 @@ class ScriptedBackend(Backend):
         for at, value, *replica in script.samples:
             reading = value if isinstance(value, Reading) else Reading(run.objective.name, value)
             yield start + at, Sample(run.job, replica[0] if replica else first, at, reading)
-        yield start + script.seconds, Ended(run.job, script.seconds, script.failure, blur=script.blur)
+        yield (
+            start + script.seconds,
+            Ended(run.job, script.seconds, script.failure, clock_error=script.clock_error),
+        )
 
     def _play(self, job, timeline):
         time, event = next(timeline, (None, None))
@@ -119,7 +122,7 @@ class ScriptedBackend(Backend):
 
 def simulated_store(folder, plan, job=None, *, on_disk=False):
     folder.mkdir(parents=True, exist_ok=True)
-    facts = StudyFacts("0123456789ab", 0.0, Source(job or pytorchjob("python train.py")), plan)
+    facts = StudyRecord("0123456789ab", 0.0, Source(job or pytorchjob("python train.py")), plan)
     return StudyStore.create(folder, facts, None if on_disk else InMemoryStorage())
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from kubectl_zentune.kube.cluster import connect
 from kubectl_zentune.model.connection import ConnectionOptions
-from kubectl_zentune.watch.job_tracker import Scope
+from kubectl_zentune.watch.job_tracker import WatchScope
 from kubectl_zentune.watch.status import Listener
 from kubectl_zentune.watch.watcher import Scheduler
 from tests.support.cluster import wait_until
@@ -59,7 +59,7 @@ def watching(fake, tmp_path):
     started = []
 
     def start(rules, namespace=None, **scope):
-        started.append(Watching(tmp_path / "state", rules, Scope(namespace, **scope)))
+        started.append(Watching(tmp_path / "state", rules, WatchScope(namespace, **scope)))
         return started[-1]
 
     yield start

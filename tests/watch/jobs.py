@@ -6,7 +6,7 @@ from kubectl_zentune.config.loading import validate
 from kubectl_zentune.config.rules import Rules
 from kubectl_zentune.model.pods import CONFIG_ANNOTATION
 from kubectl_zentune.watch.rules import eligibility
-from kubectl_zentune.watch.rules.rules import Rulebook
+from kubectl_zentune.watch.rules.rules import RuleSet
 from tests.support.builders import pytorchjob
 
 X = {"name": "x", "type": "int", "range": [1, 9]}
@@ -39,7 +39,7 @@ def rules_of(scheduler=None, job_filter=None, **tuning_config):
 
 
 def book_of(rules):
-    return Rulebook.of(validate(Rules, rules, lambda path: ""))
+    return RuleSet.of(validate(Rules, rules, lambda path: ""))
 
 
 def judged(job, **tuning_config):

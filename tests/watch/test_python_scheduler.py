@@ -9,9 +9,9 @@ import pytest
 
 from kubectl_zentune import JobFilter, PyTorchJobTuningScheduler, TuningConfig, TuningRule
 from kubectl_zentune.config.rules import RuleSettings
-from kubectl_zentune.results.result import Findings
+from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.storage.folders import study_folders
-from kubectl_zentune.watch.rules.rules import Rulebook
+from kubectl_zentune.watch.rules.rules import RuleSet
 from tests.support.builders import pytorchjob
 from tests.support.cluster import wait_until
 from tests.support.paths import ROOT
@@ -46,7 +46,7 @@ def test_a_script_with_hooks_tunes_new_jobs_and_shutdown_waits_for_them(fake, ca
         fake.trial_seconds = 0
         fake.finish(trial)
         stopping.result(120)
-        (found,) = map(Findings.read, study_folders(Path("found")))
+        (found,) = map(StudyResult.read, study_folders(Path("found")))
         running.result()
     assert sorted(trial.value for trial in found.trials) == [1, 2, 3]
     assert (found.original.name, found.verdict.params) == ("new", {"x": 3})
@@ -101,7 +101,7 @@ def test_from_yaml_gives_the_rules_that_watch_reads(tmp_path):
     assert (scheduler.max_concurrent_tuning, scheduler.timeout_per_trial) == (5, 21600)
     assert scheduler.tuning_rules[0].tuning_config.output_dir == "outputs"
     assert scheduler.tuning_rules[1].job_filter.labels == {"zentune": "auto"}
-    for ours, theirs in zip(scheduler._rulebook().rules, Rulebook.load(path).rules, strict=True):
+    for ours, theirs in zip(scheduler._rulebook().rules, RuleSet.load(path).rules, strict=True):
         assert ours.filter.model_dump() == theirs.filter.model_dump()
         assert dict(ours.settings) | {"output_dir": None} == dict(theirs.settings)
     with pytest.raises(FileNotFoundError):

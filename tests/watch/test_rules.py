@@ -6,7 +6,7 @@ from kubectl_zentune.config.loading import annotation_settings
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.pods import CREATED_BY_ANNOTATION, STUDY_LABEL
 from kubectl_zentune.watch.rules import eligibility
-from kubectl_zentune.watch.rules.rules import Rulebook
+from kubectl_zentune.watch.rules.rules import RuleSet
 from tests.support.builders import pytorchjob
 from tests.support.paths import ROOT
 from tests.watch.jobs import X, book_of, judged, live, rules_of, shell_job
@@ -36,7 +36,7 @@ RULE = "tuning_rules:\n- job_filter: {}\n  tuning_config:\n"
 def test_a_bad_rules_file_is_refused_with_its_line_and_a_suggestion(tmp_path, text, line, words):
     (tmp_path / "rules.yaml").write_text(text)
     with pytest.raises(InputError) as raised:
-        Rulebook.load(tmp_path / "rules.yaml")
+        RuleSet.load(tmp_path / "rules.yaml")
     assert f"rules.yaml, line {line}" in str(raised.value)
     assert words in str(raised.value)
 
@@ -125,7 +125,7 @@ def test_the_rules_default_patches_lie_under_those_of_the_annotation():
 
 
 def test_with_no_file_only_annotated_jobs_are_taken_and_within_limits():
-    book, job = Rulebook.load(None), live(shell_job("job", config={"n_trials": 500}))
+    book, job = RuleSet.load(None), live(shell_job("job", config={"n_trials": 500}))
     settings, warnings = book.first_match(job).over(annotation_settings(job))
     assert (settings.n_trials, settings.timeout_per_trial, book.limits.max_concurrent_tuning) == (
         20,

@@ -6,11 +6,11 @@ import time
 from collections.abc import Collection
 
 from kubectl_zentune.backends.base import Backend, TrialRun
-from kubectl_zentune.backends.kubernetes.context import Site
+from kubectl_zentune.backends.kubernetes.context import BackendContext
 from kubectl_zentune.backends.kubernetes.namespace_cache import view_of
 from kubectl_zentune.backends.kubernetes.preflight import check_trial, may_have_quota
 from kubectl_zentune.backends.kubernetes.removal import confirm_gone, delete_jobs
-from kubectl_zentune.backends.kubernetes.trial import Trial
+from kubectl_zentune.backends.kubernetes.trial import ClusterTrial
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.errors import before_any_trial
 from kubectl_zentune.model.events import Emit
@@ -31,8 +31,10 @@ class KubernetesBackend(Backend):
         *,
         keep_trials: bool = False,
     ) -> None:
-        self._site = Site(cluster, namespace, study_id, kind, keep_trials, view_of(cluster, namespace))
-        self._trials: dict[str, Trial] = {}
+        self._site = BackendContext(
+            cluster, namespace, study_id, kind, keep_trials, view_of(cluster, namespace)
+        )
+        self._trials: dict[str, ClusterTrial] = {}
         # By job: its pods' labels, and a selector that covers them and may cover other trials' too.
         self._removed: dict[str, tuple[str, str]] = {}
 
@@ -43,10 +45,10 @@ class KubernetesBackend(Backend):
         return warnings
 
     def start(self, run: TrialRun, emit: Emit) -> None:
-        self._begin(Trial(self._site, run, emit, adopt=False), run.job)
+        self._begin(ClusterTrial(self._site, run, emit, adopt=False), run.job)
 
     def adopt(self, run: TrialRun, emit: Emit) -> None:
-        self._begin(Trial(self._site, run, emit, adopt=True), run.job)
+        self._begin(ClusterTrial(self._site, run, emit, adopt=True), run.job)
 
     def still_runs(self, job: str) -> bool:
         return self._trials[job].still_runs()
@@ -78,7 +80,7 @@ class KubernetesBackend(Backend):
             pod_labels = {job: labels for job, (labels, _) in removed.items()}
             confirm_gone(self._site, pod_labels, {selector for _, selector in removed.values()})
 
-    def _begin(self, trial: Trial, job: str) -> None:
+    def _begin(self, trial: ClusterTrial, job: str) -> None:
         for name in [name for name, old in self._trials.items() if not old.thread.is_alive()]:
             self._retire(name)
         self._removed.pop(job, None)

@@ -13,7 +13,7 @@ from kubectl_zentune.workloads.base import Workload
 
 
 @dataclass
-class Site:
+class BackendContext:
     cluster: Cluster
     namespace: str
     study_id: str

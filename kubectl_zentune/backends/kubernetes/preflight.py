@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from kubectl_zentune.backends.kubernetes.context import Site
+from kubectl_zentune.backends.kubernetes.context import BackendContext
 from kubectl_zentune.backends.kubernetes.diagnosis.obstacles import AT_ONCE, refused_creation
 from kubectl_zentune.kube.errors import UnusableError, is_denial, is_outage
 from kubectl_zentune.kube.resources import EVENTS, PODS, QUOTAS
@@ -15,7 +15,7 @@ _ACCESS_REVIEWS = Resource(
 )
 
 
-def check_trial(site: Site, trial: Workload) -> list[str]:
+def check_trial(site: BackendContext, trial: Workload) -> list[str]:
     warnings = _try_creating(site, trial)
     jobs = site.kind.resource
     needed = [("list", jobs, ""), ("watch", jobs, ""), ("delete", jobs, "")]
@@ -35,14 +35,14 @@ def check_trial(site: Site, trial: Workload) -> list[str]:
     return warnings
 
 
-def may_have_quota(site: Site) -> bool:
+def may_have_quota(site: BackendContext) -> bool:
     try:
         return any(site.cluster.list(QUOTAS, site.namespace))
     except ClusterError:
         return True
 
 
-def _try_creating(site: Site, trial: Workload) -> list[str]:
+def _try_creating(site: BackendContext, trial: Workload) -> list[str]:
     try:
         made = site.cluster.create(site.kind.resource, site.namespace, trial.manifest, dry_run=True)
     except ClusterError as error:
@@ -63,7 +63,7 @@ def _try_creating(site: Site, trial: Workload) -> list[str]:
     return []
 
 
-def _is_allowed(site: Site, verb: str, resource: Resource, part: str) -> bool:
+def _is_allowed(site: BackendContext, verb: str, resource: Resource, part: str) -> bool:
     group = resource.api_version.rpartition("/")[0]
     attributes = {"namespace": site.namespace, "verb": verb, "group": group, "resource": resource.plural}
     review = {"spec": {"resourceAttributes": attributes | {"subresource": part}}}
@@ -77,7 +77,7 @@ def _is_allowed(site: Site, verb: str, resource: Resource, part: str) -> bool:
     return bool((answer.get("status") or {}).get("allowed"))
 
 
-def _check_objects(site: Site, trial: Workload) -> None:
+def _check_objects(site: BackendContext, trial: Workload) -> None:
     missing = []
     for reference in trial.needed_objects():
         try:

@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
-from kubectl_zentune.backends.kubernetes.context import Site
+from kubectl_zentune.backends.kubernetes.context import BackendContext
 from kubectl_zentune.backends.kubernetes.namespace_cache import Snapshot, Subscription
 from kubectl_zentune.capacity.amounts import is_device, pod_amounts
-from kubectl_zentune.kube.errors import CancelledError, is_outage, wait_out
+from kubectl_zentune.kube.errors import CancelledError, is_outage, retry_until_answered
 from kubectl_zentune.kube.pod_status import (
     grace_seconds,
     has_labels,
@@ -30,7 +30,7 @@ _OUTAGE_SECONDS_AT_EXIT = 10.0
 _FIRST_DOUBT = 5.0  # when the watch is first checked against a list; the wait then doubles
 
 
-def may_stay(site: Site, subscription: Subscription, job: Manifest, ended: Ended) -> bool:
+def may_stay(site: BackendContext, subscription: Subscription, job: Manifest, ended: Ended) -> bool:
     """Whether --keep-trials applies: nothing of the job runs, and its controller will start nothing more."""
     if not site.keep_trials or (ended.failure and ended.failure.reason == "evicted"):
         return False
@@ -53,13 +53,15 @@ def may_stay(site: Site, subscription: Subscription, job: Manifest, ended: Ended
     return is_still(snapshot) and is_final(snapshot)
 
 
-def remove_job(site: Site, subscription: Subscription, job: Manifest | None) -> None:
+def remove_job(site: BackendContext, subscription: Subscription, job: Manifest | None) -> None:
     """`job` is None if no create was seen to succeed, though one may have."""
-    found = job or wait_out(lambda: site.find_job(subscription.name), site.closing)
+    found = job or retry_until_answered(lambda: site.find_job(subscription.name), site.closing)
     if found is None or not site.is_ours(found):
         return
     resource, uid = site.kind.resource, uid_of(found)
-    wait_out(lambda: site.cluster.delete(resource, site.namespace, subscription.name, uid), site.closing)
+    retry_until_answered(
+        lambda: site.cluster.delete(resource, site.namespace, subscription.name, uid), site.closing
+    )
 
     def is_clear(snapshot: Snapshot) -> bool:
         return snapshot.current and all(_is_out_of_the_way(site, pod) for pod in snapshot.live_pods)
@@ -69,7 +71,7 @@ def remove_job(site: Site, subscription: Subscription, job: Manifest | None) -> 
         _await(site, subscription, found, is_clear, grace + _KUBELET_SECONDS)
 
 
-def _is_out_of_the_way(site: Site, pod: Manifest) -> bool:
+def _is_out_of_the_way(site: BackendContext, pod: Manifest) -> bool:
     # Until its phase is final, a stopped pod still counts. Where that matters, the next trial would be
     # refused by a quota, or would preempt someone or add a node to get a device that is about to be free.
     counts = site.may_have_quota or any(map(is_device, pod_amounts(pod["spec"], "requests")))
@@ -77,7 +79,11 @@ def _is_out_of_the_way(site: Site, pod: Manifest) -> bool:
 
 
 def _await(
-    site: Site, subscription: Subscription, job: Manifest, holds: Callable[[Snapshot], bool], seconds: float
+    site: BackendContext,
+    subscription: Subscription,
+    job: Manifest,
+    holds: Callable[[Snapshot], bool],
+    seconds: float,
 ) -> bool:
     began, doubt = time.monotonic(), _FIRST_DOUBT
     while not holds(site.view.snapshot(subscription, job)):
@@ -96,7 +102,7 @@ def _await(
     return True
 
 
-def delete_jobs(site: Site, doomed: Callable[[str], bool]) -> list[Manifest]:
+def delete_jobs(site: BackendContext, doomed: Callable[[str], bool]) -> list[Manifest]:
     jobs = site.cluster.list(site.kind.resource, site.namespace, site.study_labels)
     chosen = [job for job in jobs if site.is_ours(job) and doomed(job["metadata"]["name"])]
     for job in chosen:
@@ -105,7 +111,7 @@ def delete_jobs(site: Site, doomed: Callable[[str], bool]) -> list[Manifest]:
     return chosen
 
 
-def confirm_gone(site: Site, pod_labels: Mapping[str, str], selectors: Iterable[str]) -> None:
+def confirm_gone(site: BackendContext, pod_labels: Mapping[str, str], selectors: Iterable[str]) -> None:
     """Wait until the jobs named in `pod_labels` and their pods are gone. `selectors` cover those pods."""
     began = reached = time.monotonic()
     pending, pause, jobs_left = set(selectors), 0.15, True
@@ -135,6 +141,6 @@ def confirm_gone(site: Site, pod_labels: Mapping[str, str], selectors: Iterable[
         pause = min(pause * 1.3, 2.0)
 
 
-def _left_behind(site: Site, message: str) -> ZentuneError:
+def _left_behind(site: BackendContext, message: str) -> ZentuneError:
     look = f"kubectl get {site.kind.resource.plural},pods -n {site.namespace} -l {site.study_labels}"
     return ZentuneError(message, f"Run `kubectl zentune clean` to delete them. `{look}` shows what is left.")

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from kubectl_zentune.backends.base import TrialRun, log_path
 from kubectl_zentune.backends.kubernetes.diagnosis.exits import Disruption, disruption_of
 from kubectl_zentune.backends.kubernetes.log_index import Journal
-from kubectl_zentune.backends.kubernetes.run_time import Span
+from kubectl_zentune.backends.kubernetes.run_time import RunInterval
 from kubectl_zentune.backends.replica_log import ReplicaLog
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.log_cursor import Position
@@ -18,7 +18,7 @@ from kubectl_zentune.model.events import Emit, Failure
 from kubectl_zentune.model.pods import Manifest
 
 
-class Replica:
+class ReplicaFollower:
     """`emit` gets samples whose `at` is in seconds since the epoch, on the node's clock."""
 
     def __init__(
@@ -37,7 +37,7 @@ class Replica:
         self.disruption: Disruption | None = None
         self._restarted = False
         self._journal = Journal(log_path(run.folder, name), self.uid)
-        self.span = Span(started, self._journal.first_time)
+        self.span = RunInterval(started, self._journal.first_time)
         self._log = ReplicaLog(run, name, emit)
         source = LogSource(pod["metadata"]["namespace"], pod["metadata"]["name"], container)
         self.follower = LogFollower(cluster, source, self._save, on_change, self._journal.position)

@@ -15,7 +15,7 @@ _UNSEEN_RUN = 1 / 3  # the mean length of a run that starts and ends within one 
 
 
 @dataclass
-class Span:
+class RunInterval:
     """One container's run, in seconds since the epoch."""
 
     started: float  # a whole second
@@ -39,7 +39,7 @@ class Span:
         return max(finished + 0.5, self.start() + _UNSEEN_RUN)
 
 
-def training_start(spans: Iterable[Span], before: float) -> float:
+def training_start(spans: Iterable[RunInterval], before: float) -> float:
     """Replicas wait for each other, so training starts with the last one that was there by then."""
     known = list(spans)
     starts = [min(span.start(), before) for span in known if span.started <= before]

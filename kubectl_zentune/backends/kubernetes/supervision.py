@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from kubectl_zentune.backends.base import TrialRun
-from kubectl_zentune.backends.kubernetes.context import Site
+from kubectl_zentune.backends.kubernetes.context import BackendContext
 from kubectl_zentune.backends.kubernetes.diagnosis.startup import Startup
 from kubectl_zentune.backends.kubernetes.namespace_cache import Snapshot, Subscription
 from kubectl_zentune.backends.kubernetes.run_time import BLUR
@@ -36,7 +36,7 @@ class Supervision:
 
     def __init__(
         self,
-        site: Site,
+        site: BackendContext,
         run: TrialRun,
         job: Manifest,
         subscription: Subscription,
@@ -63,7 +63,9 @@ class Supervision:
             self._await_logs()
         finally:
             self.training.close()
-        return Ended(self._run.job, self.training.seconds(), failure or self.training.outcome(), blur=BLUR)
+        return Ended(
+            self._run.job, self.training.seconds(), failure or self.training.outcome(), clock_error=BLUR
+        )
 
     def still_runs(self) -> bool:
         """For any thread. A cut or hung watch shows an ended trial as running, so the server is asked."""

@@ -10,7 +10,7 @@ from dataclasses import replace
 from kubectl_zentune.backends.base import TrialRun, log_path
 from kubectl_zentune.backends.kubernetes.log_index import journalled_pod
 from kubectl_zentune.backends.kubernetes.namespace_cache import Snapshot
-from kubectl_zentune.backends.kubernetes.replica import Replica
+from kubectl_zentune.backends.kubernetes.replica import ReplicaFollower
 from kubectl_zentune.backends.kubernetes.run_time import training_start
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.pod_status import container_status, start_of, uid_of
@@ -28,7 +28,7 @@ class Training:
         }
         self._lock = threading.Lock()  # log threads send samples
         self._origin: float | None = None
-        self.replicas: dict[str, Replica] = {}
+        self.replicas: dict[str, ReplicaFollower] = {}
         self.started = False
         self.unseen_seconds = 0.0  # how long the pods may have run with nobody looking
 
@@ -71,16 +71,16 @@ class Training:
     def has_run(self) -> bool:
         return bool(self.replicas or self._saved)
 
-    def exited(self) -> list[Replica]:
+    def exited(self) -> list[ReplicaFollower]:
         """In the order of their exits."""
         return sorted((r for r in self.replicas.values() if r.exit), key=lambda r: r.end() or math.inf)
 
-    def crashed(self) -> list[Replica]:
+    def crashed(self) -> list[ReplicaFollower]:
         return [replica for replica in self.exited() if replica.exit and replica.exit.code]
 
-    def finishers(self) -> list[Replica]:
+    def finishers(self) -> list[ReplicaFollower]:
         """The replicas whose exits, in order, completed the training; empty if it is not complete."""
-        succeeded: list[Replica] = []
+        succeeded: list[ReplicaFollower] = []
         for replica in self.exited():
             if replica.exit and not replica.exit.code:
                 succeeded.append(replica)
@@ -128,13 +128,15 @@ class Training:
         start = self._origin or training_start((r.span for r in self.replicas.values()), min(first_exit, end))
         return max(end - start, 0.0)
 
-    def _meet(self, name: str, pod: Manifest) -> Replica | None:
+    def _meet(self, name: str, pod: Manifest) -> ReplicaFollower | None:
         container = self._containers[name]
         if not container_status(pod, container) or self._saved.get(name, uid_of(pod)) != uid_of(pod):
             return None
         if (started := start_of(pod, container)) is None:
             return None
-        return Replica(self._cluster, self._run, name, pod, container, started, self._relay, self._wake)
+        return ReplicaFollower(
+            self._cluster, self._run, name, pod, container, started, self._relay, self._wake
+        )
 
     def _announce(self) -> None:
         with self._lock:

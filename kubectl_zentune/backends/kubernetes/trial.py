@@ -6,12 +6,12 @@ import threading
 from contextlib import suppress
 
 from kubectl_zentune.backends.base import TrialRun, log_path
-from kubectl_zentune.backends.kubernetes.context import Site
+from kubectl_zentune.backends.kubernetes.context import BackendContext
 from kubectl_zentune.backends.kubernetes.diagnosis.obstacles import AT_ONCE, refused_creation
 from kubectl_zentune.backends.kubernetes.log_index import journal_path
 from kubectl_zentune.backends.kubernetes.removal import may_stay, remove_job
 from kubectl_zentune.backends.kubernetes.supervision import Supervision
-from kubectl_zentune.kube.errors import CancelledError, is_denial, wait_out
+from kubectl_zentune.kube.errors import CancelledError, is_denial, retry_until_answered
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.events import Broken, Emit, Ended, Failure, Gone, Waiting
 from kubectl_zentune.model.pods import Manifest
@@ -24,8 +24,8 @@ class _RefusedError(Exception):
         self.failure = failure
 
 
-class Trial:
-    def __init__(self, site: Site, run: TrialRun, emit: Emit, *, adopt: bool) -> None:
+class ClusterTrial:
+    def __init__(self, site: BackendContext, run: TrialRun, emit: Emit, *, adopt: bool) -> None:
         self._site, self._run, self._emit, self._adopt = site, run, emit, adopt
         self._subscription = site.view.subscribe(site.study_id, run.workload, adopt=adopt)
         self._stopping = threading.Event()
@@ -82,7 +82,9 @@ class Trial:
         return self._supervision.run(adopted=adopted)
 
     def _existing(self) -> Manifest | None:
-        job = wait_out(lambda: self._site.find_job(self._run.job), self._stopping, self._tell_outage)
+        job = retry_until_answered(
+            lambda: self._site.find_job(self._run.job), self._stopping, self._tell_outage
+        )
         if job and not self._site.is_ours(job):
             words = f"A job named {self._run.job} exists, and it is not this study's."
             raise _RefusedError(Failure("evicted", words))  # the next attempt has another name
@@ -96,7 +98,7 @@ class Trial:
         self._remove_journals()
         while not self._stopping.is_set():
             try:
-                return wait_out(
+                return retry_until_answered(
                     lambda: site.cluster.create(site.kind.resource, site.namespace, workload.manifest),
                     self._stopping,
                     self._tell_outage,

@@ -11,7 +11,7 @@ from collections.abc import Collection, Sequence
 from kubectl_zentune.backends.base import Backend, TrialRun, log_path
 from kubectl_zentune.backends.local.config_objects import Sources
 from kubectl_zentune.backends.local.machine import Lease, Machine, Share
-from kubectl_zentune.backends.local.process import Command
+from kubectl_zentune.backends.local.process import LaunchCommand
 from kubectl_zentune.backends.local.trial import FOLDER_PREFIX, LocalTrial, needs_of, pods_of
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.events import Emit
@@ -83,7 +83,7 @@ class LocalBackend(Backend):
             thread.join()
 
 
-def _check_program(command: Command) -> None:
+def _check_program(command: LaunchCommand) -> None:
     program = command.argv[0]
     wanted = os.path.join(command.cwd, program) if "/" in program else program
     if not shutil.which(wanted, path=command.env["PATH"]):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from kubectl_zentune.backends.local.process import Command, Process
+from kubectl_zentune.backends.local.process import LaunchCommand, Process
 from kubectl_zentune.backends.replica_log import ReplicaLog
 from kubectl_zentune.capacity.amounts import format_amount
 from kubectl_zentune.logs.failures.diagnosis import root_cause
@@ -19,7 +19,7 @@ _GRACE_SECONDS = 2.0  # once the outcome is known, for the other replicas' last 
 
 
 @dataclass(frozen=True)
-class Outcome:
+class GroupExit:
     seconds: float
     failure: Failure | None
     peak_memory: int | None  # of the largest replica, as a limit is set for each
@@ -30,7 +30,7 @@ class Group:
 
     def __init__(
         self,
-        commands: Mapping[str, Command],
+        commands: Mapping[str, LaunchCommand],
         open_log: Callable[[str], ReplicaLog],
         is_finished: Callable[[frozenset[str]], bool],
         stop_signal: int,
@@ -47,7 +47,7 @@ class Group:
         self._kill_at: float | None = None
         self._killed = False
 
-    def run(self, on_start: Callable[[], None]) -> Outcome:
+    def run(self, on_start: Callable[[], None]) -> GroupExit:
         with ExitStack() as stack:
             stack.enter_context(self._selector)
             self._selector.register(self._stop_signal, selectors.EVENT_READ)
@@ -69,7 +69,7 @@ class Group:
         facts = [process.facts for process in self._processes.values()]
         started = min((each["started"] for each in facts if "started" in each), default=None)
         seconds = max(0.0, self._decided - started) if self._decided and started else 0.0
-        return Outcome(
+        return GroupExit(
             seconds, root_cause(self._failures), max(each.get("peak", 0) for each in facts) or None
         )
 

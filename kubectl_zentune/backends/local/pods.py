@@ -17,8 +17,8 @@ from kubectl_zentune.backends.local.environment import (
     without_login,
 )
 from kubectl_zentune.backends.local.machine import Need, Share
-from kubectl_zentune.backends.local.process import Command
-from kubectl_zentune.backends.local.volumes import Mounts
+from kubectl_zentune.backends.local.process import LaunchCommand
+from kubectl_zentune.backends.local.volumes import LocalMounts
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.manifests import container_named
 from kubectl_zentune.model.pods import Manifest
@@ -52,7 +52,7 @@ class LocalPod:
             rf"(?:\.[a-z0-9-]+\.svc(?:\.cluster\.local)?|\.{re.escape(namespace)})?(?![\w-]|\.\w)"
         )
 
-    def init_commands(self) -> dict[str, Command]:
+    def init_commands(self) -> dict[str, LaunchCommand]:
         """By container name, in order."""
         commands = {}
         for container in self._spec.get("initContainers") or []:
@@ -67,7 +67,7 @@ class LocalPod:
                 commands[name] = self._command(container, {})
         return commands
 
-    def training_command(self) -> Command:
+    def training_command(self) -> LaunchCommand:
         container = training_container(self._replica)
         self.warnings += [
             f"The sidecar '{other.get('name')}' is not run on the local backend."
@@ -81,8 +81,8 @@ class LocalPod:
             )
         return self._command(container, dict(self._replica.operator_env))
 
-    def _command(self, container: Manifest, operator_env: dict[str, str]) -> Command:
-        mounts = Mounts(self._spec, container, self._folder / self.name)
+    def _command(self, container: Manifest, operator_env: dict[str, str]) -> LaunchCommand:
+        mounts = LocalMounts(self._spec, container, self._folder / self.name)
 
         def localize(text: str) -> str:
             text = self._hosts.sub(LOOPBACK, mounts.rewrite(text))
@@ -104,7 +104,7 @@ class LocalPod:
             env[_DEVICES] = self._devices(variables.get(_DEVICES))
         cwd = env["PWD"] = self._working_dir(container, mounts)
         argv = [expand(word, variables) for word in self._words(container, localize)]
-        return Command(argv, env, cwd, self._share.cores, Need.of(container).memory, str(self._folder))
+        return LaunchCommand(argv, env, cwd, self._share.cores, Need.of(container).memory, str(self._folder))
 
     def _words(self, container: Manifest, localize: Callable[[str], str]) -> list[str]:
         words = [localize(str(word)) for word in [*container["command"], *(container.get("args") or [])]]
@@ -122,7 +122,7 @@ class LocalPod:
         indexes = [int(index) for index in own_choice.split(",") if index.strip().isdecimal()]
         return ",".join(gpus[index] for index in indexes if index < len(gpus))
 
-    def _working_dir(self, container: Manifest, mounts: Mounts) -> str:
+    def _working_dir(self, container: Manifest, mounts: LocalMounts) -> str:
         wanted = container.get("workingDir")
         if not wanted:
             return os.getcwd()

@@ -18,7 +18,7 @@ _READ_BYTES = 64 * 1024
 
 
 @dataclass(frozen=True)
-class Command:
+class LaunchCommand:
     argv: list[str]
     env: dict[str, str]
     cwd: str
@@ -30,7 +30,7 @@ class Command:
 class Process:
     """`facts` fills in as the supervisor reports: ready; started, pid; ended, code, peak, oom."""
 
-    def __init__(self, command: Command) -> None:
+    def __init__(self, command: LaunchCommand) -> None:
         self.command = command
         self.facts: dict[str, Any] = {}
         program = [sys.executable] if is_bundle() else [sys.executable, "-P", supervisor.__file__]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from kubectl_zentune.backends.base import TrialRun
 from kubectl_zentune.backends.local.config_objects import Sources
-from kubectl_zentune.backends.local.group import Group, Outcome
+from kubectl_zentune.backends.local.group import Group, GroupExit
 from kubectl_zentune.backends.local.machine import Lease, Machine, Need
 from kubectl_zentune.backends.local.pods import LocalPod, training_container
 from kubectl_zentune.backends.replica_log import ReplicaLog
@@ -69,7 +69,7 @@ class LocalTrial(threading.Thread):
         os.close(self._stop_signal)
         self._emit(Gone(job, self._peak_memory))
 
-    def _wait_and_run(self) -> Outcome | None:
+    def _wait_and_run(self) -> GroupExit | None:
         needs = needs_of(self._run.workload)
         self._machine.check(needs)
         waiting = Waiting(self._run.job, "Other trials hold the cores or GPUs that it needs.", held=True)
@@ -83,7 +83,7 @@ class LocalTrial(threading.Thread):
         finally:
             self._machine.release(lease)
 
-    def _prepare(self, pods: list[LocalPod]) -> Outcome | None:
+    def _prepare(self, pods: list[LocalPod]) -> GroupExit | None:
         """Run the init containers. Returns an outcome only if training is not to start."""
         unread = replace(self._run, read_samples=False)
         for pod in pods:
@@ -99,12 +99,12 @@ class LocalTrial(threading.Thread):
                 ).failure
                 if failure:
                     message = f"The init container '{name}' failed: {failure.message}"
-                    return Outcome(0.0, Failure(failure.reason, message), None)
+                    return GroupExit(0.0, Failure(failure.reason, message), None)
                 if self._stopping.is_set():
-                    return Outcome(0.0, None, None)
+                    return GroupExit(0.0, None, None)
         return None
 
-    def _train(self, pods: list[LocalPod]) -> Outcome:
+    def _train(self, pods: list[LocalPod]) -> GroupExit:
         group = Group(
             {pod.name: pod.training_command() for pod in pods},
             lambda replica: ReplicaLog(self._run, replica, self._emit),

@@ -30,7 +30,7 @@ def _is_made_here(volume: Manifest) -> bool:
     return len(volume) == 1 or any(kind in volume for kind in _MADE_HERE)
 
 
-class Mounts:
+class LocalMounts:
     """One container's mounts, as links under `root` that mirror their paths."""
 
     def __init__(self, pod: Manifest, container: Manifest, pod_folder: Path) -> None:

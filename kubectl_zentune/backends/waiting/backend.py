@@ -6,11 +6,11 @@ import threading
 from collections.abc import Collection
 
 from kubectl_zentune.backends.base import Backend, TrialRun
-from kubectl_zentune.backends.waiting.capacity_monitor import Room, Ticket
+from kubectl_zentune.backends.waiting.capacity_monitor import CapacityMonitor, WaitingTrial
 from kubectl_zentune.capacity.demand import Demand
 from kubectl_zentune.capacity.ledger import Reservation
 from kubectl_zentune.kube.cluster import Cluster
-from kubectl_zentune.kube.errors import CancelledError, before_any_trial, wait_out
+from kubectl_zentune.kube.errors import CancelledError, before_any_trial, retry_until_answered
 from kubectl_zentune.kube.pod_status import selected_labels
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.events import Broken, Emit, Ended, Event, Failure, Gone, Waiting
@@ -24,7 +24,7 @@ def _demand_of(job: Workload, namespace: str) -> Demand:
     return Demand.of(job.pod_sets(), namespace, selected_labels(job.pod_selector()))
 
 
-class GatedBackend(Backend):
+class CapacityWaitingBackend(Backend):
     """With no `room`, it keeps one of its own. With `sizes_vary`, one trial may fit where another cannot."""
 
     def __init__(
@@ -33,13 +33,13 @@ class GatedBackend(Backend):
         cluster: Cluster,
         namespace: str,
         study_id: str,
-        room: Room | None = None,
+        room: CapacityMonitor | None = None,
         *,
         sizes_vary: bool = False,
     ) -> None:
         self._inner, self._cluster, self._namespace, self._study_id = inner, cluster, namespace, study_id
         self._owns_room = room is None
-        self._room = room or Room(cluster)
+        self._room = room or CapacityMonitor(cluster)
         self._sizes_vary = sizes_vary
         self._lock = threading.RLock()  # never held while calling the room, whose thread calls back
         self._held: dict[str, Emit] = {}
@@ -107,13 +107,15 @@ class GatedBackend(Backend):
         try:
             labels = selected_labels(run.workload.pod_selector())
             reservation = Reservation(self._study_id, self._namespace, labels, [])
-            if wait_out(look, self._closed, lambda error: wait(Failure("timeout", error.message))):
+            if retry_until_answered(
+                look, self._closed, lambda error: wait(Failure("timeout", error.message))
+            ):
                 self._room.track(job, reservation)
                 go()
             else:
                 self._may_exist.pop(job, None)
                 demand = _demand_of(run.workload, self._namespace)
-                self._room.enqueue(job, Ticket(demand, reservation, go, wait, refuse))
+                self._room.enqueue(job, WaitingTrial(demand, reservation, go, wait, refuse))
         except CancelledError:
             pass
         except Exception as error:

@@ -31,7 +31,7 @@ Scope = tuple[Resource, str | None]
 
 
 @dataclass(frozen=True)
-class Ticket:
+class WaitingTrial:
     """A trial that waits. The room's thread makes the calls, and after `go` or `refuse` no more."""
 
     demand: Demand
@@ -50,7 +50,7 @@ class _Feed:
     outage: ClusterError | None = None
 
 
-class Room:
+class CapacityMonitor:
     """Shared by all studies of a process, so that two of them never count on the same GPU."""
 
     def __init__(
@@ -63,7 +63,7 @@ class Room:
         self._feeds: dict[Scope, _Feed] = {}
         self._denied: set[Scope] = set()
         self._warnings: list[str] = []
-        self._tickets: dict[str, Ticket] = {}  # by job, the oldest first
+        self._tickets: dict[str, WaitingTrial] = {}  # by job, the oldest first
         self._changed = threading.Event()
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._serve, name="room", daemon=True)
@@ -155,7 +155,7 @@ class Room:
         with self._lock:
             yield self._ledger if self._lock.wait_for(self._is_current, patience) else None
 
-    def enqueue(self, job: str, ticket: Ticket) -> None:
+    def enqueue(self, job: str, ticket: WaitingTrial) -> None:
         with self._lock:
             self._tickets[job] = ticket
         self._changed.set()

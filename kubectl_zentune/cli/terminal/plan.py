@@ -15,8 +15,8 @@ from kubectl_zentune.planning import cost
 from kubectl_zentune.planning.hooks import patched_clone
 from kubectl_zentune.planning.knob_checks import trial_warnings
 from kubectl_zentune.planning.planner import plan_warnings
-from kubectl_zentune.planning.typos import likely_slips
-from kubectl_zentune.storage.record import StudyFacts
+from kubectl_zentune.planning.typos import likely_typos
+from kubectl_zentune.storage.record import StudyRecord
 from kubectl_zentune.workloads.base import Workload
 
 _LABEL = 13
@@ -34,11 +34,11 @@ def describe_objective(objective: Objective) -> str:
     return f"{objective.direction} '{objective.name}' ({how})"
 
 
-def describe_plan(name: str, facts: StudyFacts, *, in_full: bool) -> str:
+def describe_plan(name: str, facts: StudyRecord, *, in_full: bool) -> str:
     """`in_full` adds the pods and the presets' reasons."""
     plan, site = facts.plan, facts.site
     job = patched_clone(facts.source.workload(), plan.patches)
-    slips = likely_slips(plan.knobs, job.program_view(plan.program))
+    slips = likely_typos(plan.knobs, job.program_view(plan.program))
     notes = job.safety_notes(plan.protection, plan.program)
     where = f"in namespace {site.namespace}" if site.namespace else "on the cluster"
     where += f" (context {site.context})" if site.context else ""
@@ -92,7 +92,7 @@ def _knob(knob: Knob, job: Workload, plan: Plan, *, with_reason: bool) -> str:
     return "\n".join(lines + [f"  Why: {knob.reason}"] * bool(with_reason and knob.reason))
 
 
-def _objective(facts: StudyFacts) -> str:
+def _objective(facts: StudyRecord) -> str:
     objective = facts.plan.objective
     if objective is None:
         return "the baseline's log decides: a per-step speed, else a printed run time, else duration"
@@ -101,7 +101,7 @@ def _objective(facts: StudyFacts) -> str:
     return describe_objective(objective) + (f", read by {objective.regex}" if objective.regex else "")
 
 
-def _most_cost(job: Workload, facts: StudyFacts) -> str:
+def _most_cost(job: Workload, facts: StudyRecord) -> str:
     plan = facts.plan
     by_role = cost.most_runs(plan, has_converter=facts.has_converter)
     runs = sum(by_role.values())

@@ -6,14 +6,14 @@ import shlex
 
 from kubectl_zentune.cli.terminal.output import short_path, show, show_diff, wrap
 from kubectl_zentune.model.units import format_duration
-from kubectl_zentune.results.result import Findings
+from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.storage.folders import state_folder
 from kubectl_zentune.study.phases import searched
 
 _COLOURS = {"improved": "green", "unconfirmed": "yellow", "failed": "red"}
 
 
-def show_summary(findings: Findings) -> None:
+def show_summary(findings: StudyResult) -> None:
     show()
     show(wrap(findings.headline()), bold=True, fg=_COLOURS.get(findings.verdict.name))
     if findings.verdict.note:
@@ -31,14 +31,14 @@ def show_summary(findings: Findings) -> None:
         show(f"  kubectl zentune {command}")
 
 
-def study_words(findings: Findings) -> str:
+def study_words(findings: StudyResult) -> str:
     """What names this study on a command line."""
     home = findings.folder.parent
     where = "" if home.resolve() == state_folder().resolve() else f" --output-dir {short_path(home)}"
     return shlex.quote(findings.name) + where
 
 
-def _next_commands(findings: Findings) -> list[str]:
+def _next_commands(findings: StudyResult) -> list[str]:
     facts, verdict, study = findings.facts, findings.verdict, study_words(findings)
     plan, resume, report = facts.plan, f"tune --resume {study}", f"report {study}"
     if facts.verdict is None:

@@ -17,7 +17,7 @@ from kubectl_zentune.storage.folders import find_study, state_folder
 
 if TYPE_CHECKING:
     from kubectl_zentune.results.job_file import JobFile
-    from kubectl_zentune.results.result import Findings
+    from kubectl_zentune.results.result import StudyResult
     from kubectl_zentune.workloads.base import Workload
 
 
@@ -60,13 +60,13 @@ def command(
     """
     from kubectl_zentune.cli.job_source import completed, job_file
     from kubectl_zentune.lookup.references import resolve_references
-    from kubectl_zentune.results.result import Findings
+    from kubectl_zentune.results.result import StudyResult
 
     if in_place and path in (None, options.STDIN):
         raise InputError("--in-place needs a file to write.", "Add -f FILE.")
     if knobs and (study or not path):
         raise InputError("Knob options stand in for a study, and edit a file.", "Give -f FILE and no STUDY.")
-    findings = None if knobs else Findings.read(find_study(state_folder(output_dir), study))
+    findings = None if knobs else StudyResult.read(find_study(state_folder(output_dir), study))
     if path is None:
         assert findings
         _check_winner(findings, force)
@@ -98,10 +98,10 @@ def _only_value(knob: Knob) -> Setting:
         raise InputError(
             f"'{knob.name}' has several values, and export writes one.", "Give one, or run tune."
         )
-    return Setting(knob.kind, knob.target, space.landmarks[0])
+    return Setting(knob.kind, knob.target, space.sample_values[0])
 
 
-def _check_winner(findings: Findings, force: bool) -> None:
+def _check_winner(findings: StudyResult, force: bool) -> None:
     name, verdict = findings.name, findings.verdict
     if verdict.name == "failed":
         raise InputError(
@@ -127,7 +127,7 @@ def _check_winner(findings: Findings, force: bool) -> None:
         say(f"The study '{name}' found no gain, so nothing is changed.")
 
 
-def _check_fits(findings: Findings, file: JobFile, force: bool) -> None:
+def _check_fits(findings: StudyResult, file: JobFile, force: bool) -> None:
     if findings.facts.has_converter:
         raise InputError(
             f"The study '{findings.name}' was made with hooks, so its values have no place in a file.",

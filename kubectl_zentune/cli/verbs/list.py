@@ -25,14 +25,14 @@ def command(output_dir: str | None, output: str | None) -> None:
       kubectl zentune list
       kubectl zentune list --output-dir outputs -o json
     """
-    from kubectl_zentune.results.result import Findings
+    from kubectl_zentune.results.result import StudyResult
 
     home = state_folder(output_dir)
     entries: list[dict[str, Any]] = []
     table = [["STUDY", "STATUS", "VERDICT", "SPEED-UP", "TRIALS", "AGE"]]
     for folder in study_folders(home):
         try:
-            found = Findings.read(folder)
+            found = StudyResult.read(folder)
         except InputError as error:
             warn(error.message)
             continue

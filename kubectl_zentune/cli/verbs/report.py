@@ -34,9 +34,9 @@ def command(study: str | None, file: Path | None, output: str | None, output_dir
     """
     from kubectl_zentune.results.report.markdown import render_markdown
     from kubectl_zentune.results.report.page import render_page, write_report
-    from kubectl_zentune.results.result import Findings
+    from kubectl_zentune.results.result import StudyResult
 
-    findings = Findings.read(find_study(state_folder(output_dir), study))
+    findings = StudyResult.read(find_study(state_folder(output_dir), study))
     text = render_markdown(findings) + "\n" if output == "markdown" else render_page(findings)
     if file == options.STDIN or (output == "markdown" and file is None):
         return show(text.rstrip())

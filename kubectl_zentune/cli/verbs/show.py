@@ -25,9 +25,9 @@ def command(study: str | None, output_dir: str | None, output: str | None) -> No
     from kubectl_zentune.cli.terminal.plan import describe_objective
     from kubectl_zentune.cli.terminal.summary import show_summary
     from kubectl_zentune.config.knobs import format_knob
-    from kubectl_zentune.results.result import Findings
+    from kubectl_zentune.results.result import StudyResult
 
-    findings = Findings.read(find_study(state_folder(output_dir), study))
+    findings = StudyResult.read(find_study(state_folder(output_dir), study))
     if output:
         return show_data(findings.document(), output)
     plan = findings.facts.plan

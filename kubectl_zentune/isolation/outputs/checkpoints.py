@@ -10,7 +10,7 @@ import re
 from collections.abc import Sequence
 
 from kubectl_zentune.isolation.outputs.path_roles import holds_only_logs, names_a_place
-from kubectl_zentune.isolation.outputs.paths import REMOTE, Mention, described
+from kubectl_zentune.isolation.outputs.paths import REMOTE, PathUse, described
 from kubectl_zentune.isolation.volumes import Mounts
 
 _STARTING_MODEL = re.compile(r"pre[-_]?trained|(?<![a-z])(base|init|initial|teacher)(?![a-z])")
@@ -20,7 +20,7 @@ _OWN_CHECKPOINT = re.compile(r"/(checkpoints?|ckpts?|snapshots?)(\.[a-z]+)*$")  
 class Checkpoints:
     """For one container's mentions whose use is `checkpoint`."""
 
-    def __init__(self, mentions: Sequence[Mention], mounts: Mounts, *, has_scratch: bool) -> None:
+    def __init__(self, mentions: Sequence[PathUse], mounts: Mounts, *, has_scratch: bool) -> None:
         self._mounts = mounts
         self._has_scratch = has_scratch  # the user has said where the job writes
         self._made = {each.path for each in mentions if each.name == "mkdir"}
@@ -28,7 +28,7 @@ class Checkpoints:
             each.use == "output" and each.path and not holds_only_logs(each.name) for each in mentions
         )
 
-    def is_saved_to(self, mention: Mention) -> bool:
+    def is_saved_to(self, mention: PathUse) -> bool:
         path = mention.path or ""
         if self._has_output:
             return False
@@ -40,7 +40,7 @@ class Checkpoints:
             return False
         return names_a_place(mention.name) or bool(_OWN_CHECKPOINT.search(path.lower()))
 
-    def guess(self, mention: Mention) -> str | None:
+    def guess(self, mention: PathUse) -> str | None:
         """For the plan, with the way to correct it. None where nothing depends on it."""
         path, what = mention.path or "", described(mention)
         if not (REMOTE.match(mention.text.value) or self._mounts.source_may_write(path)):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from kubectl_zentune.commands import arguments
 from kubectl_zentune.commands.container import BY_OPERATOR
 from kubectl_zentune.commands.editor import Editor
-from kubectl_zentune.commands.invocations import Run
+from kubectl_zentune.commands.invocations import Invocation
 from kubectl_zentune.commands.launchers import base_name
 from kubectl_zentune.commands.programs import is_utility
 from kubectl_zentune.commands.source_text import Text, excerpt, shown
@@ -27,7 +27,7 @@ _DOWNLOAD_TO = {"wget": "O", "curl": "o"}
 
 
 @dataclass(frozen=True)
-class Mention:
+class PathUse:
     """A value that may be a path."""
 
     name: str  # the flag, key, variable or utility
@@ -54,11 +54,11 @@ class Mention:
         return is_within(self.text.value, SCRATCH)
 
 
-def described(mention: Mention) -> str:
+def described(mention: PathUse) -> str:
     return f"{mention.name} {shown(mention.text.value)}".strip()
 
 
-def mentions_in(editor: Editor) -> Iterator[Mention]:
+def mentions_in(editor: Editor) -> Iterator[PathUse]:
     training, runs = receiving_runs(editor), editor.trace.runs
     for run in training:
         for name, variable in run.scope.variables.items():
@@ -67,17 +67,17 @@ def mentions_in(editor: Editor) -> Iterator[Mention]:
                 and variable.where != BY_OPERATOR
                 and ":/" not in REMOTE.sub("", variable.value)
             ):
-                yield Mention(name, variable.text, run.scope.folder, use_of(name), is_variable=True)
+                yield PathUse(name, variable.text, run.scope.folder, use_of(name), is_variable=True)
     last = max((index for index, run in enumerate(runs) if run is training[-1]), default=len(runs))
     for index, run in enumerate(runs):
         for mention in _of_utility(run) if is_utility(run) else _of_program(run):
             yield replace(mention, is_after_training=index > last)
 
 
-def _of_program(run: Run) -> Iterator[Mention]:
+def _of_program(run: Invocation) -> Iterator[PathUse]:
     folder = run.scope.folder
     if run.program and not run.inline:
-        yield Mention(PROGRAM, run.program.text, folder, "input")
+        yield PathUse(PROGRAM, run.program.text, folder, "input")
     for words in (run.launcher_arguments, run.arguments):
         named = [*arguments.pairs_in(words), *arguments.flags_in(words)]
         for each in named:
@@ -87,20 +87,20 @@ def _of_program(run: Run) -> Iterator[Mention]:
                 )
                 quoted = re.match("[\"']?", each.value or "")  # Hydra's own quotes
                 text = excerpt(each.holder.text, each.offset + (quoted.end() if quoted else 0))
-                yield Mention(name, text, folder, use_of(each.name))
+                yield PathUse(name, text, folder, use_of(each.name))
         taken = [word for each in named for word in (each.word, each.holder)]
         yield from (
-            Mention("", word.text, folder) for word in words if not any(word is each for each in taken)
+            PathUse("", word.text, folder) for word in words if not any(word is each for each in taken)
         )
 
 
-def _of_utility(run: Run) -> Iterator[Mention]:
+def _of_utility(run: Invocation) -> Iterator[PathUse]:
     name = base_name(run.name or "")
     for index, word in enumerate(run.arguments):
         previous = run.arguments[index - 1].value if index else ""
         is_target = name in _DOWNLOAD_TO and re.fullmatch(rf"-[a-zA-Z]*{_DOWNLOAD_TO[name]}", previous)
         is_operand = not word.value.startswith("-") and previous != "-m"
         is_written = name in _WRITES_ALL or (name in _WRITES_LAST and word is run.arguments[-1])
-        yield Mention(
+        yield PathUse(
             name, word.text, run.scope.folder, is_written=is_operand and bool(is_written or is_target)
         )

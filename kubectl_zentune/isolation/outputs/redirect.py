@@ -14,7 +14,7 @@ from kubectl_zentune.commands.source_text import COMPUTED, UNDEFINED, Splice, Un
 from kubectl_zentune.commands.trace import REDIRECT
 from kubectl_zentune.isolation.outputs.checkpoints import Checkpoints
 from kubectl_zentune.isolation.outputs.path_roles import names_a_file, names_a_place
-from kubectl_zentune.isolation.outputs.paths import PROGRAM, REMOTE, Mention, described, mentions_in
+from kubectl_zentune.isolation.outputs.paths import PROGRAM, REMOTE, PathUse, described, mentions_in
 from kubectl_zentune.isolation.volumes import SCRATCH, Mounts
 from kubectl_zentune.knobs.variables import receiving_runs, set_variable
 from kubectl_zentune.model.errors import InputError
@@ -33,7 +33,7 @@ _HOMES = {
 }
 
 
-class Diversion:
+class OutputRedirect:
     """Edits one container. Afterwards the attributes say what was done."""
 
     def __init__(
@@ -67,27 +67,27 @@ class Diversion:
             if each.use == "resume" and not each.is_moved and each.path and mounts.is_persistent(each.path)
         ]
 
-    def _is_named_output(self, mention: Mention) -> bool:
+    def _is_named_output(self, mention: PathUse) -> bool:
         return mention.use == "output" or (
             mention.use == "checkpoint" and self._checkpoints.is_saved_to(mention)
         )
 
-    def _is_output(self, mention: Mention) -> bool:
+    def _is_output(self, mention: PathUse) -> bool:
         path = mention.path or ""
         holds_code = mention.is_variable and any(is_within(each, path) for each in self._programs)
         return self._is_named_output(mention) and self._mounts.source_may_write(path) and not holds_code
 
-    def _is_asked(self, mention: Mention) -> bool:
+    def _is_asked(self, mention: PathUse) -> bool:
         return any(is_within(mention.path or "", each) for each in self._asked)
 
-    def _moves(self, mention: Mention) -> bool:
+    def _moves(self, mention: PathUse) -> bool:
         """Whether it is written to, where a trial may not write."""
         path = mention.path or ""
         if mention.is_written or mention.use == "cache":
             return self._mounts.is_read_only(path) or any(is_within(path, each) for each in self._outputs)
         return self._is_output(mention)
 
-    def _wanted(self, mention: Mention) -> str:
+    def _wanted(self, mention: PathUse) -> str:
         """The value that a trial should see."""
         value, path = mention.text.value, mention.path
         if path is None:
@@ -108,11 +108,11 @@ class Diversion:
             return value.removeprefix(SCRATCH)  # it is built on a variable that has moved
         return value
 
-    def _looks_at_output(self, mention: Mention) -> bool:
+    def _looks_at_output(self, mention: PathUse) -> bool:
         is_input = any(each and is_within(mention.path or "", each) for each in self._inputs)
         return mention.name in _FOLLOWERS and not is_input
 
-    def _wanted_elsewhere(self, mention: Mention) -> str:
+    def _wanted_elsewhere(self, mention: PathUse) -> str:
         """For a bucket, or a path that is known only at run time."""
         value = mention.text.value
         is_unknown = value.startswith((COMPUTED, UNDEFINED)) and names_a_place(mention.name)
@@ -138,7 +138,7 @@ class Diversion:
                     self.moved[described(each)] = None
         self.folders = {self._folder_for(each) for each in mentions_in(self.editor) if each.is_moved}
 
-    def _edited(self, batch: Sequence[Mention]) -> Editor:
+    def _edited(self, batch: Sequence[PathUse]) -> Editor:
         if batch[0].is_variable and is_known(wanted := self._wanted(batch[0])):
             edited = set_variable(self.editor, batch[0].name, wanted, outdo_unread=False)
         else:
@@ -147,7 +147,7 @@ class Diversion:
             raise Uneditable("the script undoes the change")
         return edited
 
-    def _splices(self, batch: Sequence[Mention]) -> Iterator[Splice]:
+    def _splices(self, batch: Sequence[PathUse]) -> Iterator[Splice]:
         """One edit for each place. Where paths through the script disagree on it, the first decides."""
         edited_places: set[object] = set()
         for mention in batch:
@@ -164,7 +164,7 @@ class Diversion:
                 edited_places |= places
                 yield from splices
 
-    def _folder_for(self, mention: Mention) -> str:
+    def _folder_for(self, mention: PathUse) -> str:
         """The folder that must exist for a moved path to work as it did."""
         path = mention.path or "/"
         known_part = re.split(f"[{COMPUTED}{UNDEFINED}%{{*?$]", path)[0]

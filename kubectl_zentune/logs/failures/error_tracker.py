@@ -7,7 +7,7 @@ from enum import IntEnum
 
 from kubectl_zentune.logs.failures import patterns
 from kubectl_zentune.logs.metrics.fields import find_all
-from kubectl_zentune.logs.metrics.line_context import Shape, without_digits
+from kubectl_zentune.logs.metrics.line_context import LineContext, without_digits
 from kubectl_zentune.logs.metrics.metric_names import classify
 from kubectl_zentune.model.events import Failure, Reason
 
@@ -51,15 +51,15 @@ def _weight(reason: Reason, line: str) -> _Weight:
     return _Weight.KILLED if reason == "oom-cpu" and "kill" in line.lower() else _Weight.NAMED
 
 
-def may_tell(shape: str) -> bool:
+def may_report_failure(shape: str) -> bool:
     text = shape[:_LOOKED_AT]
-    return patterns.may_tell(text) or any(
+    return patterns.may_report_failure(text) or any(
         each.search(text) for each in (_TRACEBACK, _HARMLESS_NEXT, _LAUNCHER)
     )
 
 
 class Ending:
-    """Needs each line for which `may_tell` holds, and every line while `is_alert`."""
+    """Needs each line for which `may_report_failure` holds, and every line while `is_alert`."""
 
     def __init__(self) -> None:
         self.is_alert = False
@@ -134,7 +134,7 @@ class Ending:
         self._quiet_lines += 1
         if self._quiet_lines > _QUIET_LINES or (_GOES_ON.search(text) and not self._uncaught):
             return True
-        shape = Shape(without_digits(text.encode()))
+        shape = LineContext(without_digits(text.encode()))
         kinds = {classify(field.name).kind for field in find_all(shape)}
         # A script may print its run time after a crash, which must not become the fastest run.
         if kinds and self._uncaught:

@@ -10,7 +10,7 @@ from kubectl_zentune.model.events import Failure, Reason
 MAX_MESSAGE_LENGTH = 400
 
 # Every pattern below, and in ending.py, holds one of these. A line with none is never looked at.
-NEEDLES = (
+KEYWORDS = (
     b"error", b"exception", b"traceback", b" memory", b"kill", b"exitcode", b"return code", b"watchdog",
     b"aborted", b"_alloc", b"oom when", b"read-only", b"argument", b"option", b"line flag", b"override",
     b"in struct", b"not found", b" fault", b"dumped", b"resum", b"restor", b" checkpoint", b"such file",
@@ -19,7 +19,7 @@ NEEDLES = (
 
 _EXIT = r"(?:exitcode ?\s*[:=]|return code =) ?"
 # The first reason that matches a line names its cause.
-_SIGNS: dict[Reason, tuple[str, ...]] = {
+_FAILURE_PATTERNS: dict[Reason, tuple[str, ...]] = {
     "shm": (
         r"insufficient shared memory|out of shared memory|\bBus error\b",
         r"(?:/dev/shm|shared memory|</torch_).{0,200}No space left|No space left.{0,40}/dev/shm",
@@ -54,7 +54,7 @@ _SIGNS: dict[Reason, tuple[str, ...]] = {
         r"can't open file .{1,300}No such file|: command not found$|^\S{0,200}sh: .{1,200}: not found$",
     ),
 }
-_RULES = {reason: re.compile("|".join(signs)) for reason, signs in _SIGNS.items()}
+_RULES = {reason: re.compile("|".join(signs)) for reason, signs in _FAILURE_PATTERNS.items()}
 _DIGITS_MATTER = re.compile(r"exitcode|return code|SIGKILL")
 _PATH = re.compile(r"""['"‘`]([^'"’`\s]*/[^'"’`]*)['"’`]|(?<![\w.])(/[^\s:'",]+)""")  # noqa: RUF001
 
@@ -78,7 +78,7 @@ def cause_of(line: str) -> Reason | None:
     return next((reason for reason, pattern in _RULES.items() if pattern.search(line)), None)
 
 
-def may_tell(shape: str) -> bool:
+def may_report_failure(shape: str) -> bool:
     """Whether a line of this shape could name a cause or a resume."""
     return bool(_DIGITS_MATTER.search(shape) or cause_of(shape) or _RESUMED.search(shape))
 

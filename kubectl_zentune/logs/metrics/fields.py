@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from kubectl_zentune.logs.metrics.line_context import EVALUATION, Shape, without_digits_and_ids
+from kubectl_zentune.logs.metrics.line_context import EVALUATION, LineContext, without_digits_and_ids
 from kubectl_zentune.logs.metrics.metric_names import classify
 from kubectl_zentune.logs.numbers import NUMBER, Convert, converter, inverted, missing, times
 
@@ -91,7 +91,7 @@ def _in_keras_unit(field: Field, text: str, start: int, end: int, unit: str) -> 
     return replace(field, name=unit, convert=times(field.convert, _KERAS_UNITS[printed], _KERAS_UNITS[unit]))
 
 
-def _field(shape: Shape, start: int, end: int, name: str) -> Field | None:
+def _field(shape: LineContext, start: int, end: int, name: str) -> Field | None:
     """The value that belongs to the label at `start:end`, as `name: 3`, `name 3` or `3 name/s`."""
     text = shape.text
     label = shape.place(start, end) if "0" in text[start:end] else None
@@ -124,10 +124,10 @@ class NamedFinder:
         forms = [self._printed, f"{bottom}/{top}"] if flips else [self._printed]
         forms += [unit for unit in _KERAS_UNITS if name in _KERAS_UNITS and unit != name]
         self._flipped = 2 if flips else None  # its group
-        self.needles = [form.encode(errors="surrogateescape").lower() for form in forms]
+        self.keywords = [form.encode(errors="surrogateescape").lower() for form in forms]
         self._pattern = re.compile("|".join(f"({re.escape(form)})" for form in forms), re.IGNORECASE)
 
-    def find(self, shape: Shape) -> Iterator[Field]:
+    def find(self, shape: LineContext) -> Iterator[Field]:
         for match in self._pattern.finditer(shape.text):
             start, end = match.span()
             if _JOINED_AFTER.match(shape.text, end) or not (field := _field(shape, start, end, self._name)):
@@ -152,7 +152,7 @@ class NamedFinder:
         return Fit.EXACT if match[0] == self._printed else Fit.OTHER_CASE
 
 
-def find_all(shape: Shape) -> Iterator[Field]:
+def find_all(shape: LineContext) -> Iterator[Field]:
     """Every metric in a line, under a name that NamedFinder finds."""
     text = shape.text.replace("0/", "0,") if "=0" in shape.text else shape.text  # `epoch=0/step=10`
     for word in _LAST_WORD.finditer(text):

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from kubectl_zentune.logs.metrics.fields import Field, Fit
-from kubectl_zentune.logs.metrics.line_context import Bar, Shape
+from kubectl_zentune.logs.metrics.line_context import Bar, LineContext
 from kubectl_zentune.logs.numbers import Convert, clock_seconds, missing
 
 bar_seconds = lru_cache(maxsize=256)(clock_seconds)
@@ -21,7 +21,7 @@ class Context(NamedTuple):
     bar: Bar | None
 
     @classmethod
-    def of(cls, shape: Shape) -> Context:
+    def of(cls, shape: LineContext) -> Context:
         return cls(shape.step, shape.rank, shape.bar)
 
     def read(self, line: bytes) -> tuple[int | None, int | None, float | None]:
@@ -35,7 +35,7 @@ class Context(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def context_of(line_shape: bytes) -> Context:
-    return Context.of(Shape(line_shape))
+    return Context.of(LineContext(line_shape))
 
 
 # For a line that needs nothing but slicing: its fields, then the places of its step, its rank, its bar's
@@ -44,7 +44,7 @@ _Place = slice | None
 _Slices = tuple[list[tuple[str, slice, Convert, Fit]], _Place, _Place, _Place, _Place]
 
 
-class Plan(NamedTuple):
+class LinePlan(NamedTuple):
     """What to do with each line of one shape."""
 
     tells: bool  # of an error, a resume or the end of training
@@ -55,14 +55,16 @@ class Plan(NamedTuple):
     slices: _Slices | None = None
 
     @classmethod
-    def of(cls, shape: Shape, fields: list[Field], headers: list[list[slice]], *, tells: bool) -> Plan:
+    def of(
+        cls, shape: LineContext, fields: list[Field], headers: list[list[slice]], *, tells: bool
+    ) -> LinePlan:
         if not fields:
             return cls(tells, headers=headers)
         slices = None if tells or headers else _slices(shape, fields)
         return cls(tells, False, headers, fields, Context.of(shape), slices)
 
 
-def _slices(shape: Shape, fields: list[Field]) -> _Slices | None:
+def _slices(shape: LineContext, fields: list[Field]) -> _Slices | None:
     bar = shape.bar
     rated = bar if any(field.is_bar_rate for field in fields) else None
     if (rated and rated.is_chore) or any(field.label or field.convert is missing for field in fields):

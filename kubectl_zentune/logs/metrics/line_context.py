@@ -76,7 +76,7 @@ class Bar:
     says_training: bool
 
 
-class Shape:
+class LineContext:
     def __init__(self, shape: bytes) -> None:
         self.text = shape.decode(errors="surrogateescape")
         self._is_ascii = shape.isascii()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from kubectl_zentune.logs.metrics.line_context import Shape
+from kubectl_zentune.logs.metrics.line_context import LineContext
 from kubectl_zentune.logs.numbers import NUMBER, Convert, converter
 
 _MAX_LINE_BYTES = 1024
@@ -28,7 +28,7 @@ class Cell(NamedTuple):
     convert: Convert | None  # None for text
 
 
-def _splits(shape: Shape) -> list[list[re.Match[str]]]:
+def _splits(shape: LineContext) -> list[list[re.Match[str]]]:
     """The ways to cut a line into cells."""
     text = _NOT_CELLS.sub(lambda match: " " * len(match[0]), shape.text)
     if rule := re.search("[|│┃]", text):
@@ -39,7 +39,7 @@ def _splits(shape: Shape) -> list[list[re.Match[str]]]:
     return [list(_WIDE_CELL.finditer(text)), list(_WORD_CELL.finditer(text))]
 
 
-def header_cells(shape: Shape) -> list[list[slice]]:
+def header_cells(shape: LineContext) -> list[list[slice]]:
     """Each way to read a line as a header."""
     if len(shape.text) > _MAX_LINE_BYTES or "=" in shape.text:
         return []
@@ -52,7 +52,7 @@ def header_cells(shape: Shape) -> list[list[slice]]:
 
 @lru_cache(maxsize=1024)
 def _row_cells(line_shape: bytes) -> tuple[Cell, ...]:
-    shape = Shape(line_shape)
+    shape = LineContext(line_shape)
     cells = []
     for cell in _splits(shape)[-1]:
         value = _VALUE.fullmatch(shape.text, *cell.span())

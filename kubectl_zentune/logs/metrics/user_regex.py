@@ -10,7 +10,7 @@ import regex
 
 from kubectl_zentune.logs.lines import CURSOR_UP
 from kubectl_zentune.logs.metrics.fields import Field, Fit
-from kubectl_zentune.logs.metrics.line_context import Shape
+from kubectl_zentune.logs.metrics.line_context import LineContext
 from kubectl_zentune.logs.numbers import constant, leading_number, missing
 from kubectl_zentune.model.errors import InputError, ZentuneError
 
@@ -48,11 +48,11 @@ class UserRegex:
         self._pattern = compile_pattern(pattern)
         self._seconds_left = SECONDS_AT_ONCE
         leading = None if _MAY_SKIP_TEXT.search(pattern) else _LEADING_TEXT.match(pattern)
-        self.needle = leading[1].lower().encode() if leading else b""  # every match holds it
+        self.keyword = leading[1].lower().encode() if leading else b""  # every match holds it
         # Such a pattern matches a line just as it matches the line's shape, so once a shape is enough.
         self.takes_digits_alike = not _TELLS_DIGITS_APART.search(_ANY_DIGIT_OR_COUNT.sub("", pattern))
 
-    def fields(self, shape: Shape, name: str) -> list[Field]:
+    def fields(self, shape: LineContext, name: str) -> list[Field]:
         line = shape.text.replace(_CURSOR_UP, " " * len(_CURSOR_UP)).rstrip() + "\n"
         found = (
             leading_number(line, *match.span(1)) if match[1].strip() else (0, 0, missing)

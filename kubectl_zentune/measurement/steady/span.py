@@ -71,7 +71,9 @@ def _after_warm_up(track: Track) -> int:
     if len(costs) < 3:
         return int(len(costs) == 2 and abs(costs[0] - costs[1]) > 0.1 * abs(costs[1]))
     usual, deviation = _usual(costs[-max(3, len(costs) // 2) :])
-    near = np.abs(costs - usual) <= 2 * deviation + 0.02 * abs(usual) + 3 * track.blur / np.diff(track.work)
+    near = np.abs(costs - usual) <= 2 * deviation + 0.02 * abs(usual) + 3 * track.clock_error / np.diff(
+        track.work
+    )
     return int(min(max(int(near.argmax()), len(costs) // 10), len(costs) - 1))
 
 
@@ -80,7 +82,7 @@ def _stalls(track: Track, start: int) -> Indexes:
     costs, work = track.costs[start:], np.diff(track.work[start:])
     usual, deviation = _usual(costs)
     excess = (costs - usual) * work
-    stalled = excess > max(LEAST_STALL * usual, 6 * deviation) * work + 4 * track.blur
+    stalled = excess > max(LEAST_STALL * usual, 6 * deviation) * work + 4 * track.clock_error
     if excess[stalled].sum() < 0.02 * usual * work.sum():
         return np.array([], dtype=int)
     stalled &= excess >= np.sort(excess)[-2 if stalled.sum() > 1 else -1] / 4  # hiccups mark no period
@@ -128,8 +130,8 @@ def _over(track: Track, edges: Indexes) -> Span:
     scale = max(abs(cost), float(np.ptp(levels))) or 1.0
     error, drift, drift_error = math.inf, 0.0, 0.0
     if (count := len(levels)) > 1:
-        blur = track.blur * math.sqrt(2) / (track.work[end] - track.work[start])
-        error = max(float(levels.std(ddof=1)) / math.sqrt(count), blur) / scale
+        clock_error = track.clock_error * math.sqrt(2) / (track.work[end] - track.work[start])
+        error = max(float(levels.std(ddof=1)) / math.sqrt(count), clock_error) / scale
     if count > 2:
         ramp = np.arange(count) - (count - 1) / 2
         weights = ramp / (ramp @ ramp) * count / 2  # a fitted slope, times half the span

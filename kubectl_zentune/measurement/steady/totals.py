@@ -40,7 +40,7 @@ class Track:
     work: Floats
     cost: Floats
     seconds: Floats
-    blur: float = 0.0  # how far rounding may have moved a total of `cost`
+    clock_error: float = 0.0  # how far rounding may have moved a total of `cost`
     is_clocked: bool = False  # whether `cost` is wall time, and so holds every stall
 
     @property
@@ -178,7 +178,9 @@ def _may_be_averaged(undone: Track) -> bool:
     late = slice(len(undone.work) // 2, None)
     costs = undone.costs[late]
     usual = np.median(costs)
-    return bool(np.median(np.abs(costs - usual) - 2 * undone.blur / np.diff(undone.work)[late]) < 0.2 * usual)
+    return bool(
+        np.median(np.abs(costs - usual) - 2 * undone.clock_error / np.diff(undone.work)[late]) < 0.2 * usual
+    )
 
 
 def _looks_averaged(plain: Track, undone: Track) -> bool:

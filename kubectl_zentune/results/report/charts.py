@@ -13,7 +13,7 @@ from kubectl_zentune.model.text import format_number, format_params
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.results.report.canvas import Canvas, Scale
 from kubectl_zentune.results.report.effects import Effects, KnobAxis, measured
-from kubectl_zentune.results.result import Findings
+from kubectl_zentune.results.result import StudyResult
 
 MOST_KNOBS = 12
 _MOST_CURVES = 24
@@ -32,7 +32,7 @@ def _clock(seconds: float) -> str:
 class Charts:
     """`detail` is the most trials that one chart draws, which bounds the page's size."""
 
-    def __init__(self, findings: Findings, objective: Objective, detail: int) -> None:
+    def __init__(self, findings: StudyResult, objective: Objective, detail: int) -> None:
         self._objective = objective
         self._verdict = findings.verdict
         self.trials = self._thinned(findings.trials, detail)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 
-from kubectl_zentune.results.result import Findings
+from kubectl_zentune.results.result import StudyResult
 
 
-def render_markdown(findings: Findings) -> str:
+def render_markdown(findings: StudyResult) -> str:
     lines = [f"## Tuning {_text(findings.original.name)}", "", f"**{findings.headline()}**", ""]
     lines += [f"{_text(findings.verdict.note)}", ""] * bool(findings.verdict.note)
     lines += [f"- {label}: {_text(text)}" for label, text in findings.key_figures().items()]

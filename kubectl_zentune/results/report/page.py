@@ -14,7 +14,7 @@ from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.text import format_params, printable
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.results.report.charts import MOST_KNOBS, Charts
-from kubectl_zentune.results.result import Findings
+from kubectl_zentune.results.result import StudyResult
 
 MAX_BYTES = 1_000_000
 # A chart's trials and a table cell's letters: less of both, until a large study fits.
@@ -22,7 +22,7 @@ _DETAIL = ((400, 2000), (150, 200), (60, 60), (30, 20))
 _DIFF_LETTERS = 40_000
 
 
-def render_page(findings: Findings, without: Collection[str] = ()) -> str:
+def render_page(findings: StudyResult, without: Collection[str] = ()) -> str:
     """`without` may name the charts `contour`, `importances`, `history` and `timeline`."""
     for trials, letters in _DETAIL:
         page = _render(findings, without, trials, letters)
@@ -31,7 +31,7 @@ def render_page(findings: Findings, without: Collection[str] = ()) -> str:
     return page
 
 
-def write_report(findings: Findings, text: str, path: Path | None = None) -> Path:
+def write_report(findings: StudyResult, text: str, path: Path | None = None) -> Path:
     path = path or findings.folder / "report.html"
     try:
         path.write_text(printable(text), encoding="utf-8")
@@ -46,7 +46,7 @@ def _plain(value: Any) -> Any:
     return printable(value) if type(value) is str else value
 
 
-def _render(findings: Findings, without: Collection[str], trials: int, letters: int) -> str:
+def _render(findings: StudyResult, without: Collection[str], trials: int, letters: int) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("kubectl_zentune.results.report", "templates"),
         autoescape=True,

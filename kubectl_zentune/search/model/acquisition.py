@@ -21,23 +21,23 @@ LONG_SHOT, HOPELESS = 0.3, 0.06
 
 
 @dataclass(frozen=True)
-class Proposal:
+class Suggestion:
     row: Floats
     gain: float  # the most that any one point is expected to gain; 0.01 is 1% of a speed
 
 
-def propose(evidence: Evidence, open_points: Floats, rng: np.random.Generator) -> Proposal:
+def propose(evidence: Evidence, open_points: Floats, rng: np.random.Generator) -> Suggestion:
     domain = evidence.domain
     if not evidence.having("measured").any():
-        return Proposal(_without_a_model(evidence, open_points, rng), np.inf)
+        return Suggestion(_without_a_model(evidence, open_points, rng), np.inf)
     model = Surrogate(evidence, rng)
     chance_to_run = feasibility(evidence, rng)
 
     def gains_of(rows: Floats) -> Floats:
         places = domain.places(rows)
         chance = chance_to_run(places)
-        nerve = np.clip((chance - HOPELESS) / (LONG_SHOT - HOPELESS), 1e-6, 1) ** 2
-        gains: Floats = model.expected_gain(places) * chance * nerve
+        risk_weight = np.clip((chance - HOPELESS) / (LONG_SHOT - HOPELESS), 1e-6, 1) ** 2
+        gains: Floats = model.expected_gain(places) * chance * risk_weight
         return gains
 
     rows, gains = open_points, gains_of(open_points)
@@ -47,7 +47,7 @@ def propose(evidence: Evidence, open_points: Floats, rng: np.random.Generator) -
         if len(nearby := evidence.untried(np.unique(_variations(domain, leaders, rng), axis=0))):
             rows, gains = np.vstack([rows, nearby]), np.append(gains, gains_of(nearby))
         leaders = rows[np.argsort(-gains)[:3]]
-    return Proposal(rows[(gains * rng.uniform(0.99, 1, len(rows))).argmax()], float(gains.max()))
+    return Suggestion(rows[(gains * rng.uniform(0.99, 1, len(rows))).argmax()], float(gains.max()))
 
 
 def _variations(domain: Domain, leaders: Floats, rng: np.random.Generator) -> Floats:

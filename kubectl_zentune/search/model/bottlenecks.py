@@ -2,7 +2,7 @@
 
 Time is a soft maximum of costs: a floor, and for each ordered knob one cost that falls as it grows (too few
 workers) and one that rises (too many). So a few trials already tell which knob is the bottleneck, and that
-more of it stops helping. A Gaussian process on top takes the other `Shapes`.
+more of it stops helping. A Gaussian process on top takes the other `Kernels`.
 
 The costs and the shapes' sizes are uncertain, so several members start from different guesses. Each is fitted
 by Gauss-Newton steps, and is then a Gaussian process around its fit. Arrays are by member, place and cost.
@@ -15,7 +15,7 @@ import numpy as np
 from kubectl_zentune.search.axis import Floats
 from kubectl_zentune.search.domain import Domain
 from kubectl_zentune.search.model.gaussian_process import expected_excess, normal_cdf
-from kubectl_zentune.search.model.kernels import Shapes
+from kubectl_zentune.search.model.kernels import Kernels
 
 MEMBERS = 18
 FIT_STEPS = 6
@@ -65,7 +65,7 @@ class Bottlenecks:
         is_bound: Floats,
         rng: np.random.Generator,
     ) -> None:
-        self._domain, self._sites, self._shapes = domain, _Sites(domain, places), Shapes(domain)
+        self._domain, self._sites, self._shapes = domain, _Sites(domain, places), Kernels(domain)
         self._among = self._shapes.among(places)
         self._draw_members(rng)
         self._errors = errors**2 + (FAR_ERROR * losses) ** 2 + (BOUND_ERROR * is_bound) ** 2
@@ -160,7 +160,7 @@ class Bottlenecks:
         correction: Floats = (np.log(deviation * normal_cdf(z)) + surprise**2 / 2) @ is_bound
         return correction
 
-    def suppose(self, places: Floats, losses: Floats) -> None:
+    def condition_on(self, places: Floats, losses: Floats) -> None:
         """Take losses, by member, as measured, without fitting again."""
         self._sites = _Sites(self._domain, np.vstack([self._sites.places, places]))
         self._losses = np.hstack([self._losses, losses])

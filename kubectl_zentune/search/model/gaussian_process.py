@@ -103,7 +103,7 @@ def _likelihood_slope(kernel: Kernel, gaps: Floats, losses: Floats) -> Floats:
     return np.concatenate([by_relevance, by_length, rest])
 
 
-class Process:
+class GaussianProcess:
     """The belief about a loss of unknown shape. It answers as an ensemble of one member."""
 
     weights = np.ones(1)
@@ -119,7 +119,7 @@ class Process:
         covariance = self._kernel(distances(self._places, self._places, self._ordered))
         self._inverse = np.linalg.inv(covariance + self._kernel.noise**2 * np.eye(len(covariance)))
 
-    def suppose(self, places: Floats, losses: Floats) -> None:
+    def condition_on(self, places: Floats, losses: Floats) -> None:
         """Take losses as measured, without fitting again."""
         self._places = np.vstack([self._places, places])
         self._losses = np.append(self._losses, losses - self._prior)

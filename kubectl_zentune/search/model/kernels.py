@@ -20,7 +20,7 @@ CATEGORY = 0.025
 STEPS = 0.025  # jumps and teeth along one ordered knob, as where data begins to fit a cache
 PAIR = 0.025  # one knob's effect depends on another
 RIDGE = 0.03  # only the product or the ratio of two knobs counts, as with processes and threads
-TANGLES = {0.3: 0.05, 0.7: 0.015}  # of all knobs at once, by how much of it a change in one knob undoes
+INTERACTIONS = {0.3: 0.05, 0.7: 0.015}  # of all knobs at once, by how much of it a change in one knob undoes
 NOISE = 0.035  # between runs
 
 CURVE_LENGTH, STEP_LENGTH, RIDGE_LENGTH = 0.9, 0.3, 0.4  # as shares of the whole way
@@ -30,7 +30,7 @@ LARGEST = 0.5  # the logarithm of a size
 MOST_PAIRED = 10  # knobs; beyond that, a study has too few trials to tell which pair it is
 
 
-class Shapes:
+class Kernels:
     """The noise counts as the last shape. Log sizes are linear in standard normal factors."""
 
     def __init__(self, domain: Domain) -> None:
@@ -47,7 +47,7 @@ class Shapes:
             (STEPS, amounts[:, None]),
             (PAIR * crowding, self._pairs),
             (RIDGE * crowding, np.vstack([self._ridges, self._ridges])),
-            (np.array([*TANGLES.values()]), np.empty((len(TANGLES), 0), dtype=int)),
+            (np.array([*INTERACTIONS.values()]), np.empty((len(INTERACTIONS), 0), dtype=int)),
         ]
         self._usual = np.log(np.concatenate([*(np.full(len(of), size) for size, of in kinds), [NOISE]]))
         by_knob = np.vstack([np.eye(knobs)[of].sum(axis=1) for _, of in kinds])
@@ -76,7 +76,7 @@ class Shapes:
                 curves[self._pairs[:, 0]] * curves[self._pairs[:, 1]],
                 matern(np.abs(first + second)),
                 matern(np.abs(first - second)),
-                [(1 - undone * (1 - curves)).prod(axis=0) for undone in TANGLES],
+                [(1 - undone * (1 - curves)).prod(axis=0) for undone in INTERACTIONS],
             ]
         )
 

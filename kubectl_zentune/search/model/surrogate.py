@@ -6,7 +6,7 @@ import numpy as np
 
 from kubectl_zentune.search.axis import Floats
 from kubectl_zentune.search.model.bottlenecks import Bottlenecks
-from kubectl_zentune.search.model.gaussian_process import Process, distances, expected_excess
+from kubectl_zentune.search.model.gaussian_process import GaussianProcess, distances, expected_excess
 from kubectl_zentune.search.observations import Evidence
 
 WORTH_A_TRIAL = 0.03  # of a softened loss; without it, the search keeps polishing the first fair point
@@ -27,20 +27,20 @@ class Surrogate:
         self._evidence = evidence
         losses = np.array([seen.loss for seen in self._seen])
         is_bound = evidence.having("at-least")[kept]
-        self._model: Bottlenecks | Process
+        self._model: Bottlenecks | GaussianProcess
         if evidence.is_speed:
             errors = np.array([seen.error for seen in self._seen])
             self._model = Bottlenecks(
                 domain, self.places, losses - losses.min(), errors, is_bound.astype(float), rng
             )
         else:
-            self._model = Process(domain.ordered, self.places, _softened(losses))
+            self._model = GaussianProcess(domain.ordered, self.places, _softened(losses))
         by_member = self._model.predict(self.places)[0]
         self.means = np.where(is_bound, np.inf, self._model.weights @ by_member)
         self._best = by_member[:, [self.means.argmin()]] - (0 if evidence.is_speed else WORTH_A_TRIAL)
         if len(pending := evidence.places[evidence.having("pending")]):
             # Believing that running trials will bring nothing new keeps the next one away from them.
-            self._model.suppose(pending, np.maximum(self._model.predict(pending)[0], self._best))
+            self._model.condition_on(pending, np.maximum(self._model.predict(pending)[0], self._best))
 
     def ranking(self) -> list[int]:
         """The numbers of the trials, likely best first."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from kubectl_zentune.capacity.amounts import total
-from kubectl_zentune.capacity.demand import Demand, Seat
+from kubectl_zentune.capacity.demand import Demand, Placement
 
 if TYPE_CHECKING:
     from kubectl_zentune.capacity.free import Free
@@ -33,7 +33,7 @@ class Work:
     measured: bool  # whether finished trials stand behind that estimate
     queued_at: float = 0.0
     demand: Demand | None = None  # None for a study that does not wait for room
-    seats: Sequence[Seat] = ()  # what its trials hold now
+    seats: Sequence[Placement] = ()  # what its trials hold now
 
 
 @dataclass(frozen=True)

@@ -7,16 +7,16 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from kubectl_zentune.capacity.demand import Seat
+from kubectl_zentune.capacity.demand import Placement
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.model.errors import ClusterError
-from kubectl_zentune.watch.job_tracker import Roster
+from kubectl_zentune.watch.job_tracker import JobTracker
 from kubectl_zentune.watch.queue.ordering import choose
-from kubectl_zentune.watch.queue.study_queue import Backlog, Entry
+from kubectl_zentune.watch.queue.study_queue import Entry, StudyQueue
 from kubectl_zentune.watch.status import Listener
 
 if TYPE_CHECKING:
-    from kubectl_zentune.backends.waiting.capacity_monitor import Room
+    from kubectl_zentune.backends.waiting.capacity_monitor import CapacityMonitor
     from kubectl_zentune.capacity.free import Free
 
 
@@ -24,8 +24,8 @@ class Admission:
     def __init__(
         self,
         cluster: Cluster,
-        backlog: Backlog,
-        roster: Roster,
+        backlog: StudyQueue,
+        roster: JobTracker,
         listener: Listener,
         on_room_change: Callable[[], None],
         *,
@@ -33,15 +33,17 @@ class Admission:
     ) -> None:
         self._cluster, self._backlog, self._roster, self._listener = cluster, backlog, roster, listener
         self._on_room_change, self._everywhere = on_room_change, everywhere
-        self._room: Room | None = None
+        self._room: CapacityMonitor | None = None
         self._making = threading.Lock()
 
-    def room(self) -> Room:
+    def room(self) -> CapacityMonitor:
         """Made on first use, in any thread: without `wait_resources`, no node or pod is ever read."""
-        from kubectl_zentune.backends.waiting.capacity_monitor import Room
+        from kubectl_zentune.backends.waiting.capacity_monitor import CapacityMonitor
 
         with self._making:
-            self._room = self._room or Room(self._cluster, self._on_room_change, everywhere=self._everywhere)
+            self._room = self._room or CapacityMonitor(
+                self._cluster, self._on_room_change, everywhere=self._everywhere
+            )
             return self._room
 
     def close(self) -> None:
@@ -69,7 +71,7 @@ class Admission:
                 entry.note = free.why_not(demand).message
                 self._listener.event("waits", entry.record.label, entry.note)
 
-    def _look(self, ready: list[Entry]) -> tuple[Free | None, dict[str, list[Seat]]]:
+    def _look(self, ready: list[Entry]) -> tuple[Free | None, dict[str, list[Placement]]]:
         """What is free and what running studies hold. Refuses the studies that could never fit."""
         from kubectl_zentune.backends.waiting.backend import NEVER_FITS_HINT
 

@@ -8,17 +8,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from kubectl_zentune.capacity.demand import Seat
+from kubectl_zentune.capacity.demand import Placement
 from kubectl_zentune.watch.queue.estimates import DEFAULT_GUESS, Correction, time_to_finish
 from kubectl_zentune.watch.queue.ordering import Slots, Work
-from kubectl_zentune.watch.rules.job_checks import Size
+from kubectl_zentune.watch.rules.job_checks import StudySize
 from kubectl_zentune.watch.state import JobRecord
 from kubectl_zentune.watch.status import Overview, Row
 
 if TYPE_CHECKING:
     from kubectl_zentune.watch.study_thread import StudyRun
 
-UNKNOWN_SIZE = Size("", DEFAULT_GUESS, 1)  # of a study that is yet to be opened again
+UNKNOWN_SIZE = StudySize("", DEFAULT_GUESS, 1)  # of a study that is yet to be opened again
 _WAITING_ROWS = 5
 _LEAST_LEFT = 0.1  # of a trial that is overdue
 
@@ -26,7 +26,7 @@ _LEAST_LEFT = 0.1  # of a trial that is overdue
 @dataclass(slots=True)
 class Entry:
     record: JobRecord
-    size: Size
+    size: StudySize
     run: StudyRun | None = None
     study_id: str = ""
     attempts: int = 0
@@ -39,7 +39,7 @@ class Entry:
     promise: tuple[float, float] | None = None  # its first informed estimate: when, and the seconds left
 
 
-class Backlog:
+class StudyQueue:
     def __init__(self, slots: Slots, corrections: dict[str, Correction]) -> None:
         self.slots = slots
         self.waiting: dict[str, Entry] = {}  # by UID
@@ -78,7 +78,7 @@ class Backlog:
         )
         return max(min(trials * each, allowed) - spent, 0.0)
 
-    def work(self, entry: Entry, seats: Sequence[Seat] = ()) -> Work:
+    def work(self, entry: Entry, seats: Sequence[Placement] = ()) -> Work:
         record, size = entry.record, entry.size
         measured = self._correction(entry).trials > 0
         # A study that had begun goes first: a trial of it may be running with nobody to follow it.

@@ -14,7 +14,7 @@ from kubectl_zentune.lookup.references import resolve_references
 from kubectl_zentune.model.errors import ClusterError, ZentuneError
 from kubectl_zentune.model.pods import Manifest, Resource
 from kubectl_zentune.watch.rules import job_checks
-from kubectl_zentune.watch.rules.rules import Rulebook, WatchRule
+from kubectl_zentune.watch.rules.rules import RuleSet, WatchRule
 from kubectl_zentune.workloads.base import Workload
 from kubectl_zentune.workloads.kinds import kind_named
 
@@ -24,11 +24,11 @@ _THIS_START = secrets.token_hex(8)  # rules and rights may differ after a restar
 
 
 @dataclass(frozen=True)
-class Taken:
+class AcceptedJob:
     rule: WatchRule
     job: Workload  # with its references
     settings: Settings
-    size: job_checks.Size
+    size: job_checks.StudySize
     warnings: list[str]
 
 
@@ -49,11 +49,11 @@ def version_of(job: Manifest) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
-def rule_for(job: Manifest, book: Rulebook) -> WatchRule | None:
+def rule_for(job: Manifest, book: RuleSet) -> WatchRule | None:
     return None if job_checks.is_trial(job) or job_checks.is_leaving(job) else book.first_match(job)
 
 
-def judge(job: Manifest, rule: WatchRule, cluster: Cluster) -> Taken | Literal["suspended"]:
+def judge(job: Manifest, rule: WatchRule, cluster: Cluster) -> AcceptedJob | Literal["suspended"]:
     """Raises what `explain` explains, or an outage."""
     workload = kind_named(job["kind"])(job)
     settings, warnings = job_checks.settings_of(workload, rule)
@@ -67,7 +67,7 @@ def judge(job: Manifest, rule: WatchRule, cluster: Cluster) -> Taken | Literal["
     size = job_checks.size_of(
         workload, patched, job_checks.outline(settings), waits_in, converts=rule.converts
     )
-    return Taken(rule, workload, settings, size, warnings)
+    return AcceptedJob(rule, workload, settings, size, warnings)
 
 
 def may_pass(error: Exception) -> bool:
@@ -87,7 +87,7 @@ def hint_for(error: ClusterError) -> str:
     return _ROLE_HINT if error.status == 403 and is_denial(error) else error.hint
 
 
-def served_kinds(cluster: Cluster, book: Rulebook, namespace: str | None) -> tuple[list[Resource], list[str]]:
+def served_kinds(cluster: Cluster, book: RuleSet, namespace: str | None) -> tuple[list[Resource], list[str]]:
     """The rules' kinds that the cluster has, with a warning for each other. Raises if none can be listed."""
     served, missing = [], []
     for kind in book.kinds:

@@ -16,14 +16,14 @@ from kubectl_zentune.model.pods import CONFIG_ANNOTATION, CREATED_BY_ANNOTATION,
 from kubectl_zentune.planning.cost import most_runs
 from kubectl_zentune.watch.queue.estimates import DEFAULT_GUESS
 from kubectl_zentune.watch.rules.annotation_limits import check_annotation
-from kubectl_zentune.watch.rules.namespace_limits import check_guest
+from kubectl_zentune.watch.rules.namespace_limits import check_foreign_namespace
 from kubectl_zentune.watch.rules.rules import WatchRule
 from kubectl_zentune.workloads.base import Workload
 from kubectl_zentune.workloads.patches import apply_patch
 
 
 @dataclass(frozen=True, slots=True)
-class Size:
+class StudySize:
     """All that the queue keeps of a job."""
 
     group: str  # equal for like jobs
@@ -79,7 +79,7 @@ def check_limits(job: Workload, rule: WatchRule, settings: Settings) -> Workload
     variants = check_annotation(base, patched, own, settings.constraints or (), allowed, settings.program)
     if settings.submit_namespace not in (None, job.metadata["namespace"]) and not rule.settings.trust_jobs:
         for variant in variants:
-            check_guest(variant, str(settings.submit_namespace), source, base)
+            check_foreign_namespace(variant, str(settings.submit_namespace), source, base)
     return patched
 
 
@@ -89,7 +89,9 @@ def outline(settings: Settings) -> Plan:
     return Plan(knobs=settings.variables, **said)
 
 
-def size_of(job: Workload, patched: Workload, plan: Plan, waits_in: str | None, *, converts: bool) -> Size:
+def size_of(
+    job: Workload, patched: Workload, plan: Plan, waits_in: str | None, *, converts: bool
+) -> StudySize:
     """`waits_in` is the namespace of trials that wait for room."""
     demand = Demand.of(patched.pod_sets(), waits_in or "")
     is_open_ended = converts or not plan.knobs  # presets pick their knobs when the study's turn comes
@@ -101,7 +103,7 @@ def size_of(job: Workload, patched: Workload, plan: Plan, waits_in: str | None, 
     ]
     # Jobs that differ only in numbers, such as a seed or a run's name, are alike.
     likeness = (re.sub(r"\d+", "0", repr(programs)), sorted(demand.totals.items()), own_time is None)
-    return Size(
+    return StudySize(
         group=hashlib.sha256(repr(likeness).encode()).hexdigest()[:16],
         guess=own_time or DEFAULT_GUESS,
         trials=trials,

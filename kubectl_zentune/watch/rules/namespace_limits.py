@@ -21,7 +21,9 @@ _GUARDED = {
 }
 
 
-def check_guest(job: Workload, namespace: str, source: Workload, with_rule_patches: Workload) -> None:
+def check_foreign_namespace(
+    job: Workload, namespace: str, source: Workload, with_rule_patches: Workload
+) -> None:
     """What the rule's own patches add to `source` is the administrator's choice, and so it passes."""
     granted = changes(_exposed(source), _exposed(with_rule_patches))
     for path, value in leaves(_exposed(job)):

@@ -72,12 +72,12 @@ class WatchRule:
 
 
 @dataclass(frozen=True)
-class Rulebook:
+class RuleSet:
     rules: tuple[WatchRule, ...]
     limits: SchedulerSettings
 
     @classmethod
-    def of(cls, given: Rules) -> Rulebook:
+    def of(cls, given: Rules) -> RuleSet:
         """Each rule gets the scheduler's time limit unless it has its own."""
         rules = []
         for number, rule in enumerate(given.tuning_rules, 1):
@@ -87,7 +87,7 @@ class Rulebook:
         return cls(tuple(rules), given.scheduler)
 
     @classmethod
-    def load(cls, path: Path | None) -> Rulebook:
+    def load(cls, path: Path | None) -> RuleSet:
         if path:
             return cls.of(load_file(Rules, path))
         book = cls.of(rules_without_a_file())

@@ -12,7 +12,7 @@ from kubectl_zentune.knobs.container import about
 from kubectl_zentune.knobs.resources import requested
 from kubectl_zentune.knobs.sizing import Size, as_count, count_text
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.knob import Landing
+from kubectl_zentune.model.knob import KnobLocation
 from kubectl_zentune.model.manifests import copied, dig, overwrite
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.model.units import QUANTITY
@@ -45,14 +45,14 @@ class Sizer:
         counts = {self._nproc_of(name) for name in self._editors}
         return counts.pop() if len(counts) == 1 else None
 
-    def locate_nodes(self) -> list[Landing]:
+    def locate_nodes(self) -> list[KnobLocation]:
         where = f"the replicas of {' and '.join(self._editors)}, with the counts that depend on them"
-        return [Landing(where, count_text(self._nodes))]
+        return [KnobLocation(where, count_text(self._nodes))]
 
-    def locate_nproc(self) -> list[Landing]:
+    def locate_nproc(self) -> list[KnobLocation]:
         self.with_nproc(PROBE)
         return [
-            Landing(
+            KnobLocation(
                 f"{name}: {written.where if written else 'spec.nprocPerNode'}",
                 count_text(self._nproc_of(name)),
             )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from kubectl_zentune.isolation.isolate import Guest
+from kubectl_zentune.isolation.isolate import Isolation
 from kubectl_zentune.isolation.rendezvous import Hosts, with_hosts_renamed
 from kubectl_zentune.isolation.volumes import check_protection
 from kubectl_zentune.model.manifests import all_containers, copied, dig, overwrite, section
@@ -20,7 +20,7 @@ from kubectl_zentune.pods.metadata import (
     queue_of,
     trial_metadata,
 )
-from kubectl_zentune.workloads.base import Trial
+from kubectl_zentune.workloads.base import IsolatedTrial
 from kubectl_zentune.workloads.pytorchjob.spec import (
     API_VERSION,
     CONTAINER,
@@ -74,7 +74,7 @@ def trial_of(
     identity: TrialIdentity,
     protection: Protection,
     program: str | None,
-) -> Trial:
+) -> IsolatedTrial:
     trial = cloned(manifest, references)
     spec, roles = trial["spec"], roles_of(trial)
     check_protection((role.pod for role in roles), protection)
@@ -92,7 +92,7 @@ def trial_of(
         trial["metadata"]["labels"].pop(_KUEUE_PRIORITY, None)  # it would beat the pods' class in the queue
         if dig(spec, "runPolicy", "schedulingPolicy"):
             section(spec, "runPolicy", "schedulingPolicy")["priorityClass"] = protection.priority_class
-    guest = Guest(identity, protection, hosts, operator_env(trial), references, program)
+    guest = Isolation(identity, protection, hosts, operator_env(trial), references, program)
     for role in roles:
         if role.replicas == 0:
             del spec["pytorchReplicaSpecs"][role.name]
@@ -100,7 +100,7 @@ def trial_of(
         template = guest.template(role.spec["template"], CONTAINER)
         template["spec"].pop("restartPolicy", None)
         role.spec.update(replicas=role.spec.get("replicas") or 1, restartPolicy="Never", template=template)
-    return Trial(trial, guest.notes())
+    return IsolatedTrial(trial, guest.notes())
 
 
 def _isolate_elastic(policy: Manifest, hosts: Hosts) -> None:

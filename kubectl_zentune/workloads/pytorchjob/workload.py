@@ -14,7 +14,7 @@ from kubectl_zentune.knobs.program_view import common_view
 from kubectl_zentune.knobs.resources import RESOURCE_FIELDS, locate_resource, with_resource
 from kubectl_zentune.knobs.sizing import as_count
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.knob import KnobKind, Landing, Setting
+from kubectl_zentune.model.knob import KnobKind, KnobLocation, Setting
 from kubectl_zentune.model.manifests import dig, overwrite
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest, PodSet, Reference, Resource
@@ -24,7 +24,7 @@ from kubectl_zentune.pods import metadata
 from kubectl_zentune.pods.kueue import admission_references
 from kubectl_zentune.pods.references import config_map_references, needed_by
 from kubectl_zentune.pods.validation import check_api_version
-from kubectl_zentune.workloads.base import JobState, Replica, Trial, Workload
+from kubectl_zentune.workloads.base import IsolatedTrial, JobState, Replica, Workload
 from kubectl_zentune.workloads.pytorchjob import trial
 from kubectl_zentune.workloads.pytorchjob.size import Sizer, scale_gang_resources
 from kubectl_zentune.workloads.pytorchjob.spec import (
@@ -61,7 +61,7 @@ class PyTorchJobWorkload(Workload):
     def clone(self) -> Self:
         return self.with_manifest(trial.cloned(self.manifest, self.references))
 
-    def locate(self, kind: KnobKind, target: str, program: str | None = None) -> list[Landing]:
+    def locate(self, kind: KnobKind, target: str, program: str | None = None) -> list[KnobLocation]:
         if kind == "field" and target in ("nodes", "nproc"):
             sizer = Sizer(self.manifest, self.references, program)
             return sizer.locate_nodes() if target == "nodes" else sizer.locate_nproc()
@@ -116,7 +116,7 @@ class PyTorchJobWorkload(Workload):
     def trial_name(self, study: str, study_id: str, number: int, attempt: int = 0) -> str:
         return metadata.trial_name(study, study_id, number, attempt, trial.name_limit(self.manifest))
 
-    def _trial(self, identity: TrialIdentity, protection: Protection, program: str | None) -> Trial:
+    def _trial(self, identity: TrialIdentity, protection: Protection, program: str | None) -> IsolatedTrial:
         return trial.trial_of(self.manifest, self.references, identity, protection, program)
 
     def as_export(self) -> Manifest:

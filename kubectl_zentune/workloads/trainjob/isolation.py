@@ -9,8 +9,8 @@ import re
 from dataclasses import replace
 
 from kubectl_zentune.commands.editor import Editor
-from kubectl_zentune.isolation.isolate import Guest
-from kubectl_zentune.isolation.outputs.redirect import Diversion
+from kubectl_zentune.isolation.isolate import Isolation
+from kubectl_zentune.isolation.outputs.redirect import OutputRedirect
 from kubectl_zentune.isolation.pod_labels import relabel
 from kubectl_zentune.isolation.rendezvous import Hosts, with_hosts_renamed
 from kubectl_zentune.isolation.trackers import without_uploads
@@ -21,7 +21,7 @@ from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.model.trial import SafetyNotes, TrialIdentity
 from kubectl_zentune.workloads.trainjob.ml_policy import operator_env
-from kubectl_zentune.workloads.trainjob.resolved import INITIALIZERS, ReplicatedJob, View
+from kubectl_zentune.workloads.trainjob.resolved import INITIALIZERS, ReplicatedJob, ResolvedTrainJob
 from kubectl_zentune.workloads.trainjob.runtime import CONTAINER
 from kubectl_zentune.workloads.trainjob.versions import GRACE, V2_0, V2_3
 
@@ -29,16 +29,21 @@ _FIXED_ENV = (CONTAINER, *INITIALIZERS)  # an override may not set these contain
 _MOVED_PATH = re.compile(rf"{SCRATCH}(/[^\s\"';]*)")
 
 
-class OverridingGuest:
+class RuntimeIsolation:
     """Afterwards `training_container` and `overrides` hold the edits."""
 
     def __init__(
-        self, view: View, identity: TrialIdentity, protection: Protection, hosts: Hosts, program: str | None
+        self,
+        view: ResolvedTrainJob,
+        identity: TrialIdentity,
+        protection: Protection,
+        hosts: Hosts,
+        program: str | None,
     ) -> None:
         self._view, self._identity, self._hosts = view, identity, hosts
         self._unprotected: dict[str, None] = {}
         protection = replace(protection, scratch=(*protection.scratch, *self._torchtune_outputs()))
-        self._guest = Guest(identity, protection, hosts, operator_env(view), view.references, program)
+        self._guest = Isolation(identity, protection, hosts, operator_env(view), view.references, program)
         self.overrides: dict[str, Manifest] = {}
         for job in view.jobs:
             edited = self._guest.template(self._reachable(job), CONTAINER if job is view.main else None)
@@ -92,7 +97,7 @@ class OverridingGuest:
         if uploads or unreached:
             self._note(f"The {who} cannot be changed, so it still runs: {', '.join(uploads + unreached)}.")
         was = Mounts.of(job.pod, container)
-        written = _MOVED_PATH.findall(Diversion(editor, mounts).editor.command_text)
+        written = _MOVED_PATH.findall(OutputRedirect(editor, mounts).editor.command_text)
         is_initializer = container.get("name") == job.step and job.step in INITIALIZERS
         if is_initializer:
             written.append(f"/workspace/{INITIALIZERS[job.step or '']}")

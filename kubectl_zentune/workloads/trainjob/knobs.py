@@ -10,12 +10,12 @@ from kubectl_zentune.knobs import container, field_paths, sizing
 from kubectl_zentune.knobs.resources import RESOURCE_FIELDS, locate_resource, resource_key, with_resource
 from kubectl_zentune.knobs.sizing import AUTOMATIC, Size, as_count, count_text
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.knob import KnobKind, Landing, Setting
+from kubectl_zentune.model.knob import KnobKind, KnobLocation, Setting
 from kubectl_zentune.model.manifests import as_text, copied, dig, section
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.pods.config_maps import surroundings_of
 from kubectl_zentune.workloads.trainjob.ml_policy import TORCHTUNE_OWNS, check_lengths, nproc_of, operator_env
-from kubectl_zentune.workloads.trainjob.resolved import TORCHTUNE, View
+from kubectl_zentune.workloads.trainjob.resolved import TORCHTUNE, ResolvedTrainJob
 from kubectl_zentune.workloads.trainjob.versions import V2_2, V2_3
 
 _SIZES = {"spec.trainer.numNodes": "nodes", "spec.trainer.numProcPerNode": "nproc"}
@@ -24,12 +24,12 @@ _NOT_TUNABLE = ("spec.suspend", "spec.managedBy", "spec.runtimeRef")
 _RESOURCES = "spec.trainer.resourcesPerNode"
 
 
-def editor_for(view: View, program: str | None) -> Editor:
+def editor_for(view: ResolvedTrainJob, program: str | None) -> Editor:
     surroundings = surroundings_of(view.main.pod, view.container, operator_env(view), view.references)
     return Editor(view.container, surroundings, program)
 
 
-def with_container(view: View, edited: Manifest) -> Manifest:
+def with_container(view: ResolvedTrainJob, edited: Manifest) -> Manifest:
     """The job whose training container has this command and env. What is unchanged stays where it is."""
     manifest: Manifest = copied(view.manifest)
     old, lists = view.container, {key: edited.get(key) or [] for key in ("command", "args")}
@@ -61,10 +61,10 @@ def _put_variable(trainer: Manifest, entry: Manifest) -> None:
         insert_env_entry(own, entry)
 
 
-class Knobs:
+class TrainJobKnobs:
     """Finds and sets the knobs of one job. Its methods return new manifests."""
 
-    def __init__(self, view: View, program: str | None) -> None:
+    def __init__(self, view: ResolvedTrainJob, program: str | None) -> None:
         self._view, self._program = view, program
         self._editor = editor_for(view, program)
         self._written = sizing.written_nproc(self._editor, view.nodes)
@@ -75,16 +75,18 @@ class Knobs:
         is_followed = self._view.policy == "mpi" or sizing.follows_operator(self._editor)
         return as_count(nproc_of(self._view)) if is_followed else None
 
-    def locate(self, kind: KnobKind, target: str) -> Landing:
+    def locate(self, kind: KnobKind, target: str) -> KnobLocation:
         view, target = self._view, _SIZES.get(target, target) if kind == "field" else target
         if kind != "field":
             return self._locate_in_container(kind, target)
         if target == "nodes":
-            return Landing("spec.trainer.numNodes, with the counts that depend on it", count_text(view.nodes))
+            return KnobLocation(
+                "spec.trainer.numNodes, with the counts that depend on it", count_text(view.nodes)
+            )
         if target == "nproc":
             self._with_nproc("1")
             where = self._written.where if self._written else "spec.trainer.numProcPerNode"
-            return Landing(where, count_text(self.nproc()))
+            return KnobLocation(where, count_text(self.nproc()))
         if target not in RESOURCE_FIELDS:
             manifest, path = self._path(target)
             return field_paths.locate_path(manifest, path)
@@ -109,7 +111,7 @@ class Knobs:
             return self._with_resource(target, text)
         return field_paths.with_path(*self._path(target), text)
 
-    def _locate_in_container(self, kind: KnobKind, target: str) -> Landing:
+    def _locate_in_container(self, kind: KnobKind, target: str) -> KnobLocation:
         view = self._view
         self._check_reachable(kind, target)
         landing = container.locate_knob(self._editor, kind, target)
@@ -205,5 +207,5 @@ class Knobs:
         section(manifest, "spec", "trainer")[key] = value
         return manifest
 
-    def _resolved(self, manifest: Manifest) -> Knobs:
-        return Knobs(View(manifest, self._view.references), self._program)
+    def _resolved(self, manifest: Manifest) -> TrainJobKnobs:
+        return TrainJobKnobs(ResolvedTrainJob(manifest, self._view.references), self._program)

@@ -11,7 +11,7 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.manifests import dig
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.pods import validation
-from kubectl_zentune.workloads.trainjob.resolved import View
+from kubectl_zentune.workloads.trainjob.resolved import ResolvedTrainJob
 from kubectl_zentune.workloads.trainjob.versions import V2_0, V2_2, check_release
 
 TORCHTUNE_OWNS = ("output_dir", "tokenizer.path", "tokenizer.merges_file", "checkpointer.checkpoint_dir")
@@ -20,7 +20,7 @@ _MOST_ITEMS = 128  # in each list of `spec.trainer`
 _MPI_VARIABLES = ("orte_default_hostfile", "plm_rsh_args", "orte_keep_fqdn_hostnames")
 
 
-def nproc_of(view: View) -> object:
+def nproc_of(view: ResolvedTrainJob) -> object:
     """What Trainer tells the launcher: a count, or a word that it passes on."""
     given = view.trainer.get("numProcPerNode")
     # Where the job names any resources, Trainer looks at those alone.
@@ -40,7 +40,7 @@ def nproc_of(view: View) -> object:
 
 
 def operator_env(
-    view: View, rank: int | None = None, loopback_port: int | None = None
+    view: ResolvedTrainJob, rank: int | None = None, loopback_port: int | None = None
 ) -> dict[str, str | None]:
     """The variables that Trainer and the Job add. None depends on the pod or on the job's name."""
     host, port, nodes = "127.0.0.1" if loopback_port else None, loopback_port or _PORT, view.nodes
@@ -72,7 +72,7 @@ def operator_env(
     return {name: None if value is None else str(value) for name, value in env.items()}
 
 
-def check_runnable(view: View) -> None:
+def check_runnable(view: ResolvedTrainJob) -> None:
     trainer, nproc = view.trainer, view.trainer.get("numProcPerNode")
     validation.check_count(trainer.get("numNodes"), "spec.trainer.numNodes")
     if view.release >= V2_2 or not (nproc in AUTOMATIC or str(nproc).isdecimal()):

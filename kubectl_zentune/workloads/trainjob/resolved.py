@@ -34,7 +34,7 @@ class ReplicatedJob:
         return pod
 
 
-class View:
+class ResolvedTrainJob:
     """Refuses a job or a runtime that is not in shape to be read. It shares no pod with either."""
 
     def __init__(self, manifest: Manifest, references: Sequence[Manifest]) -> None:

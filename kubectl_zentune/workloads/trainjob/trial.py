@@ -17,24 +17,24 @@ from kubectl_zentune.pods.metadata import (
     queue_of,
     trial_metadata,
 )
-from kubectl_zentune.workloads.base import Trial
-from kubectl_zentune.workloads.trainjob.isolation import OverridingGuest
+from kubectl_zentune.workloads.base import IsolatedTrial
+from kubectl_zentune.workloads.trainjob.isolation import RuntimeIsolation
 from kubectl_zentune.workloads.trainjob.knobs import with_container
 from kubectl_zentune.workloads.trainjob.overrides import add_overrides, authored_spec
-from kubectl_zentune.workloads.trainjob.resolved import View
+from kubectl_zentune.workloads.trainjob.resolved import ResolvedTrainJob
 from kubectl_zentune.workloads.trainjob.versions import API_VERSION
 
 JOB_NAME_LABEL = "jobset.sigs.k8s.io/jobset-name"
 _DEFAULT_MANAGER = "trainer.kubeflow.org/trainjob-controller"
 
 
-def name_limit(view: View) -> int:
+def name_limit(view: ResolvedTrainJob) -> int:
     """JobSet wants 63 characters at most in `<job>-<replicated job>-<job index>-<pod index>-<5 random>`."""
     endings = [f"-{job.name}-{max(job.jobs - 1, 0)}-{(job.pods or 1) - 1}-xxxxx" for job in view.jobs]
     return 63 - max(map(len, endings + [f"-{name}" for name in own_claims(view)]))
 
 
-def own_claims(view: View, *, only_retained: bool = False) -> list[str]:
+def own_claims(view: ResolvedTrainJob, *, only_retained: bool = False) -> list[str]:
     """The claims that JobSet makes for each job, named `<claim>-<job>`."""
     return [
         str(dig(template, "metadata", "name"))
@@ -44,7 +44,7 @@ def own_claims(view: View, *, only_retained: bool = False) -> list[str]:
     ]
 
 
-def cloned(view: View) -> Manifest:
+def cloned(view: ResolvedTrainJob) -> Manifest:
     spec = authored_spec(view.manifest)
     spec.pop("suspend", None)
     if queue_of(view.manifest) or spec.get("managedBy") == _DEFAULT_MANAGER:
@@ -53,23 +53,25 @@ def cloned(view: View) -> Manifest:
     return {"apiVersion": API_VERSION, "kind": "TrainJob", "metadata": metadata, "spec": spec}
 
 
-def trial_of(source: View, identity: TrialIdentity, protection: Protection, program: str | None) -> Trial:
+def trial_of(
+    source: ResolvedTrainJob, identity: TrialIdentity, protection: Protection, program: str | None
+) -> IsolatedTrial:
     source.runtime.require()
-    view = View(cloned(source), source.references)
+    view = ResolvedTrainJob(cloned(source), source.references)
     check_protection((job.pod for job in view.jobs), protection)
     _check_priority(view, protection.priority_class)
     subdomain = dig(view.job_set, "network", "subdomain") or identity.name
     first = f"{identity.name}-{view.training()[0].name}-0-0.{subdomain}"
     namespace = dig(view.manifest, "metadata", "namespace")
     hosts = Hosts(identity.source, identity.name, _names(view), first, namespace, identity.namespace)
-    guest = OverridingGuest(view, identity, protection, hosts, program)
+    guest = RuntimeIsolation(view, identity, protection, hosts, program)
     trial = with_container(view, guest.training_container)
     trial["metadata"] = trial_metadata(trial["metadata"], identity)
     add_overrides(trial["spec"], guest.overrides, view.release)
-    return Trial(trial, guest.notes())
+    return IsolatedTrial(trial, guest.notes())
 
 
-def _check_priority(view: View, wanted: str | None) -> None:
+def _check_priority(view: ResolvedTrainJob, wanted: str | None) -> None:
     if wanted and any(job.pod.get("priorityClassName") != wanted for job in view.jobs):
         raise InputError(
             f"A TrainJob cannot give its pods the priority class '{wanted}': only its runtime can.",
@@ -77,9 +79,9 @@ def _check_priority(view: View, wanted: str | None) -> None:
         )
 
 
-def exported(source: View, name: str) -> Manifest:
+def exported(source: ResolvedTrainJob, name: str) -> Manifest:
     """The server picks the name, so a command that names the job's own pods must learn it at run time."""
-    view = View(cloned(source), source.references)
+    view = ResolvedTrainJob(cloned(source), source.references)
     renamed = with_hosts_renamed(view.container, Hosts(name, "$(TRAINJOB_NAME)", _names(view), ""))
     if renamed != view.container:
         renamed["env"] = [*(renamed.get("env") or []), label_variable("TRAINJOB_NAME", JOB_NAME_LABEL)]
@@ -88,5 +90,5 @@ def exported(source: View, name: str) -> Manifest:
     return job
 
 
-def _names(view: View) -> list[str]:
+def _names(view: ResolvedTrainJob) -> list[str]:
     return [job.name for job in view.jobs]

@@ -10,7 +10,7 @@ from typing import Self
 from kubectl_zentune.isolation.pod_labels import service_references
 from kubectl_zentune.knobs.program_view import common_view
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.knob import KnobKind, Landing, Setting
+from kubectl_zentune.model.knob import KnobKind, KnobLocation, Setting
 from kubectl_zentune.model.manifests import dig
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest, PodSet, Reference, Resource
@@ -19,12 +19,12 @@ from kubectl_zentune.model.trial import TrialIdentity
 from kubectl_zentune.pods import metadata
 from kubectl_zentune.pods.references import config_map_references, needed_by
 from kubectl_zentune.pods.validation import check_api_version
-from kubectl_zentune.workloads.base import JobState, Replica, Trial, Workload
+from kubectl_zentune.workloads.base import IsolatedTrial, JobState, Replica, Workload
 from kubectl_zentune.workloads.trainjob import trial
-from kubectl_zentune.workloads.trainjob.knobs import Knobs, editor_for
+from kubectl_zentune.workloads.trainjob.knobs import TrainJobKnobs, editor_for
 from kubectl_zentune.workloads.trainjob.ml_policy import check_runnable, operator_env
 from kubectl_zentune.workloads.trainjob.overrides import merged
-from kubectl_zentune.workloads.trainjob.resolved import View
+from kubectl_zentune.workloads.trainjob.resolved import ResolvedTrainJob
 from kubectl_zentune.workloads.trainjob.runtime import snapshot_references
 from kubectl_zentune.workloads.trainjob.versions import API_VERSION, SCHEMA
 
@@ -35,8 +35,8 @@ class TrainJobWorkload(Workload):
     resource = Resource(API_VERSION, "TrainJob", "trainjobs")
 
     @cached_property
-    def view(self) -> View:
-        return View(self.manifest, self.references)
+    def view(self) -> ResolvedTrainJob:
+        return ResolvedTrainJob(self.manifest, self.references)
 
     def wanted_references(self) -> list[Reference]:
         view = self.view
@@ -95,16 +95,16 @@ class TrainJobWorkload(Workload):
     def clone(self) -> Self:
         return self.with_manifest(trial.cloned(self.view))
 
-    def locate(self, kind: KnobKind, target: str, program: str | None = None) -> list[Landing]:
-        return [Knobs(self.view, program).locate(kind, target)]
+    def locate(self, kind: KnobKind, target: str, program: str | None = None) -> list[KnobLocation]:
+        return [TrainJobKnobs(self.view, program).locate(kind, target)]
 
     def _with_setting(self, setting: Setting, program: str | None) -> Manifest:
-        return Knobs(self.view, program).with_setting(setting)
+        return TrainJobKnobs(self.view, program).with_setting(setting)
 
     def trial_name(self, study: str, study_id: str, number: int, attempt: int = 0) -> str:
         return metadata.trial_name(study, study_id, number, attempt, trial.name_limit(self.view))
 
-    def _trial(self, identity: TrialIdentity, protection: Protection, program: str | None) -> Trial:
+    def _trial(self, identity: TrialIdentity, protection: Protection, program: str | None) -> IsolatedTrial:
         return trial.trial_of(self.view, identity, protection, program)
 
     def as_export(self) -> Manifest:
@@ -162,4 +162,4 @@ class TrainJobWorkload(Workload):
         return replicas
 
     def program_view(self, program: str | None = None) -> ProgramView:
-        return common_view([editor_for(self.view, program)], Knobs(self.view, program).nproc())
+        return common_view([editor_for(self.view, program)], TrainJobKnobs(self.view, program).nproc())

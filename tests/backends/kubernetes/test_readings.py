@@ -7,7 +7,7 @@ from kubectl_zentune.backends.kubernetes.diagnosis.exits import disruption_of
 from kubectl_zentune.backends.kubernetes.diagnosis.unschedulable import scheduler_rules_out
 from kubectl_zentune.backends.kubernetes.log_index import Journal, journal_path
 from kubectl_zentune.backends.kubernetes.namespace_cache import Snapshot
-from kubectl_zentune.backends.kubernetes.run_time import Span
+from kubectl_zentune.backends.kubernetes.run_time import RunInterval
 from kubectl_zentune.kube.log_cursor import Position
 from kubectl_zentune.model.pods import PodSet
 
@@ -91,7 +91,11 @@ def test_the_cluster_is_blamed_only_for_its_own_doing(status, reason):
 
 @pytest.mark.parametrize(
     ("span", "finished", "seconds"),
-    [(Span(100, 100.9, 103.1), 103, 2.2), (Span(100), 110, 10), (Span(100, 104.0, 105.0), 110, 10)],
+    [
+        (RunInterval(100, 100.9, 103.1), 103, 2.2),
+        (RunInterval(100), 110, 10),
+        (RunInterval(100, 104.0, 105.0), 110, 10),
+    ],
 )
 def test_log_lines_sharpen_the_apis_whole_seconds(span, finished, seconds):
     assert span.end(finished) - span.start() == pytest.approx(seconds)

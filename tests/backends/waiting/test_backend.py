@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from kubectl_zentune.backends.kubernetes.backend import KubernetesBackend
-from kubectl_zentune.backends.waiting.backend import GatedBackend
+from kubectl_zentune.backends.waiting.backend import CapacityWaitingBackend
 from kubectl_zentune.model.events import Gone, Sample
 from tests.capacity.clusters import GPU, gpus_down, node
 from tests.support.backend_driver import KIND, STUDY_ID, Driver
@@ -12,7 +12,7 @@ from tests.support.backend_driver import KIND, STUDY_ID, Driver
 @pytest.fixture
 def driver(cluster, tmp_path):
     place = (cluster, "team", STUDY_ID)
-    made = Driver(GatedBackend(KubernetesBackend(*place, KIND), *place), tmp_path, "team")
+    made = Driver(CapacityWaitingBackend(KubernetesBackend(*place, KIND), *place), tmp_path, "team")
     yield made
     made.backend.close()
 

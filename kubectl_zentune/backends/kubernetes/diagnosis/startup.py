@@ -24,7 +24,7 @@ _KEPT_LINES = 200  # of an init container that failed
 
 
 @dataclass(frozen=True)
-class Progress:
+class StartupProgress:
     waiting: Waiting
     failure: Failure | None = None
 
@@ -37,7 +37,7 @@ class Startup:
         self._since: dict[str, float] = {}
         self._hopeless: dict[str, bool] = {}
 
-    def look(self, snapshot: Snapshot, waiting: list[Manifest]) -> Progress:
+    def look(self, snapshot: Snapshot, waiting: list[Manifest]) -> StartupProgress:
         """`waiting` are the live pods whose training container has not started."""
         now, job = time.monotonic(), self._run.job
         waiting = [pod for pod in waiting if "deletionTimestamp" not in pod["metadata"]]
@@ -49,10 +49,12 @@ class Startup:
                 failure = Failure(obstacle.reason, obstacle.message)
         if obstacles:
             first = min(obstacles, key=lambda obstacle: obstacle.patience)
-            return Progress(Waiting(job, first.message, first.reason, first.held), failure)
+            return StartupProgress(Waiting(job, first.message, first.reason, first.held), failure)
         if snapshot.pods or now - self._began < _NO_PODS_SECONDS:
-            return Progress(Waiting(job, "Its pods are starting."), failure)
-        return Progress(Waiting(job, "The job has no pods yet. Its operator or its gang scheduler holds it."))
+            return StartupProgress(Waiting(job, "Its pods are starting."), failure)
+        return StartupProgress(
+            Waiting(job, "The job has no pods yet. Its operator or its gang scheduler holds it.")
+        )
 
     def _is_final(self, obstacle: Obstacle, waited: float) -> bool:
         if waited < obstacle.patience:

@@ -6,7 +6,7 @@ import re
 
 from kubectl_zentune.capacity.amounts import is_device
 from kubectl_zentune.capacity.demand import Demand
-from kubectl_zentune.capacity.nodes import Node, NodeTable
+from kubectl_zentune.capacity.nodes import ClusterNode, NodeTable
 from kubectl_zentune.capacity.packing import places
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.errors import is_outage
@@ -40,7 +40,7 @@ def _no_node_could_take(cluster: Cluster, pod: Manifest, has_waited_long: bool) 
     if ruled_out and not any(map(is_device, re.findall(r"Insufficient (\S+)", message))):
         return True
     try:
-        table = NodeTable(map(Node.of, cluster.list(NODES, None)))
+        table = NodeTable(map(ClusterNode.of, cluster.list(NODES, None)))
     except ClusterError as error:
         if is_outage(error):
             raise

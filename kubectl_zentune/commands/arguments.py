@@ -21,7 +21,7 @@ _BOOLEANS = {"true": "false", "True": "False", "TRUE": "FALSE", "yes": "no", "1"
 
 @dataclass(frozen=True)
 class Argument:
-    """One mention of a flag or a key."""
+    """One occurrence of a flag or a key."""
 
     name: str  # as written, without dashes or pluses
     word: Word
@@ -36,8 +36,8 @@ class Argument:
     def set_to(self, text: str) -> list[Splice]:
         if self.holder is not self.word and _needs_equals(text):
             joined = self.word.rewritten(len(self.word.value), f"={text}")
-            return joined + (self.holder.seat.remove() if self.holder else [])
-        return self.holder.rewritten(self.offset, text) if self.holder else self.word.seat.after([text])
+            return joined + (self.holder.position.remove() if self.holder else [])
+        return self.holder.rewritten(self.offset, text) if self.holder else self.word.position.after([text])
 
 
 def is_flag(text: str) -> bool:
@@ -138,7 +138,7 @@ def switch_state(flag: Argument, words: Sequence[Word]) -> bool | None:
 def flipped(flag: Argument) -> list[Splice]:
     """Turns a flag off if it is on, or `--flag false` on."""
     opposites = _BOOLEANS | {off: on for on, off in _BOOLEANS.items()}
-    return flag.set_to(opposites[flag.value]) if flag.value in opposites else flag.word.seat.remove()
+    return flag.set_to(opposites[flag.value]) if flag.value in opposites else flag.word.position.remove()
 
 
 def _needs_equals(text: str) -> bool:

@@ -13,21 +13,24 @@ from kubectl_zentune.commands.programs import candidates
 from kubectl_zentune.commands.shell.words import ShellSyntaxError, read_word
 from kubectl_zentune.commands.source_text import Splice, Stored, Uneditable
 from kubectl_zentune.commands.trace import REDIRECT, trace_script
-from kubectl_zentune.commands.words import SpanSeat, Word
+from kubectl_zentune.commands.words import SpanPosition, Word
 from kubectl_zentune.model.errors import InputError
 
 
 def words_of(text: str) -> list[str]:
     """The words of a piece of shell text, each as written."""
     words, position = [], 0
-    while found := re.compile(r"\S+").search(text, position):
+    for found in re.finditer(r"\S+", text):
+        start = found.start()
+        if start < position:
+            continue  # inside the quotes of the word before
         try:
-            position = read_word(text, found.start()).end
+            position = read_word(text, start).end
         except ShellSyntaxError:
             raise InputError(f"Invalid option format: '{text}'.", "Close its quotes and brackets.") from None
-        if position == found.start() or text[position : position + 1].strip():
+        if position == start or text[position : position + 1].strip():
             raise InputError(f"Invalid option format: '{text}'.", f"Put '{text[position]}' in quotes.")
-        words.append(text[found.start() : position])
+        words.append(text[start:position])
     return words
 
 
@@ -35,12 +38,12 @@ def words_of(text: str) -> list[str]:
 class Written:
     """One word of the script."""
 
-    seat: SpanSeat
+    position: SpanPosition
     prefix: str = ""  # what must stay in front of a new value: the `--k=` of `--k=v`
 
     @property
     def text(self) -> str:
-        return self.seat.text.value[self.seat.start : self.seat.end]
+        return self.position.text.value[self.position.start : self.position.end]
 
 
 @dataclass(frozen=True)
@@ -55,41 +58,46 @@ class CommandLine:
         self.text = text
 
     def options(self, key: str) -> list[WrittenOption]:
-        """Each mention of `--k` or of `k=`: the program's, else its launcher's."""
-        return [option for run in self._runs() for option in _options_of(run, key)]
+        """Each occurrence of `--k` or of `k=`: the program's, else its launcher's."""
+        return [option for invocation in self._invocations() for option in _options_of(invocation, key)]
 
     def append(self, text: str) -> None:
-        ends = [[run.program, *arguments.before_separator(run.arguments)][-1] for run in self._runs()]
+        ends = [
+            [invocation.program, *arguments.before_separator(invocation.arguments)][-1]
+            for invocation in self._invocations()
+        ]
         if not ends:
             self.text = f"{self.text.rstrip()} {text}".lstrip()
-        seats = [word.expansion_seat or word.seat for word in ends if word]
-        self._apply(lambda: [splice for seat in seats for splice in _after(_spanned(seat), text)])
+        positions = [word.expansion_position or word.position for word in ends if word]
+        self._apply(lambda: [splice for position in positions for splice in _after(_spanned(position), text)])
 
     def insert_after(self, word: Written, text: str) -> None:
-        self._apply(lambda: _after(word.seat, text))
+        self._apply(lambda: _after(word.position, text))
 
     def replace(self, changes: Sequence[tuple[Sequence[Written], str]]) -> None:
-        """Each run of words becomes its text."""
+        """Each group of words becomes its text."""
 
         def splices() -> list[Splice]:
             made = []
             for (first, *rest), text in changes:
-                seat = first.seat
-                made += seat.text.replace(seat.start, seat.end, first.prefix + text)
-                made += [splice for word in rest for splice in word.seat.remove()]
+                position = first.position
+                made += position.text.replace(position.start, position.end, first.prefix + text)
+                made += [splice for word in rest for splice in word.position.remove()]
             return made
 
         self._apply(splices)
 
     def remove(self, words: Sequence[Written]) -> None:
-        self._apply(lambda: [splice for word in words for splice in word.seat.remove()])
+        self._apply(lambda: [splice for word in words for splice in word.position.remove()])
 
-    def _runs(self) -> list[Invocation]:
+    def _invocations(self) -> list[Invocation]:
         found = trace_script(Stored(self.text, ()))
         if found.problem:
             raise InputError(f"The command cannot be read: {found.problem}.", "Correct or simplify it.")
-        runs = candidates(found, None) or [run for run in found.runs if run.name != REDIRECT]
-        return [run for run in runs if run.name == runs[-1].name]
+        invocations = candidates(found, None) or [
+            invocation for invocation in found.invocations if invocation.name != REDIRECT
+        ]
+        return [invocation for invocation in invocations if invocation.name == invocations[-1].name]
 
     def _apply(self, make: Callable[[], list[Splice]]) -> None:
         try:
@@ -100,22 +108,22 @@ class CommandLine:
             self.text = f"{self.text[: splice.start]}{splice.new}{self.text[splice.end :]}"
 
 
-def _after(seat: SpanSeat, text: str) -> list[Splice]:
-    return seat.text.replace(seat.end, seat.end, f" {text}")
+def _after(position: SpanPosition, text: str) -> list[Splice]:
+    return position.text.replace(position.end, position.end, f" {text}")
 
 
-def _spanned(seat: object) -> SpanSeat:
-    assert isinstance(seat, SpanSeat)  # a script has no list items
-    return seat
+def _spanned(position: object) -> SpanPosition:
+    assert isinstance(position, SpanPosition)  # a script has no list items
+    return position
 
 
-def _options_of(run: Invocation, key: str) -> list[WrittenOption]:
+def _options_of(invocation: Invocation, key: str) -> list[WrittenOption]:
     own = (
-        [run.program, *run.arguments]
-        if run.program and arguments.is_flag(run.program.value)
-        else run.arguments
+        [invocation.program, *invocation.arguments]
+        if invocation.program and arguments.is_flag(invocation.program.value)
+        else invocation.arguments
     )
-    for words in (own, run.launcher_arguments):
+    for words in (own, invocation.launcher_arguments):
         if key.startswith("-"):
             dashes = key[: len(key) - len(key.lstrip("-"))]
             flags = arguments.flags_named(words, option_name(key))
@@ -128,8 +136,10 @@ def _options_of(run: Invocation, key: str) -> list[WrittenOption]:
 
 
 def _written(argument: arguments.Argument, words: Sequence[Word]) -> WrittenOption:
-    head = Written(_spanned(argument.word.seat))
+    head = Written(_spanned(argument.word.position))
     if argument.holder is argument.word:
-        return WrittenOption(head, [Written(head.seat, argument.word.value[: argument.offset])], joined=True)
+        return WrittenOption(
+            head, [Written(head.position, argument.word.value[: argument.offset])], joined=True
+        )
     values = [argument.holder, *arguments.further_values(argument, words)] if argument.holder else []
-    return WrittenOption(head, [Written(_spanned(word.seat)) for word in values], joined=False)
+    return WrittenOption(head, [Written(_spanned(word.position)) for word in values], joined=False)

@@ -8,7 +8,7 @@ from typing import Any
 
 from kubectl_zentune.commands.shell.scope import Scope, Variable, computed
 from kubectl_zentune.commands.source_text import COMPUTED, Derived, Fixed, Piece, Splice, Stored, Text, quote
-from kubectl_zentune.commands.words import ItemSeat, Word
+from kubectl_zentune.commands.words import ItemPosition, Word
 from kubectl_zentune.model.manifests import VARIABLE_REFERENCE, as_text, copied
 from kubectl_zentune.model.pods import Manifest
 
@@ -25,16 +25,16 @@ class ContainerInputs:
     inherited: Mapping[str, str] = field(default_factory=dict)  # from ConfigMaps, by envFrom or valueFrom
 
 
-def starting_scope(container: Manifest, surroundings: ContainerInputs) -> Scope:
+def starting_scope(container: Manifest, inputs: ContainerInputs) -> Scope:
     """The variables of the container's first process."""
     variables = {
         name: Variable(
             value, "the container's env, in place of a ConfigMap's value", Fixed(value, IN_CONFIG_MAP)
         )
-        for name, value in surroundings.inherited.items()
+        for name, value in inputs.inherited.items()
     }
     for index, entry in enumerate(container.get("env") or []):
-        if entry.get("valueFrom") and entry.get("name") in surroundings.inherited:
+        if entry.get("valueFrom") and entry.get("name") in inputs.inherited:
             continue
         if entry.get("valueFrom"):
             variable = computed("the container's env, in place of valueFrom", in_script=False)
@@ -42,7 +42,7 @@ def starting_scope(container: Manifest, surroundings: ContainerInputs) -> Scope:
             text = _expanded(Stored(as_text(entry.get("value")), ("env", index, "value")), variables)
             variable = Variable(text.value, "the container's env", text)
         variables[as_text(entry.get("name"))] = variable
-    for name, value in surroundings.injected.items():
+    for name, value in inputs.injected.items():
         text = Fixed(COMPUTED if value is None else value)
         variables[name] = Variable(text.value, BY_OPERATOR, text)
     return Scope(
@@ -54,7 +54,7 @@ def command_words(container: Manifest, scope: Scope) -> list[Word]:
     return [
         Word(
             _expanded(Stored(as_text(item), (key, index)), scope.variables, scope.has_hidden_variables),
-            ItemSeat(key, index),
+            ItemPosition(key, index),
         )
         for key in ("command", "args")
         for index, item in enumerate(container.get(key) or [])
@@ -74,7 +74,8 @@ def _expanded(stored: Text, variables: Mapping[str, Variable], may_hide: bool = 
             value = COMPUTED
         else:
             continue
-        if plain := stored.value[position : found.start()]:
+        plain = stored.value[position : found.start()]
+        if plain:
             pieces.append(Piece(plain, stored, position, found.start(), "kubernetes"))
         pieces.append(
             Piece(value, stored, *found.span(), "kubernetes", False, variable.text if variable else None)

@@ -13,22 +13,22 @@ from kubectl_zentune.commands.trace import Trace, trace
 from kubectl_zentune.model.manifests import as_text
 from kubectl_zentune.model.pods import Manifest
 
-PROBE = "70007"  # a value that no job has already, to rehearse an edit with
+PROBE = "70007"  # a value that no job has already, to try an edit with
 
 
 class Editor:
     """A container and what its command starts. An edit gives a new editor."""
 
     def __init__(
-        self, container: Manifest, surroundings: ContainerInputs | None = None, program: str | None = None
+        self, container: Manifest, inputs: ContainerInputs | None = None, program: str | None = None
     ) -> None:
         self.container = container
-        self.surroundings = surroundings or ContainerInputs()
+        self.inputs = inputs or ContainerInputs()
         self.program = program
 
     @cached_property
     def trace(self) -> Trace:
-        return trace(self.container, self.surroundings)
+        return trace(self.container, self.inputs)
 
     @property
     def command_text(self) -> str:
@@ -37,23 +37,25 @@ class Editor:
         return " ".join(map(as_text, items))
 
     def spliced(self, splices: Iterable[Splice]) -> Editor:
-        return Editor(spliced(self.container, splices), self.surroundings, self.program)
+        return Editor(spliced(self.container, splices), self.inputs, self.program)
 
     def with_env_entry(self, name: str, value: str) -> Editor:
-        return Editor(with_env_entry(self.container, name, value), self.surroundings, self.program)
+        return Editor(with_env_entry(self.container, name, value), self.inputs, self.program)
 
     def edit_until_stable(
         self,
-        runs_of: Callable[[Editor], Sequence[Invocation]],
+        invocations_of: Callable[[Editor], Sequence[Invocation]],
         next_edit: Callable[[Editor, Invocation], Editor | None],
     ) -> Editor:
-        """Applies `next_edit` until it has nothing left to do for any run.
+        """Applies `next_edit` until it has nothing left to do for any invocation.
 
-        One place may serve many runs, so the command is read anew after each edit.
+        One place may serve many invocations, so the command is read anew after each edit.
         """
         editor = self
         for _ in range(4 * MAX_PATHS):
-            better = next(filter(None, (next_edit(editor, run) for run in runs_of(editor))), None)
+            better = next(
+                filter(None, (next_edit(editor, invocation) for invocation in invocations_of(editor))), None
+            )
             if better is None:
                 return editor
             if better.container == editor.container or better.trace.problem:

@@ -37,36 +37,38 @@ class Invocation:
     code: Text | None = None  # the program's text, where the manifest holds it
     launcher: str = ""  # the distributed launcher
     launcher_arguments: tuple[Word, ...] = ()
-    assignment_seat: WordPosition | None = None  # `NAME=value` before this reaches the program
+    assignment_position: WordPosition | None = None  # `NAME=value` before this reaches the program
     assignment_needs_env: bool = False
     background: bool = False
     is_shell: bool = False  # `code` is a script, and `arguments` are its $1, $2, ...
     mounted_code: Text | None = None  # the program's text, where a ConfigMap holds it
-    caller: Invocation | None = None  # the script from a ConfigMap that starts this run
+    caller: Invocation | None = None  # the script from a ConfigMap that starts this one
 
     @property
     def name(self) -> str | None:
         return None if self.program is None or self.inline else self.program.value
 
 
-def resolved(run: Invocation, words: Sequence[Word], stdin: Text | None = None) -> Invocation:
-    """`run`, completed with what the command `words` starts."""
+def resolved(invocation: Invocation, words: Sequence[Word], stdin: Text | None = None) -> Invocation:
+    """`invocation`, completed with what the command `words` starts."""
     name, rest = base_name(words[0].value), words[1:]
+    found = launcher_at(words)
+    script = flags_named(rest, "c") if name in ("su", "runuser", "flock") else []
     if name == "env":
-        inner = _through_env(run, rest)
-    elif found := launcher_at(words):
-        inner = _through_launcher(run, found[0], words[found[1] :])
+        inner = _through_env(invocation, rest)
+    elif found:
+        inner = _through_launcher(invocation, found[0], words[found[1] :])
     elif PYTHON.fullmatch(name):
-        return _python(run, words, stdin)
+        return _python(invocation, words, stdin)
     elif name in SHELLS:
-        return _shell(run, words, stdin)
-    elif name in ("su", "runuser", "flock") and (script := flags_named(rest, "c")) and script[0].holder:
-        return replace(run, program=words[0], code=script[0].holder.text, is_shell=True)
+        return _shell(invocation, words, stdin)
+    elif script and script[0].holder:
+        return replace(invocation, program=words[0], code=script[0].holder.text, is_shell=True)
     else:
-        inner = run, _wrapped(words)
+        inner = invocation, _wrapped(words)
     if inner[1]:
         return resolved(*inner, stdin)
-    return replace(run, program=words[0], arguments=tuple(rest), by_python=name.endswith(".py"))
+    return replace(invocation, program=words[0], arguments=tuple(rest), by_python=name.endswith(".py"))
 
 
 def _wrapped(words: Sequence[Word]) -> Sequence[Word]:
@@ -84,10 +86,11 @@ def _wrapped(words: Sequence[Word]) -> Sequence[Word]:
     return ()
 
 
-def _through_env(run: Invocation, words: Sequence[Word]) -> tuple[Invocation, Sequence[Word]]:
-    scope = run.scope
+def _through_env(invocation: Invocation, words: Sequence[Word]) -> tuple[Invocation, Sequence[Word]]:
+    scope = invocation.scope
     while words:
         text = words[0].value
+        assignment = assignment_in(words[0].text)
         if text in ("-i", "-", "--ignore-environment"):
             scope = replace(scope, variables={}, overridable_by="env -i")
         elif text in ("-u", "--unset") and words[1:]:
@@ -96,31 +99,40 @@ def _through_env(run: Invocation, words: Sequence[Word]) -> tuple[Invocation, Se
             scope = scope.without(text.removeprefix("--unset=").removeprefix("-u"))
         elif text in ("-C", "--chdir") and words[1:]:
             scope, words = replace(scope, folder=words[1].value), words[1:]
-        elif assignment := assignment_in(words[0].text):
+        elif assignment:
             name, _, value = assignment
             scope = scope.assigned(name, Variable(value.value, "an argument of env", value, in_script=True))
         elif not text.startswith("-"):
-            return replace(run, scope=scope, assignment_seat=words[0].seat, assignment_needs_env=False), words
+            return replace(
+                invocation, scope=scope, assignment_position=words[0].position, assignment_needs_env=False
+            ), words
         words = words[1:]
-    return run, ()
+    return invocation, ()
 
 
-def _through_launcher(run: Invocation, name: str, words: Sequence[Word]) -> tuple[Invocation, Sequence[Word]]:
+def _through_launcher(
+    invocation: Invocation, name: str, words: Sequence[Word]
+) -> tuple[Invocation, Sequence[Word]]:
     count = own_word_count(LAUNCHERS[name], words)
     own, command = words[:count], words[count:]
     options = {option_name(word.value) for word in own if word.value.startswith("-")}
     if not command or (name == "command" and options & {"v", "V"}):
-        return run, ()
+        return invocation, ()
     if LAUNCHERS[name].distributed:
-        run = replace(run, launcher=name, launcher_arguments=(*run.launcher_arguments, *own))
+        invocation = replace(
+            invocation, launcher=name, launcher_arguments=(*invocation.launcher_arguments, *own)
+        )
     is_mpi = name in ("mpirun", "mpiexec")
     has_hosts = options & {"H", "host", "hosts", "hostfile", "machinefile", "f"}
-    is_remote = is_mpi and (has_hosts or MPI_HOSTFILE_VARIABLE in run.scope.variables)
+    is_remote = is_mpi and (has_hosts or MPI_HOSTFILE_VARIABLE in invocation.scope.variables)
     if is_remote or (name == "sudo" and not options & {"E", "preserve-env"}):
-        run = replace(
-            run, scope=run.scope.doubted(name), assignment_seat=command[0].seat, assignment_needs_env=True
+        invocation = replace(
+            invocation,
+            scope=invocation.scope.doubted(name),
+            assignment_position=command[0].position,
+            assignment_needs_env=True,
         )
-    return (replace(run, scope=_forwarded(run.scope, own)) if is_mpi else run), command
+    return (replace(invocation, scope=_forwarded(invocation.scope, own)) if is_mpi else invocation), command
 
 
 def _forwarded(scope: Scope, words: Sequence[Word]) -> Scope:
@@ -128,7 +140,8 @@ def _forwarded(scope: Scope, words: Sequence[Word]) -> Scope:
     where = "an option of mpirun"
     for index, word in enumerate(words[1:], 1):
         option = words[index - 1].value
-        if option == "-x" and (assignment := assignment_in(word.text)):
+        assignment = assignment_in(word.text) if option == "-x" else None
+        if assignment:
             name, _, value = assignment
             scope = scope.assigned(name, Variable(value.value, where, value, in_script=True))
         elif option == "-x" and word.value in scope.variables:
@@ -139,27 +152,29 @@ def _forwarded(scope: Scope, words: Sequence[Word]) -> Scope:
     return scope
 
 
-def _python(run: Invocation, words: Sequence[Word], stdin: Text | None) -> Invocation:
-    run = replace(run, by_python=True)
+def _python(invocation: Invocation, words: Sequence[Word], stdin: Text | None) -> Invocation:
+    invocation = replace(invocation, by_python=True)
     index = 1
     while index < len(words):
         word, rest = words[index], words[index + 1 :]
         if rest and re.fullmatch(r"-[a-zA-Z]*c", word.value):
-            return replace(run, program=rest[0], arguments=tuple(rest[1:]), inline=True, code=rest[0].text)
+            return replace(
+                invocation, program=rest[0], arguments=tuple(rest[1:]), inline=True, code=rest[0].text
+            )
         if rest and re.fullmatch(r"-[a-zA-Z]*m", word.value):
             if launcher_at(rest):
-                return resolved(run, rest)
-            return replace(run, program=rest[0], arguments=tuple(rest[1:]))
+                return resolved(invocation, rest)
+            return replace(invocation, program=rest[0], arguments=tuple(rest[1:]))
         if word.value == "-":
-            return replace(run, program=word, arguments=tuple(rest), inline=True, code=stdin)
+            return replace(invocation, program=word, arguments=tuple(rest), inline=True, code=stdin)
         holds_options = not is_known(base_name(word.value)) and rest and rest[0].value.endswith(".py")
         if not word.value.startswith("-") and not holds_options:
-            return replace(run, program=word, arguments=tuple(rest))
+            return replace(invocation, program=word, arguments=tuple(rest))
         index += 2 if word.value in ("-W", "-X") else 1
-    return replace(run, program=words[-1], inline=True, code=stdin or Fixed(""))
+    return replace(invocation, program=words[-1], inline=True, code=stdin or Fixed(""))
 
 
-def _shell(run: Invocation, words: Sequence[Word], stdin: Text | None) -> Invocation:
+def _shell(invocation: Invocation, words: Sequence[Word], stdin: Text | None) -> Invocation:
     index = 1
     has_script = False
     while index < len(words) and words[index].value.startswith(("-", "+")):
@@ -169,9 +184,12 @@ def _shell(run: Invocation, words: Sequence[Word], stdin: Text | None) -> Invoca
         index += 1 + (option.lower().count("o") if is_short else option in ("--rcfile", "--init-file"))
     rest = words[index:]
     if has_script and rest:
-        return replace(run, program=rest[0], arguments=tuple(rest[2:]), code=rest[0].text, is_shell=True)
+        return replace(
+            invocation, program=rest[0], arguments=tuple(rest[2:]), code=rest[0].text, is_shell=True
+        )
     if rest:
-        if inner := _wrapped(rest):
-            return resolved(run, inner, stdin)
-        return replace(run, program=rest[0], arguments=tuple(rest[1:]))
-    return replace(run, program=words[0], code=stdin or Fixed(""), is_shell=True)
+        inner = _wrapped(rest)
+        if inner:
+            return resolved(invocation, inner, stdin)
+        return replace(invocation, program=rest[0], arguments=tuple(rest[1:]))
+    return replace(invocation, program=words[0], code=stdin or Fixed(""), is_shell=True)

@@ -23,87 +23,99 @@ _READS_ARGUMENTS = re.compile(
 SPELL_IT_OUT = "Write the program and its arguments into the container's `command`, or tune with --env."
 
 
-def label(run: Invocation) -> str:
-    if run.program is None:
+def label(invocation: Invocation) -> str:
+    if invocation.program is None:
         return "the image's entry point"
-    return "the inline code" if run.inline else shown(run.program.value)
+    return "the inline code" if invocation.inline else shown(invocation.program.value)
 
 
-def is_utility(run: Invocation) -> bool:
-    return not run.launcher and bool(UTILITIES.fullmatch(base_name(run.name or "")))
+def is_utility(invocation: Invocation) -> bool:
+    return not invocation.launcher and bool(UTILITIES.fullmatch(base_name(invocation.name or "")))
 
 
-def is_opaque(run: Invocation) -> bool:
+def is_opaque(invocation: Invocation) -> bool:
     """Whether the whole command is known only at run time, as in `bash -c "$CMD"`."""
-    is_unknown = run.name is not None and not run.name.strip(COMPUTED + UNDEFINED)
-    return is_unknown and not (run.arguments or run.launcher or run.by_python)
+    is_unknown = invocation.name is not None and not invocation.name.strip(COMPUTED + UNDEFINED)
+    return is_unknown and not (invocation.arguments or invocation.launcher or invocation.by_python)
 
 
-def ignores_arguments(run: Invocation) -> bool:
-    return run.code is not None and not _READS_ARGUMENTS.search(run.code.value)
+def ignores_arguments(invocation: Invocation) -> bool:
+    return invocation.code is not None and not _READS_ARGUMENTS.search(invocation.code.value)
 
 
-def sets_variable_itself(run: Invocation, name: str) -> bool:
+def sets_variable_itself(invocation: Invocation, name: str) -> bool:
     """Whether the program's code, where we can see it, assigns the variable without looking at it first."""
-    code = run.code or run.mounted_code
+    code = invocation.code or invocation.mounted_code
     if code is None or len(re.findall(rf"\b{re.escape(name)}\b", code.value)) != 1:
         return False
     return bool(re.search(rf"^[^#\n]*environ\[.{re.escape(name)}.\] *=(?!=)", code.value, re.MULTILINE))
 
 
 def candidates(found: Trace, program: str | None) -> list[Invocation]:
-    """The runs of the programs that are most likely to train."""
-    runs = [run for run in found.runs if not is_utility(run)]
-    if program and found.runs:
-        return _named(found.runs, program)
-    best = max(map(_rank, runs), default=0)
-    chosen = [run for run in runs if _rank(run) == best]
-    if all(_helps(run) and not run.launcher for run in chosen):
-        return [run for run in runs if _rank(run) == best or not run.inline]
-    if all(_helps(run) or _TRAINS.search(base_name(run.name or "")) for run in chosen):
-        return [run for run in chosen if not _helps(run)] or chosen
+    """The invocations of the programs that are most likely to train."""
+    invocations = [invocation for invocation in found.invocations if not is_utility(invocation)]
+    if program and found.invocations:
+        return _named(found.invocations, program)
+    best = max(map(_rank, invocations), default=0)
+    chosen = [invocation for invocation in invocations if _rank(invocation) == best]
+    if all(_helps(invocation) and not invocation.launcher for invocation in chosen):
+        return [
+            invocation for invocation in invocations if _rank(invocation) == best or not invocation.inline
+        ]
+    if all(_helps(invocation) or _TRAINS.search(base_name(invocation.name or "")) for invocation in chosen):
+        return [invocation for invocation in chosen if not _helps(invocation)] or chosen
     return chosen
 
 
-def training_runs(found: Trace, program: str | None) -> list[Invocation]:
+def training_invocations(found: Trace, program: str | None) -> list[Invocation]:
     """Every start of the one training program."""
     if found.problem:
         raise InputError(f"The command cannot be read: {found.problem}.", "Correct or simplify the script.")
-    runs = candidates(found, program)
-    if not runs:
+    invocations = candidates(found, program)
+    if not invocations:
         raise InputError("The command starts no training program.", "Name it with --program WORD.")
-    if len({run.name for run in runs}) > 1:
-        names = ", ".join(dict.fromkeys(map(label, runs)))
+    if len({invocation.name for invocation in invocations}) > 1:
+        names = ", ".join(dict.fromkeys(map(label, invocations)))
         raise InputError(
             f"The command starts several programs: {names}.", "Name the one that trains with --program WORD."
         )
-    return runs
+    return invocations
 
 
-def _named(runs: Sequence[Invocation], word: str) -> list[Invocation]:
+def _named(invocations: Sequence[Invocation], word: str) -> list[Invocation]:
     for matches in (
-        lambda run: word in (run.name, base_name(run.name or "")),
-        lambda run: word == base_name(run.name or "").rpartition(".")[0],
-        lambda run: not is_utility(run) and (word in label(run) or word == run.launcher),
-        lambda run: not is_utility(run) and run.caller and word in label(run.caller),
+        lambda invocation: word in (invocation.name, base_name(invocation.name or "")),
+        lambda invocation: word == base_name(invocation.name or "").rpartition(".")[0],
+        lambda invocation: (
+            not is_utility(invocation) and (word in label(invocation) or word == invocation.launcher)
+        ),
+        lambda invocation: (
+            not is_utility(invocation) and invocation.caller and word in label(invocation.caller)
+        ),
     ):
-        if named := list(filter(matches, runs)):
+        named = list(filter(matches, invocations))
+        if named:
             return named
-    names = ", ".join(dict.fromkeys(label(run) for run in runs if not is_utility(run))) or "no program"
+    names = (
+        ", ".join(
+            dict.fromkeys(label(invocation) for invocation in invocations if not is_utility(invocation))
+        )
+        or "no program"
+    )
     raise InputError(f"The command does not start '{word}'.", f"It starts {names}. Correct --program.")
 
 
-def _helps(run: Invocation) -> bool:
-    name = base_name(run.name or "")
+def _helps(invocation: Invocation) -> bool:
+    name = base_name(invocation.name or "")
     return bool(_HELPS.search(name)) and not _TRAINS.match(name)
 
 
-def _rank(run: Invocation) -> int:
-    name = base_name(run.name or "")
-    if run.launcher:
-        return 3 if run.inline or _helps(run) else 4
-    if run.inline or (run.background and not _TRAINS.search(name)):
+def _rank(invocation: Invocation) -> int:
+    name = base_name(invocation.name or "")
+    if invocation.launcher:
+        return 3 if invocation.inline or _helps(invocation) else 4
+    if invocation.inline or (invocation.background and not _TRAINS.search(name)):
         return 1
-    if run.by_python or (not _helps(run) and (name.endswith(".sh") or _TRAINS.search(name))):
+    if invocation.by_python or (not _helps(invocation) and (name.endswith(".sh") or _TRAINS.search(name))):
         return 3
-    return 1 if _helps(run) else 2
+    return 1 if _helps(invocation) else 2

@@ -23,12 +23,13 @@ def redirected(scope: Scope, script: Text, commands: Sequence[Command]) -> Scope
         if sign not in WRITING_SIGNS:
             continue
         target = scope.joined(script, word.parts).value
+        numbered = _DESCRIPTOR.fullmatch(target)
         file: str | None = target
         if word.parts[0].kind == "process":
             file = files["1"]  # `>(tee log)` prints what it gets
         elif sign == ">&" and (target.isdecimal() or not is_known(target)):
             file = files.get(target)
-        elif (numbered := _DESCRIPTOR.fullmatch(target)) or target in _STANDARD:
+        elif numbered or target in _STANDARD:
             file = files.get(numbered[1] if numbered else _STANDARD[target])
         elif _LOG.fullmatch(target):
             file = None

@@ -26,14 +26,14 @@ from kubectl_zentune.commands.shell.syntax import (
 from kubectl_zentune.commands.shell.words import Command, ShellSyntaxError
 from kubectl_zentune.commands.source_text import Fixed, Text, excerpt, is_known
 from kubectl_zentune.commands.streams import WRITING_SIGNS, redirected, restored
-from kubectl_zentune.commands.words import SpanSeat, Word
+from kubectl_zentune.commands.words import SpanPosition, Word
 from kubectl_zentune.model.lines import line_at
 from kubectl_zentune.model.pods import Manifest
 
 MAX_COMMANDS = 20_000
 MAX_TEXT = 1 << 20
 _LISTERS = ("ls", "find")
-REDIRECT = ">"  # the name of a run whose arguments are the files that a redirect writes
+REDIRECT = ">"  # the name of an invocation whose arguments are the files that a redirect writes
 
 
 class _TooComplex(Exception):
@@ -43,14 +43,14 @@ class _TooComplex(Exception):
 @dataclass
 class Trace:
     scope: Scope  # at the container's start
-    runs: list[Invocation] = field(default_factory=list)
+    invocations: list[Invocation] = field(default_factory=list)
     problem: str = ""  # why the command could not be read
 
 
-def trace(container: Manifest, surroundings: ContainerInputs) -> Trace:
-    scope = starting_scope(container, surroundings)
+def trace(container: Manifest, inputs: ContainerInputs) -> Trace:
+    scope = starting_scope(container, inputs)
     words = command_words(container, scope)
-    walker = _Walker(surroundings.files)
+    walker = _Walker(inputs.files)
     start = walker.start if container.get("command") else walker.start_entry_point
     return _traced(walker, scope, lambda: start(Invocation(scope), words))
 
@@ -68,7 +68,7 @@ def _traced(walker: _Walker, scope: Scope, walk: Callable[[], object]) -> Trace:
         return Trace(scope, problem=str(error))
     except (_TooComplex, RecursionError):
         return Trace(scope, problem="its script is too long or too deeply nested")
-    return Trace(scope, walker.runs)
+    return Trace(scope, walker.invocations)
 
 
 @dataclass
@@ -83,53 +83,58 @@ class _Call:
 class _Walker:
     def __init__(self, mounted: Mapping[str, str]) -> None:
         self.mounted = mounted
-        self.runs: list[Invocation] = []
+        self.invocations: list[Invocation] = []
         self.functions: dict[str, tuple[Text, Sequence[Step]]] = {}
         self.calls: list[_Call] = []
         self.files: dict[str, Text] = {}  # written by the script itself
         self.commands_left = MAX_COMMANDS
 
-    def start_entry_point(self, run: Invocation, words: Sequence[Word]) -> None:
+    def start_entry_point(self, invocation: Invocation, words: Sequence[Word]) -> None:
         """With no `command`, guess from `args` what the image's entry point does with them."""
         first = words[0].value if words else ""
         is_command = words and (starts_a_command(words) or re.search(r"(^|/)env$|\.(py|sh)$", first))
         if is_command and not re.search(r"^-|\s", first):
-            self.start(run, words)
+            self.start(invocation, words)
         elif re.fullmatch(r"-[a-z]*c", first) and words[1:] and re.search(r"\s", words[1].value):
-            self.script(words[1].text, run.scope.for_child(words[3:]), run)
+            self.script(words[1].text, invocation.scope.for_child(words[3:]), invocation)
         elif len(words) == 1 and re.search(r"\s", first) and not first.startswith("-"):
-            self.script(words[0].text, run.scope, run)
+            self.script(words[0].text, invocation.scope, invocation)
         else:
-            self.runs.append(replace(run, arguments=tuple(words)))
+            self.invocations.append(replace(invocation, arguments=tuple(words)))
 
-    def start(self, run: Invocation, words: Sequence[Word], stdin: Text | None = None) -> None:
-        run = resolved(run, words, stdin)
-        if written := self.files.get(run.name or ""):
-            is_shell = _is_shell_script(run, written)
-            run = replace(run, code=written, is_shell=is_shell)
-        if run.is_shell and run.code:
-            self.script(run.code, run.scope.for_child(run.arguments), run)
-        elif not self._follow_mounted_script(run):
-            self.runs.append(replace(run, mounted_code=self._mounted(run.name or "", run.scope)))
+    def start(self, invocation: Invocation, words: Sequence[Word], stdin: Text | None = None) -> None:
+        invocation = resolved(invocation, words, stdin)
+        written = self.files.get(invocation.name or "")
+        if written:
+            is_shell = _is_shell_script(invocation, written)
+            invocation = replace(invocation, code=written, is_shell=is_shell)
+        if invocation.is_shell and invocation.code:
+            self.script(invocation.code, invocation.scope.for_child(invocation.arguments), invocation)
+        elif not self._follow_mounted_script(invocation):
+            self.invocations.append(
+                replace(invocation, mounted_code=self._mounted(invocation.name or "", invocation.scope))
+            )
 
     def _mounted(self, name: str, scope: Scope) -> Text | None:
         text = self.mounted.get(posixpath.normpath(posixpath.join(scope.folder or "", name)))
         return None if text is None else Fixed(text, IN_CONFIG_MAP)
 
-    def _follow_mounted_script(self, run: Invocation) -> bool:
+    def _follow_mounted_script(self, invocation: Invocation) -> bool:
         """Walks a shell script from a ConfigMap. One that starts no Python is itself the program."""
-        script = self._mounted(run.name or "", run.scope)
-        if script is None or not _is_shell_script(run, script):
+        script = self._mounted(invocation.name or "", invocation.scope)
+        if script is None or not _is_shell_script(invocation, script):
             return False
-        before = len(self.runs)
+        before = len(self.invocations)
         try:
-            caller = replace(run, mounted_code=script)
-            self.script(script, run.scope.for_child(run.arguments), replace(run, caller=caller))
+            caller = replace(invocation, mounted_code=script)
+            self.script(
+                script, invocation.scope.for_child(invocation.arguments), replace(invocation, caller=caller)
+            )
         except ShellSyntaxError:
-            del self.runs[before:]
-        if not any(map(_is_python_program, self.runs[before:])):
-            del self.runs[before:]
-        return len(self.runs) > before
+            del self.invocations[before:]
+        if not any(map(_is_python_program, self.invocations[before:])):
+            del self.invocations[before:]
+        return len(self.invocations) > before
 
     def script(self, script: Text, scope: Scope, outer: Invocation) -> list[Scope]:
         return self._walk(script, parse_script(script.value), [scope], outer)
@@ -178,11 +183,15 @@ class _Walker:
             if script.value[part.start] == "$" and re.search(
                 r"\.py\b|torchrun|python\S* -m|\b(ls|find) ", inner.value
             ):
-                before = len(self.runs)
+                before = len(self.invocations)
                 with suppress(ShellSyntaxError):
                     self.script(inner, scope, replace(outer, background=True))
-                found = self.runs[before:]
-                self.runs[before:] = [run for run in found if _is_python_program(run) or run.name in _LISTERS]
+                found = self.invocations[before:]
+                self.invocations[before:] = [
+                    invocation
+                    for invocation in found
+                    if _is_python_program(invocation) or invocation.name in _LISTERS
+                ]
 
     def _command(self, script: Text, command: Command, scope: Scope, outer: Invocation) -> list[Scope]:
         self.commands_left -= 1
@@ -220,19 +229,21 @@ class _Walker:
                 return restored(ends, scope) if command.redirects else ends
             return [scope.doubted(f"eval on {line}")]
         file = words[1].value if name in ("source", ".") and words[1:] else ""
-        if sourced := self.files.get(file) or self._mounted(file, scope):
+        sourced = self.files.get(file) or self._mounted(file, scope)
+        if sourced:
             return self.script(sourced, scope, outer)
-        if (ended := after_builtin(scope, script, raw, words, stdin, line)) is not None:
+        ended = after_builtin(scope, script, raw, words, stdin, line)
+        if ended is not None:
             return ended
-        run = Invocation(
+        invocation = Invocation(
             inner,
             launcher=outer.launcher,
             launcher_arguments=outer.launcher_arguments,
             caller=outer.caller,
-            assignment_seat=SpanSeat(script, raw[0].start, raw[0].end),
+            assignment_position=SpanPosition(script, raw[0].start, raw[0].end),
             background=outer.background or command.background,
         )
-        self.start(run, words, stdin)
+        self.start(invocation, words, stdin)
         return [] if name == "exec" else [scope]
 
     def _note_redirects(
@@ -250,10 +261,14 @@ class _Walker:
             if part.kind == "process":
                 self.script(excerpt(script, part.start + 2, part.end - 1), scope, outer)
             elif sign in WRITING_SIGNS:
-                targets.append(Word(scope.joined(script, raw.parts), SpanSeat(script, raw.start, raw.end)))
+                targets.append(
+                    Word(scope.joined(script, raw.parts), SpanPosition(script, raw.start, raw.end))
+                )
         targets = [word for word in targets if not re.fullmatch(r"\d+|-|/dev/.*", word.value)]
         if targets:
-            self.runs.append(Invocation(scope, Word(Fixed(REDIRECT), targets[0].seat), tuple(targets)))
+            self.invocations.append(
+                Invocation(scope, Word(Fixed(REDIRECT), targets[0].position), tuple(targets))
+            )
         name = base_name(words[0].value) if words else ""
         content = words[-1].text if name in ("echo", "printf") else stdin if name in ("cat", "tee") else None
         appends = any(each.sign == ">>" for each in command.redirects)
@@ -263,9 +278,9 @@ class _Walker:
                 self.files[target.value] = content
 
 
-def _is_python_program(run: Invocation) -> bool:
-    return bool(run.launcher) or (run.by_python and not run.inline)
+def _is_python_program(invocation: Invocation) -> bool:
+    return bool(invocation.launcher) or (invocation.by_python and not invocation.inline)
 
 
-def _is_shell_script(run: Invocation, text: Text) -> bool:
-    return not run.by_python and not re.match(r"#!.*python", text.value)
+def _is_shell_script(invocation: Invocation, text: Text) -> bool:
+    return not invocation.by_python and not re.match(r"#!.*python", text.value)

@@ -24,7 +24,7 @@ class WordPosition(ABC):
 
 
 @dataclass(frozen=True)
-class ItemSeat(WordPosition):
+class ItemPosition(WordPosition):
     """An item of `command` or `args`."""
 
     field: str
@@ -44,7 +44,7 @@ class ItemSeat(WordPosition):
 
 
 @dataclass(frozen=True)
-class SpanSeat(WordPosition):
+class SpanPosition(WordPosition):
     """A word of a script, or of a variable that the shell splits."""
 
     text: Text
@@ -80,8 +80,8 @@ class Word:
     """One argument, as the command receives it."""
 
     text: Text
-    seat: WordPosition
-    expansion_seat: WordPosition | None = (
+    position: WordPosition
+    expansion_position: WordPosition | None = (
         None  # set on the last word of a variable: where that variable is used
     )
 
@@ -90,7 +90,7 @@ class Word:
         return self.text.value
 
     def followed_by(self, words: Sequence[str]) -> list[Splice]:
-        return (self.expansion_seat or self.seat).after(words)
+        return (self.expansion_position or self.position).after(words)
 
     def rewritten(self, start: int, new: str) -> list[Splice]:
         return self.text.replace(start, len(self.value), new)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.commands.source_text import Uneditable
 from kubectl_zentune.isolation import volumes
-from kubectl_zentune.isolation.outputs.redirect import OutputRedirect, mentions_path
+from kubectl_zentune.isolation.outputs.redirect import OutputRedirect, uses_path
 from kubectl_zentune.isolation.pod_labels import relabel
 from kubectl_zentune.isolation.rendezvous import Hosts, with_hosts_renamed, with_own_rendezvous
 from kubectl_zentune.isolation.trackers import without_tracking, without_uploads
@@ -17,7 +17,7 @@ from kubectl_zentune.model.manifests import all_containers, normal_path, overwri
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.model.trial import SafetyNotes, TrialIdentity
-from kubectl_zentune.pods.config_maps import surroundings_of
+from kubectl_zentune.pods.config_maps import inputs_of
 from kubectl_zentune.pods.kueue import authored_template
 
 GRACE_SECONDS = 1  # a trial has nothing to save, and its devices are wanted back
@@ -94,27 +94,25 @@ class Isolation:
     def _protect(
         self, pod: Manifest, container: Manifest, source_mounts: volumes.Mounts, *, is_training: bool
     ) -> None:
-        surroundings = surroundings_of(pod, container, self.injected, self.references)
+        inputs = inputs_of(pod, container, self.injected, self.references)
         program = self.program if is_training else None
         overwrite(container, with_hosts_renamed(container, self.hosts))
-        by_name = self._mount_asked_folders(
-            pod, container, Editor(container, surroundings, program), is_training
-        )
-        editor = Editor(container, surroundings, program)
+        by_name = self._mount_asked_folders(pod, container, Editor(container, inputs, program), is_training)
+        editor = Editor(container, inputs, program)
         if is_training:
             editor = self._as_trainer(editor)
         editor, stopped, failed = without_uploads(editor)
         self._note("uploads", stopped)
         self._note("still on", failed)
         mounts = volumes.Mounts.of(pod, container, source_mounts.read_only)
-        diversion = OutputRedirect(editor, mounts, by_name, has_scratch=bool(self.protection.scratch))
-        self._note("guesses", diversion.guesses)
-        self._note("moved", diversion.moved)
-        self._note("stuck", diversion.stuck)
-        self._note("resumes", diversion.resumes)
-        overwrite(container, diversion.editor.container)
+        redirect = OutputRedirect(editor, mounts, by_name, has_scratch=bool(self.protection.scratch))
+        self._note("guesses", redirect.guesses)
+        self._note("moved", redirect.moved)
+        self._note("stuck", redirect.stuck)
+        self._note("resumes", redirect.resumes)
+        overwrite(container, redirect.editor.container)
         if volumes.SCRATCH in str(container):
-            volumes.mount_scratch(pod, container, diversion.folders)
+            volumes.mount_scratch(pod, container, redirect.folders)
 
     def _mount_asked_folders(
         self, pod: Manifest, container: Manifest, editor: Editor, is_training: bool
@@ -124,7 +122,7 @@ class Isolation:
         by_name = []
         for index, path in enumerate(map(normal_path, self.protection.scratch)):
             # A mount inside a read-only volume starts only if its folder exists there.
-            if mounts.is_read_only(path) and mounts.holding(path) != path and mentions_path(editor, path):
+            if mounts.is_read_only(path) and mounts.holding(path) != path and uses_path(editor, path):
                 by_name.append(path)
                 self._note("moved", [path])
             elif is_training or mounts.is_persistent(path):

@@ -12,7 +12,7 @@ from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.commands.invocations import Invocation
 from kubectl_zentune.commands.launchers import option_name
 from kubectl_zentune.commands.source_text import Text, Uneditable, excerpt, is_known
-from kubectl_zentune.knobs.variables import receiving_runs, set_variable, value_seen
+from kubectl_zentune.knobs.variables import receiving_invocations, set_variable, value_seen
 from kubectl_zentune.model.manifests import copied
 from kubectl_zentune.model.pods import Manifest
 
@@ -79,39 +79,47 @@ def with_own_rendezvous(editor: Editor, hosts: Hosts) -> Editor:
     if comes_from_outside and not _is_downward(editor) and (master or "MASTER_ADDR" in editor.command_text):
         editor = editor.with_env_entry("MASTER_ADDR", hosts.first)
 
-    for name, value in editor.surroundings.inherited.items():
+    for name, value in editor.inputs.inherited.items():
         if hosts.renamed(value) != value and scope.variables[name].value == value:
             editor = editor.with_env_entry(name, hosts.renamed(value))
 
-    def next_edit(editor: Editor, run: Invocation) -> Editor | None:
-        return _with_own_id(editor, run, hosts) or _with_own_address(editor, run, hosts)
+    def next_edit(editor: Editor, invocation: Invocation) -> Editor | None:
+        return _with_own_id(editor, invocation, hosts) or _with_own_address(editor, invocation, hosts)
 
-    edited = editor.edit_until_stable(receiving_runs, next_edit)
-    if any(hosts.renamed(text) != text for text in editor.surroundings.files.values()):
+    edited = editor.edit_until_stable(receiving_invocations, next_edit)
+    if any(hosts.renamed(text) != text for text in editor.inputs.files.values()):
         raise Uneditable("a file from a ConfigMap names the source's pods")
     return edited
 
 
-def _with_own_id(editor: Editor, run: Invocation, hosts: Hosts) -> Editor | None:
-    for flag in arguments.flags_named(run.launcher_arguments, "rdzv-id"):
+def _with_own_id(editor: Editor, invocation: Invocation, hosts: Hosts) -> Editor | None:
+    for flag in arguments.flags_named(invocation.launcher_arguments, "rdzv-id"):
         try:
             if flag.value != hosts.trial:
                 return editor.spliced(flag.set_to(hosts.trial))
         except Uneditable:
-            if _is_on_etcd(run):
+            if _is_on_etcd(invocation):
                 raise
-    if _is_on_etcd(run) and value_seen(run, "PET_RDZV_ID") != hosts.trial:
+    if _is_on_etcd(invocation) and value_seen(invocation, "PET_RDZV_ID") != hosts.trial:
         edited = set_variable(editor, "PET_RDZV_ID", hosts.trial, outdo_unread=False)
         return edited if edited.container != editor.container else None
     return None
 
 
-def _with_own_address(editor: Editor, run: Invocation, hosts: Hosts) -> Editor | None:
-    for name, text in _addresses(run):
+def _with_own_address(editor: Editor, invocation: Invocation, hosts: Hosts) -> Editor | None:
+    for name, text in _addresses(invocation):
         found = _HOST.fullmatch(text.value)
-        if not found or not hosts.is_foreign(found[1]) or (_is_on_etcd(run) and "rdzv" in name.lower()):
+        if (
+            not found
+            or not hosts.is_foreign(found[1])
+            or (_is_on_etcd(invocation) and "rdzv" in name.lower())
+        ):
             continue
-        if name in run.scope.variables and not run.scope.variables[name].in_script and is_known(text.value):
+        if (
+            name in invocation.scope.variables
+            and not invocation.scope.variables[name].in_script
+            and is_known(text.value)
+        ):
             return editor.with_env_entry(name, text.value.replace(found[1], hosts.first, 1))
         return editor.spliced(text.replace(*found.span(1), hosts.first))
     return None
@@ -124,16 +132,16 @@ def _is_downward(editor: Editor) -> bool:
     )
 
 
-def _is_on_etcd(run: Invocation) -> bool:
-    backends = [flag.value for flag in arguments.flags_named(run.launcher_arguments, "rdzv-backend")]
-    variable = run.scope.variables.get("PET_RDZV_BACKEND")
+def _is_on_etcd(invocation: Invocation) -> bool:
+    backends = [flag.value for flag in arguments.flags_named(invocation.launcher_arguments, "rdzv-backend")]
+    variable = invocation.scope.variables.get("PET_RDZV_BACKEND")
     return "etcd" in ((backends[-1] if backends else variable and variable.value) or "")
 
 
-def _addresses(run: Invocation) -> Iterator[tuple[str, Text]]:
-    for name, variable in run.scope.variables.items():
+def _addresses(invocation: Invocation) -> Iterator[tuple[str, Text]]:
+    for name, variable in invocation.scope.variables.items():
         if _ADDRESSES.fullmatch(option_name(name.lower())) and variable.where != BY_OPERATOR:
             yield name, variable.text
-    for flag in arguments.flags_in([*run.launcher_arguments, *run.arguments]):
+    for flag in arguments.flags_in([*invocation.launcher_arguments, *invocation.arguments]):
         if flag.holder and _ADDRESSES.fullmatch(option_name(flag.name)):
             yield flag.name, excerpt(flag.holder.text, flag.offset)

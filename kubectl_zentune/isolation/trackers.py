@@ -37,7 +37,7 @@ _PUBLISHES = re.compile(
 def without_tracking(editor: Editor) -> tuple[Editor, list[str], list[str]]:
     """The container with its trackers off, the settings that did it, and those that could not be made."""
     names = " ".join(str(entry.get("name")) for entry in editor.container.get("env") or [])
-    text = " ".join([names, editor.command_text, *editor.surroundings.files.values()]).lower()
+    text = " ".join([names, editor.command_text, *editor.inputs.files.values()]).lower()
     done, failed = [], []
     for tracker, variables in _TRACKERS.items():
         # Frameworks turn W&B on wherever it is installed, and envFrom may hold any tracker's key.
@@ -56,12 +56,12 @@ def without_uploads(editor: Editor) -> tuple[Editor, list[str], list[str]]:
     done: list[str] = []
     failed: list[str] = []
 
-    def next_edit(editor: Editor, run: Invocation) -> Editor | None:
-        what = _upload(run)
+    def next_edit(editor: Editor, invocation: Invocation) -> Editor | None:
+        what = _upload(invocation)
         if not what or what in failed:
             return None
         try:
-            edited = editor.spliced(_disabling(run))
+            edited = editor.spliced(_disabling(invocation))
         except Uneditable:
             failed.append(what)
             return None
@@ -69,25 +69,29 @@ def without_uploads(editor: Editor) -> tuple[Editor, list[str], list[str]]:
         return edited
 
     try:
-        return editor.edit_until_stable(lambda each: each.trace.runs, next_edit), done, failed
+        return editor.edit_until_stable(lambda each: each.trace.invocations, next_edit), done, failed
     except Uneditable:
         return editor, [], failed + done
 
 
-def _pushes(run: Invocation) -> list[arguments.Argument]:
-    mentions = arguments.flags_and_pairs_in(run.arguments)
-    named = (each for each in mentions if option_name(each.name.rpartition(".")[2]) in _PUSHES)
+def _pushes(invocation: Invocation) -> list[arguments.Argument]:
+    occurrences = arguments.flags_and_pairs_in(invocation.arguments)
+    named = (each for each in occurrences if option_name(each.name.rpartition(".")[2]) in _PUSHES)
     return [each for each in named if (each.value or "").lower() not in ("false", "no", "0")]
 
 
-def _upload(run: Invocation) -> str | None:
-    """The run's upload or remote deletion, for people."""
-    if pushes := _pushes(run):
+def _upload(invocation: Invocation) -> str | None:
+    """The invocation's upload or remote deletion, for people."""
+    pushes = _pushes(invocation)
+    if pushes:
         return pushes[0].name
-    name = base_name(run.name or "")
-    endpoints = [flag.holder for flag in arguments.flags_named(run.arguments, "endpoint-url")]
-    operands = [word.value for word in run.arguments if word not in endpoints and word.value[:1] != "-"]
-    if published := _PUBLISHES.match(" ".join([name, *operands])):
+    name = base_name(invocation.name or "")
+    endpoints = [flag.holder for flag in arguments.flags_named(invocation.arguments, "endpoint-url")]
+    operands = [
+        word.value for word in invocation.arguments if word not in endpoints and word.value[:1] != "-"
+    ]
+    published = _PUBLISHES.match(" ".join([name, *operands]))
+    if published:
         return published[0]
     verb = next(
         (word for word in operands if word in ("cp", "copy", "sync", "rsync", "mv", "move", "rm")), name
@@ -100,9 +104,9 @@ def _upload(run: Invocation) -> str | None:
     return None
 
 
-def _disabling(run: Invocation) -> list[Splice]:
-    for push in _pushes(run):
+def _disabling(invocation: Invocation) -> list[Splice]:
+    for push in _pushes(invocation):
         is_bare = push.holder is None or (push.holder is not push.word and not arguments.is_truth(push.value))
-        return push.word.seat.remove() if is_bare else push.set_to("false")
-    assert run.program is not None
-    return run.program.seat.before(["true"])
+        return push.word.position.remove() if is_bare else push.set_to("false")
+    assert invocation.program is not None
+    return invocation.program.position.before(["true"])

@@ -94,9 +94,10 @@ def make_read_only(pod: Manifest, writable: Collection[str]) -> tuple[list[str],
             if mount.get("name") in closed:
                 mount["readOnly"] = True
         for device in container.get("volumeDevices") or []:
-            if device.get("name") in closed and (
-                claim := volumes[device["name"]].get("persistentVolumeClaim")
-            ):
+            if device.get("name") not in closed:
+                continue
+            claim = volumes[device["name"]].get("persistentVolumeClaim")
+            if claim:
                 claim["readOnly"] = True
     return closed, opened
 

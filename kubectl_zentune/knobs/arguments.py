@@ -10,7 +10,13 @@ from kubectl_zentune.commands import arguments
 from kubectl_zentune.commands.arguments import Argument
 from kubectl_zentune.commands.editor import PROBE, Editor
 from kubectl_zentune.commands.invocations import Invocation
-from kubectl_zentune.commands.programs import SPELL_IT_OUT, ignores_arguments, is_opaque, label, training_runs
+from kubectl_zentune.commands.programs import (
+    SPELL_IT_OUT,
+    ignores_arguments,
+    is_opaque,
+    label,
+    training_invocations,
+)
 from kubectl_zentune.commands.source_text import Splice, Uneditable, known
 from kubectl_zentune.commands.words import Word
 from kubectl_zentune.model.errors import InputError
@@ -25,14 +31,18 @@ _PASSES_ARGUMENTS = re.compile(r"\$\{?[@*]")
 
 
 def locate_argument(editor: Editor, kind: KnobKind, name: str) -> KnobLocation:
-    runs = _runs(editor)
-    values = {_present(run, kind, name) for run in runs}
-    mentions, words = _mentions(runs[0], kind, name)
-    owner = runs[0].launcher if mentions and words is runs[0].launcher_arguments else label(runs[0])
-    written = mentions[0].name if mentions else name
+    invocations = _invocations(editor)
+    values = {_present(invocation, kind, name) for invocation in invocations}
+    occurrences, words = _occurrences(invocations[0], kind, name)
+    owner = (
+        invocations[0].launcher
+        if occurrences and words is invocations[0].launcher_arguments
+        else label(invocations[0])
+    )
+    written = occurrences[0].name if occurrences else name
     form = f"{written}=" if kind == "arg" else f"--{written}"
-    where = f"{'' if mentions else 'a new '}{form} of {owner}"
-    if not mentions and owner.endswith(".sh"):
+    where = f"{'' if occurrences else 'a new '}{form} of {owner}"
+    if not occurrences and owner.endswith(".sh"):
         where += ", which must pass its arguments on"
     texts = ("true", "false") if kind == "switch" else (PROBE,)
     bypassed = [each for text in texts for each in _bypassed(editor, set_argument(editor, kind, name, text))]
@@ -46,15 +56,15 @@ def locate_argument(editor: Editor, kind: KnobKind, name: str) -> KnobLocation:
 
 
 def set_argument(editor: Editor, kind: KnobKind, name: str, text: str) -> Editor:
-    def next_edit(editor: Editor, run: Invocation) -> Editor | None:
+    def next_edit(editor: Editor, invocation: Invocation) -> Editor | None:
         if kind == "switch":
-            splices = _switch_splices(run, name, text == "true")
+            splices = _switch_splices(invocation, name, text == "true")
         else:
-            splices = _value_splices(run, kind, name, text)
+            splices = _value_splices(invocation, kind, name, text)
         return editor.spliced(splices) if splices else None
 
     try:
-        return editor.edit_until_stable(_runs, next_edit)
+        return editor.edit_until_stable(_invocations, next_edit)
     except Uneditable as error:
         raise InputError(
             f"'{name}' cannot be set, because {error}.",
@@ -70,87 +80,96 @@ def _bypassed(before: Editor, after: Editor) -> list[str]:
 
 def _variable_uses(editor: Editor) -> Counter[str]:
     values = [as_text(entry.get("value")) for entry in editor.container.get("env") or []]
-    text = _NO_USE.sub(" ", "\n".join([editor.command_text, *values, *editor.surroundings.files.values()]))
+    text = _NO_USE.sub(" ", "\n".join([editor.command_text, *values, *editor.inputs.files.values()]))
     in_arithmetic = (
         name for each in _ARITHMETIC.findall(text) for name in re.findall(r"(?<![\w${])\w+", each)
     )
     return Counter([*_VARIABLE.findall(text), *in_arithmetic])
 
 
-def _runs(editor: Editor) -> list[Invocation]:
-    return training_runs(editor.trace, editor.program)
+def _invocations(editor: Editor) -> list[Invocation]:
+    return training_invocations(editor.trace, editor.program)
 
 
-def _mentions(run: Invocation, kind: KnobKind, name: str) -> tuple[list[Argument], Sequence[Word]]:
+def _occurrences(invocation: Invocation, kind: KnobKind, name: str) -> tuple[list[Argument], Sequence[Word]]:
     """Where the name is written, and among which words: the program's, its launcher's or its caller's."""
     find = arguments.pairs_named if kind == "arg" else arguments.flags_named
-    own: list[Sequence[Word]] = [run.arguments]
+    own: list[Sequence[Word]] = [invocation.arguments]
     if kind != "arg":
-        own = [arguments.before_separator(run.arguments), run.arguments, run.launcher_arguments]
-    for words in (*own, run.caller.arguments if run.caller else ()):
-        if found := find(words, name):
+        own = [
+            arguments.before_separator(invocation.arguments),
+            invocation.arguments,
+            invocation.launcher_arguments,
+        ]
+    for words in (*own, invocation.caller.arguments if invocation.caller else ()):
+        found = find(words, name)
+        if found:
             return found, words
-    return [], run.arguments
+    return [], invocation.arguments
 
 
-def _present(run: Invocation, kind: KnobKind, name: str) -> str | None:
-    mentions, words = _mentions(run, kind, name)
+def _present(invocation: Invocation, kind: KnobKind, name: str) -> str | None:
+    occurrences, words = _occurrences(invocation, kind, name)
     if kind == "switch":
-        return str(bool(mentions and arguments.switch_state(mentions[-1], words))).lower()
-    if not mentions or mentions[-1].value is None or arguments.may_be_overridden(mentions[-1], words):
+        return str(bool(occurrences and arguments.switch_state(occurrences[-1], words))).lower()
+    if (
+        not occurrences
+        or occurrences[-1].value is None
+        or arguments.may_be_overridden(occurrences[-1], words)
+    ):
         return None
-    return known(mentions[-1].value)
+    return known(occurrences[-1].value)
 
 
-def _value_splices(run: Invocation, kind: KnobKind, name: str, text: str) -> list[Splice]:
-    mentions, words = _mentions(run, kind, name)
-    if any(arguments.takes_several(mention, words) for mention in mentions):
+def _value_splices(invocation: Invocation, kind: KnobKind, name: str, text: str) -> list[Splice]:
+    occurrences, words = _occurrences(invocation, kind, name)
+    if any(arguments.takes_several(occurrence, words) for occurrence in occurrences):
         raise InputError(
             f"--{name} is given several values, and a knob's value is one word.",
             f"Put the values in a variable, as in `--{name} $VALUES`, and tune that with --env.",
         )
-    is_launchers = words is run.launcher_arguments and bool(mentions)
-    if mentions and (is_launchers or not arguments.may_be_overridden(mentions[-1], words)):
-        if mentions[-1].value == text:
+    is_launchers = words is invocation.launcher_arguments and bool(occurrences)
+    if occurrences and (is_launchers or not arguments.may_be_overridden(occurrences[-1], words)):
+        if occurrences[-1].value == text:
             return []
         try:
-            return [splice for item in mentions if item.value != text for splice in item.set_to(text)]
+            return [splice for item in occurrences if item.value != text for splice in item.set_to(text)]
         except Uneditable:
             if is_launchers:
                 raise
-    # The last mention wins, so one more serves where the others cannot be changed.
+    # The last occurrence wins, so one more serves where the others cannot be changed.
     if kind != "arg":
-        return _appended(run, arguments.new_flag(mentions[-1].name if mentions else name, text))
-    key = mentions[-1].word.value[: mentions[-1].offset] if mentions else f"{name}="
+        return _appended(invocation, arguments.new_flag(occurrences[-1].name if occurrences else name, text))
+    key = occurrences[-1].word.value[: occurrences[-1].offset] if occurrences else f"{name}="
     pairs = arguments.pairs_in(words)
     # Hydra wants its overrides side by side. A pair that is a flag's value is not one of them.
     is_override = pairs and all(flag.holder is not pairs[-1].word for flag in arguments.flags_in(words))
-    if is_override and not mentions and not arguments.may_be_overridden(pairs[-1], words):
+    if is_override and not occurrences and not arguments.may_be_overridden(pairs[-1], words):
         return pairs[-1].word.followed_by([key + text])
-    return _appended(run, [key + text])
+    return _appended(invocation, [key + text])
 
 
-def _switch_splices(run: Invocation, name: str, wanted: bool) -> list[Splice]:
-    mentions, words = _mentions(run, "switch", name)
-    for mention in mentions:
-        state = arguments.switch_state(mention, words)
+def _switch_splices(invocation: Invocation, name: str, wanted: bool) -> list[Splice]:
+    occurrences, words = _occurrences(invocation, "switch", name)
+    for occurrence in occurrences:
+        state = arguments.switch_state(occurrence, words)
         if state is None:
             raise InputError(f"--{name} has a value, so it is no switch.", f"Use --flag {name}=... instead.")
         if state != wanted:
-            return arguments.flipped(mention)
-    return _appended(run, [f"--{name}"]) if wanted and not mentions else []
+            return arguments.flipped(occurrence)
+    return _appended(invocation, [f"--{name}"]) if wanted and not occurrences else []
 
 
-def _appended(run: Invocation, new: Sequence[str]) -> list[Splice]:
-    if is_opaque(run):
+def _appended(invocation: Invocation, new: Sequence[str]) -> list[Splice]:
+    if is_opaque(invocation):
         raise InputError("The command is a variable, known only at run time.", SPELL_IT_OUT)
-    if ignores_arguments(run):
+    if ignores_arguments(invocation):
         raise InputError(
-            f"The program ({label(run)}) is written in the manifest, and reads no arguments.",
+            f"The program ({label(invocation)}) is written in the manifest, and reads no arguments.",
             "Let it read a variable, and tune that with --env.",
         )
-    words = arguments.before_separator(run.arguments)
-    last = words[-1] if words else run.program
+    words = arguments.before_separator(invocation.arguments)
+    last = words[-1] if words else invocation.program
     if last is None:
         raise InputError(
             "The container has no command or args, so a new argument would replace the image's own.",
@@ -159,11 +178,15 @@ def _appended(run: Invocation, new: Sequence[str]) -> list[Splice]:
     try:
         return last.followed_by(new)
     except Uneditable:
-        script = run.caller.mounted_code.value if run.caller and run.caller.mounted_code else ""
-        if run.caller and _PASSES_ARGUMENTS.search(script) and not _ends_with(run.caller, new):
-            return _appended(run.caller, new)
+        script = (
+            invocation.caller.mounted_code.value
+            if invocation.caller and invocation.caller.mounted_code
+            else ""
+        )
+        if invocation.caller and _PASSES_ARGUMENTS.search(script) and not _ends_with(invocation.caller, new):
+            return _appended(invocation.caller, new)
         raise
 
 
-def _ends_with(run: Invocation, texts: Sequence[str]) -> bool:
-    return [word.value for word in run.arguments[-len(texts) :]] == list(texts)
+def _ends_with(invocation: Invocation, texts: Sequence[str]) -> bool:
+    return [word.value for word in invocation.arguments[-len(texts) :]] == list(texts)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from kubectl_zentune.commands import arguments
 from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.commands.launchers import option_name
-from kubectl_zentune.commands.programs import training_runs
+from kubectl_zentune.commands.programs import training_invocations
 from kubectl_zentune.knobs.arguments import locate_argument, set_argument
 from kubectl_zentune.knobs.variables import locate_variable, set_variable
 from kubectl_zentune.model.errors import InputError
@@ -55,7 +55,7 @@ def about(pod_set: str) -> Iterator[None]:
 
 
 def _check_allowed(editor: Editor, kind: KnobKind, target: str) -> None:
-    if kind == "env" and (target in editor.surroundings.injected or target in _RANKS):
+    if kind == "env" and (target in editor.inputs.injected or target in _RANKS):
         raise InputError(
             f"{target} is set by the operator or the launcher, whose value wins.",
             _IN_ITS_PLACE.get(target, "Tune another variable. To change the job's size, use --set nodes=..."),
@@ -63,10 +63,14 @@ def _check_allowed(editor: Editor, kind: KnobKind, target: str) -> None:
     if kind == "env" and target.startswith("ZENITH_TUNE_"):
         raise InputError(f"{target} is set in each trial by the tuner itself.", "Use another name.")
     if kind == "flag" and (field := _LAUNCHER_COUNTS.get(option_name(target))):
-        for run in training_runs(editor.trace, editor.program):
-            is_editable = field == "nproc" and arguments.flags_named(run.launcher_arguments, target)
-            if run.launcher and not is_editable and not arguments.flags_named(run.arguments, target):
+        for invocation in training_invocations(editor.trace, editor.program):
+            is_editable = field == "nproc" and arguments.flags_named(invocation.launcher_arguments, target)
+            if (
+                invocation.launcher
+                and not is_editable
+                and not arguments.flags_named(invocation.arguments, target)
+            ):
                 raise InputError(
-                    f"--{target} belongs to {run.launcher}, and must agree with the job's size.",
+                    f"--{target} belongs to {invocation.launcher}, and must agree with the job's size.",
                     f"Use --set {field}=... in its place.",
                 )

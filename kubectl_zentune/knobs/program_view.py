@@ -9,7 +9,7 @@ from kubectl_zentune.commands import arguments
 from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.commands.invocations import Invocation
 from kubectl_zentune.commands.launchers import LAUNCHERS, option_name
-from kubectl_zentune.commands.programs import training_runs
+from kubectl_zentune.commands.programs import training_invocations
 from kubectl_zentune.commands.source_text import known, shown
 from kubectl_zentune.knobs.variables import value_seen
 from kubectl_zentune.model.errors import InputError
@@ -22,46 +22,65 @@ def common_view(editors: Sequence[Editor], nproc: int | None) -> ProgramView:
     """What the training programs of these containers have in common."""
     text = "\n".join(dict.fromkeys(editor.command_text for editor in editors))
     try:
-        runs = [run for editor in editors for run in training_runs(editor.trace, editor.program)]
+        invocations = [
+            invocation
+            for editor in editors
+            for invocation in training_invocations(editor.trace, editor.program)
+        ]
     except InputError:
-        runs = [Invocation(editor.trace.scope) for editor in editors]
-    names = {known(run.name) if run.name else None for run in runs}
+        invocations = [Invocation(editor.trace.scope) for editor in editors]
+    names = {known(invocation.name) if invocation.name else None for invocation in invocations}
     return ProgramView(
         name=names.pop() if len(names) == 1 else None,
-        flags=_common([_values(arguments.flags_in(run.arguments)) for run in runs]),
-        args=_common([_values(arguments.pairs_in(run.arguments)) for run in runs]),
-        env=_common([_variables(run) for run in runs]),
+        flags=_common([_values(arguments.flags_in(invocation.arguments)) for invocation in invocations]),
+        args=_common([_values(arguments.pairs_in(invocation.arguments)) for invocation in invocations]),
+        env=_common([_variables(invocation) for invocation in invocations]),
         nproc=nproc,
         text=text,
-        stdout=_hiding_file([run.scope.stdout or _launcher_log(run, "1") for run in runs], editors),
-        stderr=_hiding_file([run.scope.stderr or _launcher_log(run, "2") for run in runs], editors),
+        stdout=_hiding_file(
+            [invocation.scope.stdout or _launcher_log(invocation, "1") for invocation in invocations], editors
+        ),
+        stderr=_hiding_file(
+            [invocation.scope.stderr or _launcher_log(invocation, "2") for invocation in invocations], editors
+        ),
     )
 
 
 def _hiding_file(files: Sequence[str | None], editors: Sequence[Editor]) -> str | None:
-    """The file that a stream goes to, unless one run keeps the stream or the script prints the file."""
-    printers = (run for editor in editors for run in editor.trace.runs if run.name in _PRINTERS)
-    printed = [word.value for run in printers if not run.scope.stdout for word in run.arguments]
+    """The file that a stream goes to, unless one program keeps the stream or the script prints the file."""
+    printers = (
+        invocation
+        for editor in editors
+        for invocation in editor.trace.invocations
+        if invocation.name in _PRINTERS
+    )
+    printed = [
+        word.value for invocation in printers if not invocation.scope.stdout for word in invocation.arguments
+    ]
     hidden = [file for file in files if file and not any(fnmatchcase(file, each) for each in printed)]
     return shown(hidden[0]) if hidden and len(hidden) == len(files) else None
 
 
-def _launcher_log(run: Invocation, descriptor: str) -> str | None:
+def _launcher_log(invocation: Invocation, descriptor: str) -> str | None:
     """torchrun's `--redirects` takes a stream's descriptor, or 3 for both."""
-    if LAUNCHERS.get(run.launcher) is not LAUNCHERS["torchrun"]:
+    if LAUNCHERS.get(invocation.launcher) is not LAUNCHERS["torchrun"]:
         return None
-    flags = {option_name(flag.name): flag.value for flag in arguments.flags_in(run.launcher_arguments)}
+    flags = {option_name(flag.name): flag.value for flag in arguments.flags_in(invocation.launcher_arguments)}
     is_redirected = flags.get("redirects", flags.get("r")) in (descriptor, "3")
-    return f"{run.launcher}'s log folder" if is_redirected and not flags.keys() & {"tee", "t"} else None
+    return (
+        f"{invocation.launcher}'s log folder" if is_redirected and not flags.keys() & {"tee", "t"} else None
+    )
 
 
-def _values(mentions: Sequence[arguments.Argument]) -> dict[str, str | None]:
-    return {mention.name: known(mention.value or "") for mention in mentions}
+def _values(occurrences: Sequence[arguments.Argument]) -> dict[str, str | None]:
+    return {occurrence.name: known(occurrence.value or "") for occurrence in occurrences}
 
 
-def _variables(run: Invocation) -> dict[str, str | None]:
+def _variables(invocation: Invocation) -> dict[str, str | None]:
     return {
-        name: value_seen(run, name) for name, variable in run.scope.variables.items() if variable.exported
+        name: value_seen(invocation, name)
+        for name, variable in invocation.scope.variables.items()
+        if variable.exported
     }
 
 

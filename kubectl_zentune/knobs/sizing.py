@@ -13,7 +13,7 @@ from kubectl_zentune.commands.invocations import Invocation
 from kubectl_zentune.commands.launchers import LAUNCHERS, option_name
 from kubectl_zentune.commands.programs import label
 from kubectl_zentune.commands.source_text import Uneditable
-from kubectl_zentune.knobs.variables import receiving_runs, set_variable
+from kubectl_zentune.knobs.variables import receiving_invocations, set_variable
 from kubectl_zentune.model.errors import InputError
 
 Measure = Literal["nodes", "nproc", "total"]
@@ -62,33 +62,37 @@ def count_text(count: int | None) -> str | None:
 
 
 def checked_count(field: str, text: str) -> int:
-    if not (count := as_count(text)):
+    count = as_count(text)
+    if not count:
         raise InputError(f"{field} cannot be '{text}'.", "Give a whole number from 1 up.")
     return count
 
 
 def written_nproc(editor: Editor, nodes: int | None) -> WrittenCount | None:
     """Where the command itself says how many processes a node runs."""
-    for run in receiving_runs(editor):
-        for flag, measure in _launcher_counts(run):
-            where, count = f"--{flag.name} of {run.launcher}", as_count(flag.value)
+    for invocation in receiving_invocations(editor):
+        for flag, measure in _launcher_counts(invocation):
+            where, count = f"--{flag.name} of {invocation.launcher}", as_count(flag.value)
             if measure == "nproc":
                 return WrittenCount(where, count)
             if measure == "total":
                 return WrittenCount(where, count // nodes if count and nodes else None)
-        for mention in () if run.launcher else _program_mentions(run):
-            if _measures(mention.name) == ("nproc",) and (count := as_count(mention.value)):
-                return WrittenCount(f"{mention.name} of {label(run)}", count)
+        for occurrence in () if invocation.launcher else _program_counts(invocation):
+            count = as_count(occurrence.value)
+            if count and _measures(occurrence.name) == ("nproc",):
+                return WrittenCount(f"{occurrence.name} of {label(invocation)}", count)
     return None
 
 
 def follows_operator(editor: Editor) -> bool:
     """Whether the operator's PET_NPROC_PER_NODE may decide how many processes start."""
-    if "PET_NPROC_PER_NODE" in " ".join([editor.command_text, *editor.surroundings.files.values()]):
+    if "PET_NPROC_PER_NODE" in " ".join([editor.command_text, *editor.inputs.files.values()]):
         return True
     return any(
-        LAUNCHERS[run.launcher] is LAUNCHERS["torchrun"] if run.launcher else not run.by_python
-        for run in receiving_runs(editor)
+        LAUNCHERS[invocation.launcher] is LAUNCHERS["torchrun"]
+        if invocation.launcher
+        else not invocation.by_python
+        for invocation in receiving_invocations(editor)
     )
 
 
@@ -102,20 +106,22 @@ def no_launcher_error() -> InputError:
 
 def resized(editor: Editor, old: Size, new: Size) -> Editor:
     """`editor` already sees the operator's variables for the new size."""
-    runs = receiving_runs(editor)
-    is_standalone = any(arguments.flags_named(run.launcher_arguments, "standalone") for run in runs)
+    invocations = receiving_invocations(editor)
+    is_standalone = any(
+        arguments.flags_named(invocation.launcher_arguments, "standalone") for invocation in invocations
+    )
     if is_standalone and new.nodes != old.nodes and new.nodes != 1:
         raise InputError(
             "nodes cannot be raised: with --standalone, each node would train alone.",
             "Remove --standalone from the command.",
         )
-    for name, variable in runs[0].scope.variables.items():
+    for name, variable in invocations[0].scope.variables.items():
         count = _followed(name, variable.value, old, new)
         if count and variable.where != BY_OPERATOR:
             editor = set_variable(editor, name, count, outdo_unread=False, exported=False)
     counts = _Counts(editor, old, new)
     try:
-        return editor.edit_until_stable(receiving_runs, counts.next_edit)
+        return editor.edit_until_stable(receiving_invocations, counts.next_edit)
     except Uneditable as error:
         raise InputError(
             f"The counts in the command cannot follow the job's size, because {error}.",
@@ -128,16 +134,24 @@ class _Counts:
 
     def __init__(self, editor: Editor, old: Size, new: Size) -> None:
         self._old, self._new = old, new
-        mentions = [mention for run in receiving_runs(editor) for mention in _program_mentions(run)]
+        occurrences = [
+            occurrence
+            for invocation in receiving_invocations(editor)
+            for occurrence in _program_counts(invocation)
+        ]
         # Decided once: after an edit, a new count may look like another old one.
-        self._wanted = {each.name: _followed(each.name, each.value, old, new) for each in mentions}
+        self._wanted = {each.name: _followed(each.name, each.value, old, new) for each in occurrences}
 
-    def next_edit(self, editor: Editor, run: Invocation) -> Editor | None:
-        wanted = [(mention, self._wanted.get(mention.name)) for mention in _program_mentions(run)]
-        wanted += [(flag, self._for_launcher(flag, measure)) for flag, measure in _launcher_counts(run)]
-        for mention, count in wanted:
-            if count and mention.value not in (count, f"{count}:{count}"):
-                return editor.spliced(mention.set_to(count))
+    def next_edit(self, editor: Editor, invocation: Invocation) -> Editor | None:
+        wanted = [
+            (occurrence, self._wanted.get(occurrence.name)) for occurrence in _program_counts(invocation)
+        ]
+        wanted += [
+            (flag, self._for_launcher(flag, measure)) for flag, measure in _launcher_counts(invocation)
+        ]
+        for occurrence, count in wanted:
+            if count and occurrence.value not in (count, f"{count}:{count}"):
+                return editor.spliced(occurrence.set_to(count))
         return None
 
     def _for_launcher(self, flag: arguments.Argument, measure: Measure) -> str | None:
@@ -150,16 +164,17 @@ class _Counts:
         return str(count) if count and (count != old.of(measure) or went_stale) else None
 
 
-def _launcher_counts(run: Invocation) -> Iterator[tuple[arguments.Argument, Measure]]:
-    of_mpi: dict[str, Measure] = {"n": "total", "N": "nproc"} if run.launcher.startswith("mpi") else {}
-    for flag in arguments.flags_in(run.launcher_arguments):
-        if flag.holder and (measure := (_LAUNCHER_FLAGS | of_mpi).get(option_name(flag.name))):
+def _launcher_counts(invocation: Invocation) -> Iterator[tuple[arguments.Argument, Measure]]:
+    of_mpi: dict[str, Measure] = {"n": "total", "N": "nproc"} if invocation.launcher.startswith("mpi") else {}
+    for flag in arguments.flags_in(invocation.launcher_arguments):
+        measure = (_LAUNCHER_FLAGS | of_mpi).get(option_name(flag.name))
+        if flag.holder and measure:
             yield flag, measure
 
 
-def _program_mentions(run: Invocation) -> list[arguments.Argument]:
-    mentions = arguments.flags_and_pairs_in(run.arguments)
-    return [mention for mention in mentions if _measures(mention.name)]
+def _program_counts(invocation: Invocation) -> list[arguments.Argument]:
+    occurrences = arguments.flags_and_pairs_in(invocation.arguments)
+    return [occurrence for occurrence in occurrences if _measures(occurrence.name)]
 
 
 def _measures(name: str) -> Sequence[Measure]:

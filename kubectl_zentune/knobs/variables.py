@@ -15,31 +15,33 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import KnobLocation
 
 
-def receiving_runs(editor: Editor) -> Sequence[Invocation]:
+def receiving_invocations(editor: Editor) -> Sequence[Invocation]:
     """A variable may go to every candidate, so it needs no choice among them."""
-    utilities = [run for run in editor.trace.runs if run.name != REDIRECT]  # the script does the work itself
+    utilities = [
+        invocation for invocation in editor.trace.invocations if invocation.name != REDIRECT
+    ]  # the script does the work itself
     return candidates(editor.trace, editor.program) or utilities[-1:] or [Invocation(editor.trace.scope)]
 
 
 def locate_variable(editor: Editor, name: str) -> KnobLocation:
     set_variable(editor, name, PROBE)
-    runs = receiving_runs(editor)
-    values = {value_seen(run, name) for run in runs}
-    variable = runs[0].scope.variables.get(name)
-    cause = _overrider(runs[0], name)
-    if cause and runs[0].caller:
-        where = f"the container's env, unless {cause} of {label(runs[0].caller)} sets it again"
+    invocations = receiving_invocations(editor)
+    values = {value_seen(invocation, name) for invocation in invocations}
+    variable = invocations[0].scope.variables.get(name)
+    cause = _overrider(invocations[0], name)
+    if cause and invocations[0].caller:
+        where = f"the container's env, unless {cause} of {label(invocations[0].caller)} sets it again"
     elif cause:
-        where = f"an assignment in front of {label(runs[0])}, after {cause}"
+        where = f"an assignment in front of {label(invocations[0])}, after {cause}"
     else:
         where = variable.where if variable else "a new variable"
-    if (runs[0].name or "").endswith(".sh"):
-        where += f", unless {label(runs[0])} sets it again"
+    if (invocations[0].name or "").endswith(".sh"):
+        where += f", unless {label(invocations[0])} sets it again"
     return KnobLocation(where, values.pop() if len(values) == 1 else None)
 
 
-def value_seen(run: Invocation, name: str) -> str | None:
-    variable = run.scope.variables.get(name)
+def value_seen(invocation: Invocation, name: str) -> str | None:
+    variable = invocation.scope.variables.get(name)
     return known(variable.value) if variable and variable.exported and not variable.overridable_by else None
 
 
@@ -62,33 +64,35 @@ def set_variable(
             )
         return editor.with_env_entry(name, text)
 
-    def next_edit(editor: Editor, run: Invocation) -> Editor | None:
-        variable = run.scope.variables.get(name)
-        if sets_variable_itself(run, name):
-            raise Uneditable(f"{label(run)} assigns it in os.environ")
+    def next_edit(editor: Editor, invocation: Invocation) -> Editor | None:
+        variable = invocation.scope.variables.get(name)
+        if sets_variable_itself(invocation, name):
+            raise Uneditable(f"{label(invocation)} assigns it in os.environ")
         if not exported and variable and variable.value == text:
             return None
         if not exported and variable and variable.in_script:
             return editor.spliced(variable.text.replace(0, len(variable.value), text))
-        return _improved(editor, run, name, text, outdo_unread)
+        return _improved(editor, invocation, name, text, outdo_unread)
 
     try:
-        return editor.edit_until_stable(receiving_runs, next_edit)
+        return editor.edit_until_stable(receiving_invocations, next_edit)
     except Uneditable as error:
         raise InputError(
             f"{name} cannot be set, because {error}.", f"Set {name} only in the container's env."
         ) from None
 
 
-def _overrider(run: Invocation, name: str) -> str:
-    variable = run.scope.variables.get(name)
-    return variable.overridable_by if variable else run.scope.overridable_by
+def _overrider(invocation: Invocation, name: str) -> str:
+    variable = invocation.scope.variables.get(name)
+    return variable.overridable_by if variable else invocation.scope.overridable_by
 
 
-def _improved(editor: Editor, run: Invocation, name: str, text: str, outdo_unread: bool) -> Editor | None:
-    """One step towards the run seeing the value: the container's entry, the assignment, or a new prefix."""
-    variable = run.scope.variables.get(name)
-    is_doubtful = outdo_unread and bool(_overrider(run, name))
+def _improved(
+    editor: Editor, invocation: Invocation, name: str, text: str, outdo_unread: bool
+) -> Editor | None:
+    """One step towards the program seeing the value: the env entry, the assignment, or a new prefix."""
+    variable = invocation.scope.variables.get(name)
+    is_doubtful = outdo_unread and bool(_overrider(invocation, name))
     has_value = variable is not None and variable.value == text
     if variable and has_value and variable.exported and not is_doubtful:
         return None
@@ -103,14 +107,13 @@ def _improved(editor: Editor, run: Invocation, name: str, text: str, outdo_unrea
                 return editor.spliced(variable.text.replace(0, len(variable.value), text))
     elif entry_is_new and not (is_doubtful and has_value):
         is_used = variable is not None or name in editor.command_text
-        if is_used or not is_doubtful or run.caller:
+        if is_used or not is_doubtful or invocation.caller:
             return with_entry
-    if run.assignment_seat is None or not (name.isidentifier() or run.assignment_needs_env):
+    if invocation.assignment_position is None or not (name.isidentifier() or invocation.assignment_needs_env):
         raise Uneditable("the command hides it")
     try:
-        return editor.spliced(
-            run.assignment_seat.before(["env"] * run.assignment_needs_env + [f"{name}={text}"])
-        )
+        prefix = ["env"] if invocation.assignment_needs_env else []
+        return editor.spliced(invocation.assignment_position.before([*prefix, f"{name}={text}"]))
     except Uneditable:
         if variable and has_value and variable.exported:
             return None  # only in doubt, and the script is not ours to edit
@@ -118,6 +121,6 @@ def _improved(editor: Editor, run: Invocation, name: str, text: str, outdo_unrea
 
 
 def _misses(editor: Editor, name: str, text: str) -> int:
-    """How many runs get another value from an assignment of the script."""
-    variables = (run.scope.variables.get(name) for run in receiving_runs(editor))
+    """How many invocations get another value from an assignment of the script."""
+    variables = (invocation.scope.variables.get(name) for invocation in receiving_invocations(editor))
     return sum(bool(variable and variable.in_script and variable.value != text) for variable in variables)

@@ -62,7 +62,8 @@ def read_logs(cluster: Cluster, workload: Workload) -> Iterator[tuple[str, Itera
     for pod in pods:
         by_replica.setdefault(workload.replica_of(pod), []).append(pod)
     for replica, container in workload.replica_containers().items():
-        if ran := [pod for pod in by_replica.get(replica, []) if start_of(pod, container)]:
+        ran = [pod for pod in by_replica.get(replica, []) if start_of(pod, container)]
+        if ran:
             yield replica, read_log(cluster, LogSource(namespace, ran[0]["metadata"]["name"], container))
 
 
@@ -72,6 +73,7 @@ def _hint(cluster: Cluster, name: str, namespace: str, kinds: list[type[Workload
         with suppress(ClusterError):
             jobs = cluster.list(kind.resource, namespace, f"!{STUDY_LABEL}")
             names += [job["metadata"]["name"] for job in islice(jobs, _NAMES_COMPARED)]
-    if near := get_close_matches(name, names, 1) or [each for each in names if each.startswith(name)]:
+    near = get_close_matches(name, names, 1) or [each for each in names if each.startswith(name)]
+    if near:
         return f"Did you mean '{near[0]}'?"
     return f"Check -n and --context. `kubectl get {kinds[0].resource.plural} -n {namespace}` lists the jobs."

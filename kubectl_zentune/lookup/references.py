@@ -23,7 +23,10 @@ def resolve_references(
 ) -> Workload:
     """The workload with what it refers to: from `documents` first, then from the cluster, else left out."""
     tried: set[Reference] = set()
-    while wanted := [reference for reference in workload.wanted_references() if reference not in tried]:
+    while True:
+        wanted = [reference for reference in workload.wanted_references() if reference not in tried]
+        if not wanted:
+            return workload
         found = list(workload.references)
         for reference in wanted:
             tried.add(reference)
@@ -33,7 +36,6 @@ def resolve_references(
             kept = matches if reference.resource.kind == "Service" else matches[-1:]
             found += [match for match in kept if match not in found]
         workload = type(workload)(workload.manifest, found)
-    return workload
 
 
 def lacking_references(workload: Workload) -> list[Reference]:

@@ -21,9 +21,9 @@ def check_knobs_survive(job: Workload, plan: Plan) -> None:
 
 
 def trial_warnings(job: Workload, plan: Plan) -> list[str]:
-    landings = (each for knob in plan.knobs for each in job.locate(knob.kind, knob.target, plan.program))
+    locations = (each for knob in plan.knobs for each in job.locate(knob.kind, knob.target, plan.program))
     warnings = [
-        *(landing.caution for landing in landings),
+        *(location.caution for location in locations),
         *(
             f"To stay harmless, a trial sets {name} to '{given}' in place of '{asked}'."
             for index in (0, -1)

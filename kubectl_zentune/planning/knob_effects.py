@@ -18,9 +18,8 @@ _MODEL = re.compile(
     r"_(num|n)_((hidden|attention|kv)_)?(layers?|heads?|experts)_$|hidden_(size|dim)|_(d_model|n_embd)_"
     r"|_lora_(r|rank|alpha)_|_(arch|model|model_(name|name_or_path|size|id))_$"
 )
-_PLACEMENT = re.compile(
-    "recompute|checkpoint|offload|pipeline|prefetch|compile|cache"
-)  # of layers or a model
+# Where layers or a model are kept, which does not change what they are.
+_PLACEMENT = re.compile("recompute|checkpoint|offload|pipeline|prefetch|compile|cache")
 _LENGTH = re.compile(r"^_((max|train|num|total)_)*(steps|iters|iterations)_$")
 _LOGGING = re.compile(r"_(log|logging|print)_|interval|freq|every|steps|iters|samples")
 _DEVICES = re.compile(r"nproc|replicas|num_processes|num_machines|world_size|_(n?nodes|n?gpus?|devices)_$")
@@ -31,7 +30,8 @@ def _words(name: str) -> str:
 
 
 def _matching(pattern: re.Pattern[str], knobs: Sequence[Knob]) -> list[Knob]:
-    return [k for k in knobs if pattern.search(words := _words(k.target)) and not _NOT_TRAINING.search(words)]
+    training = [knob for knob in knobs if not _NOT_TRAINING.search(_words(knob.target))]
+    return [knob for knob in training if pattern.search(_words(knob.target))]
 
 
 def _product_is_fixed(batch: Sequence[Knob], constraints: Sequence[str]) -> bool:

@@ -10,7 +10,7 @@ from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.pods.references import CONFIG_MAPS, objects_of, volume_sources
 
 
-def surroundings_of(
+def inputs_of(
     pod: Manifest, container: Manifest, injected: Mapping[str, str | None], references: Sequence[Manifest]
 ) -> ContainerInputs:
     return ContainerInputs(
@@ -33,7 +33,8 @@ def _inherited(container: Manifest, references: Sequence[Manifest]) -> dict[str,
         variables |= {f"{source.get('prefix') or ''}{name}": str(value) for name, value in values.items()}
     for entry in container.get("env") or []:
         source = dig(entry, "valueFrom", "configMapKeyRef")
-        if (value := dig(data, dig(source, "name"), dig(source, "key"))) is not None:
+        value = dig(data, dig(source, "name"), dig(source, "key"))
+        if value is not None:
             variables[str(entry.get("name"))] = str(value)
         elif entry.get("valueFrom"):
             variables.pop(str(entry.get("name")), None)

@@ -24,8 +24,9 @@ def needed_by(pods: Iterable[Manifest]) -> list[Reference]:
     """The objects that these pod specs name."""
     required: dict[tuple[Resource, str], bool] = {}
     for pod in pods:
-        for resource, holder, key in _mentions(pod):
-            if name := dig(holder, key):
+        for resource, holder, key in _named_objects(pod):
+            name = dig(holder, key)
+            if name:
                 identity = resource, str(name)
                 required[identity] = required.get(identity, False) or not holder.get("optional")
     return [Reference(resource, name, required=needed) for (resource, name), needed in required.items()]
@@ -41,7 +42,7 @@ def volume_sources(volume: Manifest) -> list[Manifest]:
     return dig(volume, "projected", "sources") or [volume]
 
 
-def _mentions(pod: Manifest) -> Iterator[tuple[Resource, Any, str]]:
+def _named_objects(pod: Manifest) -> Iterator[tuple[Resource, Any, str]]:
     account = pod.get("serviceAccountName") or pod.get("serviceAccount")
     yield SERVICE_ACCOUNTS, {"name": account, "optional": account == "default"}, "name"
     for secret in pod.get("imagePullSecrets") or []:

@@ -112,8 +112,8 @@ def test_only_the_assignment_that_counts_is_changed(script, expected):
     ],
 )
 def test_the_plan_learns_where_a_variable_lands(script, where, present):
-    landing = locate_variable(Editor(container(script, {"N": "2"})), "N")
-    assert (landing.where, landing.present) == (where, present)
+    location = locate_variable(Editor(container(script, {"N": "2"})), "N")
+    assert (location.where, location.present) == (where, present)
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from kubectl_zentune.planning.typos import likely_typos
         ("env", "MKL_NUM_THREADS=1,2", ""),
     ],
 )
-def test_a_likely_slip_in_a_knob_is_pointed_out(kind, text, said):
+def test_a_likely_typo_in_a_knob_is_pointed_out(kind, text, said):
     view = ProgramView("t.py", flags={"batch_size": "8", "no-amp": ""}, env={"OMP_NUM_THREADS": "1"})
     warning = "".join(likely_typos([parse_knob(kind, text)], view))
     assert said in warning and bool(warning) is bool(said)

@@ -51,7 +51,7 @@ def test_knobs_reach_the_program_on_every_replica(make, tmp_path):
 def test_a_setting_is_read_back_and_setting_it_again_changes_nothing(make, setting):
     job = make().with_settings([setting])
     job.validate()
-    assert {landing.present for landing in job.locate(setting.kind, setting.target)} == {setting.text}
+    assert {location.present for location in job.locate(setting.kind, setting.target)} == {setting.text}
     assert job.with_settings([setting]).manifest == job.manifest
 
 

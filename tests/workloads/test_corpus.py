@@ -60,8 +60,8 @@ def test_a_variable_and_a_known_flag_land_on_every_replica_type(case):
         expected["flag" if flag.startswith("-") else "arg", flag.lstrip("-")] = case["existing_value"]
     for (kind, target), present in expected.items():
         assert not present or {each.present for each in job.locate(kind, target)} == {present}
-        landings = job.with_settings([Setting(kind, target, "77")]).locate(kind, target)
-        assert [(each.where.partition(":")[0], each.present) for each in landings] == [
+        locations = job.with_settings([Setting(kind, target, "77")]).locate(kind, target)
+        assert [(each.where.partition(":")[0], each.present) for each in locations] == [
             (name, "77") for name in case["replica_types"]
         ]
 

@@ -19,7 +19,8 @@ _DECLARATIONS = {"export", "declare", "typeset", "local", "readonly"}
 
 
 def assigned(scope: Scope, script: Text, raw: RawWord, where: str, *, export: bool) -> Scope:
-    if not (assignment := assignment_in(scope.joined(script, raw.parts))):
+    assignment = assignment_in(scope.joined(script, raw.parts))
+    if not assignment:
         return scope
     name, appends, text = assignment
     old = scope.variables.get(name)
@@ -102,7 +103,8 @@ def _after_set(scope: Scope, words: Sequence[Word]) -> Scope:
 def _with_defaults(scope: Scope, script: Text, raw: Sequence[RawWord], where: str) -> Scope:
     """The scope after `: ${NAME:=default}`."""
     for part in (part for item in raw for part in item.parts if part.kind == "variable"):
-        if (found := re.match(r"(\w+):?=", part.text)) and found[1] not in scope.variables:
+        found = re.match(r"(\w+):?=", part.text)
+        if found and found[1] not in scope.variables:
             text = scope.joined(script, [part])
             scope = scope.assigned(found[1], Variable(text.value, where, text, scope.exports_all, True))
     return scope

@@ -17,7 +17,7 @@ from kubectl_zentune.commands.source_text import (
     excerpt,
     is_known,
 )
-from kubectl_zentune.commands.words import SpanSeat, Word
+from kubectl_zentune.commands.words import SpanPosition, Word
 
 MAX_PATHS = 32  # beyond this, variables that differ between paths count as unknown
 
@@ -72,11 +72,12 @@ class Scope:
 
     def words(self, script: Text, raw: RawWord) -> list[Word]:
         """The arguments that one written word becomes."""
-        seat = SpanSeat(script, raw.start, raw.end)
-        if len(raw.parts) == 1 and (listed := self._listed(raw.parts[0])) is not None:
+        position = SpanPosition(script, raw.start, raw.end)
+        listed = self._listed(raw.parts[0]) if len(raw.parts) == 1 else None
+        if listed is not None:
             # A function's "$@" serves every caller, so an addition belongs at the call.
             if listed and raw.parts[0].text not in "@*":
-                return [*listed[:-1], replace(listed[-1], expansion_seat=seat)]
+                return [*listed[:-1], replace(listed[-1], expansion_position=position)]
             return list(listed)
         groups: list[list[Piece]] = [[]]
         for part in raw.parts:
@@ -91,9 +92,10 @@ class Scope:
                     groups[-1].append(Piece(chunk[0], piece.definition or script, *chunk.span(), "split"))
         groups = [group for group in groups if group]
         if len(groups) == 1 and groups[0][0].quoting != "split":
-            return [Word(Derived(groups[0]), seat)]
+            return [Word(Derived(groups[0]), position)]
         return [
-            Word(Derived(group), _seat_of(group), seat if group is groups[-1] else None) for group in groups
+            Word(Derived(group), _position_of(group), position if group is groups[-1] else None)
+            for group in groups
         ]
 
     def _listed(self, part: Part) -> Sequence[Word] | None:
@@ -113,7 +115,8 @@ class Scope:
         return Piece(text.value, script, part.start, part.end, part.quoting, False, text)
 
     def _looked_up(self, script: Text, part: Part) -> Text:
-        if not (reference := _REFERENCE.fullmatch(part.text)):
+        reference = _REFERENCE.fullmatch(part.text)
+        if not reference:
             return Fixed(COMPUTED)
         name, _, colon, operator, fallback = reference.groups()
         text = self._text_of(name)
@@ -160,11 +163,11 @@ def assignment_in(text: Text) -> tuple[str, bool, Text] | None:
     return (found[1], bool(found[2]), excerpt(text, found.end())) if found else None
 
 
-def _seat_of(group: Sequence[Piece]) -> SpanSeat:
+def _position_of(group: Sequence[Piece]) -> SpanPosition:
     first = group[0]
     if len(group) > 1:
-        return SpanSeat(Fixed(""), 0, 0)
-    return SpanSeat(first.source, first.start, first.end, first.quoting)
+        return SpanPosition(Fixed(""), 0, 0)
+    return SpanPosition(first.source, first.start, first.end, first.quoting)
 
 
 def merged(scopes: Sequence[Scope]) -> list[Scope]:
@@ -180,6 +183,7 @@ def merged(scopes: Sequence[Scope]) -> list[Scope]:
     variables = dict(distinct[0].variables)
     for name in {name for scope in distinct for name in scope.variables}:
         first = distinct[0].variables.get(name)
-        if any((item := scope.variables.get(name)) is not first and item != first for scope in distinct):
+        others = (scope.variables.get(name) for scope in distinct)
+        if any(other is not first and other != first for other in others):
             variables[name] = computed("one of many branches")
     return [replace(distinct[0], variables=variables)]

@@ -118,7 +118,8 @@ class _Skeleton:
             start = node.start_byte
             if start < self.read_until or _KEYWORD.match(self.script, start):
                 continue
-            if timed := _TIME.match(self.script, start):
+            timed = _TIME.match(self.script, start)
+            if timed:
                 self._mask(start, timed.end(), b"")
                 return True
             command = read_command(self.script, start)
@@ -128,7 +129,8 @@ class _Skeleton:
             self.read_until = command.end
             changed = True
             self._mask(start, command.end, b">x" if node.type in _REDIRECTS else b"x")
-            if pipe := re.match(r"\|&|\|(?!\|)", self.script[command.end : command.end + 2]):
+            pipe = re.match(r"\|&|\|(?!\|)", self.script[command.end : command.end + 2])
+            if pipe:
                 self._mask(command.end, command.end + pipe.end(), b";")
             command.piped, self.after_pipe = bool(pipe or self.after_pipe), bool(pipe)
             had_heredoc = self._read_heredocs(command)
@@ -166,7 +168,8 @@ class _Skeleton:
         is_loop = node.type == "c_style_for_statement"
         if is_loop or (children and children[0].type == "(("):
             head = self.script[node.start_byte : node.end_byte].partition("))")[0]
-            return [*map(Computed, ARITHMETIC_TARGET.findall(head)), *self.steps(*children[-1:] * is_loop)]
+            body = children[-1:] if is_loop else []
+            return [*map(Computed, ARITHMETIC_TARGET.findall(head)), *self.steps(*body)]
         match node.type:
             case "command" | "file_redirect":
                 return [self.commands[node.start_byte]] if node.start_byte in self.commands else []

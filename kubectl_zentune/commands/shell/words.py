@@ -69,14 +69,18 @@ def read_command(script: str, start: int) -> Command:
     position = start
     while True:
         position = _skip(_BLANKS, script, position)
-        if redirect := _REDIRECT.match(script, position):
+        redirect = _REDIRECT.match(script, position)
+        if redirect:
             word = read_word(script, _skip(_BLANKS, script, redirect.end()))
             if not word.parts:
                 raise ShellSyntaxError(script, position)
             command.redirects.append(Redirect(redirect[1], redirect[2], word))
-        elif script.startswith("#", position) or not (word := read_word(script, position)).parts:
+        elif script.startswith("#", position):
             break
         else:
+            word = read_word(script, position)
+            if not word.parts:
+                break
             command.words.append(word)
         position = word.end
     command.end = position
@@ -85,7 +89,8 @@ def read_command(script: str, start: int) -> Command:
 
 
 def read_word(script: str, start: int) -> RawWord:
-    if array := _ARRAY_START.match(script, start):
+    array = _ARRAY_START.match(script, start)
+    if array:
         return _read_array(script, start, array.end())
     parts: list[Part] = []
     position = start
@@ -127,7 +132,8 @@ def read_parts(script: str, start: int, limit: int, quoting: Quoting) -> list[Pa
 
 
 def _read_part(script: str, start: int, limit: int, quoting: Quoting) -> Part:
-    if plain := _PLAIN[quoting].match(script, start, limit):
+    plain = _PLAIN[quoting].match(script, start, limit)
+    if plain:
         return Part("text", start, plain.end(), quoting, plain[0])
     first, second = script[start], script[start + 1 : start + 2]
     if first == "\\" and second and (quoting == "bare" or second in _ESCAPABLE[quoting]):
@@ -139,9 +145,11 @@ def _read_part(script: str, start: int, limit: int, quoting: Quoting) -> Part:
     if first == "$" and second == "{":
         end = _closing(script, start + 2, "}")
         return Part("variable", start, end, quoting, script[start + 2 : end - 1])
-    if first == "$" and (name := _NAME.match(script, start + 1)):
+    name = _NAME.match(script, start + 1) if first == "$" else None
+    if name:
         return Part("variable", start, name.end(), quoting, name[0])
-    if quoting == "bare" and (ansi := _ANSI_QUOTED.match(script, start)):
+    ansi = _ANSI_QUOTED.match(script, start) if quoting == "bare" else None
+    if ansi:
         text = re.sub(r"\\(.)", lambda found: {"n": "\n", "t": "\t"}.get(found[1], found[1]), ansi[1])
         return Part("escape", start, ansi.end(), quoting, text)
     return Part("text", start, start + 1, quoting, first)
@@ -150,7 +158,10 @@ def _read_part(script: str, start: int, limit: int, quoting: Quoting) -> Part:
 def _read_array(script: str, start: int, position: int) -> RawWord:
     name = Part("text", start, position - 1, "bare", script[start : position - 1])
     items = []
-    while not script.startswith(")", position := _skip(_ARRAY_BLANKS, script, position)):
+    while True:
+        position = _skip(_ARRAY_BLANKS, script, position)
+        if script.startswith(")", position):
+            break
         item = read_word(script, position)
         if not item.parts:
             raise ShellSyntaxError(script, position)
@@ -171,8 +182,8 @@ def _closing(script: str, start: int, closer: str) -> int:
         elif character == '"':
             inner = read_parts(script, position + 1, len(script), "double")
             position = (inner[-1].end if inner else position + 1) + 1
-        elif quoted := _SINGLE_QUOTED.match(script, position):
-            position = quoted.end()
+        elif _SINGLE_QUOTED.match(script, position):
+            position = _skip(_SINGLE_QUOTED, script, position)
         elif character in "\\$`":
             position = _read_part(script, position, len(script), "bare").end
         else:
@@ -181,6 +192,7 @@ def _closing(script: str, start: int, closer: str) -> int:
 
 
 def _skip(pattern: re.Pattern[str], script: str, position: int) -> int:
-    if not (found := pattern.match(script, position)):
+    found = pattern.match(script, position)
+    if not found:
         raise ShellSyntaxError(script, position)
     return found.end()

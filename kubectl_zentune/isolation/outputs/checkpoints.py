@@ -18,35 +18,35 @@ _OWN_CHECKPOINT = re.compile(r"/(checkpoints?|ckpts?|snapshots?)(\.[a-z]+)*$")  
 
 
 class Checkpoints:
-    """For one container's mentions whose use is `checkpoint`."""
+    """For one container's paths whose use is `checkpoint`."""
 
-    def __init__(self, mentions: Sequence[PathUse], mounts: Mounts, *, has_scratch: bool) -> None:
+    def __init__(self, path_uses: Sequence[PathUse], mounts: Mounts, *, has_scratch: bool) -> None:
         self._mounts = mounts
         self._has_scratch = has_scratch  # the user has said where the job writes
-        self._made = {each.path for each in mentions if each.name == "mkdir"}
+        self._made = {each.path for each in path_uses if each.name == "mkdir"}
         self._has_output = any(
-            each.use == "output" and each.path and not holds_only_logs(each.name) for each in mentions
+            each.use == "output" and each.path and not holds_only_logs(each.name) for each in path_uses
         )
 
-    def is_saved_to(self, mention: PathUse) -> bool:
-        path = mention.path or ""
+    def is_saved_to(self, path_use: PathUse) -> bool:
+        path = path_use.path or ""
         if self._has_output:
             return False
         if not self._mounts.is_read_only(path):
             return True
         if self._made & {path, posixpath.dirname(path)}:
             return True
-        if self._has_scratch or "model" in mention.name.lower() or _STARTING_MODEL.search(path.lower()):
+        if self._has_scratch or "model" in path_use.name.lower() or _STARTING_MODEL.search(path.lower()):
             return False
-        return names_a_place(mention.name) or bool(_OWN_CHECKPOINT.search(path.lower()))
+        return names_a_place(path_use.name) or bool(_OWN_CHECKPOINT.search(path.lower()))
 
-    def guess(self, mention: PathUse) -> str | None:
+    def guess(self, path_use: PathUse) -> str | None:
         """For the plan, with the way to correct it. None where nothing depends on it."""
-        path, what = mention.path or "", described(mention)
-        if not (REMOTE.match(mention.text.value) or self._mounts.source_may_write(path)):
+        path, what = path_use.path or "", described(path_use)
+        if not (REMOTE.match(path_use.text.value) or self._mounts.source_may_write(path)):
             return None
         is_closed = self._mounts.is_read_only(path)
-        if not self.is_saved_to(mention):
+        if not self.is_saved_to(path_use):
             then = f"pass --scratch {path}" if is_closed else "trials will overwrite it"
             return f"{what} is taken to be a model to load. If the job saves there, {then}."
         cure = "name the folder where it does save, as in OUTPUT_DIR=/tmp/out"

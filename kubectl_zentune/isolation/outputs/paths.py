@@ -16,7 +16,7 @@ from kubectl_zentune.commands.source_text import Text, excerpt, shown
 from kubectl_zentune.commands.trace import REDIRECT
 from kubectl_zentune.isolation.outputs.path_roles import Use, names_a_place, use_of
 from kubectl_zentune.isolation.volumes import SCRATCH
-from kubectl_zentune.knobs.variables import receiving_runs
+from kubectl_zentune.knobs.variables import receiving_invocations
 from kubectl_zentune.model.manifests import is_within, normal_path
 
 REMOTE = re.compile(r"(?:s3a?|gs|gcs|az|abfss?|wasbs?|hdfs|oss|r2|oci|hf)://")
@@ -54,31 +54,34 @@ class PathUse:
         return is_within(self.text.value, SCRATCH)
 
 
-def described(mention: PathUse) -> str:
-    return f"{mention.name} {shown(mention.text.value)}".strip()
+def described(path_use: PathUse) -> str:
+    return f"{path_use.name} {shown(path_use.text.value)}".strip()
 
 
-def mentions_in(editor: Editor) -> Iterator[PathUse]:
-    training, runs = receiving_runs(editor), editor.trace.runs
-    for run in training:
-        for name, variable in run.scope.variables.items():
+def path_uses_in(editor: Editor) -> Iterator[PathUse]:
+    training, invocations = receiving_invocations(editor), editor.trace.invocations
+    for invocation in training:
+        for name, variable in invocation.scope.variables.items():
             if (
                 variable.exported
                 and variable.where != BY_OPERATOR
                 and ":/" not in REMOTE.sub("", variable.value)
             ):
-                yield PathUse(name, variable.text, run.scope.folder, use_of(name), is_variable=True)
-    last = max((index for index, run in enumerate(runs) if run is training[-1]), default=len(runs))
-    for index, run in enumerate(runs):
-        for mention in _of_utility(run) if is_utility(run) else _of_program(run):
-            yield replace(mention, is_after_training=index > last)
+                yield PathUse(name, variable.text, invocation.scope.folder, use_of(name), is_variable=True)
+    last = max(
+        (index for index, invocation in enumerate(invocations) if invocation is training[-1]),
+        default=len(invocations),
+    )
+    for index, invocation in enumerate(invocations):
+        for path_use in _of_utility(invocation) if is_utility(invocation) else _of_program(invocation):
+            yield replace(path_use, is_after_training=index > last)
 
 
-def _of_program(run: Invocation) -> Iterator[PathUse]:
-    folder = run.scope.folder
-    if run.program and not run.inline:
-        yield PathUse(PROGRAM, run.program.text, folder, "input")
-    for words in (run.launcher_arguments, run.arguments):
+def _of_program(invocation: Invocation) -> Iterator[PathUse]:
+    folder = invocation.scope.folder
+    if invocation.program and not invocation.inline:
+        yield PathUse(PROGRAM, invocation.program.text, folder, "input")
+    for words in (invocation.launcher_arguments, invocation.arguments):
         named = [*arguments.pairs_in(words), *arguments.flags_in(words)]
         for each in named:
             if each.holder:
@@ -94,13 +97,13 @@ def _of_program(run: Invocation) -> Iterator[PathUse]:
         )
 
 
-def _of_utility(run: Invocation) -> Iterator[PathUse]:
-    name = base_name(run.name or "")
-    for index, word in enumerate(run.arguments):
-        previous = run.arguments[index - 1].value if index else ""
+def _of_utility(invocation: Invocation) -> Iterator[PathUse]:
+    name = base_name(invocation.name or "")
+    for index, word in enumerate(invocation.arguments):
+        previous = invocation.arguments[index - 1].value if index else ""
         is_target = name in _DOWNLOAD_TO and re.fullmatch(rf"-[a-zA-Z]*{_DOWNLOAD_TO[name]}", previous)
         is_operand = not word.value.startswith("-") and previous != "-m"
-        is_written = name in _WRITES_ALL or (name in _WRITES_LAST and word is run.arguments[-1])
+        is_written = name in _WRITES_ALL or (name in _WRITES_LAST and word is invocation.arguments[-1])
         yield PathUse(
-            name, word.text, run.scope.folder, is_written=is_operand and bool(is_written or is_target)
+            name, word.text, invocation.scope.folder, is_written=is_operand and bool(is_written or is_target)
         )

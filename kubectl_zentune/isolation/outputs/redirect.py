@@ -1,6 +1,6 @@
 """Sends what a container is known to write to the trial's scratch folder. What it reads stays where it is.
 
-A path keeps its shape below the scratch folder, so that two mentions of one folder still agree.
+A path keeps its shape below the scratch folder, so that two uses of one folder still agree.
 """
 
 from __future__ import annotations
@@ -14,9 +14,9 @@ from kubectl_zentune.commands.source_text import COMPUTED, UNDEFINED, Splice, Un
 from kubectl_zentune.commands.trace import REDIRECT
 from kubectl_zentune.isolation.outputs.checkpoints import Checkpoints
 from kubectl_zentune.isolation.outputs.path_roles import names_a_file, names_a_place
-from kubectl_zentune.isolation.outputs.paths import PROGRAM, REMOTE, PathUse, described, mentions_in
+from kubectl_zentune.isolation.outputs.paths import PROGRAM, REMOTE, PathUse, described, path_uses_in
 from kubectl_zentune.isolation.volumes import SCRATCH, Mounts
-from kubectl_zentune.knobs.variables import receiving_runs, set_variable
+from kubectl_zentune.knobs.variables import receiving_invocations, set_variable
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.manifests import is_within
 
@@ -45,85 +45,82 @@ class OutputRedirect:
         self.folders: set[str] = set()  # to exist below the scratch folder
         self._mounts = mounts
         self._asked = asked  # the --scratch paths that are moved, and not mounted over
-        mentions = list(mentions_in(editor))
-        self._programs = [each.path for each in mentions if each.name == PROGRAM and each.path]
-        self._checkpoints = Checkpoints(mentions, mounts, has_scratch=has_scratch)
-        self._outputs = {each.path for each in mentions if each.path and self._is_output(each)}
-        self._made = {each.path for each in mentions if each.name == "mkdir"}
-        self._files = {each.path for each in mentions if each.name in (REDIRECT, "tee") and self._moves(each)}
-        self._inputs = {each.path for each in mentions if each.use == "input" and not each.is_after_training}
-        self.guesses = [
-            guess
-            for each in mentions
-            if each.use == "checkpoint"
-            and not self._is_asked(each)
-            and (guess := self._checkpoints.guess(each))
-        ]
-        self._divert()
-        self._divert_default_caches()
+        path_uses = list(path_uses_in(editor))
+        self._programs = [each.path for each in path_uses if each.name == PROGRAM and each.path]
+        self._checkpoints = Checkpoints(path_uses, mounts, has_scratch=has_scratch)
+        self._outputs = {each.path for each in path_uses if each.path and self._is_output(each)}
+        self._made = {each.path for each in path_uses if each.name == "mkdir"}
+        self._files = {
+            each.path for each in path_uses if each.name in (REDIRECT, "tee") and self._moves(each)
+        }
+        self._inputs = {each.path for each in path_uses if each.use == "input" and not each.is_after_training}
+        checkpoints = [each for each in path_uses if each.use == "checkpoint" and not self._is_asked(each)]
+        self.guesses = list(filter(None, map(self._checkpoints.guess, checkpoints)))
+        self._redirect()
+        self._redirect_default_caches()
         self.resumes = [
             f"{each.name} {shown(each.text.value)}"
-            for each in mentions_in(self.editor)
+            for each in path_uses_in(self.editor)
             if each.use == "resume" and not each.is_moved and each.path and mounts.is_persistent(each.path)
         ]
 
-    def _is_named_output(self, mention: PathUse) -> bool:
-        return mention.use == "output" or (
-            mention.use == "checkpoint" and self._checkpoints.is_saved_to(mention)
+    def _is_named_output(self, path_use: PathUse) -> bool:
+        return path_use.use == "output" or (
+            path_use.use == "checkpoint" and self._checkpoints.is_saved_to(path_use)
         )
 
-    def _is_output(self, mention: PathUse) -> bool:
-        path = mention.path or ""
-        holds_code = mention.is_variable and any(is_within(each, path) for each in self._programs)
-        return self._is_named_output(mention) and self._mounts.source_may_write(path) and not holds_code
+    def _is_output(self, path_use: PathUse) -> bool:
+        path = path_use.path or ""
+        holds_code = path_use.is_variable and any(is_within(each, path) for each in self._programs)
+        return self._is_named_output(path_use) and self._mounts.source_may_write(path) and not holds_code
 
-    def _is_asked(self, mention: PathUse) -> bool:
-        return any(is_within(mention.path or "", each) for each in self._asked)
+    def _is_asked(self, path_use: PathUse) -> bool:
+        return any(is_within(path_use.path or "", each) for each in self._asked)
 
-    def _moves(self, mention: PathUse) -> bool:
+    def _moves(self, path_use: PathUse) -> bool:
         """Whether it is written to, where a trial may not write."""
-        path = mention.path or ""
-        if mention.is_written or mention.use == "cache":
+        path = path_use.path or ""
+        if path_use.is_written or path_use.use == "cache":
             return self._mounts.is_read_only(path) or any(is_within(path, each) for each in self._outputs)
-        return self._is_output(mention)
+        return self._is_output(path_use)
 
-    def _wanted(self, mention: PathUse) -> str:
+    def _wanted(self, path_use: PathUse) -> str:
         """The value that a trial should see."""
-        value, path = mention.text.value, mention.path
+        value, path = path_use.text.value, path_use.path
         if path is None:
-            return self._wanted_elsewhere(mention)
+            return self._wanted_elsewhere(path_use)
         is_in_output = any(
             is_within(path, each) and each not in self._mounts.read_only for each in self._outputs
         )
         follows = (
             path in self._files
-            or (path in self._outputs and mention.use == "resume" and path not in self._inputs)
-            or (is_in_output and (mention.is_after_training or self._looks_at_output(mention)))
+            or (path in self._outputs and path_use.use == "resume" and path not in self._inputs)
+            or (is_in_output and (path_use.is_after_training or self._looks_at_output(path_use)))
         )
-        if self._moves(mention) or follows or self._is_asked(mention):
-            if mention.is_moved:
+        if self._moves(path_use) or follows or self._is_asked(path_use):
+            if path_use.is_moved:
                 return value
             return SCRATCH + (value if value.startswith("/") and ".." not in value else path)
-        if mention.is_moved and mention.use == "input" and path in self._inputs and is_known(value):
+        if path_use.is_moved and path_use.use == "input" and path in self._inputs and is_known(value):
             return value.removeprefix(SCRATCH)  # it is built on a variable that has moved
         return value
 
-    def _looks_at_output(self, mention: PathUse) -> bool:
-        is_input = any(each and is_within(mention.path or "", each) for each in self._inputs)
-        return mention.name in _FOLLOWERS and not is_input
+    def _looks_at_output(self, path_use: PathUse) -> bool:
+        is_input = any(each and is_within(path_use.path or "", each) for each in self._inputs)
+        return path_use.name in _FOLLOWERS and not is_input
 
-    def _wanted_elsewhere(self, mention: PathUse) -> str:
+    def _wanted_elsewhere(self, path_use: PathUse) -> str:
         """For a bucket, or a path that is known only at run time."""
-        value = mention.text.value
-        is_unknown = value.startswith((COMPUTED, UNDEFINED)) and names_a_place(mention.name)
+        value = path_use.text.value
+        is_unknown = value.startswith((COMPUTED, UNDEFINED)) and names_a_place(path_use.name)
         has_volumes = bool(self._mounts.read_only or self._mounts.writable)
-        if self._is_named_output(mention) and (REMOTE.match(value) or (is_unknown and has_volumes)):
-            return f"{SCRATCH}/{re.sub(r'[^a-z0-9]+', '-', mention.name.lower()).strip('-')}"
+        if self._is_named_output(path_use) and (REMOTE.match(value) or (is_unknown and has_volumes)):
+            return f"{SCRATCH}/{re.sub(r'[^a-z0-9]+', '-', path_use.name.lower()).strip('-')}"
         return value
 
-    def _divert(self) -> None:
+    def _redirect(self) -> None:
         for _ in range(_MAX_ROUNDS):
-            pending = [each for each in mentions_in(self.editor) if self._wanted(each) != each.text.value]
+            pending = [each for each in path_uses_in(self.editor) if self._wanted(each) != each.text.value]
             pending = [each for each in pending if described(each) not in self.stuck]
             if not pending:
                 break
@@ -136,11 +133,12 @@ class OutputRedirect:
             for each in batch:
                 if each.use and not each.is_moved and described(each) not in self.stuck:
                     self.moved[described(each)] = None
-        self.folders = {self._folder_for(each) for each in mentions_in(self.editor) if each.is_moved}
+        self.folders = {self._folder_for(each) for each in path_uses_in(self.editor) if each.is_moved}
 
     def _edited(self, batch: Sequence[PathUse]) -> Editor:
-        if batch[0].is_variable and is_known(wanted := self._wanted(batch[0])):
-            edited = set_variable(self.editor, batch[0].name, wanted, outdo_unread=False)
+        first = batch[0]
+        if first.is_variable and is_known(self._wanted(first)):
+            edited = set_variable(self.editor, first.name, self._wanted(first), outdo_unread=False)
         else:
             edited = self.editor.spliced(self._splices(batch))
         if edited.trace.problem or edited.container == self.editor.container:
@@ -150,52 +148,54 @@ class OutputRedirect:
     def _splices(self, batch: Sequence[PathUse]) -> Iterator[Splice]:
         """One edit for each place. Where paths through the script disagree on it, the first decides."""
         edited_places: set[object] = set()
-        for mention in batch:
-            value, wanted = mention.text.value, self._wanted(mention)
+        for path_use in batch:
+            value, wanted = path_use.text.value, self._wanted(path_use)
             end, new = (0, SCRATCH) if wanted == SCRATCH + value else (len(value), wanted)
             try:
-                splices = mention.text.replace(0, end, new) if is_known(new) else []
+                splices = path_use.text.replace(0, end, new) if is_known(new) else []
             except Uneditable:
                 splices = []
             places = {(splice.path, splice.start) for splice in splices}
             if not splices:
-                self.stuck[described(mention)] = None
+                self.stuck[described(path_use)] = None
             elif edited_places.isdisjoint(places):
                 edited_places |= places
                 yield from splices
 
-    def _folder_for(self, mention: PathUse) -> str:
+    def _folder_for(self, path_use: PathUse) -> str:
         """The folder that must exist for a moved path to work as it did."""
-        path = mention.path or "/"
+        path = path_use.path or "/"
         known_part = re.split(f"[{COMPUTED}{UNDEFINED}%{{*?$]", path)[0]
-        if mention.use == "checkpoint":  # --scratch may name a checkpoint's file
-            is_meant = path in self._asked or self._is_named_output(mention)
-            is_folder = is_meant and not names_a_file(mention.name, path)
+        if path_use.use == "checkpoint":  # --scratch may name a checkpoint's file
+            is_meant = path in self._asked or self._is_named_output(path_use)
+            is_folder = is_meant and not names_a_file(path_use.name, path)
         else:
-            is_written = mention.use in ("output", "cache")
-            is_folder = path in self._asked or (is_written and not names_a_file(mention.name, path))
-        is_folder |= mention.text.value.endswith("/")
+            is_written = path_use.use in ("output", "cache")
+            is_folder = path in self._asked or (is_written and not names_a_file(path_use.name, path))
+        is_folder |= path_use.text.value.endswith("/")
         is_made_later = known_part != path or path in self._made
         return path if is_folder and not is_made_later else posixpath.dirname(known_part)
 
-    def _divert_default_caches(self) -> None:
-        variables = receiving_runs(self.editor)[0].scope.variables
+    def _redirect_default_caches(self) -> None:
+        variables = receiving_invocations(self.editor)[0].scope.variables
         homes = {name: variables[name].value for name in _HOMES if name in variables}
         names = [
             cache for name, path in homes.items() if self._mounts.is_read_only(path) for cache in _HOMES[name]
         ]
-        for name in dict.fromkeys(names + ["TMPDIR"] * self._mounts.is_read_only("/tmp")):
+        if self._mounts.is_read_only("/tmp"):
+            names.append("TMPDIR")
+        for name in dict.fromkeys(names):
             if name not in variables:
                 self.editor = self.editor.with_env_entry(name, f"{SCRATCH}/{name.lower()}")
                 self.folders.add(name.lower())
                 self.moved[name] = None
 
 
-def mentions_path(editor: Editor, folder: str) -> bool:
+def uses_path(editor: Editor, folder: str) -> bool:
     """Whether the container names this folder or something in it, and only where that can be edited."""
-    mentions = [each for each in mentions_in(editor) if each.path and is_within(each.path, folder)]
+    path_uses = [each for each in path_uses_in(editor) if each.path and is_within(each.path, folder)]
     try:
-        is_editable = all(each.is_variable or each.text.replace(0, 0, SCRATCH) for each in mentions)
+        is_editable = all(each.is_variable or each.text.replace(0, 0, SCRATCH) for each in path_uses)
     except Uneditable:
         return False
-    return is_editable and bool(mentions)
+    return is_editable and bool(path_uses)

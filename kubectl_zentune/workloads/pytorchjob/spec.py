@@ -11,7 +11,7 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.manifests import container_named, dig
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.pods import validation
-from kubectl_zentune.pods.config_maps import surroundings_of
+from kubectl_zentune.pods.config_maps import inputs_of
 
 API_VERSION = "kubeflow.org/v1"
 CONTAINER = "pytorch"
@@ -160,5 +160,5 @@ def _elastic_env(policy: Manifest, workers: int | None, endpoint: str | None) ->
 
 
 def editor_for(manifest: Manifest, role: Role, references: Sequence[Manifest], program: str | None) -> Editor:
-    surroundings = surroundings_of(role.pod, role.container, operator_env(manifest), references)
-    return Editor(role.container, surroundings, program)
+    inputs = inputs_of(role.pod, role.container, operator_env(manifest), references)
+    return Editor(role.container, inputs, program)

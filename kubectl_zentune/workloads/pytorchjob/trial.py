@@ -92,15 +92,15 @@ def trial_of(
         trial["metadata"]["labels"].pop(_KUEUE_PRIORITY, None)  # it would beat the pods' class in the queue
         if dig(spec, "runPolicy", "schedulingPolicy"):
             section(spec, "runPolicy", "schedulingPolicy")["priorityClass"] = protection.priority_class
-    guest = Isolation(identity, protection, hosts, operator_env(trial), references, program)
+    isolation = Isolation(identity, protection, hosts, operator_env(trial), references, program)
     for role in roles:
         if role.replicas == 0:
             del spec["pytorchReplicaSpecs"][role.name]
             continue
-        template = guest.template(role.spec["template"], CONTAINER)
+        template = isolation.template(role.spec["template"], CONTAINER)
         template["spec"].pop("restartPolicy", None)
         role.spec.update(replicas=role.spec.get("replicas") or 1, restartPolicy="Never", template=template)
-    return IsolatedTrial(trial, guest.notes())
+    return IsolatedTrial(trial, isolation.notes())
 
 
 def _isolate_elastic(policy: Manifest, hosts: Hosts) -> None:

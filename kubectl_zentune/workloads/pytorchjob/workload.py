@@ -67,15 +67,15 @@ class PyTorchJobWorkload(Workload):
             return sizer.locate_nodes() if target == "nodes" else sizer.locate_nproc()
         if kind == "field" and target not in RESOURCE_FIELDS:
             return [field_paths.locate_path(self.manifest, self._path(target))]
-        landings = []
+        locations = []
         for role in roles_of(self.manifest):
             with knobs.about(role.name):
                 if kind == "field":
-                    landing = locate_resource(role.container.get("resources"), target)
+                    location = locate_resource(role.container.get("resources"), target)
                 else:
-                    landing = knobs.locate_knob(self._editor(role, program), kind, target)
-            landings.append(replace(landing, where=f"{role.name}: {landing.where}"))
-        return landings
+                    location = knobs.locate_knob(self._editor(role, program), kind, target)
+            locations.append(replace(location, where=f"{role.name}: {location.where}"))
+        return locations
 
     def with_settings(self, settings: Sequence[Setting], program: str | None = None) -> Self:
         job = super().with_settings(settings, program)

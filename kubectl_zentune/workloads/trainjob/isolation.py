@@ -43,10 +43,10 @@ class RuntimeIsolation:
         self._view, self._identity, self._hosts = view, identity, hosts
         self._unprotected: dict[str, None] = {}
         protection = replace(protection, scratch=(*protection.scratch, *self._torchtune_outputs()))
-        self._guest = Isolation(identity, protection, hosts, operator_env(view), view.references, program)
+        self._isolation = Isolation(identity, protection, hosts, operator_env(view), view.references, program)
         self.overrides: dict[str, Manifest] = {}
         for job in view.jobs:
-            edited = self._guest.template(self._reachable(job), CONTAINER if job is view.main else None)
+            edited = self._isolation.template(self._reachable(job), CONTAINER if job is view.main else None)
             for old, new in zip(all_containers(job.pod), all_containers(edited["spec"]), strict=True):
                 if old is view.container:
                     self.training_container = _unbuffered(new)
@@ -55,7 +55,7 @@ class RuntimeIsolation:
             self.overrides[job.name] = self._override(job, edited)
 
     def notes(self) -> SafetyNotes:
-        notes = self._guest.notes()
+        notes = self._isolation.notes()
         return replace(notes, unprotected=(*self._unprotected, *notes.unprotected))
 
     def _torchtune_outputs(self) -> list[str]:
@@ -76,7 +76,8 @@ class RuntimeIsolation:
                 entries = [] if container.get("name") in _FIXED_ENV else container.get("env") or []
                 container["env"] = [entry for entry in entries if not entry.get("valueFrom")]
         if self._view.release == V2_0:
-            if labels := relabel(copied(template), self._identity, self._view.references):
+            labels = relabel(copied(template), self._identity, self._view.references)
+            if labels:
                 self._note(
                     "Trainer 2.0 cannot change pod labels, so a Service that selects by these "
                     f"may select trials too: {', '.join(labels)}."

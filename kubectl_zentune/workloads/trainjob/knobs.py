@@ -13,7 +13,7 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import KnobKind, KnobLocation, Setting
 from kubectl_zentune.model.manifests import as_text, copied, dig, section
 from kubectl_zentune.model.pods import Manifest
-from kubectl_zentune.pods.config_maps import surroundings_of
+from kubectl_zentune.pods.config_maps import inputs_of
 from kubectl_zentune.workloads.trainjob.ml_policy import TORCHTUNE_OWNS, check_lengths, nproc_of, operator_env
 from kubectl_zentune.workloads.trainjob.resolved import TORCHTUNE, ResolvedTrainJob
 from kubectl_zentune.workloads.trainjob.versions import V2_2, V2_3
@@ -25,8 +25,8 @@ _RESOURCES = "spec.trainer.resourcesPerNode"
 
 
 def editor_for(view: ResolvedTrainJob, program: str | None) -> Editor:
-    surroundings = surroundings_of(view.main.pod, view.container, operator_env(view), view.references)
-    return Editor(view.container, surroundings, program)
+    inputs = inputs_of(view.main.pod, view.container, operator_env(view), view.references)
+    return Editor(view.container, inputs, program)
 
 
 def with_container(view: ResolvedTrainJob, edited: Manifest) -> Manifest:
@@ -91,14 +91,14 @@ class TrainJobKnobs:
             manifest, path = self._path(target)
             return field_paths.locate_path(manifest, path)
         self._own_resources()
-        landing = locate_resource(view.container.get("resources"), target)
-        where = f"{landing.where}, in {_RESOURCES}"
+        location = locate_resource(view.container.get("resources"), target)
+        where = f"{location.where}, in {_RESOURCES}"
         counts = {
             self._resolved(self._with_resource(target, text)).nproc()
             for text in ("2", "3") * (target == "cpu")
         }
         where += "; with no numProcPerNode, each CPU gets a process of its own" * (len(counts) > 1)
-        return replace(landing, where=where)
+        return replace(location, where=where)
 
     def with_setting(self, setting: Setting) -> Manifest:
         if setting.kind != "field":
@@ -114,18 +114,19 @@ class TrainJobKnobs:
     def _locate_in_container(self, kind: KnobKind, target: str) -> KnobLocation:
         view = self._view
         self._check_reachable(kind, target)
-        landing = container.locate_knob(self._editor, kind, target)
-        where = f"{view.main.name}: {landing.where}"
+        location = container.locate_knob(self._editor, kind, target)
+        where = f"{view.main.name}: {location.where}"
         for text in ("true", "false") if kind == "switch" else ("1",):
             trainer = dig(self.with_setting(Setting(kind, target, text)), "spec", "trainer") or {}
             taken = [k for k in ("command", "args") if view.inherited.get(k) and not view.trainer.get(k)]
-            if copies := [key for key in taken if key in trainer]:
+            copies = [key for key in taken if key in trainer]
+            if copies:
                 where += f", in a copy of the runtime's {' and '.join(copies)}"
                 break
         if kind == "env" and view.policy == "mpi" and not target.startswith("OMPI_"):
             is_passed = f"-x {target}" in self._editor.command_text
             where += "" if is_passed else f"; other nodes see it only if mpirun gets -x {target}"
-        return replace(landing, where=where)
+        return replace(location, where=where)
 
     def _check_reachable(self, kind: KnobKind, target: str) -> None:
         view = self._view

@@ -80,13 +80,15 @@ def check_runnable(view: ResolvedTrainJob) -> None:
     view.runtime.require()
     check_release(view.spec, view.release)
     validation.check_count(view.ml_policy.get("numNodes"), f"mlPolicy.numNodes of the {view.runtime}")
-    if (pods := sum(each.replicas for each in view.pod_sets())) > MAX_NODES:
+    pods = sum(each.replicas for each in view.pod_sets())
+    if pods > MAX_NODES:
         raise InputError(f"The job has {pods} pods.", f"It can have at most {MAX_NODES}.")
     for job in view.jobs:
         validation.check_pod_values(job.pod, f"the job '{job.name}'")
     reserved = operator_env(view).keys() - {"JOB_COMPLETION_INDEX"} if view.policy != "jax" else ()
     for entry in trainer.get("env") or []:
-        if (name := str(entry.get("name"))) in reserved:
+        name = str(entry.get("name"))
+        if name in reserved:
             raise InputError(
                 f"spec.trainer.env has {name}, which Trainer sets itself, so it refuses the job.",
                 "Remove it. The job's size is in spec.trainer.numNodes and numProcPerNode.",

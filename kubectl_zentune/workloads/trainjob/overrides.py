@@ -114,7 +114,8 @@ def _take_repeated_mounts(template: Manifest) -> Manifest:
         for container in dig(template, "spec", key) or []:
             mounts = container.get("volumeMounts") or []
             first = list({mount["name"]: mount for mount in reversed(mounts)}.values())
-            if repeated := [mount for mount in mounts if mount not in first]:
+            repeated = [mount for mount in mounts if mount not in first]
+            if repeated:
                 container["volumeMounts"] = [mount for mount in mounts if mount in first]
                 rest.setdefault(key, []).append({"name": container["name"], "volumeMounts": repeated})
     return {"spec": rest} if rest else {}

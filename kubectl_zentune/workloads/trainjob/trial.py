@@ -64,11 +64,11 @@ def trial_of(
     first = f"{identity.name}-{view.training()[0].name}-0-0.{subdomain}"
     namespace = dig(view.manifest, "metadata", "namespace")
     hosts = Hosts(identity.source, identity.name, _names(view), first, namespace, identity.namespace)
-    guest = RuntimeIsolation(view, identity, protection, hosts, program)
-    trial = with_container(view, guest.training_container)
+    isolation = RuntimeIsolation(view, identity, protection, hosts, program)
+    trial = with_container(view, isolation.training_container)
     trial["metadata"] = trial_metadata(trial["metadata"], identity)
-    add_overrides(trial["spec"], guest.overrides, view.release)
-    return IsolatedTrial(trial, guest.notes())
+    add_overrides(trial["spec"], isolation.overrides, view.release)
+    return IsolatedTrial(trial, isolation.notes())
 
 
 def _check_priority(view: ResolvedTrainJob, wanted: str | None) -> None:

@@ -88,7 +88,8 @@ class TrainJobWorkload(Workload):
                 "The job has no spec.trainer, so Trainer does not tell its pods where to meet. "
                 "Trials and the tuned job have one, and so they get the PET_* variables."
             )
-        if retained := trial.own_claims(view, only_retained=True):
+        retained = trial.own_claims(view, only_retained=True)
+        if retained:
             found.append(f"The runtime retains claims, so each trial leaves behind: {', '.join(retained)}.")
         return found
 

@@ -1,4 +1,4 @@
-"""The installed executable, with trials as processes."""
+"""Whole studies, with trials as processes."""
 
 import json
 import shlex
@@ -23,7 +23,8 @@ def values(result, role="search"):
 
 def test_a_study_is_found_confirmed_stored_and_shown(plugin):
     plugin.write("job.yaml", pytorchjob(SCORE, env={"X": "9"}))
-    result = plugin.json(*LOCAL, "--env", "X=1..3", "--minimize", "score", "--study", "first")
+    words = [*LOCAL, "--env", "X=1..3", "--minimize", "score", "--study", "first", "-o", "json"]
+    result = json.loads(plugin.run_executable(*words).stdout)
     assert (result["version"], result["study"], result["verdict"]) == (1, "first", "improved")
     assert result["objective"] == {"name": "score", "direction": "minimize", "reduce": "last"}
     assert (result["baseline"]["value"], result["best"]["value"], result["best"]["params"]) == (
@@ -36,7 +37,7 @@ def test_a_study_is_found_confirmed_stored_and_shown(plugin):
     assert plugin.json("show") == result == yaml.safe_load(plugin.run("show", "first", "-o", "yaml").stdout)
     assert [(s["study"], s["verdict"]) for s in plugin.json("list")["studies"]] == [("first", "improved")]
     assert plugin.run("logs", "first", "0").stdout == "score=90\n"
-    shown = plugin.run("show").stdout
+    shown = plugin.run_executable("show").stdout
     assert "kubectl zentune export first -f job.yaml --in-place" in shown
     assert max(map(len, shown.splitlines())) <= 80 and "\x1b" not in shown
 

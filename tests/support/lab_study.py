@@ -1,4 +1,4 @@
-"""One study on the test cluster, run through the installed executable."""
+"""One study on the test cluster. `start` runs it in a process of its own, and `tune` in this one."""
 
 import json
 
@@ -48,28 +48,36 @@ class LabStudy:
     def source(self, script, name="job", **fields):
         self.namespace.create_source(pytorchjob(script, name, **fields))
 
-    def start(self, *words, x="1", job="job", objective=("--minimize", "loss"), only=SEARCH_ONLY, **options):
-        self._start(job, "--study", self.name, "--env", f"X={x}", *objective, *only, *words, **options)
+    def _new_study(self, x="1", job="job", objective=("--minimize", "loss"), only=SEARCH_ONLY):
+        return [job, "--study", self.name, "--env", f"X={x}", *objective, *only]
+
+    def start(self, *words, **choices):
+        self._start(*self._new_study(**choices), *words)
 
     def resume(self, *words):
         self._start("--resume", self.name, *words)
 
-    def _start(self, *words, **options):
+    def _start(self, *words):
         with self._errors.open("a") as errors:
-            self.process = self.plugin.start(
-                "tune", *words, *self.flags, "-o", "json", stderr=errors, **options
-            )
+            self.process = self.plugin.start("tune", *words, *self.flags, "-o", "json", stderr=errors)
 
     def finish(self, code=0):
         """The result, once the process has ended with `code` and left nothing in the cluster."""
         stdout = self.process.communicate()[0]
         check_exit(self.process, code, self.stderr)
+        return self._result(stdout)
+
+    def tune(self, *words, code=0, **choices):
+        done = self.plugin.run(
+            "tune", *self._new_study(**choices), *words, *self.flags, "-o", "json", code=code
+        )
+        with self._errors.open("a") as errors:
+            errors.write(done.stderr)
+        return self._result(done.stdout)
+
+    def _result(self, stdout):
         assert not self.namespace.items("pytorchjobs,pods", "zentune/study-id")
         return json.loads(stdout) if stdout else None
-
-    def tune(self, *words, code=0, **options):
-        self.start(*words, **options)
-        return self.finish(code)
 
     def kill(self):
         self.process.kill()

@@ -1,10 +1,23 @@
-"""The installed executable, with a state folder of its own."""
+"""The plugin, with a state folder of its own.
 
+`run` and `json` call it in this process, which saves a second of imports each time. `start` and
+`run_executable` use the installed executable: they are for tests of signals, terminals and start-up, and for
+tests that act while a command runs.
+"""
+
+import contextlib
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
+
+from click.testing import CliRunner
+
+from kubectl_zentune.cli.main import main
+from kubectl_zentune.study.signals import ending_signals
 
 BIN = Path(sys.executable).parent
 
@@ -13,6 +26,27 @@ def check_exit(process, code, stderr):
     """It has this exit code, and shows no traceback of ours."""
     assert process.returncode == code, stderr
     assert 'kubectl_zentune/cli/main.py", line' not in stderr, stderr
+
+
+@contextlib.contextmanager
+def as_a_new_process(argv, env, folder):
+    """Give the code what a process starts with, and undo what would end with that process."""
+    handlers = {number: signal.getsignal(number) for number in ending_signals()}
+    modules = set(sys.modules)
+    try:
+        with (
+            contextlib.chdir(folder),
+            mock.patch.dict(os.environ, env, clear=True),
+            mock.patch.multiple(sys, argv=argv, path=list(sys.path)),
+            mock.patch("tempfile.tempdir", None),
+        ):
+            yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for name in set(sys.modules) - modules:  # those beside a hooks file
+            if str(getattr(sys.modules[name], "__file__", "")).startswith(str(folder)):
+                del sys.modules[name]
 
 
 class Plugin:
@@ -35,7 +69,21 @@ class Plugin:
         return process
 
     def run(self, *words, code=0, input=None):
-        """Run a verb to its end."""
+        """Run a verb to its end. An exception that would be a traceback fails the test."""
+        argv, exit_code = ["kubectl-zentune", *map(str, words)], 0
+        with as_a_new_process(argv, self.env, self.folder), CliRunner().isolation(input) as streams:
+            try:
+                main()
+            except SystemExit as ending:
+                exit_code = ending.code or 0
+            sys.stdout.flush()
+            sys.stderr.flush()
+            stdout, stderr = (stream.getvalue().decode() for stream in streams[:2])
+        done = subprocess.CompletedProcess(argv, exit_code, stdout, stderr)
+        check_exit(done, code, stderr)
+        return done
+
+    def run_executable(self, *words, code=0, input=None):
         process = self.start(*words)
         stdout, stderr = process.communicate(input)
         check_exit(process, code, stderr)

@@ -53,14 +53,19 @@ def converter(match: re.Match[str], *, scaled: bool = False) -> Convert:
         return clock_seconds
     if match["parts"]:
         return _part_seconds
-    if scaled and (suffix := _SCALE.match(match.string, match.end("number"))):
+    suffix = _SCALE.match(match.string, match.end("number")) if scaled else None
+    if suffix:
         scale = _SCALES[suffix[0]]
         return lambda text: _grouped(text) * scale
     return _grouped if "," in match["number"] else float
 
 
 def inverted(convert: Convert) -> Convert:
-    return lambda text: 1 / value if (value := convert(text)) else math.inf
+    def inverse(text: bytes) -> float:
+        value = convert(text)
+        return 1 / value if value else math.inf
+
+    return inverse
 
 
 def times(convert: Convert, numerator: float, denominator: float) -> Convert:

@@ -13,7 +13,7 @@ from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.space import Params
 from kubectl_zentune.search.domain import Domain
-from kubectl_zentune.search.observations import Evidence
+from kubectl_zentune.search.observations import SearchState
 from kubectl_zentune.search.samplers import (
     AutoSampler,
     required_point,
@@ -35,7 +35,7 @@ def check_space(plan: Plan) -> None:
     for expression in plan.constraints:
         Constraint(expression).check_names(domain.axes)
     if domain.size == 0:
-        proven = all(tie.is_complete for tie in domain.ties)
+        proven = all(group.is_complete for group in domain.constraint_groups)
         raise InputError(
             f"{'No point satisfies' if proven else 'Found no point that satisfies'} "
             f"{' and '.join(repr(expression) for expression in plan.constraints)}.",
@@ -53,8 +53,8 @@ def _check_defaults(plan: Plan, domain: Domain) -> None:
             )
     if not plan.default_params.keys() & domain.axes.keys():
         return
-    evidence = Evidence(domain, [], start=plan.present, required=plan.default_params)
-    if required_point(evidence, AutoSampler(plan.seed).rng_for(evidence)) is None:
+    state = SearchState(domain, [], start=plan.present, required=plan.default_params)
+    if required_point(state, AutoSampler(plan.seed).rng_for(state)) is None:
         raise InputError("default_params break a constraint.", "Change default_params or the constraint.")
 
 

@@ -1,4 +1,4 @@
-"""One parameter as numbers. A value's code is its index, or its place in [0, 1] on a real range."""
+"""One parameter as numbers. A value's code is its index, or its coordinate in [0, 1] on a real range."""
 
 from __future__ import annotations
 
@@ -38,41 +38,43 @@ class Axis(ABC):
         """None for a value outside the space."""
 
     @abstractmethod
-    def places(self, codes: Floats) -> Floats:
+    def coords(self, codes: Floats) -> Floats:
         """Where the model sees the codes: in [0, 1] if ordered, else as they are."""
 
     @abstractmethod
-    def codes_near(self, places: Floats) -> Floats:
-        """The inverse of `places`, for places in [0, 1]."""
+    def codes_near(self, coords: Floats) -> Floats:
+        """The inverse of `coords`, for coordinates in [0, 1]."""
 
     @abstractmethod
-    def place_outside(self, amount: float) -> float:
-        """The place of a number that is not one of the values."""
+    def coord_outside(self, amount: float) -> float:
+        """The coordinate of a number that is not one of the values."""
 
-    def place(self, value: Value | None) -> float:
-        """NaN for a value that is unknown, or that has no place among the others."""
+    def coord(self, value: Value | None) -> float:
+        """NaN for a value that is unknown, or that has no coordinate among the others."""
         if value is None:
             return math.nan
-        if (code := self.code(value)) is not None:
-            return float(self.places(np.array([code]))[0])
-        if not self.ordered or (amount := quantity(value)) is None:
+        code = self.code(value)
+        if code is not None:
+            return float(self.coords(np.array([code]))[0])
+        amount = quantity(value) if self.ordered else None
+        if amount is None:
             return math.nan
-        return min(max(self.place_outside(float(amount)), -FURTHEST), 1 + FURTHEST)
+        return min(max(self.coord_outside(float(amount)), -FURTHEST), 1 + FURTHEST)
 
-    def ratios(self, places: Floats) -> Floats:
-        """The logarithm of the amount at each place, less that of the least. For an ordered axis."""
-        ratios: Floats = np.interp(np.nan_to_num(places, nan=0.5), *self._ratio_table)
+    def ratios(self, coords: Floats) -> Floats:
+        """The logarithm of the amount at each coordinate, less that of the least. For an ordered axis."""
+        ratios: Floats = np.interp(np.nan_to_num(coords, nan=0.5), *self._ratio_table)
         return ratios
 
     @cached_property
     def _ratio_table(self) -> tuple[Floats, Floats]:
         codes = np.unique(self.codes_near(np.linspace(0, 1, 65)))
-        places = np.sort(self.places(codes))
+        coords = np.sort(self.coords(codes))
         amounts = np.sort([float(quantity(self.value(code)) or 0) for code in codes])
         if amounts[0] < 0 or amounts[0] == amounts[-1]:
-            return places, places
+            return coords, coords
         shift = 0.0 if amounts[0] else amounts[amounts > 0][0] / 2
-        return places, np.log((amounts + shift) / (amounts[0] + shift))
+        return coords, np.log((amounts + shift) / (amounts[0] + shift))
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         if self.size is not None and self.size <= 64:
@@ -87,12 +89,12 @@ class ChoiceAxis(Axis):
         self.size = len(self._values)
         amounts = [quantity(value) for value in self._values]
         self.ordered = self.size > 1 and None not in amounts
-        self._places = np.arange(self.size, dtype=float)
+        self._coords = np.arange(self.size, dtype=float)
         self._amounts = np.array([float(amount or 0) for amount in amounts])
         if self.ordered:
             ranks = np.argsort(np.argsort(self._amounts)) / (self.size - 1)
             low, high = self._amounts.min(), self._amounts.max()
-            self._places = _blend(ranks, self._amounts, low, high, np.diff(np.sort(self._amounts))[0])
+            self._coords = _blend(ranks, self._amounts, low, high, np.diff(np.sort(self._amounts))[0])
 
     def value(self, code: float) -> Value:
         return self._values[int(code)]
@@ -104,19 +106,19 @@ class ChoiceAxis(Axis):
         same = [i for i, own in enumerate(self._values) if amount is not None and quantity(own) == amount]
         return float(same[0]) if same else None
 
-    def places(self, codes: Floats) -> Floats:
-        return np.take(self._places, codes.astype(int))
+    def coords(self, codes: Floats) -> Floats:
+        return np.take(self._coords, codes.astype(int))
 
-    def codes_near(self, places: Floats) -> Floats:
+    def codes_near(self, coords: Floats) -> Floats:
         if not self.ordered:
-            share: Floats = np.minimum(np.floor(places * len(self._values)), len(self._values) - 1)
+            share: Floats = np.minimum(np.floor(coords * len(self._values)), len(self._values) - 1)
             return share
-        nearest: Floats = np.abs(places[:, None] - self._places).argmin(axis=1).astype(float)
+        nearest: Floats = np.abs(coords[:, None] - self._coords).argmin(axis=1).astype(float)
         return nearest
 
-    def place_outside(self, amount: float) -> float:
+    def coord_outside(self, amount: float) -> float:
         amounts, step = np.sort(self._amounts), 1 / len(self._amounts)
-        return float(np.interp(amount, amounts, np.sort(self._places), left=-step, right=1 + step))
+        return float(np.interp(amount, amounts, np.sort(self._coords), left=-step, right=1 + step))
 
 
 class RangeAxis(Axis):
@@ -132,43 +134,50 @@ class RangeAxis(Axis):
             return int(self._low + int(code) * int(self._step or 1))
         amount = self._low + code * self._step if self._step else self._amount_at(code)
         # The value ends up in the user's file, where more digits than these would be clutter.
-        digits = 12 if self._step else 4 + max(0, round(math.log10(self._reach / (self._high - self._low))))
-        return float(min(max(float(f"{amount:.{digits}g}"), self._low), self._high))
+        if self._step:
+            digits = 12
+        else:
+            digits = 4 + max(0, round(math.log10(self._magnitude / (self._high - self._low))))
+        rounded = float(f"{amount:.{digits}g}")
+        return float(min(max(rounded, self._low), self._high))
 
     def code(self, value: Value) -> float | None:
         exact = quantity(value)
-        if exact is None or not self._low <= (amount := float(exact)) <= self._high:
+        if exact is None:
+            return None
+        amount = float(exact)
+        if not self._low <= amount <= self._high:
             return None
         if not self._step:
-            return self.place_outside(amount)
+            return self.coord_outside(amount)
         steps = (amount - self._low) / self._step
         return float(round(steps)) if abs(steps - round(steps)) < 1e-6 else None
 
-    def places(self, codes: Floats) -> Floats:
-        return self._places_of(self._low + codes * self._step) if self._step else codes
+    def coords(self, codes: Floats) -> Floats:
+        return self._coords_of(self._low + codes * self._step) if self._step else codes
 
-    def codes_near(self, places: Floats) -> Floats:
+    def codes_near(self, coords: Floats) -> Floats:
         if self.size is None:
-            return places
+            return coords
         ends = np.concatenate([np.linspace(1, self.size, 200), np.geomspace(1, self.size, 200)])
         known = np.unique(ends) - 1
-        return np.round(np.interp(places, self.places(known), known))
+        return np.round(np.interp(coords, self.coords(known), known))
 
-    def place_outside(self, amount: float) -> float:
+    def coord_outside(self, amount: float) -> float:
         if amount < self._low and amount <= 0 <= self._low:
             return -FURTHEST / 2
-        return float(self._places_of(np.array([amount]))[0])
+        return float(self._coords_of(np.array([amount]))[0])
 
     @property
-    def _reach(self) -> float:
+    def _magnitude(self) -> float:
         return max(abs(self._low), abs(self._high))
 
-    def _amount_at(self, place: float) -> float:
+    def _amount_at(self, coord: float) -> float:
         if self._log:
-            return float(self._low * (self._high / self._low) ** place)
-        return self._low + place * (self._high - self._low)
+            return float(self._low * (self._high / self._low) ** coord)
+        return self._low + coord * (self._high - self._low)
 
-    def _places_of(self, amounts: Floats) -> Floats:
+    def _coords_of(self, amounts: Floats) -> Floats:
         if self._low == self._high:
             return np.sign(amounts - self._low)
         if self._log:

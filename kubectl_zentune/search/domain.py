@@ -39,7 +39,8 @@ class ConstraintGroup:
 
     def _sample_solutions(self) -> list[tuple[float, ...]]:
         """Random points; where those fail, as with an equation, round numbers and whole lines."""
-        rng, found = np.random.default_rng(0), dict[tuple[float, ...], None]()
+        rng = np.random.default_rng(0)
+        found: set[tuple[float, ...]] = set()
         round_codes = [_round_codes(axis) for _, axis in self._axes]
         for turn in range(MOST_CHECKS // 1000):
             rows = np.column_stack([axis.draw(rng, 1000) for _, axis in self._axes])
@@ -47,10 +48,12 @@ class ConstraintGroup:
                 rows = np.column_stack([rng.choice(codes, 1000) for codes in round_codes])
             if turn % 3 == 2:
                 column = turn // 3 % len(self._axes)
-                if (size := self._axes[column][1].size) is not None and size <= 1000:
+                size = self._axes[column][1].size
+                if size is not None and size <= 1000:
                     rows = rows[np.arange(1000) // size]
                     rows[:, column] = np.arange(1000) % size
-            found.update(dict.fromkeys(filter(self.holds, set(map(tuple, rows.tolist())))))
+            candidates = {tuple(row) for row in rows.tolist()}
+            found.update(row for row in candidates if self.holds(row))
             if len(found) >= ENOUGH_SOLUTIONS:
                 break
         return sorted(found)
@@ -60,7 +63,11 @@ def _round_codes(axis: Axis) -> Floats:
     """The ends of an axis, and its values that equations are usually solved by."""
     numbers = [base * 2**power for base in (1, 3, 5) for power in range(31)] + [n / 20 for n in range(20)]
     codes = [axis.code(number) for number in numbers] if axis.size is None or axis.size > 64 else []
-    ends = [0, 1] if axis.size is None else [*range(min(axis.size, 64 - 56 * bool(codes))), axis.size - 1]
+    if axis.size is None:
+        ends = [0, 1]
+    else:
+        first_few = axis.size if axis.size <= 64 else 8
+        ends = [*range(first_few), axis.size - 1]
     return np.unique(np.array([code for code in codes if code is not None] + ends, dtype=float))
 
 
@@ -73,13 +80,14 @@ class Domain:
         self.distributions = dict(distributions)
         self.axes = {name: axis_of(distribution) for name, distribution in distributions.items()}
         self.ordered = np.array([axis.ordered for axis in self.axes.values()], dtype=bool)
-        self.ties = [
-            ConstraintGroup(self.axes, sorted(columns), bound) for columns, bound in self._groups(constraints)
+        self.constraint_groups = [
+            ConstraintGroup(self.axes, sorted(columns), bound)
+            for columns, bound in self._grouped(constraints)
         ]
-        tied = {column for tie in self.ties for column in tie.columns}
-        self._free = [(i, axis) for i, axis in enumerate(self.axes.values()) if i not in tied]
+        constrained = {column for group in self.constraint_groups for column in group.columns}
+        self._free = [(i, axis) for i, axis in enumerate(self.axes.values()) if i not in constrained]
 
-    def _groups(self, expressions: Sequence[str]) -> list[tuple[set[int], list[Constraint]]]:
+    def _grouped(self, expressions: Sequence[str]) -> list[tuple[set[int], list[Constraint]]]:
         column_of = {identifier(name): column for column, name in enumerate(self.axes)}
         groups: list[tuple[set[int], list[Constraint]]] = []
         for constraint in map(Constraint, expressions):
@@ -95,10 +103,10 @@ class Domain:
     @property
     def size(self) -> float:
         """How many points `listed` knows; infinite with a free real range."""
-        if any(len(tie.allowed) == 0 for tie in self.ties):
+        if any(len(group.allowed) == 0 for group in self.constraint_groups):
             return 0
         sizes = [axis.size or math.inf for _, axis in self._free]
-        return math.prod(sizes + [len(tie.allowed) for tie in self.ties])
+        return math.prod(sizes + [len(group.allowed) for group in self.constraint_groups])
 
     def listed(self, count: int) -> Floats:
         """The first `count` points in grid order, where the last axis changes fastest."""
@@ -106,34 +114,34 @@ class Domain:
         rows = np.zeros((len(rest), len(self.axes)))
         for column, axis in reversed(self._free):
             rest, rows[:, column] = np.divmod(rest, min(axis.size or count, count))
-        for tie in self.ties:
-            rest, index = np.divmod(rest, max(1, len(tie.allowed)))
-            rows[:, tie.columns] = tie.allowed[index]
+        for group in self.constraint_groups:
+            rest, index = np.divmod(rest, max(1, len(group.allowed)))
+            rows[:, group.columns] = group.allowed[index]
         return rows
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         rows = np.zeros((count, len(self.axes)))
         for column, axis in self._free:
             rows[:, column] = axis.draw(rng, count)
-        for tie in self.ties:
-            rows[:, tie.columns] = tie.allowed[rng.integers(len(tie.allowed), size=count)]
+        for group in self.constraint_groups:
+            rows[:, group.columns] = group.allowed[rng.integers(len(group.allowed), size=count)]
         return rows
 
-    def mended(self, rows: Floats, rng: np.random.Generator) -> Floats:
+    def repaired(self, rows: Floats, rng: np.random.Generator) -> Floats:
         """`rows`, each moved to a nearby allowed point if it breaks a constraint."""
         rows = rows.copy()
-        for tie in self.ties:
-            combinations, which = np.unique(rows[:, tie.columns], axis=0, return_inverse=True)
-            broken = np.array([not tie.holds(row) for row in combinations.tolist()])[which.ravel()]
+        for group in self.constraint_groups:
+            combinations, which = np.unique(rows[:, group.columns], axis=0, return_inverse=True)
+            broken = np.array([not group.holds(row) for row in combinations.tolist()])[which.ravel()]
             options = self.draw(rng, 256)
-            wanted, offered = (self.places(some)[:, tie.columns] for some in (rows[broken], options))
+            wanted, offered = (self.coords(some)[:, group.columns] for some in (rows[broken], options))
             distance = np.minimum(np.abs(wanted[:, None] - offered), 1).sum(axis=2)
             nearest = (distance + 0.1 * rng.random(distance.shape)).argmin(axis=1)
-            rows[np.ix_(broken, np.array(tie.columns, dtype=int))] = options[nearest][:, tie.columns]
+            rows[np.ix_(broken, np.array(group.columns, dtype=int))] = options[nearest][:, group.columns]
         return rows
 
     def allows(self, row: Floats) -> bool:
-        return all(tie.holds(row[tie.columns]) for tie in self.ties)
+        return all(group.holds(row[group.columns]) for group in self.constraint_groups)
 
     def params(self, row: Floats) -> Params:
         return {name: axis.value(code) for (name, axis), code in zip(self.axes.items(), row, strict=True)}
@@ -143,30 +151,30 @@ class Domain:
         codes = [axis.code(params[name]) if name in params else None for name, axis in self.axes.items()]
         return np.array([math.nan if code is None else code for code in codes], dtype=float)
 
-    def places(self, rows: Floats) -> Floats:
-        places = np.empty_like(rows)
+    def coords(self, rows: Floats) -> Floats:
+        coords = np.empty_like(rows)
         for column, axis in enumerate(self.axes.values()):
-            places[:, column] = axis.places(rows[:, column])
-        return places
+            coords[:, column] = axis.coords(rows[:, column])
+        return coords
 
-    def ratios(self, places: Floats) -> Floats:
-        """`places` with the ordered knobs as logarithms, in which a product of knobs is a sum."""
-        ratios = places.copy()
+    def ratios(self, coords: Floats) -> Floats:
+        """`coords` with the ordered knobs as logarithms, in which a product of knobs is a sum."""
+        ratios = coords.copy()
         for column, axis in enumerate(self.axes.values()):
             if axis.ordered:
-                ratios[:, column] = axis.ratios(places[:, column])
+                ratios[:, column] = axis.ratios(coords[:, column])
         return ratios
 
-    def places_of(self, points: Sequence[Params]) -> Floats:
-        places = [[axis.place(params.get(name)) for name, axis in self.axes.items()] for params in points]
-        return np.array(places, dtype=float).reshape(len(points), len(self.axes))
+    def coords_of(self, points: Sequence[Params]) -> Floats:
+        coords = [[axis.coord(params.get(name)) for name, axis in self.axes.items()] for params in points]
+        return np.array(coords, dtype=float).reshape(len(points), len(self.axes))
 
-    def nearest(self, places: Floats) -> Floats:
-        """The row at or next to `places`, whatever the constraints say; the middle where a place is NaN."""
+    def nearest(self, coords: Floats) -> Floats:
+        """The row at or next to `coords`, whatever the constraints say; the middle for a NaN."""
         row = np.zeros(len(self.axes))
-        for column, (axis, place) in enumerate(zip(self.axes.values(), places, strict=True)):
+        for column, (axis, coord) in enumerate(zip(self.axes.values(), coords, strict=True)):
             if axis.ordered:
-                row[column] = axis.codes_near(np.clip(np.nan_to_num([place], nan=0.5), 0, 1))[0]
-            elif not math.isnan(place):
-                row[column] = place
+                row[column] = axis.codes_near(np.clip(np.nan_to_num([coord], nan=0.5), 0, 1))[0]
+            elif not math.isnan(coord):
+                row[column] = coord
         return row

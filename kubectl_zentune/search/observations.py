@@ -34,7 +34,9 @@ class Observation:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class SearchState:
+    """All that the next point is chosen from."""
+
     domain: Domain
     observations: Sequence[Observation]
     is_speed: bool = False
@@ -42,8 +44,8 @@ class Evidence:
     required: Params = field(default_factory=dict)  # values that the next point must have
 
     @cached_property
-    def places(self) -> Floats:
-        return self.domain.places_of([seen.params for seen in self.observations])
+    def coords(self) -> Floats:
+        return self.domain.coords_of([seen.params for seen in self.observations])
 
     def having(self, *outcomes: Outcome) -> NDArray[np.bool_]:
         return np.array([seen.outcome in outcomes for seen in self.observations], dtype=bool)
@@ -76,7 +78,7 @@ class Evidence:
         return self.untried(self.domain.listed(most) if small else self.domain.draw(rng, most))
 
 
-def read_history(plan: Plan, domain: Domain, history: Sequence[TrialRecord]) -> Evidence:
+def read_history(plan: Plan, domain: Domain, history: Sequence[TrialRecord]) -> SearchState:
     """Confirmations are left out, so that the winner does not change while it is being confirmed."""
     records = [r for r in history if r.role != "confirm" and r.reason not in BLAMELESS]
     values = [value for r in records for value in (r.value, r.estimate) if value is not None]
@@ -93,7 +95,7 @@ def read_history(plan: Plan, domain: Domain, history: Sequence[TrialRecord]) -> 
             Observation(record.number, params, outcome, loss, record.error or 0.0, is_baseline)
         )
     is_first = all(seen.is_baseline for seen in observations)
-    return Evidence(domain, observations, is_speed, plan.present, plan.default_params if is_first else {})
+    return SearchState(domain, observations, is_speed, plan.present, plan.default_params if is_first else {})
 
 
 def _outcome(plan: Plan, record: TrialRecord) -> Outcome:
@@ -111,7 +113,7 @@ def _outcome(plan: Plan, record: TrialRecord) -> Outcome:
     return "too-big" if record.reason in MEMORY_FAULTS else "broken"
 
 
-def read_study(study: optuna.Study) -> Evidence:
+def read_study(study: optuna.Study) -> SearchState:
     """From a plain Optuna study, where a pruned trial is a bad point and a failed one says nothing."""
     sign = 1 if study.direction == optuna.study.StudyDirection.MINIMIZE else -1
     observations = []
@@ -123,7 +125,7 @@ def read_study(study: optuna.Study) -> Evidence:
         else:
             outcome: Outcome = "broken" if trial.state.is_finished() else "pending"
             observations.append(Observation(trial.number, trial.params, outcome))
-    return Evidence(Domain(suggested_so_far(study)), observations)
+    return SearchState(Domain(suggested_so_far(study)), observations)
 
 
 def suggested_so_far(study: optuna.Study) -> dict[str, BaseDistribution]:

@@ -17,12 +17,12 @@ from kubectl_zentune.search.axis import distribution_of
 from kubectl_zentune.search.domain import Domain
 from kubectl_zentune.search.model.acquisition import RANDOM_POINTS
 from kubectl_zentune.search.model.surrogate import Surrogate
-from kubectl_zentune.search.observations import Evidence, read_history, suggested_so_far
+from kubectl_zentune.search.observations import SearchState, read_history, suggested_so_far
 from kubectl_zentune.search.samplers import (
     AutoSampler,
-    FreshSampler,
     GridSampler,
     GuardedSampler,
+    NoRepeatSampler,
     UniformSampler,
 )
 
@@ -40,13 +40,13 @@ class Search:
     def ask(self, study: optuna.Study, history: Sequence[TrialRecord]) -> optuna.Trial | None:
         """A trial with every knob suggested; None, and no trial, when no point is left."""
         self._widen(suggested_so_far(study))
-        evidence = self._evidence(history)
+        state = self._state(history)
         if self._domain.size == 0:
             return None
-        is_exhausted = not len(evidence.open_points(self._sampler.rng_for(evidence), RANDOM_POINTS))
+        is_exhausted = not len(state.open_points(self._sampler.rng_for(state), RANDOM_POINTS))
         if is_exhausted and not self._plan.allow_repeats:
             return None
-        self._sampler.brief(evidence)
+        self._sampler.set_state(state)
         study.sampler = self._sampler
         return study.ask(self._knobs)
 
@@ -54,12 +54,12 @@ class Search:
         """Whether, after each of the last two trials, no point promised a gain worth a trial."""
         if not isinstance(self._sampler, AutoSampler):
             return False  # whoever names a sampler wants that sampler's trials
-        evidence = self._evidence(history)
-        varied = sum(axis.size != 1 for axis in evidence.domain.axes.values())
-        if not varied or evidence.having("measured", "at-least").sum() < varied + 5:
+        state = self._state(history)
+        varied = sum(axis.size != 1 for axis in state.domain.axes.values())
+        if not varied or state.having("measured", "at-least").sum() < varied + 5:
             return False
-        earlier = replace(evidence, observations=evidence.observations[:-1])
-        proposals = map(self._sampler.proposal, (evidence, earlier))
+        earlier = replace(state, observations=state.observations[:-1])
+        proposals = map(self._sampler.proposal, (state, earlier))
         return all(proposal is None or proposal.gain < NEGLIGIBLE_GAIN for proposal in proposals)
 
     def recommend(self, history: Sequence[TrialRecord]) -> TrialRecord | None:
@@ -67,18 +67,19 @@ class Search:
         complete = [
             r for r in history if r.role == "search" and r.state == "complete" and r.value is not None
         ]
-        eligible = {r.number: r for r in [r for r in complete if not r.resumed] or complete}
+        from_scratch = [r for r in complete if not r.resumed]
+        eligible = {r.number: r for r in from_scratch or complete}
         if not eligible:
             return None
         latest = next(r for r in reversed(history) if not r.is_unchanged_job)
         if latest.repeats in eligible:
             return eligible[latest.repeats]  # its confirmation has begun
-        evidence = self._evidence(history)
+        state = self._state(history)
         objective = self._plan.objective
         assert objective is not None
         # A loss may be exact, and rough between neighbours, so it is taken as it was measured.
-        if evidence.is_speed and evidence.having("measured").any():
-            for number in Surrogate(evidence, self._sampler.rng_for(evidence)).ranking():
+        if state.is_speed and state.having("measured").any():
+            for number in Surrogate(state, self._sampler.rng_for(state)).ranking():
                 if number in eligible:
                     return eligible[number]
         return min(eligible.values(), key=lambda record: objective.loss(record.value or 0.0))
@@ -89,8 +90,8 @@ class Search:
         if distributions != self._domain.distributions:
             self._domain = Domain(distributions, self._plan.constraints)
 
-    def _evidence(self, history: Sequence[TrialRecord]) -> Evidence:
-        # Until the next `ask`, only the history tells of a hook's parameters.
+    def _state(self, history: Sequence[TrialRecord]) -> SearchState:
+        # Until the next `ask`, only the history has a hook's parameters.
         unknown = {name for record in history for name in record.params} - self._domain.axes.keys()
         if unknown:
             seen = {n: dict.fromkeys(r.params[n] for r in history if n in r.params) for n in sorted(unknown)}
@@ -104,7 +105,7 @@ def knob_domain(knobs: tuple[Knob, ...], constraints: tuple[str, ...]) -> Domain
     return Domain({knob.name: distribution_of(knob.space) for knob in knobs}, constraints)
 
 
-def _sampler(plan: Plan, own: BaseSampler | None) -> FreshSampler:
+def _sampler(plan: Plan, own: BaseSampler | None) -> NoRepeatSampler:
     if own is not None:
         return GuardedSampler(lambda _: own, plan.seed)
     if plan.sampler == "tpe":

@@ -50,7 +50,8 @@ def decided(lines, objective=RATE, incumbent=None, min_window=0.0):
     window = SteadyWindow(objective, min_window)
     for at, reading in itertools.islice(lines, 50_000):
         window.add(at, reading)
-        if level := window.decide(incumbent):
+        level = window.decide(incumbent)
+        if level:
             return level, at
     raise AssertionError("the level was never known")
 

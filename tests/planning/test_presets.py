@@ -26,9 +26,9 @@ def job(script, *, cpu=None, gpus=None, more=None, **fields):
     return workload_for(pytorchjob(script, resources=resources, **fields))
 
 
-def picked(workload, **clues):
+def picked(workload, **inputs):
     """Each knob's values, by its name."""
-    return {knob.name: ",".join(knob.space.texts) for knob in pick_knobs(workload, **clues).knobs}
+    return {knob.name: ",".join(knob.space.texts) for knob in pick_knobs(workload, **inputs).knobs}
 
 
 def script_file(text):
@@ -102,7 +102,7 @@ def test_the_trainers_batch_split_keeps_its_product():
 
 
 @pytest.mark.parametrize(
-    ("script", "clues", "adds"),
+    ("script", "inputs", "adds"),
     [
         (TRAINER, {}, True),
         ("python run_clm.py --output_dir /tmp/o", {}, True),
@@ -117,8 +117,8 @@ def test_the_trainers_batch_split_keeps_its_product():
         ("python train.py --per_device_train_batch_size 4", {}, False),
     ],
 )
-def test_a_flag_is_added_only_for_a_program_that_parses_training_arguments(script, clues, adds):
-    assert (picked(job(script, cpu=1), **clues).keys() != {"OMP_NUM_THREADS"}) is adds
+def test_a_flag_is_added_only_for_a_program_that_parses_training_arguments(script, inputs, adds):
+    assert (picked(job(script, cpu=1), **inputs).keys() != {"OMP_NUM_THREADS"}) is adds
 
 
 @pytest.mark.parametrize(

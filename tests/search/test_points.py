@@ -45,7 +45,10 @@ class Driver:
 
     def run(self, count=100):
         points = []
-        while len(points) < count and (trial := self.search.ask(self.study, self.history)):
+        while len(points) < count:
+            trial = self.search.ask(self.study, self.history)
+            if not trial:
+                break
             self.hook(trial)
             self._end(trial, "search", self.cost(trial.params))
             points.append(trial.params)

@@ -17,9 +17,9 @@ _BY_SIGNAL: dict[int, tuple[str, Reason]] = {
     signal.SIGSEGV: ("SIGSEGV", "crashed"),
     signal.SIGTERM: ("SIGTERM", "crashed"),
 }
-# One replica's death ends the others with a connection error, so a cause outranks what may be its echo.
+# One replica's death ends the others with a connection error, so such secondary errors rank last.
 _ROOTS_FIRST = ("evicted", "oom-gpu", "oom-cpu", "shm", "read-only", "bad-flag", "crashed", "nccl")
-_ECHOES = (
+_SECONDARY_ERRORS = (
     "Connection reset",
     "Connection closed",
     "Connection refused",
@@ -40,7 +40,8 @@ def diagnose(reader: LogReader, exit_code: int, oom_killed: bool) -> Failure | N
         return logged
     if reader.failure and reader.failure.reason in map(cause_of, reader.tail[-3:]):
         return reader.failure  # logged as a warning, yet the program gave up
-    name, reason = _BY_SIGNAL.get(-exit_code if exit_code < 0 else exit_code - _SIGNALLED, ("", "crashed"))
+    signal_number = -exit_code if exit_code < 0 else exit_code - _SIGNALLED
+    name, reason = _BY_SIGNAL.get(signal_number, ("", "crashed"))
     ending = f"was ended by {name}" if name else f"exited with status {exit_code}"
     last = f" Its last line: {reader.tail[-1].strip()}" if reader.tail else " It printed nothing."
     return Failure(reason, f"The command {ending}.{last}")
@@ -50,7 +51,9 @@ def root_cause(failures: Iterable[Failure]) -> Failure | None:
     """The failure that most likely caused the others; of equals, the first."""
 
     def order(failure: Failure) -> tuple[bool, int]:
-        is_echo = failure.reason in ("crashed", "nccl") and any(echo in failure.message for echo in _ECHOES)
-        return is_echo, _ROOTS_FIRST.index(failure.reason) if failure.reason in _ROOTS_FIRST else -1
+        is_secondary = failure.reason in ("crashed", "nccl") and any(
+            text in failure.message for text in _SECONDARY_ERRORS
+        )
+        return is_secondary, _ROOTS_FIRST.index(failure.reason) if failure.reason in _ROOTS_FIRST else -1
 
     return min(failures, key=order, default=None)

@@ -28,45 +28,45 @@ _GOES_ON = re.compile(
     re.IGNORECASE,
 )
 # What programs and their launchers print on the way down. It has numbers, but is not training.
-_AFTERMATH = re.compile(
+_SHUTDOWN = re.compile(
     r"^\s|^wandb:|^frame #|^\++ |^\[?[EWF]\d{3,4} |NCCL|elastic|[Ee]rror|ERROR|Warning|[Ss]ignal"
     r"|\b(?i:exit\w*|pid|rc|status)\b"
 )
 
 
-class _Weight(IntEnum):
+class _Severity(IntEnum):
     WARNING = 0
     LAUNCHER = 1  # it only reports that a child died
-    PEER = 2  # often the echo of another process's death
+    PEER = 2  # often the result of another process's death
     CRASH = 3
     KILLED = 4  # launchers also kill the survivors of another fault
     NAMED = 5
 
 
-def _weight(reason: Reason, line: str) -> _Weight:
+def _severity(reason: Reason, line: str) -> _Severity:
     if reason == "nccl":
-        return _Weight.PEER
+        return _Severity.PEER
     if reason == "crashed":
-        return _Weight.LAUNCHER if _LAUNCHER.search(line) else _Weight.CRASH
-    return _Weight.KILLED if reason == "oom-cpu" and "kill" in line.lower() else _Weight.NAMED
+        return _Severity.LAUNCHER if _LAUNCHER.search(line) else _Severity.CRASH
+    return _Severity.KILLED if reason == "oom-cpu" and "kill" in line.lower() else _Severity.NAMED
 
 
-def may_report_failure(shape: str) -> bool:
-    text = shape[:_LOOKED_AT]
+def may_report_failure(template: str) -> bool:
+    text = template[:_LOOKED_AT]
     return patterns.may_report_failure(text) or any(
         each.search(text) for each in (_TRACEBACK, _HARMLESS_NEXT, _LAUNCHER)
     )
 
 
-class Ending:
-    """Needs each line for which `may_report_failure` holds, and every line while `is_alert`."""
+class ErrorTracker:
+    """Needs each line for which `may_report_failure` holds, and all while `needs_every_line`."""
 
     def __init__(self) -> None:
-        self.is_alert = False
+        self.needs_every_line = False
         self.is_fatal = False
         self.resumed: str | None = None
-        self._recent: tuple[_Weight, Failure] | None = None  # since training last went on
-        self._earlier: tuple[_Weight, Failure] | None = None
+        self._recent: tuple[_Severity, Failure] | None = None  # since training last went on
+        self._earlier: tuple[_Severity, Failure] | None = None
         self._frames: int | None = None  # lines into a traceback
         self._harmless = False
         self._uncaught = False
@@ -74,8 +74,8 @@ class Ending:
 
     @property
     def failure(self) -> Failure | None:
-        """The cause of the last error. If that only echoes another rank's death, an earlier one."""
-        if self._recent and self._earlier and self._recent[0] < min(self._earlier[0], _Weight.CRASH):
+        """The cause of the last error. If that only follows from another rank's death, an earlier one."""
+        if self._recent and self._earlier and self._recent[0] < min(self._earlier[0], _Severity.CRASH):
             return self._earlier[1]
         found = self._recent or self._earlier
         return found[1] if found else None
@@ -98,7 +98,7 @@ class Ending:
             self._redraws += 1
             if self._redraws > _LAST_REDRAWS:
                 self._recover()
-        self.is_alert = self.is_fatal or self._harmless or self._frames is not None
+        self.needs_every_line = self.is_fatal or self._harmless or self._frames is not None
 
     def _see_message(self, text: str, has_objective: bool) -> None:
         ends_traceback = self._frames is not None and bool(_EXCEPTION.match(text))
@@ -110,7 +110,7 @@ class Ending:
                 and (_WARNING.search(text) or _GOES_ON.search(text))
             )
             self._note(
-                _Weight.WARNING if self._harmless or only_warns else _weight(reason, text), reason, text
+                _Severity.WARNING if self._harmless or only_warns else _severity(reason, text), reason, text
             )
         elif self._is_training(text, has_objective):
             self._recover()
@@ -119,30 +119,30 @@ class Ending:
         if self._frames is None:
             self._harmless = False
 
-    def _note(self, weight: _Weight, reason: Reason, text: str) -> None:
+    def _note(self, severity: _Severity, reason: Reason, text: str) -> None:
         # Of chained exceptions the last is the one that ended the program.
-        if not self._recent or weight > self._recent[0] or weight == self._recent[0] == _Weight.CRASH:
-            self._recent = (weight, patterns.failure(reason, text))
-        if weight > _Weight.WARNING:
+        if not self._recent or severity > self._recent[0] or severity == self._recent[0] == _Severity.CRASH:
+            self._recent = (severity, patterns.failure(reason, text))
+        if severity > _Severity.WARNING:
             self.is_fatal = True
             self._quiet_lines = self._redraws = 0
-            self._uncaught |= weight in (_Weight.LAUNCHER, _Weight.KILLED)
+            self._uncaught |= severity in (_Severity.LAUNCHER, _Severity.KILLED)
 
     def _is_training(self, text: str, has_objective: bool) -> bool:
-        if _AFTERMATH.search(text) and not has_objective:
+        if _SHUTDOWN.search(text) and not has_objective:
             return False
         self._quiet_lines += 1
         if self._quiet_lines > _QUIET_LINES or (_GOES_ON.search(text) and not self._uncaught):
             return True
-        shape = LineContext(without_digits(text.encode()))
-        kinds = {classify(field.name).kind for field in find_all(shape)}
+        template = LineContext(without_digits(text.encode()))
+        kinds = {classify(field.name).kind for field in find_all(template)}
         # A script may print its run time after a crash, which must not become the fastest run.
         if kinds and self._uncaught:
             return kinds != {"run-time"} and not text.startswith("wandb:")
-        return bool(kinds or shape.step or has_objective)
+        return bool(kinds or template.step or has_objective)
 
     def _recover(self) -> None:
-        if self._recent and (self._recent[0] > _Weight.WARNING or not self._earlier):
+        if self._recent and (self._recent[0] > _Severity.WARNING or not self._earlier):
             self._earlier = self._recent
         self._recent = self._frames = None
         self.is_fatal = self._uncaught = self._harmless = False

@@ -1,4 +1,4 @@
-"""The lines that tell why a program failed, or that it resumed from a checkpoint."""
+"""The lines that say why a program failed, or that it resumed from a checkpoint."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from kubectl_zentune.model.events import Failure, Reason
 
 MAX_MESSAGE_LENGTH = 400
 
-# Every pattern below, and in ending.py, holds one of these. A line with none is never looked at.
+# Every pattern below, and in error_tracker.py, holds one of these. A line with none is never read.
 KEYWORDS = (
     b"error", b"exception", b"traceback", b" memory", b"kill", b"exitcode", b"return code", b"watchdog",
     b"aborted", b"_alloc", b"oom when", b"read-only", b"argument", b"option", b"line flag", b"override",
@@ -54,7 +54,7 @@ _FAILURE_PATTERNS: dict[Reason, tuple[str, ...]] = {
         r"can't open file .{1,300}No such file|: command not found$|^\S{0,200}sh: .{1,200}: not found$",
     ),
 }
-_RULES = {reason: re.compile("|".join(signs)) for reason, signs in _FAILURE_PATTERNS.items()}
+_RULES = {reason: re.compile("|".join(each)) for reason, each in _FAILURE_PATTERNS.items()}
 _DIGITS_MATTER = re.compile(r"exitcode|return code|SIGKILL")
 _PATH = re.compile(r"""['"‘`]([^'"’`\s]*/[^'"’`]*)['"’`]|(?<![\w.])(/[^\s:'",]+)""")  # noqa: RUF001
 
@@ -78,9 +78,9 @@ def cause_of(line: str) -> Reason | None:
     return next((reason for reason, pattern in _RULES.items() if pattern.search(line)), None)
 
 
-def may_report_failure(shape: str) -> bool:
-    """Whether a line of this shape could name a cause or a resume."""
-    return bool(_DIGITS_MATTER.search(shape) or cause_of(shape) or _RESUMED.search(shape))
+def may_report_failure(template: str) -> bool:
+    """Whether a line of this template could name a cause or a resume."""
+    return bool(_DIGITS_MATTER.search(template) or cause_of(template) or _RESUMED.search(template))
 
 
 def is_resume(line: str) -> bool:
@@ -99,6 +99,8 @@ def failure(reason: Reason, line: str) -> Failure:
     path = paths[-1] if paths else "PATH"
     # A folder cannot be mounted in a file's place.
     is_file = bool(posixpath.splitext(path)[1])
-    folder = posixpath.dirname(path) or "PATH" if is_file else f"{path} (if that is a file, its folder)"
+    folder = f"{path} (if that is a file, its folder)"
+    if is_file:
+        folder = posixpath.dirname(path) or "PATH"
     cure = f"Trials may not write there. Pass --scratch {folder}, or --writable VOLUME."
     return Failure(reason, f"{shortened(line).rstrip('.')}. {cure}")

@@ -10,7 +10,7 @@ _HELD = 10_000
 _HELD_SPEEDS = 3  # a speed is needed while the trial runs, and its first readings are warm-up anyway
 
 
-class BestFit:
+class BestMatch:
     """Passes on exact readings at once. Looser ones wait, in case a better fit follows."""
 
     def __init__(self, is_speed: bool) -> None:
@@ -26,8 +26,8 @@ class BestFit:
             if fit < self._fit:
                 self._fit, self._held, self.trusted = fit, [], None
             self._held.append(reading)
-            patience = _HELD_SPEEDS if self._is_speed and fit is not Fit.EVALUATION else _HELD
-            if fit is Fit.EXACT or len(self._held) > patience:
+            most_held = _HELD_SPEEDS if self._is_speed and fit is not Fit.EVALUATION else _HELD
+            if fit is Fit.EXACT or len(self._held) > most_held:
                 self.trusted = fit
                 self.release(out)
 
@@ -45,7 +45,7 @@ class TrainingBar:
         self._nested = False
 
     def accepts(self, bar: Bar, total: bytes) -> bool:
-        if bar.is_chore:
+        if bar.is_auxiliary:
             return False
         if total == self.total:
             return True

@@ -1,4 +1,4 @@
-"""Find labelled numbers in a line's shape: one metric by its name, or all of them."""
+"""Find labelled numbers in a line's template: one metric by its name, or all of them."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ class Field:
     value: slice
     convert: Convert
     fit: Fit
-    label: slice | None  # set if the name has digits, which the shape has lost
+    label: slice | None  # set if the name has digits, which the template has lost
     is_bar_rate: bool = False
 
 
@@ -91,23 +91,23 @@ def _in_keras_unit(field: Field, text: str, start: int, end: int, unit: str) -> 
     return replace(field, name=unit, convert=times(field.convert, _KERAS_UNITS[printed], _KERAS_UNITS[unit]))
 
 
-def _field(shape: LineContext, start: int, end: int, name: str) -> Field | None:
+def _field(template: LineContext, start: int, end: int, name: str) -> Field | None:
     """The value that belongs to the label at `start:end`, as `name: 3`, `name 3` or `3 name/s`."""
-    text = shape.text
-    label = shape.place(start, end) if "0" in text[start:end] else None
-    fit = Fit.EVALUATION if shape.is_evaluation_at(start) else Fit.EXACT
+    text = template.text
+    label = template.place(start, end) if "0" in text[start:end] else None
+    fit = Fit.EVALUATION if template.is_evaluation_at(start) else Fit.EXACT
     scaled = classify(name).kind == "rate"
     after = _AFTER.match(text, end)
     may_follow = not after or (not after["sign"] and _UNIT_NEXT.match(text, after.end()))
     if may_follow and _IS_UNIT.fullmatch(text, start, end):
         before = _BEFORE.search(text, max(0, start - _LOOK_BACK), start)
         if before and not before["clock"] and not _repeats_in_brackets(text, start, end):
-            value = shape.place(*before.span("number"))
-            return Field(name, value, converter(before, scaled=True), fit, None, shape.bar is not None)
+            value = template.place(*before.span("number"))
+            return Field(name, value, converter(before, scaled=True), fit, None, template.bar is not None)
     if text[start - 1 : start].isalnum() or text[start - 1 : start] == "_":
         return None
     if after:
-        return Field(name, shape.place(*after.span("number")), converter(after, scaled=scaled), fit, label)
+        return Field(name, template.place(*after.span("number")), converter(after, scaled=scaled), fit, label)
     return Field(name, slice(0, 0), missing, fit, label) if _EMPTY.match(text, end) else None
 
 
@@ -127,19 +127,25 @@ class NamedFinder:
         self.keywords = [form.encode(errors="surrogateescape").lower() for form in forms]
         self._pattern = re.compile("|".join(f"({re.escape(form)})" for form in forms), re.IGNORECASE)
 
-    def find(self, shape: LineContext) -> Iterator[Field]:
-        for match in self._pattern.finditer(shape.text):
+    def find(self, template: LineContext) -> Iterator[Field]:
+        for match in self._pattern.finditer(template.text):
             start, end = match.span()
-            if _JOINED_AFTER.match(shape.text, end) or not (field := _field(shape, start, end, self._name)):
+            if _JOINED_AFTER.match(template.text, end):
+                continue
+            field = _field(template, start, end, self._name)
+            if not field:
                 continue
             if match.lastindex == self._flipped:
                 if field.is_bar_rate:
                     yield replace(field, convert=inverted(field.convert))
             elif match.lastindex != 1:
-                if converted := _in_keras_unit(field, shape.text, start, end, self._name):
+                converted = _in_keras_unit(field, template.text, start, end, self._name)
+                if converted:
                     yield converted
-            elif (fit := self._fit(shape.text, match)) is not None:
-                yield replace(field, fit=max(fit, field.fit))
+            else:
+                fit = self._fit(template.text, match)
+                if fit is not None:
+                    yield replace(field, fit=max(fit, field.fit))
 
     def _fit(self, text: str, match: re.Match[str]) -> Fit | None:
         if _JOINED_BEFORE.search(text, max(0, match.start() - 2), match.start()):
@@ -152,9 +158,9 @@ class NamedFinder:
         return Fit.EXACT if match[0] == self._printed else Fit.OTHER_CASE
 
 
-def find_all(shape: LineContext) -> Iterator[Field]:
+def find_all(template: LineContext) -> Iterator[Field]:
     """Every metric in a line, under a name that NamedFinder finds."""
-    text = shape.text.replace("0/", "0,") if "=0" in shape.text else shape.text  # `epoch=0/step=10`
+    text = template.text.replace("0/", "0,") if "=0" in template.text else template.text  # `epoch=0/step=10`
     for word in _LAST_WORD.finditer(text):
         start, end = word.span()
         after = _AFTER.match(text, end)
@@ -167,20 +173,27 @@ def find_all(shape: LineContext) -> Iterator[Field]:
         if word[0] in _FILLERS or word[0] in _PREPOSITIONS:
             continue
         for _ in range(_MAX_LABEL_WORDS):
-            if not (earlier := _word_before(text, start)):
+            earlier = _word_before(text, start)
+            if not earlier:
                 break
             start = earlier.start()
-        name = shape.text[start:end]
+        name = template.text[start:end]
         is_prose = (
             after and not after["sign"] and after["number"].isdigit() and classify(name).kind == "other"
         )
-        if not is_prose and name.isprintable() and (field := _field(shape, start, end, name)):
+        if is_prose or not name.isprintable():
+            continue
+        field = _field(template, start, end, name)
+        if field:
             yield field
-    for unit in _UNIT_OF_NUMBER.finditer(shape.text):
-        if not _AFTER.match(text, unit.end()) and (field := _field(shape, *unit.span(1), unit[1])):
+    for unit in _UNIT_OF_NUMBER.finditer(template.text):
+        if _AFTER.match(text, unit.end()):
+            continue
+        field = _field(template, *unit.span(1), unit[1])
+        if field:
             top, _, bottom = unit[1].partition("/")
             flipped = field.is_bar_rate and top == "s"  # one series, whichever way the bar turns
             if flipped:
                 yield replace(field, name=f"{bottom}/s", convert=inverted(field.convert))
             else:
-                yield _in_keras_unit(field, shape.text, *unit.span(1), "ms/step") or field
+                yield _in_keras_unit(field, template.text, *unit.span(1), "ms/step") or field

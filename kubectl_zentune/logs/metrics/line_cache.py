@@ -1,4 +1,4 @@
-"""What the reader keeps for each shape of line, so that the next such line is read by slicing."""
+"""What the reader keeps for each template of line, so that the next such line is read by slicing."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ class Context(NamedTuple):
     bar: Bar | None
 
     @classmethod
-    def of(cls, shape: LineContext) -> Context:
-        return cls(shape.step, shape.rank, shape.bar)
+    def of(cls, template: LineContext) -> Context:
+        return cls(template.step, template.rank, template.bar)
 
     def read(self, line: bytes) -> tuple[int | None, int | None, float | None]:
         """A Reading's `step`, `rank` and `elapsed`."""
@@ -34,8 +34,8 @@ class Context(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def context_of(line_shape: bytes) -> Context:
-    return Context.of(LineContext(line_shape))
+def context_of(line_template: bytes) -> Context:
+    return Context.of(LineContext(line_template))
 
 
 # For a line that needs nothing but slicing: its fields, then the places of its step, its rank, its bar's
@@ -45,9 +45,9 @@ _Slices = tuple[list[tuple[str, slice, Convert, Fit]], _Place, _Place, _Place, _
 
 
 class LinePlan(NamedTuple):
-    """What to do with each line of one shape."""
+    """What to do with each line of one template."""
 
-    tells: bool  # of an error, a resume or the end of training
+    has_event: bool  # an error, a resume or the end of training
     may_match: bool = False  # a regex that has to see the line's own digits
     headers: Sequence[list[slice]] = ()
     fields: Sequence[Field] = ()
@@ -56,18 +56,18 @@ class LinePlan(NamedTuple):
 
     @classmethod
     def of(
-        cls, shape: LineContext, fields: list[Field], headers: list[list[slice]], *, tells: bool
+        cls, template: LineContext, fields: list[Field], headers: list[list[slice]], *, has_event: bool
     ) -> LinePlan:
         if not fields:
-            return cls(tells, headers=headers)
-        slices = None if tells or headers else _slices(shape, fields)
-        return cls(tells, False, headers, fields, Context.of(shape), slices)
+            return cls(has_event, headers=headers)
+        slices = None if has_event or headers else _slices(template, fields)
+        return cls(has_event, False, headers, fields, Context.of(template), slices)
 
 
-def _slices(shape: LineContext, fields: list[Field]) -> _Slices | None:
-    bar = shape.bar
+def _slices(template: LineContext, fields: list[Field]) -> _Slices | None:
+    bar = template.bar
     rated = bar if any(field.is_bar_rate for field in fields) else None
-    if (rated and rated.is_chore) or any(field.label or field.convert is missing for field in fields):
+    if (rated and rated.is_auxiliary) or any(field.label or field.convert is missing for field in fields):
         return None
     plain = [(field.name, field.value, field.convert, field.fit) for field in fields]
-    return plain, shape.step, shape.rank, bar.clock if bar else None, rated.total if rated else None
+    return plain, template.step, template.rank, bar.clock if bar else None, rated.total if rated else None

@@ -1,7 +1,7 @@
 """What a line says besides its metrics: its step, its rank, its progress bar, and whether it is of training.
 
-A line's shape is the line with every digit set to 0. A log has few shapes, so each is parsed once, and
-the result holds places, not values: for the next line of that shape, reading is slicing.
+A line's template is the line with every digit set to 0. A log has few templates, so each is parsed once,
+and the result holds positions, not values: for the next line of that template, reading is slicing.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ _TQDM = re.compile(
     r" \[(?P<clock>00?(?::00){1,2})[<,]"
 )
 _RICH = re.compile(r"[━╸╺] +(?P<count>0{1,15})/(?P<total>0{1,15}) +(?P<clock>0+:00:00)")
-_CHORE = re.compile(
+_AUXILIARY = re.compile(
     rf"\b(?:{EVALUATION}|(?:down|up)?load(?:ing)?|writing|saving|fetching|map|filter(?:ing)?|tokeniz\w+|"
     r"generating|resolving|extracting|caching|scanning|copying|pre-?process\w*|converting|packing|grouping|"
     r"truncating|applying|adding|casting|computing|compiling|capturing|building|parsing|reading|indexing|"
@@ -62,9 +62,11 @@ def without_digits(text: bytes) -> bytes:
 
 
 def without_digits_and_ids(text: bytes) -> bytes:
-    """Hex ids of one length become alike too. NCCL prints some on most lines, each a new shape otherwise."""
-    shape = without_digits(text)
-    return _HEX_ID.sub(lambda match: b"0x0".ljust(len(match[0]), b"a"), shape) if b"x" in shape else shape
+    """Hex ids of one length become alike too. Otherwise most of NCCL's lines would be new templates."""
+    template = without_digits(text)
+    if b"x" not in template:
+        return template
+    return _HEX_ID.sub(lambda match: b"0x0".ljust(len(match[0]), b"a"), template)
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,15 +74,15 @@ class Bar:
     total: slice
     clock: slice
     nested: bool
-    is_chore: bool  # it validates, loads or saves
+    is_auxiliary: bool  # it validates, loads or saves
     says_training: bool
 
 
 class LineContext:
-    def __init__(self, shape: bytes) -> None:
-        self.text = shape.decode(errors="surrogateescape")
-        self._is_ascii = shape.isascii()
-        self._nested = CURSOR_UP in shape
+    def __init__(self, template: bytes) -> None:
+        self.text = template.decode(errors="surrogateescape")
+        self._is_ascii = template.isascii()
+        self._nested = CURSOR_UP in template
 
     def place(self, start: int, end: int) -> slice:
         """Where these characters are among the line's bytes."""
@@ -91,24 +93,30 @@ class LineContext:
 
     @cached_property
     def _meter(self) -> re.Match[str] | None:
-        return _TQDM.search(self.text) or _RICH.search(self.text) if "0:00" in self.text else None
+        if "0:00" not in self.text:
+            return None
+        return _TQDM.search(self.text) or _RICH.search(self.text)
 
     @cached_property
     def bar(self) -> Bar | None:
-        if not (meter := self._meter):
+        meter = self._meter
+        if not meter:
             return None
         title = self.text[: meter.start()]
         total = self.place(*meter.span("total")) if meter["total"] else slice(0, 0)
         clock = self.place(*meter.span("clock"))
-        return Bar(total, clock, self._nested, bool(_CHORE.search(title)), bool(_TRAINING.search(title)))
+        return Bar(total, clock, self._nested, bool(_AUXILIARY.search(title)), bool(_TRAINING.search(title)))
 
     @cached_property
     def step(self) -> slice | None:
         if self._meter:
             exact = "." not in self._meter["count"] and self.text[self._meter.end("count")] not in "kMG"
             return self.place(*self._meter.span("count")) if exact else None
-        found = next(filter(None, (pattern.search(self.text) for pattern in _STEPS)), None)
-        return self.place(*found.span(1)) if found else None
+        for pattern in _STEPS:
+            found = pattern.search(self.text)
+            if found:
+                return self.place(*found.span(1))
+        return None
 
     @cached_property
     def rank(self) -> slice | None:
@@ -122,6 +130,6 @@ class LineContext:
 
     def is_evaluation_at(self, index: int) -> bool:
         if self.bar:
-            return self.bar.is_chore and index < self.text.rfind("]")
+            return self.bar.is_auxiliary and index < self.text.rfind("]")
         position = bisect_right(self._headings, (index, True))
         return position > 0 and self._headings[position - 1][1]

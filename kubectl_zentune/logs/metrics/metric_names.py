@@ -92,4 +92,9 @@ def speed_preference(name: str) -> int:
         group = 2 if _BARE_TIME.fullmatch(words) else 1  # a bare `time` may be a clock
     else:
         group = {"rate": 3, "step-time": 4, "run-time": 5, "other": 6}[traits.kind]
-    return 4 * group + 2 * is_running_average(name) + traits.per_device
+    preference = 4 * group
+    if is_running_average(name):
+        preference += 2
+    if traits.per_device:
+        preference += 1
+    return preference

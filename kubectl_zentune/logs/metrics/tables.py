@@ -28,10 +28,11 @@ class Cell(NamedTuple):
     convert: Convert | None  # None for text
 
 
-def _splits(shape: LineContext) -> list[list[re.Match[str]]]:
+def _splits(template: LineContext) -> list[list[re.Match[str]]]:
     """The ways to cut a line into cells."""
-    text = _NOT_CELLS.sub(lambda match: " " * len(match[0]), shape.text)
-    if rule := re.search("[|│┃]", text):
+    text = _NOT_CELLS.sub(lambda match: " " * len(match[0]), template.text)
+    rule = re.search("[|│┃]", text)
+    if rule:
         boxed = text.rstrip()[-1] in "|│┃"
         return [list(_RULED_CELL.finditer(text, rule.start() if boxed else 0))]
     if "," in text and " " not in text.strip().replace(", ", ","):
@@ -39,27 +40,27 @@ def _splits(shape: LineContext) -> list[list[re.Match[str]]]:
     return [list(_WIDE_CELL.finditer(text)), list(_WORD_CELL.finditer(text))]
 
 
-def header_cells(shape: LineContext) -> list[list[slice]]:
+def header_cells(template: LineContext) -> list[list[slice]]:
     """Each way to read a line as a header."""
-    if len(shape.text) > _MAX_LINE_BYTES or "=" in shape.text:
+    if len(template.text) > _MAX_LINE_BYTES or "=" in template.text:
         return []
     return [
-        [shape.place(*cell.span()) for cell in cells]
-        for cells in _splits(shape)
+        [template.place(*cell.span()) for cell in cells]
+        for cells in _splits(template)
         if len(cells) > 1 and all(_LABEL.fullmatch(cell[0]) for cell in cells)
     ]
 
 
 @lru_cache(maxsize=1024)
-def _row_cells(line_shape: bytes) -> tuple[Cell, ...]:
-    shape = LineContext(line_shape)
+def _row_cells(line_template: bytes) -> tuple[Cell, ...]:
+    template = LineContext(line_template)
     cells = []
-    for cell in _splits(shape)[-1]:
-        value = _VALUE.fullmatch(shape.text, *cell.span())
+    for cell in _splits(template)[-1]:
+        value = _VALUE.fullmatch(template.text, *cell.span())
         span = value.span("number") if value else cell.span()
-        cells.append(Cell(shape.place(*span), converter(value) if value else None))
+        cells.append(Cell(template.place(*span), converter(value) if value else None))
     words = [index for index, cell in enumerate(cells) if not cell.convert]
-    ruled = any(sign in shape.text for sign in "|│┃")
+    ruled = any(sign in template.text for sign in "|│┃")
     is_row = len(words) < len(cells) and (words in ([], [0]) or (ruled and 2 * len(words) <= len(cells)))
     return tuple(cells) if is_row else ()
 
@@ -81,15 +82,16 @@ class Tables:
         self._lines_left = _LINES_TO_FIRST_ROW
         self.is_open = bool(self._known or self._candidates)
 
-    def row(self, line: bytes, shape: bytes) -> list[tuple[str, float, int | None]]:
+    def row(self, line: bytes, template: bytes) -> list[tuple[str, float, int | None]]:
         """Each wanted column's label, value and step."""
-        cells = _row_cells(shape) if len(shape) <= _MAX_LINE_BYTES else ()
+        cells = _row_cells(template) if len(template) <= _MAX_LINE_BYTES else ()
         if len(cells) in self._candidates:
             self._known[len(cells)] = self._candidates[len(cells)]
             self._titled[len(cells)] = not cells[0].convert
         elif cells and self._titled.get(len(cells)) == bool(cells[0].convert):
             cells = ()  # a row of another table that is as wide
-        self._lines_left -= bool(line)
+        if line:
+            self._lines_left -= 1
         if cells or self._lines_left <= 0:
             self._candidates = {}
             self.is_open = bool(self._known)

@@ -49,18 +49,20 @@ class UserRegex:
         self._seconds_left = SECONDS_AT_ONCE
         leading = None if _MAY_SKIP_TEXT.search(pattern) else _LEADING_TEXT.match(pattern)
         self.keyword = leading[1].lower().encode() if leading else b""  # every match holds it
-        # Such a pattern matches a line just as it matches the line's shape, so once a shape is enough.
+        # Such a pattern matches a line just as it matches its template, so one match serves them all.
         self.takes_digits_alike = not _TELLS_DIGITS_APART.search(_ANY_DIGIT_OR_COUNT.sub("", pattern))
 
-    def fields(self, shape: LineContext, name: str) -> list[Field]:
-        line = shape.text.replace(_CURSOR_UP, " " * len(_CURSOR_UP)).rstrip() + "\n"
+    def fields(self, template: LineContext, name: str) -> list[Field]:
+        line = template.text.replace(_CURSOR_UP, " " * len(_CURSOR_UP)).rstrip() + "\n"
         found = (
             leading_number(line, *match.span(1)) if match[1].strip() else (0, 0, missing)
             for match in self._matches(line)
             if match[1] is not None
         )
         numbers = list(filter(None, found)) or [(0, 0, constant(value)) for value in self._not_finite(line)]
-        return [Field(name, shape.place(start, end), read, Fit.EXACT, None) for start, end, read in numbers]
+        return [
+            Field(name, template.place(start, end), read, Fit.EXACT, None) for start, end, read in numbers
+        ]
 
     def _not_finite(self, line: str) -> list[float]:
         """A group of digits skips `loss=nan`, which would score a diverged run by an earlier value."""

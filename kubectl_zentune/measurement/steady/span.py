@@ -39,7 +39,8 @@ def measure(track: Track, is_time: bool) -> Span:
     start = _after_warm_up(track)
     if is_time and end - start >= 4:
         track = _with_unprinted_stalls(track, start)
-        if len(stalls := _stalls(track, start)):
+        stalls = _stalls(track, start)
+        if len(stalls):
             gaps = np.diff(track.work[stalls], prepend=0)
             if track.work[end] - track.work[stalls[-1]] <= 1.5 * gaps.max() or stalls[-1] > end - 2:
                 return _over_stalls(track, start, stalls)
@@ -55,7 +56,7 @@ def measure(track: Track, is_time: bool) -> Span:
     return span
 
 
-def _usual(costs: Floats) -> tuple[float, float]:
+def _median_and_deviation(costs: Floats) -> tuple[float, float]:
     """The median, and a deviation that stalls do not inflate."""
     middle = _median(costs)
     return middle, 1.48 * _median(np.abs(costs - middle))
@@ -70,17 +71,16 @@ def _after_warm_up(track: Track) -> int:
     costs = track.costs
     if len(costs) < 3:
         return int(len(costs) == 2 and abs(costs[0] - costs[1]) > 0.1 * abs(costs[1]))
-    usual, deviation = _usual(costs[-max(3, len(costs) // 2) :])
-    near = np.abs(costs - usual) <= 2 * deviation + 0.02 * abs(usual) + 3 * track.clock_error / np.diff(
-        track.work
-    )
+    usual, deviation = _median_and_deviation(costs[-max(3, len(costs) // 2) :])
+    tolerance = 2 * deviation + 0.02 * abs(usual) + 3 * track.clock_error / np.diff(track.work)
+    near = np.abs(costs - usual) <= tolerance
     return int(min(max(int(near.argmax()), len(costs) // 10), len(costs) - 1))
 
 
 def _stalls(track: Track, start: int) -> Indexes:
     """The rows at which a stall has just ended, if stalls take a share of the time that matters."""
     costs, work = track.costs[start:], np.diff(track.work[start:])
-    usual, deviation = _usual(costs)
+    usual, deviation = _median_and_deviation(costs)
     excess = (costs - usual) * work
     stalled = excess > max(LEAST_STALL * usual, 6 * deviation) * work + 4 * track.clock_error
     if excess[stalled].sum() < 0.02 * usual * work.sum():
@@ -94,7 +94,7 @@ def _with_unprinted_stalls(track: Track, start: int) -> Track:
     spent, waited = np.diff(track.cost), np.diff(track.seconds)
     if track.is_clocked or spent[start:].min() <= 0:
         return track
-    pace, deviation = _usual(waited[start:] / spent[start:])
+    pace, deviation = _median_and_deviation(waited[start:] / spent[start:])
     if deviation >= 0.2 * pace or _median(waited[start:]) < 0.01:
         return track  # the lines arrive in bursts, so their times say nothing
     late = waited - pace * spent
@@ -103,7 +103,7 @@ def _with_unprinted_stalls(track: Track, start: int) -> Track:
     # Lines that were only held up on their way are followed by lines that come early.
     if not paused.any() or late[start:].sum() < 0.7 * late[paused].sum():
         return track
-    return replace(track, cost=track.cost + np.append(0, np.cumsum(late * paused)) / pace)
+    return replace(track, cost=track.cost + np.append(0, np.cumsum(np.where(paused, late, 0))) / pace)
 
 
 def _over_stalls(track: Track, start: int, stalls: Indexes) -> Span:
@@ -129,7 +129,8 @@ def _over(track: Track, edges: Indexes) -> Span:
     cost, levels = track.level(start, end), track.levels(edges)
     scale = max(abs(cost), float(np.ptp(levels))) or 1.0
     error, drift, drift_error = math.inf, 0.0, 0.0
-    if (count := len(levels)) > 1:
+    count = len(levels)
+    if count > 1:
         clock_error = track.clock_error * math.sqrt(2) / (track.work[end] - track.work[start])
         error = max(float(levels.std(ddof=1)) / math.sqrt(count), clock_error) / scale
     if count > 2:

@@ -79,7 +79,7 @@ class RunningTotals:
         if self._repeats_a_step(at, reading):
             if reading.elapsed is None:
                 self._ranks += 1
-                self._settle(
+                self._set_head(
                     self.last_cost + (cost - self.last_cost) / self._ranks, self.head.at, self.head.bar
                 )
             return
@@ -92,18 +92,21 @@ class RunningTotals:
             self._advance = self._averaged_steps = max(step or 1, 1)
         else:
             if step is not None and (last is None or last.step is not None):
-                self._advance = max(step - (last.step or 0 if last else 0), 0) or self._advance
+                last_step = (last.step or 0) if last else 0
+                if step > last_step:
+                    self._advance = step - last_step
             self._averaged_steps += self._advance
         bar = self.head.bar
         if reading.elapsed is not None:
-            ticked = reading.elapsed - (last.elapsed or 0.0 if last else 0.0)
+            last_elapsed = (last.elapsed or 0.0) if last else 0.0
+            ticked = reading.elapsed - last_elapsed
             bar += max(reading.elapsed, at - self.head.at) if restarted or ticked < 0 else ticked
         if at - self._moment_at >= BURST or (last is not None and step != last.step):
             self._moments, self._moment_at = self._moments + 1, at
         self._before, self._last, self._ranks = self.head, reading, 1
-        self._settle(cost, at, bar)
+        self._set_head(cost, at, bar)
 
-    def _settle(self, cost: float, at: float, bar: float) -> None:
+    def _set_head(self, cost: float, at: float, bar: float) -> None:
         before, self.last_cost = self._before, cost
         averaged = self._epoch_cost + self._averaged_steps * cost
         printed = before.printed + self._advance * cost
@@ -145,7 +148,8 @@ class RunningTotals:
         plain = Track(count, work, printed, seconds)
         if len(count) < 3 or not self._is_time:
             return plain
-        if clocked := self._by_bar(plain, at, bar):
+        clocked = self._by_bar(plain, at, bar)
+        if clocked:
             return clocked
         undone = Track(count, work, averaged, seconds, self.rounding(self.last_cost) * self._averaged_steps)
         is_average = (self._is_average and _may_be_averaged(undone)) or _looks_averaged(plain, undone)

@@ -19,7 +19,7 @@ LARGEST = 1e30  # beyond this, a number is no measurement, and sums of it overfl
 
 
 @dataclass(frozen=True)
-class _Floor:
+class _LeastWindow:
     """The least that a window holds. A log that prints seldom makes up in seconds for its few readings."""
 
     seconds: float
@@ -32,8 +32,8 @@ class _Floor:
         return enough and span.readings >= 3 and span.seconds >= seconds
 
 
-TO_KNOW = _Floor(10.0, 600.0, 0.15)
-TO_GIVE_UP = _Floor(5.0, 120.0, 0.08)
+TO_KNOW = _LeastWindow(10.0, 600.0, 0.15)
+TO_GIVE_UP = _LeastWindow(5.0, 120.0, 0.08)
 
 
 @dataclass(frozen=True)
@@ -84,19 +84,20 @@ class SteadyWindow:
             return None
         self._next_look = count + min(count // 12, 1000)  # a look costs far more than a reading
         span = measure(self._totals.track(), self._is_time)
-        if (level := self._level(span)) is None:
+        level = self._level(span)
+        if level is None:
             return None
         self._measured = level.value
         if span.is_waiting or span.seconds < self._min_window:
             return None
         # A job that is noisy by nature is not measured for ever.
-        patience = max(1.0, min(span.seconds / 30, span.readings / 20))
-        tolerance = TOLERANCE * patience
-        slight = (tolerance if self._is_time else TOLERANCE) / 2
+        widening = max(1.0, min(span.seconds / 30, span.readings / 20))
+        tolerance = TOLERANCE * widening
+        allowed_drift = (tolerance if self._is_time else TOLERANCE) / 2
         # A warm-up only ever makes a job look slower, so a cost that falls gets less benefit of the doubt.
-        if -span.drift > max(slight, min(span.drift_error, 4 * slight)):
+        if -span.drift > max(allowed_drift, min(span.drift_error, 4 * allowed_drift)):
             return None
-        is_flat = span.drift <= max(slight, 2 * span.drift_error)
+        is_flat = span.drift <= max(allowed_drift, 2 * span.drift_error)
         if TO_KNOW.is_met(span) and is_flat and span.error <= tolerance:
             return level
         if incumbent and self._objective.is_speed and level.value > 0 and TO_GIVE_UP.is_met(span):

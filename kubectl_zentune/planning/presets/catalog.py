@@ -7,13 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from kubectl_zentune.planning.presets import values
-from kubectl_zentune.planning.presets.job_traits import Clues, Place
+from kubectl_zentune.planning.presets.job_traits import JobTraits, Place
 from kubectl_zentune.planning.presets.values import Values, fixed
 
-Test = Callable[[Clues], object]
+Test = Callable[[JobTraits], object]
 
 
-def _always(_clues: Clues) -> bool:
+def _always(_traits: JobTraits) -> bool:
     return True
 
 
@@ -35,37 +35,38 @@ class Preset:
     applies: Test
     picks: tuple[Pick, ...]
     # Picks, by `existing`, that are taken together or not at all, and the product that they must keep.
-    fixed_product: tuple[tuple[str, ...], Callable[[Clues], int | None]] | None = None
+    fixed_product: tuple[tuple[str, ...], Callable[[JobTraits], int | None]] | None = None
 
 
 def _variable(name: str, tried: Values, reason: str, when: Test = _always, existing: str = "") -> Pick:
     return Pick(existing or name, tried, reason, Place("env", name, None), when)
 
 
-def _runs_pytorch(clues: Clues) -> bool:
-    looks_like_it = re.search(r"python|torch|accelerate|deepspeed|\.py\b", clues.view.text)
-    return bool(looks_like_it or clues.cores or clues.gpus or clues.variables("(OMP|MKL)_NUM_THREADS"))
+def _runs_pytorch(traits: JobTraits) -> bool:
+    looks_like_it = re.search(r"python|torch|accelerate|deepspeed|\.py\b", traits.view.text)
+    return bool(looks_like_it or traits.cores or traits.gpus or traits.variables("(OMP|MKL)_NUM_THREADS"))
 
 
-def _has_gpu(clues: Clues) -> bool:
-    return clues.gpus > 0
+def _has_gpu(traits: JobTraits) -> bool:
+    return traits.gpus > 0
 
 
-def _uses_nccl_between_nodes(clues: Clues) -> bool:
-    on_gloo = clues.says(r"(\w+_)?backend", "gloo")
-    return clues.nodes > 1 and "nvidia.com/gpu" in clues.resources and not on_gloo
+def _uses_nccl_between_nodes(traits: JobTraits) -> bool:
+    on_gloo = traits.says(r"(\w+_)?backend", "gloo")
+    return traits.nodes > 1 and "nvidia.com/gpu" in traits.resources and not on_gloo
 
 
-def _network(clues: Clues) -> str:
+def _network(traits: JobTraits) -> str:
     """`IB`, `Socket`, or the name of a plugin, for which NCCL's own network settings do nothing."""
-    if logged := re.search(r"NCCL INFO Using network (\w+)", clues.log):
+    logged = re.search(r"NCCL INFO Using network (\w+)", traits.log)
+    if logged:
         return "IB" if logged[1].startswith("IB") else logged[1]
-    if any("efa" in name for name in clues.resources) or clues.variables("FI_PROVIDER|NCCL_NET_PLUGIN"):
+    if any("efa" in name for name in traits.resources) or traits.variables("FI_PROVIDER|NCCL_NET_PLUGIN"):
         return "plugin"
-    if clues.view.env.get("NCCL_IB_DISABLE") == "1":
+    if traits.view.env.get("NCCL_IB_DISABLE") == "1":
         return "Socket"
-    has_device = any(re.search("rdma|roce|infiniband|mlnx|hostdev", name) for name in clues.resources)
-    return "IB" if has_device or clues.variables("NCCL_IB_HCA") else "Socket"
+    has_device = any(re.search("rdma|roce|infiniband|mlnx|hostdev", name) for name in traits.resources)
+    return "IB" if has_device or traits.variables("NCCL_IB_HCA") else "Socket"
 
 
 # In TrainingArguments, and not in the `*_no_trainer.py` examples that borrow its other names.
@@ -75,22 +76,22 @@ _TRAINER_ONLY = (
 )
 
 
-def _parses_training_arguments(clues: Clues) -> bool:
+def _parses_training_arguments(traits: JobTraits) -> bool:
     """Whether the program takes every flag of TrainingArguments, so that one may be added."""
-    if clues.script is not None:
+    if traits.script is not None:
         return bool(
             re.search(
-                r"(HfArgumentParser|TrlParser)\(.{0,300}?(TrainingArguments|Config)", clues.script, re.S
+                r"(HfArgumentParser|TrlParser)\(.{0,300}?(TrainingArguments|Config)", traits.script, re.S
             )
         )
-    name = clues.view.name or ""
-    if "no_trainer" in name or not clues.options("per_device_train_batch_size|output_dir"):
+    name = traits.view.name or ""
+    if "no_trainer" in name or not traits.options("per_device_train_batch_size|output_dir"):
         return False
     is_example = re.search(
         r"\brun_(clm|mlm|glue|ner|qa|summarization|translation)\b|\btrl\b|sft_trainer", name
     )
-    is_logged = re.search(r"parameters:? (Seq2Seq)?TrainingArguments\(", clues.log)
-    has_its_flags = clues.options("per_device_train_batch_size") and len(clues.options(_TRAINER_ONLY)) >= 2
+    is_logged = re.search(r"parameters:? (Seq2Seq)?TrainingArguments\(", traits.log)
+    has_its_flags = traits.options("per_device_train_batch_size") and len(traits.options(_TRAINER_ONLY)) >= 2
     return bool(is_example or is_logged or has_its_flags)
 
 
@@ -98,13 +99,13 @@ def _trainer_flag(name: str, tried: Values, reason: str, when: Test = _always) -
     return Pick(name, tried, reason, Place("flag", name, None), when, _parses_training_arguments)
 
 
-def _is_megatron_lm(clues: Clues) -> bool:
-    """Not a wrapper with a parser of its own: only Megatron-LM is given the model's shape like this."""
-    return {"num-layers", "hidden-size", "num-attention-heads"} <= set(clues.view.flags)
+def _is_megatron_lm(traits: JobTraits) -> bool:
+    """Not a wrapper with a parser of its own: only Megatron-LM is given the model's dimensions like this."""
+    return {"num-layers", "hidden-size", "num-attention-heads"} <= set(traits.view.flags)
 
 
-def _recomputes_fully(clues: Clues) -> bool:
-    return clues.says("recompute_granularity", "full")
+def _recomputes_fully(traits: JobTraits) -> bool:
+    return traits.says("recompute_granularity", "full")
 
 
 _WORKERS = "Too few loader processes starve training, and too many fight it for cores."
@@ -115,19 +116,19 @@ _SPLIT = "Larger passes use the device better. Batch times accumulation is kept,
 PRESETS = (
     Preset(
         "Hugging Face Trainer",
-        lambda clues: clues.options("per_device_train_batch_size") or _parses_training_arguments(clues),
+        lambda traits: traits.options("per_device_train_batch_size") or _parses_training_arguments(traits),
         (
             _trainer_flag("per_device_train_batch_size", values.device_batches, _SPLIT),
             _trainer_flag("gradient_accumulation_steps", values.accumulation_steps, _SPLIT),
             _trainer_flag("dataloader_num_workers", values.loader_workers, _WORKERS),
-            _trainer_flag("dataloader_pin_memory", values.truth, _PINNING, _has_gpu),
+            _trainer_flag("dataloader_pin_memory", values.booleans, _PINNING, _has_gpu),
             _trainer_flag("dataloader_prefetch_factor", fixed(2, 4, 8), _PREFETCH, _has_gpu),
         ),
         fixed_product=(("per_device_train_batch_size", "gradient_accumulation_steps"), values.trainer_batch),
     ),
     Preset(
         "Megatron",
-        lambda clues: clues.options("micro_batch_size"),
+        lambda traits: traits.options("micro_batch_size"),
         (
             Pick(
                 "micro_batch_size",
@@ -139,8 +140,8 @@ PRESETS = (
                 fixed("false", "true"),
                 "Recomputing attention costs time, and frees memory for a larger micro-batch.",
                 Place("switch", "recompute-activations", None),
-                may_add=lambda clues: (
-                    _is_megatron_lm(clues) and not clues.options(r"\w*(recompute|offload)\w*")
+                may_add=lambda traits: (
+                    _is_megatron_lm(traits) and not traits.options(r"\w*(recompute|offload)\w*")
                 ),
             ),
             Pick(
@@ -159,11 +160,11 @@ PRESETS = (
     ),
     Preset(
         "Lightning, NeMo and Hydra",
-        lambda clues: clues.view.args or any("." in name for name in clues.view.flags),
+        lambda traits: traits.view.args or any("." in name for name in traits.view.flags),
         (
             Pick("num_workers", values.loader_workers, _WORKERS),
-            Pick("pin_memory", values.truth, _PINNING, when=_has_gpu),
-            Pick("persistent_workers", values.truth, "Workers that outlive an epoch need no restart."),
+            Pick("pin_memory", values.booleans, _PINNING, when=_has_gpu),
+            Pick("persistent_workers", values.booleans, "Workers that outlive an epoch need no restart."),
         ),
     ),
     Preset(
@@ -186,7 +187,7 @@ PRESETS = (
     ),
     Preset(
         "CUDA",
-        lambda clues: "nvidia.com/gpu" in clues.resources,
+        lambda traits: "nvidia.com/gpu" in traits.resources,
         (
             _variable(
                 "PYTORCH_CUDA_ALLOC_CONF",
@@ -207,19 +208,19 @@ PRESETS = (
                 "NCCL_IB_QPS_PER_CONNECTION",
                 fixed(1, 2, 4),
                 "More queue pairs spread the traffic over more paths of the fabric.",
-                lambda clues: _network(clues) == "IB",
+                lambda traits: _network(traits) == "IB",
             ),
             _variable(
                 "NCCL_SOCKET_NTHREADS",
                 fixed(1, 2, 4),
                 "One thread cannot fill a fast Ethernet link.",
-                lambda clues: _network(clues) == "Socket",
+                lambda traits: _network(traits) == "Socket",
             ),
             _variable(
                 "NCCL_NSOCKS_PERTHREAD",
                 fixed(1, 4, 8),
                 "Clouds cap the speed of each connection, so more of them carry more.",
-                lambda clues: _network(clues) == "Socket",
+                lambda traits: _network(traits) == "Socket",
             ),
         ),
     ),

@@ -29,7 +29,7 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Clues:
+class JobTraits:
     view: ProgramView
     nodes: int
     resources: Mapping[str, float]  # of the smallest training container: limits, else requests
@@ -37,7 +37,7 @@ class Clues:
     script: str | None = None  # the program's own text, where a ConfigMap in the job's file holds it
 
     @classmethod
-    def of(cls, job: Workload, program: str | None, log: str, documents: Sequence[Manifest]) -> Clues:
+    def of(cls, job: Workload, program: str | None, log: str, documents: Sequence[Manifest]) -> JobTraits:
         view = job.program_view(program)
         resources: dict[str, float] = {}
         training = [pod_set for pod_set in job.pod_sets() if pod_set.container]
@@ -45,7 +45,8 @@ class Clues:
             containers = pod_set.template["spec"]["containers"]
             asked = next(c for c in containers if c.get("name") == pod_set.container).get("resources") or {}
             for name, text in ((asked.get("requests") or {}) | (asked.get("limits") or {})).items():
-                if amount := quantity(text):
+                amount = quantity(text)
+                if amount:
                     resources[name] = min(float(amount), resources.get(name, math.inf))
         files = {
             name: str(text)

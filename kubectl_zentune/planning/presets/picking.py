@@ -14,7 +14,7 @@ from kubectl_zentune.model.knob import Knob, KnobKind, Setting
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.model.space import SWITCH
 from kubectl_zentune.planning.presets.catalog import PRESETS, Pick, Preset
-from kubectl_zentune.planning.presets.job_traits import Clues, Place
+from kubectl_zentune.planning.presets.job_traits import JobTraits, Place
 from kubectl_zentune.workloads.base import Workload
 
 
@@ -27,12 +27,13 @@ class Picked:
 def pick_knobs(
     job: Workload, program: str | None = None, log: str = "", documents: Sequence[Manifest] = ()
 ) -> Picked:
-    picker = _Picker(job, program, Clues.of(job, program, log, documents))
+    picker = _Picker(job, program, JobTraits.of(job, program, log, documents))
     knobs: dict[tuple[str, str], Knob] = {}
     constraints = []
     for preset in PRESETS:
         found, constraint = picker.apply(preset)
-        constraints += [constraint] if constraint else []
+        if constraint:
+            constraints.append(constraint)
         for knob in found:
             if all(knob.name != other.name for other in knobs.values()):
                 knobs.setdefault(place_of(knob), knob)
@@ -46,15 +47,15 @@ def pick_knobs(
 
 
 class _Picker:
-    def __init__(self, job: Workload, program: str | None, clues: Clues) -> None:
+    def __init__(self, job: Workload, program: str | None, traits: JobTraits) -> None:
         self._job = job
         self._program = program
-        self._clues = clues
+        self._traits = traits
         self.refusal = ""  # why the first place that was passed over is of no use
 
     def apply(self, preset: Preset) -> tuple[list[Knob], str | None]:
         """A preset's knobs, and the constraint that ties them."""
-        if not preset.applies(self._clues):
+        if not preset.applies(self._traits):
             return [], None
         by_pick = {pick.existing: self._knobs(preset, pick) for pick in preset.picks}
         constraint = None
@@ -62,29 +63,31 @@ class _Picker:
             names, product = preset.fixed_product
             if all(len(by_pick[name]) == 1 for name in names):
                 factors = " * ".join(identifier(by_pick[name][0].name) for name in names)
-                constraint = f"{factors} == {product(self._clues)}"
+                constraint = f"{factors} == {product(self._traits)}"
             else:
                 by_pick |= {name: [] for name in names}
         return [knob for knobs in by_pick.values() for knob in knobs], constraint
 
     def _places(self, pick: Pick) -> list[Place]:
-        clues = self._clues
+        traits = self._traits
         if pick.new and pick.new.kind == "env":
             # In name order, which is also the order in which PyTorch prefers them.
-            found = sorted(clues.variables(pick.existing), key=lambda place: place.name)[:1]
+            found = sorted(traits.variables(pick.existing), key=lambda place: place.name)[:1]
             if any(place.text is None for place in found):
                 return []  # the job works it out when it runs
         else:
-            found = clues.options(pick.existing)
-        return found or ([pick.new] if pick.new and pick.may_add(clues) else [])
+            found = traits.options(pick.existing)
+        if not found and pick.new and pick.may_add(traits):
+            return [pick.new]
+        return found
 
     def _knobs(self, preset: Preset, pick: Pick) -> list[Knob]:
-        places = self._places(pick) if pick.when(self._clues) else []
+        places = self._places(pick) if pick.when(self._traits) else []
         found = (self._knob(place, pick) for place in places)
         return [dataclasses.replace(knob, reason=f"{pick.reason} ({preset.name})") for knob in found if knob]
 
     def _knob(self, place: Place, pick: Pick) -> Knob | None:
-        texts = [str(value) for value in pick.values(self._clues, place)]
+        texts = [str(value) for value in pick.values(self._traits, place)]
         is_switch = place.kind == "switch" or (place.kind == "flag" and place.text == "")
         if not texts or (is_switch and sorted(texts) != sorted(SWITCH.texts)):
             return None

@@ -1,4 +1,15 @@
-"""The `auto` method: try the untried point with the highest expected gain."""
+"""The acquisition function: try the untried point with the highest expected gain.
+
+With EI from `surrogate` and the probability p that the point runs from `feasibility`:
+
+    a(x) = EI(x) * p(x) * clip((p(x) - HOPELESS) / (LONG_SHOT - HOPELESS), 1e-6, 1)^2
+
+It is maximised over a sample of the untried points and, in a space of more than RANDOM_POINTS, over two
+rounds of local search: around the three best trials, then around the three best candidates.
+
+While no trial has a value there is no EI. The job's own settings go first. After that, with r(x) the distance
+to the nearest trial, the score is min(r(x), median r) * p(x)^2, times a random factor from 0.8 to 1.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +22,7 @@ from kubectl_zentune.search.domain import Domain
 from kubectl_zentune.search.model.feasibility import feasibility
 from kubectl_zentune.search.model.gaussian_process import distances
 from kubectl_zentune.search.model.surrogate import Surrogate
-from kubectl_zentune.search.observations import Evidence
+from kubectl_zentune.search.observations import SearchState
 
 RANDOM_POINTS = 200
 VARIATIONS = 150
@@ -26,38 +37,37 @@ class Suggestion:
     gain: float  # the most that any one point is expected to gain; 0.01 is 1% of a speed
 
 
-def propose(evidence: Evidence, open_points: Floats, rng: np.random.Generator) -> Suggestion:
-    domain = evidence.domain
-    if not evidence.having("measured").any():
-        return Suggestion(_without_a_model(evidence, open_points, rng), np.inf)
-    model = Surrogate(evidence, rng)
-    chance_to_run = feasibility(evidence, rng)
+def propose(state: SearchState, open_points: Floats, rng: np.random.Generator) -> Suggestion:
+    domain = state.domain
+    if not state.having("measured").any():
+        return Suggestion(_without_a_model(state, open_points, rng), np.inf)
+    model = Surrogate(state, rng)
+    chance_to_run = feasibility(state, rng)
 
     def gains_of(rows: Floats) -> Floats:
-        places = domain.places(rows)
-        chance = chance_to_run(places)
+        coords = domain.coords(rows)
+        chance = chance_to_run(coords)
         risk_weight = np.clip((chance - HOPELESS) / (LONG_SHOT - HOPELESS), 1e-6, 1) ** 2
-        gains: Floats = model.expected_gain(places) * chance * risk_weight
+        gains: Floats = model.expected_gain(coords) * chance * risk_weight
         return gains
 
     rows, gains = open_points, gains_of(open_points)
-    leaders = np.array([domain.nearest(places) for places in model.places[np.argsort(model.means)[:3]]])
+    leaders = np.array([domain.nearest(coords) for coords in model.coords[np.argsort(model.means)[:3]]])
     # Look around the best trials, and then around the most promising points.
     for _ in range(2 if domain.size > RANDOM_POINTS else 0):
-        if len(nearby := evidence.untried(np.unique(_variations(domain, leaders, rng), axis=0))):
+        nearby = state.untried(np.unique(_variations(domain, leaders, rng), axis=0))
+        if len(nearby):
             rows, gains = np.vstack([rows, nearby]), np.append(gains, gains_of(nearby))
         leaders = rows[np.argsort(-gains)[:3]]
-    return Suggestion(rows[(gains * rng.uniform(0.99, 1, len(rows))).argmax()], float(gains.max()))
+    jittered = gains * rng.uniform(0.99, 1, len(rows))  # breaks ties
+    return Suggestion(rows[jittered.argmax()], float(gains.max()))
 
 
 def _variations(domain: Domain, leaders: Floats, rng: np.random.Generator) -> Floats:
     """The best points with a few knobs changed, and every line through the very best."""
     rows = leaders[np.minimum(rng.geometric(0.6, VARIATIONS), len(leaders)) - 1]
-    moved = np.clip(
-        domain.places(rows) + rng.normal(size=rows.shape) * rng.choice([0.03, 0.15, 0.4], (VARIATIONS, 1)),
-        0,
-        1,
-    )
+    steps = rng.normal(size=rows.shape) * rng.choice([0.03, 0.15, 0.4], (VARIATIONS, 1))
+    moved = np.clip(domain.coords(rows) + steps, 0, 1)
     changed = rng.random(rows.shape) < rng.uniform(0.2, 0.9, (VARIATIONS, 1))
     lines = []
     for column, axis in enumerate(domain.axes.values()):
@@ -66,19 +76,20 @@ def _variations(domain: Domain, leaders: Floats, rng: np.random.Generator) -> Fl
         codes = np.unique(axis.codes_near(np.linspace(0, 1, LINE_POINTS)))
         lines.append(np.tile(leaders[0], (len(codes), 1)))
         lines[-1][:, column] = codes
-    return domain.mended(np.vstack([rows, *lines]), rng)
+    return domain.repaired(np.vstack([rows, *lines]), rng)
 
 
-def _without_a_model(evidence: Evidence, open_points: Floats, rng: np.random.Generator) -> Floats:
+def _without_a_model(state: SearchState, open_points: Floats, rng: np.random.Generator) -> Floats:
     """The job's own settings first; then points that are likely to run and far from those tried."""
-    domain = evidence.domain
-    if evidence.start and not evidence.observations:
-        own = domain.nearest(domain.places_of([evidence.start])[0])
-        return domain.mended(own[None], rng).ravel()
-    places = domain.places(open_points)
-    if not evidence.observations:
+    domain = state.domain
+    if state.start and not state.observations:
+        own = domain.nearest(domain.coords_of([state.start])[0])
+        return domain.repaired(own[None], rng).ravel()
+    coords = domain.coords(open_points)
+    if not state.observations:
         return rng.permutation(open_points)[:1].ravel()
-    room = np.sqrt((distances(places, evidence.places, domain.ordered) ** 2).sum(axis=0)).min(axis=1)
-    scores = np.minimum(room, np.median(room)) * feasibility(evidence, rng)(places) ** 2
+    squares = (distances(coords, state.coords, domain.ordered) ** 2).sum(axis=0)
+    to_nearest = np.sqrt(squares).min(axis=1)
+    scores = np.minimum(to_nearest, np.median(to_nearest)) * feasibility(state, rng)(coords) ** 2
     row: Floats = open_points[(scores * rng.uniform(0.8, 1, len(scores))).argmax()]
     return row

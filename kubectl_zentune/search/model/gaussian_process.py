@@ -1,7 +1,17 @@
 """A small Gaussian process that learns how much each knob matters.
 
-The kernel is a product over knobs of `1 - relevance * (1 - matern)`. A knob of low relevance changes little
-even from end to end, so what one trial shows about a knob carries over to points that differ in others.
+    M(r)     = (1 + sqrt(5) * r + 5 * r^2 / 3) * exp(-sqrt(5) * r)
+    k(x, x') = amplitude^2 * prod_k (1 - relevance_k * (1 - M(d_k / length_k)))
+
+A knob of low relevance changes little even from end to end, so what one trial shows about a knob carries over
+to points that differ in others. d_k is |x_k - x'_k|, or CATEGORY_DISTANCE between two unlike categories.
+With X the trials, K = k(X, X) + noise^2 * I, and c the mean of y:
+
+    mu(x)  = c + k(x, X) K^-1 (y - c)
+    s(x)^2 = amplitude^2 - k(x, X) K^-1 k(X, x)
+
+The hyperparameters maximise the marginal likelihood times normal priors on their logarithms (on the log odds,
+for relevance), by FIT_STEPS steps of Rprop.
 """
 
 from __future__ import annotations
@@ -81,53 +91,53 @@ def _fit_kernel(gaps: Floats, losses: Floats) -> Kernel:
     centre, spread = np.array([RELEVANCE] * knobs + [LENGTH] * knobs + [AMPLITUDE, NOISE]).T
     logs, steps, before = centre.copy(), 0.3 * spread, np.zeros_like(centre)
     for _ in range(FIT_STEPS if len(losses) > 1 else 0):
-        slope = _likelihood_slope(Kernel.from_logs(logs), gaps, losses) - (logs - centre) / spread**2
-        steps *= np.where(slope * before < 0, 0.5, 1.15)
-        logs = np.clip(logs + steps * np.sign(slope), centre - 4 * spread, centre + 4 * spread)
-        before = slope
+        gradient = _likelihood_gradient(Kernel.from_logs(logs), gaps, losses) - (logs - centre) / spread**2
+        steps *= np.where(gradient * before < 0, 0.5, 1.15)
+        logs = np.clip(logs + steps * np.sign(gradient), centre - 4 * spread, centre + 4 * spread)
+        before = gradient
     return Kernel.from_logs(logs)
 
 
-def _likelihood_slope(kernel: Kernel, gaps: Floats, losses: Floats) -> Floats:
+def _likelihood_gradient(kernel: Kernel, gaps: Floats, losses: Floats) -> Floats:
     scaled = math.sqrt(5) * gaps / kernel.length
     decay = np.exp(-scaled)
     drop = kernel.relevance * (1 - (1 + scaled + scaled**2 / 3) * decay)
     covariance = kernel.amplitude**2 * (1 - drop).prod(axis=0)
     inverse = np.linalg.inv(covariance + kernel.noise**2 * np.eye(len(losses)))
     weights = inverse @ losses
-    pull = 0.5 * (np.outer(weights, weights) - inverse)
-    shared = pull * covariance / (1 - drop)
+    by_covariance = 0.5 * (np.outer(weights, weights) - inverse)
+    shared = by_covariance * covariance / (1 - drop)
     by_relevance = -(shared * drop).sum(axis=(1, 2)) * (1 - kernel.relevance.ravel())
     by_length = (shared * scaled**2 * (1 + scaled) * decay).sum(axis=(1, 2)) * kernel.relevance.ravel() / 3
-    rest = [2 * (pull * covariance).sum(), 2 * kernel.noise**2 * np.trace(pull)]
+    rest = [2 * (by_covariance * covariance).sum(), 2 * kernel.noise**2 * np.trace(by_covariance)]
     return np.concatenate([by_relevance, by_length, rest])
 
 
 class GaussianProcess:
-    """The belief about a loss of unknown shape. It answers as an ensemble of one member."""
+    """The belief about a loss of which nothing is assumed. It answers as an ensemble of one member."""
 
     weights = np.ones(1)
 
-    def __init__(self, ordered: NDArray[np.bool_], places: Floats, losses: Floats) -> None:
-        self._ordered, self._places = ordered, places
+    def __init__(self, ordered: NDArray[np.bool_], coords: Floats, losses: Floats) -> None:
+        self._ordered, self._coords = ordered, coords
         self._prior = float(losses.mean())
         self._losses = losses - self._prior
-        self._kernel = _fit_kernel(distances(places, places, ordered), self._losses)
+        self._kernel = _fit_kernel(distances(coords, coords, ordered), self._losses)
         self._condition()
 
     def _condition(self) -> None:
-        covariance = self._kernel(distances(self._places, self._places, self._ordered))
+        covariance = self._kernel(distances(self._coords, self._coords, self._ordered))
         self._inverse = np.linalg.inv(covariance + self._kernel.noise**2 * np.eye(len(covariance)))
 
-    def condition_on(self, places: Floats, losses: Floats) -> None:
+    def condition_on(self, coords: Floats, losses: Floats) -> None:
         """Take losses as measured, without fitting again."""
-        self._places = np.vstack([self._places, places])
+        self._coords = np.vstack([self._coords, coords])
         self._losses = np.append(self._losses, losses - self._prior)
         self._condition()
 
-    def predict(self, places: Floats) -> tuple[Floats, Floats]:
+    def predict(self, coords: Floats) -> tuple[Floats, Floats]:
         """The mean and the deviation of the true loss."""
-        cross = self._kernel(distances(places, self._places, self._ordered))
+        cross = self._kernel(distances(coords, self._coords, self._ordered))
         weights = cross @ self._inverse
         variance = self._kernel.amplitude**2 - (weights * cross).sum(axis=1)
         return (self._prior + weights @ self._losses)[None], np.sqrt(np.maximum(variance, 1e-10))[None]

@@ -1,6 +1,20 @@
-"""The ways in which a job's time may depend on its knobs besides bottlenecks, each as a covariance.
+"""The ways in which a job's time may depend on its knobs besides bottlenecks, each as a kernel.
 
-Most are absent from any one job. Their sizes are learned, and a knob with no effect shrinks all its own.
+With t_k the change in the logarithm of knob k's value, and T_k that from one end of its axis to the other:
+
+    curve, for each knob           C_k = M(d_k / CURVE_LENGTH); for a category, 1 if equal and else 0
+    steps, for each ordered knob   exp(-d_k / STEP_LENGTH)
+    pair, for each two knobs       C_j * C_k
+    ridges, for each two ordered   M(|t_j + t_k| / L) and M(|t_j - t_k| / L), L = RIDGE_LENGTH * (T_j + T_k)
+    interactions of all knobs      prod_k (1 - u * (1 - C_k)), for each key u of INTERACTIONS
+    noise                          1 between a run and itself
+
+The covariance is sum_i a_i^2 * kernel_i. Most kernels are absent from any one job, so the amplitudes a_i are
+learned. They share standard normal factors f, so that a knob with no effect shrinks all its own kernels:
+
+    log a_i = log usual_i + SPREAD_OF_ALL * f_all + SPREAD_OF_KNOB * sum_(k in i) f_k + SPREAD_OF_KERNEL * f_i
+
+The noise has only a factor of its own, times SPREAD_OF_NOISE. No log a_i passes LARGEST.
 """
 
 from __future__ import annotations
@@ -14,7 +28,7 @@ from kubectl_zentune.search.axis import Floats
 from kubectl_zentune.search.domain import Domain
 from kubectl_zentune.search.model.gaussian_process import distances, matern
 
-# The usual size of each kind of shape; 0.04 is 4% of the time.
+# The usual amplitude of each kind of kernel; 0.04 is 4% of the time.
 CURVE = 0.04  # along one ordered knob
 CATEGORY = 0.025
 STEPS = 0.025  # jumps and teeth along one ordered knob, as where data begins to fit a cache
@@ -24,25 +38,26 @@ INTERACTIONS = {0.3: 0.05, 0.7: 0.015}  # of all knobs at once, by how much of i
 NOISE = 0.035  # between runs
 
 CURVE_LENGTH, STEP_LENGTH, RIDGE_LENGTH = 0.9, 0.3, 0.4  # as shares of the whole way
-# How far the logarithm of a size may be from the usual: for all together, for a knob's, and for one alone.
-SPREAD_OF_ALL, SPREAD_OF_KNOB, SPREAD_OF_SHAPE, SPREAD_OF_NOISE = 0.7, 0.7, 0.9, 0.45
-LARGEST = 0.5  # the logarithm of a size
+# How far the logarithm of an amplitude may be from the usual: for all, for a knob's, and for one alone.
+SPREAD_OF_ALL, SPREAD_OF_KNOB, SPREAD_OF_KERNEL, SPREAD_OF_NOISE = 0.7, 0.7, 0.9, 0.45
+LARGEST = 0.5  # the logarithm of an amplitude
 MOST_PAIRED = 10  # knobs; beyond that, a study has too few trials to tell which pair it is
 
 
 class Kernels:
-    """The noise counts as the last shape. Log sizes are linear in standard normal factors."""
+    """The noise counts as the last kernel. Log amplitudes are linear in standard normal factors."""
 
     def __init__(self, domain: Domain) -> None:
         self._domain, knobs = domain, len(domain.axes)
         amounts = np.flatnonzero(domain.ordered)
-        self._pairs, self._ridges = (
-            _pairs_of(some if knobs <= MOST_PAIRED else some[:0]) for some in (np.arange(knobs), amounts)
-        )
+        if knobs <= MOST_PAIRED:
+            self._pairs, self._ridges = _pairs_of(np.arange(knobs)), _pairs_of(amounts)
+        else:
+            self._pairs = self._ridges = np.empty((0, 2), dtype=int)
         spans = domain.ratios(np.ones((1, knobs)))[0, self._ridges].sum(axis=1)
         self._ridge_lengths = RIDGE_LENGTH * np.maximum(spans, 1e-9)[:, None, None]
         crowding = (3 / max(3, knobs - 1)) ** 0.5  # a knob has as much to do with many others as with few
-        kinds = [  # each with the knobs of each of its shapes, in the order of `between`
+        kinds = [  # each with the knobs of each of its kernels, in the order of `between`
             (np.where(domain.ordered, CURVE, CATEGORY), np.arange(knobs)[:, None]),
             (STEPS, amounts[:, None]),
             (PAIR * crowding, self._pairs),
@@ -52,9 +67,9 @@ class Kernels:
         self._usual = np.log(np.concatenate([*(np.full(len(of), size) for size, of in kinds), [NOISE]]))
         by_knob = np.vstack([np.eye(knobs)[of].sum(axis=1) for _, of in kinds])
         count = len(by_knob)
-        self.loadings = np.zeros((count + 1, count + knobs + 2))  # by shape and factor
+        self.loadings = np.zeros((count + 1, count + knobs + 2))  # by kernel and factor
         self.loadings[:-1, :-1] = np.hstack(
-            [np.full((count, 1), SPREAD_OF_ALL), SPREAD_OF_KNOB * by_knob, SPREAD_OF_SHAPE * np.eye(count)]
+            [np.full((count, 1), SPREAD_OF_ALL), SPREAD_OF_KNOB * by_knob, SPREAD_OF_KERNEL * np.eye(count)]
         )
         self.loadings[-1, -1] = SPREAD_OF_NOISE
 
@@ -63,7 +78,7 @@ class Kernels:
         return variances
 
     def between(self, a: Floats, b: Floats) -> Floats:
-        """By shape, row of `a` and row of `b`, at size 1 and without the noise."""
+        """By kernel, row of `a` and row of `b`, at amplitude 1 and without the noise."""
         ordered = self._domain.ordered
         gaps = distances(a, b, ordered)
         curves = np.where(ordered[:, None, None], matern(gaps / CURVE_LENGTH), gaps == 0)
@@ -80,9 +95,9 @@ class Kernels:
             ]
         )
 
-    def among(self, places: Floats) -> Floats:
+    def among(self, coords: Floats) -> Floats:
         """The same between runs, with the noise."""
-        return np.concatenate([self.between(places, places), np.eye(len(places))[None]])
+        return np.concatenate([self.between(coords, coords), np.eye(len(coords))[None]])
 
 
 def _pairs_of(columns: NDArray[np.int_]) -> NDArray[np.int_]:

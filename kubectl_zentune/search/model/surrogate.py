@@ -1,4 +1,23 @@
-"""The model of a study's losses: which point is likely best, and where more may be gained."""
+"""The model of a study's losses: which point is likely best, and where more may be gained.
+
+For a speed, y is log time less the least one seen, and the model is `Bottlenecks`. Any other metric gets a
+`GaussianProcess`, after a warp that keeps one diverged run from flattening the rest:
+
+    y = log(1 + min(e / median e, 30)) / 2      e: the loss less the least; the median is of those above 0
+
+Each member m of the model has a weight w_m, and predicts a mean mu_m and a deviation s_m. The incumbent b_m
+is its mean at the trial that the members together rate best; for a warped loss, less WORTH_A_TRIAL.
+
+    I(g, s) = s * (z * Phi(z) + phi(z))         z = g / s
+    EI(x)   = sum_m w_m * I(b_m - mu_m(x), s_m(x))
+
+For a speed, each member's term also gets a heavy tail that grows away from the trials:
+
+    SURPRISE_CHANCE * I(b_m - WORTH_A_DETOUR - mu_m(x), sqrt(s_m(x)^2 + (SURPRISE_SIZE * r(x))^2))
+
+where r(x) is the root mean square of d_k to the nearest trial. A running trial counts as measured at
+max(mu_m, b_m), as in the "kriging believer" method.
+"""
 
 from __future__ import annotations
 
@@ -7,9 +26,9 @@ import numpy as np
 from kubectl_zentune.search.axis import Floats
 from kubectl_zentune.search.model.bottlenecks import Bottlenecks
 from kubectl_zentune.search.model.gaussian_process import GaussianProcess, distances, expected_excess
-from kubectl_zentune.search.observations import Evidence
+from kubectl_zentune.search.observations import SearchState
 
-WORTH_A_TRIAL = 0.03  # of a softened loss; without it, the search keeps polishing the first fair point
+WORTH_A_TRIAL = 0.03  # of a warped loss; without it, the search keeps polishing the first fair point
 # No model foresees a step that no trial has crossed, so a speed far from every trial may hold a surprise.
 SURPRISE_CHANCE = 0.15
 SURPRISE_SIZE = 1.2  # its deviation where every knob is a whole axis away
@@ -20,25 +39,26 @@ MOST_MODELLED = 80  # trials; fitting is cubic
 class Surrogate:
     """Needs one measured trial. For a speed, a difference of 0.01 near the best is 1%."""
 
-    def __init__(self, evidence: Evidence, rng: np.random.Generator) -> None:
-        kept = _telling(evidence)
-        self._seen = [evidence.observations[index] for index in kept]
-        self.places, domain = evidence.places[kept], evidence.domain
-        self._evidence = evidence
+    def __init__(self, state: SearchState, rng: np.random.Generator) -> None:
+        kept = _training_set(state)
+        self._seen = [state.observations[index] for index in kept]
+        self.coords, domain = state.coords[kept], state.domain
+        self._state = state
         losses = np.array([seen.loss for seen in self._seen])
-        is_bound = evidence.having("at-least")[kept]
+        is_bound = state.having("at-least")[kept]
         self._model: Bottlenecks | GaussianProcess
-        if evidence.is_speed:
+        if state.is_speed:
             errors = np.array([seen.error for seen in self._seen])
             self._model = Bottlenecks(
-                domain, self.places, losses - losses.min(), errors, is_bound.astype(float), rng
+                domain, self.coords, losses - losses.min(), errors, is_bound.astype(float), rng
             )
         else:
-            self._model = GaussianProcess(domain.ordered, self.places, _softened(losses))
-        by_member = self._model.predict(self.places)[0]
+            self._model = GaussianProcess(domain.ordered, self.coords, _warped(losses))
+        by_member = self._model.predict(self.coords)[0]
         self.means = np.where(is_bound, np.inf, self._model.weights @ by_member)
-        self._best = by_member[:, [self.means.argmin()]] - (0 if evidence.is_speed else WORTH_A_TRIAL)
-        if len(pending := evidence.places[evidence.having("pending")]):
+        self._best = by_member[:, [self.means.argmin()]] - (0 if state.is_speed else WORTH_A_TRIAL)
+        pending = state.coords[state.having("pending")]
+        if len(pending):
             # Believing that running trials will bring nothing new keeps the next one away from them.
             self._model.condition_on(pending, np.maximum(self._model.predict(pending)[0], self._best))
 
@@ -46,27 +66,27 @@ class Surrogate:
         """The numbers of the trials, likely best first."""
         return [self._seen[index].number for index in np.argsort(self.means, kind="stable")]
 
-    def expected_gain(self, places: Floats) -> Floats:
-        mean, deviation = self._model.predict(places)
-        gains = _gain(self._best - mean, deviation)
-        if self._evidence.is_speed:
-            gaps = distances(places, self._evidence.places, self._evidence.domain.ordered)
+    def expected_gain(self, coords: Floats) -> Floats:
+        mean, deviation = self._model.predict(coords)
+        gains = _expected_improvement(self._best - mean, deviation)
+        if self._state.is_speed:
+            gaps = distances(coords, self._state.coords, self._state.domain.ordered)
             surprise = SURPRISE_SIZE * np.sqrt((gaps**2).mean(axis=0).min(axis=1))
-            gains += SURPRISE_CHANCE * _gain(
+            gains += SURPRISE_CHANCE * _expected_improvement(
                 self._best - WORTH_A_DETOUR - mean, np.hypot(deviation, surprise)
             )
         return self._model.weights @ gains
 
 
-def _gain(lead: Floats, deviation: Floats) -> Floats:
+def _expected_improvement(lead: Floats, deviation: Floats) -> Floats:
     return deviation * expected_excess(lead / deviation)
 
 
-def _telling(evidence: Evidence) -> list[int]:
+def _training_set(state: SearchState) -> list[int]:
     """The trials with a loss, best first. Of very many, the best and an even sample of the rest."""
-    seen = evidence.observations
+    seen = state.observations
     known = sorted(
-        np.flatnonzero(evidence.having("measured", "at-least")).tolist(),
+        np.flatnonzero(state.having("measured", "at-least")).tolist(),
         key=lambda index: (seen[index].outcome != "measured", seen[index].loss),
     )
     if len(known) <= MOST_MODELLED:
@@ -75,7 +95,7 @@ def _telling(evidence: Evidence) -> list[int]:
     return known[:half] + [known[rank] for rank in np.linspace(half, len(known) - 1, half).astype(int)]
 
 
-def _softened(losses: Floats) -> Floats:
+def _warped(losses: Floats) -> Floats:
     """Distance from the best, with bad values drawn in: how bad they are matters little."""
     above: Floats = losses / 2 - losses.min() / 2  # halves, so that extreme values cannot overflow
     if not above.any():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import os
 import shutil
 import tempfile
@@ -47,6 +48,10 @@ class JobFile:
         tuned = job.with_settings(settings, program)
         text = splice(self.text, self.job.manifest, tuned.manifest, self.source)
         return JobFile(self.source, encode_like(self.data, text), text, self.documents, tuned)
+
+    def diff(self, edited: JobFile) -> str:
+        old, new = self.text.splitlines(), edited.text.splitlines()
+        return "\n".join(difflib.unified_diff(old, new, self.source, self.source, lineterm=""))
 
 
 def replace_file(path: Path, old: bytes, new: bytes) -> None:

@@ -1,0 +1,78 @@
+"""What `export` may write: a sound winner that fits the file, or values that the user names."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from kubectl_zentune.lookup.references import resolve_references
+from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.knob import Knob, Setting, settings_for
+from kubectl_zentune.results.job_file import JobFile
+from kubectl_zentune.results.result import StudyResult
+from kubectl_zentune.workloads.base import Workload
+
+
+def check_winner(result: StudyResult, force: bool) -> str | None:
+    """Refuses a study without a sound winner. Returns the warning for one that `force` lets through."""
+    name, verdict = result.name, result.verdict
+    see_study = f"See: kubectl zentune show {name}"
+    if verdict.name == "failed":
+        raise InputError(f"The study '{name}' has no winner: no trial gave a value.", see_study)
+    if verdict.name != "unconfirmed":
+        return None
+    if not verdict.params and result.facts.verdict:
+        raise InputError(f"The study '{name}' has no winner. {verdict.note}", see_study)
+    if not verdict.params:
+        raise InputError(
+            f"The study '{name}' has not finished, and has no winner yet.",
+            f"Wait for it, or go on with: kubectl zentune tune --resume {name}",
+        )
+    doubt = f"The winner of '{name}' is not confirmed, so it may be no better than the job as it is."
+    if not force:
+        raise InputError(
+            doubt, f"Use it anyway with --force, or see what is missing: kubectl zentune show {name}"
+        )
+    return doubt
+
+
+def check_fits(result: StudyResult, file: JobFile, force: bool) -> None:
+    if result.facts.has_converter:
+        raise InputError(
+            f"The study '{result.name}' was made with hooks, so its values have no place in a file.",
+            "Leave -f out to print the tuned job, or name the values: export -f FILE --env NAME=VALUE",
+        )
+    source = result.facts.source.workload()
+    if not force and not file.describes(source):
+        raise InputError(
+            f"{file.source} holds {_title(file.job)}, but '{result.name}' tuned {_title(source)}.",
+            "Name the right study, or pass --force to use these values anyway.",
+        )
+
+
+def _title(job: Workload) -> str:
+    title = f"{job.resource.kind} '{job.name}'"
+    namespace = job.metadata.get("namespace")
+    return f"{title} in namespace '{namespace}'" if namespace else title
+
+
+def job_to_edit(file: JobFile, result: StudyResult | None) -> Workload:
+    """The file's job, with what it refers to from the study and from the file."""
+    known = result.facts.source.references if result else []
+    return resolve_references(file.job, [*known, *file.documents], None, None)
+
+
+def with_winner(file: JobFile, job: Workload, result: StudyResult, program: str | None) -> JobFile:
+    plan = result.facts.plan
+    return file.edited(job, settings_for(plan.knobs, result.verdict.params), program or plan.program)
+
+
+def with_values(file: JobFile, job: Workload, knobs: Sequence[Knob], program: str | None) -> JobFile:
+    return file.edited(job, [_only_value(knob) for knob in knobs], program)
+
+
+def _only_value(knob: Knob) -> Setting:
+    if knob.space.size == 1:
+        return Setting(knob.kind, knob.target, knob.space.sample_values[0])
+    if knob.kind == "switch":
+        return Setting(knob.kind, knob.target, "true")
+    raise InputError(f"'{knob.name}' has several values, and export writes one.", "Give one, or run tune.")

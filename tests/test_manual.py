@@ -62,3 +62,31 @@ def test_a_pages_links_and_commands_are_real(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
     for verb, rest in re.findall(r"^(?:\$ )?kubectl[ -]zentune (\w+)([^|>#\n]*)", text, re.M):
         assert set(re.findall(r" (--?[a-z][a-z-]*)", rest)) <= options_of(verb) | {"--help"}
+
+
+def anchors_in(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_links_to_headings_are_real(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)", page.read_text())
+    for name, anchor in links:
+        assert anchor in anchors_in(page.parent / name if name else page), name
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+
+
+def test_troubleshooting_quotes_real_messages_and_has_a_cure_for_every_failure():
+    page = (ROOT / "docs/troubleshooting.md").read_text()
+    source = "".join(path.read_text() for path in ROOT.glob("kubectl_zentune/**/*.py"))
+    messages = re.findall(r"^\|(?: `[\w-]+` \|)? `([A-Z][^`]+)` \|", page, re.M)
+    parts = [part for message in messages for part in message.split("...")]
+    assert len(messages) > 10
+    assert [part for part in parts if part not in source] == []
+    failures = set(get_args(Reason)) - {"slower", "budget", "interrupted"}
+    assert [reason for reason in failures if f"`{reason}`" not in page] == []

@@ -58,7 +58,8 @@ class Refused:
     error: Exception
 
 
-Notice = Listing | Listed | Changed | Deleted | Interrupted | Restored | Refused
+Status = Listing | Listed | Interrupted | Restored | Refused
+Notice = Changed | Deleted | Status
 
 
 class Watch:

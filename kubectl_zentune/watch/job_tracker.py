@@ -41,7 +41,6 @@ class JobTracker:
         self._backlog, self._announcer, self._listener = backlog, announcer, listener
         self.summary = Summary()
         self.unlisted = set(book.kinds)  # kinds whose first list is not in yet
-        self._unseen: dict[str, set[str]] = {}  # by kind, while it is listed
         self._meanwhile: dict[str, Manifest | None] = {}  # by UID; None for a job that was deleted
         self._is_first_start = state.first_start is None
         self._since = state.first_start or float(int(launched))  # a job's stamp has whole seconds
@@ -51,14 +50,10 @@ class JobTracker:
             if record.status == "running":  # it goes on even if its job is gone
                 backlog.waiting[record.uid] = Entry(record, UNKNOWN_SIZE)
 
-    def listing(self, kind: str) -> None:
+    def known(self, kind: str) -> list[str]:
+        """The UIDs of the stored jobs, which may have been deleted while nobody watched."""
         records = self._state.records(self._cluster.server, self._scope.namespace)
-        self._unseen[kind] = {record.uid for record in records if record.kind == kind}
-
-    def listed(self, kind: str) -> None:
-        self.unlisted.discard(kind)
-        for uid in self._unseen.pop(kind):
-            self.gone(uid)
+        return [record.uid for record in records if record.kind == kind]
 
     def gone(self, uid: str, why: str = "The job was deleted before its turn.") -> None:
         if uid in self._backlog.running:
@@ -80,10 +75,8 @@ class JobTracker:
         if record.status in ("queued", "running"):
             self._listener.event("dropped", record.label, why)
 
-    def changed(self, job: Manifest) -> None:
+    def changed(self, job: Manifest, *, is_relisted: bool = False) -> None:
         metadata, uid = job["metadata"], job["metadata"]["uid"]
-        is_listed = uid in self._unseen.get(job["kind"], ())
-        self._unseen.get(job["kind"], set()).discard(uid)
         record = self._state.get(uid)
         if uid in self._backlog.running:
             self._meanwhile[uid] = job
@@ -93,7 +86,7 @@ class JobTracker:
                 text = f"Its study began on {record.server}, and goes on only through that address."
                 self._listener.event("warning", record.label, text)
             return
-        if record and is_listed and not record.told and record.status in (*_ENDED, "skipped"):
+        if record and is_relisted and not record.told and record.status in (*_ENDED, "skipped"):
             self._announcer.announce(record)
         if record and (record.status in _ENDED or (record.status == "older" and not self._scope.existing)):
             return

@@ -12,6 +12,8 @@ from queue import Empty, SimpleQueue
 
 from kubectl_zentune.kube import watching
 from kubectl_zentune.kube.cluster import Cluster
+from kubectl_zentune.kube.informer import Handlers, Informer
+from kubectl_zentune.kube.pod_status import uid_of
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.watch.job_events import Announcer
 from kubectl_zentune.watch.job_tracker import JobTracker, WatchScope
@@ -50,7 +52,7 @@ class Scheduler:
         self._inbox: SimpleQueue[Action] = SimpleQueue()
         self._in_flight = threading.Semaphore(_NOTICES_IN_FLIGHT)
         self._ending = False
-        self._outages: set[str] = set()
+        self._informers: list[Informer[str]] = []
         self._make_run: MakeRun | None = None
         self._loader: threading.Thread | None = None
         self._fault: BaseException | None = None
@@ -79,10 +81,12 @@ class Scheduler:
             self._assemble(state, stack)
             self._roster.unlisted = {resource.kind for resource in resources}
             for resource in resources:
-                handle = partial(self._forward, resource.kind)
-                stack.callback(
-                    watching.Watch(self._cluster, resource, self._scope.namespace, handle).start().stop
+                informer = Informer(
+                    self._cluster, resource, self._scope.namespace, self._handlers(resource.kind)
                 )
+                self._informers.append(informer)
+                informer.start()
+                stack.callback(informer.stop)
             try:
                 self._serve(state)
             except BaseException:
@@ -119,11 +123,11 @@ class Scheduler:
         backlog, interval = self._backlog, self._book.limits.polling_interval
         recheck_at, pass_at, redraw_at, is_stale = time.monotonic() + interval, 0.0, 0.0, True
         while backlog.running or not (self._ending or self._is_done()):
-            wakes = [
-                recheck_at,
-                *[pass_at] * is_stale,
-                *[redraw_at] * bool(backlog.running or backlog.waiting),
-            ]
+            wakes = [recheck_at]
+            if is_stale:
+                wakes.append(pass_at)
+            if backlog.running or backlog.waiting:
+                wakes.append(redraw_at)
             is_stale |= self._take_news(min(wakes) - time.monotonic())
             now, began = time.monotonic(), time.thread_time()
             if now >= recheck_at:
@@ -161,7 +165,8 @@ class Scheduler:
         self._in_flight.release(_NOTICES_IN_FLIGHT)
 
     def _start_studies(self) -> None:
-        if self._ending or self._outages or self._roster.unlisted or not self._backlog.waiting:
+        has_outage = any(informer.outage for informer in self._informers)
+        if self._ending or has_outage or self._roster.unlisted or not self._backlog.waiting:
             return
         if self._make_run:
             for entry in self._admission.pick():
@@ -184,18 +189,30 @@ class Scheduler:
     def _wake(self) -> None:
         self._inbox.put(lambda: None)
 
-    def _forward(self, kind: str, notice: watching.Notice) -> None:
-        self._in_flight.acquire()
-        self._inbox.put(partial(self._on_notice, kind, notice))
+    def _handlers(self, kind: str) -> Handlers[str]:
+        return Handlers(
+            key_of=uid_of,
+            known=partial(self._roster.known, kind),
+            on_change=self._roster.changed,
+            on_relist=partial(self._roster.changed, is_relisted=True),
+            on_delete=lambda uid, _last_state: self._roster.gone(uid),
+            on_status=partial(self._on_status, kind),
+            deliver=self._forward,
+        )
 
-    def _on_notice(self, kind: str, notice: watching.Notice) -> None:
-        self._in_flight.release()
-        match notice:
-            case watching.Listing():
-                self._roster.listing(kind)
+    def _forward(self, action: Action) -> None:
+        def take() -> None:
+            self._in_flight.release()
+            action()
+
+        self._in_flight.acquire()
+        self._inbox.put(take)
+
+    def _on_status(self, kind: str, status: watching.Status) -> None:
+        match status:
             case watching.Listed():
                 is_last = self._roster.unlisted == {kind}
-                self._roster.listed(kind)
+                self._roster.unlisted.discard(kind)
                 if is_last:
                     where = (
                         f"the namespace {self._scope.namespace}"
@@ -203,15 +220,9 @@ class Scheduler:
                         else "all namespaces"
                     )
                     self._listener.event("watching", "", f"Watching {where}. State is kept in {self._home}.")
-            case watching.Changed(item):
-                self._roster.changed(item)
-            case watching.Deleted(item):
-                self._roster.gone(item["metadata"]["uid"])
             case watching.Interrupted(error):
-                self._outages.add(kind)
                 self._listener.event("warning", "", f"{error.message} It is tried until it answers.")
             case watching.Restored():
-                self._outages.discard(kind)
                 self._listener.event("watching", "", "The cluster answers again.")
             case watching.Refused(error):
                 if isinstance(error, ClusterError):

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from weakref import WeakValueDictionary
 
 from kubectl_zentune.kube import watching
 from kubectl_zentune.kube.cluster import Cluster
+from kubectl_zentune.kube.informer import Handlers, Informer
 from kubectl_zentune.kube.pod_status import created_at, event_time, has_labels, labels_of, uid_of
 from kubectl_zentune.kube.resources import EVENTS, PODS
 from kubectl_zentune.model.errors import ClusterError
@@ -39,12 +41,8 @@ class Snapshot:
 class _Feed:
     """What one watch has told."""
 
-    watch: watching.Watch = field(init=False)
+    informer: Informer[str] = field(init=False)
     items: dict[str, Manifest] = field(default_factory=dict)  # by UID
-    unlisted: set[str] = field(default_factory=set)
-    current: bool = False
-    outage: ClusterError | None = None
-    error: Exception | None = None
 
 
 @dataclass(eq=False)
@@ -61,7 +59,7 @@ class Subscription:
     @property
     def error(self) -> Exception | None:
         """Why a watch that this trial needs has ended."""
-        return self.jobs.error or self.pods.error
+        return self.jobs.informer.error or self.pods.informer.error
 
 
 _views: WeakValueDictionary[tuple[Cluster, str], NamespaceView] = WeakValueDictionary()
@@ -100,7 +98,7 @@ class NamespaceView:
         with self._lock:
             self._subscriptions.remove(subscription)
             if not (subscription.has_study_label or self._served_by(subscription.pods)):
-                subscription.pods.watch.stop()
+                subscription.pods.informer.stop()
                 self._feeds.pop((PODS, subscription.pod_labels), None)
 
     def release(self, study_id: str) -> None:
@@ -109,7 +107,7 @@ class NamespaceView:
             if not self._studies:
                 self._stop_warnings()
                 while self._feeds:
-                    self._feeds.popitem()[1].watch.stop()
+                    self._feeds.popitem()[1].informer.stop()
 
     def watch_warnings(self) -> None:
         """Events have no labels, so all of a namespace's are read, and only once a trial is slow to start."""
@@ -132,8 +130,8 @@ class NamespaceView:
                 pods=pods,
                 gone=frozenset(subscription.gone),
                 warnings=sorted(warnings, key=event_time),
-                current=subscription.jobs.current and subscription.pods.current,
-                outage=subscription.jobs.outage or subscription.pods.outage,
+                current=subscription.jobs.informer.synced and subscription.pods.informer.synced,
+                outage=subscription.jobs.informer.outage or subscription.pods.informer.outage,
             )
 
     def refresh_pods(self, subscription: Subscription) -> None:
@@ -146,18 +144,25 @@ class NamespaceView:
             for pod in pods:
                 missing.discard(uid_of(pod))
                 self._store(feed, pod)
-            for uid in missing & feed.items.keys():
-                self._bury(feed, feed.items[uid])
+            for uid in missing:
+                self._remove(feed, uid, None)
 
     def _feed(self, resource: Resource, labels: str) -> _Feed:
         feed = self._feeds.get((resource, labels))
-        if feed is None or feed.error:
+        if feed is None or feed.informer.error:
             feed = self._feeds[resource, labels] = _Feed()
-            handle = partial(self._on_notice, feed)
-            feed.watch = watching.Watch(
-                self._cluster, resource, self._namespace, handle, label_selector=labels
+            handlers = Handlers(
+                key_of=uid_of,
+                known=feed.items.keys,
+                on_change=partial(self._store, feed),
+                on_delete=partial(self._remove, feed),
+                on_status=partial(self._wake_all, feed),
+                deliver=self._locked,
             )
-            feed.watch.start()
+            feed.informer = Informer(
+                self._cluster, resource, self._namespace, handlers, label_selector=labels
+            )
+            feed.informer.start()
         return feed
 
     def _served_by(self, feed: _Feed) -> list[Subscription]:
@@ -168,29 +173,13 @@ class NamespaceView:
             self._events.stop()
         self._events = None
 
-    def _on_notice(self, feed: _Feed, notice: watching.Notice) -> None:
+    def _locked(self, action: Callable[[], None]) -> None:
         with self._lock:
-            match notice:
-                case watching.Changed(item):
-                    feed.unlisted.discard(uid_of(item))
-                    return self._store(feed, item)
-                case watching.Deleted(item):
-                    return self._bury(feed, item)
-                case watching.Listing():
-                    feed.current, feed.unlisted = False, set(feed.items)
-                case watching.Listed():
-                    for uid in feed.unlisted & feed.items.keys():
-                        self._bury(feed, feed.items[uid])
-                    feed.current = True
-                case watching.Interrupted(error):
-                    feed.outage = error
-                case watching.Restored():
-                    feed.outage = None
-                case watching.Refused(error):
-                    feed.error, feed.outage = error, None
-            for subscription in self._served_by(feed):
-                subscription.changed.set()
-        return None
+            action()
+
+    def _wake_all(self, feed: _Feed, _status: watching.Status) -> None:
+        for subscription in self._served_by(feed):
+            subscription.changed.set()
 
     def _concerned(self, feed: _Feed, item: Manifest) -> list[Subscription]:
         if item.get("kind") == "Pod":
@@ -206,11 +195,14 @@ class NamespaceView:
         for subscription in concerned:
             subscription.changed.set()
 
-    def _bury(self, feed: _Feed, item: Manifest) -> None:
-        feed.items.pop(uid_of(item), None)
+    def _remove(self, feed: _Feed, uid: str, last_state: Manifest | None) -> None:
+        stored = feed.items.pop(uid, None)
+        item = last_state or stored
+        if item is None:
+            return
         for subscription in self._concerned(feed, item):
             if item.get("kind") == "Pod":
-                subscription.gone[uid_of(item)] = item
+                subscription.gone[uid] = item
             subscription.changed.set()
 
     def _on_event(self, notice: watching.Notice) -> None:

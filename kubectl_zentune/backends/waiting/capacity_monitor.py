@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 from kubectl_zentune.capacity.demand import Demand
@@ -14,10 +14,11 @@ from kubectl_zentune.capacity.free import Free
 from kubectl_zentune.capacity.ledger import Ledger, Reservation
 from kubectl_zentune.kube import watching
 from kubectl_zentune.kube.cluster import Cluster, path_of
+from kubectl_zentune.kube.informer import Handlers, Informer
 from kubectl_zentune.kube.resources import LIMIT_RANGES, NODES, PODS, QUOTAS
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.events import Failure
-from kubectl_zentune.model.pods import Resource
+from kubectl_zentune.model.pods import Manifest, Resource
 
 _HOLDING_ROOM = "status.phase!=Succeeded,status.phase!=Failed"
 _REST = 4  # times as long as a pass took, so that a busy cluster costs a fifth of a core at most
@@ -28,6 +29,7 @@ _BLIND = {
 }
 
 Scope = tuple[Resource, str | None]
+Name = tuple[str, str]  # an object's namespace, if it has one, and its name
 
 
 @dataclass(frozen=True)
@@ -41,13 +43,8 @@ class WaitingTrial:
     refuse: Callable[[Failure], None]
 
 
-@dataclass
-class _Feed:
-    watch: watching.Watch
-    names: set[tuple[str, str]] = field(default_factory=set)
-    unlisted: set[tuple[str, str]] = field(default_factory=set)
-    listed: bool = False
-    outage: ClusterError | None = None
+def _name_of(item: Manifest) -> Name:
+    return item["metadata"].get("namespace") or "", item["metadata"]["name"]
 
 
 class CapacityMonitor:
@@ -60,7 +57,8 @@ class CapacityMonitor:
         self._ledger = Ledger()
         self._lock = threading.Condition()
         self._opening = threading.Lock()
-        self._feeds: dict[Scope, _Feed] = {}
+        self._informers: dict[Scope, Informer[Name]] = {}
+        self._names: dict[Scope, set[Name]] = {}  # what each informer has put in the ledger
         self._denied: set[Scope] = set()
         self._warnings: list[str] = []
         self._tickets: dict[str, WaitingTrial] = {}  # by job, the oldest first
@@ -84,8 +82,8 @@ class CapacityMonitor:
 
     def _follow(self, resource: Resource, namespace: str | None, *, quietly: bool = False) -> bool:
         scope = (resource, namespace)
-        if scope in self._feeds or scope in self._denied:
-            return scope in self._feeds
+        if scope in self._informers or scope in self._denied:
+            return scope in self._informers
         try:  # a watch would take seconds to believe a denial
             self._cluster.open_retried(path_of(resource, namespace), {"limit": 1}).read()
         except ClusterError as error:
@@ -95,11 +93,19 @@ class CapacityMonitor:
                 self._deny(scope, quietly=quietly)
             return False
         fields = _HOLDING_ROOM if resource == PODS else ""
-        handle = partial(self._on_notice, scope)
+        handlers = Handlers(
+            key_of=_name_of,
+            known=lambda: self._names[scope],
+            on_change=partial(self._put, scope),
+            on_delete=partial(self._drop, scope),
+            on_status=partial(self._on_status, scope),
+            deliver=self._locked,
+        )
+        informer = Informer(self._cluster, resource, namespace, handlers, field_selector=fields)
         with self._lock:
             if not self._closed.is_set():
-                watch = watching.Watch(self._cluster, resource, namespace, handle, field_selector=fields)
-                self._feeds[scope] = _Feed(watch.start())
+                self._informers[scope], self._names[scope] = informer, set()
+                informer.start()
         return True
 
     def _deny(self, scope: Scope, *, quietly: bool = False) -> None:
@@ -115,39 +121,34 @@ class CapacityMonitor:
             warnings, self._warnings = self._warnings, []
             return warnings
 
-    def _on_notice(self, scope: Scope, notice: watching.Notice) -> None:
-        kind, changed = scope[0].kind, True
+    def _locked(self, action: Callable[[], None]) -> None:
         with self._lock:
-            feed, gone = self._feeds[scope], set()
-            match notice:
-                case watching.Changed(item) | watching.Deleted(item):
-                    name = (item["metadata"].get("namespace") or "", item["metadata"]["name"])
-                    if isinstance(notice, watching.Deleted):
-                        gone = {name}
-                    else:
-                        feed.names.add(name)
-                        feed.unlisted.discard(name)
-                        changed = self._ledger.put(kind, item)
-                case watching.Listing():
-                    feed.listed, feed.unlisted = False, set(feed.names)
-                case watching.Listed():
-                    feed.listed, gone, feed.unlisted = True, feed.unlisted, set()
-                case watching.Interrupted(error):
-                    feed.outage = error
-                case watching.Restored():
-                    feed.outage = None
-                case watching.Refused():
-                    gone = self._feeds.pop(scope).names.copy()
-                    self._deny(scope)
-            feed.names -= gone
-            for name in gone:
-                self._ledger.drop(kind, *name)
-            if changed:
-                self._lock.notify_all()
-                self._changed.set()
+            action()
+
+    def _put(self, scope: Scope, item: Manifest) -> None:
+        self._names[scope].add(_name_of(item))
+        if self._ledger.put(scope[0].kind, item):
+            self._wake()
+
+    def _drop(self, scope: Scope, name: Name, _last_state: Manifest | None) -> None:
+        self._names[scope].discard(name)
+        self._ledger.drop(scope[0].kind, *name)
+        self._wake()
+
+    def _on_status(self, scope: Scope, status: watching.Status) -> None:
+        if isinstance(status, watching.Refused):
+            del self._informers[scope]
+            self._deny(scope)
+            for name in self._names.pop(scope):
+                self._ledger.drop(scope[0].kind, *name)
+        self._wake()
+
+    def _wake(self) -> None:
+        self._lock.notify_all()
+        self._changed.set()
 
     def _is_current(self) -> bool:
-        return all(feed.listed and not feed.outage for feed in self._feeds.values())
+        return all(informer.synced and not informer.outage for informer in self._informers.values())
 
     @contextmanager
     def ledger(self, patience: float = 0.0) -> Iterator[Ledger | None]:
@@ -183,7 +184,7 @@ class CapacityMonitor:
 
     def _answer_tickets(self) -> None:
         if not self._is_current():
-            outage = next((feed.outage for feed in self._feeds.values() if feed.outage), None)
+            outage = next((each.outage for each in self._informers.values() if each.outage), None)
             for ticket in self._tickets.values():
                 ticket.wait(
                     Failure("timeout", outage.message if outage else "The cluster's room is being read.")
@@ -205,7 +206,7 @@ class CapacityMonitor:
     def close(self) -> None:
         with self._lock:
             self._closed.set()
-            for feed in self._feeds.values():
-                feed.watch.stop()
+            for informer in self._informers.values():
+                informer.stop()
         self._changed.set()
         self._thread.join()

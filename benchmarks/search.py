@@ -16,6 +16,9 @@ Trials to get within 5%: the mean number of runs until the answer first succeeds
     search and changes no point, so it is shown as a second figure.
 False claims: the share of studies that end `improved` on jobs with less than 2% to gain.
 A suggestion: the processor time of one `ask` by a new search, with 200 trials behind it.
+
+The `cost` and `trials` parts run on the models in ../shared/search. Without that folder they run on the
+practice shapes, and are held to no target, since the targets were set for the other models.
 """
 
 import argparse
@@ -26,15 +29,17 @@ from functools import cache
 from itertools import accumulate
 from statistics import fmean, geometric_mean
 
-from benchmarks.simulation.jobs import LANDSCAPES, Job
+from benchmarks.simulation.jobs import Job
 from benchmarks.simulation.new_shapes import NEW_SHAPES
 from benchmarks.simulation.practice_shapes import PRACTICE_SHAPES
+from benchmarks.simulation.shared_shapes import SHARED_SHAPES, SOURCE
 from benchmarks.simulation.special_jobs import NOTHING_TO_GAIN, SHORT
 from benchmarks.simulation.tuners import LOSS, RUN_TIME, SPEED, default_sampler, suggestion_seconds, zentune
 
 RIVAL_TRIALS = 100
 MOST_TRIALS = 60
-JOBS = {name: Job(model) for name, model in (LANDSCAPES | PRACTICE_SHAPES | NEW_SHAPES).items()}
+JOBS = {name: Job(model) for name, model in (SHARED_SHAPES | PRACTICE_SHAPES | NEW_SHAPES).items()}
+MAIN_SHAPES = SHARED_SHAPES or PRACTICE_SHAPES
 
 misses = []
 
@@ -49,7 +54,10 @@ def study(job, seed, objective, **options):
     return zentune(job, seed, objective, **options)
 
 
-def check(label, figure, is_met, target):
+def check(label, figure, is_met, target, is_judged=True):
+    if not is_judged:
+        print(f"     {label}: {figure} (no target on these models)\n", flush=True)
+        return
     print(f"{'ok  ' if is_met else 'MISS'} {label}: {figure} (target {target})\n", flush=True)
     if not is_met:
         misses.append(label)
@@ -58,7 +66,7 @@ def check(label, figure, is_met, target):
 @cache
 def rival(name, seed):
     """A longer job keeps the order of its runs, which is all that the sampler reads, so one trace serves."""
-    return default_sampler(JOBS[name], seed, RIVAL_TRIALS if name in LANDSCAPES else MOST_TRIALS)
+    return default_sampler(JOBS[name], seed, RIVAL_TRIALS if name in MAIN_SHAPES else MOST_TRIALS)
 
 
 def rival_curves(name, job, seeds):
@@ -102,7 +110,7 @@ def cluster_time(label, jobs, objective, seeds, target):
         f"{geometric_mean(matched):.1f}x matched by model"
     )
     print(where_time_goes([study(job, seed, objective) for job in jobs.values() for seed in seeds]))
-    check(label, figure, ratio >= target, f"{target}x")
+    check(label, figure, ratio >= target, f"{target}x", bool(SHARED_SHAPES))
     return success
 
 
@@ -123,7 +131,7 @@ def runs_until_near(job, seed):
     return MOST_TRIALS
 
 
-def trials_needed(label, names, seeds, target):
+def trials_needed(label, names, seeds, target, is_judged=True):
     print(f"{label}\n{'model':18}   ours  rival  ratio  success")
     ratios, with_confirmation = [], []
     for name in names:
@@ -138,7 +146,7 @@ def trials_needed(label, names, seeds, target):
         print(f"{name:18} {ours:6.1f} {theirs:6.1f} {ratios[-1]:6.1f} {success:8.0%}", flush=True)
     ratio = geometric_mean(ratios)
     figure = f"{ratio:.2f}x fewer; {geometric_mean(with_confirmation):.2f}x with confirmation runs added"
-    check(label, figure, ratio >= target, f"{target}x")
+    check(label, figure, ratio >= target, f"{target}x", is_judged)
 
 
 def verdicts(seeds):
@@ -178,22 +186,26 @@ def main():
     parser.add_argument("--only", choices=["cost", "trials", "shapes", "verdict", "suggestion"])
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.seeds)
+    if not SHARED_SHAPES:
+        print(f"Left out: the models of {SOURCE}, which is not there.")
+        print("`cost` and `trials` run on the practice shapes instead, and `verdict` lacks already_tuned.\n")
     if options.only in (None, "cost"):
-        jobs = {name: JOBS[name] for name in LANDSCAPES}
+        jobs = {name: JOBS[name] for name in MAIN_SHAPES}
         success = cluster_time("Cluster time", jobs, SPEED, seeds, 10)
-        check("Studies within 5% by 30 trials", f"{success:.0%}", success >= 0.8, "80%")
+        check("Studies within 5% by 30 trials", f"{success:.0%}", success >= 0.8, "80%", bool(SHARED_SHAPES))
         hour_long = {name: job.lasting(3600) for name, job in jobs.items()}
         cluster_time("Cluster time, one-hour jobs", hour_long, SPEED, seeds, 30)
         cluster_time("Cluster time, no per-step signal", jobs, RUN_TIME, seeds, 2)
     if options.only in (None, "trials"):
-        trials_needed("Trials to get within 5%", LANDSCAPES, seeds, 2)
+        trials_needed("Trials to get within 5%", MAIN_SHAPES, seeds, 2, bool(SHARED_SHAPES))
     if options.only in (None, "shapes"):
         trials_needed("Trials to get within 5%, new shapes", NEW_SHAPES, seeds, 1.5)
         trials_needed("Trials to get within 5%, practice shapes", PRACTICE_SHAPES, seeds, 1.5)
     if options.only in (None, "verdict"):
         verdicts(seeds)
     if options.only in (None, "suggestion"):
-        seconds = max(suggestion_seconds(JOBS["mixed_stack"], 200, objective) for objective in (SPEED, LOSS))
+        job = JOBS.get("mixed_stack") or max(JOBS.values(), key=lambda each: len(each.model.space))
+        seconds = max(suggestion_seconds(job, 200, objective) for objective in (SPEED, LOSS))
         check("A suggestion at 200 trials", f"{seconds:.2f} s", seconds < 1, "1 s")
     return bool(misses)
 

@@ -3,22 +3,35 @@
 import dataclasses
 import itertools
 import math
-import sys
+from collections.abc import Callable
 
 from kubectl_zentune.model.events import Failure, Reading
-from tests.support.paths import SHARED
 from tests.support.simulated import Script
 
-if not (SHARED / "search" / "landscapes.py").is_file():
-    sys.exit(f"This benchmark needs the test problems in {SHARED / 'search'}.")
-sys.path.insert(0, str(SHARED / "search"))
-
-from landscapes import FLAG, LANDSCAPES, Landscape, powers
-
-__all__ = ["FLAG", "LANDSCAPES", "Job", "Landscape", "landscape", "powers"]
-
+FLAG = [False, True]
 NEAR = 1.05
 START_UP_NOISE = 0.1
+
+
+@dataclasses.dataclass(frozen=True)
+class Landscape:
+    """What `Job` reads of a model. Both kinds of noise are the sigma of a lognormal factor."""
+
+    space: dict  # each knob's values
+    default: dict
+    seconds_per_sample: Callable  # of a point, or None where it runs out of memory
+    startup_seconds: float
+    samples: float
+    steps: float  # with the default settings
+    run_noise: float
+    step_noise: float
+    warmup_steps: int = 5
+    warmup_slowdown: float = 3.0
+
+
+def powers(low, high):
+    """`low`, and its doublings up to `high`."""
+    return [low << shift for shift in range((high // low).bit_length())]
 
 
 def landscape(pace, start_up, noise, **knobs):

@@ -2,19 +2,21 @@
 
 from dataclasses import replace
 
-from benchmarks.simulation.jobs import LANDSCAPES, Job, Landscape
+from benchmarks.simulation.jobs import Job, Landscape
+from benchmarks.simulation.shared_shapes import SHARED_SHAPES
 
 _FLAT = Landscape(
     {"a": [1, 2, 4, 8], "b": [0, 1, 2, 3, 4]}, {"a": 2, "b": 1}, lambda _: 0.01, 20, 6400, 200, 0.04, 0.08
 )
 
 NOTHING_TO_GAIN = {
-    "already_tuned": Job(LANDSCAPES["already_tuned"]),
     "flat, 1% noise": Job(replace(_FLAT, run_noise=0.01)),
     "flat, 10% noise": Job(replace(_FLAT, run_noise=0.1)),
     "flat, 20% noise": Job(replace(_FLAT, run_noise=0.2)),
     "flat, first run 2x slower": Job(_FLAT, cold=2.0),
 }
+if SHARED_SHAPES:
+    NOTHING_TO_GAIN["already_tuned"] = Job(SHARED_SHAPES["already_tuned"])
 
 
 def _one_core(p):

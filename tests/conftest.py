@@ -1,6 +1,7 @@
 import os
 import secrets
 import shutil
+from collections import Counter
 
 import pytest
 
@@ -10,10 +11,17 @@ from tests.support.paths import TORCHRUN
 from tests.support.plugin import Plugin
 
 
+def markers_left_out():
+    """Those whose program this machine lacks."""
+    if os.environ.get("CI_REQUIRES_ALL"):
+        return []
+    programs = {"browser": shutil.which("chromium"), "pytorch": TORCHRUN}
+    return [marker for marker, path in programs.items() if not path]
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    programs = {"browser": shutil.which("chromium"), "pytorch": TORCHRUN}
-    missing = [name for name, path in programs.items() if not (path or os.environ.get("CI_REQUIRES_ALL"))]
+    missing = markers_left_out()
     left_out = [item for item in items if any(map(item.get_closest_marker, missing))]
     config.hook.pytest_deselected(items=left_out)
     items[:] = [item for item in items if item not in left_out]
@@ -22,12 +30,31 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.cluster)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    is_skip = report.skipped and not hasattr(report, "wasxfail")
+    if is_skip and os.environ.get("CI_REQUIRES_ALL") and item.get_closest_marker("cluster"):
+        report.outcome = "failed"
+        report.longrepr = f"CI may not skip a cluster test. {report.longrepr[2]}"
+    return report
+
+
+def pytest_terminal_summary(terminalreporter):
+    skips = terminalreporter.stats.get("skipped", [])
+    reasons = Counter(report.longrepr[2].removeprefix("Skipped: ") for report in skips)
+    lines = [f"{count} skipped: {reason}" for reason, count in reasons.most_common()]
+    lines += [f"all marked `{marker}`: its program is not installed" for marker in markers_left_out()]
+    if lines:
+        terminalreporter.section("left out")
+        terminalreporter.line("\n".join(lines))
+
+
 @pytest.fixture(scope="session")
 def kubeconfig():
-    if path := os.environ.get("ZENTUNE_TEST_KUBECONFIG"):
+    path = os.environ.get("ZENTUNE_TEST_KUBECONFIG")
+    if path:
         return path
-    if os.environ.get("CI_REQUIRES_ALL"):
-        pytest.fail("ZENTUNE_TEST_KUBECONFIG is not set, and CI may not skip a cluster test")
     pytest.skip("no cluster: set ZENTUNE_TEST_KUBECONFIG")
 
 

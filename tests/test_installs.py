@@ -28,18 +28,20 @@ def run(*argv, **options):
 
 
 @pytest.fixture(scope="module")
-def built(kubeconfig, tmp_path_factory):
+def built(tmp_path_factory):
     """The folder that `plugin-manifest/build` wrote. CI builds it beforehand."""
-    if folder := os.environ.get("ZENTUNE_TEST_BUNDLE"):
-        return Path(folder)
+    if os.environ.get("ZENTUNE_TEST_BUNDLE"):
+        return Path(os.environ["ZENTUNE_TEST_BUNDLE"])
+    if not os.environ.get("ZENTUNE_TEST_KUBECONFIG"):
+        pytest.skip("no bundle: set ZENTUNE_TEST_BUNDLE, or ZENTUNE_TEST_KUBECONFIG to have it built")
     folder = tmp_path_factory.mktemp("krew")
     run(ROOT / "plugin-manifest/build", folder)
     return folder
 
 
 @pytest.fixture
-def kubectl(built, tmp_path):
-    """Runs kubectl with the plugin installed by krew, and with no Python on PATH."""
+def kubectl(kubeconfig, built, tmp_path):
+    """Runs kubectl with the plugin installed by krew, and with no Python on PATH. The lab brings both."""
     (archive,) = built.glob("*.tar.gz")
     env = {"HOME": str(tmp_path), "KREW_ROOT": str(tmp_path / "krew"), "KREW_NO_UPGRADE_CHECK": "1"}
     install = ["kubectl", "krew", "install", f"--manifest={built}/zentune.yaml", f"--archive={archive}"]

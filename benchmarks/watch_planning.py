@@ -98,27 +98,27 @@ def simulate(studies: list[Study], *, in_order: bool) -> tuple[float, float]:
     corrections: dict[str, Correction] = {}
     now, ends = 0.0, []
 
-    def estimated(study: Study, trials: int, seats: list[Placement]) -> Work:
+    def estimated(study: Study, trials: int, placements: list[Placement]) -> Work:
         correction = corrections.get(study.work.group, Correction())
         seconds = trials * correction.of(DEFAULT_GUESS)
-        return replace(study.work, seconds=seconds, measured=correction.trials > 0, seats=seats)
+        return replace(study.work, seconds=seconds, measured=correction.trials > 0, placements=placements)
 
     while waiting or running:
         free = ledger.free()
-        free.take(seat for _, seats, _, _ in running.values() for seat in seats)
+        free.take(placement for _, placements, _, _ in running.values() for placement in placements)
         queue = [estimated(study, study.trials, []) for study in waiting.values()]
-        active = [estimated(study, left, seats) for study, seats, _, left in running.values()]
+        active = [estimated(study, left, placements) for study, placements, _, left in running.values()]
         for work in queue if in_order else choose(queue, active, Slots(), free.copy()):
-            if not (work.demand and (seats := free.fit(work.demand))):
+            if not (work.demand and (placements := free.fit(work.demand))):
                 break
-            free.take(seats)
+            free.take(placements)
             study = waiting.pop(work.key)
-            running[work.key] = (study, seats, now + study.trial_seconds, study.trials)
-        study, seats, now, left = running.pop(min(running, key=lambda key: running[key][2]))
+            running[work.key] = (study, placements, now + study.trial_seconds, study.trials)
+        study, placements, now, left = running.pop(min(running, key=lambda key: running[key][2]))
         group = study.work.group
         corrections[group] = corrections.get(group, Correction()).after(DEFAULT_GUESS, study.trial_seconds)
         if left > 1:
-            running[study.work.key] = (study, seats, now + study.trial_seconds, left - 1)
+            running[study.work.key] = (study, placements, now + study.trial_seconds, left - 1)
         else:
             ends.append(now)
     return now, statistics.mean(ends)

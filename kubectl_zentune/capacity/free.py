@@ -38,7 +38,7 @@ class Free:
         self._quotas: dict[str, list[tuple[Quota, Amounts]]] = {}  # by namespace, each with what is left
         for quota in quotas:
             self._quotas.setdefault(quota.namespace, []).append((quota, dict(quota.hard)))
-        self._seated: dict[int, Placement] = {}
+        self._placed: dict[int, Placement] = {}
         self._most: Amounts = {}  # on any one node
 
     def copy(self) -> Free:
@@ -47,27 +47,28 @@ class Free:
         other._quotas = {
             ns: [(quota, dict(left)) for quota, left in rows] for ns, rows in self._quotas.items()
         }
-        other._seated, other._most = dict(self._seated), {}
+        other._placed, other._most = dict(self._placed), {}
         return other
 
-    def take(self, seats: Iterable[Placement], *, charge: bool = True) -> None:
-        for seat in seats:
-            self._seated[id(seat)] = seat
-            self._change(seat, -seat.pods, charge)
+    def take(self, placements: Iterable[Placement], *, charge: bool = True) -> None:
+        for placement in placements:
+            self._placed[id(placement)] = placement
+            self._change(placement, -placement.pods, charge)
 
-    def give_back(self, seats: Iterable[Placement]) -> None:
-        for seat in seats:
-            self._seated.pop(id(seat), None)
-            self._change(seat, seat.pods, True)
+    def give_back(self, placements: Iterable[Placement]) -> None:
+        for placement in placements:
+            self._placed.pop(id(placement), None)
+            self._change(placement, placement.pods, True)
 
-    def _change(self, seat: Placement, count: int, charge: bool) -> None:
+    def _change(self, placement: Placement, count: int, charge: bool) -> None:
         self._most.clear()
-        if self._table and (at := self._table.index.get(seat.node or "")) is not None:
-            for name, amount in seat.pod.requests.items():
+        at = self._table.index.get(placement.node or "") if self._table else None
+        if at is not None:
+            for name, amount in placement.pod.requests.items():
                 if name in self._columns:
                     self._columns[name][at] += amount * count
-        for quota, left in self._quotas.get(seat.pod.namespace, ()) if charge else ():
-            for name, amount in quota.charge(seat.pod).items():
+        for quota, left in self._quotas.get(placement.pod.namespace, ()) if charge else ():
+            for name, amount in quota.charge(placement.pod).items():
                 left[name] += amount * count
 
     def trust_quota_status(self) -> None:
@@ -85,7 +86,7 @@ class Free:
         for namespace, rows in self._quotas.items():
             for (_, left), (_, theirs) in zip(rows, other._quotas[namespace], strict=True):
                 left.update({name: min(amount, theirs[name]) for name, amount in left.items()})
-        self._seated |= other._seated
+        self._placed |= other._placed
 
     def amount(self, name: str) -> float | None:
         """Over all nodes; None when they are unknown."""
@@ -94,7 +95,7 @@ class Free:
         return float(self._columns[name].clip(0).sum(dtype=float)) if name in self._columns else 0.0
 
     def fit(self, demand: Demand) -> list[Placement] | None:
-        """Seats for all of the demand's pods together, or None. They are not taken yet."""
+        """Placements for all of the demand's pods together, or None. They are not taken yet."""
         demand = self._admitted(demand)
         if self._over_quota(demand):
             return None
@@ -104,12 +105,12 @@ class Free:
             return None
         allowed = [self._allowed(self._table, shape) for shape in demand.shapes]
         if any(shape.terms for shape in demand.shapes):
-            others = None if self._someday else self._seated.values()
+            others = None if self._someday else self._placed.values()
             return pack_among(self._table, self._columns, demand.shapes, allowed, others)
         return pack(self._table, self._columns, demand.shapes, allowed)
 
     def holds(self, demand: Demand) -> bool:
-        """Whether `fit` would find seats. Like pods need only be counted, which is quicker."""
+        """Whether `fit` would find placements. Like pods need only be counted, which is quicker."""
         if self._table is None or len(demand.shapes) != 1 or demand.shapes[0].terms:
             return self.fit(demand) is not None
         demand = self._admitted(demand)
@@ -126,7 +127,8 @@ class Free:
     def why_not(self, demand: Demand) -> Failure:
         """For a demand that does not fit."""
         demand = self._admitted(demand)
-        if over := self._over_quota(demand):
+        over = self._over_quota(demand)
+        if over:
             quota, name, asked, left = over
             has = f"allows {format_amount(name, left)}" if self._someday else "has too little left"
             where = f"the quota {quota.namespace}/{quota.name}"
@@ -175,16 +177,18 @@ class Free:
         if places(self._columns, shape.pod, allowed).sum() >= shape.count:
             return None
         columns = {name: self._columns.get(name, 0) * allowed for name in shape.pod.requests}
-        room = {name: int((columns[name] // need).clip(0).sum()) for name, need in shape.pod.requests.items()}
-        name = min(room, key=room.__getitem__)
-        if room[name] >= shape.count:  # each resource is there, but not on the same nodes
+        capacity = {
+            name: int((columns[name] // need).clip(0).sum()) for name, need in shape.pod.requests.items()
+        }
+        name = min(capacity, key=capacity.__getitem__)
+        if capacity[name] >= shape.count:  # each resource is there, but not on the same nodes
             return None
         need = f"{format_amount(name, shape.pod.requests[name])} {name}"
         pods = f"{shape.count} pods of {need} each" if shape.count > 1 else f"{need} on one node"
         if not self._someday:  # no figure, so that the message stays the same while other pods come and go
             return f"It needs {pods}, and less is free.{_out_of_service(table, allowed, name)}"
-        if room[name]:
-            return f"It needs {pods}, and the nodes that it can use hold {room[name]} such."
+        if capacity[name]:
+            return f"It needs {pods}, and the nodes that it can use hold {capacity[name]} such."
         most = format_amount(name, int(columns[name].max()))
         return f"It needs {pods}, and no node that it can use has more than {most}."
 

@@ -1,4 +1,4 @@
-"""A cluster's nodes, pods and quotas as they change, with room held for trials that were just submitted."""
+"""A cluster's nodes, pods and quotas as they change, and reservations for trials just submitted."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Reservation:
     owner: str  # a study
     namespace: str
     labels: Mapping[str, str]  # that the trial's pods will have
-    seats: list[Placement]
+    placements: list[Placement]
 
 
 class Ledger:
@@ -45,8 +45,11 @@ class Ledger:
             return self._put_pod(namespace, name, item)
         if kind == "Node":
             node = ClusterNode.of(item)
-            if (before := self._nodes.get(name)) and (node := node.remembering(before)) == before:
-                return False
+            before = self._nodes.get(name)
+            if before:
+                node = node.remembering(before)
+                if node == before:
+                    return False
             self._nodes[name], self._table = node, None
         elif kind == "ResourceQuota":
             old, new = self._quotas.get((namespace, name)), Quota.of(item)
@@ -62,19 +65,19 @@ class Ledger:
         status = pod.get("status") or {}
         if status.get("phase") in ("Succeeded", "Failed"):
             return self.drop("Pod", namespace, name)
-        # A nominated pod has had others evicted for it, so that room is spoken for.
-        seat = Placement(
+        # A nominated pod has had others evicted for it, so that capacity is spoken for.
+        placement = Placement(
             pod["spec"].get("nodeName") or status.get("nominatedNodeName"), Footprint.of(pod, namespace)
         )
         pods = self._pods.setdefault(namespace, {})
-        if pods.get(name) == seat:
+        if pods.get(name) == placement:
             return False
-        pods[name] = seat
+        pods[name] = placement
         if any(
             owner.get("kind") in ("DaemonSet", "Node")
             for owner in pod["metadata"].get("ownerReferences") or []
         ):
-            self._permanent[namespace, name], self._someday = seat, None
+            self._permanent[namespace, name], self._someday = placement, None
         return True
 
     def drop(self, kind: str, namespace: str, name: str) -> bool:
@@ -108,7 +111,7 @@ class Ledger:
         # Pods and quotas arrive on different watches, so either may be ahead.
         free.trust_quota_status()
         for reservation in self.reservations.values():
-            pending, unborn = _unfilled(reservation.seats, self._pods_of(reservation))
+            pending, unborn = _unfilled(reservation.placements, self._pods_of(reservation))
             free.take(pending, charge=False)
             free.take(unborn)
         return free
@@ -128,7 +131,7 @@ class Ledger:
         held: dict[str, list[Placement]] = {}
         for reservation in self.reservations.values():
             pods = self._pods_of(reservation)
-            pending, unborn = _unfilled(reservation.seats, pods)
+            pending, unborn = _unfilled(reservation.placements, pods)
             held.setdefault(reservation.owner, []).extend(
                 [*(pod for pod in pods if pod.node), *pending, *unborn]
             )
@@ -136,22 +139,24 @@ class Ledger:
 
     def _pods_of(self, reservation: Reservation) -> list[Placement]:
         pods = self._pods.get(reservation.namespace, {}).values()
-        return [seat for seat in pods if reservation.labels.items() <= seat.pod.labels.items()]
+        return [placement for placement in pods if reservation.labels.items() <= placement.pod.labels.items()]
 
 
-def _unfilled(seats: list[Placement], pods: list[Placement]) -> tuple[list[Placement], list[Placement]]:
-    """The reserved seats whose pod has no node yet, and those whose pod does not exist yet."""
-    left = [seat.pods for seat in seats]
+def _unfilled(placements: list[Placement], pods: list[Placement]) -> tuple[list[Placement], list[Placement]]:
+    """The reserved placements whose pod has no node yet, and those whose pod does not exist yet."""
+    left = [placement.pods for placement in placements]
     pending = []
     for pod in sorted(pods, key=lambda pod: pod.node is None):
         likeness = {
-            at: (seat.pod.requests == pod.pod.requests, seat.node == pod.node)
-            for at, seat in enumerate(seats)
+            at: (placement.pod.requests == pod.pod.requests, placement.node == pod.node)
+            for at, placement in enumerate(placements)
             if left[at]
         }
         if likeness:
             at = max(likeness, key=likeness.__getitem__)
             left[at] -= 1
             if pod.node is None:
-                pending.append(seats[at]._replace(pods=1))
-    return pending, [seat._replace(pods=count) for seat, count in zip(seats, left, strict=True) if count]
+                pending.append(placements[at]._replace(pods=1))
+    return pending, [
+        placement._replace(pods=count) for placement, count in zip(placements, left, strict=True) if count
+    ]

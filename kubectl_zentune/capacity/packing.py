@@ -17,7 +17,7 @@ _MOST_STATES = 32  # for the exact search; a master beside its workers makes two
 
 
 def places(free: Columns, pod: Footprint, allowed: Mask) -> Column:
-    """How many such pods each node has room for."""
+    """How many such pods fit on each node."""
     if any(name not in free for name in pod.requests):
         return np.zeros(len(allowed), np.int64)
     counts = free["pods"]
@@ -31,16 +31,16 @@ def pack(
     table: NodeTable, free: Columns, shapes: Sequence[PodShape], allowed: Sequence[Mask]
 ) -> list[Placement] | None:
     """For pods that do not mind their neighbours. The tightest nodes are used first, to keep large gaps."""
-    seats: list[Placement] = []
+    placements: list[Placement] = []
     left = free
     for shape, mask in zip(shapes, allowed, strict=True):
         counts = places(left, shape.pod, mask)
         if counts.sum() < shape.count:
-            return _pack_exactly(table, free, shapes, allowed) if seats else None
+            return _pack_exactly(table, free, shapes, allowed) if placements else None
         taken = _tightest(counts, shape.count)
-        seats += _seats(table, shape, taken)
+        placements += _placements(table, shape, taken)
         left = _less(left, shape.pod, taken)
-    return seats
+    return placements
 
 
 def _tightest(counts: Column, wanted: int) -> Column:
@@ -50,7 +50,7 @@ def _tightest(counts: Column, wanted: int) -> Column:
     return taken
 
 
-def _seats(table: NodeTable, shape: PodShape, taken: Column) -> list[Placement]:
+def _placements(table: NodeTable, shape: PodShape, taken: Column) -> list[Placement]:
     return [Placement(table.nodes[at].name, shape.pod, int(taken[at])) for at in np.flatnonzero(taken)]
 
 
@@ -67,16 +67,16 @@ def _pack_exactly(
     """Puts the few odd pods where they cost the most numerous shape the fewest places."""
     *odd, (main, main_mask) = sorted(zip(shapes, allowed, strict=True), key=lambda pair: pair[0].count)
     wanted = tuple(shape.count for shape, _ in odd)
-    room = places(free, main.pod, main_mask)
-    if room.sum() < main.count or math.prod(count + 1 for count in wanted) > _MOST_STATES:
+    capacity = places(free, main.pod, main_mask)
+    if capacity.sum() < main.count or math.prod(count + 1 for count in wanted) > _MOST_STATES:
         return None
     options: dict[int, list[tuple[tuple[int, ...], int]]] = {}  # by node: (odd pods, places lost)
     for mix in list(itertools.product(*(range(count + 1) for count in wanted)))[1:]:
-        left, fits = free, np.ones(len(room), bool)
+        left, fits = free, np.ones(len(capacity), bool)
         for (shape, mask), count in zip(odd, mix, strict=True):
             fits &= places(left, shape.pod, mask) >= count
             left = _less(left, shape.pod, count)
-        lost = room - places(left, main.pod, main_mask)
+        lost = capacity - places(left, main.pod, main_mask)
         candidates = np.flatnonzero(fits)
         for at in candidates[np.argsort(lost[candidates], kind="stable")[: sum(wanted)]]:
             options.setdefault(int(at), []).append((mix, int(lost[at])))
@@ -86,16 +86,16 @@ def _pack_exactly(
             after = tuple(map(sum, zip(state, mix, strict=True)))
             if all(map(int.__le__, after, wanted)) and (after not in best or cost + more < best[after][0]):
                 best[after] = (cost + more, chosen | {at: mix})
-    if wanted not in best or room.sum() - best[wanted][0] < main.count:
+    if wanted not in best or capacity.sum() - best[wanted][0] < main.count:
         return None
-    seats: list[Placement] = []
+    placements: list[Placement] = []
     for which, (shape, _) in enumerate(odd):
-        taken = np.zeros_like(room)
+        taken = np.zeros_like(capacity)
         for at, mix in best[wanted][1].items():
             taken[at] = mix[which]
-        seats += _seats(table, shape, taken)
+        placements += _placements(table, shape, taken)
         free = _less(free, shape.pod, taken)
-    return seats + _seats(table, main, _tightest(places(free, main.pod, main_mask), main.count))
+    return placements + _placements(table, main, _tightest(places(free, main.pod, main_mask), main.count))
 
 
 def pack_among(
@@ -116,18 +116,18 @@ def pack_among(
         value = domains[topology][at]
         return np.asarray((domains[topology] == value) & (value is not None))
 
-    for seat in others or ():
+    for placement in others or ():
         for term in terms:
-            at = table.index.get(seat.node or "")
-            if at is not None and not present[term][at] and term.matches(seat.pod):
+            at = table.index.get(placement.node or "")
+            if at is not None and not present[term][at] and term.matches(placement.pod):
                 present[term] |= around(term.topology, at)
 
     def attempt(first: Mask) -> list[Placement] | None:
         near, left = dict(present), free
-        seats: list[Placement] = []
+        placements: list[Placement] = []
         for shape, mask in sorted(zip(shapes, allowed, strict=True), key=lambda pair: pair[1].sum()):
             for _ in range(shape.count):
-                usable = mask if seats else mask & first
+                usable = mask if placements else mask & first
                 for term in shape.terms:
                     if term.repels:
                         usable = usable & ~near[term]
@@ -138,12 +138,12 @@ def pack_among(
                 taken = _tightest(places(left, shape.pod, usable), 1)
                 if not taken.any():
                     return None
-                seats += _seats(table, shape, taken)
+                placements += _placements(table, shape, taken)
                 left = _less(left, shape.pod, taken)
                 for term in terms:
                     if term.matches(shape.pod):
                         near[term] = near[term] | around(term.topology, int(taken.argmax()))
-        return seats
+        return placements
 
     together = next((term.topology for term in terms if not term.repels), None)
     starts = [np.ones(len(table.nodes), bool)]

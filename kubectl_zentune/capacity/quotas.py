@@ -34,7 +34,8 @@ class Quota:
         """By this quota's own names; empty for a pod outside its scopes."""
         if not all(_is_in_scope(scope, pod) for scope in self.scopes):
             return {}
-        return {name: amount for name in self.hard if (amount := _charged(name, pod))}
+        charges = {name: _charged(name, pod) for name in self.hard}
+        return {name: amount for name, amount in charges.items() if amount}
 
     def charge_for(self, demand: Demand) -> Amounts:
         return total(times(self.charge(shape.pod), shape.count) for shape in demand.shapes)

@@ -166,14 +166,14 @@ class Cluster:
         return as_object(self._transport.send(method, path, query, body, wait).read(), self.server)
 
     def _retried(self, call: Callable[[], T]) -> T:
-        began, patience = time.monotonic(), Backoff()
+        began, backoff = time.monotonic(), Backoff()
         while True:
             try:
                 return call()
             except (LoginError, UntrustedError):
                 raise
             except ClusterError as error:
-                pause = patience.pause(error)
+                pause = backoff.pause(error)
                 limit = _THROTTLED_SECONDS if error.status == 429 else _RETRY_SECONDS
                 if (
                     not is_outage(error)

@@ -89,7 +89,8 @@ def refusal(status: int, body: str, retry_after: str | None) -> ClusterError:
 
 def as_object(data: bytes, server: str) -> dict[str, Any]:
     try:
-        if isinstance(found := json.loads(data), dict):
+        found = json.loads(data)
+        if isinstance(found, dict):
             return found
     except ValueError:
         pass
@@ -126,14 +127,14 @@ def retry_until_answered(
     call: Callable[[], T], cancel: threading.Event, on_fault: Callable[[ClusterError], None] | None = None
 ) -> T:
     """Call until the cluster gives a real answer. Raises CancelledError once `cancel` is set."""
-    patience = Backoff()
+    backoff = Backoff()
     while True:
         try:
             return call()
         except ClusterError as error:
-            if not patience.should_retry(error):
+            if not backoff.should_retry(error):
                 raise
             if on_fault:
                 on_fault(error)
-            if cancel.wait(patience.pause(error)):
+            if cancel.wait(backoff.pause(error)):
                 raise CancelledError from error

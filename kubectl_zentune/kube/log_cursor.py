@@ -63,7 +63,8 @@ class LogCursor:
             end = data.find(b"\n", offset) + 1 or len(data)
             whole = data[end - 1] == 0x0A
             if not self._in_line:
-                if match := _STAMP.match(data, offset, end):
+                match = _STAMP.match(data, offset, end)
+                if match:
                     self._begin(_whole_nanos(match[1], match[3]) + int((match[2] or b"").ljust(9, b"0")))
                     offset = match.end()
                 elif not whole and end - offset < _LONGEST_STAMP:

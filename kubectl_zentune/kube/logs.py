@@ -85,8 +85,8 @@ class LogFollower:
         self._previous = previous
         self._finishing.set()
         reply, idle_since = self._followed, self._idle_since
-        patience = _SMALL_LOG_IDLE_SECONDS if self._bytes < _SMALL_LOG_BYTES else _LARGE_LOG_IDLE_SECONDS
-        if reply and idle_since and time.monotonic() - idle_since > patience:
+        idle_limit = _SMALL_LOG_IDLE_SECONDS if self._bytes < _SMALL_LOG_BYTES else _LARGE_LOG_IDLE_SECONDS
+        if reply and idle_since and time.monotonic() - idle_since > idle_limit:
             reply.abort()
 
     def stop(self) -> None:
@@ -94,7 +94,8 @@ class LogFollower:
         self._stopped.set()
         self._finishing.set()
         with self._lock:
-            if reply := self._followed:
+            reply = self._followed
+            if reply:
                 reply.abort()
 
     def _run(self) -> None:
@@ -107,7 +108,7 @@ class LogFollower:
         self._on_change()
 
     def _follow(self) -> None:
-        patience = Backoff()
+        backoff = Backoff()
         while not self._finishing.is_set():
             before, fault = self._position, None
             try:
@@ -119,19 +120,19 @@ class LogFollower:
                 if is_outage(error):
                     self.dry_since = None
                     self._lost_track |= bool(self._position.stamp) and not isinstance(error, SilenceError)
-                if not patience.should_retry(error) and is_denial(error):
+                if not backoff.should_retry(error) and is_denial(error):
                     raise
             if self._position != before:
-                patience.reset()
+                backoff.reset()
                 self._silence = self._first_silence
             elif isinstance(fault, SilenceError):
-                patience.reset()
+                backoff.reset()
                 self._silence = min(self._silence * 2, _LONGEST_SILENCE)
-            self._finishing.wait(max(patience.pause(fault), 0 if fault else _EXIT_NEWS_SECONDS))
+            self._finishing.wait(max(backoff.pause(fault), 0 if fault else _EXIT_NEWS_SECONDS))
 
     def _read_rest(self) -> None:
         """A stream opened before the exit was known may have ended early, with nothing to show for it."""
-        patience, give_up = Backoff(), time.monotonic() + _NODE_FAULT_SECONDS
+        backoff, give_up = Backoff(), time.monotonic() + _NODE_FAULT_SECONDS
         while not self._stopped.is_set():
             try:
                 self._read(follow=False)
@@ -146,12 +147,12 @@ class LogFollower:
                     continue
                 if error.status == 0:
                     give_up = time.monotonic() + _NODE_FAULT_SECONDS
-                if not patience.should_retry(error) or time.monotonic() > give_up:
+                if not backoff.should_retry(error) or time.monotonic() > give_up:
                     if is_denial(error):
                         raise
                     self.gap = "" if self.dry_since else error.message
                     break
-                self._stopped.wait(patience.pause(error))
+                self._stopped.wait(backoff.pause(error))
 
     def _read(self, follow: bool) -> None:
         query = {

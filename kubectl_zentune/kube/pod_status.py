@@ -57,7 +57,7 @@ def state_of(status: Manifest, name: str, which: str = "state") -> Manifest:
 
 
 def is_over(pod: Manifest) -> bool:
-    """Whether the pod holds no room on a node and no quota."""
+    """Whether the pod holds no resources on a node and no quota."""
     return status_of(pod).get("phase") in ("Succeeded", "Failed")
 
 
@@ -102,7 +102,8 @@ class Exit:
 def exit_of(status: Manifest) -> Exit | None:
     """A container's exit, also if the kubelet has started it again."""
     now, before = state_of(status, "terminated"), state_of(status, "terminated", "lastState")
-    if not (ended := before or now):
+    ended = before or now
+    if not ended:
         return None
     return Exit(
         code=ended["exitCode"],
@@ -117,6 +118,7 @@ def exit_of(status: Manifest) -> Exit | None:
 def start_of(pod: Manifest, container: str) -> float | None:
     """When a container first ran, or tried to; None while it waits."""
     status = container_status(pod, container)
-    if ended := exit_of(status):
+    ended = exit_of(status)
+    if ended:
         return ended.started or ended.finished
     return epoch(state_of(status, "running").get("startedAt"))

@@ -92,7 +92,8 @@ class Watch:
     def stop(self) -> None:
         """Returns at once. No notice begins after it."""
         self._stopped.set()
-        if reply := self._reply:
+        reply = self._reply
+        if reply:
             reply.abort()
 
     def _tell(self, notice: Notice) -> None:
@@ -100,7 +101,7 @@ class Watch:
             self._handle(notice)
 
     def _run(self) -> None:
-        patience = Backoff()
+        backoff = Backoff()
         while not self._stopped.is_set():
             fault, began = None, time.monotonic()
             try:
@@ -113,15 +114,15 @@ class Watch:
             except Exception as error:
                 return self._tell(Refused(error))
             if not self._interrupted and time.monotonic() - began > _HEALTHY_SECONDS:
-                patience.reset()
+                backoff.reset()
             if fault and (fault.status == 410 or "Too large resource version" in fault.message):
                 self._version = None
-            elif fault and not patience.should_retry(fault):
+            elif fault and not backoff.should_retry(fault):
                 return self._tell(Refused(fault))
             elif fault and not self._interrupted:
                 self._interrupted = True
                 self._tell(Interrupted(fault))
-            self._stopped.wait(patience.pause(fault))
+            self._stopped.wait(backoff.pause(fault))
         return None
 
     def _list(self) -> None:

@@ -76,7 +76,10 @@ class Announcer:
 
     def _serve(self) -> None:
         with suppress(CancelledError):
-            while (record := self._queue.get()) and not self._given_up.is_set():
+            while True:
+                record = self._queue.get()
+                if not record or self._given_up.is_set():
+                    return
                 retry_until_answered(partial(self._post, record), self._given_up)
 
     def _post(self, record: JobRecord) -> None:

@@ -29,18 +29,18 @@ class JobTracker:
     def __init__(
         self,
         cluster: Cluster,
-        book: RuleSet,
+        rule_set: RuleSet,
         scope: WatchScope,
         state: WatchState,
-        backlog: StudyQueue,
+        queue: StudyQueue,
         announcer: Announcer,
         listener: Listener,
         launched: float,
     ) -> None:
-        self._cluster, self._book, self._scope, self._state = cluster, book, scope, state
-        self._backlog, self._announcer, self._listener = backlog, announcer, listener
+        self._cluster, self._rule_set, self._scope, self._state = cluster, rule_set, scope, state
+        self._queue, self._announcer, self._listener = queue, announcer, listener
         self.summary = Summary()
-        self.unlisted = set(book.kinds)  # kinds whose first list is not in yet
+        self.unlisted = set(rule_set.kinds)  # kinds whose first list is not in yet
         self._meanwhile: dict[str, Manifest | None] = {}  # by UID; None for a job that was deleted
         self._is_first_start = state.first_start is None
         self._since = state.first_start or float(int(launched))  # a job's stamp has whole seconds
@@ -48,7 +48,7 @@ class JobTracker:
             state.note_first_start(self._since)
         for record in state.records(cluster.server, scope.namespace):
             if record.status == "running":  # it goes on even if its job is gone
-                backlog.waiting[record.uid] = Entry(record, UNKNOWN_SIZE)
+                queue.waiting[record.uid] = Entry(record, UNKNOWN_SIZE)
 
     def known(self, kind: str) -> list[str]:
         """The UIDs of the stored jobs, which may have been deleted while nobody watched."""
@@ -56,16 +56,19 @@ class JobTracker:
         return [record.uid for record in records if record.kind == kind]
 
     def gone(self, uid: str, why: str = "The job was deleted before its turn.") -> None:
-        if uid in self._backlog.running:
+        if uid in self._queue.running:
             self._meanwhile[uid] = None
-        elif (record := self._state.get(uid)) and record.status != "running":
-            self._backlog.waiting.pop(uid, None)
+            return
+        record = self._state.get(uid)
+        if record and record.status != "running":
+            self._queue.waiting.pop(uid, None)
             self.drop(record, why)
 
     def catch_up(self, uid: str) -> None:
         """Act on what happened to a job while a study's thread had it."""
         if uid in self._meanwhile:
-            if job := self._meanwhile.pop(uid):
+            job = self._meanwhile.pop(uid)
+            if job:
                 self.changed(job)
             else:
                 self.gone(uid)
@@ -78,7 +81,7 @@ class JobTracker:
     def changed(self, job: Manifest, *, is_relisted: bool = False) -> None:
         metadata, uid = job["metadata"], job["metadata"]["uid"]
         record = self._state.get(uid)
-        if uid in self._backlog.running:
+        if uid in self._queue.running:
             self._meanwhile[uid] = job
             return
         if record and record.status == "running":
@@ -90,7 +93,8 @@ class JobTracker:
             self._announcer.announce(record)
         if record and (record.status in _ENDED or (record.status == "older" and not self._scope.existing)):
             return
-        if (rule := eligibility.rule_for(job, self._book)) is None:
+        rule = eligibility.rule_for(job, self._rule_set)
+        if rule is None:
             self.gone(uid, "It is being deleted, or no rule matches it any more.")
             return
         if record is None:
@@ -111,7 +115,7 @@ class JobTracker:
             self._judge(record, job, rule)
 
     def _judge(self, record: JobRecord, job: Manifest, rule: WatchRule) -> None:
-        was_waiting = self._backlog.waiting.pop(record.uid, None)
+        was_waiting = self._queue.waiting.pop(record.uid, None)
         try:
             taken = eligibility.judge(job, rule, self._cluster)
             size = None if taken == "suspended" else taken.size
@@ -126,7 +130,7 @@ class JobTracker:
         if record.status != "queued" or not record.queued_at:
             record.status, record.queued_at = "queued", time.time()
         self._state.put(record)
-        self._backlog.waiting[record.uid] = Entry(record, size)
+        self._queue.waiting[record.uid] = Entry(record, size)
         if not was_waiting:
             self._listener.event("queued", record.label, f"Rule {rule.number} takes it.")
 

@@ -28,18 +28,18 @@ class Supervisor:
     def __init__(
         self,
         state: WatchState,
-        backlog: StudyQueue,
-        roster: JobTracker,
+        queue: StudyQueue,
+        tracker: JobTracker,
         listener: Listener,
         post: Callable[[Callable[[], None]], None],
     ) -> None:
-        self._state, self._backlog, self._roster, self._listener = state, backlog, roster, listener
+        self._state, self._queue, self._tracker, self._listener = state, queue, tracker, listener
         self._post = post
 
     def start(self, entry: Entry, make_run: MakeRun) -> None:
         entry.note = ""
         entry.run = make_run(entry.record, lambda report: self._post(partial(self._hear, entry, report)))
-        self._backlog.running[entry.record.uid] = entry
+        self._queue.running[entry.record.uid] = entry
         entry.run.thread.start()
 
     def _hear(self, entry: Entry, report: messages.Report) -> None:
@@ -67,25 +67,25 @@ class Supervisor:
     def _begun(self, entry: Entry, report: messages.Begun) -> None:
         entry.study_id, entry.size = report.study_id, report.size
         entry.trials_done, entry.trials_left = report.trials_done, report.trials_left
-        seconds, record = self._backlog.seconds_left(entry), entry.record
+        seconds, record = self._queue.seconds_left(entry), entry.record
         entry.promise = None
         self._note_promise(entry)
         text = f"Study {Path(record.study).name}: at most {counted(report.trials_left, 'run')}"
         word = "resumed" if report.resumed else "started"
         times = f"about {format_duration(seconds)}"
-        if self._backlog.waiting:
-            times += f"; with the queue, about {format_duration(self._backlog.seconds_to_finish())}"
+        if self._queue.waiting:
+            times += f"; with the queue, about {format_duration(self._queue.seconds_to_finish())}"
         self._listener.event(word, record.label, f"{text}, {times}.")
         if not report.resumed:
-            self._roster.begin(record, f"{text} of copies of this job. The job itself is not changed.")
+            self._tracker.begin(record, f"{text} of copies of this job. The job itself is not changed.")
 
     def _trial_ended(self, entry: Entry, report: messages.TrialEnded) -> None:
-        trial, summary, backlog = report.trial, self._roster.summary, self._backlog
+        trial, summary, queue = report.trial, self._tracker.summary, self._queue
         summary.add_trial(trial)
         if trial.state == "complete":
-            if backlog.is_informed(entry):
-                summary.trial_errors.append(relative_error(backlog.trial_seconds(entry), report.seconds))
-            self._state.put_correction(entry.size.group, backlog.learn(entry, report.seconds))
+            if queue.is_informed(entry):
+                summary.trial_errors.append(relative_error(queue.trial_seconds(entry), report.seconds))
+            self._state.put_correction(entry.size.group, queue.learn(entry, report.seconds))
         entry.trials_done, entry.trials_left = report.trials_done, report.trials_left
         entry.note, entry.trial_began = "", None
         self._note_promise(entry)
@@ -93,34 +93,34 @@ class Supervisor:
             f"gave {trial.shown_value}" if trial.state == "complete" else f"{trial.state} ({trial.reason})"
         )
         settings = format_params(trial.params) or "the job unchanged"
-        left = f"about {format_duration(backlog.seconds_left(entry))} left"
+        left = f"about {format_duration(queue.seconds_left(entry))} left"
         self._listener.event("trial", entry.record.label, f"{trial.number} {result} with {settings}; {left}.")
 
     def _note_promise(self, entry: Entry) -> None:
-        if entry.promise is None and entry.trials_left and self._backlog.is_informed(entry):
-            entry.promise = (time.monotonic(), self._backlog.seconds_left(entry))
+        if entry.promise is None and entry.trials_left and self._queue.is_informed(entry):
+            entry.promise = (time.monotonic(), self._queue.seconds_left(entry))
 
     def _over(self, entry: Entry, over: messages.Over) -> None:
-        record, roster = entry.record, self._roster
-        del self._backlog.running[record.uid]
+        record, tracker = entry.record, self._tracker
+        del self._queue.running[record.uid]
         entry.run, entry.note, entry.trial_began = None, "", None
         entry.attempts += over.counts_as_attempt
         if over.ending == "paused":
-            self._backlog.waiting[record.uid] = entry
+            self._queue.waiting[record.uid] = entry
         elif over.may_pass and entry.attempts < MOST_ATTEMPTS:
             entry.deferred = True
-            self._backlog.waiting[record.uid] = entry
+            self._queue.waiting[record.uid] = entry
             self._listener.event("waits", record.label, f"It will be tried again. {over.message}")
         elif over.ending == "dropped":
-            roster.drop(record, over.message)
+            tracker.drop(record, over.message)
         elif over.ending == "suspended":
             record.study, record.version = "", ""
-            roster.suspend(record)
+            tracker.suspend(record)
         else:
             if over.ending == "skipped":
                 record.study = ""
             if over.ending == "finished" and entry.promise:
                 began, seconds = entry.promise
-                roster.summary.study_errors.append(relative_error(seconds, time.monotonic() - began))
-            roster.settle(record, over.ending, over.message, over.verdict)
-        roster.catch_up(record.uid)
+                tracker.summary.study_errors.append(relative_error(seconds, time.monotonic() - began))
+            tracker.settle(record, over.ending, over.message, over.verdict)
+        tracker.catch_up(record.uid)

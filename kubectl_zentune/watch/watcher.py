@@ -1,4 +1,4 @@
-"""The watcher: one thread that takes news of jobs, studies and room from one queue, and owns all state."""
+"""The watcher: one thread that owns all state, and hears of jobs, studies and capacity from an inbox."""
 
 from __future__ import annotations
 
@@ -40,14 +40,14 @@ class Scheduler:
     def __init__(
         self,
         cluster: Cluster,
-        book: RuleSet,
+        rule_set: RuleSet,
         home: Path,
         scope: WatchScope,
         listener: Listener,
         launched: float,
     ) -> None:
         """`launched` is by this machine's clock. On a first start, jobs from before it are not new."""
-        self._cluster, self._book, self._home, self._scope = cluster, book, home, scope
+        self._cluster, self._rule_set, self._home, self._scope = cluster, rule_set, home, scope
         self._listener, self._launched = listener, launched
         self._inbox: SimpleQueue[Action] = SimpleQueue()
         self._in_flight = threading.Semaphore(_NOTICES_IN_FLIGHT)
@@ -75,11 +75,13 @@ class Scheduler:
     def run(self) -> Summary:
         with ExitStack() as stack:
             state = stack.enter_context(own_state(self._home))
-            resources, warnings = eligibility.served_kinds(self._cluster, self._book, self._scope.namespace)
+            resources, warnings = eligibility.served_kinds(
+                self._cluster, self._rule_set, self._scope.namespace
+            )
             for warning in warnings:
                 self._listener.event("warning", "", warning)
             self._assemble(state, stack)
-            self._roster.unlisted = {resource.kind for resource in resources}
+            self._tracker.unlisted = {resource.kind for resource in resources}
             for resource in resources:
                 informer = Informer(
                     self._cluster, resource, self._scope.namespace, self._handlers(resource.kind)
@@ -92,64 +94,69 @@ class Scheduler:
             except BaseException:
                 self._abandon()
                 raise
-        summary = self._roster.summary
-        summary.counts["left"], summary.fault = len(self._backlog.waiting), self._fault
+        summary = self._tracker.summary
+        summary.counts["left"], summary.fault = len(self._queue.waiting), self._fault
         return summary
 
     def _assemble(self, state: WatchState, stack: ExitStack) -> None:
-        cluster, listener, limits, post = self._cluster, self._listener, self._book.limits, self._inbox.put
+        cluster, listener, limits, post = (
+            self._cluster,
+            self._listener,
+            self._rule_set.limits,
+            self._inbox.put,
+        )
         slots = Slots(limits.max_concurrent_tuning, limits.max_concurrent_tuning_per_namespace)
-        self._backlog = StudyQueue(slots, state.corrections())
+        self._queue = StudyQueue(slots, state.corrections())
         announcer = Announcer(
             cluster,
-            told=lambda record: post(partial(self._roster.told, record)),
+            told=lambda record: post(partial(self._tracker.told, record)),
             warn=lambda text: post(partial(listener.event, "warning", "", text)),
         )
         stack.callback(self._take_last_news)
         stack.callback(announcer.close)
         skew = cluster.now() - time.time()  # known only to half a second, and so a small one is none
         launched = self._launched + (skew if abs(skew) > 1 else 0.0)
-        self._roster = JobTracker(
-            cluster, self._book, self._scope, state, self._backlog, announcer, listener, launched
+        self._tracker = JobTracker(
+            cluster, self._rule_set, self._scope, state, self._queue, announcer, listener, launched
         )
-        self._supervisor = Supervisor(state, self._backlog, self._roster, listener, post)
+        self._supervisor = Supervisor(state, self._queue, self._tracker, listener, post)
         everywhere = self._scope.namespace is None
         admission = Admission(
-            cluster, self._backlog, self._roster, listener, self._wake, everywhere=everywhere
+            cluster, self._queue, self._tracker, listener, self._wake, everywhere=everywhere
         )
         self._admission = stack.enter_context(closing(admission))
 
     def _serve(self, state: WatchState) -> None:
-        backlog, interval = self._backlog, self._book.limits.polling_interval
+        queue, interval = self._queue, self._rule_set.limits.polling_interval
         recheck_at, pass_at, redraw_at, is_stale = time.monotonic() + interval, 0.0, 0.0, True
-        while backlog.running or not (self._ending or self._is_done()):
+        while queue.running or not (self._ending or self._is_done()):
             wakes = [recheck_at]
             if is_stale:
                 wakes.append(pass_at)
-            if backlog.running or backlog.waiting:
+            if queue.running or queue.waiting:
                 wakes.append(redraw_at)
             is_stale |= self._take_news(min(wakes) - time.monotonic())
             now, began = time.monotonic(), time.thread_time()
             if now >= recheck_at:
                 recheck_at, is_stale = now + interval, True
-                for entry in backlog.waiting.values():
+                for entry in queue.waiting.values():
                     entry.deferred = False
             if is_stale and now >= pass_at:
                 is_stale = False
                 self._start_studies()
                 pass_at = time.monotonic() + _REST * (time.thread_time() - began)
-            if now >= redraw_at or not (backlog.running or backlog.waiting):
+            if now >= redraw_at or not (queue.running or queue.waiting):
                 redraw_at = now + _REDRAW_SECONDS
-                self._listener.overview(backlog.overview(self._roster.summary.counts.total()))
+                self._listener.overview(queue.overview(self._tracker.summary.counts.total()))
             state.commit()
 
     def _is_done(self) -> bool:
-        return self._scope.once and not (self._roster.unlisted or self._backlog.waiting)
+        return self._scope.once and not (self._tracker.unlisted or self._queue.waiting)
 
-    def _take_news(self, patience: float) -> bool:
+    def _take_news(self, timeout: float) -> bool:
         """Whether there was any."""
         try:
-            self._inbox.get(timeout=max(patience, 0.0))()
+            self._inbox.get(timeout=max(timeout, 0.0))()
         except Empty:
             return False
         until = time.monotonic() + _BATCH_SECONDS
@@ -166,7 +173,7 @@ class Scheduler:
 
     def _start_studies(self) -> None:
         has_outage = any(informer.outage for informer in self._informers)
-        if self._ending or has_outage or self._roster.unlisted or not self._backlog.waiting:
+        if self._ending or has_outage or self._tracker.unlisted or not self._queue.waiting:
             return
         if self._make_run:
             for entry in self._admission.pick():
@@ -180,7 +187,7 @@ class Scheduler:
         try:
             from kubectl_zentune.watch.study_thread import StudyRun, WatchContext
 
-            around = WatchContext(self._cluster, self._book, self._home, self._admission.room)
+            around = WatchContext(self._cluster, self._rule_set, self._home, self._admission.monitor)
             self._make_run = lambda record, report: StudyRun(record, around, report)
         except Exception as error:
             self._fault, self._ending = error, True
@@ -192,10 +199,10 @@ class Scheduler:
     def _handlers(self, kind: str) -> Handlers[str]:
         return Handlers(
             key_of=uid_of,
-            known=partial(self._roster.known, kind),
-            on_change=self._roster.changed,
-            on_relist=partial(self._roster.changed, is_relisted=True),
-            on_delete=lambda uid, _last_state: self._roster.gone(uid),
+            known=partial(self._tracker.known, kind),
+            on_change=self._tracker.changed,
+            on_relist=partial(self._tracker.changed, is_relisted=True),
+            on_delete=lambda uid, _last_state: self._tracker.gone(uid),
             on_status=partial(self._on_status, kind),
             deliver=self._forward,
         )
@@ -211,8 +218,8 @@ class Scheduler:
     def _on_status(self, kind: str, status: watching.Status) -> None:
         match status:
             case watching.Listed():
-                is_last = self._roster.unlisted == {kind}
-                self._roster.unlisted.discard(kind)
+                is_last = self._tracker.unlisted == {kind}
+                self._tracker.unlisted.discard(kind)
                 if is_last:
                     where = (
                         f"the namespace {self._scope.namespace}"
@@ -231,7 +238,7 @@ class Scheduler:
                 self.pause()
 
     def _stop_studies(self, *, now: bool) -> None:
-        runs = [entry.run for entry in self._backlog.running.values() if entry.run]
+        runs = [entry.run for entry in self._queue.running.values() if entry.run]
         for run in runs:
             run.stop(now=now)
         if runs:
@@ -244,7 +251,7 @@ class Scheduler:
 
     def _abandon(self) -> None:
         """The state cannot be kept, so leave no trial behind that nobody follows."""
-        runs = [entry.run for entry in self._backlog.running.values() if entry.run]
+        runs = [entry.run for entry in self._queue.running.values() if entry.run]
         for run in runs:
             run.stop(now=True)
             run.folder_is_stored()

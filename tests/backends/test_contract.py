@@ -11,11 +11,11 @@ from tests.support.backend_driver import STUDY_ID, Driver
 from tests.support.cluster import wait_until
 
 
-@pytest.fixture(params=["local", "gated", pytest.param("kubernetes", marks=pytest.mark.cluster)])
+@pytest.fixture(params=["local", "waiting", pytest.param("kubernetes", marks=pytest.mark.cluster)])
 def driver(request, tmp_path):
     namespace = request.getfixturevalue("namespace") if request.param == "kubernetes" else None
     made = Driver.on_cluster(namespace, tmp_path) if namespace else Driver(LocalBackend(), tmp_path)
-    if request.param == "gated":
+    if request.param == "waiting":
         request.getfixturevalue("fake").create(node("a"))
         made.backend = CapacityWaitingBackend(
             made.backend, request.getfixturevalue("cluster"), "team", STUDY_ID

@@ -20,7 +20,7 @@ UNWELL = [{"key": f"node.kubernetes.io/{key}", "operator": "Exists"} for key in 
 NOT_FOR_A_SCHEDULER = {
     "a finished pod holds nothing", "a pod with no node holds nothing", "a DaemonSet never leaves",
     "an initializer is not there", "an absurd size", "a node may recover", "a node by name", "an empty term",
-    "one zone has room",  # the scheduler places one pod at a time, and may begin in the other zone
+    "one zone has capacity",  # the scheduler places one pod at a time, and may begin in the other zone
 }  # fmt: skip
 
 
@@ -85,11 +85,11 @@ def test_a_job_fits_exactly_when_the_scheduler_places_all_of_its_pods(namespace)
     } | {f"random {number}": random_case(rng) for number in range(25)}
     tags = {name: f"{namespace.name}-{number}" for number, name in enumerate(cases)}
     built = {name: isolated(*case, tags[name], namespace.name) for name, case in cases.items()}
-    room = CapacityMonitor(connect(ConnectionOptions(kubeconfig=namespace.kubeconfig)))
+    monitor = CapacityMonitor(connect(ConnectionOptions(kubeconfig=namespace.kubeconfig)))
     try:
         namespace.create(*(each for objects, _, _ in built.values() for each in objects))
-        room.cover(namespace.name)
-        with room.ledger(60) as ledger:
+        monitor.cover(namespace.name)
+        with monitor.ledger(60) as ledger:
             free = ledger.free()
         ours = {name: bool(free.fit(Demand.of(sets, namespace.name))) for name, (_, sets, _) in built.items()}
         namespace.create(*(each for _, _, wanted in built.values() for each in wanted))
@@ -104,5 +104,5 @@ def test_a_job_fits_exactly_when_the_scheduler_places_all_of_its_pods(namespace)
         assert ours == {name: tag not in unplaced for name, tag in tags.items()}
         assert 15 < sum(ours.values()) < len(ours) - 15
     finally:
-        room.close()
+        monitor.close()
         namespace.kubectl("delete", "--raw", f"/api/v1/nodes?labelSelector=test%3D{namespace.name}")

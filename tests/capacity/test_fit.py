@@ -128,7 +128,7 @@ CASES = {
     "one replica a host": ([A, B], [pods(2, APART, gpu=1)], "fits"),
     "too few hosts": ([A, B], [pods(3, APART, gpu=1)], "never"),
     "a host is taken by its like": ([A, B, pod("p", "a", {"job": "ours"})], [pods(2, APART)], "waits"),
-    "one zone has room": ([A, B, pod("p", "a", gpu=4)], [pods(2, TOGETHER, gpu=4)], "fits"),
+    "one zone has capacity": ([A, B, pod("p", "a", gpu=4)], [pods(2, TOGETHER, gpu=4)], "fits"),
     "no zone is so large": ([A, B], [pods(2, TOGETHER, gpu=8)], "never"),
     "its neighbour is there": ([A, B, pod("p", "b", {"app": "cache"})], [pods(1, NEAR_CACHE)], "fits"),
     "its neighbour may come": ([A, B], [pods(1, NEAR_CACHE)], "waits"),
@@ -202,27 +202,31 @@ def test_the_verdict_on_unlike_pods_is_that_of_trying_every_placement():
             for where in itertools.product(range(3), repeat=len(each))
         )
         free = ledger_of(*(node(str(n), cpu=cpus, gpu=gpus) for n, (cpus, gpus) in enumerate(sizes))).free()
-        seats = free.fit(demand(*(pods(count, cpu=cpus, gpu=gpus) for count, cpus, gpus in sets)))
-        assert (seats is not None) == possible
+        placements = free.fit(demand(*(pods(count, cpu=cpus, gpu=gpus) for count, cpus, gpus in sets)))
+        assert (placements is not None) == possible
         seen.add(possible)
-        assert not possible or sum(seat.pods for seat in seats) == len(each)
+        assert not possible or sum(placement.pods for placement in placements) == len(each)
         for n, (cpus, gpus) in enumerate(sizes):
-            used = total(times(seat.pod.requests, seat.pods) for seat in seats or [] if seat.node == str(n))
+            used = total(
+                times(placement.pod.requests, placement.pods)
+                for placement in placements or []
+                if placement.node == str(n)
+            )
             assert used.get("cpu", 0) <= 1000 * cpus and used.get(GPU, 0) <= gpus
     assert seen == {True, False}
 
 
 def test_a_trial_is_counted_once_from_its_submission_to_its_end():
     ledger = ledger_of(A, B, quota({f"requests.{GPU}": 10}))
-    seats = ledger.free().fit(demand(pods(2, gpu=3)))
-    ledger.reservations["trial"] = Reservation("study", "team", {"job": "ours"}, seats)
+    placements = ledger.free().fit(demand(pods(2, gpu=3)))
+    ledger.reservations["trial"] = Reservation("study", "team", {"job": "ours"}, placements)
     steps = [[], [("w0", None)], [("w0", "b"), ("w1", None)], [("w1", "b")]]
     for step in steps:
         for name, on in step:
             ledger.put("Pod", pod(name, on, {"job": "ours"}, gpu=3))
         assert ledger.free().amount(GPU) == 10
         assert [verdict(ledger, demand(pods(count, gpu=1))) for count in (4, 5)] == ["fits", "waits"]
-        assert sum(seat.pods for seat in ledger.holdings()["study"]) == 2
+        assert sum(placement.pods for placement in ledger.holdings()["study"]) == 2
     on_b = {"nodeName": "b"}
     assert [verdict(ledger, demand(pods(1, on_b, gpu=count))) for count in (2, 3)] == ["fits", "waits"]
 

@@ -9,7 +9,7 @@ from kubectl_zentune.watch.job_tracker import WatchScope
 from kubectl_zentune.watch.status import Listener
 from kubectl_zentune.watch.watcher import Scheduler
 from tests.support.cluster import wait_until
-from tests.watch.jobs import book_of
+from tests.watch.jobs import rule_set_of
 
 
 class Watching(Listener):
@@ -18,7 +18,7 @@ class Watching(Listener):
     def __init__(self, home, rules, scope):
         self.events, self.now = [], None
         self.scheduler = Scheduler(
-            connect(ConnectionOptions()), book_of(rules), home, scope, self, time.time()
+            connect(ConnectionOptions()), rule_set_of(rules), home, scope, self, time.time()
         )
         self._pool = ThreadPoolExecutor(1)
         self.future = self._pool.submit(self.scheduler.run)

@@ -38,9 +38,9 @@ def rules_of(scheduler=None, job_filter=None, **tuning_config):
     return {"scheduler": scheduler or {}, "tuning_rules": [rule]}
 
 
-def book_of(rules):
+def rule_set_of(rules):
     return RuleSet.of(validate(Rules, rules, lambda path: ""))
 
 
 def judged(job, **tuning_config):
-    return eligibility.judge(live(job), book_of(rules_of(**tuning_config)).rules[0], None)
+    return eligibility.judge(live(job), rule_set_of(rules_of(**tuning_config)).rules[0], None)

@@ -159,7 +159,7 @@ def test_the_example_role_is_enough_and_quota_alone_holds_studies_back(plugin, n
     jobs = [shell_job("one", resources=small), shell_job("two", resources=small)]
     namespace.create(*jobs, shell_job("large", resources=large))
     namespace.kubectl("wait", "pytorchjobs", "--all", "--for=condition=Succeeded", "--timeout=90s")
-    namespace.kubectl("create", "quota", "room", "--hard=requests.memory=100Mi")
+    namespace.kubectl("create", "quota", "limit", "--hard=requests.memory=100Mi")
     rules = rules_of(**ONE_RUN, wait_resources=True)
 
     watcher = Watcher(plugin, namespace, rules, "--existing", "--once", *tenant)

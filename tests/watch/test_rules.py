@@ -9,7 +9,7 @@ from kubectl_zentune.watch.rules import eligibility
 from kubectl_zentune.watch.rules.rules import RuleSet
 from tests.support.builders import pytorchjob
 from tests.support.paths import ROOT
-from tests.watch.jobs import X, book_of, judged, live, rules_of, shell_job
+from tests.watch.jobs import X, judged, live, rule_set_of, rules_of, shell_job
 
 RULE = "tuning_rules:\n- job_filter: {}\n  tuning_config:\n"
 
@@ -64,12 +64,12 @@ def test_a_namespace_pattern_needs_a_scope_before_anything_starts(plugin):
 def test_a_filter_needs_all_that_it_names(job_filter, matches):
     labels = {"team": "ml", "tier": "1", "tune": "true"}
     job = live(pytorchjob(name="train-bert"), labels=labels, annotations={"note": ""})
-    assert bool(book_of(rules_of(job_filter=job_filter)).first_match(job)) == matches
+    assert bool(rule_set_of(rules_of(job_filter=job_filter)).first_match(job)) == matches
 
 
 def test_the_first_matching_rule_wins():
-    book = book_of({"tuning_rules": [{"job_filter": {"name_pattern": p}} for p in ("x", "j", "job")]})
-    assert book.first_match(live(pytorchjob())).number == 2
+    rule_set = rule_set_of({"tuning_rules": [{"job_filter": {"name_pattern": p}} for p in ("x", "j", "job")]})
+    assert rule_set.first_match(live(pytorchjob())).number == 2
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_the_first_matching_rule_wins():
     ],
 )
 def test_no_rule_takes_a_trial_or_a_job_that_is_being_deleted(metadata):
-    assert eligibility.rule_for(live(pytorchjob(), **metadata), book_of(rules_of(auto=True))) is None
+    assert eligibility.rule_for(live(pytorchjob(), **metadata), rule_set_of(rules_of(auto=True))) is None
 
 
 def test_failed_jobs_and_those_of_katib_are_skipped_and_a_suspended_one_waits():
@@ -125,15 +125,15 @@ def test_the_rules_default_patches_lie_under_those_of_the_annotation():
 
 
 def test_with_no_file_only_annotated_jobs_are_taken_and_within_limits():
-    book, job = RuleSet.load(None), live(shell_job("job", config={"n_trials": 500}))
-    settings, warnings = book.first_match(job).over(annotation_settings(job))
-    assert (settings.n_trials, settings.timeout_per_trial, book.limits.max_concurrent_tuning) == (
+    rule_set, job = RuleSet.load(None), live(shell_job("job", config={"n_trials": 500}))
+    settings, warnings = rule_set.first_match(job).over(annotation_settings(job))
+    assert (settings.n_trials, settings.timeout_per_trial, rule_set.limits.max_concurrent_tuning) == (
         20,
         86400,
         2,
     )
     assert "500" in warnings[0]
-    assert book.first_match(live(pytorchjob())) is None
+    assert rule_set.first_match(live(pytorchjob())) is None
 
 
 @pytest.mark.parametrize(
@@ -144,7 +144,7 @@ def test_an_annotation_cannot_set_what_is_the_rules_to_say(key):
         judged(shell_job("job", config=json.dumps({"variables": [X], key: "x"})))
 
 
-def test_only_a_job_that_waits_for_room_and_has_no_kueue_queue_has_a_demand():
+def test_only_a_job_that_waits_for_capacity_and_has_no_kueue_queue_has_a_demand():
     assert (
         judged(shell_job("job"), wait_resources=True, submit_namespace="lab").size.demand.namespace == "lab"
     )

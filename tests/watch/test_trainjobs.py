@@ -3,7 +3,7 @@ import pytest
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.watch.rules import job_checks
 from tests.support.builders import runtime, trainjob
-from tests.watch.jobs import annotated, book_of, live, rules_of
+from tests.watch.jobs import annotated, live, rule_set_of, rules_of
 from tests.watch.test_limits import GPU, OWN_SECRET, fields
 from tests.workloads.trainjobs import resolved
 
@@ -14,7 +14,7 @@ def checked(config, *, kind="TrainingRuntime", pod=None, **rule):
     manifest = live(annotated(trainjob(numNodes=2), config))
     manifest["spec"]["runtimeRef"]["kind"] = kind
     job = resolved(manifest, runtime(**RUNTIME, pod=pod) | {"kind": kind})
-    rule = book_of(rules_of(job_filter={"kinds": "TrainJob"}, **rule)).first_match(manifest)
+    rule = rule_set_of(rules_of(job_filter={"kinds": "TrainJob"}, **rule)).first_match(manifest)
     return job_checks.check_limits(job, rule, job_checks.settings_of(job, rule)[0])
 
 
@@ -55,4 +55,4 @@ def test_a_runtime_counts_when_trials_go_to_another_namespace():
 
 
 def test_a_filter_takes_no_trainjob_unless_it_names_that_kind():
-    assert book_of(rules_of()).first_match(live(trainjob())) is None
+    assert rule_set_of(rules_of()).first_match(live(trainjob())) is None

@@ -157,7 +157,7 @@ def test_studies_share_the_free_gpus_and_one_that_could_never_fit_is_refused(fak
     until_running(fake, "eight")
 
 
-def test_a_later_trial_waits_for_room_and_a_pause_does_not_wait_for_it(fake, watching):
+def test_a_later_trial_waits_for_capacity_and_a_pause_does_not_wait_for_it(fake, watching):
     fake.trial_seconds = None
     open_node = fake.create(node("a", gpu=8))
     rules = rules_of(**ONE_RUN | {"n_trials": 2}, wait_resources=True, start_timeout=30)

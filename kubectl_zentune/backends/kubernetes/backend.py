@@ -31,7 +31,7 @@ class KubernetesBackend(Backend):
         *,
         keep_trials: bool = False,
     ) -> None:
-        self._site = BackendContext(
+        self._context = BackendContext(
             cluster, namespace, study_id, kind, keep_trials, view_of(cluster, namespace)
         )
         self._trials: dict[str, ClusterTrial] = {}
@@ -40,25 +40,26 @@ class KubernetesBackend(Backend):
 
     def check(self, trial: Workload) -> list[str]:
         with before_any_trial():
-            warnings = check_trial(self._site, trial)
-        self._site.may_have_quota = may_have_quota(self._site)
+            warnings = check_trial(self._context, trial)
+        self._context.may_have_quota = may_have_quota(self._context)
         return warnings
 
     def start(self, run: TrialRun, emit: Emit) -> None:
-        self._begin(ClusterTrial(self._site, run, emit, adopt=False), run.job)
+        self._begin(ClusterTrial(self._context, run, emit, adopt=False), run.job)
 
     def adopt(self, run: TrialRun, emit: Emit) -> None:
-        self._begin(ClusterTrial(self._site, run, emit, adopt=True), run.job)
+        self._begin(ClusterTrial(self._context, run, emit, adopt=True), run.job)
 
     def still_runs(self, job: str) -> bool:
         return self._trials[job].still_runs()
 
     def stop(self, job: str) -> None:
-        if trial := self._trials.get(job):
+        trial = self._trials.get(job)
+        if trial:
             trial.stop()
 
     def clean(self, keep: Collection[str] = ()) -> list[str]:
-        jobs = [self._site.kind(job) for job in delete_jobs(self._site, lambda name: name not in keep)]
+        jobs = [self._context.kind(job) for job in delete_jobs(self._context, lambda name: name not in keep)]
         self._removed |= {job.name: (job.pod_selector(), job.pod_selector()) for job in jobs}
         return [job.name for job in jobs]
 
@@ -71,14 +72,14 @@ class KubernetesBackend(Backend):
             for trial in self._trials.values():
                 trial.thread.join(max(deadline - time.monotonic(), 0.0))
         finally:
-            self._site.closing.set()
-            self._site.view.release(self._site.study_id)
+            self._context.closing.set()
+            self._context.view.release(self._context.study_id)
         for job in list(self._trials):
             self._retire(job)
         removed, self._removed = self._removed, {}
         if removed:
             pod_labels = {job: labels for job, (labels, _) in removed.items()}
-            confirm_gone(self._site, pod_labels, {selector for _, selector in removed.values()})
+            confirm_gone(self._context, pod_labels, {selector for _, selector in removed.values()})
 
     def _begin(self, trial: ClusterTrial, job: str) -> None:
         for name in [name for name, old in self._trials.items() if not old.thread.is_alive()]:

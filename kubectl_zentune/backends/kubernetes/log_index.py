@@ -16,28 +16,28 @@ _RECORD = struct.Struct("<Qdqqqq")  # the part's length, its time, and the posit
 _HEADER_BYTES = 64  # the pod's UID
 
 
-def journal_path(log: Path) -> Path:
+def index_path(log: Path) -> Path:
     return log.with_name(f".{log.stem}.times")
 
 
-def journalled_pod(log: Path) -> str | None:
+def indexed_pod(log: Path) -> str | None:
     """The UID of the pod that a dead process was saving this log from."""
     try:
-        with journal_path(log).open("rb") as file:
+        with index_path(log).open("rb") as file:
             header = file.read(_HEADER_BYTES)
     except FileNotFoundError:
         return None
     return header.decode().strip() if len(header) == _HEADER_BYTES else None
 
 
-class Journal:
+class LogIndex:
     def __init__(self, log: Path, pod_uid: str) -> None:
-        """Opens the journal, and cuts it and the log to what both hold whole: a kill may have torn either."""
-        self._log, self._path = log, journal_path(log)
+        """Opens the index, and cuts it and the log to what both hold whole: a kill may have torn either."""
+        self._log, self._path = log, index_path(log)
         self.position = Position()
         self.first_time: float | None = None
         kept = saved = 0
-        if journalled_pod(log) == pod_uid:
+        if indexed_pod(log) == pod_uid:
             size = log.stat().st_size if log.exists() else 0
             for length, at, position in self._records():
                 if saved + length > size:

@@ -15,47 +15,48 @@ _ACCESS_REVIEWS = Resource(
 )
 
 
-def check_trial(site: BackendContext, trial: Workload) -> list[str]:
-    warnings = _try_creating(site, trial)
-    jobs = site.kind.resource
+def check_trial(context: BackendContext, trial: Workload) -> list[str]:
+    warnings = _try_creating(context, trial)
+    jobs = context.kind.resource
     needed = [("list", jobs, ""), ("watch", jobs, ""), ("delete", jobs, "")]
     needed += [("list", PODS, ""), ("watch", PODS, ""), ("get", PODS, "log")]
-    if lacking := [need for need in needed if not _is_allowed(site, *need)]:
+    lacking = [need for need in needed if not _is_allowed(context, *need)]
+    if lacking:
         rights = ", ".join(f"{verb} {resource.plural}/{part}".rstrip("/") for verb, resource, part in lacking)
         raise UnusableError(
-            f"In the namespace {site.namespace}, it is forbidden to you to: {rights}.",
+            f"In the namespace {context.namespace}, it is forbidden to you to: {rights}.",
             "Ask for these rights. examples/role-tune.yaml lists all that is needed.",
             403,
         )
-    if not _is_allowed(site, "watch", EVENTS, ""):
+    if not _is_allowed(context, "watch", EVENTS, ""):
         warnings.append(
-            f"You may not watch events in {site.namespace}, so a refused pod will show as a timeout."
+            f"You may not watch events in {context.namespace}, so a refused pod will show as a timeout."
         )
-    _check_objects(site, trial)
+    _check_objects(context, trial)
     return warnings
 
 
-def may_have_quota(site: BackendContext) -> bool:
+def may_have_quota(context: BackendContext) -> bool:
     try:
-        return any(site.cluster.list(QUOTAS, site.namespace))
+        return any(context.cluster.list(QUOTAS, context.namespace))
     except ClusterError:
         return True
 
 
-def _try_creating(site: BackendContext, trial: Workload) -> list[str]:
+def _try_creating(context: BackendContext, trial: Workload) -> list[str]:
     try:
-        made = site.cluster.create(site.kind.resource, site.namespace, trial.manifest, dry_run=True)
+        made = context.cluster.create(context.kind.resource, context.namespace, trial.manifest, dry_run=True)
     except ClusterError as error:
         if is_denial(error) or is_outage(error) or isinstance(error, InputError):
             raise
         if error.status == 404:
             raise InputError(
-                f"There is no namespace {site.namespace}.", "Check -n and --submit-namespace."
+                f"There is no namespace {context.namespace}.", "Check -n and --submit-namespace."
             ) from None
         if error.status == 409 or "does not support dry run" in error.message:
             return []  # on a resume, the job may exist
         obstacle = refused_creation(error.message, trial.pod_sets())
-        if obstacle.reason == "quota" and obstacle.patience != AT_ONCE:
+        if obstacle.reason == "quota" and obstacle.tolerated_seconds != AT_ONCE:
             return [f"Trials will wait for quota: {error.message}"]
         hint = "Correct what the message names. --dry-run prints the trial's manifest."
         raise InputError(f"The cluster refuses the trial: {error.message}", hint) from None
@@ -63,13 +64,13 @@ def _try_creating(site: BackendContext, trial: Workload) -> list[str]:
     return []
 
 
-def _is_allowed(site: BackendContext, verb: str, resource: Resource, part: str) -> bool:
+def _is_allowed(context: BackendContext, verb: str, resource: Resource, part: str) -> bool:
     group = resource.api_version.rpartition("/")[0]
-    attributes = {"namespace": site.namespace, "verb": verb, "group": group, "resource": resource.plural}
+    attributes = {"namespace": context.namespace, "verb": verb, "group": group, "resource": resource.plural}
     review = {"spec": {"resourceAttributes": attributes | {"subresource": part}}}
     review_type = {"apiVersion": _ACCESS_REVIEWS.api_version, "kind": _ACCESS_REVIEWS.kind}
     try:
-        answer = site.cluster.create(_ACCESS_REVIEWS, None, {**review_type, **review})
+        answer = context.cluster.create(_ACCESS_REVIEWS, None, {**review_type, **review})
     except ClusterError as error:
         if is_outage(error):
             raise
@@ -77,12 +78,12 @@ def _is_allowed(site: BackendContext, verb: str, resource: Resource, part: str) 
     return bool((answer.get("status") or {}).get("allowed"))
 
 
-def _check_objects(site: BackendContext, trial: Workload) -> None:
+def _check_objects(context: BackendContext, trial: Workload) -> None:
     missing = []
     for reference in trial.needed_objects():
         try:
             if reference.required:
-                trial.check_served(site.cluster.get(reference.resource, site.namespace, reference.name))
+                trial.check_served(context.cluster.get(reference.resource, context.namespace, reference.name))
         except ClusterError as error:
             if error.status == 404:
                 missing.append(f"{reference.resource.kind} {reference.name}")
@@ -90,6 +91,6 @@ def _check_objects(site: BackendContext, trial: Workload) -> None:
                 raise
     if missing:
         raise InputError(
-            f"Trials need what the namespace {site.namespace} lacks: {', '.join(missing)}.",
+            f"Trials need what the namespace {context.namespace} lacks: {', '.join(missing)}.",
             "Create it there first. Only trial jobs are created, never a file's other documents.",
         )

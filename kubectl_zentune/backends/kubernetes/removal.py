@@ -30,88 +30,90 @@ _OUTAGE_SECONDS_AT_EXIT = 10.0
 _FIRST_DOUBT = 5.0  # when the watch is first checked against a list; the wait then doubles
 
 
-def may_stay(site: BackendContext, subscription: Subscription, job: Manifest, ended: Ended) -> bool:
+def may_stay(context: BackendContext, subscription: Subscription, job: Manifest, ended: Ended) -> bool:
     """Whether --keep-trials applies: nothing of the job runs, and its controller will start nothing more."""
-    if not site.keep_trials or (ended.failure and ended.failure.reason == "evicted"):
+    if not context.keep_trials or (ended.failure and ended.failure.reason == "evicted"):
         return False
 
     def is_still(snapshot: Snapshot) -> bool:
         return snapshot.job is not None and all(map(has_stopped, snapshot.live_pods))
 
     def is_final(snapshot: Snapshot) -> bool:
-        return site.kind(snapshot.job or job).state().phase in ("succeeded", "failed")
+        return context.kind(snapshot.job or job).state().phase in ("succeeded", "failed")
 
     def is_decided(snapshot: Snapshot) -> bool:
         return is_final(snapshot) or not is_still(snapshot)
 
     # A job with no pod is still, too, but its controller keeps trying.
-    ran = bool(site.view.snapshot(subscription, job).live_pods)
-    if not _await(site, subscription, job, is_still, _LAST_EXIT_SECONDS if ran else 0.0):
+    ran = bool(context.view.snapshot(subscription, job).live_pods)
+    if not _await(context, subscription, job, is_still, _LAST_EXIT_SECONDS if ran else 0.0):
         return False
-    _await(site, subscription, job, is_decided, _FINAL_STATUS_SECONDS if ran else 0.0)
-    snapshot = site.view.snapshot(subscription, job)
+    _await(context, subscription, job, is_decided, _FINAL_STATUS_SECONDS if ran else 0.0)
+    snapshot = context.view.snapshot(subscription, job)
     return is_still(snapshot) and is_final(snapshot)
 
 
-def remove_job(site: BackendContext, subscription: Subscription, job: Manifest | None) -> None:
+def remove_job(context: BackendContext, subscription: Subscription, job: Manifest | None) -> None:
     """`job` is None if no create was seen to succeed, though one may have."""
-    found = job or retry_until_answered(lambda: site.find_job(subscription.name), site.closing)
-    if found is None or not site.is_ours(found):
+    found = job or retry_until_answered(lambda: context.find_job(subscription.name), context.closing)
+    if found is None or not context.is_ours(found):
         return
-    resource, uid = site.kind.resource, uid_of(found)
+    resource, uid = context.kind.resource, uid_of(found)
     retry_until_answered(
-        lambda: site.cluster.delete(resource, site.namespace, subscription.name, uid), site.closing
+        lambda: context.cluster.delete(resource, context.namespace, subscription.name, uid), context.closing
     )
 
     def is_clear(snapshot: Snapshot) -> bool:
-        return snapshot.current and all(_is_out_of_the_way(site, pod) for pod in snapshot.live_pods)
+        return snapshot.current and all(_is_out_of_the_way(context, pod) for pod in snapshot.live_pods)
 
     if not subscription.error:
-        grace = max(map(grace_seconds, site.view.snapshot(subscription, found).live_pods), default=0.0)
-        _await(site, subscription, found, is_clear, grace + _KUBELET_SECONDS)
+        grace = max(map(grace_seconds, context.view.snapshot(subscription, found).live_pods), default=0.0)
+        _await(context, subscription, found, is_clear, grace + _KUBELET_SECONDS)
 
 
-def _is_out_of_the_way(site: BackendContext, pod: Manifest) -> bool:
+def _is_out_of_the_way(context: BackendContext, pod: Manifest) -> bool:
     # Until its phase is final, a stopped pod still counts. Where that matters, the next trial would be
     # refused by a quota, or would preempt someone or add a node to get a device that is about to be free.
-    counts = site.may_have_quota or any(map(is_device, pod_amounts(pod["spec"], "requests")))
+    counts = context.may_have_quota or any(map(is_device, pod_amounts(pod["spec"], "requests")))
     return is_over(pod) if counts else has_stopped(pod)
 
 
 def _await(
-    site: BackendContext,
+    context: BackendContext,
     subscription: Subscription,
     job: Manifest,
     holds: Callable[[Snapshot], bool],
     seconds: float,
 ) -> bool:
     began, doubt = time.monotonic(), _FIRST_DOUBT
-    while not holds(site.view.snapshot(subscription, job)):
+    while not holds(context.view.snapshot(subscription, job)):
         waited = time.monotonic() - began
         if waited >= seconds:
             return False
-        if site.closing.is_set():
+        if context.closing.is_set():
             raise CancelledError
         if waited > doubt:
             doubt *= 2
             with suppress(ClusterError):
-                site.view.refresh_pods(subscription)
+                context.view.refresh_pods(subscription)
         else:
             subscription.changed.wait(0.5)
             subscription.changed.clear()
     return True
 
 
-def delete_jobs(site: BackendContext, doomed: Callable[[str], bool]) -> list[Manifest]:
-    jobs = site.cluster.list(site.kind.resource, site.namespace, site.study_labels)
-    chosen = [job for job in jobs if site.is_ours(job) and doomed(job["metadata"]["name"])]
+def delete_jobs(context: BackendContext, doomed: Callable[[str], bool]) -> list[Manifest]:
+    jobs = context.cluster.list(context.kind.resource, context.namespace, context.study_labels)
+    chosen = [job for job in jobs if context.is_ours(job) and doomed(job["metadata"]["name"])]
     for job in chosen:
         if "deletionTimestamp" not in job["metadata"]:
-            site.cluster.delete(site.kind.resource, site.namespace, job["metadata"]["name"], uid_of(job))
+            context.cluster.delete(
+                context.kind.resource, context.namespace, job["metadata"]["name"], uid_of(job)
+            )
     return chosen
 
 
-def confirm_gone(site: BackendContext, pod_labels: Mapping[str, str], selectors: Iterable[str]) -> None:
+def confirm_gone(context: BackendContext, pod_labels: Mapping[str, str], selectors: Iterable[str]) -> None:
     """Wait until the jobs named in `pod_labels` and their pods are gone. `selectors` cover those pods."""
     began = reached = time.monotonic()
     pending, pause, jobs_left = set(selectors), 0.15, True
@@ -119,10 +121,10 @@ def confirm_gone(site: BackendContext, pod_labels: Mapping[str, str], selectors:
     while True:
         try:
             # A create whose reply was lost can land after its trial was removed.
-            jobs = delete_jobs(site, pod_labels.__contains__) if jobs_left else []
+            jobs = delete_jobs(context, pod_labels.__contains__) if jobs_left else []
             pods: list[Manifest] = []
             for selector in sorted(pending):
-                listed = site.cluster.list(PODS, site.namespace, selector)
+                listed = context.cluster.list(PODS, context.namespace, selector)
                 ours = [pod for pod in listed if any(has_labels(pod, each) for each in pod_labels.values())]
                 pods += ours
                 if not (ours or jobs):
@@ -133,14 +135,14 @@ def confirm_gone(site: BackendContext, pod_labels: Mapping[str, str], selectors:
             left = [f"{item['kind']} {item['metadata']['name']}" for item in (*jobs, *pods)]
             grace = max([grace, *(min(grace_seconds(pod), _LONGEST_GRACE_AT_EXIT) for pod in pods)])
             if reached - began > grace + _KUBELET_SECONDS:
-                raise _left_behind(site, f"These are still there after deletion: {', '.join(left[:5])}.")
+                raise _left_behind(context, f"These are still there after deletion: {', '.join(left[:5])}.")
         except ClusterError as error:
             if not is_outage(error) or time.monotonic() - reached > _OUTAGE_SECONDS_AT_EXIT:
-                raise _left_behind(site, f"Trial jobs may be left. {error.message}") from error
+                raise _left_behind(context, f"Trial jobs may be left. {error.message}") from error
         time.sleep(pause)
         pause = min(pause * 1.3, 2.0)
 
 
-def _left_behind(site: BackendContext, message: str) -> ZentuneError:
-    look = f"kubectl get {site.kind.resource.plural},pods -n {site.namespace} -l {site.study_labels}"
+def _left_behind(context: BackendContext, message: str) -> ZentuneError:
+    look = f"kubectl get {context.kind.resource.plural},pods -n {context.namespace} -l {context.study_labels}"
     return ZentuneError(message, f"Run `kubectl zentune clean` to delete them. `{look}` shows what is left.")

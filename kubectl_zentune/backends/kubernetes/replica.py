@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from kubectl_zentune.backends.base import TrialRun, log_path
 from kubectl_zentune.backends.kubernetes.diagnosis.exits import Disruption, disruption_of
-from kubectl_zentune.backends.kubernetes.log_index import Journal
+from kubectl_zentune.backends.kubernetes.log_index import LogIndex
 from kubectl_zentune.backends.kubernetes.run_time import RunInterval
 from kubectl_zentune.backends.replica_log import ReplicaLog
 from kubectl_zentune.kube.cluster import Cluster
@@ -36,11 +36,11 @@ class ReplicaFollower:
         self.exit: Exit | None = None  # set only if the container ended by itself
         self.disruption: Disruption | None = None
         self._restarted = False
-        self._journal = Journal(log_path(run.folder, name), self.uid)
-        self.span = RunInterval(started, self._journal.first_time)
+        self._index = LogIndex(log_path(run.folder, name), self.uid)
+        self.span = RunInterval(started, self._index.first_time)
         self._log = ReplicaLog(run, name, emit)
         source = LogSource(pod["metadata"]["namespace"], pod["metadata"]["name"], container)
-        self.follower = LogFollower(cluster, source, self._save, on_change, self._journal.position)
+        self.follower = LogFollower(cluster, source, self._save, on_change, self._index.position)
         self._closed = False
 
     def observe(self, pod: Manifest, *, gone: bool) -> None:
@@ -57,7 +57,7 @@ class ReplicaFollower:
 
     def follow(self, cancel: threading.Event) -> None:
         """Send again what a dead process had saved, then go on with the pod's log."""
-        for text, at in self._journal.saved_parts():
+        for text, at in self._index.saved_parts():
             if cancel.is_set():
                 return
             self.span.note_line(at)
@@ -73,7 +73,7 @@ class ReplicaFollower:
         self.follower.stop()
         if not self._closed:
             self._closed = True
-            self._journal.close()
+            self._index.close()
             self._log.close()
 
     def end(self) -> float | None:
@@ -91,6 +91,6 @@ class ReplicaFollower:
     def _save(self, text: bytes, at: float, position: Position) -> None:
         if self.exit and self.exit.finished:
             at = min(at, self.exit.finished + 1)  # parts of one long line are timed by their arrival
-        self._journal.note(len(text), at, position)
+        self._index.note(len(text), at, position)
         self.span.note_line(at)
         self._log.write(text, at)

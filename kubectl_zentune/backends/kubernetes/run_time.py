@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-BLUR = 0.3  # the standard error of a moment of which only the second is known
+CLOCK_ERROR = 0.3  # the standard error of a moment of which only the second is known
 _SLACK = 0.1  # between the runtime's stamp and the program's first or last line
 _UNSEEN_RUN = 1 / 3  # the mean length of a run that starts and ends within one second
 

@@ -13,7 +13,7 @@ from kubectl_zentune.backends.base import TrialRun
 from kubectl_zentune.backends.kubernetes.context import BackendContext
 from kubectl_zentune.backends.kubernetes.diagnosis.startup import Startup
 from kubectl_zentune.backends.kubernetes.namespace_cache import Snapshot, Subscription
-from kubectl_zentune.backends.kubernetes.run_time import BLUR
+from kubectl_zentune.backends.kubernetes.run_time import CLOCK_ERROR
 from kubectl_zentune.backends.kubernetes.training import Training
 from kubectl_zentune.kube.errors import CancelledError
 from kubectl_zentune.kube.pod_status import uid_of
@@ -36,7 +36,7 @@ class Supervision:
 
     def __init__(
         self,
-        site: BackendContext,
+        context: BackendContext,
         run: TrialRun,
         job: Manifest,
         subscription: Subscription,
@@ -44,10 +44,10 @@ class Supervision:
         tell: Callable[[Waiting | None], None],
         cancel: threading.Event,
     ) -> None:
-        self._site, self._run, self._job, self._subscription = site, run, job, subscription
+        self._context, self._run, self._job, self._subscription = context, run, job, subscription
         self._tell, self._cancel = tell, cancel
-        self.training = Training(site.cluster, run, emit, subscription.changed.set)
-        self._startup = Startup(site.cluster, site.namespace, run)
+        self.training = Training(context.cluster, run, emit, subscription.changed.set)
+        self._startup = Startup(context.cluster, context.namespace, run)
         self._began = self._seen_at = self._asked_at = time.monotonic()
         self._job_seen = False
         self._job_over_since: float | None = None
@@ -64,7 +64,10 @@ class Supervision:
         finally:
             self.training.close()
         return Ended(
-            self._run.job, self.training.seconds(), failure or self.training.outcome(), clock_error=BLUR
+            self._run.job,
+            self.training.seconds(),
+            failure or self.training.outcome(),
+            clock_error=CLOCK_ERROR,
         )
 
     def still_runs(self) -> bool:
@@ -82,11 +85,13 @@ class Supervision:
             if snapshot.current:
                 if training.finishers():
                     return None
-                if failure := training.disruption():
+                failure = training.disruption()
+                if failure:
                     return self._with_cause(failure, snapshot)
                 if training.crashed():
                     return None
-                if not snapshot.outage and (failure := self._judge(snapshot, waiting)):
+                failure = None if snapshot.outage else self._judge(snapshot, waiting)
+                if failure:
                     return failure
                 if asked:
                     self._ran_at, self._doubted = time.monotonic(), False
@@ -96,7 +101,8 @@ class Supervision:
 
     def _judge(self, snapshot: Snapshot, waiting: list[Manifest]) -> Failure | None:
         training, name, now = self.training, self._run.job, time.monotonic()
-        if (state := self._job_state(snapshot)) is None:
+        state = self._job_state(snapshot)
+        if state is None:
             return Failure("evicted", f"The job {name} was deleted.")
         if state.phase == "suspended":
             if training.has_run:
@@ -109,7 +115,7 @@ class Supervision:
         slow = now - self._began > _SLOW_START
         if not training.all_began:
             if slow:
-                self._site.view.watch_warnings()
+                self._context.view.watch_warnings()
             # Once training runs, a missing pod is an elastic job's spare, and only a broken one counts.
             progress = self._startup.look(
                 replace(snapshot, warnings=[]) if training.started else snapshot, waiting
@@ -135,8 +141,8 @@ class Supervision:
         elif self._job_seen or time.monotonic() - self._asked_at > _LATE_NEWS:
             self._job_seen, self._asked_at = False, time.monotonic()
             with suppress(ClusterError):
-                job = self._site.find_job(self._run.job)
-                self._site.view.refresh_pods(self._subscription)
+                job = self._context.find_job(self._run.job)
+                self._context.view.refresh_pods(self._subscription)
         if job is None or uid_of(job) != uid_of(self._job) or "deletionTimestamp" in job["metadata"]:
             return None
         self._job = job
@@ -157,7 +163,7 @@ class Supervision:
                 "evicted", "The job succeeded, but this cluster has no pod of it to read a log from."
             )
         never_ran = not self.training.has_run and self.training.unseen_seconds < math.inf
-        had_pods = bool(self._site.view.snapshot(self._subscription, self._job).pods)
+        had_pods = bool(self._context.view.snapshot(self._subscription, self._job).pods)
         return Failure(
             "rejected" if never_ran and not had_pods else "evicted", state.message or "The job failed."
         )
@@ -173,7 +179,7 @@ class Supervision:
 
     def _refresh(self) -> bool:
         try:
-            self._site.view.refresh_pods(self._subscription)
+            self._context.view.refresh_pods(self._subscription)
         except ClusterError:
             return False
         self._asked_at = time.monotonic()
@@ -184,7 +190,10 @@ class Supervision:
         deadline = time.monotonic() + (
             _PEER_SECONDS_AFTER_CRASH if self.training.crashed() else _PEER_SECONDS
         )
-        while not self.training.all_exited and (left := deadline - time.monotonic()) > 0:
+        while not self.training.all_exited:
+            left = deadline - time.monotonic()
+            if left <= 0:
+                return
             self._pause(left)
             self._look()
 
@@ -205,9 +214,10 @@ class Supervision:
     def _look(self) -> tuple[Snapshot, list[Manifest]]:
         if self._cancel.is_set():
             raise CancelledError
-        if error := self._subscription.error:
+        error = self._subscription.error
+        if error:
             raise error
-        snapshot, now = self._site.view.snapshot(self._subscription, self._job), time.monotonic()
+        snapshot, now = self._context.view.snapshot(self._subscription, self._job), time.monotonic()
         if snapshot.outage:
             self.training.unseen_seconds += now - self._seen_at
         self._seen_at = now

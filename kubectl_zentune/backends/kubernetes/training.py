@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from kubectl_zentune.backends.base import TrialRun, log_path
-from kubectl_zentune.backends.kubernetes.log_index import journalled_pod
+from kubectl_zentune.backends.kubernetes.log_index import indexed_pod
 from kubectl_zentune.backends.kubernetes.namespace_cache import Snapshot
 from kubectl_zentune.backends.kubernetes.replica import ReplicaFollower
 from kubectl_zentune.backends.kubernetes.run_time import training_start
@@ -23,9 +23,8 @@ class Training:
     def __init__(self, cluster: Cluster, run: TrialRun, emit: Emit, wake: Callable[[], None]) -> None:
         self._cluster, self._run, self._emit, self._wake = cluster, run, emit, wake
         self._containers = run.workload.replica_containers()
-        self._saved = {
-            name: uid for name in self._containers if (uid := journalled_pod(log_path(run.folder, name)))
-        }
+        saved = {name: indexed_pod(log_path(run.folder, name)) for name in self._containers}
+        self._saved = {name: uid for name, uid in saved.items() if uid}
         self._lock = threading.Lock()  # log threads send samples
         self._origin: float | None = None
         self.replicas: dict[str, ReplicaFollower] = {}
@@ -37,12 +36,16 @@ class Training:
         waiting, fresh = [], []
         for pod in snapshot.pods:
             name, gone = self._run.workload.replica_of(pod), uid_of(pod) in snapshot.gone
-            if name in self._containers and name not in self.replicas and (made := self._meet(name, pod)):
-                with self._lock:
-                    self.replicas[name] = made
-                fresh.append(made)
-            if (replica := self.replicas.get(name or "")) is None:
-                waiting += [] if gone else [pod]
+            if name in self._containers and name not in self.replicas:
+                made = self._meet(name, pod)
+                if made:
+                    with self._lock:
+                        self.replicas[name] = made
+                    fresh.append(made)
+            replica = self.replicas.get(name or "")
+            if replica is None:
+                if not gone:
+                    waiting.append(pod)
             elif replica.uid == uid_of(pod):
                 replica.observe(pod, gone=gone)
         if self.all_began or self.exited():
@@ -108,7 +111,8 @@ class Training:
         # What fails after the training is complete only lost its peer, as the operator sees it too.
         last = max((r.exit.finished or math.inf for r in finishers if r.exit), default=math.inf)
         counted = [r for r in self.exited() if r.exit and (r.exit.finished or -math.inf) <= last]
-        if failures := [failure for replica in counted if (failure := replica.failure())]:
+        failures = list(filter(None, (replica.failure() for replica in counted)))
+        if failures:
             return root_cause(failures)
         for replica in counted:
             if replica.follower.gap:  # its last value may be missing, and an earlier one is not the result
@@ -119,7 +123,7 @@ class Training:
         if not (self.started and self.replicas):
             return 0.0
         deciding = self.finishers() or self.crashed()[:1]
-        ends = [end for replica in deciding if (end := replica.end())]
+        ends = list(filter(None, (replica.end() for replica in deciding)))
         ends = ends or [
             r.disruption.at for r in self.replicas.values() if r.disruption and r.disruption.at > 0
         ]
@@ -132,7 +136,8 @@ class Training:
         container = self._containers[name]
         if not container_status(pod, container) or self._saved.get(name, uid_of(pod)) != uid_of(pod):
             return None
-        if (started := start_of(pod, container)) is None:
+        started = start_of(pod, container)
+        if started is None:
             return None
         return ReplicaFollower(
             self._cluster, self._run, name, pod, container, started, self._relay, self._wake

@@ -8,7 +8,7 @@ from contextlib import suppress
 from kubectl_zentune.backends.base import TrialRun, log_path
 from kubectl_zentune.backends.kubernetes.context import BackendContext
 from kubectl_zentune.backends.kubernetes.diagnosis.obstacles import AT_ONCE, refused_creation
-from kubectl_zentune.backends.kubernetes.log_index import journal_path
+from kubectl_zentune.backends.kubernetes.log_index import index_path
 from kubectl_zentune.backends.kubernetes.removal import may_stay, remove_job
 from kubectl_zentune.backends.kubernetes.supervision import Supervision
 from kubectl_zentune.kube.errors import CancelledError, is_denial, retry_until_answered
@@ -25,15 +25,15 @@ class _RefusedError(Exception):
 
 
 class ClusterTrial:
-    def __init__(self, site: BackendContext, run: TrialRun, emit: Emit, *, adopt: bool) -> None:
-        self._site, self._run, self._emit, self._adopt = site, run, emit, adopt
-        self._subscription = site.view.subscribe(site.study_id, run.workload, adopt=adopt)
+    def __init__(self, context: BackendContext, run: TrialRun, emit: Emit, *, adopt: bool) -> None:
+        self._context, self._run, self._emit, self._adopt = context, run, emit, adopt
+        self._subscription = context.view.subscribe(context.study_id, run.workload, adopt=adopt)
         self._stopping = threading.Event()
         self._job: Manifest | None = None
         self._told: Waiting | None = None
         self._supervision: Supervision | None = None
         self.pod_labels = self._subscription.pod_labels
-        self.listed_labels = site.study_labels if self._subscription.has_study_label else self.pod_labels
+        self.listed_labels = context.study_labels if self._subscription.has_study_label else self.pod_labels
         self.kept = False
         self.thread = threading.Thread(target=self._live, name=f"trial-{run.job}", daemon=True)
 
@@ -55,17 +55,17 @@ class ClusterTrial:
             self._emit(Broken(self._run.job, error))
         self._stopping.wait()
         try:
-            site, job = self._site, self._job
-            self.kept = bool(job and ended and may_stay(site, self._subscription, job, ended))
+            context, job = self._context, self._job
+            self.kept = bool(job and ended and may_stay(context, self._subscription, job, ended))
             if not self.kept:
-                remove_job(site, self._subscription, job)
+                remove_job(context, self._subscription, job)
         except CancelledError:
             return  # the backend is closing, and names what is left
         except Exception as error:
             self._emit(Broken(self._run.job, error))
         finally:
-            self._site.view.unsubscribe(self._subscription)
-        self._remove_journals()
+            self._context.view.unsubscribe(self._subscription)
+        self._remove_indexes()
         self._emit(Gone(self._run.job))
 
     def _attempt(self) -> Ended:
@@ -77,39 +77,44 @@ class ClusterTrial:
             return Ended(self._run.job, 0.0, refused.failure)
         self._tell(None)
         self._supervision = Supervision(
-            self._site, self._run, self._job, self._subscription, self._emit, self._tell, self._stopping
+            self._context, self._run, self._job, self._subscription, self._emit, self._tell, self._stopping
         )
         return self._supervision.run(adopted=adopted)
 
     def _existing(self) -> Manifest | None:
         job = retry_until_answered(
-            lambda: self._site.find_job(self._run.job), self._stopping, self._tell_outage
+            lambda: self._context.find_job(self._run.job), self._stopping, self._tell_outage
         )
-        if job and not self._site.is_ours(job):
+        if job and not self._context.is_ours(job):
             words = f"A job named {self._run.job} exists, and it is not this study's."
             raise _RefusedError(Failure("evicted", words))  # the next attempt has another name
         return job
 
     def _submit(self) -> Manifest:
         """Create the job, waiting out an outage and a quota that others fill."""
-        site, workload = self._site, self._run.workload
+        context, workload = self._context, self._run.workload
         for replica in workload.replica_names() if self._adopt else ():
             log_path(self._run.folder, replica).unlink(missing_ok=True)
-        self._remove_journals()
+        self._remove_indexes()
         while not self._stopping.is_set():
             try:
                 return retry_until_answered(
-                    lambda: site.cluster.create(site.kind.resource, site.namespace, workload.manifest),
+                    lambda: context.cluster.create(
+                        context.kind.resource, context.namespace, workload.manifest
+                    ),
                     self._stopping,
                     self._tell_outage,
                 )
             except ClusterError as error:
                 if is_denial(error) or error.status == 404 or "being terminated" in error.message:
                     raise
-                if error.status == 409 and (job := self._existing()):  # an earlier attempt went through
+                job = self._existing() if error.status == 409 else None
+                if job:  # an earlier attempt went through
                     return job
                 obstacle = refused_creation(error.message, workload.pod_sets())
-                if error.status != 409 and (obstacle.reason != "quota" or obstacle.patience == AT_ONCE):
+                if error.status != 409 and (
+                    obstacle.reason != "quota" or obstacle.tolerated_seconds == AT_ONCE
+                ):
                     raise _RefusedError(Failure(obstacle.reason, error.message)) from error
                 self._tell(Waiting(self._run.job, error.message, obstacle.reason))
                 self._stopping.wait(_QUOTA_RETRY_SECONDS)
@@ -132,7 +137,7 @@ class ClusterTrial:
             )
         )
 
-    def _remove_journals(self) -> None:
+    def _remove_indexes(self) -> None:
         for replica in self._run.workload.replica_names():
             with suppress(OSError):
-                journal_path(log_path(self._run.folder, replica)).unlink()
+                index_path(log_path(self._run.folder, replica)).unlink()

@@ -68,10 +68,10 @@ def container_variables(
         elif "resourceFieldRef" in origin:
             variables[entry["name"]] = _resource(container, origin["resourceFieldRef"])
         for kind, key in (("ConfigMap", "configMapKeyRef"), ("Secret", "secretKeyRef")):
-            if (
-                key in origin
-                and (found := sources.value(kind, origin[key], str(origin[key].get("key")))) is not None
-            ):
+            if key not in origin:
+                continue
+            found = sources.value(kind, origin[key], str(origin[key].get("key")))
+            if found is not None:
                 variables[entry["name"]] = localize(os.fsdecode(found))
     return variables
 

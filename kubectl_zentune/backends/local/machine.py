@@ -69,7 +69,7 @@ class Machine:
         has_affinity = hasattr(os, "sched_getaffinity")
         self.cores = sorted(os.sched_getaffinity(0) if has_affinity else range(os.cpu_count() or 1))
         self._changed = threading.Condition()
-        self._line: list[object] = []
+        self._waiters: list[object] = []
         self._leases: list[Lease] = []
 
     @cached_property
@@ -113,12 +113,13 @@ class Machine:
         self, needs: Sequence[Need], on_wait: Callable[[], None], give_up: threading.Event
     ) -> Lease | None:
         """Wait until the replicas fit. After setting `give_up`, call `wake`."""
-        ticket, told = object(), False
+        waiter, told = object(), False
         with self._changed:
-            self._line.append(ticket)
+            self._waiters.append(waiter)
             try:
                 while not give_up.is_set():
-                    if self._line[0] is ticket and (lease := self._fit(needs)):
+                    lease = self._fit(needs) if self._waiters[0] is waiter else None
+                    if lease:
                         self._leases.append(lease)
                         return lease
                     if not told:
@@ -127,7 +128,7 @@ class Machine:
                     self._changed.wait()
                 return None
             finally:
-                self._line.remove(ticket)
+                self._waiters.remove(waiter)
                 self._changed.notify_all()
 
     def release(self, lease: Lease) -> None:

@@ -131,7 +131,8 @@ class LocalPod:
             os.makedirs(path, exist_ok=True)
         if os.path.isdir(path):
             return path
-        if os.path.isdir(around_mounts := f"{mounts.root}{path}"):
+        around_mounts = f"{mounts.root}{path}"
+        if os.path.isdir(around_mounts):
             return around_mounts
         self.warnings.append(
             f"The workingDir {wanted} is not on this machine, so commands run in {os.getcwd()}."

@@ -20,7 +20,7 @@ from kubectl_zentune.model.events import Broken, Emit, Ended, Failure, Gone, Sta
 from kubectl_zentune.workloads.base import Workload
 
 FOLDER_PREFIX = "zentune-"
-_BLUR = 0.02  # seconds by which starting a process, and hearing of its end, vary
+_CLOCK_ERROR = 0.02  # seconds by which starting a process, and hearing of its end, vary
 
 
 def needs_of(trial: Workload) -> list[Need]:
@@ -55,7 +55,7 @@ class LocalTrial(threading.Thread):
         try:
             outcome = self._wait_and_run()
             if outcome and not self._stopping.is_set():
-                self._emit(Ended(job, outcome.seconds, outcome.failure, outcome.peak_memory, _BLUR))
+                self._emit(Ended(job, outcome.seconds, outcome.failure, outcome.peak_memory, _CLOCK_ERROR))
         except InputError as error:  # these parameters cannot run here, though others may
             self._emit(Ended(job, 0.0, Failure("unschedulable", error.message)))
         except OSError as error:

@@ -25,7 +25,7 @@ def _demand_of(job: Workload, namespace: str) -> Demand:
 
 
 class CapacityWaitingBackend(Backend):
-    """With no `room`, it keeps one of its own. With `sizes_vary`, one trial may fit where another cannot."""
+    """With no `monitor`, it keeps its own. With `sizes_vary`, one trial may fit where another cannot."""
 
     def __init__(
         self,
@@ -33,15 +33,15 @@ class CapacityWaitingBackend(Backend):
         cluster: Cluster,
         namespace: str,
         study_id: str,
-        room: CapacityMonitor | None = None,
+        monitor: CapacityMonitor | None = None,
         *,
         sizes_vary: bool = False,
     ) -> None:
         self._inner, self._cluster, self._namespace, self._study_id = inner, cluster, namespace, study_id
-        self._owns_room = room is None
-        self._room = room or CapacityMonitor(cluster)
+        self._owns_monitor = monitor is None
+        self._monitor = monitor or CapacityMonitor(cluster)
         self._sizes_vary = sizes_vary
-        self._lock = threading.RLock()  # never held while calling the room, whose thread calls back
+        self._lock = threading.RLock()  # never held while calling the monitor, whose thread calls back
         self._held: dict[str, Emit] = {}
         self._may_exist: dict[str, TrialRun] = {}  # adopted, and not yet looked for in the cluster
         self._jobs: set[str] = set()
@@ -51,8 +51,8 @@ class CapacityWaitingBackend(Backend):
         try:
             return self._check(trial)
         except BaseException:
-            if self._owns_room:  # no study follows, and so no `close`
-                self._room.close()
+            if self._owns_monitor:  # no study follows, and so no `close`
+                self._monitor.close()
             raise
 
     def _check(self, trial: Workload) -> list[str]:
@@ -60,12 +60,12 @@ class CapacityWaitingBackend(Backend):
         if trial.queue():
             return warnings
         with before_any_trial():
-            self._room.cover(self._namespace)
-        with self._room.ledger(_FIRST_LOOK_SECONDS) as ledger:
+            self._monitor.cover(self._namespace)
+        with self._monitor.ledger(_FIRST_LOOK_SECONDS) as ledger:
             failure = ledger.never_fits(_demand_of(trial, self._namespace)) if ledger else None
         if failure and not self._sizes_vary:
             raise InputError(f"A trial could never fit. {failure.message}", NEVER_FITS_HINT)
-        return warnings + self._room.take_warnings()
+        return warnings + self._monitor.take_warnings()
 
     def start(self, run: TrialRun, emit: Emit) -> None:
         self._hold(run, emit, adopt=False)
@@ -82,7 +82,9 @@ class CapacityWaitingBackend(Backend):
         if run.workload.queue():  # Kueue decides when it runs, and may do so on nodes that do not exist yet
             self._hand_over(run, adopt)
         else:
-            threading.Thread(target=self._line_up, args=(run, emit, adopt), name="gate", daemon=True).start()
+            threading.Thread(
+                target=self._line_up, args=(run, emit, adopt), name="enqueue", daemon=True
+            ).start()
 
     def _line_up(self, run: TrialRun, emit: Emit, adopt: bool) -> None:
         job, told = run.job, list[Failure]()
@@ -101,7 +103,7 @@ class CapacityWaitingBackend(Backend):
             emit(Ended(job, 0.0, Failure(why.reason, f"It could never fit. {why.message}")))
 
         def look() -> bool:
-            self._room.cover(self._namespace)
+            self._monitor.cover(self._namespace)
             return adopt and bool(self._cluster.find(run.workload.resource, self._namespace, job))
 
         try:
@@ -110,12 +112,12 @@ class CapacityWaitingBackend(Backend):
             if retry_until_answered(
                 look, self._closed, lambda error: wait(Failure("timeout", error.message))
             ):
-                self._room.track(job, reservation)
+                self._monitor.track(job, reservation)
                 go()
             else:
                 self._may_exist.pop(job, None)
                 demand = _demand_of(run.workload, self._namespace)
-                self._room.enqueue(job, WaitingTrial(demand, reservation, go, wait, refuse))
+                self._monitor.enqueue(job, WaitingTrial(demand, reservation, go, wait, refuse))
         except CancelledError:
             pass
         except Exception as error:
@@ -132,22 +134,24 @@ class CapacityWaitingBackend(Backend):
 
         with self._lock:
             self._may_exist.pop(run.job, None)
-            if emit := self._held.pop(run.job, None):
+            emit = self._held.pop(run.job, None)
+            if emit:
                 try:
                     (self._inner.adopt if adopt else self._inner.start)(run, forward)
-                except Exception as error:  # this may be the room's thread, which serves other studies too
+                except Exception as error:  # this may be the monitor's thread, which serves other studies too
                     self._held[run.job] = emit
                     emit(Broken(run.job, error))
 
     def _forget(self, job: str) -> None:
         self._jobs.discard(job)
-        self._room.release(job)
+        self._monitor.release(job)
 
     def still_runs(self, job: str) -> bool:
         return self._inner.still_runs(job)
 
     def stop(self, job: str) -> None:
-        if run := self._may_exist.get(job):  # it may be running, and only the other backend can remove it
+        run = self._may_exist.get(job)
+        if run:  # it may be running, and only the other backend can remove it
             self._hand_over(run, adopt=True)
         with self._lock:
             emit = self._held.pop(job, None)
@@ -170,5 +174,5 @@ class CapacityWaitingBackend(Backend):
         finally:
             for job in list(self._jobs):
                 self._forget(job)
-            if self._owns_room:
-                self._room.close()
+            if self._owns_monitor:
+                self._monitor.close()

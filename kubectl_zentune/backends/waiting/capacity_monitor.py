@@ -20,7 +20,7 @@ from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.events import Failure
 from kubectl_zentune.model.pods import Manifest, Resource
 
-_HOLDING_ROOM = "status.phase!=Succeeded,status.phase!=Failed"
+_HOLDING_RESOURCES = "status.phase!=Succeeded,status.phase!=Failed"
 _REST = 4  # times as long as a pass took, so that a busy cluster costs a fifth of a core at most
 _BLIND = {
     "Node": "You may not list and watch nodes, so trials wait for quota alone.",
@@ -34,10 +34,10 @@ Name = tuple[str, str]  # an object's namespace, if it has one, and its name
 
 @dataclass(frozen=True)
 class WaitingTrial:
-    """A trial that waits. The room's thread makes the calls, and after `go` or `refuse` no more."""
+    """A trial that waits. The monitor's thread makes the calls, and after `go` or `refuse` no more."""
 
     demand: Demand
-    reservation: Reservation  # its seats are filled in when it may go
+    reservation: Reservation  # its placements are filled in when it may go
     go: Callable[[], None]
     wait: Callable[[Failure], None]
     refuse: Callable[[Failure], None]
@@ -61,10 +61,10 @@ class CapacityMonitor:
         self._names: dict[Scope, set[Name]] = {}  # what each informer has put in the ledger
         self._denied: set[Scope] = set()
         self._warnings: list[str] = []
-        self._tickets: dict[str, WaitingTrial] = {}  # by job, the oldest first
+        self._waiting: dict[str, WaitingTrial] = {}  # by job, the oldest first
         self._changed = threading.Event()
         self._closed = threading.Event()
-        self._thread = threading.Thread(target=self._serve, name="room", daemon=True)
+        self._thread = threading.Thread(target=self._serve, name="capacity-monitor", daemon=True)
         self._thread.start()
 
     def cover(self, namespace: str) -> None:
@@ -92,7 +92,7 @@ class CapacityMonitor:
             with self._lock:
                 self._deny(scope, quietly=quietly)
             return False
-        fields = _HOLDING_ROOM if resource == PODS else ""
+        fields = _HOLDING_RESOURCES if resource == PODS else ""
         handlers = Handlers(
             key_of=_name_of,
             known=lambda: self._names[scope],
@@ -151,14 +151,14 @@ class CapacityMonitor:
         return all(informer.synced and not informer.outage for informer in self._informers.values())
 
     @contextmanager
-    def ledger(self, patience: float = 0.0) -> Iterator[Ledger | None]:
-        """The ledger, held still. None if it does not match the cluster within `patience` seconds."""
+    def ledger(self, timeout: float = 0.0) -> Iterator[Ledger | None]:
+        """The ledger, held still. None if it does not match the cluster within `timeout` seconds."""
         with self._lock:
-            yield self._ledger if self._lock.wait_for(self._is_current, patience) else None
+            yield self._ledger if self._lock.wait_for(self._is_current, timeout) else None
 
-    def enqueue(self, job: str, ticket: WaitingTrial) -> None:
+    def enqueue(self, job: str, waiting: WaitingTrial) -> None:
         with self._lock:
-            self._tickets[job] = ticket
+            self._waiting[job] = waiting
         self._changed.set()
 
     def track(self, job: str, reservation: Reservation) -> None:
@@ -167,9 +167,9 @@ class CapacityMonitor:
             self._ledger.reservations[job] = reservation
 
     def release(self, job: str) -> None:
-        """The job no longer waits or holds room, and will hear nothing more."""
+        """The job no longer waits or holds capacity, and will hear nothing more."""
         with self._lock:
-            self._tickets.pop(job, None)
+            self._waiting.pop(job, None)
             self._ledger.reservations.pop(job, None)
         self._changed.set()
 
@@ -178,30 +178,33 @@ class CapacityMonitor:
             self._changed.clear()
             began = time.thread_time()
             with self._lock:
-                self._answer_tickets()
+                self._answer_waiting()
             self._on_change()
             self._closed.wait(_REST * (time.thread_time() - began))
 
-    def _answer_tickets(self) -> None:
+    def _answer_waiting(self) -> None:
         if not self._is_current():
             outage = next((each.outage for each in self._informers.values() if each.outage), None)
-            for ticket in self._tickets.values():
-                ticket.wait(
+            for waiting in self._waiting.values():
+                waiting.wait(
                     Failure("timeout", outage.message if outage else "The cluster's room is being read.")
                 )
             return
         free: Free | None = None
-        for job, ticket in list(self._tickets.items()):
+        for job, waiting in list(self._waiting.items()):
             free = free or self._ledger.free()
-            if (seats := free.fit(ticket.demand)) is not None:
-                free.take(seats)
-                ticket.reservation.seats.extend(seats)
-                self._ledger.reservations[job] = ticket.reservation
-                self._tickets.pop(job).go()
-            elif failure := self._ledger.never_fits(ticket.demand):
-                self._tickets.pop(job).refuse(failure)
+            placements = free.fit(waiting.demand)
+            if placements is not None:
+                free.take(placements)
+                waiting.reservation.placements.extend(placements)
+                self._ledger.reservations[job] = waiting.reservation
+                self._waiting.pop(job).go()
+                continue
+            failure = self._ledger.never_fits(waiting.demand)
+            if failure:
+                self._waiting.pop(job).refuse(failure)
             else:
-                ticket.wait(free.why_not(ticket.demand))
+                waiting.wait(free.why_not(waiting.demand))
 
     def close(self) -> None:
         with self._lock:

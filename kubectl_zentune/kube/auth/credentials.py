@@ -74,7 +74,8 @@ def _obtain(target: Target) -> Credential:
     if certificate and not key:
         raise InputError("A client certificate is set, but no key.", "Set client-key, or pass --client-key.")
     pair = certificate + b"\n" + key if certificate and key else b""
-    if path := user.get("tokenFile"):
+    path = user.get("tokenFile")
+    if path:
         try:
             token = Path(path).read_text(errors="replace")
             return Credential(_bearer(token), pair, time.time() + _TOKEN_FILE_SECONDS)
@@ -105,8 +106,9 @@ def _bearer(token: object) -> str:
 
 
 def _provider_token(provider: Entry) -> object:
-    if provider.get("name") == "oidc" and (token := (provider.get("config") or {}).get("id-token")):
-        return token
+    config = provider.get("config") or {}
+    if provider.get("name") == "oidc" and config.get("id-token"):
+        return config["id-token"]
     raise InputError(
         f"The kubeconfig's auth-provider '{provider.get('name')}' gives no token.",
         "Run any kubectl command to renew an OIDC token, or use your provider's exec plugin.",

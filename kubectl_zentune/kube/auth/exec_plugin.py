@@ -62,7 +62,8 @@ def _request(target: Target, interactive: bool) -> Entry:
     if plugin.get("provideClusterInfo"):
         cluster = {key: target.cluster[key] for key in _CLUSTER_KEYS if key in target.cluster}
         cluster |= {"server": target.server, "config": None}
-        if authority := pem(target.cluster, "certificate-authority"):
+        authority = pem(target.cluster, "certificate-authority")
+        if authority:
             cluster["certificate-authority-data"] = base64.b64encode(authority).decode()
         for extension in target.cluster.get("extensions") or []:
             if extension.get("name") == "client.authentication.k8s.io/exec":

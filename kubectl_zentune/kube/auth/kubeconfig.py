@@ -75,7 +75,8 @@ def find_target(options: ConnectionOptions) -> Target:
 def pem(entry: Entry, key: str) -> bytes | None:
     """The certificate or key that an entry holds inline, or in a file."""
     try:
-        if inline := entry.get(f"{key}-data"):
+        inline = entry.get(f"{key}-data")
+        if inline:
             return base64.b64decode(inline)
         return Path(entry[key]).read_bytes() if entry.get(key) else None
     except OSError as error:
@@ -90,7 +91,8 @@ def _paths(options: ConnectionOptions) -> list[Path]:
         if not Path(options.kubeconfig).exists():
             raise InputError(f"The kubeconfig {options.kubeconfig} does not exist.", "Check --kubeconfig.")
         return [Path(options.kubeconfig)]
-    if listed := os.environ.get("KUBECONFIG"):
+    listed = os.environ.get("KUBECONFIG")
+    if listed:
         return [Path(word) for word in listed.split(os.pathsep) if word]
     return [Path(os.path.expanduser("~/.kube/config"))]
 
@@ -137,7 +139,8 @@ def _malformed(path: Path) -> InputError:
 def _anchored(entry: Entry, folder: Path) -> Entry:
     """The entry with its paths read from the folder of the file that holds it."""
     entry |= {key: str(folder / entry[key]) for key in _PATH_KEYS if entry.get(key)}
-    if entry.get("exec") and os.sep in (command := entry["exec"].get("command") or ""):
+    command = (entry.get("exec") or {}).get("command") or ""
+    if os.sep in command:
         entry["exec"] = entry["exec"] | {"command": str(folder / command)}
     return entry
 
@@ -208,7 +211,8 @@ def _own_namespace() -> str | None:
 
 
 def _no_cluster(paths: list[Path], merged: _Merged) -> InputError:
-    if contexts := merged.entries["context"]:
+    contexts = merged.entries["context"]
+    if contexts:
         hint = f"Pass --context with one of: {', '.join(sorted(contexts))}."
         return InputError("The kubeconfig has no current context.", hint)
     return InputError(

@@ -32,8 +32,8 @@ class Work:
     seconds: float  # the estimate of what is left
     measured: bool  # whether finished trials stand behind that estimate
     queued_at: float = 0.0
-    demand: Demand | None = None  # None for a study that does not wait for room
-    seats: Sequence[Placement] = ()  # what its trials hold now
+    demand: Demand | None = None  # None for a study that does not wait for capacity
+    placements: Sequence[Placement] = ()  # what its trials hold now
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Slots:
 def choose(
     waiting: Sequence[Work], running: Sequence[Work], slots: Slots, free: Free | None = None
 ) -> list[Work]:
-    """Takes the chosen studies' room from `free`, which is needed where any work has a demand."""
+    """Takes the chosen studies' capacity from `free`, which is needed where any work has a demand."""
     open_slots = (slots.in_all or math.inf) - len(running)
     if open_slots <= 0 or not waiting:
         return []
@@ -81,22 +81,26 @@ def _ranked(waiting: Sequence[Work], running: Sequence[Work], free: Free | None)
 def _scarcest(waiting: Sequence[Work], free: Free) -> str | None:
     """The resource that the queue overdraws the most; None if there is enough of each."""
     wanted = total(work.demand.totals for work in waiting if work.demand)
-    supply = {name: have / want for name, want in wanted.items() if (have := free.amount(name)) is not None}
+    supply = {}
+    for name, want in wanted.items():
+        have = free.amount(name)
+        if have is not None:
+            supply[name] = have / want
     return min((name for name in supply if supply[name] < 1), key=supply.__getitem__, default=None)
 
 
 class _Backfill:
-    """Keeps room for the first study that does not fit. Others may pass it only if they do not delay it."""
+    """Reserves for the first study that does not fit. Others may pass it only if they do not delay it."""
 
     def __init__(self, free: Free, running: Sequence[Work]) -> None:
         self._free = free
-        self._spare: Free | None = None  # what the kept room leaves over
+        self._spare: Free | None = None  # what the kept capacity leaves over
         self._kept_from = math.inf
-        self._leaving = [(work.seconds, work.seats) for work in running if work.seats]
+        self._leaving = [(work.seconds, work.placements) for work in running if work.placements]
         self._too_large: set[tuple[Hashable, bool]] = set()
         self._after_ours: Free | None = None
-        for work in running:  # between two trials, a study's room only looks free
-            if not work.seats:
+        for work in running:  # between two trials, a study's capacity only looks free
+            if not work.placements:
                 self.admits(work)
 
     def admits(self, work: Work) -> bool:
@@ -107,28 +111,32 @@ class _Backfill:
         case = (work.demand.key, source is self._free)
         if case in self._too_large:
             return False
-        if (seats := source.fit(work.demand)) is None:
+        placements = source.fit(work.demand)
+        if placements is None:
             self._too_large.add(case)
             if self._spare is None:
-                self._keep_room_for(work.demand)
+                self._reserve_for(work.demand)
             return False
-        self._free.take(seats)
+        self._free.take(placements)
         if self._spare:
-            self._spare.take(seats)
-        self._leaving.append((work.seconds, seats))
+            self._spare.take(placements)
+        self._leaving.append((work.seconds, placements))
         return True
 
-    def _keep_room_for(self, demand: Demand) -> None:
+    def _reserve_for(self, demand: Demand) -> None:
         """Nothing is kept for one that other people's pods block: nobody knows when those will end."""
         if self._after_ours is None:
             self._after_ours = self._free.copy()
-            self._after_ours.give_back(seat for _, seats in self._leaving for seat in seats)
+            self._after_ours.give_back(
+                placement for _, placements in self._leaving for placement in placements
+            )
         if not self._after_ours.holds(demand):
             return
         then = self._free.copy()
-        for seconds, seats in sorted(self._leaving, key=lambda pair: pair[0]):
-            then.give_back(seats)
-            if (kept := then.fit(demand)) is not None:
+        for seconds, placements in sorted(self._leaving, key=lambda pair: pair[0]):
+            then.give_back(placements)
+            kept = then.fit(demand)
+            if kept is not None:
                 then.take(kept)
                 then.limit_to(self._free)
                 self._spare, self._kept_from = then, seconds

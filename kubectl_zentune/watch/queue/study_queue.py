@@ -78,13 +78,15 @@ class StudyQueue:
         )
         return max(min(trials * each, allowed) - spent, 0.0)
 
-    def work(self, entry: Entry, seats: Sequence[Placement] = ()) -> Work:
+    def work(self, entry: Entry, placements: Sequence[Placement] = ()) -> Work:
         record, size = entry.record, entry.size
         measured = self._correction(entry).trials > 0
         # A study that had begun goes first: a trial of it may be running with nobody to follow it.
         queued_at = 0.0 if record.study else record.queued_at
         left = self.seconds_left(entry)
-        return Work(record.uid, record.namespace, size.group, left, measured, queued_at, size.demand, seats)
+        return Work(
+            record.uid, record.namespace, size.group, left, measured, queued_at, size.demand, placements
+        )
 
     def overview(self, ended: int) -> Overview:
         oldest = heapq.nsmallest(
@@ -105,7 +107,7 @@ class StudyQueue:
                 lengths.setdefault(entry.record.namespace, ([], []))[side].append(self.seconds_left(entry))
         running, waiting = ([each for pair in lengths.values() for each in pair[side]] for side in (0, 1))
         at_once = self.slots.in_all
-        if any(entry.note for entry in self.waiting.values()):  # the cluster is full, so room is the limit
+        if any(entry.note for entry in self.waiting.values()):  # the cluster is full, which is the limit
             at_once = max(len(running), 1)
         by_namespace = (time_to_finish(*pair, self.slots.per_namespace) for pair in lengths.values())
         return max([time_to_finish(running, waiting, at_once), *by_namespace])

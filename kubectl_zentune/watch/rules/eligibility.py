@@ -49,8 +49,8 @@ def version_of(job: Manifest) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
-def rule_for(job: Manifest, book: RuleSet) -> WatchRule | None:
-    return None if job_checks.is_trial(job) or job_checks.is_leaving(job) else book.first_match(job)
+def rule_for(job: Manifest, rule_set: RuleSet) -> WatchRule | None:
+    return None if job_checks.is_trial(job) or job_checks.is_leaving(job) else rule_set.first_match(job)
 
 
 def judge(job: Manifest, rule: WatchRule, cluster: Cluster) -> AcceptedJob | Literal["suspended"]:
@@ -87,10 +87,12 @@ def hint_for(error: ClusterError) -> str:
     return _ROLE_HINT if error.status == 403 and is_denial(error) else error.hint
 
 
-def served_kinds(cluster: Cluster, book: RuleSet, namespace: str | None) -> tuple[list[Resource], list[str]]:
+def served_kinds(
+    cluster: Cluster, rule_set: RuleSet, namespace: str | None
+) -> tuple[list[Resource], list[str]]:
     """The rules' kinds that the cluster has, with a warning for each other. Raises if none can be listed."""
     served, missing = [], []
-    for kind in book.kinds:
+    for kind in rule_set.kinds:
         try:
             with before_any_trial():
                 next(cluster.pages(kind_named(kind).resource, namespace, field_selector="metadata.name=-"))

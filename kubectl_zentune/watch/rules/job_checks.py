@@ -30,7 +30,7 @@ class StudySize:
     guess: float  # seconds a trial, before any correction
     trials: int  # at most
     budget: float | None = None
-    demand: Demand | None = None  # set if it waits for room
+    demand: Demand | None = None  # set if it waits for capacity
     varies: bool = False  # whether its trials may differ in size
     has_run: bool = False  # whether `guess` is the job's own run time, and not a default
 
@@ -92,7 +92,7 @@ def outline(settings: Settings) -> Plan:
 def size_of(
     job: Workload, patched: Workload, plan: Plan, waits_in: str | None, *, converts: bool
 ) -> StudySize:
-    """`waits_in` is the namespace of trials that wait for room."""
+    """`waits_in` is the namespace of trials that wait for capacity."""
     demand = Demand.of(patched.pod_sets(), waits_in or "")
     is_open_ended = converts or not plan.knobs  # presets pick their knobs when the study's turn comes
     trials = sum(most_runs(plan, has_converter=is_open_ended).values())

@@ -27,7 +27,8 @@ def check_foreign_namespace(
     """What the rule's own patches add to `source` is the administrator's choice, and so it passes."""
     granted = changes(_exposed(source), _exposed(with_rule_patches))
     for path, value in leaves(_exposed(job)):
-        if (what := _guarded(path, value)) and granted.get(path) != value:
+        what = _guarded(path, value)
+        if what and granted.get(path) != value:
             raise _refusal(f"{what} ({'.'.join(path[-4:])})", namespace)
     for reference in job.wanted_references():
         if reference.required and reference.name and reference.resource.namespaced:
@@ -49,7 +50,8 @@ def _guarded(path: FieldPath, value: object) -> str | None:
     for key in keys:
         if key in _FREE_TEXT:
             break
-        if what := "a Secret" if "secret" in key.lower() else _GUARDED.get(key):
+        what = "a Secret" if "secret" in key.lower() else _GUARDED.get(key)
+        if what:
             return what
     return None
 

@@ -90,8 +90,8 @@ class RuleSet:
     def load(cls, path: Path | None) -> RuleSet:
         if path:
             return cls.of(load_file(Rules, path))
-        book = cls.of(rules_without_a_file())
-        return replace(book, rules=(replace(book.rules[0], most_trials=MOST_TRIALS_WITHOUT_RULES),))
+        rule_set = cls.of(rules_without_a_file())
+        return replace(rule_set, rules=(replace(rule_set.rules[0], most_trials=MOST_TRIALS_WITHOUT_RULES),))
 
     @property
     def kinds(self) -> list[str]:

@@ -5,7 +5,7 @@ import pytest
 from kubectl_zentune.backends.kubernetes.diagnosis import obstacles
 from kubectl_zentune.backends.kubernetes.diagnosis.exits import disruption_of
 from kubectl_zentune.backends.kubernetes.diagnosis.unschedulable import scheduler_rules_out
-from kubectl_zentune.backends.kubernetes.log_index import Journal, journal_path
+from kubectl_zentune.backends.kubernetes.log_index import LogIndex, index_path
 from kubectl_zentune.backends.kubernetes.namespace_cache import Snapshot
 from kubectl_zentune.backends.kubernetes.run_time import RunInterval
 from kubectl_zentune.kube.log_cursor import Position
@@ -23,7 +23,7 @@ def pod(**status):
 
 
 @pytest.mark.parametrize(
-    ("message", "reason", "patience"),
+    ("message", "reason", "tolerated_seconds"),
     [
         (QUOTA.format("requests.nvidia.com/gpu", 7), "quota", obstacles.AT_ONCE),
         (QUOTA.format("requests.nvidia.com/gpu", 8), "quota", obstacles.NEVER),
@@ -33,13 +33,13 @@ def pod(**status):
         ('forbidden: serviceaccount "default" not found', "rejected", obstacles.SOON),
     ],
 )
-def test_a_refused_pod_ends_the_trial_only_once_that_is_certain(message, reason, patience):
+def test_a_refused_pod_ends_the_trial_only_once_that_is_certain(message, reason, tolerated_seconds):
     found = obstacles.refused_creation(message, FOUR_GPU_PODS)
-    assert (found.reason, found.patience, found.message) == (reason, patience, message)
+    assert (found.reason, found.tolerated_seconds, found.message) == (reason, tolerated_seconds, message)
 
 
 @pytest.mark.parametrize(
-    ("message", "patience"),
+    ("message", "tolerated_seconds"),
     [
         ('failed to resolve reference "x/y:1": not found', obstacles.AT_ONCE),
         ("pull access denied, repository does not exist", obstacles.AT_ONCE),
@@ -47,10 +47,10 @@ def test_a_refused_pod_ends_the_trial_only_once_that_is_certain(message, reason,
         ('pulling "denied/y:1": no such host', obstacles.SECOND_PULL),
     ],
 )
-def test_a_busy_registry_gets_more_time_than_a_missing_image(message, patience):
+def test_a_busy_registry_gets_more_time_than_a_missing_image(message, tolerated_seconds):
     waiting = pod(containerStatuses=[{"state": {"waiting": {"reason": "ErrImagePull", "message": message}}}])
     [found] = obstacles.find_obstacles(Snapshot({}, [waiting], frozenset(), []), [waiting], FOUR_GPU_PODS)
-    assert (found.reason, found.patience) == ("image", patience)
+    assert (found.reason, found.tolerated_seconds) == ("image", tolerated_seconds)
 
 
 @pytest.mark.parametrize(
@@ -101,17 +101,17 @@ def test_log_lines_sharpen_the_apis_whole_seconds(span, finished, seconds):
     assert span.end(finished) - span.start() == pytest.approx(seconds)
 
 
-@pytest.mark.parametrize(("torn", "whole_parts"), [(None, 2), ("log", 1), ("journal", 1)])
+@pytest.mark.parametrize(("torn", "whole_parts"), [(None, 2), ("log", 1), ("index", 1)])
 def test_a_log_torn_by_a_kill_goes_on_from_its_last_whole_part(tmp_path, torn, whole_parts):
     log, parts = tmp_path / "worker-0.log", [(b"one\n", 1.0), (b"two\n", 2.0)]
-    journal = Journal(log, "uid")
+    index = LogIndex(log, "uid")
     for text, at in parts:
-        journal.note(len(text), at, Position(int(at)))
-    journal.close()
+        index.note(len(text), at, Position(int(at)))
+    index.close()
     log.write_bytes(b"one\ntwo\n")
-    if path := {"log": log, "journal": journal_path(log)}.get(torn):
+    if path := {"log": log, "index": index_path(log)}.get(torn):
         path.write_bytes(path.read_bytes()[:-1])
-    reopened = Journal(log, "uid")
+    reopened = LogIndex(log, "uid")
     reopened.close()
     assert list(reopened.saved_parts()) == parts[:whole_parts]
     assert (reopened.position, log.stat().st_size) == (Position(whole_parts), 4 * whole_parts)

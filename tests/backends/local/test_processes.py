@@ -84,7 +84,7 @@ def test_passing_the_memory_limit_is_oom_cpu(start, script):
     assert failure.reason == "oom-cpu" and "limit of 120Mi" in failure.message
 
 
-def gated(name, report, limits):
+def held(name, report, limits):
     """A job that prints `report`, and runs until a file with its name exists."""
     script = f"{report}; until [ -e {name} ]; do sleep 0.02; done"
     return pytorchjob(script, name, resources={"limits": limits})
@@ -94,7 +94,7 @@ def shares_of_three(start, report, limits):
     """Two trials fit the machine, and a third has to wait for the first."""
     trials = []
     for name in "abc":
-        trials.append(start(gated(name, report, limits)))
+        trials.append(start(held(name, report, limits)))
         event = trials[-1].wait_for(Started | Waiting)
         assert event.held if name == "c" else isinstance(event, Started)
     assert trials[2].log() == ""
@@ -124,8 +124,8 @@ def test_parallel_trials_get_disjoint_cores_and_wait_for_them(start):
 
 def test_a_waiting_trial_can_be_stopped(start, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
-    start(gated("a", "true", {"nvidia.com/gpu": 1})).wait_for(Started)
-    waiting = start(gated("b", "touch ran", {"nvidia.com/gpu": 1}))
+    start(held("a", "true", {"nvidia.com/gpu": 1})).wait_for(Started)
+    waiting = start(held("b", "touch ran", {"nvidia.com/gpu": 1}))
     waiting.wait_for(Waiting)
     waiting.stop()
     assert not Path("ran").exists()

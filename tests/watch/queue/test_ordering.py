@@ -5,9 +5,9 @@ from kubectl_zentune.watch.queue.ordering import HEAD_START, Slots, Work, choose
 from tests.capacity.clusters import demand, ledger_of, node, pod, pods
 
 
-def work(key, seconds=100, gpu=None, *, namespace="team", group=None, measured=True, at=0.0, seats=()):
+def work(key, seconds=100, gpu=None, *, namespace="team", group=None, measured=True, at=0.0, placements=()):
     wanted = None if gpu is None else demand(pods(1, gpu=gpu))
-    return Work(key, namespace, group or key, seconds, measured, at, wanted, seats)
+    return Work(key, namespace, group or key, seconds, measured, at, wanted, placements)
 
 
 def keys(waiting, running=(), slots=None, free=None):
@@ -18,9 +18,9 @@ def busy_node(*holders, foreign=0):
     """One node of eight GPUs, and running studies that hold (GPUs, seconds left) of it."""
     free, running = ledger_of(node("a", gpu=8), pod("p", "a", gpu=foreign)).free(), []
     for number, (gpus, seconds) in enumerate(holders):
-        seats = free.fit(demand(pods(1, gpu=gpus)))
-        free.take(seats)
-        running.append(work(f"running-{number}", seconds, gpus, seats=seats))
+        placements = free.fit(demand(pods(1, gpu=gpus)))
+        free.take(placements)
+        running.append(work(f"running-{number}", seconds, gpus, placements=placements))
     return {"running": running, "free": free}
 
 
@@ -53,27 +53,27 @@ def test_nothing_that_comes_late_enough_passes_a_waiting_study():
 @pytest.mark.parametrize(
     ("later", "starts"),
     [
-        (work("later", 90, gpu=2, at=HEAD_START), True),  # done before the room is needed
+        (work("later", 90, gpu=2, at=HEAD_START), True),  # done before the capacity is needed
         (work("later", 110, gpu=2, at=HEAD_START), False),
         (work("later", 90, gpu=2, at=HEAD_START, measured=False), False),  # its length is only a guess
         (work("later", 9999, gpu=1, at=HEAD_START), True),  # it takes what would be left over
-        (work("later", 9999, at=HEAD_START), True),  # it does not wait for room
+        (work("later", 9999, at=HEAD_START), True),  # it does not wait for capacity
     ],
 )
 def test_work_passes_a_blocked_study_only_if_it_does_not_delay_it(later, starts):
     assert keys([work("wide", gpu=7), later], **busy_node((4, 100))) == ["later"] * starts
 
 
-def test_no_room_is_kept_for_a_study_that_other_peoples_pods_block():
+def test_no_capacity_is_kept_for_a_study_that_other_peoples_pods_block():
     waiting = [work("wide", gpu=8), work("later", 9999, gpu=2, at=HEAD_START)]
     assert keys(waiting, **busy_node((2, 100), foreign=1)) == ["later"]
 
 
-def test_a_study_between_two_trials_keeps_its_room():
+def test_a_study_between_two_trials_keeps_its_capacity():
     assert keys([work("next", gpu=4)], [work("running", gpu=6)], free=busy_node()["free"]) == []
 
 
-def test_studies_of_one_pass_do_not_count_on_the_same_room():
+def test_studies_of_one_pass_do_not_count_on_the_same_capacity():
     assert keys([work(str(at), gpu=3, at=at) for at in range(4)], **busy_node()) == ["0", "1"]
 
 

@@ -38,7 +38,7 @@ class Obstacle:
     key: str  # the same for as long as it is the same obstacle
     reason: Reason
     message: str
-    patience: float = NEVER  # seconds for which it must last to end the trial
+    tolerated_seconds: float = NEVER  # seconds for which it must last to end the trial
     held: bool = False
     unscheduled: Manifest | None = None  # this pod ends the trial only if no node could ever take it
 
@@ -68,7 +68,8 @@ def refused_creation(message: str, pod_sets: list[PodSet]) -> Obstacle:
 
 def _above_quota(message: str, pod_sets: list[PodSet]) -> bool:
     """Whether the job would pass the quota even with the namespace to itself."""
-    if not (match := _QUOTA.search(message)):
+    match = _QUOTA.search(message)
+    if not match:
         return False
     requested, limited = (
         read_amounts(dict(part.partition("=")[::2] for part in text.split(","))) for text in match.groups()
@@ -84,7 +85,7 @@ def _of_pod(pod: Manifest, warnings: list[Manifest]) -> Iterator[Obstacle]:
     if scheduled.get("status") == "False":
         words = scheduled.get("message") or "The pod cannot be scheduled."
         if scheduled.get("reason") == "SchedulingGated":
-            yield Obstacle(f"gate {uid}", "timeout", words, held=True)
+            yield Obstacle(f"scheduling-gate {uid}", "timeout", words, held=True)
         elif re.search(r'persistentvolumeclaim "[^"]*" not found', words):
             yield Obstacle(f"claim {uid}", "unschedulable", words, SOON)
         else:
@@ -92,7 +93,8 @@ def _of_pod(pod: Manifest, warnings: list[Manifest]) -> Iterator[Obstacle]:
         return
     containers = (status.get("initContainerStatuses") or []) + (status.get("containerStatuses") or [])
     for container in containers:
-        if obstacle := _of_container(uid, state_of(container, "waiting"), own):
+        obstacle = _of_container(uid, state_of(container, "waiting"), own)
+        if obstacle:
             yield obstacle
     if (
         own
@@ -120,10 +122,10 @@ def _of_container(uid: str, waiting: Manifest, own_warnings: list[Manifest]) -> 
         if causes and reason == "ImagePullBackOff" and "ErrImagePull" not in words:
             words = f"{reason}: {causes[-1]}"  # older kubelets leave the cause out
         cause = re.sub(r'"[^"]*"', "", words)  # an image may be named anything
-        patience = (
+        tolerated_seconds = (
             SLOW_FAULT if _PASSING.search(cause) else AT_ONCE if _NO_SUCH_IMAGE.search(cause) else SECOND_PULL
         )
-        return Obstacle(f"image {uid}", "image", words, patience)
+        return Obstacle(f"image {uid}", "image", words, tolerated_seconds)
     if reason in ("CreateContainerConfigError", "CreateContainerError", "RunContainerError"):
         return Obstacle(f"config {uid}", "rejected", words, SLOW_FAULT if _PASSING.search(words) else SOON)
     return None

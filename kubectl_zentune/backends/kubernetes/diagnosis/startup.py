@@ -48,7 +48,7 @@ class Startup:
             if not failure and self._is_final(obstacle, now - self._since[obstacle.key]):
                 failure = Failure(obstacle.reason, obstacle.message)
         if obstacles:
-            first = min(obstacles, key=lambda obstacle: obstacle.patience)
+            first = min(obstacles, key=lambda obstacle: obstacle.tolerated_seconds)
             return StartupProgress(Waiting(job, first.message, first.reason, first.held), failure)
         if snapshot.pods or now - self._began < _NO_PODS_SECONDS:
             return StartupProgress(Waiting(job, "Its pods are starting."), failure)
@@ -57,9 +57,10 @@ class Startup:
         )
 
     def _is_final(self, obstacle: Obstacle, waited: float) -> bool:
-        if waited < obstacle.patience:
+        if waited < obstacle.tolerated_seconds:
             return False
-        if (pod := obstacle.unscheduled) is None:
+        pod = obstacle.unscheduled
+        if pod is None:
             return True
         spec, is_long = pod["spec"], waited >= SLOW_FAULT
         shape = repr((pod_amounts(spec, "requests"), spec.get("nodeSelector"), spec.get("affinity"), is_long))
@@ -71,10 +72,12 @@ class Startup:
         return self._hopeless.get(shape, False)
 
     def _dead_on_arrival(self, pod: Manifest) -> Failure | None:
-        if disruption := disruption_of(pod, gone=False):
+        disruption = disruption_of(pod, gone=False)
+        if disruption:
             return disruption.failure
         replica = self._run.workload.replica_of(pod)
-        if not (failed := failed_preparation(pod, trains=replica is not None)):
+        failed = failed_preparation(pod, trains=replica is not None)
+        if not failed:
             return None
         container, ending = failed
         name, log = pod["metadata"]["name"], b""

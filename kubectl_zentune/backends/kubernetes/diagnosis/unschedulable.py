@@ -53,7 +53,8 @@ def _no_node_could_take(cluster: Cluster, pod: Manifest, has_waited_long: bool) 
 
 def scheduler_rules_out(message: str) -> bool:
     """Whether the scheduler's own words show that every node is of the wrong kind or too small."""
-    if not (match := _SUMMARY.match(message)):
+    match = _SUMMARY.match(message)
+    if not match:
         return False
     # Since 1.33, emptying a node "is not helpful" exactly when the request is above what it has in all.
     too_small = f": {match[1]} Preemption is not helpful" in message

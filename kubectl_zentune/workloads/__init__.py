@@ -1,1 +1,8 @@
-"""One class for each job kind. Nothing here does I/O."""
+"""Hides a job's kind from the rest of the product. Nothing here does I/O.
+
+`base.Workload` is a generic core over pod templates: it clones a job, sets knobs, builds a trial and edits
+its pods. A kind is an adapter that says where its templates are and what its controller does, as
+`pytorchjob` and `trainjob/` do; `kinds` lists them. What only some kinds can do is an optional interface in
+`abilities`. `metadata` and `kueue` take back what tools and the queue wrote into a live job, and `patches`
+merges the user's own changes. No other package names a kind's fields or labels.
+"""

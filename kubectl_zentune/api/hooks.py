@@ -20,6 +20,7 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.planning.hooks import HookError, Hooks
 from kubectl_zentune.workloads.kinds import workload_for
+from kubectl_zentune.workloads.pytorchjob import MASTER, WORKER, replica_specs
 
 Hook = Callable[..., Any]
 Warn = Callable[[str], None]
@@ -104,7 +105,7 @@ def _convert(converter: Hook, warn_once: Warn, trial: optuna.Trial, manifest: Ma
             for read in (PyTorchJob.get_env_list, PyTorchJob.get_command)
         )
 
-    if "Master" in before["spec"]["pytorchReplicaSpecs"] and changed("Worker") and not changed("Master"):
+    if MASTER in replica_specs(before) and changed(WORKER) and not changed(MASTER):
         warn_once(
             "job_converter changed the Worker but not the Master, so they now differ. "
             "Call its setters again with replica_type='Master'."
@@ -119,9 +120,11 @@ def _convert(converter: Hook, warn_once: Warn, trial: optuna.Trial, manifest: Ma
 
 def _warn_of_overrides(before: PyTorchJob, after: PyTorchJob, warn_once: Warn) -> None:
     """`set_env` writes the container's variable alone, which a script's own `export` hides."""
-    for role in after["spec"]["pytorchReplicaSpecs"]:
+    for role in replica_specs(after):
         alone = after.to_dict()
-        alone["spec"]["pytorchReplicaSpecs"] = {role: alone["spec"]["pytorchReplicaSpecs"][role]}
+        entries = replica_specs(alone)
+        for other in entries.keys() - {role}:
+            del entries[other]
         for name, value in after.get_env_list(role).items() - before.get_env_list(role).items():
             with contextlib.suppress(InputError):  # a job that cannot be read is refused later
                 seen = workload_for(alone).program_view().env.get(name)

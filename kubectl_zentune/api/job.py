@@ -11,6 +11,7 @@ from kubectl_zentune.documents.read import read_documents
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.manifests import copied
 from kubectl_zentune.model.pods import CONFIG_ANNOTATION, Manifest
+from kubectl_zentune.workloads.pytorchjob import ROLES_PATH, WORKER, replica_specs
 
 
 class PyTorchJob(MutableMapping[str, Any]):
@@ -24,14 +25,12 @@ class PyTorchJob(MutableMapping[str, Any]):
         roles = self._roles()
         if not roles or not all(self._container(role, 0) is not None for role in roles):
             raise InputError(
-                "Invalid PyTorchJob structure: every entry of spec.pytorchReplicaSpecs needs "
+                f"Invalid PyTorchJob structure: every entry of {ROLES_PATH} needs "
                 "template.spec.containers, and there must be at least one entry."
             )
 
     def _roles(self) -> Manifest:
-        spec = self.get("spec")
-        roles = spec.get("pytorchReplicaSpecs") if isinstance(spec, dict) else None
-        return roles if isinstance(roles, dict) else {}
+        return replica_specs(self._job_dict)
 
     def _container(self, replica_type: str, index: int) -> Manifest | None:
         try:
@@ -56,38 +55,36 @@ class PyTorchJob(MutableMapping[str, Any]):
         self.setdefault("metadata", {})["name"] = str(name)
         return self
 
-    def get_env(self, key: str, replica_type: str = "Worker", container_index: int = 0) -> str | None:
+    def get_env(self, key: str, replica_type: str = WORKER, container_index: int = 0) -> str | None:
         return self.get_env_list(replica_type, container_index).get(key)
 
-    def get_env_list(self, replica_type: str = "Worker", container_index: int = 0) -> dict[str, str]:
+    def get_env_list(self, replica_type: str = WORKER, container_index: int = 0) -> dict[str, str]:
         """The variables that have a literal value."""
         entries = (self._container(replica_type, container_index) or {}).get("env") or []
         return {entry["name"]: entry.get("value", "") for entry in entries if "valueFrom" not in entry}
 
-    def set_env(
-        self, key: str, value: object, replica_type: str = "Worker", container_index: int = 0
-    ) -> Self:
+    def set_env(self, key: str, value: object, replica_type: str = WORKER, container_index: int = 0) -> Self:
         container = self._container_to_change(replica_type, container_index)
         entries, new = container.get("env") or [], {"name": key, "value": str(value)}
         replaced = [dict(new) if entry.get("name") == key else entry for entry in entries]
         container["env"] = replaced if new in replaced else [*entries, new]
         return self
 
-    def get_command(self, replica_type: str = "Worker", container_index: int = 0) -> list[str] | None:
+    def get_command(self, replica_type: str = WORKER, container_index: int = 0) -> list[str] | None:
         return (self._container(replica_type, container_index) or {}).get("command")
 
-    def set_command(self, command: list[str], replica_type: str = "Worker", container_index: int = 0) -> Self:
+    def set_command(self, command: list[str], replica_type: str = WORKER, container_index: int = 0) -> Self:
         if not isinstance(command, list | tuple):
             raise InputError("A command is a list of words.", "For a script, pass ['sh', '-c', script].")
         self._container_to_change(replica_type, container_index)["command"] = list(command)
         return self
 
     def get_worker_replicas(self) -> int:
-        return int(self._roles().get("Worker", {}).get("replicas", 1))
+        return int(self._roles().get(WORKER, {}).get("replicas", 1))
 
     def set_worker_replicas(self, replicas: int) -> Self:
-        self._container_to_change("Worker", 0)
-        self._roles()["Worker"]["replicas"] = int(replicas)
+        self._container_to_change(WORKER, 0)
+        self._roles()[WORKER]["replicas"] = int(replicas)
         return self
 
     def get_status(self) -> str:

@@ -7,22 +7,18 @@ import shlex
 from collections.abc import Sequence
 
 from kubectl_zentune.config.spaces import fixed_switch, format_space, parse_space
+from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Knob, KnobKind
 from kubectl_zentune.model.space import SWITCH, Space
 
-OPTIONS: dict[KnobKind, str] = {
-    "env": "--env", "flag": "--flag", "switch": "--switch", "arg": "--arg", "field": "--set",
-}  # fmt: skip
-
 
 def make_knob(name: str, kind: KnobKind, target: str, space: Space) -> Knob:
-    if kind in ("flag", "switch"):
-        name, target = name.removeprefix("--"), target.removeprefix("--")
-    pattern = {"env": r"[A-Za-z_][\w.-]*", "field": r"\S+"}.get(kind, r"[\w+@~/.:-]+")
-    if not name or not re.fullmatch(pattern, target, re.ASCII):
+    rules = KNOB_KINDS[kind]
+    name, target = rules.plain_name(name), rules.plain_name(target)
+    if not name or not re.fullmatch(rules.target_pattern, target, re.ASCII):
         raise InputError(
-            f"'{target}' cannot be the name for {OPTIONS[kind]}.", "Check it for stray characters."
+            f"'{target}' cannot be the name for {rules.option}.", "Check it for stray characters."
         )
     return Knob(name, kind, target, space)
 
@@ -30,8 +26,8 @@ def make_knob(name: str, kind: KnobKind, target: str, space: Space) -> Knob:
 def parse_knob(kind: KnobKind, text: str) -> Knob:
     """One `--env NAME=SPACE` and the like. `--switch NAME=true` fixes a switch, as `export` needs."""
     name, equals, space = text.partition("=")
-    option = OPTIONS[kind]
-    if kind == "switch":
+    option = KNOB_KINDS[kind].option
+    if KNOB_KINDS[kind].is_on_off:
         if equals and space not in SWITCH.texts:
             raise InputError(f"--switch {text}: a switch has no values.", f"Use --switch {name}, or --flag.")
         return make_knob(name, kind, name, fixed_switch(is_on=space == "true") if equals else SWITCH)
@@ -44,16 +40,15 @@ def parse_knob(kind: KnobKind, text: str) -> Knob:
 
 
 def format_knob(knob: Knob) -> str:
-    is_bare = knob.kind == "switch" and knob.space.size == 2
+    kind = KNOB_KINDS[knob.kind]
+    is_bare = kind.is_on_off and knob.space.size == 2
     text = knob.target if is_bare else f"{knob.target}={format_space(knob.space)}"
-    return f"{OPTIONS[knob.kind]} {shlex.quote(text)}"
+    return f"{kind.option} {shlex.quote(text)}"
 
 
 def place_of(knob: Knob) -> tuple[str, str]:
     """Equal for two knobs that would overwrite each other."""
-    if knob.kind in ("flag", "switch"):
-        return "flag", knob.target.replace("_", "-")
-    return knob.kind, knob.target.lstrip("+")
+    return KNOB_KINDS[knob.kind].place(knob.target)
 
 
 def check_distinct(knobs: Sequence[Knob]) -> None:

@@ -13,12 +13,11 @@ from kubectl_zentune.isolation.pod_labels import relabel
 from kubectl_zentune.isolation.rendezvous import Hosts, with_hosts_renamed, with_own_rendezvous
 from kubectl_zentune.isolation.trackers import without_tracking, without_uploads
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.manifests import all_containers, normal_path, overwrite
+from kubectl_zentune.model.manifests import all_containers, copied, normal_path, overwrite
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.model.trial import SafetyNotes, TrialIdentity
 from kubectl_zentune.pods.config_maps import inputs_of
-from kubectl_zentune.pods.kueue import authored_template
 
 GRACE_SECONDS = 1  # a trial has nothing to save, and its devices are wanted back
 
@@ -57,7 +56,7 @@ class Isolation:
 
     def template(self, source: Manifest, training: str | None) -> Manifest:
         """A trial's copy of a pod template, in which the container named `training` trains."""
-        template = authored_template(source)
+        template: Manifest = copied(source)
         pod = template["spec"]
         self._note("labels", relabel(template, self.identity, self.references))
         before = [volumes.Mounts.of(pod, container) for container in all_containers(pod)]

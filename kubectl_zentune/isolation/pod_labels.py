@@ -9,7 +9,6 @@ from typing import Any
 from kubectl_zentune.model.manifests import dig, section
 from kubectl_zentune.model.pods import Manifest, Reference
 from kubectl_zentune.model.trial import TrialIdentity
-from kubectl_zentune.pods.metadata import trial_labels
 from kubectl_zentune.pods.references import SERVICES, objects_of
 
 # What Services select by, as a rule. Labels for accounting and policy must keep their values.
@@ -17,16 +16,15 @@ _IDENTIFYING = re.compile(
     r"(app\.kubernetes\.io/)?(app|application|k8s-app|name|instance|component|role|run|job|job-?name|service|svc)"
 )
 _SHARED_ON_PURPOSE = re.compile(r"queue|team|project|owner|user|cost|priority")
-_NOT_OF_A_REPLICA = "!training.kubeflow.org/job-name"
 _POD_GROUP = re.compile(r"scheduling\.(k8s\.io|volcano\.sh)/group-name|.*pod-?group.*")
 
 
-def service_references(templates: Iterable[Manifest]) -> list[Reference]:
+def service_references(templates: Iterable[Manifest], selector: str) -> list[Reference]:
     """The namespace's Services, where one might select these pods by a label that a trial would keep."""
     names = [name for template in templates for name in dig(template, "metadata", "labels") or {}]
     if all(_IDENTIFYING.fullmatch(name) for name in names):
         return []
-    return [Reference(SERVICES, label_selector=_NOT_OF_A_REPLICA, required=False)]
+    return [Reference(SERVICES, label_selector=selector, required=False)]
 
 
 def relabel(template: Manifest, identity: TrialIdentity, references: Sequence[Manifest]) -> list[str]:
@@ -54,7 +52,7 @@ def relabel(template: Manifest, identity: TrialIdentity, references: Sequence[Ma
         for selector in _pod_selectors(template.get("spec")):
             _follow(selector, name, labels[name], identity.name)
         labels[name] = identity.name
-    labels |= trial_labels(identity)
+    labels |= identity.labels
     return changed
 
 

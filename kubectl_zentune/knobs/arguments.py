@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import re
+from abc import abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 from kubectl_zentune.commands import arguments
 from kubectl_zentune.commands.arguments import Argument
-from kubectl_zentune.commands.editor import PROBE, Editor
+from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.commands.invocations import Invocation
+from kubectl_zentune.commands.launchers import option_name
 from kubectl_zentune.commands.programs import (
     SPELL_IT_OUT,
     ignores_arguments,
@@ -19,57 +22,209 @@ from kubectl_zentune.commands.programs import (
 )
 from kubectl_zentune.commands.source_text import Splice, Uneditable, known
 from kubectl_zentune.commands.words import Word
+from kubectl_zentune.knobs.base import CommandKind
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import KnobKind, KnobLocation
 from kubectl_zentune.model.manifests import as_text
+from kubectl_zentune.model.program import ProgramView
 
 _VARIABLE = re.compile(r"\$[{(]?([A-Za-z_]\w*)")
 _ARITHMETIC = re.compile(r"\(\((.*?)\)\)")
 # A comment, a line that only prints, and a variable's own default.
 _NO_USE = re.compile(r"(?m)(?<!\S)#.*|\becho [^;&|>()\n]*(?=$|;|&&)|\b(\w+)=\"?\$\{\1:?[-=]|: \"?\$\{\w+:?=")
 _PASSES_ARGUMENTS = re.compile(r"\$\{?[@*]")
+_LAUNCHER_COUNTS = {"nnodes": "nodes", "num-machines": "nodes", "nproc-per-node": "nproc"}
 
 
-def locate_argument(editor: Editor, kind: KnobKind, name: str) -> KnobLocation:
-    invocations = _invocations(editor)
-    values = {_present(invocation, kind, name) for invocation in invocations}
-    occurrences, words = _occurrences(invocations[0], kind, name)
-    owner = (
-        invocations[0].launcher
-        if occurrences and words is invocations[0].launcher_arguments
-        else label(invocations[0])
-    )
-    written = occurrences[0].name if occurrences else name
-    form = f"{written}=" if kind == "arg" else f"--{written}"
-    where = f"{'' if occurrences else 'a new '}{form} of {owner}"
-    if not occurrences and owner.endswith(".sh"):
-        where += ", which must pass its arguments on"
-    texts = ("true", "false") if kind == "switch" else (PROBE,)
-    bypassed = [each for text in texts for each in _bypassed(editor, set_argument(editor, kind, name, text))]
-    caution = ""
-    if bypassed:
-        caution = (
-            f"{form} no longer follows ${bypassed[0]} in a trial, and the job's other uses of that variable "
-            f"keep its old value. To change them all, tune --env {bypassed[0]} instead."
-        )
-    return KnobLocation(where, values.pop() if len(values) == 1 else None, caution)
+class ArgumentKind(CommandKind):
+    """A name and its value among the program's words. A subclass says how the two are written."""
+
+    is_argument = True
+    form: ClassVar[str]  # how people know the name: `--{}`
+
+    def locate_in(self, editor: Editor, name: str) -> KnobLocation:
+        invocations = _invocations(editor)
+        values = {self._present(invocation, name) for invocation in invocations}
+        first = invocations[0]
+        occurrences, words = self._occurrences(first, name)
+        owner = first.launcher if occurrences and words is first.launcher_arguments else label(first)
+        form = self.form.format(occurrences[0].name if occurrences else name)
+        where = f"{form} of {owner}" if occurrences else f"a new {form} of {owner}"
+        if not occurrences and owner.endswith(".sh"):
+            where += ", which must pass its arguments on"
+        bypassed = []
+        for text in self.sample_texts:
+            bypassed += _bypassed(editor, self.set_in(editor, name, text))
+        caution = ""
+        if bypassed:
+            caution = (
+                f"{form} no longer follows ${bypassed[0]} in a trial, and the job's other uses of that "
+                f"variable keep its old value. To change them all, tune --env {bypassed[0]} instead."
+            )
+        return KnobLocation(where, values.pop() if len(values) == 1 else None, caution)
+
+    def set_in(self, editor: Editor, name: str, text: str) -> Editor:
+        def next_edit(editor: Editor, invocation: Invocation) -> Editor | None:
+            splices = self._splices(invocation, name, text)
+            return editor.spliced(splices) if splices else None
+
+        try:
+            return editor.edit_until_stable(_invocations, next_edit)
+        except Uneditable as error:
+            raise InputError(
+                f"'{name}' cannot be set, because {error}.",
+                "Write it out where the container's command starts the program, "
+                "or tune a variable with --env.",
+            ) from None
+
+    @abstractmethod
+    def _find(self, words: Sequence[Word], name: str) -> list[Argument]: ...
+
+    @abstractmethod
+    def _word_lists(self, invocation: Invocation) -> list[Sequence[Word]]:
+        """Where the name may be written, in the order in which to look."""
+
+    @abstractmethod
+    def _added(self, invocation: Invocation, name: str, text: str) -> list[Splice]:
+        """One more occurrence, after any others."""
+
+    def _occurrences(self, invocation: Invocation, name: str) -> tuple[list[Argument], Sequence[Word]]:
+        """Where the name is written, and among which words: the program's, its launcher's or its caller's."""
+        of_caller = invocation.caller.arguments if invocation.caller else ()
+        for words in (*self._word_lists(invocation), of_caller):
+            found = self._find(words, name)
+            if found:
+                return found, words
+        return [], invocation.arguments
+
+    def _present(self, invocation: Invocation, name: str) -> str | None:
+        occurrences, words = self._occurrences(invocation, name)
+        if not occurrences:
+            return None
+        last = occurrences[-1]
+        if last.value is None or arguments.may_be_overridden(last, words):
+            return None
+        return known(last.value)
+
+    def _splices(self, invocation: Invocation, name: str, text: str) -> list[Splice]:
+        occurrences, words = self._occurrences(invocation, name)
+        if any(arguments.takes_several(occurrence, words) for occurrence in occurrences):
+            raise InputError(
+                f"--{name} is given several values, and a knob's value is one word.",
+                f"Put the values in a variable, as in `--{name} $VALUES`, and tune that with --env.",
+            )
+        is_launchers = words is invocation.launcher_arguments and bool(occurrences)
+        if occurrences and (is_launchers or not arguments.may_be_overridden(occurrences[-1], words)):
+            if occurrences[-1].value == text:
+                return []
+            try:
+                return [splice for item in occurrences if item.value != text for splice in item.set_to(text)]
+            except Uneditable:
+                if is_launchers:
+                    raise
+        # The last occurrence wins, so one more serves where the others cannot be changed.
+        return self._added(invocation, name, text)
 
 
-def set_argument(editor: Editor, kind: KnobKind, name: str, text: str) -> Editor:
-    def next_edit(editor: Editor, invocation: Invocation) -> Editor | None:
-        if kind == "switch":
-            splices = _switch_splices(invocation, name, text == "true")
-        else:
-            splices = _value_splices(invocation, kind, name, text)
-        return editor.spliced(splices) if splices else None
+class DashedKind(ArgumentKind):
+    """What flags and switches share."""
 
-    try:
-        return editor.edit_until_stable(_invocations, next_edit)
-    except Uneditable as error:
-        raise InputError(
-            f"'{name}' cannot be set, because {error}.",
-            "Write it out where the container's command starts the program, or tune a variable with --env.",
-        ) from None
+    form = "--{}"
+
+    def plain_name(self, name: str) -> str:
+        return name.removeprefix("--")
+
+    def place(self, target: str) -> tuple[str, str]:
+        return FlagKind.name, target.replace("_", "-")
+
+    def given(self, view: ProgramView) -> Mapping[str, str | None]:
+        return view.flags
+
+    def _find(self, words: Sequence[Word], name: str) -> list[Argument]:
+        return arguments.flags_named(words, name)
+
+    def _word_lists(self, invocation: Invocation) -> list[Sequence[Word]]:
+        own = invocation.arguments
+        return [arguments.before_separator(own), own, invocation.launcher_arguments]
+
+
+class FlagKind(DashedKind):
+    name = "flag"
+    option = "--flag"
+
+    def for_value(self, text: str | None) -> KnobKind:
+        return SwitchKind.name if text == "" else self.name
+
+    def check(self, editor: Editor, name: str) -> None:
+        field = _LAUNCHER_COUNTS.get(option_name(name))
+        if not field:
+            return
+        for invocation in _invocations(editor):
+            is_editable = field == "nproc" and arguments.flags_named(invocation.launcher_arguments, name)
+            is_programs = arguments.flags_named(invocation.arguments, name)
+            if invocation.launcher and not is_editable and not is_programs:
+                raise InputError(
+                    f"--{name} belongs to {invocation.launcher}, and must agree with the job's size.",
+                    f"Use --set {field}=... in its place.",
+                )
+
+    def _added(self, invocation: Invocation, name: str, text: str) -> list[Splice]:
+        occurrences, _ = self._occurrences(invocation, name)
+        spelling = occurrences[-1].name if occurrences else name
+        return _appended(invocation, arguments.new_flag(spelling, text))
+
+
+class SwitchKind(DashedKind):
+    name = "switch"
+    option = "--switch"
+    is_on_off = True
+    sample_texts = ("true", "false")
+
+    def _present(self, invocation: Invocation, name: str) -> str | None:
+        occurrences, words = self._occurrences(invocation, name)
+        return "true" if occurrences and arguments.switch_state(occurrences[-1], words) else "false"
+
+    def _splices(self, invocation: Invocation, name: str, text: str) -> list[Splice]:
+        occurrences, words = self._occurrences(invocation, name)
+        is_wanted = text == "true"
+        for occurrence in occurrences:
+            state = arguments.switch_state(occurrence, words)
+            if state is None:
+                raise InputError(
+                    f"--{name} has a value, so it is no switch.", f"Use --flag {name}=... instead."
+                )
+            if state != is_wanted:
+                return arguments.flipped(occurrence)
+        return self._added(invocation, name, text) if is_wanted and not occurrences else []
+
+    def _added(self, invocation: Invocation, name: str, text: str) -> list[Splice]:
+        return _appended(invocation, [f"--{name}"])
+
+
+class KeyValueKind(ArgumentKind):
+    name = "arg"
+    option = "--arg"
+    form = "{}="
+    overrides_config = True
+
+    def given(self, view: ProgramView) -> Mapping[str, str | None]:
+        return view.args
+
+    def _find(self, words: Sequence[Word], name: str) -> list[Argument]:
+        return arguments.pairs_named(words, name)
+
+    def _word_lists(self, invocation: Invocation) -> list[Sequence[Word]]:
+        return [invocation.arguments]
+
+    def _added(self, invocation: Invocation, name: str, text: str) -> list[Splice]:
+        occurrences, words = self._occurrences(invocation, name)
+        key = occurrences[-1].word.value[: occurrences[-1].offset] if occurrences else f"{name}="
+        pairs = arguments.pairs_in(words)
+        # Hydra wants its overrides side by side. A pair that is a flag's value is not one of them.
+        is_override = pairs and all(flag.holder is not pairs[-1].word for flag in arguments.flags_in(words))
+        if is_override and not occurrences and not arguments.may_be_overridden(pairs[-1], words):
+            return pairs[-1].word.followed_by([key + text])
+        return _appended(invocation, [key + text])
 
 
 def _bypassed(before: Editor, after: Editor) -> list[str]:
@@ -89,75 +244,6 @@ def _variable_uses(editor: Editor) -> Counter[str]:
 
 def _invocations(editor: Editor) -> list[Invocation]:
     return training_invocations(editor.trace, editor.program)
-
-
-def _occurrences(invocation: Invocation, kind: KnobKind, name: str) -> tuple[list[Argument], Sequence[Word]]:
-    """Where the name is written, and among which words: the program's, its launcher's or its caller's."""
-    find = arguments.pairs_named if kind == "arg" else arguments.flags_named
-    own: list[Sequence[Word]] = [invocation.arguments]
-    if kind != "arg":
-        own = [
-            arguments.before_separator(invocation.arguments),
-            invocation.arguments,
-            invocation.launcher_arguments,
-        ]
-    for words in (*own, invocation.caller.arguments if invocation.caller else ()):
-        found = find(words, name)
-        if found:
-            return found, words
-    return [], invocation.arguments
-
-
-def _present(invocation: Invocation, kind: KnobKind, name: str) -> str | None:
-    occurrences, words = _occurrences(invocation, kind, name)
-    if kind == "switch":
-        return str(bool(occurrences and arguments.switch_state(occurrences[-1], words))).lower()
-    if (
-        not occurrences
-        or occurrences[-1].value is None
-        or arguments.may_be_overridden(occurrences[-1], words)
-    ):
-        return None
-    return known(occurrences[-1].value)
-
-
-def _value_splices(invocation: Invocation, kind: KnobKind, name: str, text: str) -> list[Splice]:
-    occurrences, words = _occurrences(invocation, kind, name)
-    if any(arguments.takes_several(occurrence, words) for occurrence in occurrences):
-        raise InputError(
-            f"--{name} is given several values, and a knob's value is one word.",
-            f"Put the values in a variable, as in `--{name} $VALUES`, and tune that with --env.",
-        )
-    is_launchers = words is invocation.launcher_arguments and bool(occurrences)
-    if occurrences and (is_launchers or not arguments.may_be_overridden(occurrences[-1], words)):
-        if occurrences[-1].value == text:
-            return []
-        try:
-            return [splice for item in occurrences if item.value != text for splice in item.set_to(text)]
-        except Uneditable:
-            if is_launchers:
-                raise
-    # The last occurrence wins, so one more serves where the others cannot be changed.
-    if kind != "arg":
-        return _appended(invocation, arguments.new_flag(occurrences[-1].name if occurrences else name, text))
-    key = occurrences[-1].word.value[: occurrences[-1].offset] if occurrences else f"{name}="
-    pairs = arguments.pairs_in(words)
-    # Hydra wants its overrides side by side. A pair that is a flag's value is not one of them.
-    is_override = pairs and all(flag.holder is not pairs[-1].word for flag in arguments.flags_in(words))
-    if is_override and not occurrences and not arguments.may_be_overridden(pairs[-1], words):
-        return pairs[-1].word.followed_by([key + text])
-    return _appended(invocation, [key + text])
-
-
-def _switch_splices(invocation: Invocation, name: str, wanted: bool) -> list[Splice]:
-    occurrences, words = _occurrences(invocation, "switch", name)
-    for occurrence in occurrences:
-        state = arguments.switch_state(occurrence, words)
-        if state is None:
-            raise InputError(f"--{name} has a value, so it is no switch.", f"Use --flag {name}=... instead.")
-        if state != wanted:
-            return arguments.flipped(occurrence)
-    return _appended(invocation, [f"--{name}"]) if wanted and not occurrences else []
 
 
 def _appended(invocation: Invocation, new: Sequence[str]) -> list[Splice]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from kubectl_zentune.commands.editor import PROBE, Editor
@@ -11,8 +11,53 @@ from kubectl_zentune.commands.invocations import Invocation
 from kubectl_zentune.commands.programs import candidates, label, sets_variable_itself
 from kubectl_zentune.commands.source_text import Uneditable, known
 from kubectl_zentune.commands.trace import REDIRECT
+from kubectl_zentune.knobs.base import CommandKind
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import KnobLocation
+from kubectl_zentune.model.program import ProgramView
+
+# The operator or the launcher sets these in any distributed job.
+_RANKS = {
+    "WORLD_SIZE",
+    "LOCAL_WORLD_SIZE",
+    "RANK",
+    "LOCAL_RANK",
+    "GROUP_RANK",
+    "PET_NNODES",
+    "PET_NPROC_PER_NODE",
+}
+_IN_ITS_PLACE = {
+    "WORLD_SIZE": "Use --set nodes=... or --set nproc=... in its place.",
+    "PET_NNODES": "Use --set nodes=... in its place.",
+    "PET_NPROC_PER_NODE": "Use --set nproc=... in its place.",
+    "LOCAL_WORLD_SIZE": "Use --set nproc=... in its place.",
+}
+
+
+class VariableKind(CommandKind):
+    name = "env"
+    option = "--env"
+    target_pattern = r"[A-Za-z_][\w.-]*"
+
+    def given(self, view: ProgramView) -> Mapping[str, str | None]:
+        return view.env
+
+    def check(self, editor: Editor, name: str) -> None:
+        if name in editor.inputs.injected or name in _RANKS:
+            raise InputError(
+                f"{name} is set by the operator or the launcher, whose value wins.",
+                _IN_ITS_PLACE.get(
+                    name, "Tune another variable. To change the job's size, use --set nodes=..."
+                ),
+            )
+        if name.startswith("ZENITH_TUNE_"):
+            raise InputError(f"{name} is set in each trial by the tuner itself.", "Use another name.")
+
+    def locate_in(self, editor: Editor, name: str) -> KnobLocation:
+        return locate_variable(editor, name)
+
+    def set_in(self, editor: Editor, name: str, text: str) -> Editor:
+        return set_variable(editor, name, text)
 
 
 def receiving_invocations(editor: Editor) -> Sequence[Invocation]:

@@ -9,13 +9,11 @@ from kubectl_zentune.kube.errors import NotServedError, before_any_trial, is_out
 from kubectl_zentune.kube.pod_status import has_labels
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.manifests import dig
-from kubectl_zentune.model.pods import Manifest, Reference, Resource
+from kubectl_zentune.model.pods import SCHEMA_KIND, Manifest, Reference
 from kubectl_zentune.workloads.base import Workload
 
 if TYPE_CHECKING:
     from kubectl_zentune.kube.cluster import Cluster
-
-_TO_POD_PATCH = ("trainingRuntimeSpec", "template", "spec", "replicatedJobs", *("template", "spec") * 2)
 
 
 def resolve_references(
@@ -32,7 +30,7 @@ def resolve_references(
             tried.add(reference)
             matches = [each for each in (*found, *documents) if _is_named_by(each, reference)]
             if not matches and cluster:
-                matches = _fetch(cluster, namespace or cluster.namespace, reference, workload.resource)
+                matches = _fetch(cluster, namespace or cluster.namespace, reference, workload)
             kept = matches if reference.resource.kind == "Service" else matches[-1:]
             found += [match for match in kept if match not in found]
         workload = type(workload)(workload.manifest, found)
@@ -47,17 +45,17 @@ def lacking_references(workload: Workload) -> list[Reference]:
 def _is_named_by(document: Manifest, reference: Reference) -> bool:
     if not isinstance(document, dict) or document.get("kind") != reference.resource.kind:
         return False
-    if reference.resource.kind == "OpenAPISchema":
+    if reference.resource.kind == SCHEMA_KIND:
         return True
     if reference.label_selector:
         return has_labels(document, reference.label_selector)
     return bool(dig(document, "metadata", "name") == reference.name)
 
 
-def _fetch(cluster: Cluster, namespace: str, reference: Reference, job: Resource) -> list[Manifest]:
+def _fetch(cluster: Cluster, namespace: str, reference: Reference, workload: Workload) -> list[Manifest]:
     try:
-        if reference.resource.kind == "OpenAPISchema":
-            return _served_schema(cluster, job)
+        if reference.resource.kind == SCHEMA_KIND:
+            return _served_schema(cluster, workload)
         if reference.label_selector:
             return list(cluster.list(reference.resource, namespace, reference.label_selector))
         return [cluster.get(reference.resource, namespace, reference.name)]
@@ -86,20 +84,11 @@ def _refusal(reference: Reference, error: ClusterError) -> Manifest:
     }
 
 
-def _served_schema(cluster: Cluster, job: Resource) -> list[Manifest]:
+def _served_schema(cluster: Cluster, workload: Workload) -> list[Manifest]:
     """What this cluster's version of the CRD accepts. Unlike the CRD itself, every user may read it."""
+    job = workload.resource
     document = cluster.get_path(f"/openapi/v3/apis/{job.api_version}")
     for schema in (dig(document, "components", "schemas") or {}).values():
         if any(each.get("kind") == job.kind for each in schema.get("x-kubernetes-group-version-kind") or []):
-            fields = _properties(_properties(schema).get("spec"))
-            patch = dig(fields, "runtimePatches", "items")
-            for key in _TO_POD_PATCH:
-                patch = _properties(patch).get(key) or {}
-                patch = patch.get("items") or patch
-            pod_fields = list(_properties(patch))
-            return [{"kind": "OpenAPISchema", "specFields": list(fields), "podPatchFields": pod_fields}]
+            return [{"kind": SCHEMA_KIND, **workload.schema_summary(schema)}]
     return []
-
-
-def _properties(schema: Manifest | None) -> Manifest:
-    return (schema or {}).get("properties") or {}

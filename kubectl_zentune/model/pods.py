@@ -11,6 +11,7 @@ STUDY_LABEL = "zentune/study-id"
 TRIAL_LABEL = "zentune/trial"
 CONFIG_ANNOTATION = "zenith-tune/optimization-config"
 CREATED_BY_ANNOTATION = "zenith-tune/created-by"
+SCHEMA_KIND = "OpenAPISchema"  # a reference to what the cluster's version of the job's CRD accepts
 
 
 @dataclass(frozen=True)
@@ -41,3 +42,8 @@ class PodSet:
     replicas: int
     template: Manifest  # a pod template: `metadata` and `spec`
     container: str | None  # the training container; None for a set that only prepares, such as an initializer
+
+    @property
+    def pod(self) -> Manifest:
+        pod: Manifest = self.template["spec"]
+        return pod

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from kubectl_zentune.model.pods import STUDY_LABEL, TRIAL_LABEL
+
 
 @dataclass(frozen=True)
 class TrialIdentity:
@@ -14,6 +16,10 @@ class TrialIdentity:
     study_id: str
     number: int
     env: Mapping[str, str]  # the ZENITH_TUNE_* variables
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {STUDY_LABEL: self.study_id, TRIAL_LABEL: str(self.number)}
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import statistics
 from collections.abc import Sequence
 
 from kubectl_zentune.capacity.amounts import pod_amounts
+from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.model.knob import Setting
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import Role, TrialRecord, Verdict
@@ -29,7 +30,7 @@ def most_gpus(job: Workload, plan: Plan) -> int:
     """The GPUs of the largest job that the study may run."""
     largest = job
     for knob in plan.knobs:
-        if knob.kind == "field":
+        if KNOB_KINDS[knob.kind].changes_spec:
             settings = ([Setting(knob.kind, knob.target, text)] for text in knob.space.sample_values)
             largest = max([largest.with_settings(one, plan.program) for one in settings], key=gpu_count)
     return max(gpu_count(job), gpu_count(largest))

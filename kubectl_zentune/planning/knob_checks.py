@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Setting
 from kubectl_zentune.model.plan import Plan
@@ -44,20 +45,21 @@ def _values_in_trial(job: Workload, plan: Plan, index: int) -> dict[str, tuple[s
     settings = {
         knob.name: Setting(knob.kind, knob.target, knob.space.texts[index])
         for knob in plan.knobs
-        if isinstance(knob.space, Choices) and knob.kind != "field" and not knob.reason
+        if isinstance(knob.space, Choices) and not KNOB_KINDS[knob.kind].changes_spec and not knob.reason
     }
     if not settings:
         return {}
+    values = {}
     try:
         tuned = job.with_settings(list(settings.values()), plan.program)
         trial = tuned.as_trial(job.sample_identity(), plan.protection, plan.program)
-        return {
-            name: (setting.text, given)
-            for name, setting in settings.items()
-            if (given := trial.locate(setting.kind, setting.target, plan.program)[0].present) is not None
-        }
+        for name, setting in settings.items():
+            given = trial.locate(setting.kind, setting.target, plan.program)[0].present
+            if given is not None:
+                values[name] = setting.text, given
     except InputError:
         return {}  # building the first real trial gives this refusal
+    return values
 
 
 def _hidden_output(job: Workload, plan: Plan) -> str | None:

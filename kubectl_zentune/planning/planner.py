@@ -127,7 +127,7 @@ def _objective(given: ObjectiveSettings, hooks: Hooks) -> Objective | None:
 def _present_values(job: Workload, knobs: tuple[Knob, ...], program: str | None) -> Params:
     present = {}
     for knob in knobs:
-        texts = {landing.present for landing in job.locate(knob.kind, knob.target, program)}
+        texts = {location.present for location in job.locate(knob.kind, knob.target, program)}
         if len(texts) == 1 and (text := texts.pop()) is not None:
             present[knob.name] = value_in(knob.space, text)
     return present

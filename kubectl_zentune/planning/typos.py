@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
+from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.model.knob import Knob
 from kubectl_zentune.model.program import ProgramView
 from kubectl_zentune.model.space import Choices
@@ -14,20 +15,20 @@ _NEAR = 0.93  # one wrong letter in a long name; `num-workers` and `num-layers` 
 
 
 def likely_typos(knobs: Sequence[Knob], view: ProgramView) -> Iterator[str]:
-    places: dict[str, Mapping[str, object]] = {
-        "env": view.env, "flag": view.flags, "switch": view.flags, "arg": view.args,
-    }  # fmt: skip
     for knob in knobs:
         if knob.reason:
             continue  # a preset picked it
-        known = {_plain(name): name for name in places.get(knob.kind, ())}
+        kind = KNOB_KINDS[knob.kind]
+        known = {_plain(name): name for name in kind.given(view)}
         name = _plain(knob.target)
-        if name not in known and (near := get_close_matches(name, known, 1, _NEAR)):
+        near = [] if name in known else get_close_matches(name, known, 1, _NEAR)
+        if near:
             yield f"The job has no '{knob.target}', so it is added. Did you mean '{known[near[0]]}'?"
-        if knob.kind == "switch" and f"no_{name}" in known:
+        if kind.is_on_off and f"no_{name}" in known:
             yield f"The command also has --{known[f'no_{name}']}, which stays. To tune that, name it instead."
         texts = knob.space.texts if isinstance(knob.space, Choices) else ()
-        if len(texts) == 1 and (ends := re.fullmatch(r"(\d+)-(\d+)", texts[0])):
+        ends = re.fullmatch(r"(\d+)-(\d+)", texts[0]) if len(texts) == 1 else None
+        if ends:
             yield f"{knob.name} gets the one value '{texts[0]}'. For a range, write {ends[1]}..{ends[2]}."
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.lookup.references import resolve_references
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Knob, Setting, settings_for
@@ -73,6 +74,6 @@ def with_values(file: JobFile, job: Workload, knobs: Sequence[Knob], program: st
 def _only_value(knob: Knob) -> Setting:
     if knob.space.size == 1:
         return Setting(knob.kind, knob.target, knob.space.sample_values[0])
-    if knob.kind == "switch":
+    if KNOB_KINDS[knob.kind].is_on_off:
         return Setting(knob.kind, knob.target, "true")
     raise InputError(f"'{knob.name}' has several values, and export writes one.", "Give one, or run tune.")

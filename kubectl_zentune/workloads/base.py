@@ -1,18 +1,34 @@
-"""The seam that hides a job's kind."""
+"""The generic core of a job: all that can be done with its pod templates, whatever its kind."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import ClassVar, Literal, NamedTuple, Self
 
+from kubectl_zentune.commands.editor import Editor
+from kubectl_zentune.isolation.isolate import Isolation
+from kubectl_zentune.isolation.pod_labels import service_references
+from kubectl_zentune.isolation.rendezvous import Hosts, with_hosts_renamed
+from kubectl_zentune.isolation.volumes import check_protection
+from kubectl_zentune.knobs import field_paths, resources
+from kubectl_zentune.knobs.base import CommandKind, TrainingCommand
+from kubectl_zentune.knobs.field_paths import FieldRules
+from kubectl_zentune.knobs.kinds import KNOB_KINDS
+from kubectl_zentune.knobs.program_view import common_view
+from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import KnobKind, KnobLocation, Setting
-from kubectl_zentune.model.manifests import copied, dig
+from kubectl_zentune.model.manifests import all_containers, container_named, copied, dig, overwrite
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest, PodSet, Reference, Resource
 from kubectl_zentune.model.program import ProgramView
 from kubectl_zentune.model.trial import SafetyNotes, TrialIdentity
+from kubectl_zentune.pods.config_maps import inputs_of
+from kubectl_zentune.pods.edits import TrainingPod
+from kubectl_zentune.pods.references import config_map_references, needed_by
+from kubectl_zentune.pods.validation import check_api_version
+from kubectl_zentune.workloads import kueue, metadata
 
 
 @dataclass(frozen=True)
@@ -49,49 +65,68 @@ class IsolatedTrial(NamedTuple):
 
 
 class Workload(ABC):
-    """A job's manifest and the objects that it refers to. No public method changes either."""
+    """A job's manifest and the objects that it refers to. No public method changes either.
+
+    An adapter gives the class variables and the abstract methods. The rest is built on those.
+    """
 
     resource: ClassVar[Resource]
+    job_name_label: ClassVar[str]  # the controller puts it on every pod of the job
+    fields: ClassVar[FieldRules] = FieldRules()
 
     def __init__(self, manifest: Manifest, references: Sequence[Manifest] = ()) -> None:
         self.manifest = manifest
         self.references = list(references)
 
-    @property
-    def metadata(self) -> Manifest:
-        return self.manifest.get("metadata") or {}
+    # What each kind says.
 
-    @property
-    def name(self) -> str:
-        return str(self.metadata.get("name") or self.metadata.get("generateName") or "job").rstrip("-")
+    @abstractmethod
+    def templates(self) -> list[PodSet]:
+        """Every pod template, also one with no replicas, and the training ones in rank order.
 
-    def with_manifest(self, manifest: Manifest) -> Self:
-        return type(self)(manifest, self.references)
+        They are the manifest's own mappings. Raises InputError if it is not in shape to be read.
+        """
 
-    def replica_containers(self) -> dict[str, str]:
-        """The name of each replica's training container, in rank order."""
-        names = [each.container for each in self.pod_sets() if each.container for _ in range(each.replicas)]
-        return dict(zip(self.replica_names(), names, strict=True))
+    @abstractmethod
+    def controller_env(self, rank: int | None = None, port: int | None = None) -> dict[str, str | None]:
+        """The variables that the controller adds. None is a value that depends on the pod or the job's name.
 
-    def with_settings(self, settings: Sequence[Setting], program: str | None = None) -> Self:
-        """The job with each setting in effect on every replica, and nothing else changed."""
-        job = self.with_manifest(copied(self.manifest))
-        # The size goes first, so that the counts that follow it never undo a knob.
-        for setting in sorted(settings, key=lambda each: each.kind != "field"):
-            job = job.with_manifest(job._with_setting(setting, program))
-        return job
+        With a `port`, they are those of the pod of this rank in a job that meets on loopback.
+        """
 
-    def as_trial(self, identity: TrialIdentity, protection: Protection, program: str | None = None) -> Self:
-        """The last step in building a trial: its identity, and the edits that keep it from doing harm."""
-        return self.with_manifest(self._trial(identity, protection, program).manifest)
+    @abstractmethod
+    def check_spec(self) -> None:
+        """Raise InputError if the controller could not run this job here."""
 
-    def safety_notes(self, protection: Protection, program: str | None = None) -> SafetyNotes:
-        """What `as_trial` does to this job. Raises InputError where it would refuse."""
-        return self._trial(self.sample_identity(), protection, program).notes
+    @abstractmethod
+    def authored_spec(self) -> Manifest:
+        """A copy of the spec without what the server, the controller or a queue wrote outside the pods."""
 
-    def sample_identity(self) -> TrialIdentity:
-        """For a trial that is only looked at."""
-        return TrialIdentity(self.trial_name("trial", "", 0), self.name, None, "", 0, {})
+    @abstractmethod
+    def trial_spec(self, hosts: Hosts, protection: Protection) -> Manifest:
+        """A copy of a clone's spec that starts at once, never restarts, and keeps its pods for their logs."""
+
+    @abstractmethod
+    def pod_hosts(self, job_name: str) -> tuple[Sequence[str], str]:
+        """The pod sets as host names spell them, and the host of rank 0 in a job of this name."""
+
+    @abstractmethod
+    def name_limit(self) -> int:
+        """The longest name from which the controller can make its pods' and Services' names."""
+
+    @abstractmethod
+    def replica_of(self, pod: Manifest) -> str | None:
+        """Which of `replica_names` a pod of this job is; None for a pod that does not train."""
+
+    @abstractmethod
+    def is_finished(self, succeeded: frozenset[str]) -> bool:
+        """Whether training is over once these replicas' training containers have exited with 0."""
+
+    @abstractmethod
+    def state(self) -> JobState:
+        """What the manifest's `spec` and `status` say. Needs no references."""
+
+    # What a kind may add.
 
     def details(self) -> list[str]:
         """For the plan: what else decides how the job runs."""
@@ -104,74 +139,265 @@ class Workload(ABC):
     def check_served(self, served: Manifest) -> None:  # noqa: B027 (most kinds have nothing to check)
         """Raise InputError if the server's copy of this trial, or of a needed object, is not as planned."""
 
-    @abstractmethod
-    def wanted_references(self) -> list[Reference]:
-        """What must be fetched before the other methods are used: a runtime, a Kueue Workload, a CRD."""
+    def schema_summary(self, schema: Manifest) -> Manifest:
+        """What to keep of the kind's OpenAPI schema, for a kind that wants it among its references."""
+        return {}
 
-    @abstractmethod
+    def check_knob(self, kind: CommandKind, target: str) -> None:  # noqa: B027
+        """Raise InputError if the controller would keep this knob from the program."""
+
+    def location_note(self, kind: CommandKind, target: str, program: str | None) -> str:
+        """More words on where a knob in the command takes effect."""
+        return ""
+
+    def resolve_path(self, target: str) -> tuple[Manifest, field_paths.Path]:
+        """A field's keys, and the manifest to set it in. Raises InputError if it cannot be tuned."""
+        return self.manifest, field_paths.resolve_path(self.manifest, target, self.fields)
+
+    # The job and its pods.
+
+    @property
+    def metadata(self) -> Manifest:
+        return self.manifest.get("metadata") or {}
+
+    @property
+    def name(self) -> str:
+        return str(self.metadata.get("name") or self.metadata.get("generateName") or "job").rstrip("-")
+
+    def with_manifest(self, manifest: Manifest) -> Self:
+        return type(self)(manifest, self.references)
+
     def validate(self) -> None:
         """Raise InputError unless a trial could be made and run from this manifest."""
+        check_api_version(self.manifest, self.resource)
+        self.check_spec()
 
-    @abstractmethod
-    def clone(self) -> Self:
-        """The job as its author wrote it: no status, server fields, owners, GitOps or admission state."""
+    def wanted_references(self) -> list[Reference]:
+        """What must be fetched before the other methods are used."""
+        templates = self.templates()
+        return [
+            *self._own_references(),
+            *config_map_references(each.pod for each in templates),
+            *service_references((each.template for each in templates), metadata.NOT_OF_A_REPLICA),
+        ]
 
-    @abstractmethod
-    def locate(self, kind: KnobKind, target: str, program: str | None = None) -> list[KnobLocation]:
-        """Where a knob lands in each pod set. Raises InputError if it could not take effect."""
+    def _own_references(self) -> list[Reference]:
+        """Those that no pod names."""
+        return kueue.admission_references(self.manifest)
 
-    @abstractmethod
-    def _with_setting(self, setting: Setting, program: str | None) -> Manifest:
-        """One step of `with_settings`. This job is a copy, so its manifest may be changed."""
-
-    @abstractmethod
-    def trial_name(self, study: str, study_id: str, number: int, attempt: int = 0) -> str:
-        """A name that fits this job's limits and differs for each study id, number and attempt."""
-
-    @abstractmethod
-    def _trial(self, identity: TrialIdentity, protection: Protection, program: str | None) -> IsolatedTrial:
-        """For `as_trial` and `safety_notes`, so that the plan tells what a trial really gets."""
-
-    @abstractmethod
-    def as_export(self) -> Manifest:
-        """The job with a `generateName`, ready for `kubectl create`."""
-
-    @abstractmethod
-    def pod_sets(self) -> list[PodSet]:
-        """All pods that the job makes, with the training sets in rank order."""
-
-    @abstractmethod
-    def replica_names(self) -> list[str]:
-        """The training pods in rank order: `master-0`, `worker-0`, ..."""
-
-    @abstractmethod
-    def replica_of(self, pod: Manifest) -> str | None:
-        """Which of `replica_names` a pod of this job is; None for a pod that does not train."""
-
-    @abstractmethod
-    def pod_selector(self) -> str:
-        """A label selector for all pods of this job, from the labels that its controller sets."""
-
-    @abstractmethod
-    def is_finished(self, succeeded: frozenset[str]) -> bool:
-        """Whether training is over once these replicas' training containers have exited with 0."""
-
-    @abstractmethod
-    def state(self) -> JobState:
-        """What the manifest's `spec` and `status` say. Needs no references."""
-
-    @abstractmethod
-    def queue(self) -> str | None:
-        """The Kueue queue that admits this job."""
-
-    @abstractmethod
     def needed_objects(self) -> list[Reference]:
         """The ConfigMaps, Secrets, claims and service accounts without which its pods cannot start."""
+        return needed_by(each.pod for each in self.templates())
 
-    @abstractmethod
+    def queue(self) -> str | None:
+        """The Kueue queue that admits this job."""
+        return metadata.queue_of(self.manifest)
+
+    def pod_selector(self) -> str:
+        """A label selector for all pods of this job."""
+        return f"{self.job_name_label}={self.name}"
+
+    def pod_sets(self) -> list[PodSet]:
+        """All pods that the job makes, with the training sets in rank order."""
+        return [each for each in self.templates() if each.replicas]
+
+    def replicas(self) -> dict[str, PodSet]:
+        """The training pods by name, in rank order: `master-0`, `worker-0`, ..."""
+        training = [each for each in self.pod_sets() if each.container]
+        return {f"{each.name.lower()}-{index}": each for each in training for index in range(each.replicas)}
+
+    def replica_names(self) -> list[str]:
+        return list(self.replicas())
+
+    def replica_containers(self) -> dict[str, str]:
+        """The name of each replica's training container, in rank order."""
+        return {name: str(pod_set.container) for name, pod_set in self.replicas().items()}
+
     def local_replicas(self, port: int) -> list[Replica]:
-        """The training pods with the variables that the operator would set, meeting on loopback at `port`."""
+        """The training pods with the controller's variables, meeting on loopback at `port`."""
+        raise InputError(
+            f"The local backend cannot run a {self.resource.kind}.", "Run this job's trials on a cluster."
+        )
 
-    @abstractmethod
+    # Editing its pods.
+
+    def with_training_pods(self, edit: Callable[[TrainingPod], None]) -> Self:
+        """The job with `edit` made to each set of training pods. It takes effect, or raises InputError."""
+        starters = {each.name for each in self._command_sets()}
+        edited = {}
+        for pod_set in self._training_sets():
+            template = copied(pod_set.template)
+            container = container_named(template["spec"], pod_set.container)
+            edit(TrainingPod(pod_set.name, template, container, pod_set.name in starters))
+            edited[pod_set.name] = template
+        return self.with_templates(edited)
+
+    def with_templates(self, edited: Mapping[str, Manifest]) -> Self:
+        """The job with these pod templates, by pod set."""
+        job = self.with_manifest(copied(self.manifest))
+        for pod_set in job.templates():
+            if pod_set.name in edited:
+                overwrite(pod_set.template, edited[pod_set.name])
+        return job
+
+    def commands(self, program: str | None) -> list[TrainingCommand]:
+        """Each container that starts the program."""
+        injected = self.controller_env()
+        commands = []
+        for pod_set in self._command_sets():
+            container = container_named(pod_set.pod, pod_set.container)
+            editor = Editor(container, inputs_of(pod_set.pod, container, injected, self.references), program)
+            commands.append(TrainingCommand(pod_set.name, editor, f"{pod_set.name}: "))
+        return commands
+
+    def with_commands(self, edit: Callable[[TrainingCommand], Editor], program: str | None) -> Self:
+        """The job with the command, args and env that `edit` makes of each of `commands`."""
+        job = self.with_manifest(copied(self.manifest))
+        for command in job.commands(program):
+            with command.named_in_errors():
+                overwrite(command.editor.container, edit(command).container)
+        return job
+
+    def _training_sets(self) -> list[PodSet]:
+        return [each for each in self.templates() if each.container]
+
+    def _command_sets(self) -> list[PodSet]:
+        return self._training_sets()
+
+    # Knobs.
+
+    def locate(self, kind: KnobKind, target: str, program: str | None = None) -> list[KnobLocation]:
+        """Where a knob takes effect in each pod set. Raises InputError if it could not."""
+        return KNOB_KINDS[kind].locate(self, target, program)
+
+    def with_settings(self, settings: Sequence[Setting], program: str | None = None) -> Self:
+        """The job with each setting in effect on every replica, and nothing else changed."""
+        job = self.with_manifest(copied(self.manifest))
+        # The size goes first, so that the counts that follow it never undo a knob.
+        for setting in sorted(settings, key=lambda each: not KNOB_KINDS[each.kind].changes_spec):
+            job = KNOB_KINDS[setting.kind].apply(job, setting.target, setting.text, program)
+        return job
+
     def program_view(self, program: str | None = None) -> ProgramView:
         """What all training pod sets have in common. Never raises for a command that cannot be read."""
+        commands = self.commands(program)
+        return common_view([command.editor for command in commands], self.nproc(commands))
+
+    def nproc(self, commands: Sequence[TrainingCommand]) -> int | None:
+        """The processes on each node, where the job tells."""
+        return None
+
+    def locate_size(self, field: str, program: str | None) -> list[KnobLocation]:
+        """For `nodes` or `nproc`."""
+        raise self._fixed_size_error(field)
+
+    def with_size(self, field: str, text: str, program: str | None) -> Self:
+        raise self._fixed_size_error(field)
+
+    def _fixed_size_error(self, field: str) -> InputError:
+        return InputError(
+            f"{field} cannot be tuned in a {self.resource.kind}.",
+            "Tune the job's own field, by its path from 'spec.'.",
+        )
+
+    def locate_resource(self, field: str, program: str | None) -> list[KnobLocation]:
+        """For `cpu`, `memory` or `gpu`."""
+        locations = []
+        for pod_set in self._training_sets():
+            container = container_named(pod_set.pod, pod_set.container)
+            location = resources.locate_resource(container.get("resources"), field)
+            locations.append(replace(location, where=f"{pod_set.name}: {location.where}"))
+        return locations
+
+    def with_resource(self, field: str, text: str) -> Self:
+        def edit(pod: TrainingPod) -> None:
+            pod.container["resources"] = resources.with_resource(pod.container.get("resources"), field, text)
+
+        return self.with_training_pods(edit)
+
+    def locate_path(self, target: str) -> KnobLocation:
+        return field_paths.locate_path(*self.resolve_path(target))
+
+    def with_path(self, target: str, text: str, program: str | None) -> Self:
+        manifest, path = self.resolve_path(target)
+        return self.with_manifest(field_paths.with_path(manifest, path, text, self.fields))
+
+    # Its copies: the clone, the trial, and the job that `export` prints.
+
+    def clone(self) -> Self:
+        """The job as its author wrote it: no status, server fields, owners, GitOps or admission state."""
+        templates = self._authored_templates()
+        manifest = {
+            "apiVersion": self.resource.api_version,
+            "kind": self.resource.kind,
+            "metadata": metadata.authored_metadata(self.metadata),
+            "spec": self.authored_spec(),
+        }
+        job = self.with_manifest(manifest)
+        return job.with_templates(templates) if templates else job
+
+    def _authored_templates(self) -> dict[str, Manifest]:
+        templates = {}
+        for pod_set in self.templates():
+            submitted = kueue.submitted_pod(self.manifest, pod_set.name, self.references)
+            templates[pod_set.name] = kueue.authored_template(pod_set.template, submitted)
+        return templates
+
+    def trial_name(self, study: str, study_id: str, number: int, attempt: int = 0) -> str:
+        """A name that fits this job's limits and differs for each study id, number and attempt."""
+        return metadata.trial_name(study, study_id, number, attempt, self.name_limit())
+
+    def sample_identity(self) -> TrialIdentity:
+        """For a trial that is only looked at."""
+        return TrialIdentity(self.trial_name("trial", "", 0), self.name, None, "", 0, {})
+
+    def as_trial(self, identity: TrialIdentity, protection: Protection, program: str | None = None) -> Self:
+        """The last step in building a trial: its identity, and the edits that keep it from doing harm."""
+        return self.with_manifest(self._trial(identity, protection, program).manifest)
+
+    def safety_notes(self, protection: Protection, program: str | None = None) -> SafetyNotes:
+        """What `as_trial` does to this job. Raises InputError where it would refuse."""
+        return self._trial(self.sample_identity(), protection, program).notes
+
+    def _trial(self, identity: TrialIdentity, protection: Protection, program: str | None) -> IsolatedTrial:
+        clone = self.clone()
+        check_protection((each.pod for each in clone.templates()), protection)
+        pod_sets, first = clone.pod_hosts(identity.name)
+        namespace = self.metadata.get("namespace")
+        hosts = Hosts(identity.source, identity.name, pod_sets, first, namespace, identity.namespace)
+        job = clone.with_manifest(clone.manifest | {"spec": clone.trial_spec(hosts, protection)})
+        trial = job._isolated(identity, protection, hosts, program)
+        trial.manifest["metadata"] = metadata.trial_metadata(trial.manifest["metadata"], identity)
+        return trial
+
+    def _isolated(
+        self, identity: TrialIdentity, protection: Protection, hosts: Hosts, program: str | None
+    ) -> IsolatedTrial:
+        isolation = Isolation(identity, protection, hosts, self.controller_env(), self.references, program)
+        job = self.with_templates(
+            {each.name: isolation.template(each.template, each.container) for each in self.templates()}
+        )
+        if protection.priority_class:  # the queue's own class would beat that of the pods
+            job.metadata.get("labels", {}).pop(kueue.PRIORITY_LABEL, None)
+        return IsolatedTrial(job.manifest, isolation.notes())
+
+    def as_export(self) -> Manifest:
+        """The job with a `generateName`, ready for `kubectl create`."""
+        clone = self.clone()
+        # The server picks the name, so a command that names the job's own pods must learn it at run time.
+        variable = metadata.label_variable(f"{self.resource.kind.upper()}_NAME", self.job_name_label)
+        pod_sets, _ = clone.pod_hosts(self.name)
+        hosts = Hosts(self.name, f"$({variable['name']})", pod_sets, "")
+        job = clone._with_hosts_from(variable, hosts).manifest
+        job["metadata"] = metadata.export_metadata(job["metadata"], self.name, clone.name_limit())
+        return job
+
+    def _with_hosts_from(self, variable: Manifest, hosts: Hosts) -> Self:
+        templates = {each.name: copied(each.template) for each in self.templates()}
+        for template in templates.values():
+            for container in all_containers(template["spec"]):
+                renamed = with_hosts_renamed(container, hosts)
+                if renamed != container:
+                    renamed["env"] = [copied(variable), *(renamed.get("env") or [])]
+                    overwrite(container, renamed)
+        return self.with_templates(templates)

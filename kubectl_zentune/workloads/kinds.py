@@ -8,7 +8,7 @@ from typing import Any
 from kubectl_zentune.model.errors import InputError, did_you_mean
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.workloads.base import Workload
-from kubectl_zentune.workloads.pytorchjob.workload import PyTorchJobWorkload
+from kubectl_zentune.workloads.pytorchjob import PyTorchJobWorkload
 from kubectl_zentune.workloads.trainjob.workload import TrainJobWorkload
 
 KINDS: tuple[type[Workload], ...] = (PyTorchJobWorkload, TrainJobWorkload)

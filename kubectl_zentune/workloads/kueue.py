@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 from kubectl_zentune.model.manifests import copied, dig
 from kubectl_zentune.model.pods import Manifest, Reference, Resource
-from kubectl_zentune.pods.metadata import authored_marks, queue_of
 from kubectl_zentune.pods.references import objects_of
+from kubectl_zentune.workloads.metadata import authored_marks, queue_of
 
+PRIORITY_LABEL = "kueue.x-k8s.io/priority-class"
 # Which of the two versions a cluster serves depends on its Kueue.
 _WORKLOADS = [
     Resource(f"kueue.x-k8s.io/{version}", "Workload", "workloads") for version in ("v1beta2", "v1beta1")

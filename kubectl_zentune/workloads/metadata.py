@@ -16,6 +16,8 @@ from kubectl_zentune.model.pods import (
 from kubectl_zentune.model.trial import TrialIdentity
 
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+# The Training Operator makes a Service for each pod, and none of those can select a trial.
+NOT_OF_A_REPLICA = "!training.kubeflow.org/job-name"
 _GENERATED_SUFFIX = 5  # the characters that the API server adds to a generateName
 
 # Written by kubectl, a GitOps tool, a pipeline or an admission controller, about one object.
@@ -49,10 +51,6 @@ def authored_metadata(metadata: Manifest) -> Manifest:
     return authored_marks({key: metadata[key] for key in keys if metadata.get(key)})
 
 
-def trial_labels(identity: TrialIdentity) -> dict[str, str]:
-    return {STUDY_LABEL: identity.study_id, TRIAL_LABEL: str(identity.number)}
-
-
 def trial_metadata(metadata: Manifest, identity: TrialIdentity) -> Manifest:
     authored = authored_metadata(metadata)
     annotations = authored.get("annotations") or {}
@@ -60,7 +58,7 @@ def trial_metadata(metadata: Manifest, identity: TrialIdentity) -> Manifest:
     return {
         "name": identity.name,
         **({"namespace": identity.namespace} if identity.namespace else {}),
-        "labels": (authored.get("labels") or {}) | trial_labels(identity),
+        "labels": (authored.get("labels") or {}) | identity.labels,
         "annotations": annotations | {CREATED_BY_ANNOTATION: "PyTorchJobTuner"},
     }
 
@@ -86,7 +84,7 @@ def queue_of(manifest: Manifest) -> str | None:
 def trial_name(study: str, study_id: str, number: int, attempt: int, limit: int) -> str:
     """A DNS-1035 label of at most `limit` characters."""
     mark = hashlib.sha256(study_id.encode()).hexdigest()[:6]
-    ending = f"-{mark}-{number}" + (f"r{attempt}" if attempt else "")
+    ending = f"-{mark}-{number}r{attempt}" if attempt else f"-{mark}-{number}"
     stem = re.sub(r"[^a-z0-9]+", "-", study.lower()).strip("-")
     stem = stem if stem[:1].isalpha() else f"trial-{stem}"
     return stem[: limit - len(ending)].rstrip("-") + ending

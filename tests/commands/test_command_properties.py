@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from kubectl_zentune.commands.editor import Editor
-from kubectl_zentune.knobs.arguments import set_argument
+from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.knobs.variables import set_variable
 from kubectl_zentune.model.errors import InputError
 from tests.commands.real_shell import RealShell
@@ -59,7 +59,7 @@ def with_flag(arguments, value):
 def test_an_edit_changes_its_own_value_and_nothing_else(tmp_path, seed):
     rng, shell = random.Random(seed), RealShell(tmp_path)
     source, flag, variable = container(random_script(rng)), random_value(rng), random_value(rng)
-    editor = set_variable(set_argument(Editor(source), "flag", "bs", flag), "N", variable)
+    editor = set_variable(KNOB_KINDS["flag"].set_in(Editor(source), "bs", flag), "N", variable)
     before, after = shell.calls(source), shell.calls(editor.container)
 
     def expected(call):
@@ -71,7 +71,7 @@ def test_an_edit_changes_its_own_value_and_nothing_else(tmp_path, seed):
 
     assert sorted(call.argv for call in after) == sorted(map(expected, before))
     assert [call.env.get("N") for call in after if call.position] == [variable]
-    assert set_argument(editor, "flag", "bs", flag).container == editor.container
+    assert KNOB_KINDS["flag"].set_in(editor, "bs", flag).container == editor.container
 
 
 def test_a_damaged_script_is_edited_or_refused_and_never_crashes():
@@ -84,7 +84,7 @@ def test_a_damaged_script_is_edited_or_refused_and_never_crashes():
                 ["", *"'\"$(){}<>|&;\\\n#`", "<<", "${", "$(", "fi"]
             )
         try:
-            set_variable(set_argument(Editor(container("".join(text))), "flag", "bs", "4"), "N", "7")
+            set_variable(KNOB_KINDS["flag"].set_in(Editor(container("".join(text))), "bs", "4"), "N", "7")
             outcomes.add("edited")
         except InputError:
             outcomes.add("refused")

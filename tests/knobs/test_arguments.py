@@ -4,7 +4,7 @@ import pytest
 
 from kubectl_zentune.commands.container import ContainerInputs
 from kubectl_zentune.commands.editor import Editor
-from kubectl_zentune.knobs.arguments import locate_argument, set_argument
+from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.model.errors import InputError
 from tests.commands.real_shell import RealShell
 from tests.support.builders import container
@@ -70,14 +70,14 @@ def shell(tmp_path):
 
 
 def edited(script, kind, name, text, program=None, **fields):
-    return set_argument(Editor(container(script, **fields), program=program), kind, name, text).container
+    return KNOB_KINDS[kind].set_in(Editor(container(script, **fields), program=program), name, text).container
 
 
 @pytest.mark.parametrize("script", SCRIPTS)
 def test_the_program_receives_a_changed_and_a_new_flag(shell, script):
     assert shell.training(container(script)).arguments == ["--bs", "8"]
-    editor = set_argument(Editor(container(script)), "flag", "bs", "32")
-    editor = set_argument(editor, "flag", "new", "1")
+    editor = KNOB_KINDS["flag"].set_in(Editor(container(script)), "bs", "32")
+    editor = KNOB_KINDS["flag"].set_in(editor, "new", "1")
     assert shell.training(editor.container).arguments == ["--bs", "32", "--new", "1"]
 
 
@@ -152,7 +152,7 @@ def test_an_argument_keeps_its_place_and_form(before, kind, name, text, after):
     ],
 )
 def test_command_and_args_are_read_together(fields, expected):
-    assert set_argument(Editor(fields), "flag", "bs", "4").container == fields | expected
+    assert KNOB_KINDS["flag"].set_in(Editor(fields), "bs", "4").container == fields | expected
 
 
 def test_flags_in_a_container_variable_are_edited_there(shell):
@@ -182,7 +182,7 @@ def test_program_chooses_among_candidates(shell):
 )
 def test_a_flag_that_could_not_arrive_is_refused(script, program, cause):
     with pytest.raises(InputError, match=cause):
-        locate_argument(Editor(container(script), program=program), "flag", "bs")
+        KNOB_KINDS["flag"].locate_in(Editor(container(script), program=program), "bs")
 
 
 @pytest.mark.parametrize("words", ["--amp=bf16", "--amp 16", "--amp bf16 --x"])
@@ -212,11 +212,11 @@ def test_a_flag_passes_through_a_config_map_script_or_is_refused(shell, inner, o
     )
     if received is None:
         with pytest.raises(InputError, match="ConfigMap"):
-            set_argument(editor, "flag", "bs", "4")
+            KNOB_KINDS["flag"].set_in(editor, "bs", "4")
     else:
-        assert shell.training(set_argument(editor, "flag", "bs", "4").container).arguments == shlex.split(
-            received
-        )
+        assert shell.training(
+            KNOB_KINDS["flag"].set_in(editor, "bs", "4").container
+        ).arguments == shlex.split(received)
 
 
 @pytest.mark.parametrize(
@@ -228,4 +228,4 @@ def test_a_flag_passes_through_a_config_map_script_or_is_refused(shell, inner, o
     ],
 )
 def test_the_present_value_is_the_one_that_the_program_gets(script, present):
-    assert locate_argument(Editor(container(script)), "flag", "bs").present == present
+    assert KNOB_KINDS["flag"].locate_in(Editor(container(script)), "bs").present == present

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 from kubectl_zentune.config.knobs import make_knob, place_of
 from kubectl_zentune.config.spaces import choices
+from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.model.constraint import identifier
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.knob import Knob, KnobKind, Setting
+from kubectl_zentune.model.knob import Knob, Setting
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.model.space import SWITCH
 from kubectl_zentune.planning.presets.catalog import PRESETS, Pick, Preset
@@ -70,7 +71,7 @@ class _Picker:
 
     def _places(self, pick: Pick) -> list[Place]:
         traits = self._traits
-        if pick.new and pick.new.kind == "env":
+        if pick.new and not KNOB_KINDS[pick.new.kind].is_argument:
             # In name order, which is also the order in which PyTorch prefers them.
             found = sorted(traits.variables(pick.existing), key=lambda place: place.name)[:1]
             if any(place.text is None for place in found):
@@ -88,13 +89,13 @@ class _Picker:
 
     def _knob(self, place: Place, pick: Pick) -> Knob | None:
         texts = [str(value) for value in pick.values(self._traits, place)]
-        is_switch = place.kind == "switch" or (place.kind == "flag" and place.text == "")
+        kind = KNOB_KINDS[place.kind].for_value(place.text)
+        is_switch = KNOB_KINDS[kind].is_on_off
         if not texts or (is_switch and sorted(texts) != sorted(SWITCH.texts)):
             return None
         if set(texts) == {place.text}:
             self.refusal = self.refusal or f"{place.name} already has the only value that suits it."
             return None
-        kind: KnobKind = "switch" if is_switch else place.kind
         space = SWITCH if is_switch else choices([*texts, place.text] if place.text else texts)
         try:
             knob = make_knob(place.name, kind, place.name, space)

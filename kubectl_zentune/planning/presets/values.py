@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Callable, Sequence
 
+from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.planning.presets.job_traits import JobTraits, Place
 
 Values = Callable[[JobTraits, Place], Sequence[int | str]]
@@ -90,7 +91,8 @@ def micro_batches(traits: JobTraits, place: Place) -> list[int]:
         return []
     splits = ("tensor_model_parallel_size", "pipeline_model_parallel_size", "context_parallel_size")
     # A Hydra program keeps the sizes that are not given in a file that we cannot see.
-    sizes = [traits.number(name, 1 if place.kind == "flag" else None) for name in splits]
+    default = None if KNOB_KINDS[place.kind].overrides_config else 1
+    sizes = [traits.number(name, default) for name in splits]
     copies = max(traits.nodes * traits.processes // math.prod(size or 1 for size in sizes), 1)
     if traits.options(r"\w*virtual\w*"):  # an interleaved schedule needs whole rounds of the pipeline
         copies *= sizes[1] or 1

@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from kubectl_zentune.capacity.amounts import Amounts, format_amount, pod_amounts, times, total
+from kubectl_zentune.knobs.field_paths import FieldRules
+from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.model.constraint import Constraint, identifier
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Knob, settings_for
@@ -19,7 +21,6 @@ from kubectl_zentune.workloads.base import Workload
 
 MOST_VARIANTS = 256
 _UNBOUNDED_WITHOUT_LIMIT = ("cpu", "memory", "ephemeral-storage")
-_COUNTS = ("replicas", "numNodes")
 _HINT = (
     "Take it out of the annotation, or ask whoever runs `kubectl zentune watch` to list it in allow_paths."
 )
@@ -36,7 +37,7 @@ def check_annotation(
     """`patched` is `base` with the annotation's patches. Returns the jobs that stand for all it can make."""
     _check_paths(base, patched, allow_paths, "custom_patches")
     _check_totals(base, patched, allow_paths, "its custom_patches")
-    fields = [knob for knob in knobs if knob.kind == "field"]
+    fields = [knob for knob in knobs if KNOB_KINDS[knob.kind].changes_spec]
     dotted = [knob for knob in fields if knob.target.startswith("spec")]
     jobs = [patched]
     for point in _points(fields, [Constraint(expression) for expression in constraints]):
@@ -83,11 +84,12 @@ def _ends(knob: Knob) -> Sequence[Value]:
 
 
 def _check_paths(before: Workload, after: Workload, allow_paths: Sequence[str], key: str) -> None:
+    rules = before.fields
     for path, value in changes(before.manifest, after.manifest).items():
         if is_covered(path, allow_paths):
             continue
-        is_command = _in_container(path) == ("command",)
-        if not (_executables(before) == _executables(after) if is_command else _is_open(path, value)):
+        is_command = _in_container(path, rules) == ("command",)
+        if not (_executables(before) == _executables(after) if is_command else _is_open(path, value, rules)):
             raise InputError(
                 f"The annotation's {key} would change {'.'.join(path)}. "
                 "An annotation may change only env, arguments and resources.",
@@ -100,28 +102,26 @@ def _executables(job: Workload) -> list[list[str]]:
     return [(container.get("command") or [])[:1] for container in containers]
 
 
-def _in_container(path: FieldPath) -> FieldPath:
+def _in_container(path: FieldPath, rules: FieldRules) -> FieldPath:
     """The rest of a path that leads into a container; else nothing."""
-    if path[:2] == ("spec", "trainer"):
-        return path[2:]
+    depth = len(rules.container_path)
+    if depth and path[:depth] == rules.container_path:
+        return path[depth:]
     for at in range(2, len(path) - 1) if path[0] == "spec" else ():
         if path[at - 1] == "spec" and path[at] in ("containers", "initContainers"):
             return path[at + 2 :] if isinstance(path[at + 1], Item) else ()
     return ()
 
 
-def _is_open(path: FieldPath, value: Any) -> bool:
-    match _in_container(path):
+def _is_open(path: FieldPath, value: Any, rules: FieldRules) -> bool:
+    match _in_container(path, rules):
         case ("env", _, "valueFrom", source, *_):  # a Secret or a ConfigMap would be read with our rights
             return value is None or source in ("fieldRef", "resourceFieldRef")
-        case ("env",) | ("env", _, "name" | "value") | ("args",) | ("numNodes",) | ("numProcPerNode",):
+        case ("env",) | ("env", _, "name" | "value") | ("args",):
             return True
-        case ("resources" | "resourcesPerNode", *rest):
+        case (key, *rest) if key in ("resources", rules.resources_key):
             return rest[:1] in ([], ["requests"], ["limits"])
-    match path:
-        case ("spec", "nprocPerNode") | ("spec", "pytorchReplicaSpecs", _, "replicas"):
-            return True
-    return False
+    return rules.is_size(path)
 
 
 def _totals(job: Workload, side: str) -> Amounts:
@@ -150,18 +150,20 @@ def _check_totals(base: Workload, job: Workload, allow_paths: Sequence[str], cau
                 excesses.append((name, f"the {side} of {name} total {asked}, above the job's own {own}"))
     excesses += [(name, f"a container has no {name} limit") for name in _unlimited(job) - _unlimited(base)]
     for name, excess in excesses:
-        if not _may_grow(name, list(changes(base.manifest, job.manifest)), allow_paths):
+        if not _may_grow(name, list(changes(base.manifest, job.manifest)), allow_paths, base.fields):
             raise InputError(
                 f"With {cause}, {excess}. An annotation may not ask for more than its job.", _HINT
             )
 
 
-def _may_grow(resource: str, changed: Sequence[FieldPath], allow_paths: Sequence[str]) -> bool:
+def _may_grow(
+    resource: str, changed: Sequence[FieldPath], allow_paths: Sequence[str], rules: FieldRules
+) -> bool:
     """Whether the rule allows each change that bears on this total, by its path or by its field's name."""
 
     def is_allowed(path: FieldPath) -> bool:
-        field = "nodes" if path[-1] in _COUNTS else path[-1].rpartition("/")[2]
+        field = "nodes" if path[-1] == rules.node_count_key else path[-1].rpartition("/")[2]
         return field in allow_paths or is_covered(path, allow_paths)
 
-    bearing = [path for path in changed if path[-1] in (resource, *_COUNTS)]
+    bearing = [path for path in changed if path[-1] in (resource, rules.node_count_key)]
     return all(map(is_allowed, bearing or changed))

@@ -16,16 +16,17 @@ from kubectl_zentune.isolation.rendezvous import Hosts, with_hosts_renamed
 from kubectl_zentune.isolation.trackers import without_uploads
 from kubectl_zentune.isolation.volumes import SCRATCH, Mounts
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.manifests import all_containers, as_text, container_named, copied, dig, normal_path
+from kubectl_zentune.model.manifests import all_containers, as_text, container_named, copied, normal_path
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.model.trial import SafetyNotes, TrialIdentity
+from kubectl_zentune.workloads.kueue import authored_template
 from kubectl_zentune.workloads.trainjob.ml_policy import operator_env
-from kubectl_zentune.workloads.trainjob.resolved import INITIALIZERS, ReplicatedJob, ResolvedTrainJob
-from kubectl_zentune.workloads.trainjob.runtime import CONTAINER
-from kubectl_zentune.workloads.trainjob.versions import GRACE, V2_0, V2_3
+from kubectl_zentune.workloads.trainjob.overrides import FIXED_ENV, mount_at, override_for
+from kubectl_zentune.workloads.trainjob.resolved import ReplicatedJob, ResolvedTrainJob
+from kubectl_zentune.workloads.trainjob.runtime import CONTAINER, INITIALIZERS
+from kubectl_zentune.workloads.trainjob.versions import V2_0
 
-_FIXED_ENV = (CONTAINER, *INITIALIZERS)  # an override may not set these containers' variables
 _MOVED_PATH = re.compile(rf"{SCRATCH}(/[^\s\"';]*)")
 
 
@@ -46,13 +47,15 @@ class RuntimeIsolation:
         self._isolation = Isolation(identity, protection, hosts, operator_env(view), view.references, program)
         self.overrides: dict[str, Manifest] = {}
         for job in view.jobs:
-            edited = self._isolation.template(self._reachable(job), CONTAINER if job is view.main else None)
+            edited = self._isolation.template(
+                authored_template(self._reachable(job)), CONTAINER if job is view.main else None
+            )
             for old, new in zip(all_containers(job.pod), all_containers(edited["spec"]), strict=True):
                 if old is view.container:
                     self.training_container = _unbuffered(new)
                 else:
                     self._check_fixed(job, old, Mounts.of(edited["spec"], new))
-            self.overrides[job.name] = self._override(job, edited)
+            self.overrides[job.name] = override_for(job.template, edited, view.release)
 
     def notes(self) -> SafetyNotes:
         notes = self._isolation.notes()
@@ -73,7 +76,7 @@ class RuntimeIsolation:
             if container is not trainer:
                 for key in ("command", "args", "envFrom"):
                     container.pop(key, None)
-                entries = [] if container.get("name") in _FIXED_ENV else container.get("env") or []
+                entries = [] if container.get("name") in FIXED_ENV else container.get("env") or []
                 container["env"] = [entry for entry in entries if not entry.get("valueFrom")]
         if self._view.release == V2_0:
             labels = relabel(copied(template), self._identity, self._view.references)
@@ -107,48 +110,13 @@ class RuntimeIsolation:
             ]
         for path in map(normal_path, written):
             if mounts.is_read_only(path) and not was.is_read_only(path):
-                volume = _mount_at(container, str(mounts.holding(path))).get("name")
+                volume = mount_at(container, str(mounts.holding(path))).get("name")
                 way_out = "" if is_initializer else f", or give it an empty folder with --scratch {path}"
                 raise InputError(
                     f"The {who} writes to the volume '{volume}', which trials share with the source, "
                     "and a TrainJob cannot send it elsewhere.",
                     f"Allow that with --writable {volume}{way_out}.",
                 )
-
-    def _override(self, job: ReplicatedJob, edited: Manifest) -> Manifest:
-        """What must be merged into the job's pod template to get `edited`."""
-        release, old, new = self._view.release, job.pod, edited["spec"]
-        pod: Manifest = {"volumes": _new_items(old, new, "volumes")}
-        for key in ("initContainers", "containers"):
-            changes = map(self._container_override, old.get(key) or [], new.get(key) or [])
-            pod[key] = [change for change in changes if change.keys() != {"name"}]
-        if release >= V2_3:
-            pod[GRACE] = new[GRACE]
-        if new.get("affinity") != old.get("affinity"):
-            pod["affinity"] = new["affinity"]
-        had = dig(job.template, "metadata", "labels") or {}
-        labels = {
-            name: value for name, value in edited["metadata"]["labels"].items() if had.get(name) != value
-        }
-        template = {
-            "metadata": {"labels": labels} if labels and release != V2_0 else None,
-            "spec": _filled(pod),
-        }
-        return _filled(template)
-
-    def _container_override(self, old: Manifest, new: Manifest) -> Manifest:
-        mounts = []
-        for mount in _new_items(old, new, "volumeMounts"):
-            replaced = _mount_at(old, normal_path(mount.get("mountPath")))
-            if replaced.get("readOnly") and not mount.get("readOnly"):
-                raise InputError(
-                    f"{mount['mountPath']} is mounted read-only, and a TrainJob cannot undo that.",
-                    "Give --scratch a folder below it.",
-                )
-            # Mounts merge by their path as it is written.
-            mounts.append(mount | {"mountPath": replaced.get("mountPath", mount.get("mountPath"))})
-        env = [] if old.get("name") in _FIXED_ENV else _new_items(old, new, "env")
-        return _filled({"name": old.get("name"), "env": env, "volumeMounts": mounts})
 
     def _note(self, sentence: str) -> None:
         self._unprotected[sentence] = None
@@ -162,22 +130,9 @@ def _unbuffered(container: Manifest) -> Manifest:
 
 
 def _command_of(container: Manifest) -> Manifest:
-    keys = ("command", "args", "env") if container.get("name") in _FIXED_ENV else ("command", "args")
+    keys = ("command", "args", "env") if container.get("name") in FIXED_ENV else ("command", "args")
     return {key: container[key] for key in keys if container.get(key)}
 
 
 def _is_workspace(mount: Manifest) -> bool:
     return mount.get("name") == "initializer" and "mountPath" in mount
-
-
-def _mount_at(container: Manifest, path: str) -> Manifest:
-    mounts = container.get("volumeMounts") or []
-    return next((mount for mount in mounts if normal_path(mount.get("mountPath")) == path), {})
-
-
-def _new_items(old: Manifest, new: Manifest, key: str) -> list[Manifest]:
-    return [item for item in new.get(key) or [] if item not in (old.get(key) or [])]
-
-
-def _filled(holder: Manifest) -> Manifest:
-    return {key: value for key, value in holder.items() if value}

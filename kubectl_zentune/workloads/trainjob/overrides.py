@@ -7,12 +7,22 @@ from itertools import count
 from typing import Any
 
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.manifests import copied, dig
+from kubectl_zentune.model.manifests import copied, dig, normal_path
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.pods import validation
-from kubectl_zentune.pods.metadata import authored_marks
-from kubectl_zentune.workloads.trainjob.versions import PATCHES, POD_SPECS, POD_TEMPLATES, V2_0, Release
+from kubectl_zentune.workloads.metadata import authored_marks
+from kubectl_zentune.workloads.trainjob.runtime import CONTAINER, INITIALIZERS
+from kubectl_zentune.workloads.trainjob.versions import (
+    GRACE,
+    PATCHES,
+    POD_SPECS,
+    POD_TEMPLATES,
+    V2_0,
+    V2_3,
+    Release,
+)
 
+FIXED_ENV = (CONTAINER, *INITIALIZERS)  # an override may not set these containers' variables
 _MOST_PATCHES = 16
 _MANAGER = "zentune/trial"
 _KUEUE_INDEX = "kueue.x-k8s.io/trainjob-override-idx"
@@ -29,7 +39,8 @@ def merged(base: Any, patch: Any, key: str = "") -> Any:
     """Kubernetes' strategic merge, for a pod template. The result shares nothing with its arguments."""
     if isinstance(base, dict) and isinstance(patch, dict):
         return {name: merged(base.get(name), patch.get(name), name) for name in base | patch}
-    if isinstance(base, list) and isinstance(patch, list) and (by := _MERGE_KEYS.get(key)):
+    by = _MERGE_KEYS.get(key)
+    if by and isinstance(base, list) and isinstance(patch, list):
         patches = {str(dig(item, by)): item for item in patch}
         kept = [merged(item, patches.pop(str(dig(item, by)), None)) for item in base]
         return kept + copied(list(patches.values()))
@@ -77,15 +88,50 @@ def authored_spec(manifest: Manifest) -> Manifest:
     return spec
 
 
+def override_for(template: Manifest, edited: Manifest, release: Release) -> Manifest:
+    """What must be merged into a pod template to get `edited`, as far as an override can hold it."""
+    old, new = template["spec"], edited["spec"]
+    pod: Manifest = {"volumes": _new_items(old, new, "volumes")}
+    for key in ("initContainers", "containers"):
+        changes = map(_container_override, old.get(key) or [], new.get(key) or [])
+        pod[key] = [change for change in changes if change.keys() != {"name"}]
+    if release >= V2_3:
+        pod[GRACE] = new.get(GRACE)
+    if new.get("affinity") != old.get("affinity"):
+        pod["affinity"] = new.get("affinity")
+    marks = {}
+    if release != V2_0:
+        for key in ("labels", "annotations"):
+            had, wanted = dig(template, "metadata", key) or {}, dig(edited, "metadata", key) or {}
+            marks[key] = {name: value for name, value in wanted.items() if had.get(name) != value}
+    return _filled({"metadata": _filled(marks), "spec": _filled(pod)})
+
+
+def _container_override(old: Manifest, new: Manifest) -> Manifest:
+    mounts = []
+    for mount in _new_items(old, new, "volumeMounts"):
+        replaced = mount_at(old, normal_path(mount.get("mountPath")))
+        if replaced.get("readOnly") and not mount.get("readOnly"):
+            raise InputError(
+                f"{mount['mountPath']} is mounted read-only, and a TrainJob cannot undo that.",
+                "Give --scratch a folder below it.",
+            )
+        # Mounts merge by their path as it is written.
+        mounts.append(mount | {"mountPath": replaced.get("mountPath", mount.get("mountPath"))})
+    env = [] if old.get("name") in FIXED_ENV else _new_items(old, new, "env")
+    return _filled({"name": old.get("name"), "env": env, "volumeMounts": mounts})
+
+
 def add_overrides(spec: Manifest, templates: Mapping[str, Manifest], release: Release) -> None:
     """Changes `spec`: merges these partial pod templates, by replicated job, after all others."""
     entries = list(spec.get(release.field) or [])
     taken = {str(entry.get("manager")) for entry in entries}
-    managers = (name for n in count(1) if (name := _MANAGER + f"-{n}" * (n > 1)) not in taken)
+    names = (_MANAGER if number == 1 else f"{_MANAGER}-{number}" for number in count(1))
+    managers = (name for name in names if name not in taken)
     pending = {name: copied(template) for name, template in templates.items() if template}
     while pending:
         now = pending
-        pending = {name: rest for name, template in now.items() if (rest := _take_repeated_mounts(template))}
+        pending = _filled({name: _take_repeated_mounts(template) for name, template in now.items()})
         entries += _entries(now, release, next(managers))
     if release.field == PATCHES and len(entries) > _MOST_PATCHES:
         raise InputError(
@@ -135,3 +181,16 @@ def _drop_tools_marks(entry: Manifest) -> None:
     for holder in (entry, _job_set(entry), *jobs, *(dig(job, "spec", "template") for job in jobs)):
         if isinstance(dig(holder, "metadata"), dict):
             holder["metadata"] = authored_marks(holder["metadata"])
+
+
+def mount_at(container: Manifest, path: str) -> Manifest:
+    mounts = container.get("volumeMounts") or []
+    return next((mount for mount in mounts if normal_path(mount.get("mountPath")) == path), {})
+
+
+def _new_items(old: Manifest, new: Manifest, key: str) -> list[Manifest]:
+    return [item for item in new.get(key) or [] if item not in (old.get(key) or [])]
+
+
+def _filled(holder: Manifest) -> Manifest:
+    return {key: value for key, value in holder.items() if value}

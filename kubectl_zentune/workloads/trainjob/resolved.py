@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from kubectl_zentune.knobs.sizing import as_count
@@ -11,10 +11,9 @@ from kubectl_zentune.model.manifests import all_containers, container_named, cop
 from kubectl_zentune.model.pods import Manifest, PodSet
 from kubectl_zentune.pods import validation
 from kubectl_zentune.workloads.trainjob.overrides import job_set_marks, merged, pod_overrides
-from kubectl_zentune.workloads.trainjob.runtime import CONTAINER, STEP_LABEL, runtime_of
+from kubectl_zentune.workloads.trainjob.runtime import CONTAINER, INITIALIZERS, STEP_LABEL, runtime_of
 from kubectl_zentune.workloads.trainjob.versions import V2_3, release_of
 
-INITIALIZERS = {"dataset-initializer": "dataset", "model-initializer": "model"}
 TORCHTUNE = ["tune", "run"]  # Trainer itself adds the recipe and its settings to this very command
 _POLICIES = ("torch", "mpi", "jax", "xgboost", "flux")
 _NODE, _LAUNCHER = "node", "launcher"
@@ -90,12 +89,37 @@ class ResolvedTrainJob:
         jobs = filter(None, map(self.named, dict.fromkeys(names)))
         return [job for job in jobs if _has_container(job, CONTAINER)]
 
+    def pod_set(self, job: ReplicatedJob) -> PodSet:
+        container = CONTAINER if job in self.training() else None
+        return PodSet(job.name, job.jobs * (job.pods or 1), job.template, container)
+
     def pod_sets(self) -> list[PodSet]:
         training = self.training()
         others = [job for job in self.jobs if job not in training and job.jobs]
+        return [self.pod_set(job) for job in (*others, *training)]
+
+    def check_has(self, templates: Mapping[str, Manifest]) -> None:
+        """Refuses an edit that got lost on the way through `spec.trainer` and the overrides."""
+        for job in self.jobs:
+            wanted = copied(templates.get(job.name, job.template))
+            if job is self.main:  # its words may have moved between the two lists
+                for key in ("command", "args"):
+                    container_named(wanted["spec"], CONTAINER).pop(key, None)
+            if merged(job.template, wanted) != job.template:
+                raise InputError(
+                    f"With Trainer {self.release.name}, a TrainJob cannot make the change that a trial needs "
+                    f"in the pods of '{job.name}', which come from the {self.runtime}.",
+                    "Leave out the option that asks for it.",
+                )
+
+    def own_claims(self, *, only_retained: bool = False) -> list[str]:
+        """The claims that JobSet makes for each job, named `<claim>-<job>`."""
+        policies = validation.mappings(self.job_set.get("volumeClaimPolicies"), "volumeClaimPolicies")
         return [
-            PodSet(job.name, job.jobs * (job.pods or 1), job.template, CONTAINER if job in training else None)
-            for job in (*others, *training)
+            str(dig(template, "metadata", "name"))
+            for policy in policies
+            if not only_retained or dig(policy, "retentionPolicy", "whenDeleted") == "Retain"
+            for template in validation.mappings(policy.get("templates"), "volumeClaimPolicies.templates")
         ]
 
     def _of_runtime(self, *keys: str) -> Manifest:

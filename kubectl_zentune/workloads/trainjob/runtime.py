@@ -18,6 +18,7 @@ from kubectl_zentune.workloads.trainjob.versions import API_VERSION
 
 CONTAINER = "node"
 STEP_LABEL = "trainer.kubeflow.org/trainjob-ancestor-step"
+INITIALIZERS = {"dataset-initializer": "dataset", "model-initializer": "model"}
 _CLUSTER_WIDE = Resource(API_VERSION, "ClusterTrainingRuntime", "clustertrainingruntimes", namespaced=False)
 _KINDS = {
     _CLUSTER_WIDE.kind: _CLUSTER_WIDE,
@@ -84,7 +85,9 @@ class Runtime:
             why = "it is not in the job's file, and no cluster could be asked for it"
             hint = f"Add it to the file after a `---` line ({save} prints it), or pass --kubeconfig."
         elif refusal["reason"] == "NotFound":
-            why = "the cluster has none of that name" + " in the job's namespace" * kind.namespaced
+            why = "the cluster has none of that name"
+            if kind.namespaced:
+                why += " in the job's namespace"
             hint = f"Check the name and the kind in spec.runtimeRef. `kubectl get {kind.plural}` lists them."
         else:
             why, hint = f"it cannot be read. {refusal['message'].rstrip('.')}", refusal["hint"]
@@ -92,7 +95,8 @@ class Runtime:
 
     def check_same(self, served: Manifest) -> None:
         """Trials are built for this spec. With the server's, a volume might go unprotected."""
-        if (path := _difference(self.spec, served.get("spec"))) is not None:
+        path = _difference(self.spec, served.get("spec"))
+        if path is not None:
             raise InputError(
                 f"Where trials run, the {self} differs from the one that they were planned for, in {path}.",
                 "Apply the runtime in your file, or take it out of the file. If the runtime has changed "

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from kubectl_zentune.knobs.sizing import AUTOMATIC
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.manifests import dig
-from kubectl_zentune.model.pods import Manifest, Resource
+from kubectl_zentune.model.pods import SCHEMA_KIND, Manifest, Resource
 from kubectl_zentune.pods.references import objects_of
 
 API_VERSION = "trainer.kubeflow.org/v1alpha1"
-SCHEMA = Resource(API_VERSION, "OpenAPISchema", "", namespaced=False)
+SCHEMA = Resource(API_VERSION, SCHEMA_KIND, "", namespaced=False)
 GRACE = "terminationGracePeriodSeconds"
 POD_SPECS, POD_TEMPLATES, PATCHES = "podSpecOverrides", "podTemplateOverrides", "runtimePatches"
+_TO_POD_PATCH = "trainingRuntimeSpec.template.spec.replicatedJobs.template.spec.template.spec"
 
 
 @dataclass(frozen=True, order=True)
@@ -27,6 +28,16 @@ class Release:
 
 V2_0, V2_1 = Release("2.0", POD_SPECS), Release("2.1", POD_TEMPLATES)
 V2_2, V2_3 = Release("2.2", PATCHES), Release("2.3", PATCHES)
+
+
+def summary_of(schema: Manifest) -> Manifest:
+    """The part of a TrainJob's OpenAPI schema that `release_of` reads."""
+    fields = _properties(_properties(schema).get("spec"))
+    patch = dig(fields, PATCHES, "items")
+    for key in _TO_POD_PATCH.split("."):
+        patch = _properties(patch).get(key) or {}
+        patch = patch.get("items") or patch
+    return {"specFields": list(fields), "podPatchFields": list(_properties(patch))}
 
 
 def release_of(spec: Manifest, references: Sequence[Manifest]) -> Release:
@@ -48,3 +59,7 @@ def check_release(spec: Manifest, release: Release) -> None:
                 f"Trainer {release.name} does not know spec.{field}, and would drop it.",
                 f"Write those overrides as spec.{release.field}.",
             )
+
+
+def _properties(schema: Manifest | None) -> Manifest:
+    return (schema or {}).get("properties") or {}

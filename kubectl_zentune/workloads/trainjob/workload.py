@@ -2,55 +2,173 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
-from kubectl_zentune.isolation.pod_labels import service_references
-from kubectl_zentune.knobs.program_view import common_view
+from kubectl_zentune.commands.editor import Editor
+from kubectl_zentune.isolation.rendezvous import Hosts
+from kubectl_zentune.knobs import field_paths, resources, sizing
+from kubectl_zentune.knobs.base import CommandKind, TrainingCommand
+from kubectl_zentune.knobs.sizing import as_count
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.knob import KnobKind, KnobLocation, Setting
-from kubectl_zentune.model.manifests import dig
+from kubectl_zentune.model.knob import KnobLocation
+from kubectl_zentune.model.manifests import container_named, copied, dig
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest, PodSet, Reference, Resource
-from kubectl_zentune.model.program import ProgramView
 from kubectl_zentune.model.trial import TrialIdentity
-from kubectl_zentune.pods import metadata
-from kubectl_zentune.pods.references import config_map_references, needed_by
-from kubectl_zentune.pods.validation import check_api_version
-from kubectl_zentune.workloads.base import IsolatedTrial, JobState, Replica, Workload
-from kubectl_zentune.workloads.trainjob import trial
-from kubectl_zentune.workloads.trainjob.knobs import TrainJobKnobs, editor_for
-from kubectl_zentune.workloads.trainjob.ml_policy import check_runnable, operator_env
-from kubectl_zentune.workloads.trainjob.overrides import merged
+from kubectl_zentune.workloads.abilities import HasEntryPoint, Resizable, RunsLocally, UsesRuntime
+from kubectl_zentune.workloads.base import IsolatedTrial, JobState, Replica
+from kubectl_zentune.workloads.metadata import queue_of
+from kubectl_zentune.workloads.trainjob import ml_policy, overrides, trainer
+from kubectl_zentune.workloads.trainjob.isolation import RuntimeIsolation
 from kubectl_zentune.workloads.trainjob.resolved import ResolvedTrainJob
-from kubectl_zentune.workloads.trainjob.runtime import snapshot_references
-from kubectl_zentune.workloads.trainjob.versions import API_VERSION, SCHEMA
+from kubectl_zentune.workloads.trainjob.runtime import CONTAINER, snapshot_references
+from kubectl_zentune.workloads.trainjob.versions import API_VERSION, SCHEMA, V2_2, summary_of
 
 _INDEX = "batch.kubernetes.io/job-completion-index"
+_DEFAULT_MANAGER = "trainer.kubeflow.org/trainjob-controller"
+_NOT_TUNABLE = ("spec.suspend", "spec.managedBy", "spec.runtimeRef")
+_NODES, _NPROC = "spec.trainer.numNodes", "spec.trainer.numProcPerNode"
+_RESOURCES = "spec.trainer.resourcesPerNode"
+_FIELDS = field_paths.FieldRules(
+    addable={
+        "spec": "trainer",
+        "spec.trainer": "image numNodes numProcPerNode resourcesPerNode",
+        _RESOURCES: "requests limits",
+    },
+    aliases={_NODES: "nodes", _NPROC: "nproc"},
+    size_paths=(_NODES, _NPROC),
+    node_count_key="numNodes",
+    container_path=("spec", "trainer"),
+    resources_key="resourcesPerNode",
+)
 
 
-class TrainJobWorkload(Workload):
+class TrainJobWorkload(Resizable, RunsLocally, HasEntryPoint, UsesRuntime):
     resource = Resource(API_VERSION, "TrainJob", "trainjobs")
+    job_name_label = "jobset.sigs.k8s.io/jobset-name"
+    fields = _FIELDS
 
     @cached_property
     def view(self) -> ResolvedTrainJob:
         return ResolvedTrainJob(self.manifest, self.references)
 
-    def wanted_references(self) -> list[Reference]:
-        view = self.view
-        return [
-            view.runtime.reference,
-            Reference(SCHEMA, required=False),
-            *snapshot_references(self.manifest),
-            *config_map_references(job.pod for job in view.jobs),
-            *service_references(job.template for job in view.jobs),
-        ]
+    def templates(self) -> list[PodSet]:
+        """In the runtime's order. `pod_sets` has that of the ranks."""
+        return [self.view.pod_set(job) for job in self.view.jobs]
 
-    def validate(self) -> None:
-        check_api_version(self.manifest, self.resource)
-        check_runnable(self.view)
+    def pod_sets(self) -> list[PodSet]:
+        return self.view.pod_sets()
+
+    def controller_env(self, rank: int | None = None, port: int | None = None) -> dict[str, str | None]:
+        return ml_policy.operator_env(self.view, rank, port)
+
+    def check_spec(self) -> None:
+        ml_policy.check_runnable(self.view)
+
+    def authored_spec(self) -> Manifest:
+        spec = overrides.authored_spec(self.view.manifest)
+        spec.pop("suspend", None)
+        if queue_of(self.manifest) or spec.get("managedBy") == _DEFAULT_MANAGER:
+            spec.pop("managedBy", None)  # the server or Kueue's webhook sets it again
+        return spec
+
+    def trial_spec(self, hosts: Hosts, protection: Protection) -> Manifest:
+        wanted = protection.priority_class
+        if wanted and any(job.pod.get("priorityClassName") != wanted for job in self.view.jobs):
+            raise InputError(
+                f"A TrainJob cannot give its pods the priority class '{wanted}': only its runtime can.",
+                "Leave --priority-class out, or let `custom_patches` set spec.runtimeRef "
+                "to a runtime with it.",
+            )
+        return dict(copied(self.view.spec))  # restarts and clean-up are the runtime's alone
+
+    def pod_hosts(self, job_name: str) -> tuple[Sequence[str], str]:
+        view = self.view
+        subdomain = dig(view.job_set, "network", "subdomain") or job_name
+        return [job.name for job in view.jobs], f"{job_name}-{view.training()[0].name}-0-0.{subdomain}"
+
+    def name_limit(self) -> int:
+        """JobSet allows 63 characters in `<job>-<replicated job>-<job index>-<pod index>-<5 random>`."""
+        view = self.view
+        endings = [f"-{job.name}-{max(job.jobs - 1, 0)}-{(job.pods or 1) - 1}-xxxxx" for job in view.jobs]
+        endings += [f"-{name}" for name in view.own_claims()]
+        return 63 - max(map(len, endings))
+
+    def replica_of(self, pod: Manifest) -> str | None:
+        marks = (dig(pod, "metadata", "annotations") or {}) | (dig(pod, "metadata", "labels") or {})
+        name, index = marks.get("jobset.sigs.k8s.io/replicatedjob-name"), str(marks.get(_INDEX, 0))
+        for job in self.view.training():
+            if job.name == name:
+                earlier = int(marks.get("jobset.sigs.k8s.io/job-index", 0)) * (job.pods or 1)
+                return f"{name}-{earlier + int(index)}"
+        return None
+
+    def is_finished(self, succeeded: frozenset[str]) -> bool:
+        # With MPI the first set is the launcher, and the other nodes never exit by themselves.
+        first = self.view.training()[0].name
+        return {name for name, pod_set in self.replicas().items() if pod_set.name == first} <= succeeded
+
+    def state(self) -> JobState:
+        is_suspended = bool(dig(self.manifest, "spec", "suspend"))
+        return JobState.of(self.manifest, success="Complete", is_suspended=is_suspended)
+
+    def queue(self) -> str | None:
+        return super().queue() or queue_of({"metadata": self.view.marks})
+
+    def local_replicas(self, port: int) -> list[Replica]:
+        view = self.view
+        if view.policy in ("mpi", "flux") or view.is_torchtune:
+            raise InputError(
+                f"The local backend cannot stand in for what Trainer sets up with the {view.runtime}.",
+                "Run this job's trials on a cluster.",
+            )
+        replicas = []
+        for rank, replica in enumerate(super().local_replicas(port)):
+            marks = {_INDEX: str(rank), self.job_name_label: self.name}
+            patch = {"metadata": {"labels": marks, "annotations": marks}}
+            pod_set = replace(replica.pod_set, template=overrides.merged(replica.pod_set.template, patch))
+            replicas.append(replace(replica, pod_set=pod_set))
+        return replicas
+
+    # The runtime.
+
+    def runtime(self) -> Reference:
+        return self.view.runtime.reference
+
+    def require_runtime(self) -> None:
+        self.view.runtime.require()
+
+    def _own_references(self) -> list[Reference]:
+        return [self.runtime(), Reference(SCHEMA, required=False), *snapshot_references(self.manifest)]
+
+    def schema_summary(self, schema: Manifest) -> Manifest:
+        return summary_of(schema)
+
+    def with_templates(self, edited: Mapping[str, Manifest]) -> Self:
+        view = self.view
+        self.require_runtime()
+        main = edited.get(view.main.name, view.main.template)
+        manifest = self.with_entry_point(container_named(main["spec"], CONTAINER))
+        changes = {
+            job.name: overrides.override_for(job.template, edited[job.name], view.release)
+            for job in view.jobs
+            if edited.get(job.name, job.template) != job.template
+        }
+        overrides.add_overrides(manifest["spec"], changes, view.release)
+        result = self.with_manifest(manifest)
+        result.view.check_has(edited)
+        return result
+
+    def _isolated(
+        self, identity: TrialIdentity, protection: Protection, hosts: Hosts, program: str | None
+    ) -> IsolatedTrial:
+        isolation = RuntimeIsolation(self.view, identity, protection, hosts, program)
+        trial = self.with_entry_point(isolation.training_container)
+        overrides.add_overrides(trial["spec"], isolation.overrides, self.view.release)
+        return IsolatedTrial(trial, isolation.notes())
 
     def check_served(self, served: Manifest) -> None:
         view = self.view
@@ -70,7 +188,9 @@ class TrainJobWorkload(Workload):
     def details(self) -> list[str]:
         view = self.view
         parts = [f"{view.policy or 'no'} ML policy", f"the API of Trainer {view.release.name}"]
-        return [f"{view.runtime}: " + ", ".join(parts + [f"gang scheduled by {view.gang}"] * bool(view.gang))]
+        if view.gang:
+            parts.append(f"gang scheduled by {view.gang}")
+        return [f"{view.runtime}: {', '.join(parts)}"]
 
     def cautions(self) -> list[str]:
         view, runtime, found = self.view, self.view.runtime, []
@@ -88,79 +208,101 @@ class TrainJobWorkload(Workload):
                 "The job has no spec.trainer, so Trainer does not tell its pods where to meet. "
                 "Trials and the tuned job have one, and so they get the PET_* variables."
             )
-        retained = trial.own_claims(view, only_retained=True)
+        retained = view.own_claims(only_retained=True)
         if retained:
             found.append(f"The runtime retains claims, so each trial leaves behind: {', '.join(retained)}.")
         return found
 
-    def clone(self) -> Self:
-        return self.with_manifest(trial.cloned(self.view))
+    # The entry point.
 
-    def locate(self, kind: KnobKind, target: str, program: str | None = None) -> list[KnobLocation]:
-        return [TrainJobKnobs(self.view, program).locate(kind, target)]
+    def entry_point(self) -> PodSet:
+        return self.view.pod_set(self.view.main)
 
-    def _with_setting(self, setting: Setting, program: str | None) -> Manifest:
-        return TrainJobKnobs(self.view, program).with_setting(setting)
+    def with_entry_point(self, container: Manifest) -> Manifest:
+        return trainer.with_container(self.view, container)
 
-    def trial_name(self, study: str, study_id: str, number: int, attempt: int = 0) -> str:
-        return metadata.trial_name(study, study_id, number, attempt, trial.name_limit(self.view))
-
-    def _trial(self, identity: TrialIdentity, protection: Protection, program: str | None) -> IsolatedTrial:
-        return trial.trial_of(self.view, identity, protection, program)
-
-    def as_export(self) -> Manifest:
-        return trial.exported(self.view, self.name)
-
-    def pod_sets(self) -> list[PodSet]:
-        return self.view.pod_sets()
-
-    def replica_names(self) -> list[str]:
-        return [f"{pod_set.name}-{index}" for pod_set, index in self._replicas()]
-
-    def _replicas(self) -> Iterator[tuple[PodSet, int]]:
-        return ((each, index) for each in self.pod_sets() if each.container for index in range(each.replicas))
-
-    def replica_of(self, pod: Manifest) -> str | None:
-        marks = (dig(pod, "metadata", "annotations") or {}) | (dig(pod, "metadata", "labels") or {})
-        name, index = marks.get("jobset.sigs.k8s.io/replicatedjob-name"), str(marks.get(_INDEX, 0))
-        for job in self.view.training():
-            if job.name == name:
-                earlier = int(marks.get("jobset.sigs.k8s.io/job-index", 0)) * (job.pods or 1)
-                return f"{name}-{earlier + int(index)}"
-        return None
-
-    def pod_selector(self) -> str:
-        return f"{trial.JOB_NAME_LABEL}={self.name}"
-
-    def is_finished(self, succeeded: frozenset[str]) -> bool:
-        # With MPI the first set is the launcher, and the other nodes never exit by themselves.
-        first = self.view.training()[0].name
-        return {f"{first}-{index}" for each, index in self._replicas() if each.name == first} <= succeeded
-
-    def state(self) -> JobState:
-        is_suspended = bool(dig(self.manifest, "spec", "suspend"))
-        return JobState.of(self.manifest, success="Complete", is_suspended=is_suspended)
-
-    def queue(self) -> str | None:
-        return metadata.queue_of(self.manifest) or metadata.queue_of({"metadata": self.view.marks})
-
-    def needed_objects(self) -> list[Reference]:
-        return [self.view.runtime.reference, *needed_by(job.pod for job in self.view.jobs)]
-
-    def local_replicas(self, port: int) -> list[Replica]:
+    def check_knob(self, kind: CommandKind, target: str) -> None:
         view = self.view
-        if view.policy in ("mpi", "flux") or view.is_torchtune:
-            raise InputError(
-                f"The local backend cannot stand in for what Trainer sets up with the {view.runtime}.",
-                "Run this job's trials on a cluster.",
-            )
-        replicas = []
-        for pod_set, rank in self._replicas():
-            marks = {_INDEX: str(rank), trial.JOB_NAME_LABEL: self.name}
-            template = merged(pod_set.template, {"metadata": {"labels": marks, "annotations": marks}})
-            env = {name: value or "" for name, value in operator_env(view, rank, port).items()}
-            replicas.append(Replica(f"{pod_set.name}-{rank}", replace(pod_set, template=template), env))
-        return replicas
+        if kind.is_argument and not (view.trainer.get("command") or view.trainer.get("args")):
+            view.runtime.require(" for its command")
+        if kind.overrides_config and view.is_torchtune and target in ml_policy.TORCHTUNE_OWNS:
+            raise InputError(f"Trainer takes {target} from the runtime alone.", "Tune another argument.")
 
-    def program_view(self, program: str | None = None) -> ProgramView:
-        return common_view([editor_for(self.view, program)], TrainJobKnobs(self.view, program).nproc())
+    def location_note(self, kind: CommandKind, target: str, program: str | None) -> str:
+        view, note = self.view, ""
+        inherited = [
+            key for key in ("command", "args") if view.inherited.get(key) and not view.trainer.get(key)
+        ]
+        for text in kind.sample_texts:
+            written = dig(kind.apply(self, target, text, program).manifest, "spec", "trainer") or {}
+            copies = [key for key in inherited if key in written]
+            if copies:
+                note = f", in a copy of the runtime's {' and '.join(copies)}"
+                break
+        is_passed = target.startswith("OMPI_") or f"-x {target}" in Editor(view.container).command_text
+        if view.policy == "mpi" and not kind.is_argument and not is_passed:
+            note += f"; other nodes see it only if mpirun gets -x {target}"
+        return note
+
+    # Size, resources and other fields.
+
+    def node_count(self) -> int | None:
+        return self.view.nodes
+
+    def controller_nproc(self, editor: Editor) -> int | None:
+        is_followed = self.view.policy == "mpi" or sizing.follows_operator(editor)
+        return as_count(ml_policy.nproc_of(self.view)) if is_followed else None
+
+    def size_location(self, field: str) -> str:
+        return _NPROC if field == "nproc" else f"{_NODES}, with the counts that depend on it"
+
+    def with_node_count(self, count: int) -> Manifest:
+        view = self.view
+        if count == view.nodes and view.runtime.origin == "found":
+            return dict(copied(self.manifest))
+        if count == 1 and view.launcher_is_node:
+            raise InputError(
+                "With this MPI runtime, one node would run as two: the launcher and a worker.",
+                "Start the range of nodes at 2.",
+            )
+        return trainer.with_field(view, "numNodes", count)
+
+    def with_nproc(self, text: str, commands: Sequence[TrainingCommand]) -> Manifest:
+        view, count, written = self.view, as_count(text), self.written_nproc(commands[0])
+        if not count and text != "auto" and view.release >= V2_2:
+            raise InputError(f"nproc cannot be '{text}' since Trainer 2.2.", "Give a number.")
+        if not written and view.policy not in ("torch", "mpi", "flux"):
+            raise InputError(
+                f"nproc would do nothing: the {view.runtime} has no torch or MPI policy.",
+                "Write the count into the command, as in `torchrun --nproc-per-node=2`.",
+            )
+        is_passed_on = view.policy != "torch" or view.runtime.origin == "missing"
+        if not (written or is_passed_on or sizing.follows_operator(commands[0].editor)):
+            raise sizing.no_launcher_error()
+        if written and written.count and view.trainer.get("numProcPerNode") is None:
+            return dict(copied(self.manifest))
+        manifest = trainer.with_field(view, "numProcPerNode", count or text)
+        if not count and view.release >= V2_2:
+            del manifest["spec"]["trainer"]["numProcPerNode"]
+        return manifest
+
+    def locate_resource(self, field: str, program: str | None) -> list[KnobLocation]:
+        trainer.own_resources(self.view)  # refuses where Trainer would ignore them
+        location = resources.locate_resource(self.view.container.get("resources"), field)
+        where = f"{location.where}, in {_RESOURCES}"
+        if field == "cpu":
+            jobs = [self.with_resource(field, text) for text in ("2", "3")]
+            if len({job.nproc(job.commands(program)) for job in jobs}) > 1:
+                where += "; with no numProcPerNode, each CPU gets a process of its own"
+        return [replace(location, where=where)]
+
+    def with_resource(self, field: str, text: str) -> Self:
+        return self.with_manifest(trainer.with_resource(self.view, field, text))
+
+    def resolve_path(self, target: str) -> tuple[Manifest, field_paths.Path]:
+        if target.startswith(_NOT_TUNABLE):
+            raise InputError(f"{target} must be the same in every trial.", "Tune another field.")
+        manifest = self.view.manifest
+        if target.startswith(_RESOURCES):
+            manifest = trainer.with_field(self.view, "resourcesPerNode", trainer.own_resources(self.view))
+        return manifest, field_paths.resolve_path(manifest, target, self.fields)

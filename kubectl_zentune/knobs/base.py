@@ -1,0 +1,119 @@
+"""What a kind of knob is, and what it may ask of a job."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import ClassVar, Protocol, Self, TypeVar
+
+from kubectl_zentune.commands.editor import PROBE, Editor
+from kubectl_zentune.knobs.field_paths import FieldRules
+from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.knob import KnobKind, KnobLocation
+from kubectl_zentune.model.program import ProgramView
+
+
+@dataclass(frozen=True)
+class TrainingCommand:
+    """The container that starts the program in one pod set."""
+
+    pod_set: str
+    editor: Editor
+    prefix: str  # for messages: "Worker: ", or nothing where a job can have only one command
+
+    @contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise InputError(self.prefix + error.message, error.hint) from None
+
+
+class Tunable(Protocol):
+    """A job, as a knob sees it. `Workload` documents each method."""
+
+    fields: ClassVar[FieldRules]
+
+    def commands(self, program: str | None) -> list[TrainingCommand]: ...
+    def with_commands(self, edit: Callable[[TrainingCommand], Editor], program: str | None) -> Self: ...
+    def check_knob(self, kind: CommandKind, target: str) -> None: ...
+    def location_note(self, kind: CommandKind, target: str, program: str | None) -> str: ...
+    def locate_size(self, field: str, program: str | None) -> list[KnobLocation]: ...
+    def with_size(self, field: str, text: str, program: str | None) -> Self: ...
+    def locate_resource(self, field: str, program: str | None) -> list[KnobLocation]: ...
+    def with_resource(self, field: str, text: str) -> Self: ...
+    def locate_path(self, target: str) -> KnobLocation: ...
+    def with_path(self, target: str, text: str, program: str | None) -> Self: ...
+
+
+Job = TypeVar("Job", bound=Tunable)
+
+
+class BaseKnobKind(ABC):
+    name: ClassVar[KnobKind]  # as a study stores it
+    option: ClassVar[str]  # on the command line
+    target_pattern: ClassVar[str] = r"[\w+@~/.:-]+"
+    changes_spec: ClassVar[bool] = False  # it may change the pods' number, resources or placement
+    is_argument: ClassVar[bool] = False  # it is among the words of the program's command
+    is_on_off: ClassVar[bool] = False  # its only values are `true` and `false`
+    overrides_config: ClassVar[bool] = False  # where it is not given, a config file has the value
+
+    @abstractmethod
+    def locate(self, job: Tunable, target: str, program: str | None) -> list[KnobLocation]:
+        """Where the knob takes effect in each pod set. Raises InputError if it could not."""
+
+    @abstractmethod
+    def apply(self, job: Job, target: str, text: str, program: str | None) -> Job:
+        """A new job with this value in effect on every replica."""
+
+    def plain_name(self, name: str) -> str:
+        """A target without what people may type in front of it."""
+        return name
+
+    def place(self, target: str) -> tuple[str, str]:
+        """Equal for two knobs that would overwrite each other."""
+        return self.name, target.lstrip("+")
+
+    def given(self, view: ProgramView) -> Mapping[str, str | None]:
+        """The settings of this kind that the program has today."""
+        return {}
+
+    def for_value(self, text: str | None) -> KnobKind:
+        """The kind that tunes a setting of `given` with this value."""
+        return self.name
+
+
+class CommandKind(BaseKnobKind):
+    """A kind that is set by editing each container that starts the program."""
+
+    sample_texts: ClassVar[tuple[str, ...]] = (PROBE,)  # at least one of them changes any command
+
+    def locate(self, job: Tunable, target: str, program: str | None) -> list[KnobLocation]:
+        job.check_knob(self, target)
+        locations = []
+        for command in job.commands(program):
+            with command.named_in_errors():
+                self.check(command.editor, target)
+                location = self.locate_in(command.editor, target)
+            note = job.location_note(self, target, program)
+            locations.append(replace(location, where=f"{command.pod_set}: {location.where}{note}"))
+        return locations
+
+    def apply(self, job: Job, target: str, text: str, program: str | None) -> Job:
+        def edit(command: TrainingCommand) -> Editor:
+            self.check(command.editor, target)
+            return self.set_in(command.editor, target, text)
+
+        job.check_knob(self, target)
+        return job.with_commands(edit, program)
+
+    def check(self, editor: Editor, name: str) -> None:
+        """Raise InputError for a name that could be set, but is not the user's to tune."""
+
+    @abstractmethod
+    def locate_in(self, editor: Editor, name: str) -> KnobLocation: ...
+
+    @abstractmethod
+    def set_in(self, editor: Editor, name: str, text: str) -> Editor: ...

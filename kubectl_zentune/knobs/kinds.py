@@ -1,0 +1,13 @@
+"""The table of knob kinds."""
+
+from __future__ import annotations
+
+from kubectl_zentune.knobs.arguments import FlagKind, KeyValueKind, SwitchKind
+from kubectl_zentune.knobs.base import BaseKnobKind
+from kubectl_zentune.knobs.fields import FieldKind
+from kubectl_zentune.knobs.variables import VariableKind
+from kubectl_zentune.model.knob import KnobKind
+
+KNOB_KINDS: dict[KnobKind, BaseKnobKind] = {
+    kind.name: kind for kind in (VariableKind(), FlagKind(), SwitchKind(), KeyValueKind(), FieldKind())
+}

@@ -1,0 +1,171 @@
+"""What only some kinds of job can do. An adapter inherits from each that applies to it."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Self
+
+from kubectl_zentune.commands.editor import PROBE, Editor
+from kubectl_zentune.isolation.rendezvous import Hosts, with_hosts_renamed
+from kubectl_zentune.knobs import sizing
+from kubectl_zentune.knobs.base import TrainingCommand
+from kubectl_zentune.knobs.sizing import Size, WrittenCount, count_text
+from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.knob import KnobLocation
+from kubectl_zentune.model.plan import Protection
+from kubectl_zentune.model.pods import Manifest, PodSet, Reference
+from kubectl_zentune.model.trial import TrialIdentity
+from kubectl_zentune.workloads.base import IsolatedTrial, Replica, Workload
+
+
+class RunsLocally(Workload):
+    """Its pods need no more from the controller than `controller_env`."""
+
+    def local_replicas(self, port: int) -> list[Replica]:
+        replicas = []
+        for rank, (name, pod_set) in enumerate(self.replicas().items()):
+            env = {key: value or "" for key, value in self.controller_env(rank, port).items()}
+            replicas.append(Replica(name, pod_set, env))
+        return replicas
+
+
+class Resizable(Workload):
+    """`nodes` and `nproc` can be tuned. The adapter sets its fields, and the counts in commands follow."""
+
+    @abstractmethod
+    def node_count(self) -> int | None:
+        """None for a placeholder."""
+
+    @abstractmethod
+    def controller_nproc(self, editor: Editor) -> int | None:
+        """The processes on each node, for a command that does not count them itself."""
+
+    @abstractmethod
+    def size_location(self, field: str) -> str:
+        """For people: where the spec holds `nodes` or `nproc`."""
+
+    @abstractmethod
+    def with_node_count(self, count: int) -> Manifest: ...
+
+    @abstractmethod
+    def with_nproc(self, text: str, commands: Sequence[TrainingCommand]) -> Manifest:
+        """`text` is a count, or a word of `AUTOMATIC`. Raises InputError if a command would not follow it."""
+
+    def written_nproc(self, command: TrainingCommand) -> WrittenCount | None:
+        return sizing.written_nproc(command.editor, self.node_count())
+
+    def nproc(self, commands: Sequence[TrainingCommand]) -> int | None:
+        counts = {self._nproc_of(command) for command in commands}
+        return counts.pop() if len(counts) == 1 else None
+
+    def locate_size(self, field: str, program: str | None) -> list[KnobLocation]:
+        if field == "nodes":
+            return [KnobLocation(self.size_location(field), count_text(self.node_count()))]
+        self.with_size(field, PROBE, program)
+        locations = []
+        for command in self.commands(program):
+            written = self.written_nproc(command)
+            where = written.where if written else self.size_location(field)
+            locations.append(KnobLocation(command.prefix + where, count_text(self._nproc_of(command))))
+        return locations
+
+    def with_size(self, field: str, text: str, program: str | None) -> Self:
+        commands = self.commands(program)
+        if field == "nodes":
+            nodes = sizing.checked_count(field, text)
+            return self._with_counts(self.with_node_count(nodes), Size(nodes, None), commands, program)
+        nproc = None if text in sizing.AUTOMATIC else sizing.checked_count(field, text)
+        if nproc is None and any(map(self.written_nproc, commands)):
+            raise InputError(
+                f"nproc cannot be '{text}' where the command counts processes.", "Give a number."
+            )
+        size = Size(self.node_count(), nproc)
+        return self._with_counts(self.with_nproc(text, commands), size, commands, program)
+
+    def _nproc_of(self, command: TrainingCommand) -> int | None:
+        written = self.written_nproc(command)
+        return written.count if written else self.controller_nproc(command.editor)
+
+    def _with_counts(
+        self, resized: Manifest, new: Size, before: Sequence[TrainingCommand], program: str | None
+    ) -> Self:
+        old_nodes = self.node_count()
+        old_nprocs = {command.pod_set: self._nproc_of(command) for command in before}
+
+        def follow(command: TrainingCommand) -> Editor:
+            # A pod set that the new size added is a copy of the first.
+            nproc = old_nprocs.get(command.pod_set, old_nprocs[before[0].pod_set])
+            return sizing.resized(command.editor, Size(old_nodes, nproc), Size(new.nodes, new.nproc or nproc))
+
+        return self.with_manifest(resized).with_commands(follow, program)
+
+
+class HasEntryPoint(Workload):
+    """One command starts the program, however many pod sets train."""
+
+    @abstractmethod
+    def entry_point(self) -> PodSet:
+        """The pod set whose training container has that command, as it runs."""
+
+    @abstractmethod
+    def with_entry_point(self, container: Manifest) -> Manifest:
+        """The job in which that container has this one's command, args and env."""
+
+    def commands(self, program: str | None) -> list[TrainingCommand]:
+        return [replace(command, prefix="") for command in super().commands(program)]
+
+    def with_commands(self, edit: Callable[[TrainingCommand], Editor], program: str | None) -> Self:
+        [command] = self.commands(program)
+        return self.with_manifest(self.with_entry_point(edit(command).container))
+
+    def _command_sets(self) -> list[PodSet]:
+        return [self.entry_point()]
+
+    def _with_hosts_from(self, variable: Manifest, hosts: Hosts) -> Self:
+        def edit(command: TrainingCommand) -> Editor:
+            container = command.editor.container
+            renamed = with_hosts_renamed(container, hosts)
+            if renamed != container:
+                renamed["env"] = [*(renamed.get("env") or []), variable]
+            return Editor(renamed)
+
+        return self.with_commands(edit, None)
+
+
+class UsesRuntime(Workload):
+    """Its pod templates are in another object, which a trial must not change.
+
+    So `templates` gives copies, and the adapter writes each edit into the job as an override.
+    """
+
+    @abstractmethod
+    def runtime(self) -> Reference: ...
+
+    @abstractmethod
+    def require_runtime(self) -> None:
+        """Raise InputError if it could not be read."""
+
+    @abstractmethod
+    def with_templates(self, edited: Mapping[str, Manifest]) -> Self:
+        """Raises InputError for a change that no override can make."""
+
+    @abstractmethod
+    def _isolated(
+        self, identity: TrialIdentity, protection: Protection, hosts: Hosts, program: str | None
+    ) -> IsolatedTrial:
+        """Must refuse, or put in the notes, each safety edit that no override can make."""
+
+    def needed_objects(self) -> list[Reference]:
+        return [self.runtime(), *super().needed_objects()]
+
+    def _own_references(self) -> list[Reference]:
+        return [self.runtime()]
+
+    def _authored_templates(self) -> dict[str, Manifest]:
+        return {}  # what a queue adds is among the job's overrides
+
+    def _trial(self, identity: TrialIdentity, protection: Protection, program: str | None) -> IsolatedTrial:
+        self.require_runtime()
+        return super()._trial(identity, protection, program)

@@ -24,10 +24,11 @@ from kubectl_zentune.model.objective import Direction, Objective
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.storage.folders import DATABASE
+from kubectl_zentune.storage.record import StudyRecord
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study import lifecycle, phases
-from kubectl_zentune.study.clock import Clock
-from kubectl_zentune.study.loop import StudyLoop
+from kubectl_zentune.study.inputs import Inputs
+from kubectl_zentune.study.request import Request, record_for
 from kubectl_zentune.study.signals import catching_signals
 from kubectl_zentune.workloads.kinds import kind_named
 
@@ -68,18 +69,15 @@ class PyTorchJobTuner:
         self._source.validate()
 
         direction: Direction = "maximize" if maximize else "minimize"
-        plan = Plan(objective=Objective("value", direction), allow_repeats=True, **SEARCH_ONLY)
+        plan = Plan(objective=Objective("value", direction, source="hook"), **SEARCH_ONLY)
         settings = self._settings(output_dir=os.fspath(output_dir or "outputs"))
-        request = lifecycle.Request(self._source, settings, self._cluster, study=study_name)
-        proposal = lifecycle.propose(request, plan)
-        self._facts = dataclasses.replace(proposal.facts, has_converter=True, has_extractor=True)
-        self._database = Path(db_path).absolute() if db_path is not None else proposal.folder / DATABASE
+        request = Request(self._source, settings, study=study_name, allow_repeats=True)
+        # The hooks come only with `optimize`, but a script may look at `self.study` before that.
+        folder, facts = record_for(request, Inputs(self._cluster), plan)
+        self._facts = dataclasses.replace(facts, has_converter=True, has_extractor=True)
+        self._database = Path(db_path).absolute() if db_path is not None else folder / DATABASE
         self.is_load_study = self._database.exists()
-        opened = (
-            self._reopen()
-            if self.is_load_study
-            else lifecycle.begin(lifecycle.Proposal(proposal.folder, self._facts))
-        )
+        opened = self._reopen() if self.is_load_study else lifecycle.create(folder, self._facts)
         with opened as store:
             self.study = store.study
         self.study_name = store.name
@@ -111,22 +109,13 @@ class PyTorchJobTuner:
         observer = LoggingObserver()
         hooks = adapt_hooks(job_converter, value_extractor, observer.warning)
         with self._reopen() as store:
-            lifecycle.resume_with(store, self._settings(), self._cluster)
-            plan = dataclasses.replace(
-                store.facts.plan,
-                n_trials=phases.searched(store.history) + n_trials,
-                default_params={} if store.history else default_params or {},
-                budget=None,  # these three matter for a study that `tune` began
-                allow_repeats=True,
-                **SEARCH_ONLY,
-            )
-            store.update(plan=plan, has_converter=True, has_extractor=True)
-            backend = lifecycle.backend_for(store.facts, self._cluster)
-            for warning in lifecycle.check_resumed(store, backend):
+            store.facts = _with_more_trials(store, n_trials, default_params or {})
+            inputs = Inputs(self._cluster, hooks, sampler=self._sampler)
+            study = lifecycle.resume(store, self._settings(), inputs)
+            for warning in study.check():
                 observer.warning(warning)
-            loop = StudyLoop(store, backend, Clock(), hooks=hooks, sampler=self._sampler, observer=observer)
-            with catching_signals(loop.interrupt) as caught:
-                outcome = loop.run()
+            with catching_signals(study.interrupt) as caught:
+                outcome = study.run(store, observer)
         if caught:  # the trials are deleted; now the script's own handler has its turn
             signal.raise_signal(caught[0])
         if outcome.fault:
@@ -151,11 +140,26 @@ class PyTorchJobTuner:
         }  # fmt: skip
         store = StudyStore.open(self._database, self._facts)
         store.close()
-        findings = StudyResult.of(store)
-        page = render_page(findings, without={name for name, shown in wanted.items() if not shown})
-        logger.info("The report is in %s", write_report(findings, page))
+        result = StudyResult.of(store)
+        page = render_page(result, without={name for name, shown in wanted.items() if not shown})
+        logger.info("The report is in %s", write_report(result, page))
 
     def get_logs(self) -> str:
         """The source job's log: Worker 0's, else the first pod's that has one."""
         logs = sorted(read_logs(self._cluster, self._source), key=lambda log: log[0] != "worker-0")
         return next(filter(None, (b"".join(chunks) for _, chunks in logs)), b"").decode(errors="replace")
+
+
+def _with_more_trials(store: StudyStore, count: int, default_params: dict[str, Any]) -> StudyRecord:
+    """A script may also go on with a study that `tune` began, which had limits and a source of its own."""
+    objective = store.facts.plan.objective or Objective("value", store.direction)
+    plan = dataclasses.replace(
+        store.facts.plan,
+        objective=dataclasses.replace(objective, source="hook"),
+        n_trials=phases.searched(store.history) + count,
+        default_params={} if store.history else default_params,
+        budget=None,
+        allow_repeats=True,
+        **SEARCH_ONLY,
+    )
+    return dataclasses.replace(store.facts, plan=plan, has_converter=True, has_extractor=True)

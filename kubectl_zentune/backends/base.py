@@ -18,8 +18,8 @@ class TrialRun:
 
     workload: Workload  # the finished trial manifest
     folder: Path  # exists, and holds no log of an earlier attempt
-    objective: Objective | None  # what to send samples of; None means every speed that is found
-    read_samples: bool = True  # False when a value_extractor reads the saved log instead
+    objective: Objective | None  # its samples are never thinned; None means those of every speed
+    read_samples: bool = True  # False for a container that does not train
 
     @property
     def job(self) -> str:

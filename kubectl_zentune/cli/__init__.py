@@ -1,1 +1,6 @@
-"""The verbs: each reads its options, calls one function and prints."""
+"""The command line. It reads options, calls one function of a lower layer, and prints.
+
+`verbs` has a file for each verb, and `terminal` all that is drawn. `main` turns our errors into messages and
+exit codes. Whatever is slow to import waits until a verb runs, so that `--help` and completion answer at
+once.
+"""

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 import click
 
 from kubectl_zentune.api.hooks import load_hooks
-from kubectl_zentune.backends.base import Backend
 from kubectl_zentune.cli import job_source
 from kubectl_zentune.cli.options import STDIN
 from kubectl_zentune.cli.terminal.output import say, show_data, warn, wrap
@@ -28,8 +27,8 @@ from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.storage import folders
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study import lifecycle
-from kubectl_zentune.study.clock import Clock
-from kubectl_zentune.study.loop import StudyLoop
+from kubectl_zentune.study.inputs import Inputs
+from kubectl_zentune.study.request import Request
 from kubectl_zentune.study.signals import catching_signals
 
 if TYPE_CHECKING:
@@ -63,7 +62,7 @@ def _hooks(path: Path | None) -> Hooks:
         return load_hooks(path, warn) if path else Hooks()
 
 
-def _request(given: TuneOptions, settings: Settings) -> lifecycle.Request:
+def _prepare(given: TuneOptions, settings: Settings) -> lifecycle.Study:
     is_local = given.backend == "local"
     file = job_source.job_file(given.file) if given.file else None
     hooks = _hooks(given.hooks)
@@ -76,39 +75,34 @@ def _request(given: TuneOptions, settings: Settings) -> lifecycle.Request:
     else:
         assert cluster and given.target
         source = job_source.live_job(cluster, given.target)
-    return lifecycle.Request(
+    request = Request(
         source=source,
         settings=annotation_settings(source.manifest).under(settings),
-        cluster=None if is_local else cluster,
         backend=given.backend or "kubernetes",
-        hooks=hooks,
         study=given.study,
         keep_trials=given.keep_trials,
-        documents=file.documents if file else (),
         file=str(given.file.absolute()) if given.file and given.file != STDIN else None,
     )
+    inputs = Inputs(None if is_local else cluster, hooks, file.documents if file else ())
+    with contextlib.redirect_stdout(sys.stderr):
+        return lifecycle.prepare(request, inputs)
 
 
 def _begin(given: TuneOptions, settings: Settings) -> None:
-    request = _request(given, settings)
-    proposal = lifecycle.propose(request)
-    lifecycle.refuse_existing(proposal.folder)
-    with contextlib.redirect_stdout(sys.stderr):
-        trial = lifecycle.first_trial(proposal, request.hooks)
-    plan, is_dry_run = proposal.facts.plan, given.dry_run != "none"
-    say(describe_plan(proposal.folder.name, proposal.facts, in_full=is_dry_run))
+    study = _prepare(given, settings)
+    plan, is_dry_run = study.facts.plan, given.dry_run != "none"
+    say(describe_plan(study, in_full=is_dry_run))
     if is_dry_run and any(knob.reason for knob in plan.knobs):
         command = explicit_command(click.get_current_context(), plan)
         say(f"The same study, spelled out for you to edit:\n{command}\n")
-    if given.dry_run == "client":
-        return show_data(trial.manifest, given.output or "yaml")
-    backend = lifecycle.backend_for(proposal.facts, request.cluster, request.documents)
-    for warning in backend.check(trial):
-        warn(warning)
-    if given.dry_run == "server":
-        return show_data(trial.manifest, given.output or "yaml")
-    with lifecycle.begin(proposal) as store:
-        return _run(store, backend, request.hooks, given)
+    if given.dry_run != "client":
+        for warning in study.check():
+            warn(warning)
+    if is_dry_run:
+        show_data(study.next_trial.manifest, given.output or "yaml")
+        return
+    with lifecycle.create(study.folder, study.facts) as store:
+        _run(study, store, given)
 
 
 def _resume(given: TuneOptions, settings: Settings) -> None:
@@ -121,19 +115,17 @@ def _resume(given: TuneOptions, settings: Settings) -> None:
         facts = store.facts
         path = given.file or (Path(facts.source.file) if facts.source.file else None)
         needs_file = given.file or (facts.site.backend == "local" and path and path.is_file())
-        file = (
-            job_source.job_file(path) if path and needs_file else None
-        )  # Secrets are never stored in a study
+        # Secrets are never stored in a study, so a local one reads its file again.
+        file = job_source.job_file(path) if path and needs_file else None
         _check_same_study(given, store, file)
         hooks = _hooks(given.hooks or (Path(facts.hooks_file) if facts.hooks_file else None))
-        lifecycle.check_same_hooks(store, hooks, "Give the same ones with --hooks FILE.py.")
         cluster = job_source.connect_to(given.connection) if facts.site.backend == "kubernetes" else None
-        lifecycle.resume_with(store, settings, cluster, keep_trials=given.keep_trials)
-        backend = lifecycle.backend_for(store.facts, cluster, file.documents if file else ())
-        say(describe_plan(store.name, store.facts, in_full=False))
-        for warning in lifecycle.check_resumed(store, backend):
+        inputs = Inputs(cluster, hooks, file.documents if file else ())
+        study = lifecycle.resume(store, settings, inputs, keep_trials=given.keep_trials)
+        say(describe_plan(study, in_full=False))
+        for warning in study.check():
             warn(warning)
-        _run(store, backend, hooks, given)
+        _run(study, store, given)
 
 
 def _check_same_study(given: TuneOptions, store: StudyStore, file: JobFile | None) -> None:
@@ -151,24 +143,23 @@ def _check_same_study(given: TuneOptions, store: StudyStore, file: JobFile | Non
         )
 
 
-def _run(store: StudyStore, backend: Backend, hooks: Hooks, given: TuneOptions) -> None:
+def _run(study: lifecycle.Study, store: StudyStore, given: TuneOptions) -> None:
     progress = Progress(store)
-    loop = StudyLoop(store, backend, Clock(), hooks=hooks, observer=progress)
     try:
-        with catching_signals(loop.interrupt) as caught, contextlib.redirect_stdout(sys.stderr), progress:
-            outcome = loop.run()
+        with catching_signals(study.interrupt) as caught, contextlib.redirect_stdout(sys.stderr), progress:
+            outcome = study.run(store, progress)
     except ZentuneError:
         if given.output:  # the trials so far are a result too
             show_data(StudyResult.of(store).document(), given.output)
         raise
-    findings = StudyResult.of(store)
+    result = StudyResult.of(store)
     failed = outcome.verdict.name == "failed"
     if outcome.fault:
         say(wrap(str(outcome.fault), "\nerror: " if failed else "\nThe study ended early. ", ""))
     if given.output:
-        show_data(findings.document(), given.output)
+        show_data(result.document(), given.output)
     else:
-        show_summary(findings)
+        show_summary(result)
     if caught:
-        say(f"Stopped. To go on: kubectl zentune tune --resume {study_words(findings)}")
+        say(f"Stopped. To go on: kubectl zentune tune --resume {study_words(result)}")
     sys.exit(128 + caught[0] if caught else int(failed))

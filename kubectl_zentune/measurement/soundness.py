@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
-from kubectl_zentune.measurement.saved_logs import readings_in
+from kubectl_zentune.measurement.measurements import Measurements
 from kubectl_zentune.model.events import Failure
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.result import TrialRecord
@@ -16,16 +15,14 @@ _LOSS = re.compile(r"loss(?![ _-]?scal)", re.IGNORECASE)
 _SAME_LENGTH = 0.9  # a last log line may come a little before the last step
 
 
-def note_progress(record: TrialRecord, logs: Iterable[Path]) -> None:
+def note_progress(record: TrialRecord, measurements: Measurements) -> None:
     """Fill in how far the run got, and whether its loss was lost."""
-    record.last_step, record.diverged = None, False
-    for path in logs:
-        readings = readings_in(path)[0]
-        steps = [reading.step for reading in readings if reading.step is not None]
-        record.last_step = max([*steps, record.last_step or 0]) or None
+    record.last_step, record.diverged = measurements.last_step, False
+    for latest in measurements.latest.values():
         # An empty validation set gives one NaN loss beside a sound one.
-        losses = {reading.name: reading.value for reading in readings if _LOSS.search(reading.name)}
-        record.diverged |= bool(losses) and not any(map(math.isfinite, losses.values()))
+        losses = [value for name, value in latest.items() if _LOSS.search(name)]
+        if losses and not any(map(math.isfinite, losses)):
+            record.diverged = True
 
 
 def unsound(

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from kubectl_zentune.model.objective import SourceName
+
 Reason = Literal[
     "slower", "budget", "oom-cpu", "oom-gpu", "shm", "nccl", "bad-flag", "read-only", "crashed", "no-metric",
     "not-finite", "timeout", "image", "quota", "unschedulable", "rejected", "evicted", "interrupted",
@@ -53,10 +55,13 @@ class Started:
 
 @dataclass(frozen=True, slots=True)
 class Sample:
+    """One named measurement."""
+
     job: str
-    replica: str  # as `Workload.replica_names` gives it
+    replica: str  # as `Workload.replica_names` gives it; empty if it is of the whole trial
     at: float  # seconds since the trial started
     reading: Reading
+    source: SourceName = "log"
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Literal
 Direction = Literal["minimize", "maximize"]
 Reduce = Literal["first", "last", "min", "max", "mean", "median", "steady"]
 MetricKind = Literal["rate", "step-time", "run-time", "other"]
+SourceName = Literal["log", "run-time", "hook"]  # what gives a trial's measurements
 
 DURATION = "duration"  # the training container's run time; it is not read from the log
 
@@ -19,10 +20,11 @@ class Objective:
     reduce: Reduce = "last"
     regex: str | None = None
     kind: MetricKind = "other"
+    source: SourceName = "log"
 
     @property
     def is_duration(self) -> bool:
-        return self.name == DURATION and self.regex is None
+        return self.name == DURATION and self.regex is None and self.source != "hook"
 
     @property
     def is_speed(self) -> bool:

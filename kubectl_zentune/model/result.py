@@ -45,6 +45,7 @@ class TrialRecord:
     last_step: int | None = None  # the highest step counter in its logs, where the objective is a speed
     diverged: bool = False  # its last loss was NaN or infinite
     resumed: bool = False  # its log shows a resume from a checkpoint
+    metrics: dict[str, float] = field(default_factory=dict)  # its other measurements, where finite
 
     @property
     def is_unchanged_job(self) -> bool:

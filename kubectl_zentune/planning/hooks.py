@@ -1,9 +1,8 @@
-"""The user's own changes to a job: patches, and Python hooks."""
+"""ZenithTune's hooks, as the study sees them: one way to build a job, and one source of measurements."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,8 +10,6 @@ import optuna
 
 from kubectl_zentune.model.errors import ZentuneError
 from kubectl_zentune.model.pods import Manifest
-from kubectl_zentune.workloads.base import Workload
-from kubectl_zentune.workloads.patches import apply_patch
 
 
 class HookError(ZentuneError):
@@ -26,7 +23,3 @@ class Hooks:
     convert: Callable[[optuna.Trial, Manifest], Manifest] | None = None
     extract: Callable[[Path, Manifest], float | None] | None = None
     file: str | None = None
-
-
-def patched_clone(source: Workload, patches: Iterable[Manifest]) -> Workload:
-    return source.with_manifest(functools.reduce(apply_patch, patches, source.clone().manifest))

@@ -10,7 +10,7 @@ from typing import Any
 from kubectl_zentune.config.schema import ObjectiveSettings, Settings
 from kubectl_zentune.config.spaces import value_in
 from kubectl_zentune.logs.metrics.metric_names import classify
-from kubectl_zentune.measurement.objectives import misleads, named_objective
+from kubectl_zentune.measurement.objectives import named_objective
 from kubectl_zentune.model.constraint import Constraint
 from kubectl_zentune.model.errors import InputError, did_you_mean
 from kubectl_zentune.model.knob import Knob, Setting
@@ -19,8 +19,9 @@ from kubectl_zentune.model.plan import Plan, Protection
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.model.space import Params, Value
 from kubectl_zentune.planning import knob_effects
-from kubectl_zentune.planning.hooks import Hooks, patched_clone
+from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.planning.knob_checks import check_knobs_survive
+from kubectl_zentune.planning.patches import patched_clone
 from kubectl_zentune.planning.presets.picking import pick_knobs
 from kubectl_zentune.planning.space_checks import check_space
 from kubectl_zentune.workloads.base import Workload
@@ -116,7 +117,7 @@ def _objective(given: ObjectiveSettings, hooks: Hooks) -> Objective | None:
     direction = given.direction or "minimize"
     if hooks.extract:
         name = given.name or "value"
-        return Objective(name, direction, kind=classify(name).kind)
+        return Objective(name, direction, kind=classify(name).kind, source="hook")
     if given.name or (given.regex and given.direction):
         return named_objective(given.name or "value", direction, given.selector, given.regex)
     if given != ObjectiveSettings():
@@ -151,24 +152,3 @@ def _check_values(job: Workload, plan: Plan) -> None:
         *first, last = knob.space.sample_values
         for text in dict.fromkeys([*first[: _CHOICES_REHEARSED - 1], last]):
             job.with_settings([Setting(knob.kind, knob.target, text)], plan.program).validate()
-
-
-def plan_warnings(plan: Plan, job: Workload) -> list[str]:
-    warnings = []
-    objective = plan.objective
-    learning = knob_effects.learning_knobs(plan.knobs, plan.constraints, job.program_view(plan.program))
-    if learning and (objective is None or objective.is_speed):
-        warnings.append(
-            f"{', '.join(learning)} may change what the model learns, and this study measures only speed. "
-            "Check the winner's quality before you adopt it."
-        )
-    if objective and misleads(objective.name, plan):
-        warnings.append(
-            f"'{objective.name}' is measured per step or per device, and the knobs change the work in a step "
-            "or the number of devices. Prefer a total, such as samples a second or the run time."
-        )
-    if objective and plan.min_window and objective.reduce != "steady":
-        warnings.append(f"--min-window does nothing here: '{objective.name}' is not reduced by steady.")
-    if objective and objective.kind != "other" and not objective.is_speed:
-        warnings.append(f"To {objective.direction} '{objective.name}' is to look for the slowest settings.")
-    return warnings

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.lookup.references import resolve_references
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.knob import Knob, Setting, settings_for
+from kubectl_zentune.model.knob import Knob, Setting
 from kubectl_zentune.results.job_file import JobFile
 from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.workloads.base import Workload
@@ -63,8 +63,9 @@ def job_to_edit(file: JobFile, result: StudyResult | None) -> Workload:
 
 
 def with_winner(file: JobFile, job: Workload, result: StudyResult, program: str | None) -> JobFile:
-    plan = result.facts.plan
-    return file.edited(job, settings_for(plan.knobs, result.verdict.params), program or plan.program)
+    return file.edited(
+        result.with_room_for_winner(job), result.settings, program or result.facts.plan.program
+    )
 
 
 def with_values(file: JobFile, job: Workload, knobs: Sequence[Knob], program: str | None) -> JobFile:

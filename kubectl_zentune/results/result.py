@@ -12,12 +12,13 @@ from typing import Any
 
 from kubectl_zentune.documents.diff import spec_diff
 from kubectl_zentune.measurement.soundness import took_as_many_steps
-from kubectl_zentune.model.knob import settings_for
+from kubectl_zentune.model.knob import Setting, settings_for
 from kubectl_zentune.model.result import Estimate, TrialRecord, Verdict
 from kubectl_zentune.model.text import counted, format_number, format_params
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.planning import cost
-from kubectl_zentune.planning.planner import plan_warnings
+from kubectl_zentune.planning.advice import plan_warnings
+from kubectl_zentune.planning.patches import needed_patches, patched
 from kubectl_zentune.storage.folders import DATABASE, trial_folder
 from kubectl_zentune.storage.locks import is_in_use
 from kubectl_zentune.storage.record import StudyRecord
@@ -71,14 +72,22 @@ class StudyResult:
 
     def tuned(self) -> Workload:
         """The source with the winner's values; the source itself where nothing won."""
-        plan, params, winner = self.facts.plan, self.verdict.params, self._winner
+        winner = self._winner
         if self.facts.has_converter and winner:
-            if job := self._stored_job(winner, CONVERTED_FILE):
-                return job.with_manifest(
-                    job.manifest | {"metadata": job.metadata | {"name": self.original.name}}
-                )
-            return self.original  # another tool ran that trial, and kept no manifest
-        return self.original.with_settings(settings_for(plan.knobs, params), plan.program)
+            job = self._stored_job(winner, CONVERTED_FILE)
+            if job is None:
+                return self.original  # another tool ran that trial, and kept no manifest
+            return job.with_manifest(job.manifest | {"metadata": job.metadata | {"name": self.original.name}})
+        return self.with_room_for_winner(self.original).with_settings(self.settings, self.facts.plan.program)
+
+    @property
+    def settings(self) -> list[Setting]:
+        return settings_for(self.facts.plan.knobs, self.verdict.params)
+
+    def with_room_for_winner(self, job: Workload) -> Workload:
+        """`job` with those parts of `custom_patches` in which the winner's values land."""
+        plan = self.facts.plan
+        return patched(job, needed_patches(job, plan.patches, self.settings, plan.program))
 
     def _stored_job(self, trial: TrialRecord, file: str) -> Workload | None:
         path = trial_folder(self.folder, trial.number) / file
@@ -122,7 +131,14 @@ class StudyResult:
         plan, winner = self.facts.plan, self._winner
         if winner is None:
             return []
-        cautions = plan_warnings(plan, self.original)
+        cautions = plan_warnings(plan, patched(self.original, plan.patches))
+        if not self.facts.has_converter and needed_patches(
+            self.original, plan.patches, self.settings, plan.program
+        ):
+            cautions.append(
+                "The tuned values have no place in the job without custom_patches, so the change "
+                "includes the part of them that is needed."
+            )
         is_run_time = plan.objective and plan.objective.kind == "run-time"
         if is_run_time and plan.step_work_varies and took_as_many_steps(self.trials, winner):
             cautions.append(
@@ -169,4 +185,5 @@ def _trial(trial: TrialRecord) -> dict[str, Any]:
         "seconds": round(trial.seconds, 3),
         "job": trial.job,
         "peak_memory": trial.peak_memory,
+        "metrics": trial.metrics,
     }

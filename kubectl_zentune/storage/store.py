@@ -4,37 +4,35 @@ from __future__ import annotations
 
 import dataclasses
 import json
-import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import optuna
-from optuna.exceptions import StorageInternalError
-from optuna.storages import BaseStorage, RDBStorage
+from optuna.storages import BaseStorage, InMemoryStorage
+from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 from pydantic import TypeAdapter, ValidationError
-from sqlalchemy import URL, Dialect
-from sqlalchemy.exc import SQLAlchemyError
 
 from kubectl_zentune.model.errors import InputError, ZentuneError
 from kubectl_zentune.model.objective import Direction, Objective
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.model.result import BLAMELESS, TrialRecord
 from kubectl_zentune.storage.folders import DATABASE, trial_folder, write_private
+from kubectl_zentune.storage.migrations import FORMAT_VERSION, migrated
 from kubectl_zentune.storage.record import StudyRecord
+from kubectl_zentune.storage.sqlite import STORAGE_ERRORS, close_database, new_database, open_database
 
-FORMAT_VERSION = 1
 FORMAT_KEY = "zentune_format"
 FACTS_KEY = "zentune"
 
 _FACTS = TypeAdapter(StudyRecord)
 _RECORD = TypeAdapter(TrialRecord)
-_EMPTY_DATABASE: list[bytes] = []
-_DIALECTS: dict[str, Dialect] = {}
-_COMPILED_STATEMENTS: dict[Any, Any] = {}  # Optuna has a few dozen
-_STORAGE_ERRORS = (OSError, sqlite3.Error, SQLAlchemyError, StorageInternalError)
+_DIRECTIONS: dict[StudyDirection, Direction] = {
+    StudyDirection.MINIMIZE: "minimize",
+    StudyDirection.MAXIMIZE: "maximize",
+}
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)
 
@@ -46,55 +44,34 @@ class StudyStore:
         self.folder = folder
         self.name = name
         self.facts = facts
-        self._storage = storage
-        self._id = storage.get_study_id_from_name(name)
-        self.study = optuna.load_study(study_name=name, storage=storage)
+        self._attach(storage)
         self.history: list[TrialRecord] = []
         self.reload()
 
+    def _attach(self, storage: BaseStorage) -> None:
+        self._storage = storage
+        self._id = storage.get_study_id_from_name(self.name)
+        self.study = optuna.load_study(study_name=self.name, storage=storage)
+
     @classmethod
     def create(cls, folder: Path, facts: StudyRecord, storage: BaseStorage | None = None) -> StudyStore:
-        direction = facts.plan.objective.direction if facts.plan.objective else "minimize"
+        # An objective that the baseline decides is most often a rate.
+        direction = facts.plan.objective.direction if facts.plan.objective else "maximize"
         with storage_errors(folder):
-            if storage is not None:
-                optuna.create_study(storage=storage, study_name=folder.name, direction=direction)
-                store = cls(folder, storage, folder.name, facts)
-                store.update()
-                return store
-            # Made under another name, so that a study.db is whole whenever the process dies.
-            draft = folder / f"{DATABASE}.draft"
-            cls.create(folder, facts, _new_sqlite(draft)).close()
-            draft.replace(folder / DATABASE)
-        return cls.open(folder / DATABASE)
+            storage = _new_study(folder, folder.name, direction, facts, [], storage)
+            return cls(folder, storage, folder.name, facts)
 
     @classmethod
     def open(cls, database: Path, facts_if_foreign: StudyRecord | None = None) -> StudyStore:
         """Open a study. One that another tool made opens only with `facts_if_foreign`."""
         folder, remedy = database.parent, "Run 'kubectl zentune list' to see the studies that can be opened."
         try:
-            storage = _sqlite(database, skip_table_creation=True)
+            storage = open_database(database)
             studies = storage.get_all_studies()
             found = next((study for study in studies if study.study_name == folder.name), None) or studies[0]
-            version = found.user_attrs.get(FORMAT_KEY, FORMAT_VERSION)
-            if version != FORMAT_VERSION:
-                raise InputError(
-                    f"The study in {folder} has format {version}; this version reads {FORMAT_VERSION}.",
-                    "Upgrade kubectl zentune.",
-                )
-            stored = found.user_attrs.get(FACTS_KEY)
-            facts = _FACTS.validate_python(stored) if stored else facts_if_foreign
-            if facts is None:
-                raise InputError(
-                    f"The study in {folder} was not made by kubectl zentune.",
-                    "Resume a ZenithTune study with PyTorchJobTuner(db_path=...).",
-                )
-            if not stored:
-                objective = Objective(
-                    "value", "maximize" if found.direction.name == "MAXIMIZE" else "minimize"
-                )
-                facts = dataclasses.replace(facts, plan=dataclasses.replace(facts.plan, objective=objective))
+            facts = _facts_of(found.user_attrs, _DIRECTIONS[found.direction], folder, facts_if_foreign)
             return cls(folder, storage, found.study_name, facts)
-        except (*_STORAGE_ERRORS, IndexError, RuntimeError, AssertionError, ValidationError) as error:
+        except (*STORAGE_ERRORS, LookupError, RuntimeError, AssertionError, ValidationError) as error:
             raise InputError(f"Cannot read the study in {database}: {_cause(error)}", remedy) from error
 
     def reload(self) -> None:
@@ -105,27 +82,21 @@ class StudyStore:
         """Change the study's facts."""
         self.facts = dataclasses.replace(self.facts, **changes)
         with storage_errors(self.folder):
-            self.study.set_user_attr(FORMAT_KEY, FORMAT_VERSION)
-            self.study.set_user_attr(FACTS_KEY, _FACTS.dump_python(self.facts, mode="json"))
+            _write_facts(self.study, self.facts)
 
     @property
     def direction(self) -> Direction:
-        return "maximize" if self.study.direction.name == "MAXIMIZE" else "minimize"
+        return _DIRECTIONS[self.study.direction]
 
     def set_direction(self, direction: Direction) -> None:
-        """For an objective that the baseline decides. Optuna has no call for it; no trial has a value yet."""
+        """For an objective that the baseline decides. Optuna fixes it at creation, so the study is copied."""
         if self.direction == direction:
             return
         with storage_errors(self.folder):
-            if isinstance(self._storage, RDBStorage):
-                with self._storage.engine.begin() as connection:
-                    statement = "UPDATE study_directions SET direction = ? WHERE study_id = ?"
-                    connection.exec_driver_sql(statement, (direction.upper(), self._id))
-            else:
-                self._storage.get_study_directions(self._id)[0] = optuna.study.StudyDirection[
-                    direction.upper()
-                ]
-            self.study = optuna.load_study(study_name=self.name, storage=self._storage)
+            trials = self.study.get_trials()
+            in_memory = InMemoryStorage() if isinstance(self._storage, InMemoryStorage) else None
+            self.close()
+            self._attach(_new_study(self.folder, self.name, direction, self.facts, trials, in_memory))
 
     def reserve_number(self) -> int:
         """A trial that the sampler never sees, for a baseline or a confirmation."""
@@ -163,16 +134,14 @@ class StudyStore:
             write_private(trial_folder(self.folder, number) / name, json.dumps(manifest, indent=1))
 
     def close(self) -> None:
-        if isinstance(self._storage, RDBStorage):
-            self._storage.remove_session()
-            self._storage.engine.dispose()
+        close_database(self._storage)
 
 
 @contextmanager
 def storage_errors(folder: Path) -> Iterator[None]:
     try:
         yield
-    except _STORAGE_ERRORS as error:
+    except STORAGE_ERRORS as error:
         raise ZentuneError(
             f"Cannot write to the study in {folder}: {_cause(error)}",
             f"Free some space there, then go on with: kubectl zentune tune --resume {folder.name}",
@@ -185,31 +154,51 @@ def _cause(error: BaseException) -> str:
     return "it is empty" if isinstance(error, IndexError) else str(error).partition("\n")[0]
 
 
-def _sqlite(database: Path, *, skip_table_creation: bool = False) -> RDBStorage:
-    url = URL.create("sqlite", database=str(database.absolute())).render_as_string()
-    waits = {"connect_args": {"timeout": 30}}  # for a reader such as optuna-dashboard
-    storage = RDBStorage(url, engine_kwargs=waits, skip_table_creation=skip_table_creation)
-    # SQLAlchemy keeps compiled statements by dialect, and makes a dialect for each engine. Unshared, every
-    # study would compile them again, and hundreds of finished studies would stay in a watcher's memory.
-    engine = storage.engine
-    engine.dialect = _DIALECTS.setdefault(engine.name, engine.dialect)
-    engine.update_execution_options(compiled_cache=_COMPILED_STATEMENTS)
+def _new_study(
+    folder: Path,
+    name: str,
+    direction: Direction,
+    facts: StudyRecord,
+    trials: list[FrozenTrial],
+    storage: BaseStorage | None,
+) -> BaseStorage:
+    """With no `storage`, the folder's database is made or replaced."""
+    if storage is None:
+        # Made under another name, so that a study.db is whole whenever the process dies.
+        draft = folder / f"{DATABASE}.draft"
+        close_database(_new_study(folder, name, direction, facts, trials, new_database(draft)))
+        draft.replace(folder / DATABASE)
+        return open_database(folder / DATABASE)
+    study = optuna.create_study(storage=storage, study_name=name, direction=direction)
+    _write_facts(study, facts)
+    study.add_trials(trials)
     return storage
 
 
-def _new_sqlite(database: Path) -> RDBStorage:
-    """Making Optuna's tables is half of a study's set-up, so a watcher's later studies copy the first's."""
-    write_private(database, "")
-    if _EMPTY_DATABASE:
-        database.write_bytes(_EMPTY_DATABASE[0])
-        return _sqlite(database, skip_table_creation=True)
-    storage = _sqlite(database)
-    _EMPTY_DATABASE.append(database.read_bytes())
-    return storage
+def _write_facts(study: optuna.Study, facts: StudyRecord) -> None:
+    # The record first: migrating it a second time does no harm, but skipping a migration would.
+    study.set_user_attr(FACTS_KEY, _FACTS.dump_python(facts, mode="json"))
+    study.set_user_attr(FORMAT_KEY, FORMAT_VERSION)
+
+
+def _facts_of(
+    attributes: dict[str, Any], direction: Direction, folder: Path, facts_if_foreign: StudyRecord | None
+) -> StudyRecord:
+    stored = attributes.get(FACTS_KEY)
+    if stored:
+        return _FACTS.validate_python(migrated(stored, attributes.get(FORMAT_KEY, 1), folder))
+    if facts_if_foreign is None:
+        raise InputError(
+            f"The study in {folder} was not made by kubectl zentune.",
+            "Resume a ZenithTune study with PyTorchJobTuner(db_path=...).",
+        )
+    plan = dataclasses.replace(facts_if_foreign.plan, objective=Objective("value", direction, source="hook"))
+    return dataclasses.replace(facts_if_foreign, plan=plan)
 
 
 def _record_of(trial: FrozenTrial) -> TrialRecord:
-    if stored := trial.user_attrs.get(FACTS_KEY):
+    stored = trial.user_attrs.get(FACTS_KEY)
+    if stored:
         return _RECORD.validate_python(stored)
     # Another tool made this trial, or a process died between asking for it and describing it.
     record = TrialRecord(trial.number, "search", dict(trial.params), state="failed")

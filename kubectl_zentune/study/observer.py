@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kubectl_zentune.backends.base import TrialRun, log_path
-from kubectl_zentune.measurement.series import Measurement
+from kubectl_zentune.measurement.measurements import Measurements
 from kubectl_zentune.model.events import Waiting
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.result import TrialRecord
@@ -19,7 +19,7 @@ class LiveTrial:
 
     record: TrialRecord
     run: TrialRun
-    measurement: Measurement
+    measurements: Measurements
     start_deadline: float  # infinite while a queue holds the trial
     start_allowance: float  # what is left of the start timeout
     waiting: Waiting | None = None

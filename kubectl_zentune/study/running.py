@@ -10,7 +10,7 @@ import optuna
 
 from kubectl_zentune.backends.base import Backend, TrialRun
 from kubectl_zentune.measurement import soundness
-from kubectl_zentune.measurement.series import Measurement
+from kubectl_zentune.measurement.measurements import WHOLE_TRIAL, Measurements
 from kubectl_zentune.model import events
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.events import Emit, Event, Failure, Reason
@@ -83,10 +83,10 @@ class RunningTrials:
         self._store.write_manifest(record.number, MANIFEST_FILE, trial.manifest)
         self._store.save(record)
         folder = trial_folder(self._store.folder, record.number)
-        run = TrialRun(trial, folder, facts.plan.objective, read_samples=self._hooks.extract is None)
-        measurement = Measurement(facts.plan, trial.replica_names(), facts.series)
+        run = TrialRun(trial, folder, facts.plan.objective)
+        measurements = Measurements(facts.plan, trial.replica_names(), facts.series)
         allowance = facts.plan.start_timeout
-        self.live[run.job] = LiveTrial(record, run, measurement, self._clock.now() + allowance, allowance)
+        self.live[run.job] = LiveTrial(record, run, measurements, self._clock.now() + allowance, allowance)
         (self._backend.adopt if adopt else self._backend.start)(run, self._emit)
         self._observer.trial_changed(self.live[run.job])
 
@@ -119,7 +119,7 @@ class RunningTrials:
                 self._on_gone(trial, event, may_retry)
 
     def _on_sample(self, trial: LiveTrial, sample: events.Sample) -> None:
-        series = trial.measurement.add(sample)
+        series = trial.measurements.add(sample)
         if series is None or not math.isfinite(series.latest):
             return
         trial.current = series.latest
@@ -149,7 +149,7 @@ class RunningTrials:
         if isinstance(outcome, Failure):
             self.end(trial, "failed", outcome.reason, outcome.message, event.seconds)
             return
-        if outcome.objective.is_duration and not self._hooks.extract:
+        if outcome.objective.is_duration:
             record.error = event.clock_error / outcome.value
         self._complete(trial, outcome, event.seconds)
 
@@ -161,7 +161,8 @@ class RunningTrials:
             self._observer.objective_chosen(outcome.objective)
         if facts.series is None and outcome.replica:
             self._store.update(series=SeriesChoice(outcome.replica, len(trial.logs())))
-        if failure := self._unsound(trial, outcome.objective):
+        failure = self._unsound(trial, outcome.objective)
+        if failure:
             self.end(trial, "failed", failure.reason, failure.message, seconds)
             return
         trial.record.value = outcome.value
@@ -170,10 +171,10 @@ class RunningTrials:
         self.end(trial, "complete", None, "", seconds)
 
     def _unsound(self, trial: LiveTrial, objective: Objective) -> Failure | None:
-        if not objective.is_speed or self._hooks.extract:
+        if not objective.is_speed or objective.source == "hook":
             return None
         plan = self._store.facts.plan
-        soundness.note_progress(trial.record, trial.logs().values())
+        soundness.note_progress(trial.record, trial.measurements)
         may_vary = bool(self._hooks.convert) or knob_effects.varies_length(plan.knobs)
         return soundness.unsound(trial.record, self._store.history, objective, length_may_vary=may_vary)
 
@@ -191,7 +192,9 @@ class RunningTrials:
         record.cut_short = seconds is None
         ran = trial.run_time(self._clock.now()) if seconds is None else seconds
         record.seconds = record.lost_seconds + ran
-        if series := trial.measurement.series:
+        record.metrics = trial.measurements.others(self._store.facts.plan.objective)
+        series = trial.measurements.series
+        if series and series.replica != WHOLE_TRIAL:
             record.curve = series.curve
         self._store.save(record)
         self._remove(trial)
@@ -226,7 +229,7 @@ class RunningTrials:
     def _update_cutoffs(self) -> None:
         """Work out what a search trial must beat to be left running."""
         plan, history = self._store.facts.plan, self._store.history
-        if plan.objective and plan.early_stop and self._hooks.extract is None:
+        if plan.objective and plan.early_stop and plan.objective.source != "hook":
             self._incumbent = early_stopping.incumbent(plan, history)
             self._runtime_cap = early_stopping.runtime_cap(plan, history)
 

@@ -1,4 +1,7 @@
-"""Gives a value, or the reason for none, to a trial that ran to its end."""
+"""Gives a value, or the reason for none, to a trial that ran to its end.
+
+Two sources speak only now: the container's run time, and the user's `value_extractor`.
+"""
 
 from __future__ import annotations
 
@@ -6,11 +9,12 @@ import math
 from dataclasses import dataclass
 
 from kubectl_zentune.logs.metrics.metric_names import classify
+from kubectl_zentune.measurement.measurements import WHOLE_TRIAL, Measurements
 from kubectl_zentune.measurement.objectives import speed_objective
-from kubectl_zentune.measurement.saved_logs import describe_missing, survey
+from kubectl_zentune.measurement.saved_logs import describe_missing
 from kubectl_zentune.measurement.steady.window import Level
-from kubectl_zentune.model.events import Failure
-from kubectl_zentune.model.objective import DURATION, Objective
+from kubectl_zentune.model.events import Failure, Reading, Sample
+from kubectl_zentune.model.objective import DURATION, Objective, SourceName
 from kubectl_zentune.planning.hooks import HookError, Hooks
 from kubectl_zentune.study.observer import LiveTrial
 
@@ -26,31 +30,34 @@ class Score:
 
 
 def score(trial: LiveTrial, seconds: float, objective: Objective | None, hooks: Hooks) -> Score | Failure:
-    found = _find(trial, max(seconds, _SHORTEST_RUN), objective, hooks)
-    if isinstance(found, Score) and not math.isfinite(found.value):
-        return Failure("not-finite", f"'{found.objective.name}' ended as NaN or infinity.")
-    return found
+    def add(source: SourceName, name: str, value: float) -> None:
+        trial.measurements.add(Sample(trial.run.job, WHOLE_TRIAL, seconds, Reading(name, value), source))
 
-
-def _find(trial: LiveTrial, seconds: float, objective: Objective | None, hooks: Hooks) -> Score | Failure:
-    if objective and hooks.extract:
-        return _extracted(trial, objective, hooks)
-    if objective and objective.is_duration:
-        return Score(objective, seconds)
-    if series := trial.measurement.series:
+    seconds = max(seconds, _SHORTEST_RUN)
+    add("run-time", DURATION, seconds)
+    if objective and objective.source == "hook":
+        try:
+            add("hook", objective.name, _extracted(trial, hooks))
+        except HookError as error:
+            return Failure("no-metric", error.message)
+    series = trial.measurements.series
+    if series:
         value, level = series.final()
+        if not math.isfinite(value):
+            return Failure("not-finite", f"'{series.objective.name}' ended as NaN or infinity.")
         return Score(series.objective, value, series.replica, level)
     if objective is None:
-        return _printed_run_time(trial) or Score(speed_objective(DURATION), seconds)
-    return Failure("no-metric", describe_missing(objective.name, objective.regex, trial.logs().values()))
+        return _printed_run_time(trial.measurements) or Score(speed_objective(DURATION), seconds)
+    names = [name for name in trial.measurements.values() if name != DURATION]
+    return Failure("no-metric", describe_missing(objective, names, trial.logs().values()))
 
 
-def _printed_run_time(trial: LiveTrial) -> Score | None:
-    for replica, path in trial.logs().items():
+def _printed_run_time(measurements: Measurements) -> Score | None:
+    for replica, latest in measurements.latest.items():
         times = {
-            name: values[-1]
-            for name, values in survey(path)[0].items()
-            if classify(name).kind == "run-time" and name != DURATION and 0 < values[-1] < math.inf
+            name: value
+            for name, value in latest.items()
+            if classify(name).kind == "run-time" and name != DURATION and 0 < value < math.inf
         }
         if times:
             whole_run = max(times, key=times.__getitem__)  # the others time its parts
@@ -58,15 +65,17 @@ def _printed_run_time(trial: LiveTrial) -> Score | None:
     return None
 
 
-def _extracted(trial: LiveTrial, objective: Objective, hooks: Hooks) -> Score | Failure:
+def _extracted(trial: LiveTrial, hooks: Hooks) -> float:
     assert hooks.extract
     logs = trial.logs()
     errors = []
     for replica in sorted(logs, key=lambda name: name != "worker-0"):  # ZenithTune's hooks expect Worker 0
         logs[replica].touch(mode=0o600)
         try:
-            if (value := hooks.extract(logs[replica], trial.run.workload.manifest)) is not None:
-                return Score(objective, value)
+            value = hooks.extract(logs[replica], trial.run.workload.manifest)
         except HookError as error:
-            errors.append(error.message)
-    return Failure("no-metric", errors[0] if errors else "value_extractor returned None.")
+            errors.append(error)
+            continue
+        if value is not None:
+            return value
+    raise errors[0] if errors else HookError("value_extractor returned None.")

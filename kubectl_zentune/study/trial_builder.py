@@ -10,7 +10,8 @@ from kubectl_zentune.model.knob import settings_for
 from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.space import Params
 from kubectl_zentune.model.trial import TrialIdentity
-from kubectl_zentune.planning.hooks import Hooks, patched_clone
+from kubectl_zentune.planning.hooks import Hooks
+from kubectl_zentune.planning.patches import patched_clone
 from kubectl_zentune.storage.record import StudyRecord
 from kubectl_zentune.workloads.base import Workload
 

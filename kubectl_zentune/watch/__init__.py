@@ -1,1 +1,7 @@
-"""Rules, queue and scheduler: tunes every job that matches a rule."""
+"""Tunes every job that matches a rule, for as long as it is left running.
+
+`job_tracker` follows the cluster's jobs, `rules` judges each, and `queue` decides whose turn it is. `watcher`
+ties them together on one thread. Each study runs in a `study_thread` and sends `messages` to the
+`supervisor`, which keeps the `state` on disk and posts `job_events`, so that a restart loses and repeats
+nothing.
+"""

@@ -14,7 +14,7 @@ from kubectl_zentune.watch.job_tracker import WatchScope
 from kubectl_zentune.watch.rules import eligibility
 from kubectl_zentune.watch.rules.rules import RuleSet, WatchRule
 from kubectl_zentune.watch.state import WatchState, peek_state
-from kubectl_zentune.watch.study_thread import propose
+from kubectl_zentune.watch.study_thread import inputs_of, prepare
 
 
 @dataclass(frozen=True)
@@ -54,10 +54,10 @@ def _action(
     if record and record.status == "running":
         return "tune", f"The study {Path(record.study).name} goes on."
     try:
-        taken = eligibility.judge(job, rule, cluster)
-        if taken == "suspended":
+        accepted = eligibility.judge(job, rule, cluster)
+        if accepted == "suspended":
             return "wait", "The job is suspended."
-        plan = propose(taken, cluster, home).facts.plan
+        plan = prepare(accepted, home, inputs_of(rule, cluster)).facts.plan
     except Exception as error:
         if eligibility.may_pass(error):
             raise

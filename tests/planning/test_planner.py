@@ -5,8 +5,9 @@ from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
+from kubectl_zentune.planning.advice import plan_warnings
 from kubectl_zentune.planning.hooks import Hooks
-from kubectl_zentune.planning.planner import make_plan, plan_warnings
+from kubectl_zentune.planning.planner import make_plan
 from kubectl_zentune.workloads.kinds import workload_for
 from tests.support.builders import pytorchjob
 

@@ -6,8 +6,9 @@ from kubectl_zentune.config.knobs import format_knob
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.model.constraint import Constraint
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.planning.advice import plan_warnings
 from kubectl_zentune.planning.hooks import Hooks
-from kubectl_zentune.planning.planner import make_plan, plan_warnings
+from kubectl_zentune.planning.planner import make_plan
 from kubectl_zentune.planning.presets.picking import pick_knobs
 from kubectl_zentune.workloads.kinds import workload_for
 from tests.support.builders import pytorchjob

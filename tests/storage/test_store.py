@@ -14,7 +14,8 @@ from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.results.report.page import render_page
 from kubectl_zentune.results.result import StudyResult
-from kubectl_zentune.storage.store import FORMAT_KEY, FORMAT_VERSION, StudyStore
+from kubectl_zentune.storage.migrations import FORMAT_VERSION
+from kubectl_zentune.storage.store import FACTS_KEY, FORMAT_KEY, StudyStore
 from tests.support.simulated import Script, simulated_loop, simulated_store
 
 # Never edited: each is a study as a release wrote it, beside the result that the release showed.
@@ -35,7 +36,7 @@ def stored_part(now, then):
     return [stored_part(*pair) for pair in zip(now, then, strict=True)] if isinstance(then, list) else now
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", sorted(path.stem[len("format-") :] for path in RELEASED.glob("*.sql")))
 def test_a_study_of_each_released_format_opens_whole_and_goes_on(version, tmp_path):
     folder = restore(version, tmp_path)
     findings, shown = StudyResult.read(folder), json.loads((RELEASED / f"format-{version}.json").read_text())
@@ -76,3 +77,25 @@ def test_a_finished_study_leaves_no_compiled_statement_of_its_own_in_memory(tmp_
 
     counts = [statements_after(name) for name in "abcd"]
     assert counts[-1] <= counts[1]
+
+
+def test_a_format_1_study_with_an_extractor_is_measured_by_it_and_is_not_changed_by_reading(tmp_path):
+    database = restore(1, tmp_path) / "study.db"
+    with closing(StudyStore.open(database)) as store:
+        assert store.facts.plan.objective.source == "log"
+        store.study.set_user_attr(FACTS_KEY, store.study.user_attrs[FACTS_KEY] | {"has_extractor": True})
+    before = database.read_bytes()
+    with closing(StudyStore.open(database)) as store:
+        assert store.facts.plan.objective.source == "hook"
+        assert database.read_bytes() == before
+        store.update()
+        assert store.study.user_attrs[FORMAT_KEY] == FORMAT_VERSION
+
+
+def test_a_direction_that_the_baseline_decides_keeps_the_trials_so_far(tmp_path):
+    store = simulated_store(tmp_path / "study", Plan((parse_knob("env", "X=1,2"),)), on_disk=True)
+    simulated_loop(store, lambda record: Script(80 / record.params.get("X", 1), log="loss=0.5\n"))[0].run()
+    stored = StudyStore.open(tmp_path / "study/study.db")
+    assert (stored.direction, stored.study.best_params) == ("minimize", {"X": 2})
+    assert stored.history == store.history
+    assert stored.history[0].metrics == {"loss": 0.5}

@@ -6,7 +6,8 @@ from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.storage.record import RunLocation
-from kubectl_zentune.study.lifecycle import resume_with
+from kubectl_zentune.study.inputs import Inputs
+from kubectl_zentune.study.lifecycle import resume
 from tests.support.simulated import simulated_store
 
 
@@ -15,4 +16,4 @@ def test_a_resume_on_another_server_is_refused_with_a_cure_that_would_help(tmp_p
     store = simulated_store(tmp_path / "study", Plan())
     store.update(site=RunLocation(server="https://a", context="prod"))
     with pytest.raises(InputError, match=cure):
-        resume_with(store, Settings(), SimpleNamespace(server="https://b", context=context))
+        resume(store, Settings(), Inputs(SimpleNamespace(server="https://b", context=context)))

@@ -7,7 +7,8 @@ from queue import Empty
 
 from optuna.storages import InMemoryStorage
 
-from kubectl_zentune.backends.base import Backend, log_path
+from kubectl_zentune.backends.base import Backend
+from kubectl_zentune.backends.replica_log import ReplicaLog
 from kubectl_zentune.model.events import Ended, Failure, Gone, Reading, Sample, Started
 from kubectl_zentune.model.pods import TRIAL_LABEL
 from kubectl_zentune.storage.record import Source, StudyRecord
@@ -78,8 +79,6 @@ class ScriptedBackend(Backend):
         self.jobs[run.job] = emit
         self.runs.append(run)
         self.most_at_once = max(self.most_at_once, len(self.jobs))
-        if script.log:
-            log_path(run.folder, run.workload.replica_names()[0]).write_text(script.log)
         self._play(run.job, self._timeline(run, script, self.clock.now()))
 
     def _timeline(self, run, script, submitted):
@@ -87,6 +86,12 @@ class ScriptedBackend(Backend):
             yield submitted + at, make(run.job)
         start, first = submitted + script.wait, run.workload.replica_names()[0]
         yield start, Started(run.job)
+        if script.log:
+            printed = []
+            log = ReplicaLog(run, first, printed.append)
+            log.write(script.log.encode(), 0.0)
+            log.close()
+            yield from ((start, event) for event in printed)
         for at, value, *replica in script.samples:
             reading = value if isinstance(value, Reading) else Reading(run.objective.name, value)
             yield start + at, Sample(run.job, replica[0] if replica else first, at, reading)

@@ -254,3 +254,14 @@ def test_a_state_that_cannot_be_read_is_refused_and_left_alone(tmp_path, damage,
     with pytest.raises(InputError, match=words), own_state(tmp_path):
         pass
     assert path.read_bytes() == before
+
+
+def test_watch_gives_the_warnings_that_tune_gives(fake, watching):
+    knob = {"name": "dataloader_num_worker", "type": "int", "range": [1, 2]}
+    job = shell_job("job", config={"variables": [knob]})
+    job["spec"]["pytorchReplicaSpecs"]["Worker"]["template"]["spec"]["containers"][0]["env"].append(
+        {"name": "DATALOADER_NUM_WORKERS", "value": "1"}
+    )
+    fake.create(job)
+    watcher = watching(rules_of(**ONE_RUN), **ALL_ONCE)
+    assert "Did you mean 'DATALOADER_NUM_WORKERS'?" in watcher.until("warning", "job")

@@ -12,11 +12,9 @@ from kubectl_zentune.model.text import counted
 from kubectl_zentune.model.trial import SafetyNotes
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.planning import cost
-from kubectl_zentune.planning.hooks import patched_clone
-from kubectl_zentune.planning.knob_checks import trial_warnings
-from kubectl_zentune.planning.planner import plan_warnings
-from kubectl_zentune.planning.typos import likely_typos
+from kubectl_zentune.planning.patches import patched_clone
 from kubectl_zentune.storage.record import StudyRecord
+from kubectl_zentune.study.lifecycle import Study
 from kubectl_zentune.workloads.base import Workload
 
 _LABEL = 13
@@ -34,22 +32,24 @@ def describe_objective(objective: Objective) -> str:
     return f"{objective.direction} '{objective.name}' ({how})"
 
 
-def describe_plan(name: str, facts: StudyRecord, *, in_full: bool) -> str:
+def describe_plan(study: Study, *, in_full: bool) -> str:
     """`in_full` adds the pods and the presets' reasons."""
+    facts = study.facts
     plan, site = facts.plan, facts.site
     job = patched_clone(facts.source.workload(), plan.patches)
-    slips = likely_typos(plan.knobs, job.program_view(plan.program))
     notes = job.safety_notes(plan.protection, plan.program)
     where = f"in namespace {site.namespace}" if site.namespace else "on the cluster"
     where += f" (context {site.context})" if site.context else ""
     if site.backend == "local":
         where, notes = "on this machine", _LOCAL_NOTES
     knobs = [_knob(knob, job, plan, with_reason=in_full) for knob in plan.knobs]
+    if facts.has_converter:
+        knobs.append("those that job_converter suggests")
     sections = {
-        "Study": [name],
+        "Study": [study.folder.name],
         "Job": [f"{job.resource.kind} {job.name}; trials run {where}", *job.details()],
         "Pods": _pods(job) if in_full else [],
-        "Knobs": knobs + ["those that job_converter suggests"] * facts.has_converter,
+        "Knobs": knobs,
         "Only where": list(plan.constraints),
         "Objective": [_objective(facts)],
         "At most": [_most_cost(job, facts)],
@@ -62,8 +62,7 @@ def describe_plan(name: str, facts: StudyRecord, *, in_full: bool) -> str:
         for index, line in enumerate("\n".join(items).splitlines())
         for indent in [" " * (len(line) - len(line.lstrip()))]
     ]
-    warnings = (*plan_warnings(plan, job), *slips, *trial_warnings(job, plan))
-    lines += map(as_warning, (*facts.source.workload().cautions(), *warnings))
+    lines += map(as_warning, study.warnings())
     return "\n".join(lines) + "\n"
 
 
@@ -77,7 +76,9 @@ def _pods(job: Workload) -> list[str]:
         if each.container:
             totals.append(times(asked, each.replicas))
             pods += each.replicas
-    return lines + [f"In all, to train: {pods} pods, {_amounts(total(totals))}"] * (pods > 1)
+    if pods > 1:
+        lines.append(f"In all, to train: {pods} pods, {_amounts(total(totals))}")
+    return lines
 
 
 def _amounts(amounts: Amounts) -> str:
@@ -87,9 +88,13 @@ def _amounts(amounts: Amounts) -> str:
 
 def _knob(knob: Knob, job: Workload, plan: Plan, *, with_reason: bool) -> str:
     lines = [unbroken(format_knob(knob)) + (f" (as {knob.name})" if knob.name != knob.target else "")]
-    for landing in job.locate(knob.kind, knob.target, plan.program):
-        lines.append(f"  {landing.where}" + ("" if landing.present is None else f"; now {landing.present}"))
-    return "\n".join(lines + [f"  Why: {knob.reason}"] * bool(with_reason and knob.reason))
+    for location in job.locate(knob.kind, knob.target, plan.program):
+        lines.append(
+            f"  {location.where}" + ("" if location.present is None else f"; now {location.present}")
+        )
+    if with_reason and knob.reason:
+        lines.append(f"  Why: {knob.reason}")
+    return "\n".join(lines)
 
 
 def _objective(facts: StudyRecord) -> str:

@@ -1,0 +1,43 @@
+"""What people should know about a plan before its trials run, and again before they adopt its winner."""
+
+from __future__ import annotations
+
+from kubectl_zentune.measurement.objectives import misleads
+from kubectl_zentune.model.plan import Plan
+from kubectl_zentune.planning import knob_effects
+from kubectl_zentune.planning.knob_checks import trial_warnings
+from kubectl_zentune.planning.patches import patched_clone
+from kubectl_zentune.planning.typos import likely_typos
+from kubectl_zentune.workloads.base import Workload
+
+
+def study_warnings(source: Workload, plan: Plan) -> list[str]:
+    """All that is said when a study starts, by `tune` and by `watch` alike."""
+    job = patched_clone(source, plan.patches)
+    return [
+        *source.cautions(),
+        *plan_warnings(plan, job),
+        *likely_typos(plan.knobs, job.program_view(plan.program)),
+        *trial_warnings(job, plan),
+    ]
+
+
+def plan_warnings(plan: Plan, job: Workload) -> list[str]:
+    warnings = []
+    objective = plan.objective
+    learning = knob_effects.learning_knobs(plan.knobs, plan.constraints, job.program_view(plan.program))
+    if learning and (objective is None or objective.is_speed):
+        warnings.append(
+            f"{', '.join(learning)} may change what the model learns, and this study measures only speed. "
+            "Check the winner's quality before you adopt it."
+        )
+    if objective and misleads(objective.name, plan):
+        warnings.append(
+            f"'{objective.name}' is measured per step or per device, and the knobs change the work in a step "
+            "or the number of devices. Prefer a total, such as samples a second or the run time."
+        )
+    if objective and plan.min_window and objective.reduce != "steady":
+        warnings.append(f"--min-window does nothing here: '{objective.name}' is not reduced by steady.")
+    if objective and objective.kind != "other" and not objective.is_speed:
+        warnings.append(f"To {objective.direction} '{objective.name}' is to look for the slowest settings.")
+    return warnings

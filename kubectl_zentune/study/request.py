@@ -1,0 +1,118 @@
+"""From what the user asks for to a new study's record and its first trial."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import secrets
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import optuna
+
+from kubectl_zentune.config.schema import Settings
+from kubectl_zentune.lookup.live_job import read_logs
+from kubectl_zentune.model.errors import ClusterError, InputError
+from kubectl_zentune.model.plan import Plan
+from kubectl_zentune.model.result import TrialRecord
+from kubectl_zentune.planning.hooks import HookError, Hooks
+from kubectl_zentune.planning.planner import make_plan
+from kubectl_zentune.planning.space_checks import first_point
+from kubectl_zentune.storage import folders
+from kubectl_zentune.storage.record import BackendName, RunLocation, Source, StudyRecord
+from kubectl_zentune.study.inputs import Inputs
+from kubectl_zentune.study.trial_builder import TrialBuilder
+from kubectl_zentune.workloads.base import Workload
+
+_CONVERTER_TRIES = 20  # a converter may prune some points on purpose
+_LOG_HEAD_BYTES = 1 << 18
+
+
+@dataclass(frozen=True)
+class Request:
+    source: Workload
+    settings: Settings
+    backend: BackendName = "kubernetes"
+    study: str | None = None
+    keep_trials: bool = False
+    file: str | None = None
+    allow_repeats: bool = False
+
+
+def record_for(request: Request, inputs: Inputs, plan: Plan | None = None) -> tuple[Path, StudyRecord]:
+    """The folder and the record of a study that does not exist yet."""
+    source, settings, cluster, hooks = request.source, request.settings, inputs.cluster, inputs.hooks
+    if plan is None:
+        plan = make_plan(source, settings, hooks, _log_for_presets(request, inputs), inputs.documents)
+    if "$" in source.name:
+        raise InputError(
+            f"The job's name, '{source.name}', holds a placeholder.",
+            "Fill in the template first, as in `envsubst < FILE | kubectl zentune tune -f - ...`.",
+        )
+    study_id = secrets.token_hex(8)
+    name = request.study or f"{source.name}-{study_id[:5]}"
+    folders.check_study_name(name)
+    namespace = settings.submit_namespace or source.metadata.get("namespace")
+    if cluster and not namespace:
+        namespace = cluster.namespace
+    config_maps = []
+    if request.backend == "local":
+        config_maps = [document for document in inputs.documents if document.get("kind") == "ConfigMap"]
+    facts = StudyRecord(
+        study_id=study_id,
+        created_at=time.time(),
+        source=Source(source.manifest, source.references, config_maps, request.file),
+        plan=dataclasses.replace(plan, allow_repeats=request.allow_repeats),
+        site=RunLocation(
+            backend=request.backend,
+            server=cluster.server if cluster else None,
+            context=cluster.context if cluster else None,
+            namespace=namespace or None,
+            keep_trials=request.keep_trials,
+            wait_resources=bool(settings.wait_resources),
+        ),
+        hooks_file=hooks.file,
+        has_converter=hooks.convert is not None,
+        has_extractor=hooks.extract is not None,
+    )
+    return folders.state_folder(settings.output_dir) / name, facts
+
+
+def _log_for_presets(request: Request, inputs: Inputs) -> str:
+    """The start of a live job's log. Presets do without it where it cannot be read."""
+    is_live = "uid" in request.source.metadata and request.file is None
+    if request.settings.variables or inputs.hooks.convert or not (inputs.cluster and is_live):
+        return ""
+    head = b""
+    with suppress(ClusterError, InputError):
+        for _, chunks in itertools.islice(read_logs(inputs.cluster, request.source), 1):
+            for chunk in chunks:
+                head += chunk
+                if len(head) > _LOG_HEAD_BYTES:
+                    break
+    return head.decode(errors="replace")
+
+
+def first_trial(name: str, facts: StudyRecord, hooks: Hooks) -> Workload:
+    """The first search trial's job, made without a trace. A converter that raises is refused here."""
+    plan = facts.plan
+    builder = TrialBuilder(name, facts)
+    record = TrialRecord(int(plan.baseline), "search", first_point(plan) if plan.knobs else {})
+    if hooks.convert is None:
+        return builder.finished(builder.tuned(record.params), record)
+    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(plan.seed))
+    study.enqueue_trial(plan.default_params)
+    for _ in range(_CONVERTER_TRIES):
+        trial = study.ask()
+        try:
+            job = builder.converted(trial, record.params, hooks)
+        except optuna.TrialPruned:
+            continue
+        except HookError as error:
+            raise InputError(error.message, error.hint) from error
+        return builder.finished(job, dataclasses.replace(record, params=record.params | trial.params))
+    raise InputError(
+        f"job_converter pruned {_CONVERTER_TRIES} trials in a row.", "Narrow the space that it suggests."
+    )

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from kubectl_zentune.capacity.demand import Demand
 from kubectl_zentune.config.loading import annotation_settings
 from kubectl_zentune.config.schema import Settings
+from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.kube.pod_status import epoch
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.plan import Plan
@@ -109,7 +110,7 @@ def size_of(
         trials=trials,
         budget=plan.budget,
         demand=demand if waits_in and not patched.queue() else None,
-        varies=converts or any(knob.kind == "field" for knob in plan.knobs),
+        varies=converts or any(KNOB_KINDS[knob.kind].changes_spec for knob in plan.knobs),
         has_run=own_time is not None,
     )
 

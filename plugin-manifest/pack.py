@@ -12,9 +12,9 @@ import tarfile
 from pathlib import Path
 from string import Template
 
-import yaml
-
 from kubectl_zentune import __version__
+from kubectl_zentune.documents.read import read_documents
+from kubectl_zentune.documents.write import dump
 
 HERE = Path(__file__).parent
 ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "arm64": "arm64"}
@@ -58,14 +58,15 @@ def write_archive(bundle: Path, out: Path) -> Path:
 def write_manifest(out: Path, base_url: str) -> Path:
     template = Template((HERE / "zentune.yaml").read_text())
     prefix = base_url and f"{base_url.rstrip('/')}/"
-    manifest = yaml.safe_load(template.substitute(VERSION=__version__, BASE_URL=prefix, SHA256="null"))
+    text = template.substitute(VERSION=__version__, BASE_URL=prefix, SHA256="null")
+    [manifest] = read_documents(text, "zentune.yaml")
     manifest["spec"]["platforms"] = [
         entry | {"sha256": hashlib.sha256(archive.read_bytes()).hexdigest()}
         for entry in manifest["spec"]["platforms"]
         if (archive := out / entry["uri"].removeprefix(prefix)).is_file()
     ]
     path = out / "zentune.yaml"
-    path.write_text(yaml.safe_dump(manifest, sort_keys=False))
+    path.write_text(dump(manifest))
     return path
 
 

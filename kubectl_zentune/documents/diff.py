@@ -20,8 +20,11 @@ def spec_diff(before: Manifest, after: Manifest) -> str:
         if group[-1][0] == "equal":
             group.pop()  # the line after a change tells nothing of where it is
         for change, old_from, old_to, new_from, new_to in group:
-            rows += [(" " if change == "equal" else "-", line) for line in old[old_from:old_to]]
-            rows += [("+", line) for line in new[new_from:new_to] if change != "equal"]
+            if change == "equal":
+                rows += [(" ", line) for line in old[old_from:old_to]]
+            else:
+                rows += [("-", line) for line in old[old_from:old_to]]
+                rows += [("+", line) for line in new[new_from:new_to]]
         if rows[0][0] == " " and _indent(rows[0][1]) > _indent(rows[1][1]):
             del rows[0]  # the end of another block, to which the change would seem to belong
         texts = textwrap.dedent("\n".join(line for _, line in rows)).split("\n")
@@ -40,5 +43,6 @@ def _keys_above(lines: list[str], index: int) -> str:
         indent = _indent(line)
         if line and indent < depth:
             depth = indent
-            keys += [line.strip(" :")] * line.endswith(":")
+            if line.endswith(":"):
+                keys.append(line.strip(" :"))
     return ".".join(keys[::-1][:_PATH_DEPTH])

@@ -1,7 +1,4 @@
-"""YAML or JSON text as a tree of nodes that know their place in the text.
-
-The YAML parser is libyaml. kubectl's is a port of it, so the two accept the same files, tabs included.
-"""
+"""YAML or JSON text as a tree of nodes that know their place in the text."""
 
 from __future__ import annotations
 
@@ -11,21 +8,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-import yaml
+from ruamel.yaml import events
+from ruamel.yaml.error import MarkedYAMLError
 
+from kubectl_zentune.documents import syntax
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.lines import line_at, line_end
+from kubectl_zentune.model.lines import line_at, line_end, line_start
 
 MAX_DEPTH = 100  # a job with a pod template is about 15 levels deep
+MAX_NODES = 200_000  # keys and values; a job has a few hundred, and reading this many takes seconds
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_JSON_TOKEN = re.compile(
-    r'[ \t\r\n]*+("(?:[^"\\]++|\\.)*+"|-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?'
-    r"|true|false|null|[][{}:,])"
-)
+_JSON = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
+_SPACE = re.compile(r"\s*")
+_JSON_GAP = re.compile(r"[ \t\r\n,:]*")
 _PROPERTIES = re.compile(r"(?:[&!][^\s,\[\]{}]*(?:\s+#.*)*\s*)*")
 _FENCE = re.compile(r"^```", re.MULTILINE)
 _ODD_SPACE = re.compile("(?m)(?:^ *|[:-])[\xa0\u2007\u202f\u3000]")
+_TEMPLATE = re.compile(r"\{\{.*\}\}")
 _NEAR = 200  # characters; the parser often stumbles a line after the cause
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
 
@@ -43,6 +42,8 @@ class Node:
     children: list[Node] = field(default_factory=list)  # a map's keys and values alternate
     target: Node | None = None  # what an alias stands for
     is_json: bool = False
+    in_flow: bool = False  # within brackets
+    document_end: int = 0  # of a root: where the text of the next document begins
 
     @property
     def resolved(self) -> Node:
@@ -66,9 +67,12 @@ class NodeError(Exception):
 
 
 def walk(node: Node) -> Iterator[Node]:
-    yield node
-    for child in node.children:
-        yield from walk(child)
+    """A node and all that it holds, in the order of the text."""
+    waiting = [node]
+    while waiting:
+        node = waiting.pop()
+        yield node
+        waiting += reversed(node.children)
 
 
 def content_end(text: str, node: Node) -> int:
@@ -78,8 +82,10 @@ def content_end(text: str, node: Node) -> int:
     if node.style not in ("|", ">"):
         return node.end
     source = text[node.start : node.end]
-    keeps_blank_lines = node.text.endswith("\n\n")
-    kept = source.rstrip(" ").removesuffix("\n").removesuffix("\r") if keeps_blank_lines else source.rstrip()
+    if node.text.endswith("\n\n"):  # it keeps its blank lines
+        kept = source.rstrip(" ").removesuffix("\n").removesuffix("\r")
+    else:
+        kept = source.rstrip()
     return line_end(text, node.start + len(kept))
 
 
@@ -89,64 +95,95 @@ def parse(text: str) -> list[Node]:
     if not text[start:].lstrip().startswith(("{", "[")):
         return _parse_yaml(text, start)
     try:
-        return _JsonParser(text, start).documents()
-    except NodeError as json_error:
-        try:
-            return _parse_yaml(text, start)
-        except NodeError as yaml_error:
-            raise max(json_error, yaml_error, key=lambda error: error.index) from None
+        return _parse_json(text, start)
+    except json.JSONDecodeError as error:
+        hint = "Check the commas, quotes and brackets there."
+        json_error = NodeError("this is not valid JSON", error.pos, hint)
+    try:
+        return _parse_yaml(text, start)
+    except NodeError as yaml_error:
+        # The parser that came further is the one that the file was written for.
+        raise max(json_error, yaml_error, key=lambda error: error.index) from None
 
 
-def _check_depth(depth: int, index: int) -> None:
-    if depth > MAX_DEPTH:
-        raise NodeError(f"the data is nested deeper than the limit of {MAX_DEPTH} levels", index)
+class _Tree:
+    """Puts nodes together in the order of the text, within the limits."""
+
+    def __init__(self) -> None:
+        self.roots: list[Node] = []
+        self.open: list[Node] = []  # the collections that have begun and not ended
+        self._count = 0
+
+    def add(self, node: Node) -> None:
+        self._count += 1
+        if self._count > MAX_NODES:
+            problem = f"the file has more than the limit of {MAX_NODES:,} keys and values"
+            raise NodeError(problem, node.start, "Leave out what is not needed.")
+        if self.open:
+            self.open[-1].children.append(node)
+            node.in_flow = bool(self.open[-1].style)
+        else:
+            self.roots.append(node)
+        if node.kind in ("list", "map"):
+            self.open.append(node)
+            if len(self.open) > MAX_DEPTH:
+                raise _too_deep(node.start)
+
+
+def _too_deep(index: int) -> NodeError:
+    return NodeError(f"the data is nested deeper than the limit of {MAX_DEPTH} levels", index)
 
 
 def _events(text: str, start: int) -> Iterator[Any]:
-    if control := _CONTROL.search(text):
+    control = _CONTROL.search(text)
+    if control:
         raise NodeError(f"YAML does not allow the character {control[0]!a}", control.start(), "Remove it.")
     try:
-        yield from yaml.parse(text[start:], Loader=_LOADER)
-    except yaml.MarkedYAMLError as error:
+        yield from syntax.events(text[start:])
+    except MarkedYAMLError as error:
         unclosed = "quoted scalar" in str(error.context) or "simple key" in str(error.context)
         mark = error.context_mark if unclosed else error.problem_mark
-        index = start + (mark.index if mark else 0)
-        hint = "Check the indentation and the quotes there."
-        if text[index : index + 1] == "\t":
-            hint = "Indent with spaces, not tabs."
-        elif fence := _FENCE.search(text):
-            index, hint = fence.start(), "Remove the Markdown fence (```)."
-        elif space := _ODD_SPACE.search(text, max(0, index - _NEAR), index + _NEAR):
-            index, hint = space.start(), "That line has a non-breaking or wide space. Type a plain one."
-        elif re.search(r"\{\{.*\}\}", text[text.rfind("\n", 0, index) + 1 :].partition("\n")[0]):
-            hint = "This looks like a template. Render it first, for example with `helm template`."
+        index, hint = _likely_cause(text, start + (mark.index if mark else 0))
         raise NodeError(f"this is not valid YAML: {error.problem}", index, hint) from None
 
 
+def _likely_cause(text: str, index: int) -> tuple[int, str]:
+    """The place to show and the hint, for a parser that stopped at `index`."""
+    if text.startswith("\t", index):
+        return index, "Indent with spaces, not tabs."
+    fence = _FENCE.search(text)
+    if fence:
+        return fence.start(), "Remove the Markdown fence (```)."
+    space = _ODD_SPACE.search(text, max(0, index - _NEAR), index + _NEAR)
+    if space:
+        return space.start(), "That line has a non-breaking or wide space. Type a plain one."
+    start, end = max(line_start(text, index), index - _NEAR), min(line_end(text, index), index + _NEAR)
+    if _TEMPLATE.search(text, start, end):
+        return index, "This looks like a template. Render it first, for example with `helm template`."
+    return index, "Check the indentation and the quotes there."
+
+
 def _parse_yaml(text: str, offset: int) -> list[Node]:
-    roots: list[Node] = []
-    open_nodes: list[Node] = []
+    tree = _Tree()
     anchors: dict[str, Node] = {}
     for event in _events(text, offset):
         start, end = event.start_mark.index + offset, event.end_mark.index + offset
-        if isinstance(event, yaml.DocumentStartEvent):
-            anchors.clear()
-        elif isinstance(event, yaml.CollectionEndEvent):
-            node = open_nodes.pop()
-            node.end = end if node.style else node.children[-1].end
-        elif isinstance(event, yaml.NodeEvent):
+        if isinstance(event, events.NodeEvent):
             node = _node(event, text, start, end, anchors)
-            if node.target in open_nodes:
+            if node.target and node.target in tree.open:
                 raise NodeError(f"the anchor '{event.anchor}' contains itself", start)
-            (open_nodes[-1].children if open_nodes else roots).append(node)
-            if isinstance(event, yaml.CollectionStartEvent):
-                open_nodes.append(node)
-                _check_depth(len(open_nodes), start)
-    return roots
+            tree.add(node)
+        elif isinstance(event, events.CollectionEndEvent):
+            node = tree.open.pop()
+            node.end = end if node.style else node.children[-1].end
+        elif isinstance(event, events.DocumentEndEvent):
+            tree.roots[-1].document_end = end
+            anchors.clear()
+    return tree.roots
 
 
 def _node(event: Any, text: str, start: int, end: int, anchors: dict[str, Node]) -> Node:
-    if isinstance(event, yaml.AliasEvent):
+    if isinstance(event, events.AliasEvent):
         name = str(event.anchor)
         if name not in anchors:
             hint = "Define the anchor above its first use, or quote the value if it is text."
@@ -155,65 +192,49 @@ def _node(event: Any, text: str, start: int, end: int, anchors: dict[str, Node])
     properties = _PROPERTIES.match(text, start, end) if event.anchor or event.tag else None
     node = Node("scalar", start, end, properties.end() if properties else start)
     node.tag, node.anchor = event.tag, event.anchor
-    if isinstance(event, yaml.ScalarEvent):
+    if isinstance(event, events.ScalarEvent):
         node.text, node.style = event.value, event.style or ""
     else:
-        node.kind = "map" if isinstance(event, yaml.MappingStartEvent) else "list"
+        node.kind = "map" if isinstance(event, events.MappingStartEvent) else "list"
         node.style = text[end - 1] if event.flow_style else ""
     if node.anchor:
         anchors[node.anchor] = node
     return node
 
 
-class _JsonParser:
+def _parse_json(text: str, start: int) -> list[Node]:
     """JSON is not left to the YAML parser, which refuses surrogate pairs and values in a row."""
+    tree = _Tree()
+    start = _end_of(_SPACE, text, start)
+    while start < len(text):
+        try:
+            _, end = _JSON.raw_decode(text, start)
+        except RecursionError:
+            raise _too_deep(start) from None
+        _add_json(tree, text, start, end)
+        tree.roots[-1].document_end = end
+        start = _end_of(_SPACE, text, end)
+    return tree.roots
 
-    def __init__(self, text: str, start: int) -> None:
-        self._text = text
-        self._at = start
 
-    def documents(self) -> list[Node]:
-        roots, end = [], len(self._text.rstrip())
-        while self._at < end:
-            roots.append(self._value(1))
-        return roots
+def _add_json(tree: _Tree, text: str, at: int, end: int) -> None:
+    """Finds the place of each value in a text that is known to be valid."""
+    while at < end:
+        sign, after = text[at], at + 1
+        if sign in "]}":
+            tree.open.pop().end = after
+        elif sign in "[{":
+            tree.add(Node("list" if sign == "[" else "map", at, after, at, style=sign, is_json=True))
+        else:
+            value, after = _JSON.raw_decode(text, at)
+            if sign == '"':
+                tree.add(Node("scalar", at, after, at, style=sign, text=value, is_json=True))
+            else:
+                tree.add(Node("scalar", at, after, at, text=text[at:after], is_json=True))
+        at = _end_of(_JSON_GAP, text, after)
 
-    def _error(self) -> NodeError:
-        index = len(self._text) - len(self._text[self._at :].lstrip())
-        return NodeError("this is not valid JSON", index, "Check the commas, quotes and brackets there.")
 
-    def _skip(self, sign: str) -> bool:
-        token = _JSON_TOKEN.match(self._text, self._at)
-        if token and token[1] == sign:
-            self._at = token.end()
-            return True
-        return False
-
-    def _value(self, depth: int) -> Node:
-        token = _JSON_TOKEN.match(self._text, self._at)
-        if not token or token[1] in "]}:,":
-            raise self._error()
-        word = token[1]
-        node = Node("scalar", token.start(1), token.end(), token.start(1), text=word, is_json=True)
-        if word[0] == '"':
-            try:
-                node.text, node.style = json.loads(word), '"'
-            except ValueError:
-                raise self._error() from None
-        self._at = token.end()
-        if word in "[{":
-            _check_depth(depth, node.start)
-            node.kind, node.style, node.text = "map" if word == "{" else "list", word, ""
-            self._fill(node, depth)
-        return node
-
-    def _fill(self, node: Node, depth: int) -> None:
-        while not self._skip("}" if node.kind == "map" else "]"):
-            if node.children and not self._skip(","):
-                raise self._error()
-            node.children.append(self._value(depth + 1))
-            if node.kind == "map":
-                if node.children[-1].style != '"' or not self._skip(":"):
-                    raise self._error()
-                node.children.append(self._value(depth + 1))
-        node.end = self._at
+def _end_of(gap: re.Pattern[str], text: str, index: int) -> int:
+    found = gap.match(text, index)
+    assert found
+    return found.end()

@@ -80,8 +80,9 @@ def line_of(text: str, path: Sequence[str | int]) -> int | None:
         return None
     for part in path:
         node = node.resolved
-        if node.kind == "map" and (entry := entries(node).get(str(part))):
-            index, node = entry[0].start, entry[1]
+        if node.kind == "map" and str(part) in entries(node):
+            key, node = entries(node)[str(part)]
+            index = key.start
         elif node.kind == "list" and isinstance(part, int) and 0 <= part < len(node.children):
             node = node.children[part]
             index = node.start

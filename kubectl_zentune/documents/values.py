@@ -13,45 +13,50 @@ from kubectl_zentune.documents.nodes import MAX_DEPTH, Node, NodeError
 MAX_ALIAS_NODES = 100_000  # values that aliases may add to a file
 MAX_ALIAS_CHARACTERS = 16 * 2**20
 
-_TAG = "tag:yaml.org,2002:"
-_WORDS: dict[str, bool | float | None] = {
-    spelling: value
-    for value, words in (
-        (True, ("y", "yes", "true", "on")),
-        (False, ("n", "no", "false", "off")),
-        (None, ("", "~", "null")),
-    )
-    for word in words
-    for spelling in (word, word.capitalize(), word.upper())
+TAG_PREFIX = "tag:yaml.org,2002:"
+_TYPE_TAGS = {TAG_PREFIX + name for name in ("int", "float", "bool", "null")}
+_SPELLINGS: dict[bool | float | None, str] = {
+    True: "y Y yes Yes YES true True TRUE on On ON",
+    False: "n N no No NO false False FALSE off Off OFF",
+    None: "~ null Null NULL",
+    math.inf: ".inf .Inf .INF +.inf +.Inf +.INF",
+    -math.inf: "-.inf -.Inf -.INF",
+    math.nan: ".nan .NaN .NAN",
 }
-_WORDS |= {sign + word: float(f"{sign}inf") for sign in ("", "+", "-") for word in (".inf", ".Inf", ".INF")}
-_WORDS |= dict.fromkeys((".nan", ".NaN", ".NAN"), math.nan)
+_WORDS = {word: value for value, words in _SPELLINGS.items() for word in words.split()}
 _INTEGER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|(0[0-7]*)|[1-9][0-9]{0,19})")
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 
 
 def plain_value(text: str) -> Any:
     """The value of a scalar that has no quotes."""
+    if not text:
+        return None
     if text in _WORDS:
         return _WORDS[text]
     if text[0] not in "+-.0123456789":
         return text
     digits = text.replace("_", "")
-    if integer := _INTEGER.fullmatch(digits):
+    integer = _INTEGER.fullmatch(digits)
+    if integer:
         number = int(digits, 8 if integer[1] else 0)
         if -(2**63) <= number < 2**64:
             return number
-    return float(digits) if _FLOAT.fullmatch(digits) and math.isfinite(float(digits)) else text
+    if _FLOAT.fullmatch(digits) and math.isfinite(float(digits)):
+        return float(digits)
+    return text
 
 
 def scalar_value(node: Node) -> Any:
-    if node.tag == f"{_TAG}binary":
+    if node.tag == f"{TAG_PREFIX}binary":
         try:
             return base64.b64decode(node.text).decode(errors="replace")
         except ValueError:
             raise NodeError("this !!binary value is not base64", node.start) from None
-    typed = node.tag in (f"{_TAG}int", f"{_TAG}float", f"{_TAG}bool", f"{_TAG}null")
-    value = plain_value(node.text) if typed or not (node.style or node.tag) else node.text
+    is_bare = not node.style and not node.tag
+    if not is_bare and node.tag not in _TYPE_TAGS:
+        return node.text
+    value = plain_value(node.text)
     if isinstance(value, float) and not math.isfinite(value):
         raise NodeError(f"Kubernetes has no number {node.text}", node.start, "Quote it if it is text.")
     return value

@@ -2,7 +2,9 @@ import codecs
 import json
 
 import pytest
+import yaml
 
+from kubectl_zentune.documents import nodes
 from kubectl_zentune.documents.read import MAX_MANIFEST_BYTES, decode, encode_like, line_of, read_documents
 from kubectl_zentune.documents.write import dump
 from kubectl_zentune.model.errors import InputError
@@ -30,6 +32,58 @@ def test_kubectl_reads_scalars_and_merges_the_same(namespace, tmp_path):
         "create", "-f", str(file), "--dry-run=client", "--validate=false", "-o", "json"
     )
     assert json.loads(printed)["spec"] == read_documents(text, "f")[0]["spec"]
+
+
+# Forms that ruamel.yaml, left alone, refuses or reads otherwise than kubectl.
+SYNTAX = {
+    "a:\tb\t# c": {"a": "b"},
+    "a: b\tc\t": {"a": "b\tc"},
+    "a: b\n   \tc\n\n  d": {"a": "b c\nd"},
+    "a: 'b'\t": {"a": "b"},
+    "a: |-\t# c\n  b": {"a": "b"},
+    "a: |-\n \n   b": {"a": "\nb"},
+    "a: [--url=http://h:1, b:c, d:]": {"a": ["--url=http://h:1", "b:c", "d:"]},
+    'a: ["b":c]': {"a": [{"b": "c"}]},
+    "a: &k b\n*k: c": {"a": "b", "b": "c"},
+    'a: "it\\\'s"': {"a": "it's"},
+    "a:\nb:": {"a": None, "b": None},
+}
+
+
+@pytest.mark.parametrize("text", SYNTAX)
+def test_syntax_follows_kubectl(text):
+    assert read_documents(text, "f") == [SYNTAX[text]]
+
+
+def test_kubectl_reads_that_syntax_and_what_is_written_the_same(namespace, tmp_path):
+    head = {"apiVersion": "kubeflow.org/v1", "kind": "PyTorchJob", "metadata": {"name": "a"}}
+    texts = [dump(head) + "spec:\n  " + text.replace("\n", "\n  ") + "\n" for text in SYNTAX]
+    texts.append(dump(head | {"spec": WRITTEN}))
+    (file := tmp_path / "jobs.yaml").write_text("---\n".join(texts))
+    printed = namespace.kubectl(
+        "create", "-f", str(file), "--dry-run=client", "--validate=false", "-o", "json"
+    )
+    assert [job["spec"] for job in read_documents(printed, "f")] == [*SYNTAX.values(), WRITTEN]
+
+
+WRITTEN = {
+    "words": [*SCALARS, "", "<<", "it's: x", "\x1b[0m", "a\r\nb"],
+    "scripts": ["a \n\tb\n", " a\nb", "\ta\nb", "\n\ta", "a\n\n", "\n"],
+    "others": [1e-05, 0.5, 3, None, True, {}, [], [["a"]]],
+}
+
+
+def test_another_library_reads_what_is_written_the_same():
+    assert yaml.safe_load(dump(WRITTEN)) == WRITTEN
+
+
+def test_a_spec_is_written_as_people_write_it():
+    env = [{"name": "A", "value": "on"}]
+    text = dump({"env": env, "again": env, "run": "a \nb\n", "long": "x " * 100 + "y", "none": None})
+    assert text == (
+        'env:\n- name: A\n  value: "on"\nagain:\n- name: A\n  value: "on"\n'
+        f"run: |\n  a \n  b\nlong: {'x ' * 100}y\nnone: null\n"
+    )
 
 
 def test_written_text_reads_back_as_text():
@@ -79,6 +133,14 @@ BAD = {
     "aliases expand past the limit of 100,000": BOMB,
     "aliases expand past the limit": f"a: &a {'x' * 2**20}\nb: [{'*a, ' * 20}]\n",
     "deeper than the limit of 100": "[" * 200 + "]" * 200,
+    "nested deeper than the limit": "[" * 100_000,
+    "line 2: .*no Unicode character": 'a: 1\nb: "\\U99999999"\n',
+    "line 1: .*no Unicode character": 'a: "\\ud800"\n',
+    "escape that is no Unicode": "a: !%25 b\n",
+    "unknown YAML version": "%YAML 1.3\n---\na: 1\n",
+    "line 3: .*\nIndent with spaces": "a:\n  b: c\n\td: e\n",
+    "line 2: .*tab character": "a: |\n  \tb\n",
+    "line 1: .*only letters": "a: &x.y 1\n",
     "larger than the limit of 3 MiB": "#" * (MAX_MANIFEST_BYTES + 1),
 }
 
@@ -87,6 +149,15 @@ BAD = {
 def test_a_bad_or_oversized_file_is_refused_with_its_cause(problem):
     with pytest.raises(InputError, match=problem):
         read_documents(BAD[problem], "f")
+
+
+@pytest.mark.parametrize("text", ["[1, 2, 3]", "- 1\n- 2\n- 3", "1\n---\n2\n---\n3\n---\n4"])
+def test_too_many_values_are_refused(text, monkeypatch):
+    monkeypatch.setattr(nodes, "MAX_NODES", 4)
+    assert read_documents(text, "f")
+    monkeypatch.setattr(nodes, "MAX_NODES", 3)
+    with pytest.raises(InputError, match="limit of 3 keys and values"):
+        read_documents(text, "f")
 
 
 def test_bytes_that_are_not_text_are_refused_with_their_line():

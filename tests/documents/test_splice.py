@@ -70,6 +70,8 @@ CASES = {
     "a flow list over lines": ("a: [\n  w,  # 1\n  x  # 2\n]\n", "a: [\n  w,  # 1\n  x,  # 2\n  z\n]\n"),
     "a trailing comma": ("a: [\n  w,\n  x,\n]\n", "a: [\n  w,\n  x,\n  z,\n]\n"),
     "a flow list over lines loses its last": ("a: [\n  w,  # 1\n  x\n]\n", "a: [\n  w  # 1\n]\n"),
+    "kubectl refuses a bare ? in brackets": ("a: [x, z]\n", 'a: ["x?", z]\n'),
+    "tabs after values": ("a:\t1\t# c\nb: x\t\n", "a: 2\t# c\nb: z\t\n"),
     "a flow map": ("a: {b: 1}\n", "a: {b: 1, c: {d: [x]}}\n"),
     "an alias that changes with its anchor": ("a: &x\n- v\nb: *x\n", "a: &x\n- v\n- w\nb: *x\n"),
     "an alias that must not change": ("a: &x\n- v\nb: *x  # c\n", "a: &x\n- w\nb:  # c\n- v\n"),
@@ -149,6 +151,11 @@ def test_a_new_string_stays_that_string(text):
 def test_removing_an_anchor_that_is_in_use_is_refused_with_its_line():
     with pytest.raises(InputError, match=r"f, line \d: .*anchor is used elsewhere"):
         edited("a:\n  k: &x 1\n  j: 2\nb: *x\n", {"a": {"j": 2}, "b": 1})
+
+
+def test_a_refusal_counts_the_lines_of_earlier_documents():
+    with pytest.raises(InputError, match="f, line 5: "):
+        edited("k: 1\n---\n# c\na:\n  k: &x 1\n  j: 2\nb: *x\n", {"a": {"j": 2}, "b": 1})
 
 
 def test_a_file_without_the_job_is_refused():

@@ -64,13 +64,19 @@ class Layout:
         neighbour = max(index - 1, 0)
         at, end = self._start(neighbour), self._end(neighbour)
         indent = margin(text, at) if self._starts_line(neighbour) else None
-        new = ("" if key is None else f"{style.key(key)}: ") + style.inline(value, model, indent)
+        new = style.inline(value, model, indent)
+        if key is not None:
+            new = f"{style.inline(key)}: {new}"
         separator = " " if indent is None else style.newline + indent
         if index == 0:
             return self._put(at, at, f"{new},{separator}")
-        if indent is not None and (rest := _REST_OF_LINE.match(text, end)):  # a comment keeps its line
-            return self._put(end, rest.end(), ("" if rest[1] else ",") + rest[0] + separator + new + rest[1])
-        return self._put(end, end, f",{separator}{new}")
+        rest = _REST_OF_LINE.match(text, end)
+        if indent is None or rest is None:
+            return self._put(end, end, f",{separator}{new}")
+        # A comment keeps its line, and a trailing comma stays one.
+        if rest[1]:
+            return self._put(end, rest.end(), f"{rest[0]}{separator}{new},")
+        return self._put(end, rest.end(), f",{rest[0]}{separator}{new}")
 
     def remove(self, index: int) -> str:
         """From a collection that has other members."""
@@ -108,17 +114,20 @@ class Layout:
             sign_end, gap = start, "  "
         else:
             gap = " "
-        if isinstance(value, Block):
-            head, lines = gap + value.header, value.lines
-            at_column += style.steps["map"] if self._node.kind == "map" else 2
-        elif not is_collection(value):
-            return self._put(sign_end, end, gap + style.scalar(value, old))
-        elif self._node.kind == "list" and not old.anchor:
+        if not is_collection(value) and not isinstance(value, Block):
+            return self._put(sign_end, end, gap + style.block(value, old)[0])
+        if self._node.kind == "map":
+            first, *lines = style.under_key(value)
+        elif isinstance(value, Block):
             first, *lines = style.block(value)
-            head, at_column = gap + first, column(text, sign_end) + len(gap)
+            at_column += len("- ")
+        elif old.anchor:  # beside the first key, it would become that key's anchor
+            first, lines = "", style.block(value)
+            at_column += len("- ")
         else:
-            head, lines = "", style.nested(value) if self._node.kind == "map" else style.block(value)
-            at_column += 2 * (self._node.kind == "list")
+            first, *lines = style.block(value)
+            at_column = column(text, sign_end) + len(gap)
+        head = gap + first if first else ""
         rest = line_end(text, end)
         return self._put(sign_end, rest, head + text[end:rest] + style.below(lines, at_column))
 

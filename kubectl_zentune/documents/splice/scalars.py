@@ -8,11 +8,13 @@ from difflib import SequenceMatcher
 from itertools import accumulate
 
 from kubectl_zentune.documents.nodes import Node, content_end
-from kubectl_zentune.documents.splice.style import UNPRINTABLE, escaped, reads_as_text
+from kubectl_zentune.documents.splice.style import as_json
+from kubectl_zentune.documents.write import UNPRINTABLE, reads_as_text
 from kubectl_zentune.model.lines import LINE_BREAK, line_end, margin
 
 _TOKEN = re.compile(r"\w+|[ \t\n]+|.", re.DOTALL)
 _SPACE = re.compile(r"[ \t\r\n]*")
+_DISPUTED_IN_FLOW = re.compile(r"\?|:$")  # read here, but kubectl refuses the one and libyaml the other
 _LAST_JOINT = re.compile(r"(?<!\\)(?:\\\\)*(\\(?:\r\n?|\n)[ \t]*)\Z")
 _IN_DOUBLE_QUOTES = re.compile(
     r"(?P<joint>\\(?:\r\n?|\n)[ \t]*)|(?P<fold>[ \t]*+[\r\n][ \t\r\n]*)"
@@ -31,8 +33,10 @@ def _places(text: str, node: Node, tokens: list[str]) -> list[int]:
     if node.style == '"':
         by_character = []
         for unit in _IN_DOUBLE_QUOTES.finditer(text, node.body + 1, node.end - 1):
-            count = 0 if unit["joint"] else max(1, len(LINE_BREAK.findall(unit["fold"] or "")) - 1)
-            by_character += [unit.start()] * count
+            if unit["joint"]:
+                continue
+            breaks = len(LINE_BREAK.findall(unit["fold"] or ""))
+            by_character += [unit.start()] * max(1, breaks - 1)  # the first break of several is dropped
         by_character += [node.end - 1] * (1 + max(0, len(node.text) - len(by_character)))
         return [by_character[offset] for offset in accumulate(map(len, tokens), initial=0)]
     at = node.body + len(node.style)
@@ -49,9 +53,9 @@ def _places(text: str, node: Node, tokens: list[str]) -> list[int]:
 
 
 def _hunks(old: list[str], new: list[str]) -> Iterator[tuple[int, int, int, int]]:
-    head = next(
-        (i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new))
-    )
+    head = 0
+    while head < min(len(old), len(new)) and old[head] == new[head]:
+        head += 1
     tail = 0
     while tail < min(len(old), len(new)) - head and old[-1 - tail] == new[-1 - tail]:
         tail += 1
@@ -65,14 +69,19 @@ def _written(value: str, start: int, end: int, style: str, newline: str, indent:
     """`value[start:end]` as it stands inside a scalar of this style."""
     part = value[start:end]
     if style == '"':
-        return escaped(part)
+        return as_json(part)[1:-1]
 
     def breaks(run: re.Match[str]) -> str:
         before = value[value.rfind("\n", 0, start + run.start()) + 1 : start + run.start()]
         after = value[start + run.end() :][:1]
         # A single break is folded into a space, but not beside a line that is indented further.
         folds = style in ("", "'") or (style == ">" and before[:1].strip() and after.strip())
-        return newline * (len(run[0]) + bool(folds)) + (indent if after or style == "'" else "")
+        written = newline * len(run[0])
+        if folds:
+            written += newline
+        if after or style == "'":
+            written += indent
+        return written
 
     return re.sub("\n+", breaks, part.replace("'", "''") if style == "'" else part)
 
@@ -81,17 +90,26 @@ def content_indent(text: str, node: Node) -> str:
     """What a new line of the scalar starts with."""
     if node.style in ("|", ">"):
         first = margin(text, _space_end(text, line_end(text, node.body)))
-        own = len(line := node.text.lstrip("\n")) - len(line.lstrip(" "))
+        content = node.text.lstrip("\n")
+        own = len(content) - len(content.lstrip(" "))
         return first[: len(first) - own]
     last = margin(text, node.end)
     return last if line_end(text, node.body) < node.end else last + "    "
+
+
+def _may_stay_plain(node: Node, value: str) -> bool:
+    if not node.text or "\n" in value or "\t" in value:
+        return False
+    if node.in_flow and _DISPUTED_IN_FLOW.search(value):
+        return False
+    return reads_as_text(value)
 
 
 def rewordings(text: str, node: Node, value: str, newline: str) -> Iterator[str]:
     """Texts in which the scalar may read as `value`, from the least changed. Each is still to be checked."""
     if node.style != '"' and UNPRINTABLE.search(value):
         return
-    if not node.style and (not node.text or "\n" in value or "\t" in value or not reads_as_text(value)):
+    if not node.style and not _may_stay_plain(node, value):
         return
     old, new = _TOKEN.findall(node.text), _TOKEN.findall(value)
     places, offsets = _places(text, node, old), list(accumulate(map(len, new), initial=0))
@@ -105,6 +123,7 @@ def rewordings(text: str, node: Node, value: str, newline: str) -> Iterator[str]
     if node.style in ("|", ">"):
         body = value.removesuffix("\n")
         comment = text[node.body : line_end(text, node.body)].lstrip("|>+-0123456789")
-        header = node.style + "-" * (body == value) + comment
+        chomping = "" if value.endswith("\n") else "-"
+        header = node.style + chomping + comment
         words = _written(body, 0, len(body), node.style, newline, indent)
         yield text[: node.body] + header + newline + indent + words + text[content_end(text, node) :]

@@ -2,7 +2,7 @@
 
 The text is parsed again after each edit, and the next edit mends the first difference that is left. An anchor
 precedes its aliases, so an alias that is to change with its anchor needs no edit, and one that is not gets
-its own copy of the value.
+its own copy of the value. Only the job's own document is parsed again, since no alias reaches out of it.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from kubectl_zentune.documents.nodes import Node, NodeError, parse, walk
@@ -33,40 +34,53 @@ def splice(text: str, old: Manifest, new: Manifest, source: str) -> str:
         return "\ufeff" + splice(text[1:], old, new, source)
     try:
         roots = parse(text)
-        wanted = _documents(roots)
-        job = next((each for document in wanted for each in flatten(document) if _same(each, old)), None)
-        if job is None:
-            raise InputError(f"{source} does not hold the job that was tuned.", _BY_HAND)
-        job.clear()
-        job.update(new)
-        return _mended(text, roots, wanted)
+        documents = _documents(roots)
     except NodeError as error:
         raise error.for_user(text, source) from None
+    start = 0
+    for root, document in zip(roots, documents, strict=True):
+        job = next((each for each in flatten(document) if _same(each, old)), None)
+        if job is not None:
+            break
+        start = root.document_end
+    else:
+        raise InputError(f"{source} does not hold the job that was tuned.", _BY_HAND)
+    job.clear()
+    job.update(new)
+    end = root.document_end
+    try:
+        edited = _mended(text[start:end], document, Style(text, root), Blocks(text, roots))
+    except NodeError as error:
+        error.index += start
+        raise error.for_user(text, source) from None
+    return text[:start] + edited + text[end:]
 
 
-def _mended(text: str, roots: list[Node], wanted: list[Any]) -> str:
-    styles = [Style(text, root) for root in roots]
-    found, edited, blocks = _documents(roots), text, Blocks(text, roots)
+def _mended(text: str, wanted: Any, style: Style, blocks: Blocks) -> str:
+    """`text` is one document."""
+    parsed = lru_cache(maxsize=2)(parse)  # an edit is parsed to check it, and again to go on from it
     unchanged_up_to = len(text)
     for _ in range(MAX_EDITS):
-        if _same(found, wanted):
-            return edited
-        index = next(i for i, (a, b) in enumerate(zip(found, wanted, strict=True)) if not _same(a, b))
-        mender = _Mender(edited, styles[index], blocks, roots)
-        before, edited = edited, mender.inside(roots[index], found[index], wanted[index]) or edited
-        unchanged_up_to = min(unchanged_up_to, mender.place)
         try:
-            roots = parse(edited)
+            roots = parsed(text)
             found = _documents(roots)
         except NodeError as error:
-            problem = (
+            cause = (
                 "its anchor is used elsewhere" if "has no anchor" in str(error) else "of how it is written"
             )
             raise NodeError(
-                f"this part cannot be edited, because {problem}", unchanged_up_to, _BY_HAND
+                f"this part cannot be edited, because {cause}", unchanged_up_to, _BY_HAND
             ) from None
-        if edited == before or len(found) != len(wanted):
+        if len(found) != 1:
             break
+        if _same(found[0], wanted):
+            return text
+        mender = _Mender(text, style, blocks, parsed)
+        edited = mender.inside(roots[0], found[0], wanted)
+        unchanged_up_to = min(unchanged_up_to, mender.place)
+        if edited is None or edited == text:
+            break
+        text = edited
     raise NodeError("this part cannot be edited without changing its meaning", unchanged_up_to, _BY_HAND)
 
 
@@ -86,8 +100,13 @@ def _distance(old: Any, new: Any) -> float:
         return 0
     if isinstance(old, dict) and isinstance(new, dict):
         return 0.5 if old.get("name") == new.get("name") else 2.5
-    old_flag, new_flag = (str(each).partition("=")[0] if str(each)[:1] == "-" else "" for each in (old, new))
-    return 1 if old_flag == new_flag else 1.9
+    return 1 if _flag(old) == _flag(new) else 1.9
+
+
+def _flag(item: Any) -> str:
+    """The `--name` of `--name=value`; empty for what is no flag."""
+    word = str(item)
+    return word.partition("=")[0] if word.startswith("-") else ""
 
 
 def _first_step(old: list[Any], new: list[Any]) -> str:
@@ -101,8 +120,11 @@ def _first_step(old: list[Any], new: list[Any]) -> str:
     for done, item in enumerate(reversed(old), 1):
         below, row = row, [float(done)] * len(row)
         for at in reversed(range(len(new))):
-            steps = {"change": below[at + 1] + _distance(item, new[at]), "insert": row[at + 1] + 1}
-            steps["remove"] = below[at] + 1
+            steps = {
+                "change": below[at + 1] + _distance(item, new[at]),
+                "insert": row[at + 1] + 1,
+                "remove": below[at] + 1,
+            }
             row[at] = min(steps.values())
     return min(steps, key=lambda step: round(steps[step], 3))
 
@@ -110,9 +132,9 @@ def _first_step(old: list[Any], new: list[Any]) -> str:
 class _Mender:
     """Makes one edit. `place` is where, for an error."""
 
-    def __init__(self, text: str, style: Style, blocks: Blocks, roots: list[Node]) -> None:
+    def __init__(self, text: str, style: Style, blocks: Blocks, parsed: Callable[[str], list[Node]]) -> None:
         self.place = 0
-        self._text, self._style, self._blocks, self._roots = text, style, blocks, roots
+        self._text, self._style, self._blocks, self._parsed = text, style, blocks, parsed
 
     def inside(self, node: Node, old: Any, new: Any) -> str | None:
         """None if the node has to be written anew."""
@@ -124,11 +146,11 @@ class _Mender:
         return self._in_list(node, old, new) if node.kind == "list" else self._in_map(node, old, new)
 
     def _reworded(self, node: Node, new: str) -> Iterator[str]:
-        nodes = _nodes(self._roots)
+        nodes = _nodes(self._parsed(self._text))
         position = nodes.index(node)
         for text in rewordings(self._text, node, new, self._style.newline):
             try:
-                after = _nodes(parse(text))
+                after = _nodes(self._parsed(text))
                 if len(after) == len(nodes) and scalar_value(after[position]) == new:
                     yield text
             except NodeError:
@@ -137,8 +159,10 @@ class _Mender:
     def _written(self, write: Callable[[Any], str], value: Any) -> str:
         """With its scripts as block scalars, unless those would read differently there."""
         quoted, in_blocks = write(value), write(self._blocks.marked(value))
+        if in_blocks == quoted:
+            return quoted
         with suppress(NodeError):
-            if in_blocks == quoted or _same(_documents(parse(in_blocks)), _documents(parse(quoted))):
+            if _same(_documents(self._parsed(in_blocks)), _documents(self._parsed(quoted))):
                 return in_blocks
         return quoted
 
@@ -147,8 +171,9 @@ class _Mender:
 
     def _in_list(self, node: Node, old: list[Any], new: list[Any]) -> str:
         layout = Layout(self._text, self._style, node)
-        pairs = enumerate(zip(old, new, strict=False))
-        at = next((index for index, pair in pairs if not _same(*pair)), min(len(old), len(new)))
+        at = 0
+        while at < min(len(old), len(new)) and _same(old[at], new[at]):
+            at += 1
         step = _first_step(old[at:], new[at:])
         if step == "change":
             return self._changed(layout, at, node.children[at], old[at], new[at])
@@ -161,15 +186,16 @@ class _Mender:
         written = {key_name(key): index for index, (key, _) in enumerate(node.pairs) if not is_merge_key(key)}
         own = {name: at for name, at in written.items() if node.children[2 * at] is in_effect[name][0]}
         changed = [name for name in new if name not in old or not _same(old[name], new[name])]
-        if name := min((name for name in changed if name in own), key=own.__getitem__, default=None):
+        changed_here = [name for name in changed if name in own]
+        if changed_here:
+            name = min(changed_here, key=own.__getitem__)
             return self._changed(layout, own[name], in_effect[name][1], old[name], new[name])
         dropped = [name for name in old if name not in new]
         if any(name in written for name in changed) or any(name not in own for name in dropped):
             return None  # a merge brings that key in, and nothing written here could undo it
         if changed:
-            return self._written(
-                lambda value: layout.insert(len(node.pairs), value, changed[0]), new[changed[0]]
-            )
+            name = changed[0]
+            return self._written(lambda value: layout.insert(len(node.pairs), value, name), new[name])
         return layout.remove(own[dropped[0]])
 
 

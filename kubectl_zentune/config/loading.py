@@ -59,7 +59,8 @@ def annotation_settings(job: Manifest) -> Settings:
     if not isinstance(text, str):
         raise InputError(f"{source} is not a string.", "Put '|' after its key.")
     data = _one_document(text, source, MAX_ANNOTATION_BYTES)
-    for key in data if isinstance(data, dict) else ():
+    keys = list(data) if isinstance(data, dict) else []
+    for key in keys:
         if key in Settings.model_fields and key not in ANNOTATION_KEYS:
             raise InputError(
                 f"{source}, line {line_of(text, [key])}: an annotation may not set '{key}'.",
@@ -77,7 +78,8 @@ def _one_document(text: str, source: str, max_bytes: int) -> Any:
 
 def _validate_text(model: type[Model], data: Any, text: str, source: str) -> Model:
     def place(path: KeyPath) -> str:
-        return f"{source}, line {line_of(text, path) or 1}" + (f" ({format_path(path)})" if path else "")
+        line = f"{source}, line {line_of(text, path) or 1}"
+        return f"{line} ({format_path(path)})" if path else line
 
     return validate(model, data, place)
 
@@ -93,20 +95,25 @@ def validate(model: type[Model], data: Any, place: Callable[[KeyPath], str]) -> 
         return model.model_validate(data)
     except ValidationError as error:
         path, message, hint = _explain(error.errors()[0])
-        raise InputError(f"{where}: {message}" if (where := place(path)) else message, hint) from None
+        where = place(path)
+        raise InputError(f"{where}: {message}" if where else message, hint) from None
 
 
 def _explain(detail: ErrorDetails) -> tuple[KeyPath, str, str]:
     path, given, context = list(detail["loc"]), detail["input"], detail.get("ctx", {})
     shown = "nothing" if given is None else f"'{str(given)[:60]}'"
-    if isinstance(cause := context.get("error"), InputError):
-        return [*path, cause.key] if isinstance(cause, UnknownKey) else path, cause.message, cause.hint
+    cause = context.get("error")
+    if isinstance(cause, UnknownKey):
+        path.append(cause.key)
+    if isinstance(cause, InputError):
+        return path, cause.message, cause.hint
     if detail["type"] == "literal_error":
         known = re.findall(r"'([^']*)'", context["expected"])
         return path, f"{shown} is not a known value.", did_you_mean(str(given).lower(), known)
     if detail["type"] == "missing":
         return path[:-1], f"The key '{path[-1]}' is missing.", "Add it."
-    if expected := _EXPECTED.get(detail["type"]):
+    expected = _EXPECTED.get(detail["type"])
+    if expected:
         is_quoted = isinstance(given, str) and re.fullmatch(r"-?\d+|true|false", given, re.I)
         hint = "Remove its quotes." if is_quoted else "Correct the value, and check its indentation."
         return path, f"Expected {expected}, not {shown}.", hint

@@ -60,7 +60,11 @@ class Filter(Strict):
 
 
 def _has(present: dict[str, str], wanted: Wanted | None) -> bool:
-    return all(key in present and value in (None, present[key]) for key, value in (wanted or {}).items())
+    """A wanted value of None asks only for the key."""
+    for key, value in (wanted or {}).items():
+        if key not in present or value not in (None, present[key]):
+            return False
+    return True
 
 
 class RuleSettings(Settings):
@@ -109,7 +113,9 @@ class Rules(Strict):
     @model_validator(mode="before")
     @classmethod
     def _no_rules_are_empty_rules(cls, data: Any) -> Any:
-        return data | {"tuning_rules": data.get("tuning_rules") or ()} if isinstance(data, dict) else data
+        if isinstance(data, dict) and not data.get("tuning_rules"):
+            return data | {"tuning_rules": ()}
+        return data
 
 
 MOST_TRIALS_WITHOUT_RULES = 20

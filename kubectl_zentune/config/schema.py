@@ -94,9 +94,11 @@ class KnobSetting(Strict):
     target_field: Text | None = None
 
     def knob(self) -> Knob:
-        named: list[tuple[KnobKind, str]] = [
-            (kind, target) for kind in get_args(KnobKind) if (target := getattr(self, f"target_{kind}"))
-        ]
+        named: list[tuple[KnobKind, str]] = []
+        for kind in get_args(KnobKind):
+            target = getattr(self, f"target_{kind}")
+            if target:
+                named.append((kind, target))
         if len(named) > 1:
             raise InputError(f"The variable '{self.name}' has {len(named)} targets.", "Keep one of them.")
         kind, target = named[0] if named else ("env", self.name.upper())
@@ -185,7 +187,8 @@ class Settings(Strict):
 
     def under(self, upper: Settings) -> Self:
         """These settings where `upper` is silent, and `upper`'s elsewhere."""
-        merged = {key: value for key in Settings.model_fields if (value := getattr(upper, key)) is not None}
+        said = {key: getattr(upper, key) for key in Settings.model_fields}
+        merged = {key: value for key, value in said.items() if value is not None}
         taken = {key for knob in upper.variables for key in (knob.name, place_of(knob))}
         kept = [knob for knob in self.variables if not taken & {knob.name, place_of(knob)}]
         merged["variables"] = (*kept, *upper.variables)

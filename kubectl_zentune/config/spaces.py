@@ -24,9 +24,8 @@ def parse_space(text: str) -> Space:
     if text.lstrip().startswith("["):
         return _json_choices(text)
     # `x_000..049` is a value, but with a number at one end a range was meant.
-    if (ends := _RANGE.fullmatch(text.strip())) and any(
-        quantity(end) is not None for end in ends.group(1, 2)
-    ):
+    ends = _RANGE.fullmatch(text.strip())
+    if ends and any(quantity(end) is not None for end in ends.group(1, 2)):
         return _range(text, *ends.groups())
     texts = [part.strip() for part in text.split(",")] if "," in text else [text]
     if "" in texts:
@@ -40,7 +39,9 @@ def typed(text: str) -> Value:
     """The number that a text spells, else the text."""
     if _WHOLE.fullmatch(text):
         return int(text)
-    return float(text) if re.fullmatch(NUMBER, text, re.ASCII) and math.isfinite(float(text)) else text
+    if re.fullmatch(NUMBER, text, re.ASCII) and math.isfinite(float(text)):
+        return float(text)
+    return text
 
 
 def choices(texts: Iterable[str], values: Sequence[Value] | None = None) -> Choices:
@@ -111,12 +112,14 @@ def _range(text: str, low_text: str, high_text: str, option: str | None) -> Spac
         raise InputError(f"The numbers in '{text}' are too large.", _FORMS)
     is_log = option == "log" or factor is not None
     _check_bounds(float(low), float(high), None if step is None else float(step), log=is_log)
-    units = [match[2] for end in (low_text, high_text) if (match := QUANTITY.fullmatch(end))]
+    ends = [QUANTITY.fullmatch(low_text), QUANTITY.fullmatch(high_text)]
+    units = [end[2] for end in ends if end]
     unit = min(units, key=SUFFIXES.__getitem__)
     if factor or (any(units) and is_log):
-        amounts = [low]
-        while len(amounts) <= MAX_CHOICES and (following := amounts[-1] * (factor or 2)) <= high:
-            amounts.append(following)
+        amounts, amount = [], low
+        while amount <= high and len(amounts) <= MAX_CHOICES:
+            amounts.append(amount)
+            amount *= factor or 2
         return choices(_spell(amount, units) for amount in amounts)
     if any(units):
         # Stepping 500m..4 or 512Mi..4Gi by one small unit would give thousands of values.
@@ -159,7 +162,8 @@ def format_space(space: Space) -> str:
         plain = all(re.fullmatch(r"[^,\s\[]+", text) and ".." not in text for text in space.texts)
         return ",".join(space.texts) if plain else json.dumps(space.texts, separators=(",", ":"))
     step = f":{space.step}" if isinstance(space, IntRange) and space.step != 1 else ""
-    return f"{space.low}..{space.high}{':log' if space.log else step}"
+    option = ":log" if space.log else step
+    return f"{space.low}..{space.high}{option}"
 
 
 def value_in(space: Space, text: str) -> Value:

@@ -23,7 +23,9 @@ class Scale:
         listed = list(values)
         low, high = min(listed), max(listed)
         margin = (high / 20 - low / 20) or abs(high) / 10 or 1.0
-        self._low, self._high, self._label = (low - margin if low else 0.0), high + margin, label
+        self._low = low - margin if low else 0.0
+        self._high = high + margin
+        self._label = label
 
     def __call__(self, value: float) -> float:
         return min(max((value - self._low) / (self._high - self._low), 0.0), 1.0)
@@ -34,7 +36,8 @@ class Scale:
         if not 0 < least < math.inf:
             return []
         power = 10.0 ** math.floor(math.log10(least))
-        step = next(size for size in (*steps, *(power * factor for factor in (1, 2, 5, 10))) if size >= least)
+        sizes = [*steps, power, 2 * power, 5 * power, 10 * power]
+        step = next(size for size in sizes if size >= least)
         counts = range(math.ceil(self._low / step), math.floor(self._high / step) + 1)
         return [(self(count * step), self._label(count * step)) for count in counts]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -29,6 +30,11 @@ def _clock(seconds: float) -> str:
     return format_duration(seconds).replace(".0s", "s")
 
 
+def _with_values(trials: Sequence[TrialRecord]) -> list[tuple[TrialRecord, float]]:
+    pairs = [(trial, measured(trial)) for trial in trials]
+    return [(trial, value) for trial, value in pairs if value is not None]
+
+
 class Charts:
     """`detail` is the most trials that one chart draws, which bounds the page's size."""
 
@@ -40,7 +46,8 @@ class Charts:
 
     def _thinned(self, trials: Sequence[TrialRecord], most: int) -> list[TrialRecord]:
         others = [trial.number for trial in trials if self.style(trial) not in ("unchanged", "winner")]
-        dropped = set(others) - set(others[:: max(-(-len(others) // most), 1)])
+        stride = max(math.ceil(len(others) / most), 1)
+        dropped = set(others) - set(others[::stride])
         return [trial for trial in trials if trial.number not in dropped]
 
     def style(self, trial: TrialRecord) -> str:
@@ -56,7 +63,7 @@ class Charts:
 
     def _tip(self, trial: TrialRecord) -> str:
         value = measured(trial)
-        result = trial.reason or trial.state if value is None else format_number(value)
+        result = (trial.reason or trial.state) if value is None else format_number(value)
         return f"#{trial.number}: {result} {format_params(trial.params)}"[:120]
 
     @property
@@ -64,7 +71,7 @@ class Charts:
         return "Lower is better." if self._objective.direction == "minimize" else "Higher is better."
 
     def history(self) -> Canvas | None:
-        points = [(trial, value) for trial in self.trials if (value := measured(trial)) is not None]
+        points = _with_values(self.trials)
         if not points:
             return None
         canvas = self._canvas(
@@ -76,18 +83,23 @@ class Charts:
         for trial, value in points:
             is_best = not steps or self._objective.loss(value) < self._objective.loss(steps[-1][1])
             if trial.role != "confirm" and trial.state == "complete" and is_best:
-                steps += [(trial.number, steps[-1][1] if steps else value), (trial.number, value)]
-        steps += [(self.trials[-1].number, value) for _, value in steps[-1:]]
+                earlier_best = steps[-1][1] if steps else value
+                steps += [(trial.number, earlier_best), (trial.number, value)]
+        if steps:
+            steps.append((self.trials[-1].number, steps[-1][1]))
         canvas.line([(x(number), y(value)) for number, value in steps], "guide")
         for trial, value in points:
             canvas.dot((x(trial.number), y(value)), self.style(trial), self._tip(trial))
         return canvas
 
     def effect(self, axis: KnobAxis) -> Canvas:
-        points = [(t, value) for t in self.effects.scored if (value := measured(t)) is not None]
+        points = _with_values(self.effects.scored)
         baseline = self._verdict.baseline
-        y = Scale([value for _, value in points] + ([baseline.value] if baseline else []))
-        note = f"{'The dashed line is the unchanged job. ' * bool(baseline)}{self._better}"
+        values, note = [value for _, value in points], self._better
+        if baseline:
+            values.append(baseline.value)
+            note = f"The dashed line is the unchanged job. {note}"
+        y = Scale(values)
         canvas = self._canvas(axis.name, note, self.effects.scored)
         canvas.axes(axis.ticks(), y.ticks(), axis.name, self._objective.name)
         if baseline:
@@ -135,14 +147,11 @@ class Charts:
         x = Scale([0, *(start - first + length for _, start, length in spans)], label=_clock)
         row = 1 / len(spans)
         ticks = [(1 - (index + 0.5) * row, str(span[0].number)) for index, span in enumerate(spans)]
-        canvas.axes(
-            x.ticks(_TIME_STEPS), ticks[:: -(-len(ticks) // 8)], "since the first trial began", "trial"
-        )
+        stride = math.ceil(len(ticks) / 8)
+        canvas.axes(x.ticks(_TIME_STEPS), ticks[::stride], "since the first trial began", "trial")
         for index, (trial, start, length) in enumerate(spans):
-            low, high = (
-                (x(start - first), 1 - (index + 0.85) * row),
-                (x(start - first + length), 1 - (index + 0.15) * row),
-            )
+            low = (x(start - first), 1 - (index + 0.85) * row)
+            high = (x(start - first + length), 1 - (index + 0.15) * row)
             canvas.box(low, high, self.style(trial), self._tip(trial))
         return canvas
 
@@ -150,13 +159,14 @@ class Charts:
         drawn = self._thinned([trial for trial in self.trials if len(trial.curve) > 1], _MOST_CURVES)
         if not drawn:
             return None
-        marked = any(trial.window for trial in drawn)
-        note = "The thick bar spans the measured window, at the level that was found." * marked
+        note = ""
+        if any(trial.window for trial in drawn):
+            note = "The thick bar spans the measured window, at the level that was found."
         canvas = self._canvas(
             "Speed during each trial" if self._objective.is_speed else "Each trial's curve", note, drawn
         )
         values = np.array([value for trial in drawn for _, value in trial.curve])
-        levels = [value for trial in drawn if (value := measured(trial)) is not None]
+        levels = [value for _, value in _with_values(drawn)]
         # One compile step can be a hundred times the others, and would flatten them.
         y = Scale([*np.quantile(values, [0.02, 0.98]).tolist(), *levels])
         x = Scale([0, *(trial.curve[-1][0] for trial in drawn)], label=_clock)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -43,7 +44,7 @@ class KnobAxis:
 
     def ticks(self) -> list[tuple[float, str]]:
         count = len(self.values)
-        shown = range(0, count, -(-count // _MOST_TICKS))
+        shown = range(0, count, math.ceil(count / _MOST_TICKS))
         return [((index + 0.5) / count, format_value(self.values[index])) for index in shown]
 
 
@@ -52,7 +53,8 @@ class Effects:
         self.searched = [trial for trial in trials if trial.role == "search" and trial.state != "running"]
         self.scored = [trial for trial in self.searched if measured(trial) is not None]
         names = dict.fromkeys(name for trial in self.scored for name in trial.params)
-        axes = [axis for name in names if len((axis := KnobAxis.of(name, self.searched)).values) > 1]
+        every_axis = [KnobAxis.of(name, self.searched) for name in names]
+        axes = [axis for axis in every_axis if len(axis.values) > 1]
         values = np.array([measured(trial) for trial in self.scored], dtype=float)
         self._is_log = bool((values > 0).all())  # speeds and times combine by factors
         self._scores: Array = np.log(values) if self._is_log else values

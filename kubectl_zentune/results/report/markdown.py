@@ -9,12 +9,15 @@ from kubectl_zentune.results.result import StudyResult
 
 def render_markdown(findings: StudyResult) -> str:
     lines = [f"## Tuning {_text(findings.original.name)}", "", f"**{findings.headline()}**", ""]
-    lines += [f"{_text(findings.verdict.note)}", ""] * bool(findings.verdict.note)
+    if findings.verdict.note:
+        lines += [_text(findings.verdict.note), ""]
     lines += [f"- {label}: {_text(text)}" for label, text in findings.key_figures().items()]
     lines += [f"- Check: {_text(caution)}" for caution in findings.cautions()]
     lines.append(f"- Study: {_text(findings.name)}")
-    if diff := findings.diff():
-        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", diff))])
+    diff = findings.diff()
+    if diff:
+        longest_run = max((len(run) for run in re.findall("`+", diff)), default=0)
+        fence = "`" * max(3, longest_run + 1)
         lines += ["", f"{fence}diff", diff, fence]
     return "\n".join(lines)
 

@@ -59,6 +59,7 @@ def _render(findings: StudyResult, without: Collection[str], trials: int, letter
     objective = findings.facts.plan.objective or Objective("value", "minimize")
     charts = Charts(findings, objective, trials)
     wanted = {"history": charts.history, "curves": charts.curves, "timeline": charts.timeline}
+    drawn = [draw() for name, draw in wanted.items() if name not in without]
     shares = charts.effects.shares if "importances" not in without else {}
     knob_charts = [charts.effect(axis) for axis in charts.effects.axes[:MOST_KNOBS]]
     contour = charts.contour() if "contour" not in without else None
@@ -68,7 +69,7 @@ def _render(findings: StudyResult, without: Collection[str], trials: int, letter
         objective=objective,
         date=time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(findings.facts.created_at)),
         diff=findings.diff()[:_DIFF_LETTERS].splitlines(),
-        run_charts=[chart for name, draw in wanted.items() if name not in without and (chart := draw())],
+        run_charts=[chart for chart in drawn if chart],
         knob_charts=[contour, *knob_charts] if contour else knob_charts,
         shares=sorted(shares.items(), key=lambda pair: -pair[1]),
         drawn=len(charts.trials),

@@ -58,7 +58,7 @@ FILLINGS = {
     "aliases that double": "[&a0 a," + "".join(f"&a{n + 1} [*a{n}, *a{n}]," for n in range(60)) + "]",
 }
 COMMANDS = (
-    ["tune", "--dry-run", "--local", "--env", "THREADS=1,2"],
+    ["tune", "--dry-run", "--backend", "local", "--env", "THREADS=1,2"],
     ["export", "--env", "THREADS=2"],
 )
 

@@ -16,7 +16,7 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.lines import line_at, line_end, line_start
 
 MAX_DEPTH = 100  # a job with a pod template is about 15 levels deep
-MAX_NODES = 200_000  # keys and values; a job has a few hundred, and reading this many takes seconds
+MAX_NODES = 100_000  # keys and values; a job has a few hundred, and reading this many takes seconds
 
 _JSON = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
 _SPACE = re.compile(r"\s*")

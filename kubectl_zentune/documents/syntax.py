@@ -82,6 +82,7 @@ class _Reader(Reader):
 class _Scanner(Scanner):
     ESCAPE_REPLACEMENTS = Scanner.ESCAPE_REPLACEMENTS | {"'": "'"}
     scanner_processing_version = YAML_VERSION
+    _ready = -1  # the number of the last token that was known to be complete
 
     @cached_property
     def reader(self) -> Any:
@@ -91,20 +92,22 @@ class _Scanner(Scanner):
         return ScannerError(None, None, problem, mark or self.reader.get_mark())
 
     def need_more_tokens(self) -> bool:
-        """Whether the next token may yet turn out to be a key. Only the oldest candidate can be that one."""
-        if self.done:
+        """The parser asks about ten times for each token, and a no holds until that token is taken."""
+        if self._ready == self.tokens_taken:
             return False
-        if not self.tokens:
+        if super().need_more_tokens():
             return True
-        for key in self.possible_simple_keys.values():
-            if key.token_number != self.tokens_taken:
-                return False
-            self.stale_possible_simple_keys()
-            return key in self.possible_simple_keys.values()
+        self._ready = self.tokens_taken
         return False
 
+    def next_possible_simple_key(self) -> int | None:
+        """Candidates for a key are kept from the oldest on, so the deeper levels need no look."""
+        for key in self.possible_simple_keys.values():
+            return int(key.token_number)
+        return None
+
     def stale_possible_simple_keys(self) -> None:
-        """Candidates are kept from the oldest on, so a fresh one spares a look at each deeper level."""
+        """While the oldest candidate is fresh, all are."""
         for key in self.possible_simple_keys.values():
             if key.line != self.reader.line or self.reader.index - key.index > _MAX_KEY_LENGTH:
                 super().stale_possible_simple_keys()

@@ -54,9 +54,10 @@ FILLINGS = {
     "a long quoted text": '"' + "a " * (BYTES // 2) + '"',
     "a long script": "|" + "\n    python train.py --steps 100" * (BYTES // 32),
     "comments": "[]" + "\n#" * (BYTES // 2),
-    "aliases": "[&a a," + "*a," * 99_000 + "]",
+    "aliases": "[&a a," + "*a," * NODES + "]",
     "aliases that double": "[&a0 a," + "".join(f"&a{n + 1} [*a{n}, *a{n}]," for n in range(60)) + "]",
 }
+PAST_A_LIMIT = ("tiny values, too many", "too deep", "aliases that double")
 COMMANDS = (
     ["tune", "--dry-run", "--backend", "local", "--env", "THREADS=1,2"],
     ["export", "--env", "THREADS=2"],
@@ -93,7 +94,7 @@ def kubeconfig(clusters: int) -> str:
 
 def seconds_to_read(text: str) -> float:
     began = time.process_time()
-    read_documents(text, "kubeconfig", max_bytes=len(text))
+    read_documents(text, "kubeconfig", max_bytes=64 * 2**20)
     return time.process_time() - began
 
 
@@ -111,7 +112,7 @@ def main() -> int:
                 ratio = seconds / alone.setdefault(words[0], seconds)
                 outcome = {0: "done", 2: "refused"}.get(status, "FAILED")
                 row += f"{outcome:>10}{seconds:7.1f} s{ratio:6.1f}x"
-                if ratio > MAX_RATIO or outcome == "FAILED":
+                if ratio > MAX_RATIO or outcome != ("refused" if shape in PAST_A_LIMIT else "done"):
                     missed = True
             print(row, flush=True)
     small, large = seconds_to_read(kubeconfig(100)), seconds_to_read(kubeconfig(1000))

@@ -116,7 +116,8 @@ def _range(text: str, low_text: str, high_text: str, option: str | None) -> Spac
     units = [end[2] for end in ends if end]
     unit = min(units, key=SUFFIXES.__getitem__)
     if factor or (any(units) and is_log):
-        amounts, amount = [], low
+        amounts: list[Fraction] = []
+        amount = low
         while amount <= high and len(amounts) <= MAX_CHOICES:
             amounts.append(amount)
             amount *= factor or 2

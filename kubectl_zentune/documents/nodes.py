@@ -16,7 +16,7 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.lines import line_at, line_end, line_start
 
 MAX_DEPTH = 100  # a job with a pod template is about 15 levels deep
-MAX_NODES = 100_000  # keys and values; a job has a few hundred, and reading this many takes seconds
+MAX_NODES = 50_000  # keys and values; a job has a few hundred, and reading this many takes seconds
 
 _JSON = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
 _SPACE = re.compile(r"\s*")
@@ -89,18 +89,18 @@ def content_end(text: str, node: Node) -> int:
     return line_end(text, node.start + len(kept))
 
 
-def parse(text: str) -> list[Node]:
+def parse(text: str, max_nodes: int = MAX_NODES) -> list[Node]:
     """The root of each document. Raises NodeError."""
     start = 1 if text.startswith("\ufeff") else 0
     if not text[start:].lstrip().startswith(("{", "[")):
-        return _parse_yaml(text, start)
+        return _parse_yaml(text, start, _Tree(max_nodes))
     try:
-        return _parse_json(text, start)
+        return _parse_json(text, start, _Tree(max_nodes))
     except json.JSONDecodeError as error:
         hint = "Check the commas, quotes and brackets there."
         json_error = NodeError("this is not valid JSON", error.pos, hint)
     try:
-        return _parse_yaml(text, start)
+        return _parse_yaml(text, start, _Tree(max_nodes))
     except NodeError as yaml_error:
         # The parser that came further is the one that the file was written for.
         raise max(json_error, yaml_error, key=lambda error: error.index) from None
@@ -109,15 +109,16 @@ def parse(text: str) -> list[Node]:
 class _Tree:
     """Puts nodes together in the order of the text, within the limits."""
 
-    def __init__(self) -> None:
+    def __init__(self, max_nodes: int) -> None:
         self.roots: list[Node] = []
         self.open: list[Node] = []  # the collections that have begun and not ended
         self._count = 0
+        self._max_nodes = max_nodes
 
     def add(self, node: Node) -> None:
         self._count += 1
-        if self._count > MAX_NODES:
-            problem = f"the file has more than the limit of {MAX_NODES:,} keys and values"
+        if self._count > self._max_nodes:
+            problem = f"the file has more than the limit of {self._max_nodes:,} keys and values"
             raise NodeError(problem, node.start, "Leave out what is not needed.")
         if self.open:
             self.open[-1].children.append(node)
@@ -163,8 +164,7 @@ def _likely_cause(text: str, index: int) -> tuple[int, str]:
     return index, "Check the indentation and the quotes there."
 
 
-def _parse_yaml(text: str, offset: int) -> list[Node]:
-    tree = _Tree()
+def _parse_yaml(text: str, offset: int, tree: _Tree) -> list[Node]:
     anchors: dict[str, Node] = {}
     for event in _events(text, offset):
         start, end = event.start_mark.index + offset, event.end_mark.index + offset
@@ -202,9 +202,8 @@ def _node(event: Any, text: str, start: int, end: int, anchors: dict[str, Node])
     return node
 
 
-def _parse_json(text: str, start: int) -> list[Node]:
+def _parse_json(text: str, start: int, tree: _Tree) -> list[Node]:
     """JSON is not left to the YAML parser, which refuses surrogate pairs and values in a row."""
-    tree = _Tree()
     start = _end_of(_SPACE, text, start)
     while start < len(text):
         try:

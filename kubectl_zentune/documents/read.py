@@ -6,7 +6,7 @@ import codecs
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from kubectl_zentune.documents.nodes import NodeError, parse
+from kubectl_zentune.documents.nodes import MAX_NODES, NodeError, parse
 from kubectl_zentune.documents.values import Builder, entries
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.lines import line_at
@@ -51,9 +51,10 @@ def read_documents(text: str, source: str, *, max_bytes: int = MAX_MANIFEST_BYTE
     if len(text) > max_bytes or len(text.encode(errors="replace")) > max_bytes:
         limit = f"{max_bytes / 2**20:g} MiB" if max_bytes >= 2**20 else f"{max_bytes / 2**10:g} KiB"
         raise InputError(f"{source} is larger than the limit of {limit}.", "Leave out what is not needed.")
+    max_nodes = MAX_NODES * max(1, max_bytes // MAX_MANIFEST_BYTES)  # a kubeconfig may be larger
     builder = Builder()
     try:
-        return [item for root in parse(text) for item in flatten(builder.build(root))]
+        return [item for root in parse(text, max_nodes) for item in flatten(builder.build(root))]
     except NodeError as error:
         raise error.for_user(text, source) from None
 

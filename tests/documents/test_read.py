@@ -4,7 +4,7 @@ import json
 import pytest
 import yaml
 
-from kubectl_zentune.documents import nodes
+from kubectl_zentune.documents import read
 from kubectl_zentune.documents.read import MAX_MANIFEST_BYTES, decode, encode_like, line_of, read_documents
 from kubectl_zentune.documents.write import dump
 from kubectl_zentune.model.errors import InputError
@@ -153,11 +153,12 @@ def test_a_bad_or_oversized_file_is_refused_with_its_cause(problem):
 
 @pytest.mark.parametrize("text", ["[1, 2, 3]", "- 1\n- 2\n- 3", "1\n---\n2\n---\n3\n---\n4"])
 def test_too_many_values_are_refused(text, monkeypatch):
-    monkeypatch.setattr(nodes, "MAX_NODES", 4)
+    monkeypatch.setattr(read, "MAX_NODES", 4)
     assert read_documents(text, "f")
-    monkeypatch.setattr(nodes, "MAX_NODES", 3)
+    monkeypatch.setattr(read, "MAX_NODES", 3)
     with pytest.raises(InputError, match="limit of 3 keys and values"):
         read_documents(text, "f")
+    assert read_documents(text, "f", max_bytes=2 * MAX_MANIFEST_BYTES)
 
 
 def test_bytes_that_are_not_text_are_refused_with_their_line():

@@ -53,7 +53,7 @@ class Blocks:
                 if _FOLD.match(value, at):
                     folds.append(at)
         folded: FoldedScalarString = FoldedScalarString(value)
-        folded.fold_pos = folds
+        folded.fold_pos = folds  # type: ignore[attr-defined]
         return folded
 
 

@@ -26,20 +26,21 @@ class Prospect:
     message: str
 
 
-def preview(cluster: Cluster, book: RuleSet, home: Path, scope: WatchScope) -> Iterator[Prospect]:
-    resources, _ = eligibility.served_kinds(cluster, book, scope.namespace)
+def preview(cluster: Cluster, rule_set: RuleSet, home: Path, scope: WatchScope) -> Iterator[Prospect]:
+    resources, _ = eligibility.served_kinds(cluster, rule_set, scope.namespace)
     with peek_state(home) as state:
         for resource in resources:
             for job in cluster.list(resource, scope.namespace):
                 label = "{namespace}/{name}".format(**job["metadata"])
-                if rule := eligibility.rule_for(job, book):
+                rule = eligibility.rule_for(job, rule_set)
+                if rule:
                     yield Prospect(
                         label, resource.kind, rule.number, *_action(job, rule, cluster, home, scope, state)
                     )
                 else:
                     why = (
                         "No rule matches."
-                        if not book.first_match(job)
+                        if not rule_set.first_match(job)
                         else "It is a trial, or is being deleted."
                     )
                     yield Prospect(label, resource.kind, None, "ignore", why)

@@ -36,9 +36,9 @@ from kubectl_zentune.workloads.kinds import kind_named
 @dataclass(frozen=True)
 class WatchContext:
     cluster: Cluster
-    book: RuleSet
+    rule_set: RuleSet
     home: Path
-    room: Callable[[], CapacityMonitor]
+    monitor: Callable[[], CapacityMonitor]
 
 
 def prepare(accepted: eligibility.AcceptedJob, home: Path, inputs: Inputs) -> lifecycle.Study:
@@ -110,13 +110,13 @@ class StudyRun(Observer):
         job = around.cluster.find(kind_named(record.kind).resource, record.namespace, record.name)
         if job is None:
             return messages.Over("dropped", "The job is gone.")
-        rule = eligibility.rule_for(job, around.book) if job["metadata"]["uid"] == record.uid else None
+        rule = eligibility.rule_for(job, around.rule_set) if job["metadata"]["uid"] == record.uid else None
         if rule is None:
             return messages.Over("dropped", "The job is gone, or no rule matches it any more.")
         accepted = eligibility.judge(job, rule, around.cluster)
         if accepted == "suspended":
             return messages.Over("suspended", "It waits until the job is resumed.")
-        study = prepare(accepted, around.home, inputs_of(rule, around.cluster, around.room))
+        study = prepare(accepted, around.home, inputs_of(rule, around.cluster, around.monitor))
         warnings = [*accepted.warnings, *study.warnings(), *study.check()]
         if self._paused:
             return messages.Over("paused")
@@ -134,8 +134,8 @@ class StudyRun(Observer):
             if store.facts.verdict:
                 return self._ending(store, "")
             source = store.facts.source.workload()
-            rule = around.book.first_match(source.manifest)
-            study = lifecycle.resume(store, Settings(), inputs_of(rule, around.cluster, around.room))
+            rule = around.rule_set.first_match(source.manifest)
+            study = lifecycle.resume(store, Settings(), inputs_of(rule, around.cluster, around.monitor))
             facts = study.facts
             job = patched_clone(source, facts.plan.patches)
             waits_in = facts.site.namespace if facts.site.wait_resources else None

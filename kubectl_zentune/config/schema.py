@@ -19,6 +19,7 @@ from pydantic import (
 
 from kubectl_zentune.config import spaces
 from kubectl_zentune.config.knobs import check_distinct, make_knob, place_of
+from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.logs.metrics.user_regex import compile_pattern
 from kubectl_zentune.model.constraint import Constraint
 from kubectl_zentune.model.errors import InputError, did_you_mean
@@ -102,7 +103,8 @@ class KnobSetting(Strict):
         if len(named) > 1:
             raise InputError(f"The variable '{self.name}' has {len(named)} targets.", "Keep one of them.")
         kind, target = named[0] if named else ("env", self.name.upper())
-        return make_knob(self.name, kind, target, self._switch() if kind == "switch" else self._space())
+        space = self._switch() if KNOB_KINDS[kind].is_on_off else self._space()
+        return make_knob(self.name, kind, target, space)
 
     def _switch(self) -> Space:
         if self.range or not all(isinstance(choice, bool) for choice in self.choices or ()):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from optuna.samplers import BaseSampler
 
 from kubectl_zentune.backends.base import Backend
+from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.storage.record import StudyRecord
@@ -47,5 +48,5 @@ def backend_for(facts: StudyRecord, inputs: Inputs) -> Backend:
     from kubectl_zentune.backends.waiting.backend import CapacityWaitingBackend
 
     monitor = inputs.capacity() if inputs.capacity else None
-    sizes_vary = facts.has_converter or any(knob.kind == "field" for knob in facts.plan.knobs)
+    sizes_vary = facts.has_converter or any(KNOB_KINDS[knob.kind].changes_spec for knob in facts.plan.knobs)
     return CapacityWaitingBackend(backend, *place, monitor, sizes_vary=sizes_vary)

@@ -45,8 +45,9 @@ def find_job(documents: Sequence[Any], source: str) -> Manifest:
             f"{source} holds {len(jobs)} jobs: {names}.", "Give a file with only the one to tune."
         )
     kinds = ", ".join(dict.fromkeys(str(each["kind"]) for each in objects if each.get("kind")))
+    ending = f", only: {kinds}." if kinds else "."
     raise InputError(
-        f"{source} holds no {_kind_names()}" + (f", only: {kinds}." if kinds else "."),
+        f"{source} holds no {_kind_names()}{ending}",
         "Give the file that you would pass to `kubectl create -f` to start the training.",
     )
 

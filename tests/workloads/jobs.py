@@ -57,3 +57,12 @@ def env_of(workload):
 
 def config_map(name, **data):
     return {"kind": "ConfigMap", "metadata": {"name": name}, "data": data}
+
+
+def add_file(pod):
+    """An edit for `with_training_pods` that uses each thing that a pod can be given."""
+    pod.annotate("zentune/note", "score=7\n")
+    pod.mount_annotations("notes", "/notes", {"note": "zentune/note"})
+    if pod.starts_program:
+        pod.set_variable("NOTE", "$(HOME)")
+        pod.wrap_command(["env", "WRAPPED=1"])

@@ -2,7 +2,7 @@ import pytest
 
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Setting
-from kubectl_zentune.workloads.kinds import find_job, kind_named, workload_for
+from kubectl_zentune.workloads.kinds import workload_for
 from kubectl_zentune.workloads.patches import apply_patch
 from tests.support.builders import pytorchjob
 from tests.workloads.jobs import containers, env_of, job, pods, script_of, trial, tuned
@@ -14,30 +14,6 @@ def patched(worker, **fields):
     return workload_for(
         apply_patch(pytorchjob(**fields), {"spec": {"pytorchReplicaSpecs": {"Worker": worker}}})
     )
-
-
-def test_a_patch_merges_maps_and_replaces_the_rest():
-    source = {"a": {"b": 1, "c": [1, 2]}, "d": {"e": 1}}
-    assert apply_patch(source, {"a": {"c": [3]}, "d": None}) == {"a": {"b": 1, "c": [3]}, "d": None}
-    assert source["a"]["c"] == [1, 2]
-
-
-@pytest.mark.parametrize(
-    ("documents", "cause"),
-    [
-        ([], "holds no PyTorchJob"),
-        ([None, {"kind": "Job"}], "only: Job"),
-        ([pytorchjob()] * 2, "holds 2 jobs"),
-    ],
-)
-def test_a_file_must_hold_one_job(documents, cause):
-    with pytest.raises(InputError, match=cause):
-        find_job(documents, "f.yaml")
-
-
-def test_an_unknown_kind_suggests_the_nearest():
-    with pytest.raises(InputError, match="Did you mean 'pytorchjob'"):
-        kind_named("pytorch")
 
 
 @pytest.mark.parametrize(

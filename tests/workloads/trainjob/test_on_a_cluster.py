@@ -4,9 +4,11 @@ import json
 import re
 
 from kubectl_zentune.model.pods import CONFIG_ANNOTATION
+from kubectl_zentune.workloads.kinds import workload_for
 from tests.support.builders import IMAGE, replicated_job, runtime, trainjob
 from tests.support.cluster import wait_until
 from tests.support.paths import ROOT
+from tests.workloads.jobs import add_file
 
 ONCE = ["--no-baseline", "--confirm", "0"]
 QUICK = ["--env", "X=1", "--minimize", "score", *ONCE]
@@ -154,3 +156,11 @@ def test_the_example_is_accepted_by_the_cluster(plugin, trainer):
     trainer.kubectl("create", "-f", "-", input=text.rpartition("\n---\n")[0])
     plugin.write("job.yaml", text)
     assert plugin.json("tune", "-f", "job.yaml", "--dry-run=server", *trainer.flags)["kind"] == "TrainJob"
+
+
+def test_a_file_in_an_annotation_reaches_the_pods_through_an_override(plugin, trainer):
+    job = workload_for(trainjob('echo "$WRAPPED $NOTE"; cat /notes/note'), [runtime()])
+    create_source(trainer, job.with_training_pods(add_file).manifest, runtime())
+    result = plugin.json("tune", "trainjob/job", *QUICK, *trainer.flags)
+    assert result["trials"][-1]["value"] == 7
+    assert "1 $(HOME)" in plugin.run("logs", result["study"], "0").stdout

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from kubectl_zentune.model.objective import SourceName
+from kubectl_zentune.model.profile import Inspection
 
 Reason = Literal[
     "slower", "budget", "oom-cpu", "oom-gpu", "shm", "nccl", "bad-flag", "read-only", "crashed", "no-metric",
@@ -64,6 +65,39 @@ class Sample:
     source: SourceName = "log"
 
 
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """How far training has come. The counts are totals since the trial started, over all its epochs."""
+
+    job: str
+    replica: str
+    at: float
+    source: SourceName
+    steps: float  # the probe counts optimizer updates
+    samples: float | None = None  # of the whole job, where they are counted
+    total_steps: float | None = None  # of a whole run, where that is known
+
+
+@dataclass(frozen=True)
+class Milestone:
+    """The program has come through something that it does only now and then."""
+
+    job: str
+    replica: str
+    at: float  # when that ended
+    kind: Literal["evaluation", "checkpoint", "epoch"]
+    seconds: float = 0.0  # how long it took, where that is known
+
+
+@dataclass(frozen=True)
+class Inspected:
+    """The probe has seen the program's settings. A later one replaces an earlier."""
+
+    job: str
+    replica: str
+    inspection: Inspection
+
+
 @dataclass(frozen=True)
 class Resumed:
     """The log shows a resume from a checkpoint, so this run did less work than a fresh one."""
@@ -99,5 +133,6 @@ class Broken:
     error: Exception
 
 
-Event = Waiting | Started | Sample | Resumed | Ended | Gone | Broken
+Timed = Sample | Progress | Milestone
+Event = Waiting | Started | Timed | Inspected | Resumed | Ended | Gone | Broken
 Emit = Callable[[Event], None]

@@ -8,7 +8,7 @@ from typing import Literal
 Direction = Literal["minimize", "maximize"]
 Reduce = Literal["first", "last", "min", "max", "mean", "median", "steady"]
 MetricKind = Literal["rate", "step-time", "run-time", "other"]
-SourceName = Literal["log", "run-time", "hook"]  # what gives a trial's measurements
+SourceName = Literal["probe", "log", "counter", "run-time", "hook"]  # `counter` is the log's step counter
 
 DURATION = "duration"  # the training container's run time; it is not read from the log
 

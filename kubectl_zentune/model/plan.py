@@ -36,6 +36,7 @@ class Plan:
     protection: Protection = Protection()
     step_work_varies: bool = False  # a knob changes the work in a step, so steps do not compare
     devices_vary: bool = False
+    probe: bool = False  # whether trials carry it
 
     sampler: SamplerName = "auto"
     seed: int = 0

@@ -46,6 +46,9 @@ class TrialRecord:
     diverged: bool = False  # its last loss was NaN or infinite
     resumed: bool = False  # its log shows a resume from a checkpoint
     metrics: dict[str, float] = field(default_factory=dict)  # its other measurements, where finite
+    startup_seconds: float | None = None  # until its first step of training
+    projected_seconds: float | None = None  # a whole run, with its start-up, where its length is known
+    hardware: str | None = None  # the GPU's model, or else the processor's
 
     @property
     def is_unchanged_job(self) -> bool:

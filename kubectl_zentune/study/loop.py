@@ -10,7 +10,7 @@ from optuna.samplers import BaseSampler
 
 from kubectl_zentune.backends.base import Backend
 from kubectl_zentune.model.errors import ZentuneError
-from kubectl_zentune.model.events import Event, Sample
+from kubectl_zentune.model.events import Event, Timed
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import TrialRecord, Verdict
 from kubectl_zentune.planning.hooks import Hooks
@@ -115,7 +115,7 @@ class StudyLoop:
     def _work(self) -> None:
         event: Event | None = None
         while not self._interrupted:
-            if not isinstance(event, Sample):
+            if not isinstance(event, Timed):
                 self._start_trials()
             if self._fault or not self._trials.live:
                 return

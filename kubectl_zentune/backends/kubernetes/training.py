@@ -15,7 +15,7 @@ from kubectl_zentune.backends.kubernetes.run_time import training_start
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.pod_status import container_status, start_of, uid_of
 from kubectl_zentune.logs.failures.diagnosis import root_cause
-from kubectl_zentune.model.events import Emit, Event, Failure, Sample, Started
+from kubectl_zentune.model.events import Emit, Event, Failure, Started, Timed
 from kubectl_zentune.model.pods import Manifest
 
 
@@ -153,7 +153,7 @@ class Training:
 
     def _relay(self, event: Event) -> None:
         self._announce()  # an elastic job trains while some of its pods still wait
-        if isinstance(event, Sample):
+        if isinstance(event, Timed):
             with self._lock:
                 self._origin = self._origin or training_start(
                     (r.span for r in self.replicas.values()), event.at

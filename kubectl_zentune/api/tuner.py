@@ -159,6 +159,7 @@ def _with_more_trials(store: StudyStore, count: int, default_params: dict[str, A
         n_trials=phases.searched(store.history) + count,
         default_params={} if store.history else default_params,
         budget=None,
+        probe=False,
         allow_repeats=True,
         **SEARCH_ONLY,
     )

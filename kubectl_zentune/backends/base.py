@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +20,7 @@ class TrialRun:
     folder: Path  # exists, and holds no log of an earlier attempt
     objective: Objective | None  # its samples are never thinned; None means those of every speed
     read_samples: bool = True  # False for a container that does not train
+    probe: Mapping[str, object] | None = None  # its settings; None if the trial does not carry it
 
     @property
     def job(self) -> str:

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from pathlib import Path
 from typing import BinaryIO
 
 from kubectl_zentune.backends.base import TrialRun, log_path
 from kubectl_zentune.logs.failures.diagnosis import diagnose
 from kubectl_zentune.logs.metrics.metric_names import classify
 from kubectl_zentune.logs.overview import Overview
+from kubectl_zentune.logs.probe.reader import ProbeReader
+from kubectl_zentune.logs.probe.records import Part, RecordSplitter
 from kubectl_zentune.logs.reader import LogReader
 from kubectl_zentune.model.events import Emit, Failure, Reading, Resumed, Sample
 
@@ -24,27 +28,65 @@ class ReplicaLog:
         self._file: BinaryIO | None = None
         self._at = 0.0
         self._told_resume = False
+        self._splitter = None if run.probe is None else RecordSplitter()
+        self._records_path = self._path.with_name(f"{self._path.name}.probe")
+        self._probe = ProbeReader(run.job, replica)
+        self._in_bar = False
         self._objective = run.objective
         self._reader = _reader_for(run)
         self._overview = Overview() if run.read_samples else None
 
     def write(self, chunk: bytes, at: float) -> None:
         """Save and read a chunk that was printed `at` seconds into the trial."""
-        file = self._open()
-        file.write(chunk)
-        file.flush()
-        self.replay(chunk, at)
+        part = self.split(chunk)
+        if part is not None:
+            self.save(part, at)
 
-    def replay(self, chunk: bytes, at: float) -> None:
-        """Read a chunk that is already on disk."""
+    def split(self, chunk: bytes) -> Part | None:
+        """None if the chunk is held until the next."""
+        return self._splitter.feed(chunk) if self._splitter else Part(chunk, [])
+
+    def save(self, part: Part, at: float) -> None:
+        file = self._open()
+        file.write(part.text)
+        file.flush()
+        records = [record for record in part.records if record]
+        if records:
+            with _appending(self._records_path) as side:
+                side.writelines(b"%.6f %s\n" % (at, record) for record in records)
+        self.replay(part, at)
+
+    def saved_records(self) -> Iterator[tuple[Part, float]]:
+        """What the probe said to a process that has died."""
+        if self._records_path.is_file():
+            with self._records_path.open("rb") as side:
+                for line in side:
+                    at, _, record = line.partition(b" ")
+                    if line.endswith(b"\n"):
+                        yield Part(b"", [record]), float(at)
+
+    def replay(self, part: Part, at: float) -> None:
+        """Read a part that is already on disk."""
         self._at = at
+        text = part.text
+        ends = text.rfind(b"\r"), text.rfind(b"\n")
+        if max(ends) >= 0:
+            self._in_bar = ends[0] > ends[1]
+        if part.records and self._in_bar:
+            # A bar is drawn in one write, so it is whole. Ended here, it is read now and joins no other line.
+            text, self._in_bar = text + b"\r", False
         if self._overview:
-            self._send(self._others(self._overview.feed(chunk, at)))
-        self._send(self._reader.feed(chunk))
+            self._send(self._others(self._overview.feed(text, at)))
+        self._send(self._reader.feed(text))
+        for record in part.records:
+            for event in self._probe.read(record, at):
+                self._emit(event)
 
     def close(self) -> None:
         """Send the last samples. A replica that printed nothing gets an empty file."""
         try:
+            if self._splitter:
+                self.save(self._splitter.close(), self._at)
             if self._overview:
                 self._send(self._others(self._overview.close()))
             self._send(self._reader.close())
@@ -58,7 +100,7 @@ class ReplicaLog:
 
     def _open(self) -> BinaryIO:
         if self._file is None:
-            self._file = os.fdopen(os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "ab")
+            self._file = _appending(self._path)
         return self._file
 
     def _others(self, readings: list[Reading]) -> list[Reading]:
@@ -73,6 +115,10 @@ class ReplicaLog:
             self._emit(Resumed(self._job, self._reader.resumed))
         for reading in readings:
             self._emit(Sample(self._job, self._replica, self._at, reading))
+
+
+def _appending(path: Path) -> BinaryIO:
+    return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "ab")
 
 
 def _reader_for(run: TrialRun) -> LogReader:

@@ -24,6 +24,7 @@ class Measurements:
     def __init__(self, plan: Plan, replicas: Sequence[str], choice: SeriesChoice | None) -> None:
         self._plan = plan
         self.latest: dict[str, dict[str, float]] = {replica: {} for replica in (*replicas, WHOLE_TRIAL)}
+        self._probed: dict[str, dict[str, float]] = {replica: {} for replica in replicas}
         self.last_step: int | None = None
         # Which pod prints may depend on their number, as when it is the last rank.
         followed = list(replicas)
@@ -34,7 +35,9 @@ class Measurements:
     def add(self, sample: Sample) -> Series | None:
         """Returns the objective's series, if this sample is one of its own."""
         name, step = sample.reading.name, sample.reading.step
-        if sample.replica in self.latest:
+        if sample.source == "probe":
+            self._probed.setdefault(sample.replica, {})[name] = sample.reading.value
+        elif sample.replica in self.latest:
             self.latest[sample.replica][name] = sample.reading.value
         if step and step > (self.last_step or 0):
             self.last_step = step
@@ -53,7 +56,8 @@ class Measurements:
         """The objective that a sample counts for, or may count for once the baseline has decided."""
         objective, name = self._plan.objective, sample.reading.name
         if objective is None:
-            return speed_objective(name) if classify(name).kind in ("rate", "step-time") else None
+            is_speed = sample.source == "log" and classify(name).kind in ("rate", "step-time")
+            return speed_objective(name) if is_speed else None
         source = "run-time" if objective.is_duration else objective.source
         return objective if (name, sample.source) == (objective.name, source) else None
 
@@ -67,8 +71,11 @@ class Measurements:
         return best_speed((s.objective.name for s in printed if s.count >= MIN_SPEED_SAMPLES), self._plan)
 
     def values(self) -> dict[str, float]:
-        """Each name's latest value, from the first pod that has it."""
+        """Each name's latest value: the probe's largest over the pods, else that of the first log with it."""
         values: dict[str, float] = {}
+        for on_pod in self._probed.values():
+            for name, value in on_pod.items():
+                values[name] = max(value, values.get(name, value))
         for on_pod in self.latest.values():
             for name, value in on_pod.items():
                 values.setdefault(name, value)

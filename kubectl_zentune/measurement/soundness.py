@@ -12,12 +12,16 @@ from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.result import TrialRecord
 
 _LOSS = re.compile(r"loss(?![ _-]?scal)", re.IGNORECASE)
+_NOT_FINITE_LOOKS = 3  # in a row, by the probe; under loss scaling a single one is usual
 _SAME_LENGTH = 0.9  # a last log line may come a little before the last step
 
 
 def note_progress(record: TrialRecord, measurements: Measurements) -> None:
     """Fill in how far the run got, and whether its loss was lost."""
-    record.last_step, record.diverged = measurements.last_step, False
+    record.last_step, record.diverged = (
+        measurements.last_step,
+        measurements.values().get("not_finite", 0) >= _NOT_FINITE_LOOKS,
+    )
     for latest in measurements.latest.values():
         # An empty validation set gives one NaN loss beside a sound one.
         losses = [value for name, value in latest.items() if _LOSS.search(name)]

@@ -11,6 +11,15 @@ Bottleneck = Literal["input", "cpu-limit", "compute", "unknown"]
 
 
 @dataclass(frozen=True)
+class Pace:
+    """Training work per second, by the clock."""
+
+    value: float
+    unit: Literal["samples/s", "steps/s"]
+    source: Literal["probe", "log"]
+
+
+@dataclass(frozen=True)
 class Option:
     value: Value | None  # the one in effect; None also where it is too long, or may be a secret
     flag: str = ""  # as it is typed, with its dashes; empty for a key of a config

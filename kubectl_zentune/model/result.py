@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from kubectl_zentune.model.events import Reason
+from kubectl_zentune.model.profile import Pace
 from kubectl_zentune.model.space import Params
 from kubectl_zentune.model.text import format_number
 
@@ -46,6 +47,7 @@ class TrialRecord:
     diverged: bool = False  # its last loss was NaN or infinite
     resumed: bool = False  # its log shows a resume from a checkpoint
     metrics: dict[str, float] = field(default_factory=dict)  # its other measurements, where finite
+    pace: Pace | None = None  # whatever the objective is
     startup_seconds: float | None = None  # until its first step of training
     projected_seconds: float | None = None  # a whole run, with its start-up, where its length is known
     hardware: str | None = None  # the GPU's model, or else the processor's

@@ -63,6 +63,7 @@ def make_plan(
             knobs, constraints, job.program_view(settings.program)
         ),
         devices_vary=knob_effects.varies_devices(knobs),
+        probe=settings.probe is not False and hooks.extract is None,
         seed=secrets.randbits(31),
     )
     plan = _with_limits(plan, settings)
@@ -81,6 +82,7 @@ def revise_plan(plan: Plan, settings: Settings, study: str) -> Plan:
         "knobs": bool(settings.variables) and _spaces(settings.variables) != _spaces(plan.knobs),
         "objective": any(new not in (None, old) for new, old in zip(asked, measured, strict=True)),
         "constraints": settings.constraints not in (None, plan.constraints),
+        "probe": settings.probe is False and plan.probe,
         "program": settings.program not in (None, plan.program),
         "custom_patches": bool(settings.custom_patches) and settings.custom_patches not in plan.patches,
     }

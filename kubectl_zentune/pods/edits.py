@@ -21,6 +21,7 @@ class TrainingPod:
     template: Manifest
     container: Manifest  # the training container, inside `template`
     starts_program: bool  # not so for a worker whose processes a launcher starts
+    may_wrap_command: bool  # not so where there is none, or where its controller looks at it
 
     def annotate(self, name: str, text: str) -> None:
         section(self.template, "metadata", "annotations")[name] = text

@@ -8,6 +8,7 @@ from typing import Literal
 from kubectl_zentune.model.objective import SeriesChoice
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.profile import Inspection
 from kubectl_zentune.model.result import Verdict
 from kubectl_zentune.workloads.base import Workload
 from kubectl_zentune.workloads.kinds import workload_for
@@ -53,4 +54,5 @@ class StudyRecord:
     has_converter: bool = False
     has_extractor: bool = False
     series: SeriesChoice | None = None
+    inspection: Inspection | None = None  # what the probe saw in the baseline
     verdict: Verdict | None = None  # set while no process works on the study and its work is done

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -23,28 +23,41 @@ from kubectl_zentune.study.inputs import Inputs, backend_for
 from kubectl_zentune.study.loop import StudyLoop, StudyOutcome
 from kubectl_zentune.study.observer import Observer
 from kubectl_zentune.study.request import Request, first_trial, record_for
-from kubectl_zentune.study.trial_builder import TrialBuilder
+from kubectl_zentune.study.trial_builder import CannotCarryProbe, TrialBuilder
 from kubectl_zentune.workloads.base import Workload
 
 if TYPE_CHECKING:
     from kubectl_zentune.kube.cluster import Cluster
 
+_NO_PROBE = "Trials run without the probe, and are measured by their logs alone."
+
 
 class Study:
     """A study that is ready to run. `pause` and `interrupt` are safe in any thread, at any time."""
 
-    def __init__(self, folder: Path, facts: StudyRecord, inputs: Inputs, next_trial: Workload) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        facts: StudyRecord,
+        inputs: Inputs,
+        next_trial: Workload,
+        *,
+        is_new: bool = False,
+        notes: Sequence[str] = (),
+    ) -> None:
         self.folder = folder
         self.facts = facts
         self.next_trial = next_trial
         self._inputs = inputs
+        self._is_new = is_new
+        self._notes = notes
         self._loop: StudyLoop | None = None
         self._paused = False
         self._interrupted = False
 
     def warnings(self) -> list[str]:
         """What the manifest and the plan give reason to say. Needs no cluster."""
-        return study_warnings(self.facts.source.workload(), self.facts.plan)
+        return [*study_warnings(self.facts.source.workload(), self.facts.plan), *self._notes]
 
     @cached_property
     def _backend(self) -> Backend:
@@ -52,7 +65,15 @@ class Study:
 
     def check(self) -> list[str]:
         """Create nothing, and raise if trials are certain not to run. Returns the backend's warnings."""
-        return self._backend.check(self.next_trial)
+        try:
+            return self._backend.check(self.next_trial)
+        except InputError as error:
+            if not (self._is_new and self.facts.plan.probe and self._inputs.cluster):
+                raise
+            refusal = error.message
+        self.facts = _without_probe(self.facts)
+        self.next_trial = first_trial(self.folder.name, self.facts, self._inputs.hooks)
+        return [*self._backend.check(self.next_trial), f"{_NO_PROBE} {refusal}"]
 
     def run(self, store: StudyStore, observer: Observer) -> StudyOutcome:
         hooks, sampler = self._inputs.hooks, self._inputs.sampler
@@ -81,7 +102,18 @@ def prepare(request: Request, inputs: Inputs) -> Study:
     """A new study, planned and with its first trial built. Nothing is stored or created."""
     folder, facts = record_for(request, inputs)
     _refuse_existing(folder)
-    return Study(folder, facts, inputs, first_trial(folder.name, facts, inputs.hooks))
+    notes = []
+    try:
+        trial = first_trial(folder.name, facts, inputs.hooks)
+    except CannotCarryProbe as error:
+        facts = _without_probe(facts)
+        trial = first_trial(folder.name, facts, inputs.hooks)
+        notes.append(f"{_NO_PROBE} {error.message}")
+    return Study(folder, facts, inputs, trial, is_new=True, notes=notes)
+
+
+def _without_probe(facts: StudyRecord) -> StudyRecord:
+    return dataclasses.replace(facts, plan=dataclasses.replace(facts.plan, probe=False))
 
 
 def resume(store: StudyStore, settings: Settings, inputs: Inputs, *, keep_trials: bool = False) -> Study:

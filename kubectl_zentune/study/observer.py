@@ -10,6 +10,7 @@ from kubectl_zentune.backends.base import TrialRun, log_path
 from kubectl_zentune.measurement.measurements import Measurements
 from kubectl_zentune.model.events import Waiting
 from kubectl_zentune.model.objective import Objective
+from kubectl_zentune.model.profile import Inspection
 from kubectl_zentune.model.result import TrialRecord
 
 
@@ -25,6 +26,7 @@ class LiveTrial:
     waiting: Waiting | None = None
     started: float | None = None
     current: float | None = None  # the objective's latest level
+    inspection: Inspection | None = None
     leaving: bool = False  # its job is being removed
 
     def run_time(self, now: float) -> float:

@@ -15,6 +15,7 @@ from kubectl_zentune.model import events
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.events import Emit, Event, Failure, Reason
 from kubectl_zentune.model.objective import Objective, SeriesChoice
+from kubectl_zentune.model.profile import Inspection
 from kubectl_zentune.model.result import State, TrialRecord
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.planning import knob_effects
@@ -29,6 +30,7 @@ from kubectl_zentune.study.trial_builder import TrialBuilder
 from kubectl_zentune.workloads.base import Workload
 
 EVICTION_RETRIES = 2
+_MAY_BE_THE_PROBES: frozenset[Reason] = frozenset({"crashed", "nccl", "rejected"})
 MANIFEST_FILE = "manifest.json"
 CONVERTED_FILE = "converted.json"  # a hook's output, so that a retry or a confirmation runs the same job
 
@@ -46,6 +48,7 @@ class RunningTrials:
         self._builder = TrialBuilder(store.name, store.facts)
         self.live: dict[str, LiveTrial] = {}
         self.finished: list[TrialRecord] = []  # by this process, in order
+        self._suspects_probe = False
         self._incumbent: float | None = None
         self._runtime_cap: float | None = None
         self._update_cutoffs()
@@ -83,7 +86,7 @@ class RunningTrials:
         self._store.write_manifest(record.number, MANIFEST_FILE, trial.manifest)
         self._store.save(record)
         folder = trial_folder(self._store.folder, record.number)
-        run = TrialRun(trial, folder, facts.plan.objective)
+        run = TrialRun(trial, folder, facts.plan.objective, probe=self._builder.probe_settings(record))
         measurements = Measurements(facts.plan, trial.replica_names(), facts.series)
         allowance = facts.plan.start_timeout
         self.live[run.job] = LiveTrial(record, run, measurements, self._clock.now() + allowance, allowance)
@@ -100,6 +103,8 @@ class RunningTrials:
         match event:
             case events.Sample():
                 self._on_sample(trial, event)
+            case events.Inspected():
+                self._on_inspected(trial, event.inspection)
             case events.Waiting() if event != trial.waiting:
                 trial.note_waiting(event, self._clock.now())
                 self._observer.trial_changed(trial)
@@ -136,13 +141,18 @@ class RunningTrials:
         else:
             self._complete(trial, Score(series.objective, level.value, series.replica, level))
 
+    def _on_inspected(self, trial: LiveTrial, inspection: Inspection) -> None:
+        trial.inspection = inspection
+        trial.record.hardware = inspection.gpu or inspection.cpu
+        if trial.record.role == "baseline":
+            self._store.update(inspection=inspection)
+
     def _on_ended(self, trial: LiveTrial, event: events.Ended) -> None:
         record = trial.record
         record.peak_memory = event.peak_memory
-        if event.failure and event.failure.reason == "evicted" and record.attempt < EVICTION_RETRIES:
+        if event.failure and self._runs_again(record, event.failure):
             record.lost_seconds += event.seconds
             record.seconds = record.lost_seconds
-            self._observer.warning(f"Trial {record.number} will run again. {event.failure.message}")
             self._remove(trial)
             return
         outcome = event.failure or score(trial, event.seconds, self._store.facts.plan.objective, self._hooks)
@@ -152,6 +162,29 @@ class RunningTrials:
         if outcome.objective.is_duration:
             record.error = event.clock_error / outcome.value
         self._complete(trial, outcome, event.seconds)
+
+    def _runs_again(self, record: TrialRecord, failure: Failure) -> bool:
+        if failure.reason == "evicted" and record.attempt < EVICTION_RETRIES:
+            self._observer.warning(f"Trial {record.number} will run again. {failure.message}")
+            return True
+        if record.role != "baseline" or failure.reason not in _MAY_BE_THE_PROBES:
+            return False
+        if self._suspects_probe:  # it fails without the probe too, so a resume gets it back
+            self._carry_probe(True)
+            return False
+        if not self._store.facts.plan.probe:
+            return False
+        self._carry_probe(False)
+        self._observer.warning(
+            f"The baseline failed ({failure.reason}), and the probe may be the cause. It runs once more "
+            f"without it, and if that works, so do all trials. {failure.message}"
+        )
+        return True
+
+    def _carry_probe(self, probe: bool) -> None:
+        self._suspects_probe = not probe
+        self._store.update(plan=dataclasses.replace(self._store.facts.plan, probe=probe), inspection=None)
+        self._builder = TrialBuilder(self._store.name, self._store.facts)
 
     def _complete(self, trial: LiveTrial, outcome: Score, seconds: float | None = None) -> None:
         facts = self._store.facts
@@ -193,6 +226,7 @@ class RunningTrials:
         ran = trial.run_time(self._clock.now()) if seconds is None else seconds
         record.seconds = record.lost_seconds + ran
         record.metrics = trial.measurements.others(self._store.facts.plan.objective)
+        record.peak_memory = record.peak_memory or int(record.metrics.get("peak_memory", 0)) or None
         series = trial.measurements.series
         if series and series.replica != WHOLE_TRIAL:
             record.curve = series.curve

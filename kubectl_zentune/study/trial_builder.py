@@ -6,14 +6,20 @@ import copy
 
 import optuna
 
+from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import settings_for
 from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.space import Params
 from kubectl_zentune.model.trial import TrialIdentity
 from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.planning.patches import patched_clone
+from kubectl_zentune.pods.probe import add_probe
 from kubectl_zentune.storage.record import StudyRecord
 from kubectl_zentune.workloads.base import Workload
+
+
+class CannotCarryProbe(InputError):
+    """The job's pods cannot be given an annotation or a volume."""
 
 
 class TrialBuilder:
@@ -56,7 +62,19 @@ class TrialBuilder:
             },
         )
         job.validate()
-        return job.as_trial(identity, self._plan.protection, self._plan.program)
+        trial = job.as_trial(identity, self._plan.protection, self._plan.program)
+        settings = self.probe_settings(record)
+        if settings is None or self._facts.site.backend == "local":  # which has no pods to carry it
+            return trial
+        # After the safety edits, which need not see through its wrapper. It shares nothing with other pods.
+        try:
+            return trial.with_training_pods(lambda pod: add_probe(pod, settings))
+        except InputError as error:
+            raise CannotCarryProbe(error.message, "Pass --no-probe.") from error
+
+    def probe_settings(self, record: TrialRecord) -> dict[str, object] | None:
+        """What the probe is told in this trial; None if the trial runs without it."""
+        return {} if self._plan.probe else None
 
     def _name(self, job: Workload, number: int, attempt: int) -> str:
         return job.trial_name(self._study, self._facts.study_id, number, attempt)

@@ -228,9 +228,14 @@ class Workload(ABC):
         for pod_set in self._training_sets():
             template = copied(pod_set.template)
             container = container_named(template["spec"], pod_set.container)
-            edit(TrainingPod(pod_set.name, template, container, pod_set.name in starters))
+            may_wrap = bool(container.get("command")) and not self._reads_command(container)
+            edit(TrainingPod(pod_set.name, template, container, pod_set.name in starters, may_wrap))
             edited[pod_set.name] = template
         return self.with_templates(edited)
+
+    def _reads_command(self, container: Manifest) -> bool:
+        """Whether the controller acts on this very command, so that nothing may be put in front of it."""
+        return False
 
     def with_templates(self, edited: Mapping[str, Manifest]) -> Self:
         """The job with these pod templates, by pod set."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 import threading
 from collections.abc import Callable
 
@@ -14,6 +15,7 @@ from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.log_cursor import Position
 from kubectl_zentune.kube.logs import LogFollower, LogSource
 from kubectl_zentune.kube.pod_status import Exit, container_status, exit_of, uid_of
+from kubectl_zentune.logs.probe.records import Part
 from kubectl_zentune.model.events import Emit, Failure
 from kubectl_zentune.model.pods import Manifest
 
@@ -57,11 +59,12 @@ class ReplicaFollower:
 
     def follow(self, cancel: threading.Event) -> None:
         """Send again what a dead process had saved, then go on with the pod's log."""
-        for text, at in self._index.saved_parts():
+        texts = ((Part(text, []), at) for text, at in self._index.saved_parts())
+        for part, at in heapq.merge(texts, self._log.saved_records(), key=lambda each: each[1]):
             if cancel.is_set():
                 return
             self.span.note_line(at)
-            self._log.replay(text, at)
+            self._log.replay(part, at)
         if self.exit:
             self.finish()
         self.follower.start()
@@ -91,6 +94,8 @@ class ReplicaFollower:
     def _save(self, text: bytes, at: float, position: Position) -> None:
         if self.exit and self.exit.finished:
             at = min(at, self.exit.finished + 1)  # parts of one long line are timed by their arrival
-        self._index.note(len(text), at, position)
-        self.span.note_line(at)
-        self._log.write(text, at)
+        part = self._log.split(text)
+        if part is not None:
+            self._index.note(len(part.text), at, position)
+            self.span.note_line(at)
+            self._log.save(part, at)

@@ -58,7 +58,7 @@ class LocalBackend(Backend):
 
     def adopt(self, run: TrialRun, emit: Emit) -> None:
         """A local trial ends with the process that began it, so it is run again."""
-        for log in run.folder.glob(log_path(run.folder, "*").name):
+        for log in run.folder.glob(log_path(run.folder, "*").name + "*"):
             log.unlink()
         self.start(run, emit)
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from kubectl_zentune.backends.local.config_objects import Sources
@@ -17,6 +18,7 @@ from kubectl_zentune.backends.local.environment import (
     without_login,
 )
 from kubectl_zentune.backends.local.machine import Need, Share
+from kubectl_zentune.backends.local.probe import with_probe
 from kubectl_zentune.backends.local.process import LaunchCommand
 from kubectl_zentune.backends.local.volumes import LocalMounts
 from kubectl_zentune.model.errors import InputError
@@ -67,7 +69,7 @@ class LocalPod:
                 commands[name] = self._command(container, {})
         return commands
 
-    def training_command(self) -> LaunchCommand:
+    def training_command(self, probe: Mapping[str, object] | None = None) -> LaunchCommand:
         container = training_container(self._replica)
         self.warnings += [
             f"The sidecar '{other.get('name')}' is not run on the local backend."
@@ -79,7 +81,13 @@ class LocalPod:
                 f"The container '{container.get('name')}' has no command, and no image is used here.",
                 "Write the image's entrypoint as `command` in the manifest.",
             )
-        return self._command(container, dict(self._replica.operator_env))
+        command = self._command(container, dict(self._replica.operator_env))
+        if probe is None:
+            return command
+        folder = self._folder / self.name
+        # So that it names a file by its path in the pod.
+        settings = {**probe, "local_root": "^" + re.escape(f"{folder}/{container['name']}")}
+        return replace(command, env=with_probe(command.env, folder / "_probe", settings))
 
     def _command(self, container: Manifest, operator_env: dict[str, str]) -> LaunchCommand:
         mounts = LocalMounts(self._spec, container, self._folder / self.name)

@@ -11,6 +11,7 @@ import sys
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from kubectl_zentune import probe
 from kubectl_zentune.backends.local import supervisor
 from kubectl_zentune.model.process_env import is_bundle
 
@@ -49,7 +50,10 @@ class Process:
         os.set_blocking(self.log.fileno(), False)
 
     def go(self) -> None:
-        self._order(json.dumps(asdict(self.command)))
+        order = asdict(self.command)
+        if probe.SETTINGS_VARIABLE in order["env"]:
+            order["env"][probe.PIPES_VARIABLE] = f"/proc/{self._supervisor.pid}/fd/2"
+        self._order(json.dumps(order))
 
     def kill(self) -> None:
         self._order("")

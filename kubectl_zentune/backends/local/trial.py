@@ -85,7 +85,7 @@ class LocalTrial(threading.Thread):
 
     def _prepare(self, pods: list[LocalPod]) -> GroupExit | None:
         """Run the init containers. Returns an outcome only if training is not to start."""
-        unread = replace(self._run, read_samples=False)
+        unread = replace(self._run, read_samples=False, probe=None)
         for pod in pods:
             for name, command in pod.init_commands().items():
                 group = Group(
@@ -106,7 +106,7 @@ class LocalTrial(threading.Thread):
 
     def _train(self, pods: list[LocalPod]) -> GroupExit:
         group = Group(
-            {pod.name: pod.training_command() for pod in pods},
+            {pod.name: pod.training_command(self._run.probe) for pod in pods},
             lambda replica: ReplicaLog(self._run, replica, self._emit),
             self._run.workload.is_finished,
             self._stop_signal,

@@ -34,9 +34,12 @@ class TuneOptions:
     connection: ConnectionOptions
 
 
-def _settings(no_baseline: bool, no_early_stop: bool, wait_resources: bool, **given: Any) -> dict[str, Any]:
+def _settings(
+    no_baseline: bool, no_early_stop: bool, no_probe: bool, wait_resources: bool, **given: Any
+) -> dict[str, Any]:
     given["baseline"] = False if no_baseline else None
     given["early_stop"] = False if no_early_stop else None
+    given["probe"] = False if no_probe else None
     given["wait_resources"] = wait_resources or None
     return {key: value for key, value in given.items() if value not in (None, ())}
 
@@ -59,6 +62,7 @@ _setting_options = options.option_group(
     _option("--start-timeout", "DURATION", "The wait to start, less time in a queue. Default: 30m."),
     _option("--no-baseline", "", "Skip the run of the unchanged job."),
     _option("--no-early-stop", "", "Let trials that are clearly slower finish."),
+    _option("--no-probe", "", "Measure trials by their logs alone."),
     _option(
         "--sampler", "NAME", "auto (default), tpe, random or grid.", type=click.Choice(get_args(SamplerName))
     ),

@@ -23,7 +23,7 @@ from kubectl_zentune.workloads.base import IsolatedTrial, JobState, Replica
 from kubectl_zentune.workloads.metadata import queue_of
 from kubectl_zentune.workloads.trainjob import ml_policy, overrides, trainer
 from kubectl_zentune.workloads.trainjob.isolation import RuntimeIsolation
-from kubectl_zentune.workloads.trainjob.resolved import ResolvedTrainJob
+from kubectl_zentune.workloads.trainjob.resolved import TORCHTUNE, ResolvedTrainJob
 from kubectl_zentune.workloads.trainjob.runtime import CONTAINER, snapshot_references
 from kubectl_zentune.workloads.trainjob.versions import API_VERSION, SCHEMA, V2_2, summary_of
 
@@ -146,6 +146,9 @@ class TrainJobWorkload(Resizable, RunsLocally, HasEntryPoint, UsesRuntime):
 
     def schema_summary(self, schema: Manifest) -> Manifest:
         return summary_of(schema)
+
+    def _reads_command(self, container: Manifest) -> bool:
+        return bool(container.get("command") == TORCHTUNE)
 
     def with_templates(self, edited: Mapping[str, Manifest]) -> Self:
         view = self.view

@@ -1,0 +1,42 @@
+"""Carries the probe into a training pod: an annotation, mounted where Python looks at start-up."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+
+from kubectl_zentune import probe
+from kubectl_zentune.model.manifests import overwrite
+from kubectl_zentune.pods.edits import TrainingPod
+
+ANNOTATION = "zentune/probe"
+VOLUME = "zentune-probe"
+FOLDER = "/zentune-probe"
+
+# Only a shell in the container can add to the image's own PYTHONPATH. It also keeps the log's two pipes open,
+# so that the probe's lines go past the program's redirections.
+_WRAPPER = (
+    f'exec 6>&1 7>&2; export {probe.PIPES_VARIABLE}="/proc/$$/fd/7 /proc/$$/fd/6" '
+    f'ZENTUNE_USERBASE="$PYTHONUSERBASE" PYTHONUSERBASE={FOLDER} '
+    f'PYTHONPATH="{FOLDER}${{PYTHONPATH:+:$PYTHONPATH}}"; exec "$@"'
+)
+
+
+def add_probe(pod: TrainingPod, settings: Mapping[str, object]) -> None:
+    pod.annotate(ANNOTATION, probe.source())
+    pod.mount_annotations(VOLUME, FOLDER, dict.fromkeys((probe.FILE, *probe.USER_FILES), ANNOTATION))
+    pod.set_variable(probe.SETTINGS_VARIABLE, json.dumps({"heartbeat": True, **settings}))
+    entries = pod.container["env"]
+    # A shell may drop a variable whose name it could not have set.
+    if pod.may_wrap_command and all(entry["name"].isidentifier() for entry in entries):
+        pod.wrap_command(["sh", "-c", _WRAPPER, "sh"])
+        return
+    spec = pod.template["spec"]
+    if not (spec.get("shareProcessNamespace") or spec.get("hostPID")):
+        pod.set_variable(probe.PIPES_VARIABLE, "/proc/1/fd/2 /proc/1/fd/1")
+    # A PYTHONPATH here would hide the image's, so it is only added to where the manifest hides that already.
+    for entry in pod.container["env"]:
+        if entry["name"] == "PYTHONPATH" and entry.get("value"):
+            overwrite(entry, entry | {"value": f"{FOLDER}:{entry['value']}"})
+    if not any(entry["name"] == "PYTHONUSERBASE" for entry in entries):
+        pod.set_variable("PYTHONUSERBASE", FOLDER)

@@ -32,6 +32,7 @@ _SPACES_AND_COMMENT = re.compile(rf" *(?:#[^\0{_BREAKS}]*)?")
 _BLANKS_AND_COMMENT = re.compile(rf"[ \t]*(?:#[^\0{_BREAKS}]*)?")
 _ANCHOR = re.compile(rf"[&*][\w-]+(?=[{_ENDS_WORD}?:,\]}}%@`])", re.ASCII)
 _BLOCK_HEADER = re.compile(r"(?:[+-][1-9]?|[1-9][+-]?)?[ \t]*")
+_QUOTED_WORDS = re.compile(rf"(?:[ \t]*+[^{_ENDS_WORD}'\"\\]++)*+")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -197,6 +198,11 @@ class _Scanner(Scanner):
         if _SURROGATE.search(token.value):
             raise self._error(_BAD_ESCAPE, token.start_mark)
         return token
+
+    def scan_flow_scalar_non_spaces(self, double: Any, start_mark: Any) -> list[str]:
+        """The words up to a quote, an escape or the line's end are taken in one step."""
+        words = self.reader.take(_QUOTED_WORDS)
+        return [words, *super().scan_flow_scalar_non_spaces(double, start_mark)]
 
     def scan_yaml_directive_value(self, start_mark: Any) -> tuple[int, int]:
         if self.reader.take(re.compile(r"[ \t]+1\.[12]\b")):

@@ -1,0 +1,26 @@
+import pytest
+
+from kubectl_zentune.frameworks.table import override_of
+from kubectl_zentune.model.knob import Setting
+from kubectl_zentune.model.program import ProgramView
+
+
+@pytest.mark.parametrize(
+    ("command", "key", "text", "expected"),
+    [
+        ("trl sft --config a.yaml", "max_length", "8", ("flag", "max_length", "8")),
+        ("python -m trl.scripts.sft --config a.yaml", "bf16", "false", ("flag", "bf16", "false")),
+        ("llamafactory-cli train a.yaml", "cutoff_len", "8", ("arg", "cutoff_len", "8")),
+        ("axolotl train a.yaml", "micro_batch_size", "4", ("flag", "micro-batch-size", "4")),
+        ("axolotl train a.yaml", "sample_packing", "false", ("switch", "no-sample-packing", "true")),
+        ("swift sft a.yaml", "attn_impl", "sdpa", ("flag", "attn_impl", "sdpa")),
+        ("tune run full --config llama3/8B", "dataset.packed", "true", ("arg", "dataset.packed", "true")),
+        ("torchrun -m torchtitan.train", "compile.enable", "false", ("switch", "compile.no-enable", "true")),
+        ("python main.py fit --config a.yaml", "data.workers", "2", ("flag", "data.workers", "2")),
+        ("python -m verl.trainer.main_ppo", "data.seed", "2", ("arg", "data.seed", "2")),
+        ("python train.py --config-name big", "data.workers", "2", ("arg", "data.workers", "2")),
+        ("python train.py --config a.yaml", "data.workers", "2", None),
+    ],
+)
+def test_a_key_is_overridden_in_its_frameworks_own_syntax(command, key, text, expected):
+    assert override_of(ProgramView(None, text=command), key, text) == (expected and Setting(*expected))

@@ -3,15 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from datetime import datetime
 
-from kubectl_zentune.model.manifests import dig
+from kubectl_zentune.model.manifests import dig, epoch
 from kubectl_zentune.model.pods import Manifest
-
-
-def epoch(stamp: str | None) -> float | None:
-    """None also for the year 1970, which the kubelet writes for a container that never ran."""
-    return max(datetime.fromisoformat(stamp).timestamp(), 0.0) or None if stamp else None
 
 
 def created_at(item: Manifest) -> float:

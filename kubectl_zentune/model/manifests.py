@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 from kubectl_zentune.model.pods import Manifest
@@ -47,6 +48,13 @@ def as_text(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     return "" if value is None else str(value)
+
+
+def epoch(stamp: str | None) -> float | None:
+    """None also for the year 1970, which the kubelet writes for a container that never ran."""
+    if not stamp:
+        return None
+    return max(datetime.fromisoformat(stamp).timestamp(), 0.0) or None
 
 
 def all_containers(pod: Manifest) -> list[Manifest]:

@@ -19,7 +19,7 @@ from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.knobs.program_view import common_view
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import KnobKind, KnobLocation, Setting
-from kubectl_zentune.model.manifests import all_containers, container_named, copied, dig, overwrite
+from kubectl_zentune.model.manifests import all_containers, container_named, copied, dig, epoch, overwrite
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest, PodSet, Reference, Resource
 from kubectl_zentune.model.program import ProgramView
@@ -127,6 +127,31 @@ class Workload(ABC):
         """What the manifest's `spec` and `status` say. Needs no references."""
 
     # What a kind may add.
+
+    def with_deadline(self, seconds: int) -> Self | None:
+        """The trial with a limit that the cluster itself enforces; None if the kind has no such field.
+
+        The kubelet counts from a pod's arrival on its node, so no time in a queue, and the log stays.
+        """
+        templates = {each.name: copied(each.template) for each in self.templates()}
+        for template in templates.values():
+            own = template["spec"].get("activeDeadlineSeconds")
+            template["spec"]["activeDeadlineSeconds"] = min(own, seconds) if isinstance(own, int) else seconds
+        return self.with_templates(templates)
+
+    def gang_policy(self) -> Manifest:
+        """The manifest's own mapping with the `queue` and `priorityClass` of its pod group, if it has one."""
+        return {}
+
+    def manager(self) -> str | None:
+        """The controller to which the spec hands the job, such as MultiKueue."""
+        return dig(self.manifest, "spec", "managedBy") or None
+
+    def run_seconds(self) -> float | None:
+        """How long a job that succeeded ran, by its status. Needs no references."""
+        status = self.manifest.get("status") or {}
+        began, ended = epoch(status.get("startTime")), epoch(status.get("completionTime"))
+        return ended - began if began and ended else None
 
     def details(self) -> list[str]:
         """For the plan: what else decides how the job runs."""

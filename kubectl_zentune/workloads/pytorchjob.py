@@ -91,7 +91,7 @@ class PyTorchJobWorkload(Resizable, RunsLocally):
             validation.check_count(elastic.get(key), f"spec.elasticPolicy.{key}")
         if self._is_elastic() and not (roles[-1].name == WORKER and roles[-1].replicas):
             raise InputError("An elastic job needs a Worker.", "Add one, or remove spec.elasticPolicy.")
-        validation.check_runs_here(dig(manifest, "spec", "runPolicy", "managedBy"))
+        validation.check_runs_here(self.manager())
 
     def authored_spec(self) -> Manifest:
         spec: Manifest = copied(self.manifest["spec"])
@@ -145,6 +145,12 @@ class PyTorchJobWorkload(Resizable, RunsLocally):
     def state(self) -> JobState:
         is_suspended = bool(dig(self.manifest, "spec", "runPolicy", "suspend"))
         return JobState.of(self.manifest, success="Succeeded", is_suspended=is_suspended)
+
+    def gang_policy(self) -> Manifest:
+        return dig(self.manifest, "spec", "runPolicy", "schedulingPolicy") or {}
+
+    def manager(self) -> str | None:
+        return dig(self.manifest, "spec", "runPolicy", "managedBy") or None
 
     # Resizing.
 

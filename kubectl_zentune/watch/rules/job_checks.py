@@ -10,7 +10,6 @@ from kubectl_zentune.capacity.demand import Demand
 from kubectl_zentune.config.loading import annotation_settings
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
-from kubectl_zentune.kube.pod_status import epoch
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.pods import CONFIG_ANNOTATION, CREATED_BY_ANNOTATION, STUDY_LABEL, Manifest
@@ -97,7 +96,7 @@ def size_of(
     demand = Demand.of(patched.pod_sets(), waits_in or "")
     is_open_ended = converts or not plan.knobs  # presets pick their knobs when the study's turn comes
     trials = sum(most_runs(plan, has_converter=is_open_ended).values())
-    own_time = _run_time(job)
+    own_time = job.run_seconds()
     specs = (pod_set.template["spec"] for pod_set in patched.pod_sets())
     programs = [
         (c.get("image"), c.get("command"), c.get("args")) for spec in specs for c in spec["containers"]
@@ -106,16 +105,10 @@ def size_of(
     likeness = (re.sub(r"\d+", "0", repr(programs)), sorted(demand.totals.items()), own_time is None)
     return StudySize(
         group=hashlib.sha256(repr(likeness).encode()).hexdigest()[:16],
-        guess=own_time or DEFAULT_GUESS,
+        guess=DEFAULT_GUESS if own_time is None else max(own_time, 1.0),
         trials=trials,
         budget=plan.budget,
         demand=demand if waits_in and not patched.queue() else None,
         varies=converts or any(KNOB_KINDS[knob.kind].changes_spec for knob in plan.knobs),
         has_run=own_time is not None,
     )
-
-
-def _run_time(job: Workload) -> float | None:
-    status = job.manifest.get("status") or {}
-    began, ended = epoch(status.get("startTime")), epoch(status.get("completionTime"))
-    return max(ended - began, 1.0) if began and ended else None

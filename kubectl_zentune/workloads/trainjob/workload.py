@@ -14,7 +14,7 @@ from kubectl_zentune.knobs.base import CommandKind, TrainingCommand
 from kubectl_zentune.knobs.sizing import as_count
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import KnobLocation
-from kubectl_zentune.model.manifests import container_named, copied, dig
+from kubectl_zentune.model.manifests import container_named, copied, dig, epoch
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest, PodSet, Reference, Resource
 from kubectl_zentune.model.trial import TrialIdentity
@@ -29,6 +29,7 @@ from kubectl_zentune.workloads.trainjob.versions import API_VERSION, SCHEMA, V2_
 
 _INDEX = "batch.kubernetes.io/job-completion-index"
 _DEFAULT_MANAGER = "trainer.kubeflow.org/trainjob-controller"
+_WAIT_FOR_A_SCHEDULER = 6 * 3600  # the job is not suspended while it waits there, so its deadline runs
 _NOT_TUNABLE = ("spec.suspend", "spec.managedBy", "spec.runtimeRef")
 _NODES, _NPROC = "spec.trainer.numNodes", "spec.trainer.numProcPerNode"
 _RESOURCES = "spec.trainer.resourcesPerNode"
@@ -117,6 +118,25 @@ class TrainJobWorkload(Resizable, RunsLocally, HasEntryPoint, UsesRuntime):
 
     def queue(self) -> str | None:
         return super().queue() or queue_of({"metadata": self.view.marks})
+
+    def run_seconds(self) -> float | None:
+        """Its status has no times but those of its conditions."""
+        conditions = dig(self.manifest, "status", "conditions") or []
+        changed = {each.get("type"): epoch(each.get("lastTransitionTime")) for each in conditions}
+        began = changed.get("Suspended") or epoch(self.metadata.get("creationTimestamp"))
+        ended = changed.get("Complete")
+        return ended - began if began and ended else None
+
+    def with_deadline(self, seconds: int) -> Self | None:
+        """No override reaches a pod's deadline. The job's own counts from when Kueue lets it start."""
+        if self.view.release < V2_2:
+            return None
+        if self.view.gang or any(job.pod.get("schedulerName") for job in self.view.jobs):
+            seconds += _WAIT_FOR_A_SCHEDULER
+        manifest = copied(self.manifest)
+        own = manifest["spec"].get("activeDeadlineSeconds")
+        manifest["spec"]["activeDeadlineSeconds"] = min(own, seconds) if isinstance(own, int) else seconds
+        return self.with_manifest(manifest)
 
     def local_replicas(self, port: int) -> list[Replica]:
         view = self.view

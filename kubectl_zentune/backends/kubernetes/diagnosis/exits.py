@@ -6,15 +6,9 @@ import math
 import re
 from dataclasses import dataclass
 
-from kubectl_zentune.kube.pod_status import (
-    Exit,
-    condition,
-    epoch,
-    exit_of,
-    state_of,
-    status_of,
-)
+from kubectl_zentune.kube.pod_status import Exit, condition, exit_of, state_of, status_of
 from kubectl_zentune.model.events import Failure, Reason
+from kubectl_zentune.model.manifests import epoch
 from kubectl_zentune.model.pods import Manifest
 
 _PREPARATION_RESTARTS = 2  # a download may fail once and then work

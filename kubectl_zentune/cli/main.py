@@ -18,6 +18,7 @@ from kubectl_zentune.study.signals import ending_signals
 
 VERBS = (
     "tune",
+    "profile",
     "watch",
     "export",
     "list",
@@ -63,6 +64,7 @@ def zentune() -> None:
 
     \b
     Examples:
+      kubectl zentune profile my-job
       kubectl zentune tune my-job
       kubectl zentune tune my-job --env OMP_NUM_THREADS=1..8 --minimize duration
       kubectl zentune export -f job.yaml --in-place

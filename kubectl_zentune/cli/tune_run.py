@@ -12,17 +12,21 @@ import click
 from kubectl_zentune.api.hooks import load_hooks
 from kubectl_zentune.cli import job_source
 from kubectl_zentune.cli.options import STDIN
-from kubectl_zentune.cli.terminal.output import say, show_data, warn, wrap
+from kubectl_zentune.cli.terminal.output import say, show, show_data, warn, wrap
 from kubectl_zentune.cli.terminal.plan import describe_plan
+from kubectl_zentune.cli.terminal.profile import format_profile
 from kubectl_zentune.cli.terminal.progress import Progress
 from kubectl_zentune.cli.terminal.spelled_out import explicit_command
 from kubectl_zentune.cli.terminal.summary import show_summary, study_words
 from kubectl_zentune.cli.verbs.tune import TuneOptions
 from kubectl_zentune.config.loading import KeyPath, annotation_settings, load_file, validate
 from kubectl_zentune.config.schema import Settings
+from kubectl_zentune.measurement.profile import profile_of
 from kubectl_zentune.model.errors import InputError, ZentuneError
 from kubectl_zentune.planning.hooks import Hooks
+from kubectl_zentune.pods.probe import abridged
 from kubectl_zentune.results.job_file import JobFile
+from kubectl_zentune.results.profile import profile_document
 from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.storage import folders
 from kubectl_zentune.storage.store import StudyStore
@@ -39,7 +43,8 @@ def run(given: TuneOptions) -> None:
     if given.target and given.file:
         raise InputError("Both a job's name and -f were given.", "Give one of them.")
     if not (given.target or given.file or given.resume):
-        raise InputError("No job was named.", "Try: kubectl zentune tune NAME, or: tune -f job.yaml")
+        verb = "profile" if given.baseline_only else "tune"
+        raise InputError("No job was named.", f"Try: kubectl zentune {verb} NAME, or: {verb} -f job.yaml")
     settings = _settings(given)
     if given.resume:
         _resume(given, settings)
@@ -91,15 +96,21 @@ def _prepare(given: TuneOptions, settings: Settings) -> lifecycle.Study:
 def _begin(given: TuneOptions, settings: Settings) -> None:
     study = _prepare(given, settings)
     plan, is_dry_run = study.facts.plan, given.dry_run != "none"
-    say(describe_plan(study, in_full=is_dry_run))
-    if is_dry_run and any(knob.reason for knob in plan.knobs):
+    if given.baseline_only and not plan.baseline:
+        raise InputError(
+            "profile runs the baseline, but the settings turn it off.", "Remove baseline: false."
+        )
+    say(describe_plan(study, in_full=is_dry_run, baseline_only=given.baseline_only))
+    if is_dry_run and not given.baseline_only and any(knob.reason for knob in plan.knobs):
         command = explicit_command(click.get_current_context(), plan)
         say(f"The same study, spelled out for you to edit:\n{command}\n")
     if given.dry_run != "client":
         for warning in study.check():
             warn(warning)
     if is_dry_run:
-        show_data(study.next_trial.manifest, given.output or "yaml")
+        trial = study.baseline_trial() if given.baseline_only else study.next_trial
+        # The probe's source would push the plan off the screen. A pipe or a file gets the trial as it is.
+        show_data(abridged(trial.manifest) if sys.stdout.isatty() else trial.manifest, given.output or "yaml")
         return
     with lifecycle.create(study.folder, study.facts) as store:
         _run(study, store, given)
@@ -144,22 +155,38 @@ def _check_same_study(given: TuneOptions, store: StudyStore, file: JobFile | Non
 
 
 def _run(study: lifecycle.Study, store: StudyStore, given: TuneOptions) -> None:
-    progress = Progress(store)
+    progress = Progress(store, shows_profile=not given.baseline_only)
     try:
         with catching_signals(study.interrupt) as caught, contextlib.redirect_stdout(sys.stderr), progress:
-            outcome = study.run(store, progress)
+            outcome = study.run(store, progress, baseline_only=given.baseline_only)
     except ZentuneError:
         if given.output:  # the trials so far are a result too
-            show_data(StudyResult.of(store).document(), given.output)
+            result = StudyResult.of(store)
+            show_data(profile_document(result) if given.baseline_only else result.document(), given.output)
         raise
     result = StudyResult.of(store)
     failed = outcome.verdict.name == "failed"
     if outcome.fault:
         say(wrap(str(outcome.fault), "\nerror: " if failed else "\nThe study ended early. ", ""))
-    if given.output:
+    if given.baseline_only:
+        failed = not _show_profile(result, given.output)
+    elif given.output:
         show_data(result.document(), given.output)
     else:
         show_summary(result)
     if caught:
         say(f"Stopped. To go on: kubectl zentune tune --resume {study_words(result)}")
     sys.exit(128 + caught[0] if caught else int(failed))
+
+
+def _show_profile(result: StudyResult, output: str | None) -> bool:
+    """Returns whether the baseline gave a value."""
+    is_measured = profile_of(result.trials) is not None
+    if output:
+        show_data(profile_document(result), output)
+    elif is_measured:
+        show(f"\n{format_profile(result, with_knobs=True)}\n")
+        show(f"Next:\n  kubectl zentune tune --resume {study_words(result)}")
+    if any(trial.reason == "budget" for trial in result.trials):
+        say("error: The budget ran out before the job's speed was known.\nRaise --budget.")
+    return is_measured

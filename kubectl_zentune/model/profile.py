@@ -56,3 +56,18 @@ class Inspection:
     data_parallel: int | None = None  # how many of them see different samples
     gpu: str | None = None
     cpu: str | None = None
+
+
+@dataclass(frozen=True)
+class Profile:
+    """None is what is not known. Shares are from 0 to 1, and memory is in bytes."""
+
+    pace: Pace | None
+    startup_seconds: float | None
+    projected_seconds: float | None
+    bottleneck: Bottleneck
+    input_wait: float | None
+    cpu_throttled: float | None
+    peak_memory: int | None
+    peak_gpu_memory: int | None
+    gpu_memory: int | None

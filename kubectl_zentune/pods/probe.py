@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from typing import Any
 
 from kubectl_zentune import probe
 from kubectl_zentune.model.manifests import overwrite
@@ -40,3 +41,12 @@ def add_probe(pod: TrainingPod, settings: Mapping[str, object]) -> None:
             overwrite(entry, entry | {"value": f"{FOLDER}:{entry['value']}"})
     if not any(entry["name"] == "PYTHONUSERBASE" for entry in entries):
         pod.set_variable("PYTHONUSERBASE", FOLDER)
+
+
+def abridged(value: Any) -> Any:
+    """A manifest for people to read, with one line in place of the probe's source."""
+    if isinstance(value, dict):
+        return {key: abridged(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [abridged(item) for item in value]
+    return "(the probe's source; redirect the output to get it)" if value == probe.source() else value

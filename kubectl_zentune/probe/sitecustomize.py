@@ -101,7 +101,7 @@ def send_settings(**groups: dict[str, Any]) -> None:
 
 # Settings, without anything that may be a secret
 
-SECRET_NAME = r"(?i)passw|passphrase|secret|credential|(?<![a-z])(pwd|pass|pin|auth)(?![a-z])|(token|key)$"
+SECRET_NAME = r"(?i)passw|passphrase|secret|credential|(?<![a-z])(pwd|pass|auth)(?![a-z])|(token|key)$"
 PLAIN_TEXT = r"[\w./+,:-]{0,120}"  # no query, no user@host, no sentence
 SECRET_TEXT = (
     r"[A-Za-z0-9+]{20}|(?=[\w-]*\d)(?=[\w-]*[A-Z])[\w-]{32}|^(hf_|sk-|gh._|glpat-|xox.-)|[\da-f-]{36}"

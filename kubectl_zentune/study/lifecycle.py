@@ -59,6 +59,9 @@ class Study:
         """What the manifest and the plan give reason to say. Needs no cluster."""
         return [*study_warnings(self.facts.source.workload(), self.facts.plan), *self._notes]
 
+    def baseline_trial(self) -> Workload:
+        return TrialBuilder(self.folder.name, self.facts).unchanged(0)
+
     @cached_property
     def _backend(self) -> Backend:
         return backend_for(self.facts, self._inputs)
@@ -75,9 +78,17 @@ class Study:
         self.next_trial = first_trial(self.folder.name, self.facts, self._inputs.hooks)
         return [*self._backend.check(self.next_trial), f"{_NO_PROBE} {refusal}"]
 
-    def run(self, store: StudyStore, observer: Observer) -> StudyOutcome:
+    def run(self, store: StudyStore, observer: Observer, *, baseline_only: bool = False) -> StudyOutcome:
         hooks, sampler = self._inputs.hooks, self._inputs.sampler
-        self._loop = StudyLoop(store, self._backend, Clock(), hooks=hooks, sampler=sampler, observer=observer)
+        self._loop = StudyLoop(
+            store,
+            self._backend,
+            Clock(),
+            hooks=hooks,
+            sampler=sampler,
+            observer=observer,
+            baseline_only=baseline_only,
+        )
         self._pass_on_stop()
         return self._loop.run()
 

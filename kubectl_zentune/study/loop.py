@@ -49,11 +49,13 @@ class StudyLoop:
         hooks: Hooks | None = None,
         sampler: BaseSampler | None = None,
         observer: Observer | None = None,
+        baseline_only: bool = False,
     ) -> None:
         self.store = store
         self._backend = backend
         self._clock = clock
         self._sampler = sampler
+        self._baseline_only = baseline_only
         self._events: SimpleQueue[Event | None] = SimpleQueue()
         self._trials = RunningTrials(
             store, backend, clock, hooks or Hooks(), observer or Observer(), self._events.put
@@ -89,7 +91,7 @@ class StudyLoop:
             self._work()
         finally:
             self._wind_down()
-        done = self._fault is not None or not self._paused
+        done = self._fault is not None or not (self._paused or self._baseline_only)
         verdict = (phases.verdict_of if done else phases.verdict_so_far)(self._plan, self.store.history)
         self.store.update(verdict=verdict if done else None)
         return StudyOutcome(verdict, done, self._fault)
@@ -146,7 +148,7 @@ class StudyLoop:
             self._baseline_tried = True
             self._trials.start_from_record(TrialRecord(self.store.reserve_number(), "baseline"))
             return True
-        if plan.objective is None:
+        if plan.objective is None or self._baseline_only:
             return False
         self._search = self._search or Search(plan, self._sampler)
         if not self._search_over and self._start_search(self._search):

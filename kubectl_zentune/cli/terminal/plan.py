@@ -32,7 +32,7 @@ def describe_objective(objective: Objective) -> str:
     return f"{objective.direction} '{objective.name}' ({how})"
 
 
-def describe_plan(study: Study, *, in_full: bool) -> str:
+def describe_plan(study: Study, *, in_full: bool, baseline_only: bool = False) -> str:
     """`in_full` adds the pods and the presets' reasons."""
     facts = study.facts
     plan, site = facts.plan, facts.site
@@ -56,6 +56,10 @@ def describe_plan(study: Study, *, in_full: bool) -> str:
         "Protected": list(notes.protected),
         "Unprotected": list(notes.unprotected),
     }
+    if baseline_only:
+        limit = format_duration(min(plan.timeout_per_trial, plan.budget or plan.timeout_per_trial))
+        sections["At most"] = [f"1 trial of up to {limit}; it ends once the job's speed is known."]
+        del sections["Knobs"], sections["Only where"], sections["Objective"]
     lines = [
         wrap(line.strip(), (title if index == 0 else "").ljust(_LABEL) + indent, " " * (_LABEL + 2) + indent)
         for title, items in sections.items()

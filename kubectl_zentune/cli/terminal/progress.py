@@ -9,18 +9,22 @@ from kubectl_zentune.cli.terminal import trial_table
 from kubectl_zentune.cli.terminal.live_area import LiveArea
 from kubectl_zentune.cli.terminal.output import as_warning, wrap
 from kubectl_zentune.cli.terminal.plan import describe_objective
+from kubectl_zentune.cli.terminal.profile import format_profile
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.text import counted, format_number, format_params
 from kubectl_zentune.model.units import format_duration
+from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study import phases
 from kubectl_zentune.study.observer import LiveTrial, Observer
 
 
 class Progress(Observer):
-    def __init__(self, store: StudyStore) -> None:
+    def __init__(self, store: StudyStore, *, shows_profile: bool = True) -> None:
         self._store = store
+        self._shows_profile = shows_profile
+        self._owes_profile = False
         self._running: dict[int, LiveTrial] = {}
         self._area = LiveArea(self._render)
         self._began = time.monotonic()
@@ -36,9 +40,11 @@ class Progress(Observer):
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._show_profile()
         self._area.stop()
 
     def trial_changed(self, trial: LiveTrial) -> None:
+        self._show_profile()
         self._running[trial.record.number] = trial
         waiting = trial.waiting
         if waiting and waiting.is_obstacle and not self._area.is_live:
@@ -49,6 +55,14 @@ class Progress(Observer):
         self._finished += 1
         self._wall_per_trial = (time.monotonic() - self._began) / self._finished
         self._area.print(trial_table.stored_row(record))
+        if record.role == "baseline" and record.state == "complete":
+            self._owes_profile = self._shows_profile
+
+    def _show_profile(self) -> None:
+        """Not as the baseline ends, since a backend may know its peak memory only once it is gone."""
+        if self._owes_profile:
+            self._owes_profile = False
+            self._area.print(format_profile(StudyResult.of(self._store), "    "))
 
     def objective_chosen(self, objective: Objective) -> None:
         self._area.print(wrap(describe_objective(objective), "    Objective: "))

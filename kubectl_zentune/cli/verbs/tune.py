@@ -32,16 +32,21 @@ class TuneOptions:
     output_dir: str | None
     output: str | None
     connection: ConnectionOptions
+    baseline_only: bool = False  # for `profile`
 
 
-def _settings(
-    no_baseline: bool, no_early_stop: bool, no_probe: bool, wait_resources: bool, **given: Any
-) -> dict[str, Any]:
-    given["baseline"] = False if no_baseline else None
-    given["early_stop"] = False if no_early_stop else None
-    given["probe"] = False if no_probe else None
-    given["wait_resources"] = wait_resources or None
-    return {key: value for key, value in given.items() if value not in (None, ())}
+def _settings(**given: Any) -> dict[str, Any]:
+    settings = {}
+    for key, value in given.items():
+        if key.startswith("no_") and value:
+            settings[key.removeprefix("no_")] = False
+        elif value is not None and value is not False and value != ():
+            settings[key] = value
+    return settings
+
+
+def setting_options(*chosen: click.Option) -> options.Decorator:
+    return options.option_group("settings", _settings, *chosen)
 
 
 def _option(name: str, metavar: str, help: str, **more: Any) -> click.Option:
@@ -49,24 +54,24 @@ def _option(name: str, metavar: str, help: str, **more: Any) -> click.Option:
     return click.Option(name.split(), help=help, **(more | form))
 
 
-_setting_options = options.option_group(
-    "settings",
-    _settings,
+_SEARCH_OPTIONS = (
     _option("--constraint constraints", "EXPR", "Only points where it holds: 'a * b == 256'.", multiple=True),
     _option("--n-trials", "N", "Search trials. Default: at most 30 with steady, else 10.", type=int),
-    _option("--budget", "DURATION", "The sum of all trials' run times, like 30m."),
     _option("--parallel", "N", "Search trials at once. Default: 1.", type=int),
     _option("--confirm", "N", "At most N fresh runs each of winner and baseline. Default: 3.", type=int),
-    _option("--min-window", "DURATION", "The shortest span over which a steady level is measured."),
-    _option("--timeout-per-trial", "DURATION", "A trial's run time. Default: 24h."),
-    _option("--start-timeout", "DURATION", "The wait to start, less time in a queue. Default: 30m."),
     _option("--no-baseline", "", "Skip the run of the unchanged job."),
     _option("--no-early-stop", "", "Let trials that are clearly slower finish."),
-    _option("--no-probe", "", "Measure trials by their logs alone."),
     _option(
         "--sampler", "NAME", "auto (default), tpe, random or grid.", type=click.Choice(get_args(SamplerName))
     ),
     _option("--seed", "N", "Makes the search repeatable.", type=int),
+)
+TRIAL_OPTIONS = (
+    _option("--budget", "DURATION", "The sum of all trials' run times, like 30m."),
+    _option("--min-window", "DURATION", "The shortest span over which a steady level is measured."),
+    _option("--timeout-per-trial", "DURATION", "A trial's run time. Default: 24h."),
+    _option("--start-timeout", "DURATION", "The wait to start, less time in a queue. Default: 30m."),
+    _option("--no-probe", "", "Measure trials by their logs alone."),
     _option("--submit-namespace", "NS", "Where trials run. Default: beside the source."),
     _option("--priority-class", "NAME", "The trials' priority class."),
     _option("--wait-resources", "", "Hold each trial until the cluster has room for it."),
@@ -74,28 +79,20 @@ _setting_options = options.option_group(
     _option("--writable", "VOLUME", "Let trials write to this persistent volume.", multiple=True),
 )
 
-
-@click.command("tune", cls=options.KubectlCommand, short_help="Find faster settings for a job.")
-@click.argument("target", metavar="[[KIND/]NAME]", required=False)
-@click.option(
+file_option = click.option(
     "-f", "--filename", "file", type=options.file_path, metavar="FILE", help="A manifest; - is stdin."
 )
-@click.option("--resume", metavar="STUDY", help="Go on with a study, even if its source is gone.")
-@options.knob_options
-@options.program_option
-@options.objective_options
-@click.option("--config", type=options.file_path, metavar="FILE", help="A tuning config. Options beat it.")
-@click.option(
-    "--hooks", type=options.file_path, metavar="FILE.py", help="Your job_converter and value_extractor."
+config_option = click.option(
+    "--config", type=options.file_path, metavar="FILE", help="A tuning config. Options beat it."
 )
-@click.option(
+backend_option = click.option(
     "--backend", type=click.Choice(["kubernetes", "local"]), help="local runs the commands here, as you."
 )
-@_setting_options
-@click.option("--study", metavar="NAME", help="The new study's name.")
-@options.output_dir_option
-@click.option("--keep-trials", is_flag=True, help="Leave finished trial jobs in the cluster.")
-@click.option(
+study_option = click.option("--study", metavar="NAME", help="The new study's name.")
+keep_trials_option = click.option(
+    "--keep-trials", is_flag=True, help="Leave finished trial jobs in the cluster."
+)
+dry_run_option = click.option(
     "--dry-run",
     type=click.Choice(["client", "server", "none"]),
     is_flag=False,
@@ -104,12 +101,31 @@ _setting_options = options.option_group(
     metavar="[=client|server]",
     help="Create nothing; print the plan and the first trial.",
 )
+
+
+@click.command("tune", cls=options.KubectlCommand, short_help="Find faster settings for a job.")
+@click.argument("target", metavar="[[KIND/]NAME]", required=False)
+@file_option
+@click.option("--resume", metavar="STUDY", help="Go on with a study, even if its source is gone.")
+@options.knob_options
+@options.program_option
+@options.objective_options
+@config_option
+@click.option(
+    "--hooks", type=options.file_path, metavar="FILE.py", help="Your job_converter and value_extractor."
+)
+@backend_option
+@setting_options(*_SEARCH_OPTIONS, *TRIAL_OPTIONS)
+@study_option
+@options.output_dir_option
+@keep_trials_option
+@dry_run_option
 @options.output_option
 @options.connection_options
 def command(**given: Any) -> None:
     """Run copies of a job with other settings, and name the best. The job itself is never changed.
 
-    With no knobs, presets pick them from the job. With no objective, its log decides.
+    With no knobs, presets pick them from the job. With no objective, it measures the pace of training.
 
     \b
     A SPACE is one of:

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import re
+import textwrap
 
+from kubectl_zentune.results.profile import describe_job, describe_profile
 from kubectl_zentune.results.result import StudyResult
+
+_LINE_LETTERS = 300
 
 
 def render_markdown(findings: StudyResult) -> str:
@@ -19,6 +23,9 @@ def render_markdown(findings: StudyResult) -> str:
         longest_run = max((len(run) for run in re.findall("`+", diff)), default=0)
         fence = "`" * max(3, longest_run + 1)
         lines += ["", f"{fence}diff", diff, fence]
+    job = describe_job(findings) | describe_profile(findings)
+    lines += ["", "The job as it is:", ""]
+    lines += [f"- {label}: {_text(textwrap.shorten(text, _LINE_LETTERS))}" for label, text in job.items()]
     return "\n".join(lines)
 
 

@@ -13,6 +13,7 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.text import format_params, printable
 from kubectl_zentune.model.units import format_duration
+from kubectl_zentune.results.profile import describe_job, describe_profile
 from kubectl_zentune.results.report.charts import MOST_KNOBS, Charts
 from kubectl_zentune.results.result import StudyResult
 
@@ -66,6 +67,7 @@ def _render(findings: StudyResult, without: Collection[str], trials: int, letter
     return environment.get_template("page.html.j2").render(
         findings=findings,
         verdict=findings.verdict,
+        job=describe_job(findings) | describe_profile(findings),
         objective=objective,
         date=time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(findings.facts.created_at)),
         diff=findings.diff()[:_DIFF_LETTERS].splitlines(),

@@ -1,0 +1,40 @@
+"""What a study's baseline shows about the job."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from kubectl_zentune.model.profile import Bottleneck, Profile
+from kubectl_zentune.model.result import TrialRecord
+
+NOTABLE_WAIT = 0.1  # a loader that keeps up still takes a few percent
+NOTABLE_THROTTLING = 0.25  # of the scheduler's periods; short bursts are throttled in any job with a limit
+
+
+def profile_of(history: Sequence[TrialRecord]) -> Profile | None:
+    """None until a baseline has given a value."""
+    baselines = [trial for trial in history if trial.role == "baseline" and trial.state == "complete"]
+    if not baselines:
+        return None
+    baseline = baselines[-1]
+    metrics = baseline.metrics
+    ran_whole = not baseline.cut_short and not baseline.resumed
+    return Profile(
+        pace=baseline.pace,
+        startup_seconds=baseline.startup_seconds,
+        projected_seconds=baseline.last_attempt_seconds if ran_whole else baseline.projected_seconds,
+        bottleneck=_bottleneck(metrics.get("input_wait"), metrics.get("cpu_throttled")),
+        input_wait=metrics.get("input_wait"),
+        cpu_throttled=metrics.get("cpu_throttled"),
+        peak_memory=baseline.peak_memory,
+        peak_gpu_memory=int(metrics.get("peak_gpu_memory", 0)) or None,
+        gpu_memory=int(metrics.get("gpu_memory", 0)) or None,
+    )
+
+
+def _bottleneck(input_wait: float | None, throttled: float | None) -> Bottleneck:
+    if throttled is not None and throttled >= max(NOTABLE_THROTTLING, input_wait or 0.0):
+        return "cpu-limit"
+    if input_wait is None:
+        return "unknown"
+    return "input" if input_wait >= NOTABLE_WAIT else "compute"

@@ -1,0 +1,134 @@
+"""The baseline's profile, for people and for programs."""
+
+from __future__ import annotations
+
+import dataclasses
+import shlex
+from typing import Any
+
+from kubectl_zentune.measurement.profile import NOTABLE_WAIT, profile_of
+from kubectl_zentune.model.manifests import container_named, dig
+from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.profile import Inspection, Profile
+from kubectl_zentune.model.text import counted, format_number
+from kubectl_zentune.model.units import format_duration, quantity
+from kubectl_zentune.planning.cost import gpu_count
+from kubectl_zentune.results.result import StudyResult
+
+PROFILE_VERSION = 1
+
+
+def profile_document(result: StudyResult) -> dict[str, Any]:
+    """The answer of `profile -o json`. Programs read it, so keys may be added but never changed."""
+    profile = profile_of(result.trials)
+    fields: dict[str, Any] = dict.fromkeys(field.name for field in dataclasses.fields(Profile))
+    fields["bottleneck"] = "unknown"
+    if profile:
+        fields = dataclasses.asdict(profile)
+    rounded = {key: round(value, 3) if isinstance(value, float) else value for key, value in fields.items()}
+    knobs = [knob.name for knob in result.facts.plan.knobs]
+    return {"version": PROFILE_VERSION, "study": result.name, **rounded, "knobs": knobs}
+
+
+def describe_profile(result: StudyResult) -> dict[str, str]:
+    """Sentences by their labels; none until the baseline has given a value."""
+    profile = profile_of(result.trials)
+    if profile is None:
+        return {}
+    inspection = result.facts.inspection or Inspection()
+    lines = {
+        "Speed": _speed(profile),
+        "Whole run": _length(profile),
+        "Bottleneck": _bottleneck(profile, inspection, result),
+        "Memory": _memory(profile, _containers(result)),
+    }
+    return {label: text for label, text in lines.items() if text}
+
+
+def describe_job(result: StudyResult) -> dict[str, str]:
+    """What was measured, and where."""
+    containers, site = _containers(result), result.facts.site
+    commands = ([*(each.get("command") or []), *(each.get("args") or [])] for each in containers)
+    size = counted(len(result.original.replica_names()), "pod")
+    gpus = gpu_count(result.original)
+    if gpus:
+        size += f", {counted(gpus, 'GPU')}"
+    models = dict.fromkeys(trial.hardware for trial in result.trials if trial.hardware)
+    lines = {
+        "Command": "\n".join(dict.fromkeys(shlex.join(map(str, words)) for words in commands if words)),
+        "Image": ", ".join(dict.fromkeys(str(each.get("image")) for each in containers)),
+        "Namespace": "none: trials ran as local processes"
+        if site.backend == "local"
+        else site.namespace or "",
+        "Hardware": "; ".join([size, *models]),
+    }
+    return {label: text for label, text in lines.items() if text}
+
+
+def _containers(result: StudyResult) -> list[Manifest]:
+    return [
+        container_named(each.pod, each.container) for each in result.original.pod_sets() if each.container
+    ]
+
+
+def _speed(profile: Profile) -> str:
+    if profile.pace is None:
+        return "Not known: no training step was seen."
+    source = "the probe" if profile.pace.source == "probe" else "the log's step counter"
+    return f"{format_number(profile.pace.value)} {profile.pace.unit}, by {source}."
+
+
+def _length(profile: Profile) -> str:
+    start_up = profile.startup_seconds and format_duration(profile.startup_seconds)
+    if profile.projected_seconds is None:
+        known = f" Start-up takes {start_up}." if start_up else ""
+        return f"Not known: the job does not show how many steps it has.{known}"
+    share = f", of which {start_up} is start-up" if start_up else ""
+    return f"About {format_duration(profile.projected_seconds)}{share}."
+
+
+def _bottleneck(profile: Profile, inspection: Inspection, result: StudyResult) -> str:
+    waits = f"waits for data {profile.input_wait or 0:.0%} of the time"
+    if profile.bottleneck == "cpu-limit":
+        also = f" It also {waits}." if (profile.input_wait or 0) >= NOTABLE_WAIT else ""
+        return f"The CPU limit: the job is throttled {profile.cpu_throttled:.0%} of the time.{also}"
+    if profile.bottleneck == "compute":
+        return f"The training step itself: the job {waits}."
+    if profile.bottleneck == "input":
+        overlap = " The GPU may still be busy for some of that." if inspection.gpu else ""
+        return f"Input: the job {waits}.{overlap}{_loader(inspection)}"
+    if not result.facts.plan.probe:
+        return "Not known: the trial ran without the probe."
+    if inspection.torch:
+        return "Not known: the probe saw no DataLoader that the training loop waits for."
+    return "Not known: the probe saw no PyTorch training."
+
+
+def _loader(inspection: Inspection) -> str:
+    loader = inspection.loader
+    if loader is None:
+        return ""
+    place = f" ({loader.file}, line {loader.line})" if loader.file and not loader.in_library else ""
+    return f" Its DataLoader has num_workers={loader.arguments.get('num_workers')}{place}."
+
+
+def _memory(profile: Profile, containers: list[Manifest]) -> str:
+    lines = []
+    if profile.peak_gpu_memory and profile.gpu_memory:
+        lines.append(f"On the GPU: {_use(profile.peak_gpu_memory, profile.gpu_memory, '')}")
+    if profile.peak_memory:
+        limits = [quantity(dig(each, "resources", "limits", "memory")) for each in containers]
+        limit = min(filter(None, limits), default=None)
+        if limit:
+            lines.append(f"In a pod: {_use(profile.peak_memory, float(limit), 'a limit of ')}")
+        else:
+            lines.append(f"In a pod: {_bytes(profile.peak_memory)} at most, with no limit.")
+    return "\n".join(lines)
+
+
+def _use(peak: float, size: float, what: str) -> str:
+    return f"{_bytes(peak)} of {what}{_bytes(size)}, so {max(1 - peak / size, 0):.0%} is spare."
+
+
+def _bytes(amount: float) -> str:
+    return f"{amount / 2**30:.1f} GiB" if amount >= 2**30 else f"{amount / 2**20:.0f} MiB"

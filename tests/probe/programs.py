@@ -1,0 +1,180 @@
+"""Training loops as people write them. Run with a Python that has PyTorch: `programs.py FOLDER`.
+
+Each runs in a fork of its own, so that PyTorch is imported once, and writes its log to FOLDER/NAME.
+"""
+
+import argparse
+import io
+import os
+import pickle
+import sys
+import time
+
+import torch
+import torch._dynamo
+from torch import nn
+from torch.utils.data import DataLoader, IterableDataset, TensorDataset, get_worker_info
+
+
+def dataset(size=40):
+    return TensorDataset(torch.randn(size, 4), torch.randn(size, 1))
+
+
+def learner():
+    model = nn.Linear(4, 1)
+    return model, torch.optim.SGD(model.parameters(), 0.01)
+
+
+def train(batches, every=1, model_and_optimizer=None):
+    model, optimizer = model_and_optimizer or learner()
+    for number, (x, y) in enumerate(batches, 1):
+        nn.functional.mse_loss(model(x), y).backward()
+        if number % every == 0:
+            optimizer.step()
+            optimizer.zero_grad()
+
+
+def epochs_with_validation():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("-e", "--epochs", type=int, default=3)
+    parser.add_argument("--amp", action="store_true")
+    parser.parse_args([])
+    training = DataLoader(dataset(44), batch_size=8, pin_memory=False)  # the training loader
+    validation, parts = DataLoader(dataset(), batch_size=20), learner()
+    for _ in range(3):
+        train(training, 1, parts)
+        list(validation)
+        pickle.dumps(torch.ones(1))
+        torch.save(parts[0].state_dict(), io.BytesIO())
+
+
+def accumulation():
+    train(DataLoader(dataset(), batch_size=2), every=4)
+
+
+def evaluation_on_the_training_loader():
+    loader, parts = DataLoader(dataset(), batch_size=8), learner()
+    for _ in range(2):
+        train(loader, 1, parts)
+        with torch.no_grad():
+            list(loader)
+
+
+def two_optimizers():
+    first, second = learner(), learner()
+    for batch in DataLoader(dataset(), batch_size=8):
+        train([batch], 1, first)
+        train([batch], 1, second)
+
+
+def an_optimizer_that_steps_in_parts():
+    model, optimizer = learner()
+    for x, _ in DataLoader(dataset(), batch_size=8):
+        model(x).sum().backward()
+        for _ in range(3):
+            optimizer.step()
+
+
+def a_second_phase():
+    for size, parts in [(16, learner()), (160, learner())]:
+        train(DataLoader(dataset(size), batch_size=8), 1, parts)
+
+
+def no_optimizer():
+    model = nn.Linear(4, 1)
+    for x, _ in DataLoader(dataset(), batch_size=8):
+        model(x).sum().backward()
+
+
+def no_loader():
+    train([dataset().tensors] * 7)
+
+
+def packed_batches():
+    def pack(rows):
+        return torch.stack([x for x, _ in rows])[None], torch.zeros(1, len(rows), 1)
+
+    train(first_of(DataLoader(dataset(80), batch_size=8, collate_fn=pack), 9))
+
+
+def first_of(loader, count):
+    return (batch for _, batch in zip(range(count), loader, strict=False))
+
+
+class Stream(IterableDataset):
+    def __init__(self, shards):
+        self.shards = shards
+
+    def __iter__(self):
+        if self.shards:
+            get_worker_info()
+        return iter(dataset())
+
+
+def a_stream():
+    train(DataLoader(Stream(shards=False), batch_size=8))
+
+
+def a_stream_that_shards_itself():
+    train(DataLoader(Stream(shards=True), batch_size=8))
+
+
+def workers():
+    train(DataLoader(dataset(), batch_size=8, num_workers=1))
+
+
+def slow_data():
+    def slow(rows):
+        time.sleep(0.05)
+        return torch.utils.data.default_collate(rows)
+
+    train(DataLoader(dataset(), batch_size=2, collate_fn=slow))
+
+
+def diverges():
+    parts = learner()
+    for _ in range(5):
+        train([(torch.full((1, 4), float("nan")), torch.zeros(1, 1))], 1, parts)
+        time.sleep(0.55)
+
+
+def every_step_overflows():
+    (model, optimizer), scaler = learner(), torch.amp.GradScaler("cpu")
+    for _ in range(3):
+        scaler.scale(model(torch.full((1, 4), float("inf"))).sum()).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        time.sleep(0.11)
+
+
+def a_compiled_step():
+    model, optimizer = learner()
+
+    @torch.compile(backend="eager")
+    def step(x, y):
+        nn.functional.mse_loss(model(x), y).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    for x, y in DataLoader(dataset(160), batch_size=8):
+        step(x, y)
+    assert torch._dynamo.utils.counters["stats"]["unique_graphs"] <= 3
+
+
+PROGRAMS = [
+    epochs_with_validation, accumulation, evaluation_on_the_training_loader, two_optimizers,
+    an_optimizer_that_steps_in_parts, a_second_phase, no_optimizer, no_loader, packed_batches, a_stream,
+    a_stream_that_shards_itself, workers, slow_data, diverges, every_step_overflows, a_compiled_step,
+]  # fmt: skip
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    children = []
+    for program in PROGRAMS:
+        child = os.fork()
+        if child == 0:
+            os.dup2(os.open(os.path.join(sys.argv[1], program.__name__), os.O_WRONLY | os.O_CREAT), 2)
+            program()
+            sys.exit()
+        children.append(child)
+    sys.exit(any([os.waitpid(child, 0)[1] for child in children]))

@@ -596,13 +596,14 @@ def patch_loader(module: Any) -> None:
         if getattr(in_loader, "is_drawing", False):  # a dataset with a loader of its own
             return draw(iterator)
         began, in_loader.is_drawing = clock(), True
+        in_loader.is_stream = getattr(loaders.get(iterator), "is_stream", False)
         try:
             batch = draw(iterator)
         except StopIteration:
             drew(iterator, began, ())
             raise
         finally:
-            in_loader.is_drawing = False
+            in_loader.is_drawing = in_loader.is_stream = False
         drew(iterator, began, (batch,))
         return batch
 
@@ -613,7 +614,9 @@ def patch_loader(module: Any) -> None:
 
 def patch_worker(module: Any) -> None:
     def asked() -> None:
-        if getattr(in_loader, "is_drawing", False) and "/torch/" not in caller().f_code.co_filename:
+        code = caller().f_code
+        in_stream = code.co_name == "__iter__" or getattr(in_loader, "is_stream", False)
+        if in_stream and "/torch/" not in code.co_filename:
             program.stream_shards_itself = True
 
     observe(module, "get_worker_info", before=asked)

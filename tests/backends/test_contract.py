@@ -32,12 +32,14 @@ def test_a_trial_starts_sends_its_samples_ends_and_goes(driver):
     run = driver.trial("echo loss: 3; echo other: 9; sleep 2; printf 'loss: 1'")
     assert driver.backend.check(run.workload) == []
     driver.backend.start(run, driver.emit)
-    started, first, second, ended = driver.events_until(Ended)
+    started, *samples, ended = driver.events_until(Ended)
+    first, second, other = sorted(samples, key=lambda each: each.reading.name)
     assert (type(started), ended.failure) == (Started, None)
     assert [(each.replica, each.reading.value) for each in (first, second)] == [
         ("worker-0", 3),
         ("worker-0", 1),
     ]
+    assert (other.reading.name, other.reading.value) == ("other", 9)
     assert 1 < second.at - first.at <= ended.seconds + 0.1
     assert 0 < ended.clock_error < 1
     assert log_path(run.folder, "worker-0").read_text() == "loss: 3\nother: 9\nloss: 1"

@@ -14,7 +14,7 @@ from kubectl_zentune.cli.complete import complete
         (["-n", "metrics", "sh"], ["show", ":4"]),
         (["tune", "--dry-run", "--kee"], ["--keep-trials", ":4"]),
         (["tune", "--bogus=x"], [":4"]),
-        (["tune", "--no-"], ["--no-baseline", "--no-early-stop", ":4"]),
+        (["tune", "--no-"], ["--no-baseline", "--no-early-stop", "--no-probe", ":4"]),
         (["tune", "--sampler", "r"], ["random", ":4"]),
         (["tune", "--dry-run=s"], ["server", ":4"]),
         (["tune", "-f", ""], [":0"]),

@@ -177,4 +177,5 @@ if __name__ == "__main__":
             program()
             sys.exit()
         children.append(child)
-    sys.exit(any([os.waitpid(child, 0)[1] for child in children]))
+    statuses = [os.waitpid(child, 0)[1] for child in children]
+    sys.exit(any(statuses))

@@ -68,7 +68,8 @@ except ModuleNotFoundError: print("missing")
 
 def test_its_lines_go_past_the_programs_redirections(tmp_path):
     (tmp_path / "train.py").write_text(
-        "import argparse; p = argparse.ArgumentParser(); p.add_argument('--n', type=int); print(p.parse_args().n)"
+        "import argparse; p = argparse.ArgumentParser(); p.add_argument('--n', type=int)\n"
+        "print(p.parse_args().n)"
     )
     script = (
         f"export {probe.PIPES_VARIABLE}=/proc/$$/fd/2; {sys.executable} train.py --n 3 2>&1 | tee out; true"

@@ -98,8 +98,8 @@ class ProbeReader:
             yield Inspected(self._job, self._replica, inspection)
 
     def _progress(self, record: Record) -> Iterator[Event]:
-        last = self._last
-        if last and record["pid"] != last["pid"]:
+        last, pid = self._last, record["pid"]
+        if last and pid != last["pid"]:
             if last["kind"] != "finished" and record["clock"] < last["clock"] + _SILENCE:
                 return
             self._earlier_steps += last["steps"]

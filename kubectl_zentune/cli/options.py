@@ -77,6 +77,7 @@ knob_options = option_group(
     click.Option(["--flag"], multiple=True, metavar="NAME=SPACE", help="The program's --NAME value."),
     click.Option(["--switch"], multiple=True, metavar="NAME", help="Whether the bare flag --NAME is there."),
     click.Option(["--arg"], multiple=True, metavar="KEY=SPACE", help="A key=value argument, as for Hydra."),
+    click.Option(["--key"], multiple=True, metavar="[FILE:]PATH=SPACE", help="A key of a config file."),
     click.Option(
         ["--set", "field"],
         multiple=True,

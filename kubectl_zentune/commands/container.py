@@ -12,6 +12,7 @@ from kubectl_zentune.commands.words import ItemPosition, Word
 from kubectl_zentune.model.manifests import VARIABLE_REFERENCE, as_text, copied
 from kubectl_zentune.model.pods import Manifest
 
+FILES = "files"  # starts the path of a splice in a mounted file
 BY_OPERATOR = "the operator"
 IN_CONFIG_MAP = "it is written in a ConfigMap, which trials share with the source"
 
@@ -23,6 +24,13 @@ class ContainerInputs:
     injected: Mapping[str, str | None] = field(default_factory=dict)  # by the operator; None differs by pod
     files: Mapping[str, str] = field(default_factory=dict)  # mounted from ConfigMaps, by path
     inherited: Mapping[str, str] = field(default_factory=dict)  # from ConfigMaps, by envFrom or valueFrom
+    secrets: tuple[str, ...] = ()  # the files and folders that are mounted from Secrets
+    may_edit_scripts: bool = False  # among `files`
+
+
+def mounted_text(inputs: ContainerInputs, path: str) -> Text:
+    """One of `files`, as a text that `Editor.spliced` can change."""
+    return Stored(inputs.files[path], (FILES, path))
 
 
 def starting_scope(container: Manifest, inputs: ContainerInputs) -> Scope:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
-from kubectl_zentune.commands.container import ContainerInputs, spliced, with_env_entry
+from kubectl_zentune.commands.container import FILES, ContainerInputs, spliced, with_env_entry
 from kubectl_zentune.commands.invocations import Invocation
 from kubectl_zentune.commands.shell.scope import MAX_PATHS
 from kubectl_zentune.commands.source_text import Splice, Uneditable
@@ -37,7 +38,16 @@ class Editor:
         return " ".join(map(as_text, items))
 
     def spliced(self, splices: Iterable[Splice]) -> Editor:
-        return Editor(spliced(self.container, splices), self.inputs, self.program)
+        edited = spliced(self.container | {FILES: self.inputs.files}, splices)
+        inputs = replace(self.inputs, files=edited.pop(FILES))
+        return Editor(edited, inputs, self.program)
+
+    def with_editable_scripts(self) -> Editor:
+        """For an edit that can be made nowhere but in a mounted script."""
+        return Editor(self.container, replace(self.inputs, may_edit_scripts=True), self.program)
+
+    def is_same(self, other: Editor) -> bool:
+        return self.container == other.container and self.inputs.files == other.inputs.files
 
     def with_env_entry(self, name: str, value: str) -> Editor:
         return Editor(with_env_entry(self.container, name, value), self.inputs, self.program)
@@ -58,7 +68,7 @@ class Editor:
             )
             if better is None:
                 return editor
-            if better.container == editor.container or better.trace.problem:
+            if better.is_same(editor) or better.trace.problem:
                 break
             editor = better
         raise Uneditable("the script undoes the change")

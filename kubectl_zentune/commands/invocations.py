@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from kubectl_zentune.commands.arguments import flags_named
 from kubectl_zentune.commands.launchers import (
@@ -43,6 +43,8 @@ class Invocation:
     is_shell: bool = False  # `code` is a script, and `arguments` are its $1, $2, ...
     mounted_code: Text | None = None  # the program's text, where a ConfigMap holds it
     caller: Invocation | None = None  # the script from a ConfigMap that starts this one
+    # What the script has written so far, by path: a text for each place that writes it, or none if unknown.
+    written_files: Mapping[str, tuple[Text, ...]] = field(default_factory=dict)
 
     @property
     def name(self) -> str | None:

@@ -7,6 +7,8 @@ import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import accumulate
 from typing import Literal
 
 # Each stands for text of any length that is known only at run time.
@@ -142,6 +144,23 @@ class Derived(Text):
         if not splices:
             raise Uneditable("its text is put together at run time")
         return splices
+
+
+def splices_to(text: Text, new: str) -> list[Splice]:
+    """After these `text` reads `new`. A word is replaced whole, so a variable that gave it is left alone."""
+    old_words, new_words = (re.findall(r"[\w.+-]+|.", each, re.DOTALL) for each in (text.value, new))
+    shared = min(len(old_words), len(new_words))
+    head = next((at for at in range(shared) if old_words[at] != new_words[at]), shared)
+    tail = next(
+        (at for at in range(shared - head) if old_words[-1 - at] != new_words[-1 - at]), shared - head
+    )
+    offsets = list(accumulate(map(len, old_words), initial=0))[head:]
+    old_words, new_words = old_words[head : len(old_words) - tail], new_words[head : len(new_words) - tail]
+    splices = []
+    for verb, start, end, new_start, new_end in SequenceMatcher(None, old_words, new_words).get_opcodes():
+        if verb != "equal":
+            splices += text.replace(offsets[start], offsets[end], "".join(new_words[new_start:new_end]))
+    return splices
 
 
 def excerpt(text: Text, start: int, end: int | None = None) -> Text:

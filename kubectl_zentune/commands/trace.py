@@ -9,11 +9,17 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from kubectl_zentune.commands.container import IN_CONFIG_MAP, ContainerInputs, command_words, starting_scope
+from kubectl_zentune.commands.container import (
+    IN_CONFIG_MAP,
+    ContainerInputs,
+    command_words,
+    mounted_text,
+    starting_scope,
+)
 from kubectl_zentune.commands.invocations import Invocation, resolved
 from kubectl_zentune.commands.launchers import base_name, starts_a_command
 from kubectl_zentune.commands.shell.builtins import ASSIGNMENT, after_builtin, assigned
-from kubectl_zentune.commands.shell.scope import Scope, computed, merged, spaced
+from kubectl_zentune.commands.shell.scope import MAX_PATHS, Scope, computed, merged, spaced
 from kubectl_zentune.commands.shell.syntax import (
     Choice,
     Computed,
@@ -32,6 +38,7 @@ from kubectl_zentune.model.pods import Manifest
 
 MAX_COMMANDS = 20_000
 MAX_TEXT = 1 << 20
+_EDITORS = ("sed", "yq", "perl")  # with -i, they change a file
 _LISTERS = ("ls", "find")
 REDIRECT = ">"  # the name of an invocation whose arguments are the files that a redirect writes
 
@@ -50,14 +57,14 @@ class Trace:
 def trace(container: Manifest, inputs: ContainerInputs) -> Trace:
     scope = starting_scope(container, inputs)
     words = command_words(container, scope)
-    walker = _Walker(inputs.files)
+    walker = _Walker(inputs)
     start = walker.start if container.get("command") else walker.start_entry_point
     return _traced(walker, scope, lambda: start(Invocation(scope), words))
 
 
 def trace_script(script: Text) -> Trace:
     """For a script that stands in no container."""
-    scope, walker = Scope({}), _Walker({})
+    scope, walker = Scope({}), _Walker(ContainerInputs())
     return _traced(walker, scope, lambda: walker.script(script, scope, Invocation(scope)))
 
 
@@ -81,12 +88,13 @@ class _Call:
 
 
 class _Walker:
-    def __init__(self, mounted: Mapping[str, str]) -> None:
-        self.mounted = mounted
+    def __init__(self, inputs: ContainerInputs) -> None:
+        self.inputs = inputs
         self.invocations: list[Invocation] = []
         self.functions: dict[str, tuple[Text, Sequence[Step]]] = {}
         self.calls: list[_Call] = []
         self.files: dict[str, Text] = {}  # written by the script itself
+        self.config_files: Mapping[str, tuple[Text, ...]] = {}  # as `Invocation.written_files`
         self.commands_left = MAX_COMMANDS
 
     def start_entry_point(self, invocation: Invocation, words: Sequence[Word]) -> None:
@@ -103,7 +111,7 @@ class _Walker:
             self.invocations.append(replace(invocation, arguments=tuple(words)))
 
     def start(self, invocation: Invocation, words: Sequence[Word], stdin: Text | None = None) -> None:
-        invocation = resolved(invocation, words, stdin)
+        invocation = replace(resolved(invocation, words, stdin), written_files=self.config_files)
         written = self.files.get(invocation.name or "")
         if written:
             is_shell = _is_shell_script(invocation, written)
@@ -116,8 +124,11 @@ class _Walker:
             )
 
     def _mounted(self, name: str, scope: Scope) -> Text | None:
-        text = self.mounted.get(posixpath.normpath(posixpath.join(scope.folder or "", name)))
-        return None if text is None else Fixed(text, IN_CONFIG_MAP)
+        path = scope.path_of(name)
+        if path not in self.inputs.files:
+            return None
+        text = mounted_text(self.inputs, path)
+        return text if self.inputs.may_edit_scripts else Fixed(text.value, IN_CONFIG_MAP)
 
     def _follow_mounted_script(self, invocation: Invocation) -> bool:
         """Walks a shell script from a ConfigMap. One that starts no Python is itself the program."""
@@ -276,6 +287,28 @@ class _Walker:
             self.files.pop(target.value, None)
             if content and not appends:
                 self.files[target.value] = content
+            self._note_written(scope.path_of(target.value), None if appends else content)
+        operands = [word.value for word in words[1:] if not word.value.startswith("-")]
+        if name == "cp" and len(operands) == 2:
+            self._note_copy(scope.path_of(operands[0]), scope.path_of(operands[1]))
+        elif name in _EDITORS and any(re.match(r"-\w*i|--in-?place", word.value) for word in words):
+            for operand in operands:
+                self._note_written(scope.path_of(operand), None)
+
+    def _note_written(self, path: str, content: Text | None) -> None:
+        if content is None and path not in self.config_files:
+            return
+        # Which branch runs is not known, so an edit must reach what each of them writes.
+        texts = () if content is None else (*self.config_files.get(path, ())[-MAX_PATHS:], content)
+        self.config_files = {**self.config_files, path: texts}
+
+    def _note_copy(self, source: str, target: str) -> None:
+        if not posixpath.splitext(target)[1]:
+            target = posixpath.normpath(posixpath.join(target, posixpath.basename(source)))
+        mounted = [mounted_text(self.inputs, source)] if source in self.inputs.files else []
+        texts: Sequence[Text | None] = self.config_files.get(source, mounted) or [None]
+        for text in texts:
+            self._note_written(target, text)
 
 
 def _is_python_program(invocation: Invocation) -> bool:

@@ -34,7 +34,7 @@ def parse_knob(kind: KnobKind, text: str) -> Knob:
     if not equals:
         raise InputError(f"{option} {text} has no values.", f"Write it like: {option} {name or 'NAME'}=1..8")
     try:
-        return make_knob(name, kind, name, parse_space(space))
+        return make_knob(KNOB_KINDS[kind].parameter_name(name), kind, name, parse_space(space))
     except InputError as error:
         raise InputError(f"{option} {name}: {error.message}", error.hint) from None
 

@@ -92,6 +92,7 @@ class KnobSetting(Strict):
     target_flag: Text | None = None
     target_switch: Text | None = None
     target_arg: Text | None = None
+    target_key: Text | None = None
     target_field: Text | None = None
 
     def knob(self) -> Knob:

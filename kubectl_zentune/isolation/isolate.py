@@ -17,7 +17,7 @@ from kubectl_zentune.model.manifests import all_containers, copied, normal_path,
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.model.trial import SafetyNotes, TrialIdentity
-from kubectl_zentune.pods.config_maps import inputs_of
+from kubectl_zentune.pods.config_maps import carry_edited_files, inputs_of, with_files
 
 GRACE_SECONDS = 1  # a trial has nothing to save, and its devices are wanted back
 
@@ -64,7 +64,8 @@ class Isolation:
         self._note("read-only", closed)
         self._note("writable", opened)
         for container, source_mounts in zip(all_containers(pod), before, strict=True):
-            self._protect(pod, container, source_mounts, is_training=container.get("name") == training)
+            self._protect(template, container, source_mounts, is_training=container.get("name") == training)
+        carry_edited_files(template, self.references)
         pod["terminationGracePeriodSeconds"] = GRACE_SECONDS
         if self.protection.priority_class:
             pod["priorityClassName"] = self.protection.priority_class
@@ -91,9 +92,10 @@ class Isolation:
             self._noted.setdefault(topic, {})[item] = None
 
     def _protect(
-        self, pod: Manifest, container: Manifest, source_mounts: volumes.Mounts, *, is_training: bool
+        self, template: Manifest, container: Manifest, source_mounts: volumes.Mounts, *, is_training: bool
     ) -> None:
-        inputs = inputs_of(pod, container, self.injected, self.references)
+        pod = template["spec"]
+        inputs = inputs_of(template, container, self.injected, self.references)
         program = self.program if is_training else None
         overwrite(container, with_hosts_renamed(container, self.hosts))
         by_name = self._mount_asked_folders(pod, container, Editor(container, inputs, program), is_training)
@@ -110,7 +112,8 @@ class Isolation:
         self._note("stuck", redirect.stuck)
         self._note("resumes", redirect.resumes)
         overwrite(container, redirect.editor.container)
-        if volumes.SCRATCH in str(container):
+        self.references = with_files(self.references, pod, container, redirect.editor.inputs.files)
+        if redirect.folders or volumes.SCRATCH in str(container):
             volumes.mount_scratch(pod, container, redirect.folders)
 
     def _mount_asked_folders(

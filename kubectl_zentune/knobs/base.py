@@ -72,6 +72,10 @@ class BaseKnobKind(ABC):
         """A target without what people may type in front of it."""
         return name
 
+    def parameter_name(self, target: str) -> str:
+        """For a knob that is given no name of its own."""
+        return target
+
     def place(self, target: str) -> tuple[str, str]:
         """Equal for two knobs that would overwrite each other."""
         return self.name, target.lstrip("+")

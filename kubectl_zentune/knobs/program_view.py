@@ -11,6 +11,7 @@ from kubectl_zentune.commands.invocations import Invocation
 from kubectl_zentune.commands.launchers import LAUNCHERS, option_name
 from kubectl_zentune.commands.programs import training_invocations
 from kubectl_zentune.commands.source_text import known, shown
+from kubectl_zentune.knobs.config_files import ConfigFile, config_files
 from kubectl_zentune.knobs.variables import value_seen
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.program import ProgramView
@@ -22,19 +23,24 @@ def common_view(editors: Sequence[Editor], nproc: int | None) -> ProgramView:
     """What the training programs of these containers have in common."""
     text = "\n".join(dict.fromkeys(editor.command_text for editor in editors))
     try:
-        invocations = [
-            invocation
+        started = [
+            (editor, invocation)
             for editor in editors
             for invocation in training_invocations(editor.trace, editor.program)
         ]
     except InputError:
-        invocations = [Invocation(editor.trace.scope) for editor in editors]
+        started = [(editor, Invocation(editor.trace.scope)) for editor in editors]
+    invocations = [invocation for _, invocation in started]
+    files = [file for editor, invocation in started for file in config_files(editor, invocation)]
     names = {known(invocation.name) if invocation.name else None for invocation in invocations}
     return ProgramView(
         name=names.pop() if len(names) == 1 else None,
         flags=_common([_values(arguments.flags_in(invocation.arguments)) for invocation in invocations]),
         args=_common([_values(arguments.pairs_in(invocation.arguments)) for invocation in invocations]),
         env=_common([_variables(invocation) for invocation in invocations]),
+        files=_file_values(files),
+        unread_files=tuple(dict.fromkeys(shown(file.path) for file in files if not file.is_readable)),
+        file_options={shown(file.path): file.option for file in files},
         nproc=nproc,
         text=text,
         stdout=_hiding_file(
@@ -44,6 +50,14 @@ def common_view(editors: Sequence[Editor], nproc: int | None) -> ProgramView:
             [invocation.scope.stderr or _launcher_log(invocation, "2") for invocation in invocations], editors
         ),
     )
+
+
+def _file_values(files: Sequence[ConfigFile]) -> dict[str, dict[str, str | None]]:
+    versions: dict[str, list[Mapping[str, str | None]]] = {}
+    for file in files:
+        if file.is_readable:
+            versions.setdefault(shown(file.path), []).append(file.values())
+    return {path: _common(values) for path, values in versions.items()}
 
 
 def _hiding_file(files: Sequence[str | None], editors: Sequence[Editor]) -> str | None:

@@ -1,20 +1,91 @@
-"""The variables and files that a container gets from ConfigMaps."""
+"""The variables and files that a container gets from ConfigMaps, and a job's own edits to those files.
+
+An edit changes the job's copy of the ConfigMap, which then remembers the text that the cluster has.
+A config file that the user gave by itself is kept like a ConfigMap with one key, of the kind `BARE_FILE`.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from kubectl_zentune.commands.container import ContainerInputs
-from kubectl_zentune.model.manifests import dig, is_within, normal_path
+from kubectl_zentune.model.manifests import all_containers, dig, is_within, normal_path
 from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.pods.carried_files import carried_text, carry_file
 from kubectl_zentune.pods.references import CONFIG_MAPS, objects_of, volume_sources
+
+BARE_FILE = "ConfigFile"
+ORIGINAL = "zentune/original"  # beside `data`: the text that each edited key had
+
+
+class FileSource(NamedTuple):
+    kind: str
+    name: str
+    key: str
 
 
 def inputs_of(
-    pod: Manifest, container: Manifest, injected: Mapping[str, str | None], references: Sequence[Manifest]
+    template: Manifest,
+    container: Manifest,
+    injected: Mapping[str, str | None],
+    references: Sequence[Manifest],
 ) -> ContainerInputs:
-    return ContainerInputs(
-        injected, _mounted_files(pod, container, references), _inherited(container, references)
+    pod = template["spec"]
+    files = {
+        path: str(_holder(source, references)["data"][source.key])
+        for path, source in file_sources(pod, container, references).items()
+    }
+    secrets = []
+    for mount, source in _mounted_sources(pod, container):
+        for item in dig(source, "downwardAPI", "items") or []:
+            path, text = _path_in(mount, item), carried_text(template, item)
+            if path and text is not None:
+                files[path] = text
+        if source.get("secret"):
+            paths = [_path_in(mount, item) for item in source["secret"].get("items") or []]
+            secrets += list(filter(None, paths)) if paths else [normal_path(mount.get("mountPath"))]
+            for path in filter(None, paths):
+                files.pop(path, None)
+    return ContainerInputs(injected, files, _inherited(container, references), tuple(secrets))
+
+
+def with_files(
+    references: Sequence[Manifest], pod: Manifest, container: Manifest, files: Mapping[str, str]
+) -> list[Manifest]:
+    """The references after which this container has these files."""
+    edited = list(references)
+    for path, source in file_sources(pod, container, references).items():
+        holder = _holder(source, edited)
+        if path in files and files[path] != str(_holder(source, references)["data"][source.key]):
+            edited[edited.index(holder)] = with_key(holder, source.key, files[path])
+    return edited
+
+
+def with_key(config_map: Manifest, key: str, text: str) -> Manifest:
+    original = {key: config_map["data"].get(key)} | config_map.get(ORIGINAL, {})
+    return config_map | {"data": config_map["data"] | {key: text}, ORIGINAL: original}
+
+
+def carry_edited_files(template: Manifest, references: Sequence[Manifest]) -> None:
+    """Changes a trial's pod template, so that it reads the job's edits and the ConfigMaps need none."""
+    pod = template["spec"]
+    pending = []
+    for container in all_containers(pod):
+        for path, source in file_sources(pod, container, references).items():
+            holder = _holder(source, references)
+            text = holder["data"][source.key]
+            if source.kind != BARE_FILE and holder.get(ORIGINAL, {}).get(source.key, text) != text:
+                pending.append((container, path, text))
+    for container, path, text in pending:
+        carry_file(template, container, path, text)
+
+
+def _holder(source: FileSource, references: Sequence[Manifest]) -> Manifest:
+    return next(
+        each
+        for each in reversed(references)
+        if each.get("kind") == source.kind and dig(each, "metadata", "name") == source.name
     )
 
 
@@ -41,19 +112,32 @@ def _inherited(container: Manifest, references: Sequence[Manifest]) -> dict[str,
     return variables
 
 
-def _mounted_files(pod: Manifest, container: Manifest, references: Sequence[Manifest]) -> dict[str, str]:
-    """The text of each file that the container gets from one of these ConfigMaps, by path."""
+def file_sources(pod: Manifest, container: Manifest, references: Sequence[Manifest]) -> dict[str, FileSource]:
+    """Where each of the container's files comes from, by path. A bare file has only its base name."""
     data = _config_data(references)
-    volumes = {volume.get("name"): volume for volume in pod.get("volumes") or []}
-    files = {}
-    for mount in container.get("volumeMounts") or []:
-        folder, part = normal_path(mount.get("mountPath")), str(mount.get("subPath") or "")
-        for source in volume_sources(volumes.get(mount.get("name")) or {}):
-            texts = data.get(dig(source, "configMap", "name"))
-            if texts is None:
-                continue
-            for item in source["configMap"].get("items") or [{"key": key, "path": key} for key in texts]:
-                path = str(item.get("path"))
-                if item.get("key") in texts and (not part or is_within(path, part)):
-                    files[normal_path(f"{folder}/{path[len(part) :]}")] = str(texts[item["key"]])
+    bare = [each["metadata"]["name"] for each in references if each.get("kind") == BARE_FILE]
+    files = {name: FileSource(BARE_FILE, name, name) for name in bare}
+    for mount, source in _mounted_sources(pod, container):
+        name = dig(source, "configMap", "name")
+        if name not in data:
+            continue
+        for item in source["configMap"].get("items") or [{"key": key, "path": key} for key in data[name]]:
+            path = _path_in(mount, item)
+            if path and item.get("key") in data[name]:
+                files[path] = FileSource(CONFIG_MAPS.kind, name, item["key"])
     return files
+
+
+def _mounted_sources(pod: Manifest, container: Manifest) -> Iterator[tuple[Manifest, Manifest]]:
+    volumes = {volume.get("name"): volume for volume in pod.get("volumes") or []}
+    for mount in container.get("volumeMounts") or []:
+        for source in volume_sources(volumes.get(mount.get("name")) or {}):
+            yield mount, source
+
+
+def _path_in(mount: Manifest, item: Manifest) -> str | None:
+    """Where the container has a volume's item, if the mount shows it."""
+    path, part = str(item.get("path")), str(mount.get("subPath") or "")
+    if part and not is_within(path, part):
+        return None
+    return normal_path(f"{normal_path(mount.get('mountPath'))}/{path[len(part) :]}")

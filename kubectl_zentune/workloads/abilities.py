@@ -118,7 +118,8 @@ class HasEntryPoint(Workload):
 
     def with_commands(self, edit: Callable[[TrainingCommand], Editor], program: str | None) -> Self:
         [command] = self.commands(program)
-        return self.with_manifest(self.with_entry_point(edit(command).container))
+        edited = edit(command)
+        return self._with_files_of(command, edited).with_manifest(self.with_entry_point(edited.container))
 
     def _command_sets(self) -> list[PodSet]:
         return [self.entry_point()]

@@ -24,7 +24,7 @@ from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest, PodSet, Reference, Resource
 from kubectl_zentune.model.program import ProgramView
 from kubectl_zentune.model.trial import SafetyNotes, TrialIdentity
-from kubectl_zentune.pods.config_maps import inputs_of
+from kubectl_zentune.pods.config_maps import inputs_of, with_files
 from kubectl_zentune.pods.edits import TrainingPod
 from kubectl_zentune.pods.references import config_map_references, needed_by
 from kubectl_zentune.pods.validation import check_api_version
@@ -276,17 +276,30 @@ class Workload(ABC):
         commands = []
         for pod_set in self._command_sets():
             container = container_named(pod_set.pod, pod_set.container)
-            editor = Editor(container, inputs_of(pod_set.pod, container, injected, self.references), program)
+            editor = Editor(
+                container, inputs_of(pod_set.template, container, injected, self.references), program
+            )
             commands.append(TrainingCommand(pod_set.name, editor, f"{pod_set.name}: "))
         return commands
 
     def with_commands(self, edit: Callable[[TrainingCommand], Editor], program: str | None) -> Self:
         """The job with the command, args and env that `edit` makes of each of `commands`."""
         job = self.with_manifest(copied(self.manifest))
-        for command in job.commands(program):
+        for index in range(len(job._command_sets())):
+            command = job.commands(program)[index]  # anew, as pod sets may share a file
             with command.named_in_errors():
-                overwrite(command.editor.container, edit(command).container)
+                edited = edit(command)
+            job = job._with_files_of(command, edited)
+            overwrite(command.editor.container, edited.container)
         return job
+
+    def _with_files_of(self, command: TrainingCommand, edited: Editor) -> Self:
+        """The same manifest, with the edits to this command's mounted files in its references."""
+        if edited.inputs.files == command.editor.inputs.files:
+            return self
+        pod = next(each.pod for each in self._command_sets() if each.name == command.pod_set)
+        references = with_files(self.references, pod, command.editor.container, edited.inputs.files)
+        return type(self)(self.manifest, references)
 
     def _training_sets(self) -> list[PodSet]:
         return [each for each in self.templates() if each.container]

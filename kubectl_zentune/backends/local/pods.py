@@ -96,7 +96,7 @@ class LocalPod:
             text = self._hosts.sub(LOOPBACK, mounts.rewrite(text))
             return _FIXED_PORT.sub(lambda match: f"{match[1]}{self._port}", text)
 
-        mounts.make(self._sources, localize)
+        mounts.make(self._replica.pod_set.template, self._sources, localize)
         self.warnings += [
             f"{path} exists on this machine and cannot be made read-only, so trials may write there."
             for path in mounts.persistent

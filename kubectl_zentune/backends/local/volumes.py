@@ -8,11 +8,12 @@ from pathlib import Path, PurePosixPath
 
 from kubectl_zentune.backends.local.config_objects import Sources
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.manifests import is_within, normal_path
+from kubectl_zentune.model.manifests import dig, is_within, normal_path
 from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.pods.carried_files import carried_text
 from kubectl_zentune.pods.references import volume_sources
 
-_MADE_HERE = ("emptyDir", "ephemeral", "configMap", "secret", "projected")
+_MADE_HERE = ("emptyDir", "ephemeral", "configMap", "secret", "projected", "downwardAPI")
 _FILE_MODE = 0o644
 # A path starts a word. It does not go on from a name, a URL's host or a variable, as in `"$HOME"/data`.
 _PATH_START = r"""(?:(?<=file://)|(?<![\w./~*})])(?<!\w\w["'])(?<![})]["'])(?<!\$\w"))"""
@@ -57,7 +58,7 @@ class LocalMounts:
             lambda path: f"{self.root}{path[0]}" if path[0] in self._mounts else path[0], text
         )
 
-    def make(self, sources: Sources, localize: Callable[[str], str]) -> None:
+    def make(self, template: Manifest, sources: Sources, localize: Callable[[str], str]) -> None:
         """`localize` is applied to a ConfigMap's text, since a script there names paths too."""
         for path, mount in sorted(self._mounts.items()):
             volume = self._volumes[mount["name"]]
@@ -69,6 +70,10 @@ class LocalMounts:
                     _fill(folder, sources, "ConfigMap", source["configMap"], mode, localize)
                 elif source.get("secret"):
                     _fill(folder, sources, "Secret", source["secret"], mode, str)
+                for item in dig(source, "downwardAPI", "items") or []:
+                    text = carried_text(template, item)
+                    if text is not None:
+                        _write(folder, item["path"], localize(text).encode(), item.get("mode", mode))
             target = _inside(folder, str(mount.get("subPath") or ""))
             if not target.exists():
                 target.mkdir(parents=True)
@@ -85,10 +90,15 @@ def _fill(
     for item in source.get("items") or [{"key": key} for key in sources.data(kind, source)]:
         content = sources.value(kind, source, item["key"])
         if content is not None:
-            file = _inside(folder, str(item.get("path") or item["key"]))
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.unlink(missing_ok=True)
             if b"\0" not in content:
                 content = edit(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
-            file.write_bytes(content)
-            file.chmod(item.get("mode", source.get("defaultMode", mode)) & 0o777)
+            path = str(item.get("path") or item["key"])
+            _write(folder, path, content, item.get("mode", source.get("defaultMode", mode)))
+
+
+def _write(folder: Path, path: str, content: bytes, mode: int) -> None:
+    file = _inside(folder, path)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.unlink(missing_ok=True)
+    file.write_bytes(content)
+    file.chmod(mode & 0o777)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -54,6 +55,10 @@ class Scope:
 
     def assigned(self, name: str, variable: Variable) -> Scope:
         return replace(self, variables={**self.variables, name: variable})
+
+    def path_of(self, name: str) -> str:
+        """A file's path. It stays relative where the working folder is not known."""
+        return posixpath.normpath(posixpath.join(self.folder or "", name))
 
     def without(self, name: str) -> Scope:
         return replace(self, variables={key: item for key, item in self.variables.items() if key != name})

@@ -23,15 +23,17 @@ from kubectl_zentune.documents.values import Builder, entries, is_merge_key, key
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.pods import Manifest
 
+Parser = Callable[[str], list[Node]]
+
 MAX_EDITS = 2000
 _MAX_ALIGNED = 250_000  # pairs of list items that are compared; past it, items are paired by position
 _BY_HAND = "Make this change by hand, or leave -f out to print the tuned job."
 
 
-def splice(text: str, old: Manifest, new: Manifest, source: str) -> str:
+def splice(text: str, old: Manifest, new: Manifest, source: str, parse: Parser = parse) -> str:
     """`text` with `new` in the place of `old`, which is one of its objects as `read_documents` gives them."""
     if text.startswith("\ufeff"):
-        return "\ufeff" + splice(text[1:], old, new, source)
+        return "\ufeff" + splice(text[1:], old, new, source, parse)
     try:
         roots = parse(text)
         documents = _documents(roots)
@@ -49,14 +51,14 @@ def splice(text: str, old: Manifest, new: Manifest, source: str) -> str:
     job.update(new)
     end = root.document_end
     try:
-        edited = _mended(text[start:end], document, Style(text, root), Blocks(text, roots))
+        edited = _mended(text[start:end], document, Style(text, root), Blocks(text, roots), parse)
     except NodeError as error:
         error.index += start
         raise error.for_user(text, source) from None
     return text[:start] + edited + text[end:]
 
 
-def _mended(text: str, wanted: Any, style: Style, blocks: Blocks) -> str:
+def _mended(text: str, wanted: Any, style: Style, blocks: Blocks, parse: Parser) -> str:
     """`text` is one document."""
     parsed = lru_cache(maxsize=2)(parse)  # an edit is parsed to check it, and again to go on from it
     unchanged_up_to = len(text)
@@ -132,7 +134,7 @@ def _first_step(old: list[Any], new: list[Any]) -> str:
 class _Mender:
     """Makes one edit. `place` is where, for an error."""
 
-    def __init__(self, text: str, style: Style, blocks: Blocks, parsed: Callable[[str], list[Node]]) -> None:
+    def __init__(self, text: str, style: Style, blocks: Blocks, parsed: Parser) -> None:
         self.place = 0
         self._text, self._style, self._blocks, self._parsed = text, style, blocks, parsed
 

@@ -1,0 +1,194 @@
+"""A training program's config file, in YAML, JSON or TOML: its values, and one of them changed in place."""
+
+from __future__ import annotations
+
+import json
+import math
+import posixpath
+import tomllib
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Any
+
+from kubectl_zentune.documents.nodes import MAX_DEPTH, Node, NodeError, parse, walk
+from kubectl_zentune.documents.splice.splice import splice
+from kubectl_zentune.documents.values import TAG_PREFIX, Builder, plain_value
+from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.manifests import copied
+
+KeyPath = tuple[str | int, ...]
+
+EXTENSIONS = (".yaml", ".yml", ".json", ".toml")
+_BYTE_ORDER_MARK = "\ufeff"
+
+
+def is_config_name(path: str) -> bool:
+    return path.lower().endswith(EXTENSIONS)
+
+
+def _is_toml(path: str) -> bool:
+    return path.lower().endswith(".toml")
+
+
+@lru_cache(maxsize=64)
+def read_config(text: str, path: str) -> Mapping[str, Any]:
+    """The file's data, which callers share and must not change. Raises InputError if it holds no mapping."""
+    if _is_toml(path):
+        return _read_toml(text, path)
+    builder = Builder()
+    try:
+        documents = [builder.build(root) for root in _parse(text)]
+    except NodeError as error:
+        raise error.for_user(text, path) from None
+    documents = [each for each in documents if each is not None] or [{}]
+    if len(documents) > 1 or not isinstance(documents[0], dict):
+        raise InputError(f"{path} is not one mapping of keys to values.", "Check that it is the right file.")
+    return dict(documents[0])
+
+
+def _read_toml(text: str, path: str) -> Mapping[str, Any]:
+    try:
+        data = tomllib.loads(text.removeprefix(_BYTE_ORDER_MARK))
+        depth = max((len(keys) for keys, _ in leaves(data)), default=0)
+    except ValueError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.", "Correct it there.") from None
+    except RecursionError:
+        depth = MAX_DEPTH + 1
+    if depth > MAX_DEPTH:
+        raise InputError(f"{path} is nested deeper than the limit of {MAX_DEPTH} levels.", "Flatten it.")
+    return data
+
+
+def _parse(text: str) -> list[Node]:
+    """Unlike kubectl, a program takes the key `n` or the value `y` for text, and allows `.inf`."""
+    roots = parse(text)
+    for node in (node for root in roots for node in walk(root)):
+        words = node.children[::2] if node.kind == "map" else []
+        if node.kind == "scalar" and not node.style and _only_kubectl_minds(node.text):
+            words.append(node)
+        for word in words:
+            word.tag = word.tag or f"{TAG_PREFIX}str"
+    return roots
+
+
+def _only_kubectl_minds(word: str) -> bool:
+    value = plain_value(word)
+    return word in ("y", "Y", "n", "N") or (isinstance(value, float) and not math.isfinite(value))
+
+
+def leaves(data: Any, keys: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
+    """Each value that holds no other, with the keys and indexes that lead to it."""
+    if isinstance(data, Mapping) and (data or not keys):
+        for key, value in data.items():
+            yield from leaves(value, (*keys, key))
+    elif isinstance(data, list) and data:
+        for index, value in enumerate(data):
+            yield from leaves(value, (*keys, index))
+    else:
+        yield keys, data
+
+
+def dotted(keys: KeyPath) -> str:
+    return ".".join(map(str, keys))
+
+
+def find_key(data: Any, name: str) -> tuple[KeyPath, Any] | None:
+    """The keys that a dotted name stands for, and their value. A key may itself have dots."""
+    members = enumerate(data) if isinstance(data, list) else data.items() if isinstance(data, Mapping) else ()
+    for key, value in members:
+        if name == str(key):
+            return (key,), value
+        inner = find_key(value, name[len(str(key)) + 1 :]) if name.startswith(f"{key}.") else None
+        if inner:
+            return (key, *inner[0]), inner[1]
+    return None
+
+
+def value_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, default=str)
+
+
+def typed_value(text: str, present: Any) -> Any:
+    """What a knob's text means in a file: a number, a Boolean, null or other JSON, or else itself.
+
+    A file that has a number or a Boolean in quotes there keeps getting text.
+    """
+    value = _as_json(text)
+    if isinstance(present, str) and isinstance(_as_json(present), int | float) and not isinstance(value, str):
+        return text
+    return value
+
+
+def _as_json(text: str) -> Any:
+    words = {"True": True, "False": False}
+    if text in words:
+        return words[text]
+    try:
+        value = json.loads(text, parse_constant=str)
+    except (ValueError, RecursionError):
+        return text
+    return text if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def with_value(text: str, path: str, name: str, value: Any) -> str:
+    """The file's text with this value under a dotted name, which is added if it is missing."""
+    data = read_config(text, path)
+    keys = _keys_for(data, name, path)
+    wanted = copied(data)
+    _put(wanted, keys, value)
+    if _written(wanted) == _written(data):
+        return text
+    try:
+        edited = (
+            _toml_with(text, keys, value)
+            if _is_toml(path)
+            else splice(text, dict(data), wanted, path, _parse)
+        )
+        if _written(read_config(edited, path)) == _written(wanted):
+            return edited
+    except (ValueError, TypeError, LookupError):  # also InputError, and tomlkit's own
+        pass
+    raise InputError(
+        f"{posixpath.basename(path)} cannot be given {name} = {value_text(value)} with no other change.",
+        f"Write {name} into the file as a plain value, and give values that its format can hold.",
+    )
+
+
+def _written(data: Any) -> str:
+    """For comparing: to Python, 1 equals true, and NaN differs from itself."""
+    return json.dumps(data, sort_keys=True, default=str)
+
+
+def _keys_for(data: Mapping[str, Any], name: str, path: str) -> KeyPath:
+    parts = name.split(".")
+    for count in range(len(parts), 0, -1):
+        found = find_key(data, ".".join(parts[:count]))
+        if not found:
+            continue
+        keys, value = found
+        if count < len(parts) and not (value is None or isinstance(value, Mapping)):
+            raise InputError(
+                f"{name} cannot be added to {path}, where {dotted(keys)} holds no keys.", "Check the key."
+            )
+        return (*keys, *parts[count:])
+    return tuple(parts)
+
+
+def _put(holder: Any, keys: KeyPath, value: Any) -> None:
+    for key in keys[:-1]:
+        if isinstance(key, str) and holder.get(key) is None:
+            holder[key] = {}
+        holder = holder[key]
+    holder[keys[-1]] = value
+
+
+def _toml_with(text: str, keys: KeyPath, value: Any) -> str:
+    import tomlkit  # few jobs need it
+
+    body = text.removeprefix(_BYTE_ORDER_MARK)
+    document = tomlkit.parse(body)
+    _put(document, keys, value)
+    edited = document.as_string()
+    if body.count("\n") == body.count("\r\n") > 0:  # a line that tomlkit adds ends in a bare line feed
+        edited = edited.replace("\r\n", "\n").replace("\n", "\r\n")
+    return text.removesuffix(body) + edited

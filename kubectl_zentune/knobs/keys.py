@@ -1,0 +1,172 @@
+"""Keys of the config files that a container's training program is given."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+
+from kubectl_zentune.commands import arguments
+from kubectl_zentune.commands.arguments import Argument
+from kubectl_zentune.commands.editor import Editor
+from kubectl_zentune.commands.invocations import Invocation
+from kubectl_zentune.commands.launchers import option_name
+from kubectl_zentune.commands.programs import training_invocations
+from kubectl_zentune.commands.source_text import Splice, Uneditable, known, shown
+from kubectl_zentune.documents.config_file import find_key, typed_value, value_text
+from kubectl_zentune.knobs.base import CommandKind
+from kubectl_zentune.knobs.config_files import ConfigFile, config_files, unnamed_files
+from kubectl_zentune.model.errors import InputError, did_you_mean
+from kubectl_zentune.model.knob import KnobLocation
+from kubectl_zentune.model.program import ProgramView
+
+_BY_ARGUMENT = "tune it with --flag or --arg, if the program takes it on its command line"
+
+
+class KeyKind(CommandKind):
+    name = "key"
+    option = "--key"
+    target_pattern = r"(?:[^\s:]+:)?[\w@/+-]+(?:\.[\w@/+-]+)*"
+    overrides_config = True
+
+    def plain_name(self, name: str) -> str:
+        return re.sub(r"\[(\d+)\]", r".\1", name)
+
+    def parameter_name(self, target: str) -> str:
+        return target.rpartition(":")[2]
+
+    def given(self, view: ProgramView) -> Mapping[str, str | None]:
+        return {key: value for values in view.files.values() for key, value in values.items()}
+
+    def locate_in(self, editor: Editor, name: str) -> KnobLocation:
+        key = self.parameter_name(name)
+        locations = [
+            _location(file, key)
+            for invocation in _invocations(editor)
+            for file in _files_for(editor, invocation, name)
+        ]
+        values = {location.present for location in locations}
+        first = locations[0]
+        return KnobLocation(first.where, values.pop() if len(values) == 1 else None, first.caution)
+
+    def set_in(self, editor: Editor, name: str, text: str) -> Editor:
+        def next_edit(editor: Editor, invocation: Invocation) -> Editor | None:
+            for file in _files_for(editor, invocation, name):
+                splices = _splices(file, self.parameter_name(name), text)
+                if splices:
+                    return editor.spliced(splices)
+            return None
+
+        try:
+            return editor.edit_until_stable(_invocations, next_edit)
+        except Uneditable as error:
+            raise InputError(
+                f"'{name}' cannot be set, because {error}.", f"Write it as a plain value, or {_BY_ARGUMENT}."
+            ) from None
+
+
+def _invocations(editor: Editor) -> list[Invocation]:
+    return training_invocations(editor.trace, editor.program)
+
+
+def _files_for(editor: Editor, invocation: Invocation, target: str) -> list[ConfigFile]:
+    """The one file in which the key is to be set, in each version that the script may write."""
+    wanted, _, key = target.rpartition(":")
+    named = config_files(editor, invocation)
+    unnamed = unnamed_files(editor, named)
+    if wanted:
+        chosen = [file for file in named if wanted in (file.name, file.path)]
+        chosen = chosen or [file for file in unnamed if wanted in (file.name, file.path)]
+        if not chosen:
+            names = [file.name for file in (*named, *unnamed)]
+            hint = did_you_mean(wanted, set(names)) if names else f"Leave --key out, and {_BY_ARGUMENT}."
+            raise InputError(f"The program is given no config file named {wanted}.", hint)
+    else:
+        chosen = [file for file in named if _has(file, key)]
+        if not chosen and all(file.is_readable for file in named):
+            chosen = [file for file in unnamed if _has(file, key)]
+        chosen = chosen or [file for file in named if file.is_readable and _overrides(file, key)][:1]
+        if not chosen:
+            raise _in_no_file(key, named or unnamed)
+    paths = list(dict.fromkeys(shown(file.path) for file in chosen))
+    if len(paths) > 1:
+        first = paths[0] if chosen[0].name == chosen[-1].name else chosen[0].name
+        raise InputError(
+            f"{key} may be the key of several files: {', '.join(paths)}.",
+            f"Name the file, as in: --key {first}:{key}=...",
+        )
+    versions = [file for file in named if file.path == chosen[0].path] or chosen
+    for file in versions:
+        if not file.is_readable:
+            raise _unreadable(file, key)
+    return versions
+
+
+def _has(file: ConfigFile, key: str) -> bool:
+    return file.is_readable and find_key(file.data(), key) is not None
+
+
+def _in_no_file(key: str, files: Sequence[ConfigFile]) -> InputError:
+    unread = [file for file in files if not file.is_readable]
+    if unread:
+        return _unreadable(max(unread, key=lambda file: file.text is not None or file.is_secret), key)
+    if not files:
+        return InputError(
+            f"{key} is in no config file: the command names no YAML, JSON or TOML file.",
+            f"Leave --key out, and {_BY_ARGUMENT}.",
+        )
+    keys = {each for file in files for each in file.values()}
+    near = sorted(each for each in keys if each.endswith(f".{key}")) or get_close_matches(key, keys, 1, 0.8)
+    hint = f"To add it, name the file: --key {files[0].name}:{key}=..."
+    return InputError(
+        f"{key} is not a key of {' or '.join(dict.fromkeys(shown(file.path) for file in files))}.",
+        f"Did you mean '{near[0]}'? {hint}" if near else hint,
+    )
+
+
+def _unreadable(file: ConfigFile, key: str) -> InputError:
+    if file.problem:
+        return file.problem
+    if file.is_secret:
+        return InputError(
+            f"{key} cannot be set in {shown(file.path)}: that is in a Secret, which is never read or copied.",
+            f"Move the settings to a ConfigMap, or {_BY_ARGUMENT}.",
+        )
+    return InputError(
+        f"{key} cannot be set in {shown(file.path)}, whose text is neither in the job nor in its ConfigMaps.",
+        f"Add a copy of the file with -f {file.name}, or {_BY_ARGUMENT}.",
+    )
+
+
+def _overrides(file: ConfigFile, key: str) -> list[Argument]:
+    """The flags and `key=value` arguments that stand for this key."""
+    given = arguments.flags_and_pairs_in(file.words)
+    return [each for each in given if option_name(each.name) == option_name(key)]
+
+
+def _location(file: ConfigFile, key: str) -> KnobLocation:
+    overrides = _overrides(file, key)
+    if overrides:
+        last = overrides[-1]
+        present = "true" if last.value is None else known(last.value)
+        return KnobLocation(f"the argument {last.name}, which overrides {file.name}", present)
+    found = find_key(file.data(), key)
+    where = f"{key if found else f'a new {key}'} in {shown(file.path)}, from {file.origin}"
+    caution = ""
+    if not (file.option or file.word):
+        caution = f"Nothing names {file.name}, so {key} counts only if the program opens that file."
+    return KnobLocation(where, known(value_text(found[1])) if found else None, caution)
+
+
+def _splices(file: ConfigFile, key: str, text: str) -> list[Splice]:
+    overrides = _overrides(file, key)
+    for each in overrides:
+        if each.value is None and text.lower() == "false":
+            return each.word.position.remove()
+        if each.value != text and not (each.value is None and text.lower() == "true"):
+            return each.set_to(text)
+    # To some parsers, a file beats the arguments that stand before it.
+    if overrides and not (file.word and file.words.index(overrides[-1].word) < file.words.index(file.word)):
+        return []
+    found = find_key(file.data(), key)
+    return file.splices_for(key, typed_value(text, found[1] if found else None))

@@ -52,6 +52,7 @@ class Started:
 
     job: str
     seconds_ago: float = 0.0  # above zero for an adopted trial
+    ended_seconds_ago: float = 0.0  # above zero if it also ended while nobody followed it
 
 
 @dataclass(frozen=True, slots=True)

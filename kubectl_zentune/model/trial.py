@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from kubectl_zentune.model.pods import STUDY_LABEL, TRIAL_LABEL
@@ -29,3 +29,6 @@ class SafetyNotes:
     protected: tuple[str, ...] = ()
     unprotected: tuple[str, ...] = ()
     guesses: tuple[str, ...] = ()  # where the manifest does not show whether a path is read or written
+
+    def and_also(self, protected: Iterable[str] = (), unprotected: Iterable[str] = ()) -> SafetyNotes:
+        return SafetyNotes((*self.protected, *protected), (*self.unprotected, *unprotected), self.guesses)

@@ -32,6 +32,7 @@ _LIMITS = (
     "timeout_per_trial", "start_timeout",
 )  # fmt: skip
 _CHOICES_REHEARSED = 16
+SHORT_TRIAL_TIMEOUT = 3600.0
 
 
 def make_plan(
@@ -66,7 +67,7 @@ def make_plan(
         probe=settings.probe is not False and hooks.extract is None,
         seed=secrets.randbits(31),
     )
-    plan = _with_limits(plan, settings)
+    plan = _with_limits(_with_default_timeout(plan, settings), settings)
     _check_values(job, plan)
     check_knobs_survive(job, plan)
     check_space(plan)
@@ -97,6 +98,14 @@ def revise_plan(plan: Plan, settings: Settings, study: str) -> Plan:
 
 def _spaces(knobs: tuple[Knob, ...]) -> set[Knob]:
     return {dataclasses.replace(knob, reason="") for knob in knobs}
+
+
+def _with_default_timeout(plan: Plan, settings: Settings) -> Plan:
+    """A trial that is meant to end once its speed is known must not run for a day because it never is."""
+    if plan.objective and plan.objective.reduce != "steady":
+        return plan
+    timeout = max(SHORT_TRIAL_TIMEOUT, 4 * (settings.min_window or 0.0))
+    return dataclasses.replace(plan, timeout_per_trial=timeout)
 
 
 def _with_limits(plan: Plan, settings: Settings) -> Plan:

@@ -23,6 +23,8 @@ class LiveTrial:
     measurements: Measurements
     start_deadline: float  # infinite while a queue holds the trial
     start_allowance: float  # what is left of the start timeout
+    cluster_deadline: float = math.inf  # seconds, from `released`
+    released: float = 0.0  # when it was submitted, or a queue last let it go; long ago for an adopted trial
     waiting: Waiting | None = None
     started: float | None = None
     current: float | None = None  # the objective's latest level
@@ -35,6 +37,8 @@ class LiveTrial:
     def note_waiting(self, event: Waiting, now: float) -> None:
         if math.isfinite(self.start_deadline):
             self.start_allowance = self.start_deadline - now
+        elif not event.held:
+            self.released = now
         self.start_deadline = math.inf if event.held else now + self.start_allowance
         self.waiting = event
 

@@ -24,6 +24,7 @@ from kubectl_zentune.storage.folders import trial_folder
 from kubectl_zentune.storage.store import StudyStore, storage_errors
 from kubectl_zentune.study import early_stopping
 from kubectl_zentune.study.clock import Clock
+from kubectl_zentune.study.deadlines import cluster_deadline
 from kubectl_zentune.study.observer import LiveTrial, Observer
 from kubectl_zentune.study.scoring import Score, score
 from kubectl_zentune.study.trial_builder import TrialBuilder
@@ -49,6 +50,7 @@ class RunningTrials:
         self.live: dict[str, LiveTrial] = {}
         self.finished: list[TrialRecord] = []  # by this process, in order
         self._suspects_probe = False
+        self._longest_start = 0.0
         self._incumbent: float | None = None
         self._runtime_cap: float | None = None
         self._update_cutoffs()
@@ -81,7 +83,8 @@ class RunningTrials:
 
     def _submit(self, record: TrialRecord, job: Workload, *, adopt: bool = False) -> None:
         facts = self._store.facts
-        trial = self._builder.finished(job, record)
+        deadline = cluster_deadline(facts.plan, self.spent(), self._longest_start)
+        trial = self._builder.finished(job, record, deadline)
         record.job = trial.name
         self._store.write_manifest(record.number, MANIFEST_FILE, trial.manifest)
         self._store.save(record)
@@ -89,7 +92,11 @@ class RunningTrials:
         run = TrialRun(trial, folder, facts.plan.objective, probe=self._builder.probe_settings(record))
         measurements = Measurements(facts.plan, trial.replica_names(), facts.series)
         allowance = facts.plan.start_timeout
-        self.live[run.job] = LiveTrial(record, run, measurements, self._clock.now() + allowance, allowance)
+        now = self._clock.now()
+        released = -math.inf if adopt else now
+        self.live[run.job] = LiveTrial(
+            record, run, measurements, now + allowance, allowance, deadline, released
+        )
         (self._backend.adopt if adopt else self._backend.start)(run, self._emit)
         self._observer.trial_changed(self.live[run.job])
 
@@ -109,9 +116,7 @@ class RunningTrials:
                 trial.note_waiting(event, self._clock.now())
                 self._observer.trial_changed(trial)
             case events.Started():
-                trial.started, trial.waiting = self._clock.now() - event.seconds_ago, None
-                trial.record.started_at = self._clock.wall() - event.seconds_ago
-                self._observer.trial_changed(trial)
+                self._on_started(trial, event)
             case events.Resumed() if not trial.record.resumed:
                 trial.record.resumed = True
                 self._observer.warning(
@@ -122,6 +127,14 @@ class RunningTrials:
                 self._on_ended(trial, event)
             case events.Gone():
                 self._on_gone(trial, event, may_retry)
+
+    def _on_started(self, trial: LiveTrial, event: events.Started) -> None:
+        now = self._clock.now()
+        if math.isfinite(trial.released) and math.isfinite(trial.start_deadline):
+            self._longest_start = max(self._longest_start, now - trial.released)
+        trial.started, trial.waiting = now - event.seconds_ago + event.ended_seconds_ago, None
+        trial.record.started_at = self._clock.wall() - event.seconds_ago
+        self._observer.trial_changed(trial)
 
     def _on_sample(self, trial: LiveTrial, sample: events.Sample) -> None:
         series = trial.measurements.add(sample)
@@ -150,6 +163,14 @@ class RunningTrials:
     def _on_ended(self, trial: LiveTrial, event: events.Ended) -> None:
         record = trial.record
         record.peak_memory = event.peak_memory
+        if self._met_cluster_deadline(trial, event):
+            plan = self._store.facts.plan
+            if self.spent() >= (plan.budget or math.inf):
+                self.end(trial, "stopped", "budget", "The budget ran out.", event.seconds)
+                return
+            self._longest_start = plan.start_timeout
+            words = "The cluster ended it at its deadline, before its own time was up."
+            event = dataclasses.replace(event, failure=Failure("evicted", words))
         if event.failure and self._runs_again(record, event.failure):
             record.lost_seconds += event.seconds
             record.seconds = record.lost_seconds
@@ -162,6 +183,13 @@ class RunningTrials:
         if outcome.objective.is_duration:
             record.error = event.clock_error / outcome.value
         self._complete(trial, outcome, event.seconds)
+
+    def _met_cluster_deadline(self, trial: LiveTrial, event: events.Ended) -> bool:
+        """Whether it ended early because it was slow to start, or its limits have since grown."""
+        is_timeout = event.failure is not None and event.failure.reason == "timeout"
+        is_early = event.seconds < self._store.facts.plan.timeout_per_trial
+        is_due = self._clock.now() - trial.released >= trial.cluster_deadline - 1  # stamps are whole seconds
+        return is_timeout and is_early and is_due
 
     def _runs_again(self, record: TrialRecord, failure: Failure) -> bool:
         if failure.reason == "evicted" and record.attempt < EVICTION_RETRIES:

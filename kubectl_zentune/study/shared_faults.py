@@ -23,7 +23,8 @@ _CURES: dict[Reason, str] = {
     "quota": "Ask for fewer resources, use --wait-resources, or use --submit-namespace.",
     "unschedulable": "Ask for fewer resources, use --wait-resources, or raise --start-timeout.",
     "rejected": "Correct what the message names. --dry-run=server tests a trial without running it.",
-    "timeout": "Raise --timeout-per-trial or --start-timeout, or measure a speed with --reduce steady.",
+    "timeout": "Raise --timeout-per-trial or --start-timeout, or measure a speed with --reduce steady.\n"
+    "To time whole runs of a long job, pass --minimize duration.",
     "evicted": "The cluster keeps evicting trials. Try --priority-class, or resume later.",
     "oom-cpu": "Raise the memory limit, or try smaller values.",
     "oom-gpu": "Try smaller values.",

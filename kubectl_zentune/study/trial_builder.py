@@ -15,6 +15,7 @@ from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.planning.patches import patched_clone
 from kubectl_zentune.pods.probe import add_probe
 from kubectl_zentune.storage.record import StudyRecord
+from kubectl_zentune.study.deadlines import cluster_deadline
 from kubectl_zentune.workloads.base import Workload
 
 
@@ -46,7 +47,7 @@ class TrialBuilder:
         """A trial of the job as it is, for checks that need no point."""
         return self.finished(self.base, TrialRecord(number, "baseline"))
 
-    def finished(self, job: Workload, record: TrialRecord) -> Workload:
+    def finished(self, job: Workload, record: TrialRecord, deadline: int | None = None) -> Workload:
         texts = {knob.name: knob.space.text for knob in self._plan.knobs}
         label = ",".join(f"{name}={texts.get(name, str)(value)}" for name, value in record.params.items())
         identity = TrialIdentity(
@@ -63,8 +64,11 @@ class TrialBuilder:
         )
         job.validate()
         trial = job.as_trial(identity, self._plan.protection, self._plan.program)
+        if self._facts.site.backend == "local":  # no pods to carry the probe, and it ends with the plugin
+            return trial
+        trial = trial.with_deadline(deadline or cluster_deadline(self._plan)) or trial
         settings = self.probe_settings(record)
-        if settings is None or self._facts.site.backend == "local":  # which has no pods to carry it
+        if settings is None:
             return trial
         # After the safety edits, which need not see through its wrapper. It shares nothing with other pods.
         try:

@@ -399,8 +399,18 @@ class Workload(ABC):
         return self.with_manifest(self._trial(identity, protection, program).manifest)
 
     def safety_notes(self, protection: Protection, program: str | None = None) -> SafetyNotes:
-        """What `as_trial` does to this job. Raises InputError where it would refuse."""
-        return self._trial(self.sample_identity(), protection, program).notes
+        """What is done to this job's trials. Raises InputError where `as_trial` would refuse."""
+        notes = self._trial(self.sample_identity(), protection, program).notes
+        if self.with_deadline(1):
+            return notes.and_also(
+                protected=["The cluster ends a trial that outlives this process and its limit."]
+            )
+        return notes.and_also(
+            unprotected=[
+                f"This {self.resource.kind} takes no deadline. If this process is killed, its trial runs on "
+                "until `clean` or a resume."
+            ]
+        )
 
     def _trial(self, identity: TrialIdentity, protection: Protection, program: str | None) -> IsolatedTrial:
         clone = self.clone()

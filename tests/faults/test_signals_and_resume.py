@@ -89,3 +89,15 @@ def test_a_full_disk_leaves_no_job_and_a_study_that_resumes(study, victim):
         for running in study.namespace.running_trial_pods():
             study.release(running["metadata"]["name"])
     assert values(study.finish()) == [1, 2]
+
+
+def test_the_cluster_ends_an_orphan_and_a_resume_counts_only_the_time_that_it_ran(study):
+    study.source("echo loss: 1; sleep 600", resources={"limits": {"nvidia.com/gpu": 1}})
+    study.start("--timeout-per-trial", "10s", "--start-timeout", "15s")
+    pod = study.until_logged("loss")
+    study.kill()
+    study.until_exited(pod)
+    study.resume()
+    [trial] = study.finish(code=1)["trials"]
+    assert trial["reason"] == "timeout"
+    assert 10 <= trial["seconds"] <= 25

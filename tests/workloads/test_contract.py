@@ -168,3 +168,8 @@ def test_a_command_that_cannot_be_read_is_named_as_unprotected(make):
     job = make("python 'train.py")
     assert job.program_view().name is None
     assert any("cannot be read" in note for note in job.safety_notes(Protection()).unprotected)
+
+
+def test_every_kind_takes_a_deadline_and_keeps_a_shorter_one(make):
+    limited = trial(make()).with_deadline(75).with_deadline(900)
+    assert set(re.findall(r"'activeDeadlineSeconds': (\d+)", str(limited.manifest))) == {"75"}

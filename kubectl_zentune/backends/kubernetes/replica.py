@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import math
 import threading
 from collections.abc import Callable
 
@@ -37,6 +38,7 @@ class ReplicaFollower:
         self.name, self.uid, self._container = name, uid_of(pod), container
         self.exit: Exit | None = None  # set only if the container ended by itself
         self.disruption: Disruption | None = None
+        self.stopped_at = math.inf  # by the end of this second, for whatever cause
         self._restarted = False
         self._index = LogIndex(log_path(run.folder, name), self.uid)
         self.span = RunInterval(started, self._index.first_time)
@@ -48,6 +50,8 @@ class ReplicaFollower:
     def observe(self, pod: Manifest, *, gone: bool) -> None:
         ended = exit_of(container_status(pod, self._container))
         self._restarted = bool(ended and ended.restarted)
+        if ended and ended.finished:
+            self.stopped_at = ended.finished + 1
         if self.exit or self.disruption:
             return
         disruption = disruption_of(pod, gone=gone)

@@ -149,7 +149,9 @@ class Training:
                 self.started = True
                 now = self._cluster.now()
                 ago = now - max(replica.span.started for replica in self.replicas.values())
-                self._emit(Started(self._run.job, min(max(ago - 0.5, 0.001), self.unseen_seconds)))
+                ago = min(max(ago - 0.5, 0.001), self.unseen_seconds)
+                idle = max(now - max(replica.stopped_at for replica in self.replicas.values()), 0.0)
+                self._emit(Started(self._run.job, ago, min(idle, ago)))
 
     def _relay(self, event: Event) -> None:
         self._announce()  # an elastic job trains while some of its pods still wait

@@ -69,7 +69,7 @@ _SEARCH_OPTIONS = (
 TRIAL_OPTIONS = (
     _option("--budget", "DURATION", "The sum of all trials' run times, like 30m."),
     _option("--min-window", "DURATION", "The shortest span over which a steady level is measured."),
-    _option("--timeout-per-trial", "DURATION", "A trial's run time. Default: 24h."),
+    _option("--timeout-per-trial", "DURATION", "A trial's run time. Default: 1h, or 24h for whole runs."),
     _option("--start-timeout", "DURATION", "The wait to start, less time in a queue. Default: 30m."),
     _option("--no-probe", "", "Measure trials by their logs alone."),
     _option("--submit-namespace", "NS", "Where trials run. Default: beside the source."),

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from kubectl_zentune.commands.container import insert_env_entry
 from kubectl_zentune.knobs import resources
 from kubectl_zentune.model.errors import InputError
@@ -30,9 +32,19 @@ def with_container(view: ResolvedTrainJob, edited: Manifest) -> Manifest:
         for key, words in changed.items():
             trainer[key] = copied(words) if view.trainer.get(key) else list(map(as_text, words))
         for entry in entries:
-            _put_variable(trainer, copied(entry))
+            _put_variable(trainer, without_empty_fields(entry))
         check_lengths(trainer)
     return manifest
+
+
+def without_empty_fields(value: Any) -> Any:
+    """A copy as a Go client writes it back.
+
+    Kueue starts a job by such an update, and Trainer refuses it if an immutable part then reads differently.
+    """
+    if isinstance(value, dict):
+        return {key: without_empty_fields(item) for key, item in value.items() if item not in ("", [], None)}
+    return list(map(without_empty_fields, value)) if isinstance(value, list) else value
 
 
 def _put_variable(trainer: Manifest, entry: Manifest) -> None:

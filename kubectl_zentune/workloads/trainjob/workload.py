@@ -84,7 +84,10 @@ class TrainJobWorkload(Resizable, RunsLocally, HasEntryPoint, UsesRuntime):
                 "Leave --priority-class out, or let `custom_patches` set spec.runtimeRef "
                 "to a runtime with it.",
             )
-        return dict(copied(self.view.spec))  # restarts and clean-up are the runtime's alone
+        spec = dict(copied(self.view.spec))  # restarts and clean-up are the runtime's alone
+        for key in spec.keys() & {"trainer", "initializer"}:
+            spec[key] = trainer.without_empty_fields(spec[key])
+        return spec
 
     def pod_hosts(self, job_name: str) -> tuple[Sequence[str], str]:
         view = self.view

@@ -3,6 +3,7 @@
 import pytest
 
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.knob import Setting
 from kubectl_zentune.model.plan import Protection
 from tests.support.builders import IMAGE, replicated_job, runtime, trainjob
 from tests.workloads.jobs import DATA, containers, env_of, pods, script_of, trial
@@ -203,3 +204,10 @@ def test_names_leave_room_for_the_longest_pod_name(base, nodes, length):
     job = resolved(trainjob(name="j" * 60, numNodes=nodes), base)
     assert len(job.trial_name("s" * 63, "id", 1)) == length
     assert len(job.as_export()["metadata"]["generateName"]) == length - 5
+
+
+def test_a_trial_has_no_empty_value_that_kueues_update_would_drop():
+    job = resolved(trainjob("python t.py", env={"E": ""}, args=[]), runtime())
+    made = trial(job.with_settings([Setting("env", "F", "")])).manifest["spec"]["trainer"]
+    assert [entry for entry in made["env"] if entry["name"] in "EF"] == [{"name": "E"}, {"name": "F"}]
+    assert "args" not in made

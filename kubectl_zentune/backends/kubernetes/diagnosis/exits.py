@@ -32,16 +32,25 @@ def disruption_of(pod: Manifest, *, gone: bool) -> Disruption | None:
     if target.get("status") == "True" and (deleted or gone or status.get("phase") == "Failed"):
         message = f"The pod {name} was evicted. {target.get('reason')}: {target.get('message', '')}"
         return Disruption(Failure("evicted", message), epoch(target.get("lastTransitionTime")) or asked)
+    exits = list(filter(None, map(exit_of, status.get("containerStatuses") or [])))
+    deadline = _deadline_of(pod)
+    # The kubelet reports the containers' exits a moment before it names the deadline as their cause.
+    if status.get("reason") == "DeadlineExceeded" or any((each.finished or 0) >= deadline for each in exits):
+        failure = Failure("timeout", f"The node ended the pod {name} at its deadline.")
+        return Disruption(failure, deadline if math.isfinite(deadline) else -math.inf)
     if status.get("reason") and status.get("phase") == "Failed":
-        reason: Reason = "timeout" if status["reason"] == "DeadlineExceeded" else "evicted"
-        reason = "crashed" if _OWN_STORAGE.search(words) else reason
+        reason: Reason = "crashed" if _OWN_STORAGE.search(words) else "evicted"
         return Disruption(Failure(reason, f"The node ended the pod {name}. {words}"))
     if deleted or gone:
         return Disruption(Failure("evicted", f"The pod {name} was deleted."), asked)
-    exits = map(exit_of, status.get("containerStatuses") or [])
-    if any(ended and ended.reason == "ContainerStatusUnknown" for ended in exits):
+    if any(ended.reason == "ContainerStatusUnknown" for ended in exits):
         return Disruption(Failure("evicted", f"The node lost the containers of the pod {name}."))
     return None
+
+
+def _deadline_of(pod: Manifest) -> float:
+    began, seconds = epoch(status_of(pod).get("startTime")), pod["spec"].get("activeDeadlineSeconds")
+    return began + seconds if began and seconds else math.inf
 
 
 def failed_preparation(pod: Manifest, *, trains: bool) -> tuple[str, Exit] | None:

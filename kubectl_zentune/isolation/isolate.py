@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 
 from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.commands.source_text import Uneditable
-from kubectl_zentune.isolation import volumes
+from kubectl_zentune.isolation import sharing, volumes
 from kubectl_zentune.isolation.outputs.redirect import OutputRedirect, uses_path
+from kubectl_zentune.isolation.pod_groups import leave_group
 from kubectl_zentune.isolation.pod_labels import relabel
 from kubectl_zentune.isolation.rendezvous import Hosts, with_hosts_renamed, with_own_rendezvous
 from kubectl_zentune.isolation.trackers import without_tracking, without_uploads
@@ -25,6 +26,8 @@ _PROTECTED = {
     "read-only": "Read-only volumes: {}.",
     "moved": f"Sent to an empty folder below {volumes.SCRATCH}: {{}}.",
     "scratch": "An empty folder at: {}.",
+    "memory": "/dev/shm is the trial's own and starts empty, where the job has the node's.",
+    "unshared": "Left out, as it reaches beyond the pod: {}.",
     "tracking": "Tracking is off for: {}.",
     "uploads": "Uploads are off: {}.",
     "rendezvous": "Pods meet at the trial's own address, not the source's.",
@@ -37,7 +40,7 @@ _UNPROTECTED = {
     "still on": "Could not be turned off: {}.",
     "unread": "The command cannot be read ({}), so its outputs and uploads are not redirected.",
     "hidden": "Addresses and paths that come from envFrom cannot be seen.",
-    "host": "The pods use the node's network, so on the source's node their ports may clash with its.",
+    "no queue": "The pod group {} was not read, so trials, which leave it, may not be in its queue.",
     "network": "Other writes over the network, such as to a bucket or a database, cannot be stopped.",
 }
 
@@ -52,12 +55,20 @@ class Isolation:
     injected: Mapping[str, str | None]  # the operator's variables for the trial
     references: Sequence[Manifest] = ()
     program: str | None = None
+    can_edit_pod: bool = True  # not so where only volumes, mounts, variables and labels can change
     _noted: dict[str, dict[str, None]] = field(default_factory=lambda: {"network": {}})  # by topic, in order
 
     def template(self, source: Manifest, training: str | None) -> Manifest:
         """A trial's copy of a pod template, in which the container named `training` trains."""
         template: Manifest = copied(source)
         pod = template["spec"]
+        sharing.check_claims(pod)
+        if sharing.own_shared_memory(pod, volumes.opened_volumes(pod, self.protection.writable)):
+            self._noted["memory"] = {}
+        if self.can_edit_pod:
+            self._note("unshared", sharing.unshare(template))
+        self._note("shared", sharing.still_shared(template))
+        self._note("no queue", leave_group(template, self.references))
         self._note("labels", relabel(template, self.identity, self.references))
         before = [volumes.Mounts.of(pod, container) for container in all_containers(pod)]
         closed, opened = volumes.make_read_only(pod, self.protection.writable)
@@ -67,12 +78,6 @@ class Isolation:
             self._protect(template, container, source_mounts, is_training=container.get("name") == training)
         carry_edited_files(template, self.references)
         pod["terminationGracePeriodSeconds"] = GRACE_SECONDS
-        if self.protection.priority_class:
-            pod["priorityClassName"] = self.protection.priority_class
-            for key in ("priority", "preemptionPolicy"):  # admission refuses any that differ from the class's
-                pod.pop(key, None)
-        if pod.get("hostNetwork"):
-            self._noted["host"] = {}
         return template
 
     def notes(self) -> SafetyNotes:
@@ -83,9 +88,8 @@ class Isolation:
                 if key in self._noted
             )
 
-        return SafetyNotes(
-            sentences(_PROTECTED), sentences(_UNPROTECTED), tuple(self._noted.get("guesses", ()))
-        )
+        unprotected = (*self._noted.get("shared", ()), *sentences(_UNPROTECTED))
+        return SafetyNotes(sentences(_PROTECTED), unprotected, tuple(self._noted.get("guesses", ())))
 
     def _note(self, topic: str, items: Iterable[str]) -> None:
         for item in items:

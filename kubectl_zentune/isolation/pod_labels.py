@@ -16,7 +16,6 @@ _IDENTIFYING = re.compile(
     r"(app\.kubernetes\.io/)?(app|application|k8s-app|name|instance|component|role|run|job|job-?name|service|svc)"
 )
 _SHARED_ON_PURPOSE = re.compile(r"queue|team|project|owner|user|cost|priority")
-_POD_GROUP = re.compile(r"scheduling\.(k8s\.io|volcano\.sh)/group-name|.*pod-?group.*")
 
 
 def service_references(templates: Iterable[Manifest], selector: str) -> list[Reference]:
@@ -29,12 +28,7 @@ def service_references(templates: Iterable[Manifest], selector: str) -> list[Ref
 
 def relabel(template: Manifest, identity: TrialIdentity, references: Sequence[Manifest]) -> list[str]:
     """Changes `template`. Returns the labels whose value is now the trial's name."""
-    metadata = section(template, "metadata")
-    for key in metadata.keys() & {"labels", "annotations"}:
-        metadata[key] = {
-            name: value for name, value in (metadata[key] or {}).items() if not _POD_GROUP.fullmatch(name)
-        }
-    labels = section(metadata, "labels")
+    labels = section(template, "metadata", "labels")
     own_name = re.compile(rf"(?<![a-z0-9]){re.escape(identity.source)}(?![a-z0-9])")
     changed = [
         name

@@ -22,7 +22,6 @@ _OWN_TO_THE_POD = (
     "image",
     "gitRepo",
 )
-_SHARED_MEMORY = "/dev/shm"
 
 
 @dataclass(frozen=True)
@@ -63,9 +62,7 @@ def persistent_volumes(pod: Manifest) -> dict[str, Manifest]:
     return {
         str(volume.get("name")): volume
         for volume in pod.get("volumes") or []
-        if volume.keys() - {"name"}
-        and not any(kind in volume for kind in _OWN_TO_THE_POD)
-        and not _is_shared_memory(pod, volume)
+        if volume.keys() - {"name"} and not any(kind in volume for kind in _OWN_TO_THE_POD)
     }
 
 
@@ -84,10 +81,14 @@ def check_protection(pods: Iterable[Manifest], protection: Protection) -> None:
             )
 
 
+def opened_volumes(pod: Manifest, writable: Collection[str]) -> list[str]:
+    return [name for name, volume in persistent_volumes(pod).items() if _names(volume) & set(writable)]
+
+
 def make_read_only(pod: Manifest, writable: Collection[str]) -> tuple[list[str], list[str]]:
     """Changes `pod`. Returns the persistent volumes that are now read-only, and those left writable."""
     volumes = persistent_volumes(pod)
-    opened = [name for name, volume in volumes.items() if _names(volume) & set(writable)]
+    opened = opened_volumes(pod, writable)
     closed = [name for name in volumes if name not in opened]
     for container in all_containers(pod):
         for mount in container.get("volumeMounts") or []:
@@ -129,15 +130,3 @@ def _names(volume: Manifest) -> set[str]:
     return {
         str(name) for name in (volume.get("name"), dig(volume, "persistentVolumeClaim", "claimName")) if name
     }
-
-
-def _is_shared_memory(pod: Manifest, volume: Manifest) -> bool:
-    if "hostPath" not in volume:
-        return False
-    paths = {
-        normal_path(mount.get("mountPath"))
-        for container in all_containers(pod)
-        for mount in container.get("volumeMounts") or []
-        if mount.get("name") == volume.get("name")
-    }
-    return paths == {_SHARED_MEMORY} or normal_path(dig(volume, "hostPath", "path")) == _SHARED_MEMORY

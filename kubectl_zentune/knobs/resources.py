@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from fractions import Fraction
 
+from kubectl_zentune.capacity.gpus import is_gpu
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import KnobLocation
 from kubectl_zentune.model.manifests import as_text, copied, dig
@@ -41,8 +42,13 @@ def resource_key(resources: Manifest | None, field: str) -> str:
     if field != "gpu":
         return field
     names = [str(name) for side in _SIDES for name in dig(resources, side) or {}]
-    devices = (name for name in names if name.endswith("gpu") or "/mig-" in name or name.startswith("gpu."))
-    return next(devices, "nvidia.com/gpu")
+    named = next(filter(is_gpu, names), None)
+    if named is None and dig(resources, "claims"):
+        raise InputError(
+            "gpu cannot be tuned: the container gets its devices by a claim.",
+            "Make a ResourceClaimTemplate for each count, and tune resourceClaimTemplateName by its path.",
+        )
+    return named or "nvidia.com/gpu"
 
 
 def requested(resources: Manifest | None, key: str) -> Fraction:

@@ -14,12 +14,22 @@ SamplerName = Literal["auto", "tpe", "random", "grid"]
 
 
 @dataclass(frozen=True)
+class PriorityClasses:
+    """The cluster's classes, each with its value. None where they could not be read."""
+
+    pods: dict[str, int] | None = None
+    kueue: dict[str, int] | None = None  # its WorkloadPriorityClasses
+    default: int = 0  # the value of a pod that names no class
+
+
+@dataclass(frozen=True)
 class Protection:
     """The user's changes to the way in which trials are kept from doing harm."""
 
     scratch: tuple[str, ...] = ()  # paths that get an empty folder
     writable: tuple[str, ...] = ()  # persistent volumes that trials may write to
     priority_class: str | None = None
+    classes: PriorityClasses = PriorityClasses()  # no setting: read when a study starts or resumes
 
 
 @dataclass(frozen=True)

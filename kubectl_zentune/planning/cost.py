@@ -6,7 +6,7 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from kubectl_zentune.capacity.amounts import pod_amounts
+from kubectl_zentune.capacity.gpus import gpus_of
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.model.knob import Setting
 from kubectl_zentune.model.plan import Plan
@@ -17,13 +17,8 @@ from kubectl_zentune.workloads.base import Workload
 
 
 def gpu_count(job: Workload) -> int:
-    return sum(
-        pod_set.replicas * amount
-        for pod_set in job.pod_sets()
-        if pod_set.container
-        for name, amount in pod_amounts(pod_set.template["spec"], "requests").items()
-        if name.endswith("/gpu")
-    )
+    training = (each for each in job.pod_sets() if each.container)
+    return sum(each.replicas * gpus_of(each.pod, job.references) for each in training)
 
 
 def most_gpus(job: Workload, plan: Plan) -> int:

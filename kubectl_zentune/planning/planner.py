@@ -15,7 +15,7 @@ from kubectl_zentune.model.constraint import Constraint
 from kubectl_zentune.model.errors import InputError, did_you_mean
 from kubectl_zentune.model.knob import Knob, Setting
 from kubectl_zentune.model.objective import Objective
-from kubectl_zentune.model.plan import Plan, Protection
+from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.model.space import Params, Value
 from kubectl_zentune.planning import knob_effects
@@ -112,7 +112,7 @@ def _with_limits(plan: Plan, settings: Settings) -> Plan:
     def said(keys: Any) -> dict[str, Any]:
         return {key: value for key in keys if (value := getattr(settings, key)) is not None}
 
-    protection = said(field.name for field in dataclasses.fields(Protection))
+    protection = said(("scratch", "writable", "priority_class"))
     plan = dataclasses.replace(
         plan, **said(_LIMITS), protection=dataclasses.replace(plan.protection, **protection)
     )

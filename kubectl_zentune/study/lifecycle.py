@@ -22,7 +22,7 @@ from kubectl_zentune.study.clock import Clock
 from kubectl_zentune.study.inputs import Inputs, backend_for
 from kubectl_zentune.study.loop import StudyLoop, StudyOutcome
 from kubectl_zentune.study.observer import Observer
-from kubectl_zentune.study.request import Request, first_trial, record_for
+from kubectl_zentune.study.request import Request, first_trial, record_for, with_priority_classes
 from kubectl_zentune.study.trial_builder import CannotCarryProbe, TrialBuilder
 from kubectl_zentune.workloads.base import Workload
 
@@ -145,7 +145,9 @@ def resume(store: StudyStore, settings: Settings, inputs: Inputs, *, keep_trials
     waits = site.wait_resources if settings.wait_resources is None else settings.wait_resources
     facts = dataclasses.replace(
         facts,
-        plan=revise_plan(facts.plan, settings, store.name),
+        plan=with_priority_classes(
+            revise_plan(facts.plan, settings, store.name), facts.source.workload(), inputs
+        ),
         site=dataclasses.replace(site, keep_trials=site.keep_trials or keep_trials, wait_resources=waits),
     )
     unused_number = max((trial.number for trial in store.history), default=0) + 1

@@ -14,10 +14,12 @@ import optuna
 
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.lookup.live_job import read_logs
+from kubectl_zentune.lookup.priority_classes import read_priority_classes
 from kubectl_zentune.model.errors import ClusterError, InputError
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.planning.hooks import HookError, Hooks
+from kubectl_zentune.planning.patches import patched_clone
 from kubectl_zentune.planning.planner import make_plan
 from kubectl_zentune.planning.space_checks import first_point
 from kubectl_zentune.storage import folders
@@ -46,6 +48,7 @@ def record_for(request: Request, inputs: Inputs, plan: Plan | None = None) -> tu
     source, settings, cluster, hooks = request.source, request.settings, inputs.cluster, inputs.hooks
     if plan is None:
         plan = make_plan(source, settings, hooks, _log_for_presets(request, inputs), inputs.documents)
+    plan = with_priority_classes(plan, source, inputs)
     if "$" in source.name:
         raise InputError(
             f"The job's name, '{source.name}', holds a placeholder.",
@@ -78,6 +81,15 @@ def record_for(request: Request, inputs: Inputs, plan: Plan | None = None) -> tu
         has_extractor=hooks.extract is not None,
     )
     return folders.state_folder(settings.output_dir) / name, facts
+
+
+def with_priority_classes(plan: Plan, source: Workload, inputs: Inputs) -> Plan:
+    """Most jobs name no class, and then the cluster is not asked."""
+    is_named = patched_clone(source, plan.patches).priority_settings().names_a_class
+    if not inputs.cluster or not (is_named or plan.protection.priority_class or inputs.hooks.convert):
+        return plan
+    protection = dataclasses.replace(plan.protection, classes=read_priority_classes(inputs.cluster))
+    return dataclasses.replace(plan, protection=protection)
 
 
 def _log_for_presets(request: Request, inputs: Inputs) -> str:

@@ -141,6 +141,8 @@ class UsesRuntime(Workload):
     So `templates` gives copies, and the adapter writes each edit into the job as an override.
     """
 
+    owns_templates = False
+
     @abstractmethod
     def runtime(self) -> Reference: ...
 

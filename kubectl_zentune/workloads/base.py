@@ -7,9 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal, NamedTuple, Self
 
+from kubectl_zentune.capacity import gpus
 from kubectl_zentune.commands.editor import Editor
+from kubectl_zentune.isolation import pod_groups
 from kubectl_zentune.isolation.isolate import Isolation
 from kubectl_zentune.isolation.pod_labels import service_references
+from kubectl_zentune.isolation.priority import PrioritySettings, set_priority
 from kubectl_zentune.isolation.rendezvous import Hosts, with_hosts_renamed
 from kubectl_zentune.isolation.volumes import check_protection
 from kubectl_zentune.knobs import field_paths, resources
@@ -73,6 +76,7 @@ class Workload(ABC):
     resource: ClassVar[Resource]
     job_name_label: ClassVar[str]  # the controller puts it on every pod of the job
     fields: ClassVar[FieldRules] = FieldRules()
+    owns_templates: ClassVar[bool] = True  # whether they are in the manifest, where any field can change
 
     def __init__(self, manifest: Manifest, references: Sequence[Manifest] = ()) -> None:
         self.manifest = manifest
@@ -203,6 +207,8 @@ class Workload(ABC):
         return [
             *self._own_references(),
             *config_map_references(each.pod for each in templates),
+            *gpus.claim_references(each.pod for each in templates),
+            *pod_groups.group_references(each.template for each in templates),
             *service_references((each.template for each in templates), metadata.NOT_OF_A_REPLICA),
         ]
 
@@ -217,6 +223,18 @@ class Workload(ABC):
     def queue(self) -> str | None:
         """The Kueue queue that admits this job."""
         return metadata.queue_of(self.manifest)
+
+    def scheduler_queue(self) -> str | None:
+        """For people: its queue, where a scheduler such as Volcano or KAI has pods wait their turn."""
+        return pod_groups.queue_of(
+            self.metadata, self.gang_policy(), [each.template for each in self.templates()]
+        )
+
+    def priority_settings(self) -> PrioritySettings:
+        templates = [each.template for each in self.templates()]
+        return PrioritySettings(
+            self.metadata, self.gang_policy(), templates, bool(self.queue()), self.owns_templates
+        )
 
     def pod_selector(self) -> str:
         """A label selector for all pods of this job."""
@@ -421,7 +439,8 @@ class Workload(ABC):
         job = clone.with_manifest(clone.manifest | {"spec": clone.trial_spec(hosts, protection)})
         trial = job._isolated(identity, protection, hosts, program)
         trial.manifest["metadata"] = metadata.trial_metadata(trial.manifest["metadata"], identity)
-        return trial
+        priority = set_priority(self.with_manifest(trial.manifest).priority_settings(), protection)
+        return IsolatedTrial(trial.manifest, trial.notes.and_also(priority.protected, priority.unprotected))
 
     def _isolated(
         self, identity: TrialIdentity, protection: Protection, hosts: Hosts, program: str | None
@@ -430,8 +449,6 @@ class Workload(ABC):
         job = self.with_templates(
             {each.name: isolation.template(each.template, each.container) for each in self.templates()}
         )
-        if protection.priority_class:  # the queue's own class would beat that of the pods
-            job.metadata.get("labels", {}).pop(kueue.PRIORITY_LABEL, None)
         return IsolatedTrial(job.manifest, isolation.notes())
 
     def as_export(self) -> Manifest:

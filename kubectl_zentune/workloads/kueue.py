@@ -9,10 +9,11 @@ from kubectl_zentune.model.pods import Manifest, Reference, Resource
 from kubectl_zentune.pods.references import objects_of
 from kubectl_zentune.workloads.metadata import authored_marks, queue_of
 
-PRIORITY_LABEL = "kueue.x-k8s.io/priority-class"
-# Which of the two versions a cluster serves depends on its Kueue.
-_WORKLOADS = [
-    Resource(f"kueue.x-k8s.io/{version}", "Workload", "workloads") for version in ("v1beta2", "v1beta1")
+_VERSIONS = ("kueue.x-k8s.io/v1beta2", "kueue.x-k8s.io/v1beta1")  # a cluster serves one or both
+_WORKLOADS = [Resource(version, "Workload", "workloads") for version in _VERSIONS]
+PRIORITY_CLASSES = [
+    Resource(version, "WorkloadPriorityClass", "workloadpriorityclasses", namespaced=False)
+    for version in _VERSIONS
 ]
 _PLACEMENT = ("nodeSelector", "tolerations")  # a ResourceFlavor's are added unmarked
 

@@ -112,9 +112,6 @@ class PyTorchJobWorkload(Resizable, RunsLocally):
             _isolate_elastic(spec["elasticPolicy"], hosts)
         if spec.get("nprocPerNode") is not None:
             spec["nprocPerNode"] = str(spec["nprocPerNode"])
-        gang = dig(spec, "runPolicy", "schedulingPolicy")
-        if gang and protection.priority_class:
-            gang["priorityClass"] = protection.priority_class
         for role in roles_of({"spec": spec}):
             if role.replicas == 0:
                 del spec["pytorchReplicaSpecs"][role.key]

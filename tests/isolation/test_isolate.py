@@ -133,8 +133,3 @@ def test_trackers_are_off_even_where_the_script_turns_them_on(tmp_path):
 )
 def test_uploads_are_off_and_downloads_stay(before, after):
     assert script_of(trial(job(before))) == (after or before)
-
-
-def test_a_priority_class_replaces_the_sources():
-    made = trial(job(pod={"priorityClassName": "high", "priority": 1000}), priority_class="low")
-    assert (pods(made)[0]["priorityClassName"], pods(made)[0].get("priority")) == ("low", None)

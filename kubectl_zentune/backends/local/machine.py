@@ -13,6 +13,7 @@ from fractions import Fraction
 from functools import cached_property
 from itertools import cycle, islice, takewhile
 
+from kubectl_zentune.capacity.gpus import is_gpu
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.model.process_env import child_environment
@@ -35,11 +36,7 @@ class Need:
         resources = container.get("resources") or {}
         limits = resources.get("limits") or {}
         amounts = {**(resources.get("requests") or {}), **limits}
-        gpus = sum(
-            quantity(amount) or 0
-            for name, amount in amounts.items()
-            if name.endswith("/gpu") or "/mig-" in name
-        )
+        gpus = sum(quantity(amount) or 0 for name, amount in amounts.items() if is_gpu(name))
         memory = quantity(limits.get("memory"))
         return cls(quantity(limits.get("cpu")) or Fraction(0), int(gpus), int(memory) if memory else None)
 

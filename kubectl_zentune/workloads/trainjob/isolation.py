@@ -44,7 +44,9 @@ class RuntimeIsolation:
         self._view, self._identity, self._hosts = view, identity, hosts
         self._unprotected: dict[str, None] = {}
         protection = replace(protection, scratch=(*protection.scratch, *self._torchtune_outputs()))
-        self._isolation = Isolation(identity, protection, hosts, operator_env(view), view.references, program)
+        self._isolation = Isolation(
+            identity, protection, hosts, operator_env(view), view.references, program, can_edit_pod=False
+        )
         self.overrides: dict[str, Manifest] = {}
         for job in view.jobs:
             edited = self._isolation.template(

@@ -77,13 +77,6 @@ class TrainJobWorkload(Resizable, RunsLocally, HasEntryPoint, UsesRuntime):
         return spec
 
     def trial_spec(self, hosts: Hosts, protection: Protection) -> Manifest:
-        wanted = protection.priority_class
-        if wanted and any(job.pod.get("priorityClassName") != wanted for job in self.view.jobs):
-            raise InputError(
-                f"A TrainJob cannot give its pods the priority class '{wanted}': only its runtime can.",
-                "Leave --priority-class out, or let `custom_patches` set spec.runtimeRef "
-                "to a runtime with it.",
-            )
         spec = dict(copied(self.view.spec))  # restarts and clean-up are the runtime's alone
         for key in spec.keys() & {"trainer", "initializer"}:
             spec[key] = trainer.without_empty_fields(spec[key])

@@ -1,0 +1,70 @@
+"""The one rule for what a GPU is: any accelerator that a pod gets whole, as a slice, or by a claim."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from kubectl_zentune.capacity.amounts import pod_amounts
+from kubectl_zentune.model.manifests import all_containers, dig
+from kubectl_zentune.model.pods import Manifest, Reference, Resource
+
+_CLAIM_TEMPLATES = Resource("resource.k8s.io/v1", "ResourceClaimTemplate", "resourceclaimtemplates")
+# These vendors' plugins let an operator name a resource after the model, as in `nvidia.com/a100`.
+_ACCELERATOR = re.compile(
+    r"(nvidia|amd)\.com/|gpu|gaudi|ascend|neuron|[/.-](tpu|npu|mlu|dcu|gcu|xpu|ipu)s?\b"
+)
+# A GPU's memory or share of time, or a network card that the same vendor sells.
+_SOMETHING_ELSE = re.compile(
+    r"mem|(?<!neuron)core|ratio|percent|tiles|monitoring|rdma|roce|sriov|mlnx|mlx|hostdev|infiniband|channel"
+    r"|compute-?domain|imex|network|(?<![a-z])(net|ib|nics?|efa|eth|vf)(?![a-z])"
+)
+
+
+def is_gpu(resource: str) -> bool:
+    name = resource.lower()
+    return (
+        "/" in name and bool(_ACCELERATOR.search(name)) and not _SOMETHING_ELSE.search(name.partition("/")[2])
+    )
+
+
+def gpus_of(pod: Manifest, references: Sequence[Manifest] = ()) -> int:
+    """Of one pod. A claim whose template was not read counts as one."""
+    counted = sum(amount for name, amount in pod_amounts(pod, "requests").items() if is_gpu(name))
+    templates = {
+        dig(each, "metadata", "name"): each
+        for each in references
+        if each.get("kind") == _CLAIM_TEMPLATES.kind
+    }
+    for claim in _used_claims(pod):
+        name = claim.get("resourceClaimTemplateName") or claim.get("resourceClaimName")
+        requests = dig(templates.get(name), "spec", "spec", "devices", "requests")
+        words = f"{claim.get('name')} {name}".lower()
+        if requests:
+            counted += sum(map(_gpus_in_request, requests))
+        elif "gpu" in words or not _SOMETHING_ELSE.search(words):
+            counted += 1
+    return counted
+
+
+def claim_references(pods: Iterable[Manifest]) -> list[Reference]:
+    names = (claim.get("resourceClaimTemplateName") for pod in pods for claim in _used_claims(pod))
+    return [Reference(_CLAIM_TEMPLATES, str(name), required=False) for name in names if name]
+
+
+def _used_claims(pod: Manifest) -> Iterator[Manifest]:
+    uses = (use for each in all_containers(pod) for use in dig(each, "resources", "claims") or [])
+    names = [dig(use, "name") for use in uses]
+    return (
+        claim
+        for claim in pod.get("resourceClaims") or []
+        if isinstance(claim, dict) and claim.get("name") in names
+    )
+
+
+def _gpus_in_request(request: Manifest) -> int:
+    asked = dig(request, "exactly") or next(iter(dig(request, "firstAvailable") or []), request)
+    if _SOMETHING_ELSE.search(str(dig(asked, "deviceClassName")).lower()):
+        return 0
+    count = dig(asked, "count")
+    return count if isinstance(count, int) else 1

@@ -1,0 +1,74 @@
+"""Takes a trial out of the source's gang, and keeps it in the queue that this gang is in."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from kubectl_zentune.model.manifests import dig, section
+from kubectl_zentune.model.pods import Manifest, Reference, Resource
+from kubectl_zentune.pods.references import objects_of
+
+VOLCANO_GROUPS = Resource("scheduling.volcano.sh/v1beta1", "PodGroup", "podgroups")
+
+
+class _Scheduler(NamedTuple):
+    groups: Resource
+    queue_in: str  # `labels` or `annotations`: where a pod names the queue of a group that is yet to be made
+    queue_key: str
+
+
+_VOLCANO = _Scheduler(VOLCANO_GROUPS, "annotations", "scheduling.volcano.sh/queue-name")
+_KAI = _Scheduler(
+    Resource("scheduling.run.ai/v2alpha2", "PodGroup", "podgroups"), "labels", "kai.scheduler/queue"
+)
+_BY_ANNOTATION = {
+    "scheduling.k8s.io/group-name": _VOLCANO,
+    "scheduling.volcano.sh/group-name": _VOLCANO,
+    "pod-group-name": _KAI,
+}
+_POD_GROUP = re.compile(r"scheduling\.(k8s\.io|volcano\.sh)/group-name|.*pod-?group.*")
+_QUEUE_KEYS = (_VOLCANO.queue_key, "volcano.sh/queue-name", _KAI.queue_key, "runai/queue")
+_HAS_QUEUES = re.compile(r"volcano|kai-scheduler|runai-scheduler|yunikorn")
+
+
+def group_references(templates: Iterable[Manifest]) -> list[Reference]:
+    named = (group for template in templates for group in _groups_of(template))
+    return [Reference(scheduler.groups, name, required=False) for scheduler, name in named]
+
+
+def leave_group(template: Manifest, references: Sequence[Manifest]) -> list[str]:
+    """Changes `template`. Returns the groups whose queue could not be told."""
+    metadata, unread = section(template, "metadata"), []
+    known = {dig(each, "metadata", "name"): each for each in objects_of(references, VOLCANO_GROUPS)}
+    for scheduler, name in _groups_of(template):
+        queue = dig(known.get(name), "spec", "queue")
+        if queue:
+            section(metadata, scheduler.queue_in)[scheduler.queue_key] = queue
+        elif name not in known and not dig(metadata, scheduler.queue_in, scheduler.queue_key):
+            unread.append(name)
+    for key in metadata.keys() & {"labels", "annotations"}:
+        marks = metadata[key] or {}
+        metadata[key] = {name: value for name, value in marks.items() if not _POD_GROUP.fullmatch(name)}
+    for key in ("workloadRef", "schedulingGroup"):  # Kubernetes' own gangs
+        template["spec"].pop(key, None)
+    return unread
+
+
+def queue_of(metadata: Manifest, gang_policy: Manifest, templates: Sequence[Manifest]) -> str | None:
+    holders = [metadata, *(template.get("metadata") for template in templates)]
+    names = [gang_policy.get("queue")]
+    names += [
+        dig(each, part, key) for each in holders for part in ("labels", "annotations") for key in _QUEUE_KEYS
+    ]
+    name = next(filter(None, names), None)
+    if name:
+        return f"the queue {name}"
+    schedulers = (str(template["spec"].get("schedulerName")) for template in templates)
+    return next((f"the queue of {each}" for each in schedulers if _HAS_QUEUES.search(each)), None)
+
+
+def _groups_of(template: Manifest) -> list[tuple[_Scheduler, str]]:
+    annotations = dig(template, "metadata", "annotations") or {}
+    return [(each, str(annotations[key])) for key, each in _BY_ANNOTATION.items() if annotations.get(key)]

@@ -26,10 +26,13 @@ class ContainerInputs:
     inherited: Mapping[str, str] = field(default_factory=dict)  # from ConfigMaps, by envFrom or valueFrom
     secrets: tuple[str, ...] = ()  # the files and folders that are mounted from Secrets
     may_edit_scripts: bool = False  # among `files`
+    fixed: frozenset[str] = frozenset()  # those of `files` of which a trial can have no version of its own
 
 
 def mounted_text(inputs: ContainerInputs, path: str) -> Text:
     """One of `files`, as a text that `Editor.spliced` can change."""
+    if path in inputs.fixed:
+        return Fixed(inputs.files[path], IN_CONFIG_MAP)
     return Stored(inputs.files[path], (FILES, path))
 
 

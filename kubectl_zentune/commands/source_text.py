@@ -148,7 +148,7 @@ class Derived(Text):
 
 def splices_to(text: Text, new: str) -> list[Splice]:
     """After these `text` reads `new`. A word is replaced whole, so a variable that gave it is left alone."""
-    old_words, new_words = (re.findall(r"[\w.+-]+|.", each, re.DOTALL) for each in (text.value, new))
+    old_words, new_words = (re.findall(r"[\w./+-]+|.", each, re.DOTALL) for each in (text.value, new))
     shared = min(len(old_words), len(new_words))
     head = next((at for at in range(shared) if old_words[at] != new_words[at]), shared)
     tail = next(

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from kubectl_zentune.commands.container import ContainerInputs
 from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.commands.source_text import Uneditable
 from kubectl_zentune.isolation import sharing, volumes
 from kubectl_zentune.isolation.outputs.redirect import OutputRedirect, uses_path
 from kubectl_zentune.isolation.pod_groups import leave_group
 from kubectl_zentune.isolation.pod_labels import relabel
+from kubectl_zentune.isolation.recipes import with_harmless_recipes
 from kubectl_zentune.isolation.rendezvous import Hosts, with_hosts_renamed, with_own_rendezvous
 from kubectl_zentune.isolation.trackers import without_tracking, without_uploads
 from kubectl_zentune.model.errors import InputError
@@ -18,7 +20,8 @@ from kubectl_zentune.model.manifests import all_containers, copied, normal_path,
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.model.trial import SafetyNotes, TrialIdentity
-from kubectl_zentune.pods.config_maps import carry_edited_files, inputs_of, with_files
+from kubectl_zentune.pods.carried_files import carry_file, fits_a_pod
+from kubectl_zentune.pods.config_maps import inputs_of
 
 GRACE_SECONDS = 1  # a trial has nothing to save, and its devices are wanted back
 
@@ -56,6 +59,7 @@ class Isolation:
     references: Sequence[Manifest] = ()
     program: str | None = None
     can_edit_pod: bool = True  # not so where only volumes, mounts, variables and labels can change
+    may_carry_files: bool = True  # in the pods' annotations
     _noted: dict[str, dict[str, None]] = field(default_factory=lambda: {"network": {}})  # by topic, in order
 
     def template(self, source: Manifest, training: str | None) -> Manifest:
@@ -76,7 +80,6 @@ class Isolation:
         self._note("writable", opened)
         for container, source_mounts in zip(all_containers(pod), before, strict=True):
             self._protect(template, container, source_mounts, is_training=container.get("name") == training)
-        carry_edited_files(template, self.references)
         pod["terminationGracePeriodSeconds"] = GRACE_SECONDS
         return template
 
@@ -99,13 +102,16 @@ class Isolation:
         self, template: Manifest, container: Manifest, source_mounts: volumes.Mounts, *, is_training: bool
     ) -> None:
         pod = template["spec"]
-        inputs = inputs_of(template, container, self.injected, self.references)
+        inputs = self._inputs(template, container)
         program = self.program if is_training else None
         overwrite(container, with_hosts_renamed(container, self.hosts))
         by_name = self._mount_asked_folders(pod, container, Editor(container, inputs, program), is_training)
         editor = Editor(container, inputs, program)
         if is_training:
             editor = self._as_trainer(editor)
+        editor, stopped, failed = with_harmless_recipes(editor, self.hosts)
+        self._note("uploads", stopped)
+        self._note("still on", failed)
         editor, stopped, failed = without_uploads(editor)
         self._note("uploads", stopped)
         self._note("still on", failed)
@@ -116,9 +122,17 @@ class Isolation:
         self._note("stuck", redirect.stuck)
         self._note("resumes", redirect.resumes)
         overwrite(container, redirect.editor.container)
-        self.references = with_files(self.references, pod, container, redirect.editor.inputs.files)
+        for path, text in redirect.editor.inputs.files.items():
+            if text != inputs.files[path]:
+                carry_file(template, container, path, text)
         if redirect.folders or volumes.SCRATCH in str(container):
             volumes.mount_scratch(pod, container, redirect.folders)
+
+    def _inputs(self, template: Manifest, container: Manifest) -> ContainerInputs:
+        inputs = inputs_of(template, container, self.injected, self.references)
+        files = {path: text for path, text in inputs.files.items() if path.startswith("/")}
+        fixed = [path for path, text in files.items() if not (self.may_carry_files and fits_a_pod(text))]
+        return replace(inputs, files=files, may_edit_scripts=True, fixed=frozenset(fixed))
 
     def _mount_asked_folders(
         self, pod: Manifest, container: Manifest, editor: Editor, is_training: bool

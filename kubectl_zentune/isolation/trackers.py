@@ -14,7 +14,7 @@ from kubectl_zentune.isolation.volumes import SCRATCH
 from kubectl_zentune.knobs.variables import set_variable
 from kubectl_zentune.model.errors import InputError
 
-_TRACKERS = {
+TRACKERS = {
     "wandb": {"WANDB_MODE": "disabled"},
     "mlflow": {"MLFLOW_TRACKING_URI": f"file://{SCRATCH}/mlruns"},
     "comet": {
@@ -26,7 +26,7 @@ _TRACKERS = {
     "clearml": {"CLEARML_OFFLINE_MODE": "1"},
     "swanlab": {"SWANLAB_MODE": "disabled"},
 }
-_PUSHES = ("push-to-hub", "push-model-to-hub", "upload-to-hub")
+PUSHES = ("push-to-hub", "push-model-to-hub", "upload-to-hub")
 _COPIERS = ("aws", "gsutil", "gcloud", "s5cmd", "azcopy", "rclone", "mc", "rsync", "scp")
 _PUBLISHES = re.compile(
     r"(hf|huggingface-cli) upload\S*|wandb (sync|artifact put|online)|git push|az storage blob upload\S*"
@@ -39,7 +39,7 @@ def without_tracking(editor: Editor) -> tuple[Editor, list[str], list[str]]:
     names = " ".join(str(entry.get("name")) for entry in editor.container.get("env") or [])
     text = " ".join([names, editor.command_text, *editor.inputs.files.values()]).lower()
     done, failed = [], []
-    for tracker, variables in _TRACKERS.items():
+    for tracker, variables in TRACKERS.items():
         # Frameworks turn W&B on wherever it is installed, and envFrom may hold any tracker's key.
         if tracker == "wandb" or tracker in text or editor.container.get("envFrom"):
             try:
@@ -76,7 +76,7 @@ def without_uploads(editor: Editor) -> tuple[Editor, list[str], list[str]]:
 
 def _pushes(invocation: Invocation) -> list[arguments.Argument]:
     occurrences = arguments.flags_and_pairs_in(invocation.arguments)
-    named = (each for each in occurrences if option_name(each.name.rpartition(".")[2]) in _PUSHES)
+    named = (each for each in occurrences if option_name(each.name.rpartition(".")[2]) in PUSHES)
     return [each for each in named if (each.value or "").lower() not in ("false", "no", "0")]
 
 

@@ -14,6 +14,8 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import KnobKind, KnobLocation
 from kubectl_zentune.model.program import ProgramView
 
+Result = TypeVar("Result")
+
 
 @dataclass(frozen=True)
 class TrainingCommand:
@@ -22,6 +24,16 @@ class TrainingCommand:
     pod_set: str
     editor: Editor
     prefix: str  # for messages: "Worker: ", or nothing where a job can have only one command
+
+    def tried(self, act: Callable[[TrainingCommand], Result]) -> Result:
+        """A mounted script is changed only where the job's own manifest has no place for the edit."""
+        with self.named_in_errors():
+            try:
+                return act(self)
+            except InputError:
+                if not self.editor.inputs.files:
+                    raise
+            return act(replace(self, editor=self.editor.with_editable_scripts()))
 
     @contextmanager
     def named_in_errors(self) -> Iterator[None]:
@@ -76,6 +88,10 @@ class BaseKnobKind(ABC):
         """For a knob that is given no name of its own."""
         return target
 
+    def pinned(self, job: Tunable, target: str, program: str | None) -> str:
+        """A target that means what this one does in `job`, also where more of the job's files are known."""
+        return target
+
     def place(self, target: str) -> tuple[str, str]:
         """Equal for two knobs that would overwrite each other."""
         return self.name, target.lstrip("+")
@@ -95,12 +111,14 @@ class CommandKind(BaseKnobKind):
     sample_texts: ClassVar[tuple[str, ...]] = (PROBE,)  # at least one of them changes any command
 
     def locate(self, job: Tunable, target: str, program: str | None) -> list[KnobLocation]:
+        def find(command: TrainingCommand) -> KnobLocation:
+            self.check(command.editor, target)
+            return self.locate_in(command.editor, target)
+
         job.check_knob(self, target)
         locations = []
         for command in job.commands(program):
-            with command.named_in_errors():
-                self.check(command.editor, target)
-                location = self.locate_in(command.editor, target)
+            location = command.tried(find)
             note = job.location_note(self, target, program)
             locations.append(replace(location, where=f"{command.pod_set}: {location.where}{note}"))
         return locations

@@ -6,13 +6,22 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from kubectl_zentune.commands import arguments
 from kubectl_zentune.commands.container import mounted_text
 from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.commands.invocations import Invocation
-from kubectl_zentune.commands.source_text import Splice, Text, excerpt, is_known, shown, splices_to
+from kubectl_zentune.commands.source_text import (
+    Splice,
+    Text,
+    Uneditable,
+    excerpt,
+    is_known,
+    shown,
+    splices_to,
+)
 from kubectl_zentune.commands.words import Word
 from kubectl_zentune.documents.config_file import (
     dotted,
@@ -22,6 +31,7 @@ from kubectl_zentune.documents.config_file import (
     value_text,
     with_value,
 )
+from kubectl_zentune.knobs.variables import receiving_invocations
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.manifests import is_within, normal_path
 
@@ -29,6 +39,12 @@ _NAMES_A_CONFIG = re.compile(
     r"(config|cfg|conf|recipe|deepspeed)([-_]?(file|path|json|yaml))?$|^(c|ds)$", re.I
 )
 _NAMES_DATA = re.compile(r"data|train|val|test|out|save|log|result|vocab|tokenizer|file$", re.I)
+_OF_ANOTHER_TOOL = re.compile(r"deepspeed|^ds(?![a-z])|accelerate|fsdp", re.IGNORECASE)
+USERS_COPY = "your copy"  # the origin of a file that was given by itself, with -f
+_REFERENCE = re.compile(r"\$\{([\w.]+)\}")
+_MAX_REFERENCES = 8  # in one value, which may also refer to itself
+_COPIES = "/zentune-files"
+_MAX_PATH = 4096
 _MAX_FILES = 32  # that one program is followed into
 
 
@@ -42,6 +58,7 @@ class ConfigFile:
     name_text: Text | None = None  # where the command names it
     word: Word | None = None
     words: Sequence[Word] = ()  # those among which `word` stands, and which may override its keys
+    is_programs_own: bool = False  # not the launcher's, DeepSpeed's, or one that another file names
 
     @property
     def name(self) -> str:
@@ -51,7 +68,7 @@ class ConfigFile:
         """Raises InputError if it does not parse."""
         return read_config(self.text.value, shown(self.path)) if self.text else {}
 
-    @property
+    @cached_property
     def problem(self) -> InputError | None:
         try:
             self.data()
@@ -68,9 +85,31 @@ class ConfigFile:
         texts = {dotted(keys): value_text(value) for keys, value in leaves(self.data())}
         return {key: text if is_known(text) else None for key, text in texts.items()}
 
+    def strings(self) -> list[ConfigValue]:
+        """With OmegaConf's references to other keys, `${a.b}`, filled in."""
+        if not self.is_readable:
+            return []
+        found = {dotted(keys): value for keys, value in leaves(self.data()) if isinstance(value, str)}
+        return [ConfigValue(self, key, _interpolated(value, found)) for key, value in found.items()]
+
     def splices_for(self, key: str, value: Any) -> list[Splice]:
         assert self.text
         return splices_to(self.text, with_value(self.text.value, shown(self.path), key, value))
+
+
+class ConfigValue(Text):
+    """A string in a config file."""
+
+    def __init__(self, file: ConfigFile, key: str, value: str) -> None:
+        self.file = file
+        self.key = key
+        self.value = value
+
+    def replace(self, start: int, end: int, new: str) -> list[Splice]:
+        try:
+            return self.file.splices_for(self.key, self.value[:start] + new + self.value[end:])
+        except InputError:
+            raise Uneditable(f"of how {self.file.name} is written") from None
 
 
 def config_files(editor: Editor, invocation: Invocation) -> list[ConfigFile]:
@@ -83,10 +122,8 @@ def config_files(editor: Editor, invocation: Invocation) -> list[ConfigFile]:
             continue
         found[versions[0].path] = versions
         for file in versions:
-            values = file.values() if file.is_readable else {}
-            waiting += [
-                ConfigFile(text, key) for key, text in values.items() if text and is_config_name(text)
-            ]
+            names = [each for each in file.strings() if is_config_name(each.value)]
+            waiting += [ConfigFile(each.value, each.key, name_text=each) for each in names]
     return [file for versions in found.values() for file in versions]
 
 
@@ -98,6 +135,39 @@ def unnamed_files(editor: Editor, named: Sequence[ConfigFile]) -> list[ConfigFil
         for path in editor.inputs.files
         if is_config_name(path) and path.startswith("/") and path not in paths
     ]
+
+
+def with_copies_named(editor: Editor) -> tuple[Editor, dict[str, str]]:
+    """The command that reads the user's copies of its files, and the text of each by its path there."""
+    paths = {}
+    for _ in range(_MAX_FILES):
+        files = (file for each in receiving_invocations(editor) for file in config_files(editor, each))
+        file = next((each for each in files if each.origin == USERS_COPY and each.path not in paths), None)
+        if file is None:
+            break
+        path = posixpath.join(_COPIES, file.name)
+        try:
+            if file.name_text is None:
+                raise Uneditable("the command gives its folder and its name apart")
+            editor = editor.spliced(file.name_text.replace(0, len(file.name_text.value), path))
+        except Uneditable as error:
+            if not file.path.startswith("/") or not is_known(file.path):
+                raise InputError(
+                    f"A trial cannot be given your copy of {file.name}, because {error}.",
+                    "Give the program the file's absolute path, or leave this -f out.",
+                ) from None
+            path = file.path
+        paths[path] = file.name
+    return editor, {path: editor.inputs.files[name] for path, name in paths.items()}
+
+
+def _interpolated(value: str, strings: Mapping[str, str]) -> str:
+    for _ in range(_MAX_REFERENCES):
+        found = next((each for each in _REFERENCE.finditer(value) if each[1] in strings), None)
+        if found is None or len(strings[found[1]]) > _MAX_PATH:
+            break
+        value = value[: found.start()] + strings[found[1]] + value[found.end() :]
+    return value
 
 
 def _named_by(invocation: Invocation) -> Iterator[ConfigFile]:
@@ -116,11 +186,18 @@ def _named_by(invocation: Invocation) -> Iterator[ConfigFile]:
             if hydra and option.replace("_", "-") in ("config-path", "config-name"):
                 continue
             # The Trainer's flags do not override DeepSpeed's keys of the same name: the two must agree.
-            overriders = () if re.search(r"deepspeed|^ds", option) else words
-            yield ConfigFile(text.value, option, name_text=text, word=word, words=overriders)
+            overriders = () if _OF_ANOTHER_TOOL.search(option) else words
+            is_own = bool(overriders) and words is not invocation.launcher_arguments
+            yield ConfigFile(
+                text.value, option, name_text=text, word=word, words=overriders, is_programs_own=is_own
+            )
     for name, variable in invocation.scope.variables.items():
         if variable.exported and is_config_name(variable.value):
-            yield ConfigFile(variable.value, name, name_text=variable.text)
+            is_own = not _OF_ANOTHER_TOOL.search(name)
+            words = invocation.arguments if is_own else ()
+            yield ConfigFile(
+                variable.value, name, name_text=variable.text, words=words, is_programs_own=is_own
+            )
 
 
 def _hydra_file(words: Sequence[Word]) -> ConfigFile | None:
@@ -130,7 +207,7 @@ def _hydra_file(words: Sequence[Word]) -> ConfigFile | None:
         return None
     folder = next((flags[key].value for key in ("config-path", "cp", "config-dir", "cd") if key in flags), "")
     file = name.value if is_config_name(name.value) else f"{name.value}.yaml"
-    return ConfigFile(posixpath.join(folder or "", file), name.name, words=words)
+    return ConfigFile(posixpath.join(folder or "", file), name.name, words=words, is_programs_own=True)
 
 
 def _with_text(file: ConfigFile, editor: Editor, invocation: Invocation) -> list[ConfigFile]:
@@ -151,7 +228,7 @@ def _with_text(file: ConfigFile, editor: Editor, invocation: Invocation) -> list
     if any(is_within(path, each) for each in editor.inputs.secrets):
         return [replace(file, is_secret=True)]
     if posixpath.basename(path) in editor.inputs.files:
-        return [replace(file, text=mounted_text(editor.inputs, posixpath.basename(path)), origin="your copy")]
+        return [replace(file, text=mounted_text(editor.inputs, posixpath.basename(path)), origin=USERS_COPY)]
     is_data = path.lower().endswith(".json") and _NAMES_DATA.search(file.option) and not is_named_so
     is_choice = not is_config_name(path) and "/" not in path and file.option not in ("config", "cfg")
     return [] if is_data or is_choice else [file]

@@ -8,18 +8,24 @@ from difflib import get_close_matches
 
 from kubectl_zentune.commands import arguments
 from kubectl_zentune.commands.arguments import Argument
-from kubectl_zentune.commands.editor import Editor
+from kubectl_zentune.commands.editor import PROBE, Editor
 from kubectl_zentune.commands.invocations import Invocation
 from kubectl_zentune.commands.launchers import option_name
 from kubectl_zentune.commands.programs import training_invocations
 from kubectl_zentune.commands.source_text import Splice, Uneditable, known, shown
 from kubectl_zentune.documents.config_file import find_key, typed_value, value_text
-from kubectl_zentune.knobs.base import CommandKind
+from kubectl_zentune.frameworks.table import override_of
+from kubectl_zentune.knobs.arguments import FlagKind, KeyValueKind, SwitchKind
+from kubectl_zentune.knobs.base import CommandKind, Tunable
 from kubectl_zentune.knobs.config_files import ConfigFile, config_files, unnamed_files
+from kubectl_zentune.knobs.program_view import common_view
 from kubectl_zentune.model.errors import InputError, did_you_mean
-from kubectl_zentune.model.knob import KnobLocation
+from kubectl_zentune.model.knob import KnobLocation, Setting
 from kubectl_zentune.model.program import ProgramView
 
+_ARGUMENT_KINDS: dict[str, CommandKind] = {
+    kind.name: kind for kind in (FlagKind(), SwitchKind(), KeyValueKind())
+}
 _BY_ARGUMENT = "tune it with --flag or --arg, if the program takes it on its command line"
 
 
@@ -35,11 +41,25 @@ class KeyKind(CommandKind):
     def parameter_name(self, target: str) -> str:
         return target.rpartition(":")[2]
 
+    def pinned(self, job: Tunable, target: str, program: str | None) -> str:
+        unread = _file_to_override(job.commands(program)[0].editor, target)
+        return f"{unread.name}:{self.parameter_name(target)}" if unread else target
+
     def given(self, view: ProgramView) -> Mapping[str, str | None]:
         return {key: value for values in view.files.values() for key, value in values.items()}
 
     def locate_in(self, editor: Editor, name: str) -> KnobLocation:
         key = self.parameter_name(name)
+        unread = _file_to_override(editor, name)
+        if unread:
+            override = _override(editor, unread, key, PROBE)
+            location = _ARGUMENT_KINDS[override.kind].locate_in(editor, override.target)
+            present = (
+                "true"
+                if any(_is_bare(each, unread) for each in _overrides(unread, key))
+                else location.present
+            )
+            return KnobLocation(f"{location.where}, which overrides {unread.name}", present, location.caution)
         locations = [
             _location(file, key)
             for invocation in _invocations(editor)
@@ -50,6 +70,11 @@ class KeyKind(CommandKind):
         return KnobLocation(first.where, values.pop() if len(values) == 1 else None, first.caution)
 
     def set_in(self, editor: Editor, name: str, text: str) -> Editor:
+        unread = _file_to_override(editor, name)
+        if unread:
+            override = _override(editor, unread, self.parameter_name(name), text)
+            return _ARGUMENT_KINDS[override.kind].set_in(editor, override.target, override.text)
+
         def next_edit(editor: Editor, invocation: Invocation) -> Editor | None:
             for file in _files_for(editor, invocation, name):
                 splices = _splices(file, self.parameter_name(name), text)
@@ -67,6 +92,24 @@ class KeyKind(CommandKind):
 
 def _invocations(editor: Editor) -> list[Invocation]:
     return training_invocations(editor.trace, editor.program)
+
+
+def _file_to_override(editor: Editor, target: str) -> ConfigFile | None:
+    """The program's own config file, if it lies in the image or on a volume and may have this key."""
+    wanted, _, key = target.rpartition(":")
+    files = config_files(editor, _invocations(editor)[0])
+    if wanted:
+        files = [file for file in files if wanted in (file.name, file.path)]
+    if any(_has(file, key) or (file.is_programs_own and (file.problem or file.is_secret)) for file in files):
+        return None
+    return next((file for file in files if file.text is None and file.is_programs_own), None)
+
+
+def _override(editor: Editor, file: ConfigFile, key: str, text: str) -> Setting:
+    override = override_of(common_view([editor], None), key, text)
+    if override is None:
+        raise _unreadable(file, key)
+    return override
 
 
 def _files_for(editor: Editor, invocation: Invocation, target: str) -> list[ConfigFile]:
@@ -144,11 +187,23 @@ def _overrides(file: ConfigFile, key: str) -> list[Argument]:
     return [each for each in given if option_name(each.name) == option_name(key)]
 
 
+def _is_bare(flag: Argument, file: ConfigFile) -> bool:
+    return flag.holder is None or flag.holder is file.word
+
+
+def _negations(file: ConfigFile, key: str) -> list[Argument]:
+    """Such as `--no_compile` and `--compile.no-enable`."""
+    section, dot, name = key.rpartition(".")
+    return [*_overrides(file, f"no-{key}"), *(_overrides(file, f"{section}.no-{name}") if dot else ())]
+
+
 def _location(file: ConfigFile, key: str) -> KnobLocation:
+    for negation in _negations(file, key):
+        return KnobLocation(f"the argument {negation.name}, which overrides {file.name}", "false")
     overrides = _overrides(file, key)
     if overrides:
         last = overrides[-1]
-        present = "true" if last.value is None else known(last.value)
+        present = "true" if _is_bare(last, file) else known(last.value or "")
         return KnobLocation(f"the argument {last.name}, which overrides {file.name}", present)
     found = find_key(file.data(), key)
     where = f"{key if found else f'a new {key}'} in {shown(file.path)}, from {file.origin}"
@@ -160,10 +215,12 @@ def _location(file: ConfigFile, key: str) -> KnobLocation:
 
 def _splices(file: ConfigFile, key: str, text: str) -> list[Splice]:
     overrides = _overrides(file, key)
+    for negation in _negations(file, key):
+        return [] if text.lower() == "false" else negation.word.position.remove()
     for each in overrides:
-        if each.value is None and text.lower() == "false":
+        if _is_bare(each, file) and text.lower() == "false":
             return each.word.position.remove()
-        if each.value != text and not (each.value is None and text.lower() == "true"):
+        if each.value != text and not (_is_bare(each, file) and text.lower() == "true"):
             return each.set_to(text)
     # To some parsers, a file beats the arguments that stand before it.
     if overrides and not (file.word and file.words.index(overrides[-1].word) < file.words.index(file.word)):

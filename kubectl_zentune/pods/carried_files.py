@@ -43,6 +43,11 @@ def carry_file(template: Manifest, container: Manifest, path: str, text: str) ->
     ]
 
 
+def fits_a_pod(text: str) -> bool:
+    """With room for the edits that make it worth carrying."""
+    return len(text.encode(errors="replace")) < MAX_CARRIED_BYTES - 2**10
+
+
 def carried_text(template: Manifest, item: Manifest) -> str | None:
     """The file's text, for an item of a downward API volume that `carry_file` made."""
     name = str(dig(item, "fieldRef", "fieldPath")).removeprefix("metadata.annotations['").removesuffix("']")

@@ -36,18 +36,21 @@ def inputs_of(
         path: str(_holder(source, references)["data"][source.key])
         for path, source in file_sources(pod, container, references).items()
     }
-    secrets = []
+    secrets, carried = [], []
     for mount, source in _mounted_sources(pod, container):
         for item in dig(source, "downwardAPI", "items") or []:
             path, text = _path_in(mount, item), carried_text(template, item)
             if path and text is not None:
                 files[path] = text
+                carried.append(path)
         if source.get("secret"):
             paths = [_path_in(mount, item) for item in source["secret"].get("items") or []]
             secrets += list(filter(None, paths)) if paths else [normal_path(mount.get("mountPath"))]
             for path in filter(None, paths):
                 files.pop(path, None)
-    return ContainerInputs(injected, files, _inherited(container, references), tuple(secrets))
+    return ContainerInputs(
+        injected, files, _inherited(container, references), tuple(secrets), fixed=frozenset(carried)
+    )
 
 
 def with_files(

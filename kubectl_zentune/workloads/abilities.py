@@ -118,7 +118,7 @@ class HasEntryPoint(Workload):
 
     def with_commands(self, edit: Callable[[TrainingCommand], Editor], program: str | None) -> Self:
         [command] = self.commands(program)
-        edited = edit(command)
+        edited = command.tried(edit)
         return self._with_files_of(command, edited).with_manifest(self.with_entry_point(edited.container))
 
     def _command_sets(self) -> list[PodSet]:

@@ -17,6 +17,7 @@ from kubectl_zentune.isolation.rendezvous import Hosts, with_hosts_renamed
 from kubectl_zentune.isolation.volumes import check_protection
 from kubectl_zentune.knobs import field_paths, resources
 from kubectl_zentune.knobs.base import CommandKind, TrainingCommand
+from kubectl_zentune.knobs.config_files import with_copies_named
 from kubectl_zentune.knobs.field_paths import FieldRules
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.knobs.program_view import common_view
@@ -27,7 +28,8 @@ from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest, PodSet, Reference, Resource
 from kubectl_zentune.model.program import ProgramView
 from kubectl_zentune.model.trial import SafetyNotes, TrialIdentity
-from kubectl_zentune.pods.config_maps import inputs_of, with_files
+from kubectl_zentune.pods.carried_files import carry_file
+from kubectl_zentune.pods.config_maps import BARE_FILE, carry_edited_files, inputs_of, with_files
 from kubectl_zentune.pods.edits import TrainingPod
 from kubectl_zentune.pods.references import config_map_references, needed_by
 from kubectl_zentune.pods.validation import check_api_version
@@ -305,11 +307,41 @@ class Workload(ABC):
         job = self.with_manifest(copied(self.manifest))
         for index in range(len(job._command_sets())):
             command = job.commands(program)[index]  # anew, as pod sets may share a file
-            with command.named_in_errors():
-                edited = edit(command)
+            edited = command.tried(edit)
             job = job._with_files_of(command, edited)
             overwrite(command.editor.container, edited.container)
         return job
+
+    def with_files_carried(self, program: str | None) -> Self:
+        """The job whose pods bring the edits to its files along, so that no ConfigMap need change."""
+        edited = {}
+        for pod_set in self.templates():
+            template = copied(pod_set.template)
+            carry_edited_files(template, self.references)
+            if template != pod_set.template:
+                edited[pod_set.name] = template
+        job = self.with_templates(edited) if edited else self
+        return job.with_copies(program, lambda pod, *file: carry_file(pod.template, pod.container, *file))
+
+    def with_copies(self, program: str | None, mount: Callable[[TrainingPod, str, str], None]) -> Self:
+        """The job that reads the config files that the user gave by themselves.
+
+        `mount` is to give a pod a text at a path.
+        """
+        if not any(each.get("kind") == BARE_FILE for each in self.references):
+            return self
+        copies: dict[str, dict[str, str]] = {}
+
+        def repoint(command: TrainingCommand) -> Editor:
+            editor, copies[command.pod_set] = with_copies_named(command.editor)
+            return editor
+
+        def mount_all(pod: TrainingPod) -> None:
+            for path, text in copies.get(pod.name, next(iter(copies.values()))).items():
+                mount(pod, path, text)
+
+        job = self.with_commands(repoint, program)
+        return job.with_training_pods(mount_all) if any(copies.values()) else job
 
     def _with_files_of(self, command: TrainingCommand, edited: Editor) -> Self:
         """The same manifest, with the edits to this command's mounted files in its references."""
@@ -431,7 +463,7 @@ class Workload(ABC):
         )
 
     def _trial(self, identity: TrialIdentity, protection: Protection, program: str | None) -> IsolatedTrial:
-        clone = self.clone()
+        clone = self.clone().with_files_carried(program)
         check_protection((each.pod for each in clone.templates()), protection)
         pod_sets, first = clone.pod_hosts(identity.name)
         namespace = self.metadata.get("namespace")

@@ -1,4 +1,4 @@
-"""Finds each value of a container's command and variables that may be a path."""
+"""Finds each value of a container's command, variables and config files that may be a path."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from kubectl_zentune.commands.source_text import Text, excerpt, shown
 from kubectl_zentune.commands.trace import REDIRECT
 from kubectl_zentune.isolation.outputs.path_roles import Use, names_a_place, use_of
 from kubectl_zentune.isolation.volumes import SCRATCH
+from kubectl_zentune.knobs.config_files import config_files
 from kubectl_zentune.knobs.variables import receiving_invocations
 from kubectl_zentune.model.manifests import is_within, normal_path
 
@@ -35,6 +36,7 @@ class PathUse:
     folder: str | None  # what a relative path starts from
     use: Use | None = None
     is_variable: bool = False
+    is_in_file: bool = False  # a value of a config file
     is_written: bool = False  # by the script itself
     is_after_training: bool = False
 
@@ -68,6 +70,10 @@ def path_uses_in(editor: Editor) -> Iterator[PathUse]:
                 and ":/" not in REMOTE.sub("", variable.value)
             ):
                 yield PathUse(name, variable.text, invocation.scope.folder, use_of(name), is_variable=True)
+        for file in config_files(editor, invocation):
+            for value in file.strings():
+                name = re.sub(r"(\.\d+)+$", "", value.key)  # a list's items go by the list's name
+                yield PathUse(name, value, invocation.scope.folder, use_of(name), is_in_file=True)
     last = max(
         (index for index, invocation in enumerate(invocations) if invocation is training[-1]),
         default=len(invocations),

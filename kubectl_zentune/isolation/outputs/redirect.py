@@ -125,7 +125,9 @@ class OutputRedirect:
             if not pending:
                 break
             # A variable goes first and alone, since what is built on it moves with it.
-            batch = pending[:1] if pending[0].is_variable else pending
+            # So does a config file's value, which another may share through an anchor.
+            goes_alone = pending[0].is_variable or pending[0].is_in_file
+            batch = pending[:1] if goes_alone else [each for each in pending if not each.is_in_file]
             try:
                 self.editor = self._edited(batch)
             except (Uneditable, InputError):
@@ -141,7 +143,7 @@ class OutputRedirect:
             edited = set_variable(self.editor, first.name, self._wanted(first), outdo_unread=False)
         else:
             edited = self.editor.spliced(self._splices(batch))
-        if edited.trace.problem or edited.container == self.editor.container:
+        if edited.trace.problem or edited.is_same(self.editor):
             raise Uneditable("the script undoes the change")
         return edited
 

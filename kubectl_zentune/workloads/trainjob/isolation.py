@@ -45,7 +45,14 @@ class RuntimeIsolation:
         self._unprotected: dict[str, None] = {}
         protection = replace(protection, scratch=(*protection.scratch, *self._torchtune_outputs()))
         self._isolation = Isolation(
-            identity, protection, hosts, operator_env(view), view.references, program, can_edit_pod=False
+            identity,
+            protection,
+            hosts,
+            operator_env(view),
+            view.references,
+            program,
+            can_edit_pod=False,
+            may_carry_files=view.release != V2_0,
         )
         self.overrides: dict[str, Manifest] = {}
         for job in view.jobs:

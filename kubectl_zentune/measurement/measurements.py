@@ -6,34 +6,58 @@ import math
 from collections.abc import Sequence
 
 from kubectl_zentune.logs.metrics.metric_names import classify
-from kubectl_zentune.measurement.objectives import best_speed, speed_objective
+from kubectl_zentune.measurement.clock import WorkClock
+from kubectl_zentune.measurement.objectives import printed_pace, speed_objective
 from kubectl_zentune.measurement.series import Series
-from kubectl_zentune.model.events import Sample
-from kubectl_zentune.model.objective import DURATION, Objective, SeriesChoice
+from kubectl_zentune.model.events import Milestone, Progress, Sample, Timed
+from kubectl_zentune.model.objective import DURATION, Objective, SeriesChoice, SourceName
 from kubectl_zentune.model.plan import Plan
 
 WHOLE_TRIAL = ""  # in place of a replica's name
 MAX_CANDIDATES = 32  # speeds followed on each pod while the objective is still open
 MAX_STORED_NAMES = 50
-MIN_SPEED_SAMPLES = 3  # printed less often than this, a number is a summary and not a per-step speed
 
 
 class Measurements:
-    """Keeps the latest value of every name on every pod, and a whole series for the objective."""
+    """Keeps the latest value of every name on every pod, the objective's whole series, and the clocks."""
 
     def __init__(self, plan: Plan, replicas: Sequence[str], choice: SeriesChoice | None) -> None:
         self._plan = plan
         self.latest: dict[str, dict[str, float]] = {replica: {} for replica in (*replicas, WHOLE_TRIAL)}
         self._probed: dict[str, dict[str, float]] = {replica: {} for replica in replicas}
         self.last_step: int | None = None
+        self.milestones: set[str] = set()
+        self._clocks: dict[tuple[SourceName, str], WorkClock] = {}
         # Which pod prints may depend on their number, as when it is the last rank.
         followed = list(replicas)
         if choice and choice.replicas == len(replicas) and choice.replica in replicas:
             followed = [choice.replica]
         self._series: dict[str, dict[str, Series]] = {replica: {} for replica in (*followed, WHOLE_TRIAL)}
 
-    def add(self, sample: Sample) -> Series | None:
-        """Returns the objective's series, if this sample is one of its own."""
+    def add(self, event: Timed) -> bool:
+        """Returns whether it bears on the trial's value."""
+        if isinstance(event, Milestone):
+            self.milestones.add(event.kind)
+            return False
+        if isinstance(event, Progress):
+            self._add_progress(event)
+            return True
+        return self._add_sample(event)
+
+    def _add_progress(self, progress: Progress) -> None:
+        key = (progress.source, progress.replica)
+        clock = self._clocks.get(key)
+        if clock and clock.last.counter == progress.counter:
+            clock.add(progress)
+            return
+        self._clocks[key] = WorkClock(progress, self._plan.min_window)
+        if clock and not clock.last.is_training:
+            # That bar only prepared the data, so the speeds printed so far were its own.
+            on_pod = self._series.get(progress.replica, {})
+            for name in [name for name, series in on_pod.items() if series.window]:
+                del on_pod[name]
+
+    def _add_sample(self, sample: Sample) -> bool:
         name, step = sample.reading.name, sample.reading.step
         if sample.source == "probe":
             self._probed.setdefault(sample.replica, {})[name] = sample.reading.value
@@ -44,13 +68,13 @@ class Measurements:
         on_pod = self._series.get(sample.replica)
         objective = self._objective_of(sample)
         if on_pod is None or objective is None:
-            return None
+            return False
         if name not in on_pod:
             if len(on_pod) >= MAX_CANDIDATES:
-                return None
+                return False
             on_pod[name] = Series(objective, sample.replica, self._plan.min_window)
         on_pod[name].add(sample)
-        return on_pod[name] if on_pod[name] is self.series else None
+        return True
 
     def _objective_of(self, sample: Sample) -> Objective | None:
         """The objective that a sample counts for, or may count for once the baseline has decided."""
@@ -59,16 +83,26 @@ class Measurements:
             is_speed = sample.source == "log" and classify(name).kind in ("rate", "step-time")
             return speed_objective(name) if is_speed else None
         source = "run-time" if objective.is_duration else objective.source
-        return objective if (name, sample.source) == (objective.name, source) else None
+        if (name, sample.source) != (objective.name, source):
+            return None
+        return printed_pace(objective) if objective.may_be_pace else objective
+
+    def series(self, name: str) -> Series | None:
+        return next((on_pod[name] for on_pod in self._series.values() if name in on_pod), None)
 
     @property
-    def series(self) -> Series | None:
-        name = self._plan.objective.name if self._plan.objective else self._best_candidate()
-        return next((on_pod[name] for on_pod in self._series.values() if name and name in on_pod), None)
+    def printed(self) -> list[Series]:
+        """The objective's series, or each speed's while it is open; from the first pod that prints it."""
+        first: dict[str, Series] = {}
+        for on_pod in self._series.values():
+            for name, series in on_pod.items():
+                first.setdefault(name, series)
+        return list(first.values())
 
-    def _best_candidate(self) -> str | None:
-        printed = (series for on_pod in self._series.values() for series in on_pod.values())
-        return best_speed((s.objective.name for s in printed if s.count >= MIN_SPEED_SAMPLES), self._plan)
+    def clock(self, source: SourceName) -> WorkClock | None:
+        """Pods move in step, so one stands for all: the first that is seen to train."""
+        clocks = [clock for (own, _), clock in self._clocks.items() if own == source]
+        return max(clocks, key=lambda clock: (clock.last.is_training, clock.tells_time), default=None)
 
     def values(self) -> dict[str, float]:
         """Each name's latest value: the probe's largest over the pods, else that of the first log with it."""

@@ -1,15 +1,18 @@
-"""Makes an objective from what the user said, or from what the baseline printed."""
+"""Makes an objective from what the user said, or from what the baseline showed."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from kubectl_zentune.logs.metrics.metric_names import classify, speed_preference
-from kubectl_zentune.model.objective import Direction, Objective, Reduce
+from kubectl_zentune.model.objective import PACE, Direction, Objective, Reduce, SourceName
 from kubectl_zentune.model.plan import Plan
 
 
 def named_objective(name: str, direction: Direction, reduce: Reduce | None, regex: str | None) -> Objective:
+    if (name, direction, reduce, regex) == (PACE, "maximize", None, None):
+        return Objective(PACE, direction, "steady", kind="rate")
     kind = classify(name).kind
     is_speed = Objective(name, direction, kind=kind).is_speed
     default: Reduce = "steady" if is_speed and kind != "run-time" and regex is None else "last"
@@ -18,6 +21,16 @@ def named_objective(name: str, direction: Direction, reduce: Reduce | None, rege
 
 def speed_objective(name: str) -> Objective:
     return named_objective(name, "maximize" if classify(name).kind == "rate" else "minimize", None, None)
+
+
+def pace_objective(source: SourceName, *, has_samples: bool) -> Objective:
+    pace = Objective(PACE, "maximize", "steady", kind="rate", source=source)
+    return replace(pace, unit="samples/s" if has_samples else "steps/s")
+
+
+def printed_pace(asked: Objective) -> Objective:
+    """What `pace` means in a job whose log has a metric of that name: a number like any other."""
+    return replace(asked, kind="other", reduce="last") if asked.kind == "rate" else asked
 
 
 def misleads(name: str, plan: Plan) -> bool:

@@ -29,6 +29,8 @@ def describe_missing(objective: Objective, names: Sequence[str], logs: Iterable[
     sought = f"The log has no metric '{objective.name}'."
     if objective.regex:
         sought = f"Nothing in the log matches the pattern {objective.regex}"
+    if objective.is_pace or objective.may_be_pace:
+        sought = "Neither the probe nor a counter in the log showed any training steps, so there is no pace."
     there = f"Metrics found: {', '.join(names[:30])}." if names else "No metric was found at all."
     tail = next(filter(None, map(last_lines, logs)), [])
     ending = ["The log ends:", *(f"  {line[:200]}" for line in tail[-5:])] if tail else [_EMPTY]

@@ -20,13 +20,14 @@ class Series:
         self.replica = replica
         self.count = 0
         self.latest = math.nan
+        self.latest_at = 0.0
         self.curve: list[tuple[float, float]] = []
         self._stride = 1
         self._reducer = Reducer("last" if objective.reduce == "steady" else objective.reduce)
         self.window = SteadyWindow(objective, min_window) if objective.reduce == "steady" else None
 
     def add(self, sample: Sample) -> None:
-        self.latest = sample.reading.value
+        self.latest, self.latest_at = sample.reading.value, sample.at
         self._reducer.add(self.latest)
         if not math.isfinite(self.latest):
             return

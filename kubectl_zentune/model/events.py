@@ -77,6 +77,9 @@ class Progress:
     steps: float  # the probe counts optimizer updates
     samples: float | None = None  # of the whole job, where they are counted
     total_steps: float | None = None  # of a whole run, where that is known
+    epoch_steps: float | None = None  # of one pass over the data, where the log prints that
+    counter: str = ""  # which of the log's counters this is; another one counts from zero
+    is_training: bool = True  # False for a bar that nothing has yet shown to be the training's
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ MetricKind = Literal["rate", "step-time", "run-time", "other"]
 SourceName = Literal["probe", "log", "counter", "run-time", "hook"]  # `counter` is the log's step counter
 
 DURATION = "duration"  # the training container's run time; it is not read from the log
+PACE = "pace"  # training work per second, by the clock
+CLOCK_SOURCES: tuple[SourceName, ...] = ("probe", "counter")  # of `pace`, the better first
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,21 @@ class Objective:
     regex: str | None = None
     kind: MetricKind = "other"
     source: SourceName = "log"
+    unit: Literal["samples/s", "steps/s"] | None = None  # of `pace`
+
+    @property
+    def is_pace(self) -> bool:
+        return self.source in CLOCK_SOURCES
+
+    @property
+    def may_be_pace(self) -> bool:
+        """`pace` was named, and the first run has yet to show whether the log has such a metric."""
+        asked = (self.name, self.direction, self.reduce, self.regex, self.source)
+        return asked == (PACE, "maximize", "steady", None, "log")
+
+    @property
+    def is_steady_speed(self) -> bool:
+        return self.is_speed and self.reduce == "steady" and self.kind != "run-time"
 
     @property
     def is_duration(self) -> bool:

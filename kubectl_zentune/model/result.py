@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -9,6 +10,7 @@ from kubectl_zentune.model.events import Reason
 from kubectl_zentune.model.profile import Pace
 from kubectl_zentune.model.space import Params
 from kubectl_zentune.model.text import format_number
+from kubectl_zentune.model.work import Timing
 
 Role = Literal["baseline", "search", "confirm"]
 State = Literal["running", "complete", "stopped", "failed"]
@@ -50,6 +52,9 @@ class TrialRecord:
     pace: Pace | None = None  # whatever the objective is
     startup_seconds: float | None = None  # until its first step of training
     projected_seconds: float | None = None  # a whole run, with its start-up, where its length is known
+    timings: dict[str, Timing] = field(default_factory=dict)  # by source
+    printed: float | None = None  # the log's own figure for a printed speed; the clock may overrule it
+    step_size: float | None = 1.0  # the work in a step, against the baseline's; None if that cannot be told
     hardware: str | None = None  # the GPU's model, or else the processor's
 
     @property
@@ -65,6 +70,12 @@ class TrialRecord:
         if self.estimate is not None and self.window:
             return f"~{format_number(self.estimate)}"
         return "-" if self.value is None else format_number(self.value)
+
+
+def reference_of(history: Sequence[TrialRecord]) -> TrialRecord | None:
+    """The run that others are held against: the baseline, or without one the first to give a value."""
+    complete = [record for record in history if record.state == "complete"]
+    return min(complete, key=lambda record: (record.role != "baseline", record.number), default=None)
 
 
 @dataclass(frozen=True)

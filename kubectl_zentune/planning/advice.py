@@ -31,7 +31,7 @@ def plan_warnings(plan: Plan, job: Workload) -> list[str]:
             f"{', '.join(learning)} may change what the model learns, and this study measures only speed. "
             "Check the winner's quality before you adopt it."
         )
-    if objective and misleads(objective.name, plan):
+    if objective and not objective.is_pace and misleads(objective.name, plan):
         warnings.append(
             f"'{objective.name}' is measured per step or per device, and the knobs change the work in a step "
             "or the number of devices. Prefer a total, such as samples a second or the run time."

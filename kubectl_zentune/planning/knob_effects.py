@@ -55,6 +55,12 @@ def varies_step_work(knobs: Sequence[Knob], constraints: Sequence[str], view: Pr
     return bool(batch and not same) or bool(_matching(_SEQUENCE, knobs))
 
 
+def sizing_knobs(knobs: Sequence[Knob]) -> list[str]:
+    """The names of those that may change the work in a step."""
+    sizing = [knob for pattern in (_BATCH, _SEQUENCE, _DEVICES) for knob in _matching(pattern, knobs)]
+    return [knob.name for knob in knobs if knob in sizing]
+
+
 def varies_devices(knobs: Sequence[Knob]) -> bool:
     return bool(_matching(_DEVICES, knobs))
 

@@ -13,6 +13,7 @@ from typing import Any
 from kubectl_zentune.documents.diff import spec_diff
 from kubectl_zentune.measurement.soundness import took_as_many_steps
 from kubectl_zentune.model.knob import Setting, settings_for
+from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.result import Estimate, TrialRecord, Verdict
 from kubectl_zentune.model.text import counted, format_number, format_params
 from kubectl_zentune.model.units import format_duration
@@ -167,12 +168,18 @@ class StudyResult:
             "speedup": verdict.speedup,
             "speedup_interval": list(verdict.interval) if verdict.interval else None,
             "trial_seconds": round(self.trial_seconds, 3),
-            "objective": objective
-            and {"name": objective.name, "direction": objective.direction, "reduce": objective.reduce},
+            "objective": objective and _objective(objective),
             "baseline": _estimate(verdict.baseline),
             "best": best and best | {"params": verdict.params},
             "trials": [_trial(trial) for trial in self.trials],
         }
+
+
+def _objective(objective: Objective) -> dict[str, Any]:
+    keys = {"name": objective.name, "direction": objective.direction, "reduce": objective.reduce}
+    if not objective.is_pace:
+        return keys
+    return keys | {"unit": objective.unit, "source": "probe" if objective.source == "probe" else "log"}
 
 
 def _estimate(estimate: Estimate | None) -> dict[str, Any] | None:

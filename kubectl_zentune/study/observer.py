@@ -8,6 +8,7 @@ from pathlib import Path
 
 from kubectl_zentune.backends.base import TrialRun, log_path
 from kubectl_zentune.measurement.measurements import Measurements
+from kubectl_zentune.measurement.speed import Speedometer
 from kubectl_zentune.model.events import Waiting
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.profile import Inspection
@@ -21,6 +22,7 @@ class LiveTrial:
     record: TrialRecord
     run: TrialRun
     measurements: Measurements
+    speedometer: Speedometer
     start_deadline: float  # infinite while a queue holds the trial
     start_allowance: float  # what is left of the start timeout
     cluster_deadline: float = math.inf  # seconds, from `released`

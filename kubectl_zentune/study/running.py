@@ -10,13 +10,14 @@ import optuna
 
 from kubectl_zentune.backends.base import Backend, TrialRun
 from kubectl_zentune.measurement import soundness
-from kubectl_zentune.measurement.measurements import WHOLE_TRIAL, Measurements
+from kubectl_zentune.measurement.measurements import Measurements
+from kubectl_zentune.measurement.speed import Score, Speedometer
 from kubectl_zentune.model import events
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.events import Emit, Event, Failure, Reason
 from kubectl_zentune.model.objective import Objective, SeriesChoice
 from kubectl_zentune.model.profile import Inspection
-from kubectl_zentune.model.result import State, TrialRecord
+from kubectl_zentune.model.result import State, TrialRecord, reference_of
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.planning import knob_effects
 from kubectl_zentune.planning.hooks import HookError, Hooks
@@ -25,8 +26,9 @@ from kubectl_zentune.storage.store import StudyStore, storage_errors
 from kubectl_zentune.study import early_stopping
 from kubectl_zentune.study.clock import Clock
 from kubectl_zentune.study.deadlines import cluster_deadline
+from kubectl_zentune.study.knob_changes import knob_changes
 from kubectl_zentune.study.observer import LiveTrial, Observer
-from kubectl_zentune.study.scoring import Score, score
+from kubectl_zentune.study.scoring import score
 from kubectl_zentune.study.trial_builder import TrialBuilder
 from kubectl_zentune.workloads.base import Workload
 
@@ -94,9 +96,11 @@ class RunningTrials:
         allowance = facts.plan.start_timeout
         now = self._clock.now()
         released = -math.inf if adopt else now
+        speedometer = Speedometer(facts.plan, measurements)
         self.live[run.job] = LiveTrial(
-            record, run, measurements, now + allowance, allowance, deadline, released
+            record, run, measurements, speedometer, now + allowance, allowance, deadline, released
         )
+        self._share_reference()
         (self._backend.adopt if adopt else self._backend.start)(run, self._emit)
         self._observer.trial_changed(self.live[run.job])
 
@@ -108,8 +112,8 @@ class RunningTrials:
         if trial is None or trial.leaving != isinstance(event, events.Gone):
             return
         match event:
-            case events.Sample():
-                self._on_sample(trial, event)
+            case events.Sample() | events.Progress() | events.Milestone():
+                self._on_measured(trial, event)
             case events.Inspected():
                 self._on_inspected(trial, event.inspection)
             case events.Waiting() if event != trial.waiting:
@@ -136,23 +140,41 @@ class RunningTrials:
         trial.record.started_at = self._clock.wall() - event.seconds_ago
         self._observer.trial_changed(trial)
 
-    def _on_sample(self, trial: LiveTrial, sample: events.Sample) -> None:
-        series = trial.measurements.add(sample)
-        if series is None or not math.isfinite(series.latest):
+    def _on_measured(self, trial: LiveTrial, event: events.Timed) -> None:
+        if not trial.measurements.add(event):
             return
-        trial.current = series.latest
-        if series.window is None:
+        seen = trial.speedometer.look()
+        if seen is None:
+            series = trial.speedometer.series()
+            if series and math.isfinite(series.latest) and (trial.current is None or not series.window):
+                trial.current = series.latest
             return
-        level = series.window.decide(self._incumbent if trial.record.role == "search" else None)
-        if level is None:
+        found, look = seen
+        trial.current = found.value
+        if look.is_known:
+            trial.record.cut_short = True
+            self._complete(trial, found)
             return
-        trial.record.cut_short = True
-        if level.slower:
-            trial.record.estimate, trial.record.error = level.value, level.error
-            trial.record.window = level.window
-            self.end(trial, "stopped", "slower", f"About {level.value:.4g}, against {self._incumbent:.4g}.")
-        else:
-            self._complete(trial, Score(series.objective, level.value, series.replica, level))
+        best = self._incumbent if trial.record.role == "search" and found.value > 0 else None
+        if best and look.is_slower(found.objective.loss(math.log(found.value / best))):
+            trial.record.estimate = found.value
+            self._note_score(trial, found, None)
+            self.end(trial, "stopped", "slower", f"About {found.value:.4g}, against {best:.4g}.")
+
+    def _note_score(self, trial: LiveTrial, found: Score, seconds: float | None) -> None:
+        record = trial.record
+        record.printed, record.step_size = found.printed, found.step_size
+        if found.level:
+            record.error, record.window = found.level.error, found.level.window
+        trial.speedometer.note_timings(record, found.level, seconds)
+
+    def _share_reference(self) -> None:
+        """Tell the running trials which run gives the objective its scale."""
+        reference = reference_of(self._store.history)
+        for trial in self.active:
+            if reference and trial.speedometer.reference is None:
+                changes = knob_changes(self._store.facts.plan, trial.record.params, reference.params)
+                trial.speedometer.compare_with(reference, changes)
 
     def _on_inspected(self, trial: LiveTrial, inspection: Inspection) -> None:
         trial.inspection = inspection
@@ -216,20 +238,20 @@ class RunningTrials:
 
     def _complete(self, trial: LiveTrial, outcome: Score, seconds: float | None = None) -> None:
         facts = self._store.facts
-        if facts.plan.objective is None:
+        objective = facts.plan.objective
+        if objective is None or (objective.may_be_pace and objective != outcome.objective):
             self._store.set_direction(outcome.objective.direction)
             self._store.update(plan=dataclasses.replace(facts.plan, objective=outcome.objective))
             self._observer.objective_chosen(outcome.objective)
         if facts.series is None and outcome.replica:
             self._store.update(series=SeriesChoice(outcome.replica, len(trial.logs())))
+        self._note_score(trial, outcome, seconds)
         failure = self._unsound(trial, outcome.objective)
         if failure:
             self.end(trial, "failed", failure.reason, failure.message, seconds)
             return
         trial.record.value = outcome.value
-        if outcome.level:
-            trial.record.error, trial.record.window = outcome.level.error, outcome.level.window
-        self.end(trial, "complete", None, "", seconds)
+        self.end(trial, "complete", None, _overruled(outcome), seconds)
 
     def _unsound(self, trial: LiveTrial, objective: Objective) -> Failure | None:
         if not objective.is_speed or objective.source == "hook":
@@ -255,9 +277,9 @@ class RunningTrials:
         record.seconds = record.lost_seconds + ran
         record.metrics = trial.measurements.others(self._store.facts.plan.objective)
         record.peak_memory = record.peak_memory or int(record.metrics.get("peak_memory", 0)) or None
-        series = trial.measurements.series
-        if series and series.replica != WHOLE_TRIAL:
-            record.curve = series.curve
+        record.curve = trial.speedometer.curve(self._store.facts.plan.objective, record.value)
+        if not record.timings:
+            trial.speedometer.note_timings(record, None, None)
         self._store.save(record)
         self._remove(trial)
         self._announce(record)
@@ -269,6 +291,7 @@ class RunningTrials:
     def _announce(self, record: TrialRecord) -> None:
         self.finished.append(record)
         self._update_cutoffs()
+        self._share_reference()
         self._observer.trial_finished(record)
 
     def _on_gone(self, trial: LiveTrial, event: events.Gone, may_retry: bool) -> None:
@@ -325,3 +348,9 @@ class RunningTrials:
         """The sum of all trials' run times, up to now."""
         now = self._clock.now()
         return sum(t.seconds for t in self._store.history) + sum(t.run_time(now) for t in self.active)
+
+
+def _overruled(found: Score) -> str:
+    if found.printed is None or found.printed == found.value:
+        return ""
+    return f"It printed {found.printed:.4g}. This is its speed by the clock, for the baseline's work."

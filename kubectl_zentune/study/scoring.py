@@ -6,27 +6,18 @@ Two sources speak only now: the container's run time, and the user's `value_extr
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 from kubectl_zentune.logs.metrics.metric_names import classify
 from kubectl_zentune.measurement.measurements import WHOLE_TRIAL, Measurements
 from kubectl_zentune.measurement.objectives import speed_objective
 from kubectl_zentune.measurement.saved_logs import describe_missing
-from kubectl_zentune.measurement.steady.window import Level
+from kubectl_zentune.measurement.speed import Score
 from kubectl_zentune.model.events import Failure, Reading, Sample
 from kubectl_zentune.model.objective import DURATION, Objective, SourceName
 from kubectl_zentune.planning.hooks import HookError, Hooks
 from kubectl_zentune.study.observer import LiveTrial
 
 _SHORTEST_RUN = 0.001  # seconds; a coarse clock may say 0, which has no ratio to another time
-
-
-@dataclass(frozen=True)
-class Score:
-    objective: Objective
-    value: float
-    replica: str | None = None
-    level: Level | None = None
 
 
 def score(trial: LiveTrial, seconds: float, objective: Objective | None, hooks: Hooks) -> Score | Failure:
@@ -40,12 +31,11 @@ def score(trial: LiveTrial, seconds: float, objective: Objective | None, hooks: 
             add("hook", objective.name, _extracted(trial, hooks))
         except HookError as error:
             return Failure("no-metric", error.message)
-    series = trial.measurements.series
-    if series:
-        value, level = series.final()
-        if not math.isfinite(value):
-            return Failure("not-finite", f"'{series.objective.name}' ended as NaN or infinity.")
-        return Score(series.objective, value, series.replica, level)
+    found = trial.speedometer.final()
+    if found and not math.isfinite(found.value):
+        return Failure("not-finite", f"'{found.objective.name}' ended as NaN or infinity.")
+    if found:
+        return found
     if objective is None:
         return _printed_run_time(trial.measurements) or Score(speed_objective(DURATION), seconds)
     names = [name for name in trial.measurements.values() if name != DURATION]

@@ -1,6 +1,8 @@
 import itertools
+import math
 import random
 import tracemalloc
+from types import SimpleNamespace as Decision
 
 import pytest
 
@@ -50,9 +52,12 @@ def decided(lines, objective=RATE, incumbent=None, min_window=0.0):
     window = SteadyWindow(objective, min_window)
     for at, reading in itertools.islice(lines, 50_000):
         window.add(at, reading)
-        level = window.decide(incumbent)
-        if level:
-            return level, at
+        look = window.look()
+        if look and look.is_known:
+            return Decision(**vars(look.level), slower=False), at
+        may_lag = look and incumbent and objective.is_speed
+        if may_lag and look.is_slower(objective.loss(math.log(look.level.value / incumbent))):
+            return Decision(**vars(look.level), slower=True), at
     raise AssertionError("the level was never known")
 
 
@@ -232,7 +237,7 @@ def test_a_run_that_ends_by_itself_gives_the_level_of_what_there_is(values, expe
 
 def test_no_readings_give_no_level():
     assert final([]) is None
-    assert SteadyWindow(RATE).current is None
+    assert SteadyWindow(RATE).look() is None
 
 
 @pytest.mark.parametrize("objective", [RATE, STEP_TIME, LOSS])
@@ -246,7 +251,7 @@ def test_any_finite_readings_give_a_finite_level(objective):
             step = rng.choice([None, 0, number, number, rng.randrange(50)]) if seed % 2 else number
             elapsed = rng.choice([None, 0, int(at)]) if seed % 3 == 0 else None
             window.add(at, Reading("x", rng.choice(values), step, None, elapsed))
-            window.decide(1.0)
+            window.look()
         assert abs(window.final().value) < float("inf")
 
 

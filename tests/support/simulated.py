@@ -2,14 +2,14 @@
 
 import heapq
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from queue import Empty
 
 from optuna.storages import InMemoryStorage
 
 from kubectl_zentune.backends.base import Backend
 from kubectl_zentune.backends.replica_log import ReplicaLog
-from kubectl_zentune.model.events import Ended, Failure, Gone, Reading, Sample, Started
+from kubectl_zentune.model.events import Ended, Failure, Gone, Reading, Sample, Started, Timed
 from kubectl_zentune.model.pods import TRIAL_LABEL
 from kubectl_zentune.storage.record import Source, StudyRecord
 from kubectl_zentune.storage.store import StudyStore
@@ -50,7 +50,7 @@ class FakeClock(Clock):
 
 @dataclass
 class Script:
-    """What one trial does. `samples` yields (seconds, value or Reading[, replica]) in order of time."""
+    """What one trial does. `samples` yields (seconds, value, Reading or event[, replica]) in order."""
 
     seconds: float
     samples: object = ()
@@ -93,6 +93,9 @@ class ScriptedBackend(Backend):
             log.close()
             yield from ((start, event) for event in printed)
         for at, value, *replica in script.samples:
+            if isinstance(value, Timed):
+                yield start + at, replace(value, job=run.job, replica=first)
+                continue
             reading = value if isinstance(value, Reading) else Reading(run.objective.name, value)
             yield start + at, Sample(run.job, replica[0] if replica else first, at, reading)
         yield (

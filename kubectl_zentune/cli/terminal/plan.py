@@ -26,6 +26,11 @@ _LOCAL_NOTES = SafetyNotes(
 def describe_objective(objective: Objective) -> str:
     if objective.is_duration:
         return f"{objective.direction} duration, the training container's run time"
+    if objective.is_pace:
+        source = "the probe" if objective.source == "probe" else "the log's counter"
+        return (
+            f"maximize pace, in {objective.unit} by {source} and the clock; a trial ends once that is known"
+        )
     how = "its level after warm-up; a trial ends once that is known"
     if objective.reduce != "steady":
         how = f"the {objective.reduce} value"

@@ -56,6 +56,12 @@ def measure(track: Track, is_time: bool) -> Span:
     return span
 
 
+def later_part(track: Track) -> Span:
+    """All but the first third, for a job whose readings never settle."""
+    end = len(track.work) - 1
+    return _over(track, _blocks(end // 3, end))
+
+
 def _median_and_deviation(costs: Floats) -> tuple[float, float]:
     """The median, and a deviation that stalls do not inflate."""
     middle = _median(costs)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,7 @@ BURST = 0.1  # seconds; lines this close with no counter may be those of several
 BAR_TICK = 1.0  # a progress bar's clock counts whole seconds
 
 
-class _Totals(NamedTuple):
+class _Row(NamedTuple):
     readings: float = 0.0  # those of several ranks for one step are one
     moments: float = 0.0  # readings that are surely of different steps
     work: float = 0.0  # steps, or readings where there is no counter
@@ -54,14 +54,27 @@ class Track:
         return np.diff(self.cost[edges]) / np.diff(self.work[edges])
 
 
+class Totals(Protocol):
+    """What a window is taken from."""
+
+    @property
+    def count(self) -> int: ...
+
+    def track(self) -> Track: ...
+
+    def value(self, cost: float) -> float: ...
+
+    def rounding(self, cost: float) -> float: ...
+
+
 class RunningTotals:
     def __init__(self, objective: Objective) -> None:
         self._is_rate = objective.kind == "rate"
         self._is_time = objective.kind in ("rate", "step-time")
         self._is_average = is_running_average(objective.name)
-        self._rows: list[_Totals] = []
+        self._rows: list[_Row] = []
         self._stride = 1
-        self._before = self.head = _Totals()
+        self._before = self.head = _Row()
         self._last: Reading | None = None
         self._ranks = 0  # readings merged into the head
         self._advance = 1.0
@@ -70,6 +83,10 @@ class RunningTotals:
         self._moments, self._moment_at = 0, -math.inf
         self._last_digit = 1.0
         self.last_cost = 0.0
+
+    @property
+    def count(self) -> int:
+        return int(self.head.readings)
 
     def add(self, at: float, reading: Reading) -> None:
         cost = 1 / reading.value if self._is_rate else reading.value
@@ -111,7 +128,7 @@ class RunningTotals:
         averaged = self._epoch_cost + self._averaged_steps * cost
         printed = before.printed + self._advance * cost
         work = before.work + self._advance
-        self.head = _Totals(before.readings + 1, self._moments, work, printed, averaged, at, bar)
+        self.head = _Row(before.readings + 1, self._moments, work, printed, averaged, at, bar)
 
     def _repeats_a_step(self, at: float, reading: Reading) -> bool:
         """Another rank's line for a step, or a redraw; but a counter that seldom moves counts epochs."""

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from kubectl_zentune.measurement.steady.span import Span, measure
-from kubectl_zentune.measurement.steady.totals import RunningTotals
+from kubectl_zentune.measurement.steady.span import Span, later_part, measure
+from kubectl_zentune.measurement.steady.totals import RunningTotals, Totals, Track
 from kubectl_zentune.model.events import Reading
 from kubectl_zentune.model.objective import Objective
 
 TOLERANCE = 0.015  # relative standard error; runs differ from each other by more than this
 SLOWER = 0.10
 LONG_START = 300.0  # seconds
+PATIENCE = 40.0  # seconds of training after which the clock's level is taken, settled or not
+PATIENT_READINGS = 12
 LARGEST = 1e30  # beyond this, a number is no measurement, and sums of it overflow
 
 
@@ -41,19 +43,95 @@ class Level:
     value: float
     error: float | None  # relative standard error
     window: tuple[float, float]
-    slower: bool = False
 
 
-class SteadyWindow:
-    def __init__(self, objective: Objective, min_window: float = 0.0) -> None:
+@dataclass(frozen=True)
+class Look:
+    """A window's level so far, and what it is good for."""
+
+    level: Level
+    is_known: bool = False
+    may_give_up: bool = False
+
+    def is_slower(self, lag: float) -> bool:
+        """`lag` is the logarithm of the factor by which the trial trails the best."""
+        return self.may_give_up and lag > math.log1p(SLOWER) + 3 * (self.level.error or 0.0)
+
+
+class Window:
+    def __init__(self, objective: Objective, totals: Totals, min_window: float) -> None:
+        self.totals = totals
         self._objective = objective
         self._min_window = min_window
         self._is_time = objective.kind in ("rate", "step-time")
-        self._totals = RunningTotals(objective)
+        self._next_look = 0.0
+
+    def look(self) -> Look | None:
+        """None until there are enough new readings."""
+        count = self.totals.count
+        if count < max(4, self._next_look):
+            return None
+        self._next_look = count + min(count // 12, 1000)  # a look costs far more than a reading
+        track = self.totals.track()
+        span = measure(track, self._is_time)
+        look = self._judge(span)
+        if look and look.is_known:
+            return look
+        return self._out_of_patience(track, span) or look
+
+    def _judge(self, span: Span) -> Look | None:
+        level = self._level(span)
+        if level is None:
+            return None
+        if span.is_waiting or span.seconds < self._min_window:
+            return Look(level)
+        # A job that is noisy by nature is not measured for ever.
+        widening = max(1.0, min(span.seconds / 30, span.readings / 20))
+        tolerance = TOLERANCE * widening
+        allowed_drift = (tolerance if self._is_time else TOLERANCE) / 2
+        # A warm-up only ever makes a job look slower, so a cost that falls gets less benefit of the doubt.
+        if -span.drift > max(allowed_drift, min(span.drift_error, 4 * allowed_drift)):
+            return Look(level)
+        is_flat = span.drift <= max(allowed_drift, 2 * span.drift_error)
+        is_known = TO_KNOW.is_met(span) and is_flat and span.error <= tolerance
+        return Look(level, is_known, TO_GIVE_UP.is_met(span) and math.isfinite(span.error))
+
+    def _out_of_patience(self, track: Track, span: Span) -> Look | None:
+        """On a busy machine the clock never settles. Its error is stored, and confirmation allows for it."""
+        if not track.is_clocked or self.totals.count < PATIENT_READINGS:
+            return None
+        later = later_part(track)
+        least = max(PATIENCE * 2 / 3, self._min_window, TO_KNOW.share * min(later.window[0], LONG_START))
+        if -later.drift > max(0.05, 2 * later.drift_error):
+            least *= 6  # it is still warming up
+        if later.seconds < least:
+            return None
+        level = self._level(span if span.seconds >= max(later.seconds / 2, self._min_window) else later)
+        return Look(level, is_known=True) if level else None
+
+    def final(self) -> Level | None:
+        """The best reading of a run that has ended."""
+        return self._level(measure(self.totals.track(), self._is_time)) if self.totals.count > 1 else None
+
+    def _level(self, span: Span) -> Level | None:
+        if self._is_time and span.cost <= 0:
+            return None  # rounding has swallowed the steps of so short a span
+        # Noise averages rounding away; only a value that never moves keeps all of it.
+        rounding = self.totals.rounding(span.cost) / abs(span.cost) if span.is_constant and span.cost else 0
+        error = math.hypot(span.error, min(rounding, 0.03))
+        value = float(f"{self.totals.value(span.cost):.10g}")
+        return Level(value, error if np.isfinite(error) else None, span.window)
+
+
+class SteadyWindow(Window):
+    """Of a printed metric."""
+
+    totals: RunningTotals
+
+    def __init__(self, objective: Objective, min_window: float = 0.0) -> None:
+        super().__init__(objective, RunningTotals(objective), min_window)
         self._rank: int | None = None
         self._latest: Level | None = None
-        self._measured: float | None = None
-        self._next_look = 0.0
 
     def add(self, at: float, reading: Reading) -> None:
         if reading.rank is not None:
@@ -61,62 +139,14 @@ class SteadyWindow:
             if self._rank is not None and reading.rank > self._rank:
                 return
             if self._rank is not None and reading.rank < self._rank:
-                self._totals, self._next_look = RunningTotals(self._objective), 0.0
+                self.totals, self._next_look = RunningTotals(self._objective), 0.0
             self._rank = reading.rank
         # A speed of zero means "not measured yet".
         if abs(reading.value) < LARGEST and (not self._is_time or reading.value > 1 / LARGEST):
-            self._totals.add(at, reading)
-        elif self._totals.head.readings:
+            self.totals.add(at, reading)
+        elif self.totals.count:
             return
         self._latest = Level(reading.value, None, (at, at))
 
-    @property
-    def current(self) -> float | None:
-        """The level so far, for display."""
-        if self._measured is None and self._latest is not None:
-            return self._latest.value
-        return self._measured
-
-    def decide(self, incumbent: float | None) -> Level | None:
-        """The level, once it is known or clearly worse than `incumbent`."""
-        count = self._totals.head.readings
-        if count < max(4, self._next_look):
-            return None
-        self._next_look = count + min(count // 12, 1000)  # a look costs far more than a reading
-        span = measure(self._totals.track(), self._is_time)
-        level = self._level(span)
-        if level is None:
-            return None
-        self._measured = level.value
-        if span.is_waiting or span.seconds < self._min_window:
-            return None
-        # A job that is noisy by nature is not measured for ever.
-        widening = max(1.0, min(span.seconds / 30, span.readings / 20))
-        tolerance = TOLERANCE * widening
-        allowed_drift = (tolerance if self._is_time else TOLERANCE) / 2
-        # A warm-up only ever makes a job look slower, so a cost that falls gets less benefit of the doubt.
-        if -span.drift > max(allowed_drift, min(span.drift_error, 4 * allowed_drift)):
-            return None
-        is_flat = span.drift <= max(allowed_drift, 2 * span.drift_error)
-        if TO_KNOW.is_met(span) and is_flat and span.error <= tolerance:
-            return level
-        if incumbent and self._objective.is_speed and level.value > 0 and TO_GIVE_UP.is_met(span):
-            lag = self._objective.loss(math.log(level.value / incumbent))
-            if lag > math.log1p(SLOWER) + 3 * span.error:
-                return replace(level, slower=True)
-        return None
-
     def final(self) -> Level | None:
-        """The best reading of a run that ended by itself."""
-        if self._totals.head.readings < 2:
-            return self._latest
-        return self._level(measure(self._totals.track(), self._is_time)) or self._latest
-
-    def _level(self, span: Span) -> Level | None:
-        if self._is_time and span.cost <= 0:
-            return None  # rounding has swallowed the steps of so short a span
-        # Noise averages rounding away; only a value that never moves keeps all of it.
-        rounding = self._totals.rounding(span.cost) / abs(span.cost) if span.is_constant and span.cost else 0
-        error = math.hypot(span.error, min(rounding, 0.03))
-        value = float(f"{self._totals.value(span.cost):.10g}")
-        return Level(value, error if np.isfinite(error) else None, span.window)
+        return super().final() or self._latest

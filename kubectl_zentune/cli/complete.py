@@ -86,9 +86,10 @@ def _jobs_in_time(given: dict[str, Any], partial: str) -> list[str]:
             cluster = connect(ConnectionOptions(**{key: given[key] for key in fields if given.get(key)}))
             word, slash, _ = partial.rpartition("/")
             for kind in [kind_named(word)] if slash else KINDS:
-                with contextlib.suppress(ZentuneError):  # the cluster may serve only one kind
+                with contextlib.suppress(ZentuneError):  # the cluster need not serve every kind
                     for job in cluster.list(kind.resource, cluster.namespace, f"!{STUDY_LABEL}"):
-                        names.append(f"{word}{slash}{job['metadata']['name']}\t{kind.resource.kind}")
+                        if not kind(job).parent():
+                            names.append(f"{word}{slash}{job['metadata']['name']}\t{kind.resource.kind}")
 
     thread = threading.Thread(target=fetch, daemon=True)
     thread.start()

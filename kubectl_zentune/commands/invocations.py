@@ -39,6 +39,7 @@ class Invocation:
     launcher_arguments: tuple[Word, ...] = ()
     assignment_position: WordPosition | None = None  # `NAME=value` before this reaches the program
     assignment_needs_env: bool = False
+    rank_position: WordPosition | None = None  # the start of the command that mpirun runs for each rank
     background: bool = False
     is_shell: bool = False  # `code` is a script, and `arguments` are its $1, $2, ...
     mounted_code: Text | None = None  # the program's text, where a ConfigMap holds it
@@ -127,7 +128,9 @@ def _through_launcher(
     is_mpi = name in ("mpirun", "mpiexec")
     has_hosts = options & {"H", "host", "hosts", "hostfile", "machinefile", "f"}
     is_remote = is_mpi and (has_hosts or MPI_HOSTFILE_VARIABLE in invocation.scope.variables)
-    if is_remote or (name == "sudo" and not options & {"E", "preserve-env"}):
+    if is_mpi:
+        invocation = replace(invocation, rank_position=command[0].position)
+    if is_remote or name == "ray job submit" or (name == "sudo" and not options & {"E", "preserve-env"}):
         invocation = replace(
             invocation,
             scope=invocation.scope.doubted(name),

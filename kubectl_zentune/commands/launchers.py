@@ -67,6 +67,7 @@ LAUNCHERS = {
     "mpirun": _MPIRUN,
     "mpiexec": _MPIRUN,
     "horovodrun": _MPIRUN,
+    "ray job submit": Launcher("no-wait v verbose", distributed=True),
     "exec": Launcher("c l"),
     "command": Launcher("p"),
     "nohup": Launcher(),
@@ -104,7 +105,7 @@ def option_name(text: str) -> str:
 
 def launcher_at(words: Sequence[Word]) -> tuple[str, int] | None:
     """The launcher that these words start with, and how many words name it."""
-    for count in (2, 1):
+    for count in (3, 2, 1):
         name = " ".join([base_name(words[0].value), *(word.value for word in words[1:count])])
         if name in LAUNCHERS and len(words) >= count:
             return name, count

@@ -67,6 +67,12 @@ def candidates(found: Trace, program: str | None) -> list[Invocation]:
     return chosen
 
 
+def likelihood(found: Trace) -> int:
+    """How much a command looks like training, next to others; 0 if it starts no program."""
+    ranks = [_rank(each) - 2 * _helps(each) for each in candidates(found, None)]
+    return max(1, *ranks) if ranks else 0
+
+
 def training_invocations(found: Trace, program: str | None) -> list[Invocation]:
     """Every start of the one training program."""
     if found.problem:

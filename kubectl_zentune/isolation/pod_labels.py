@@ -16,6 +16,7 @@ _IDENTIFYING = re.compile(
     r"(app\.kubernetes\.io/)?(app|application|k8s-app|name|instance|component|role|run|job|job-?name|service|svc)"
 )
 _SHARED_ON_PURPOSE = re.compile(r"queue|team|project|owner|user|cost|priority")
+_JOB_NAME_LABELS = re.compile(r"[\w./]*job(?:set)?-name")  # which controllers add to their pods
 
 
 def service_references(templates: Iterable[Manifest], selector: str) -> list[Reference]:
@@ -46,6 +47,9 @@ def relabel(template: Manifest, identity: TrialIdentity, references: Sequence[Ma
         for selector in _pod_selectors(template.get("spec")):
             _follow(selector, name, labels[name], identity.name)
         labels[name] = identity.name
+    for selector in _pod_selectors(template.get("spec")):
+        for name in _JOB_NAME_LABELS.findall(str(selector)):
+            _follow(selector, name, identity.source, identity.name)
     labels |= identity.labels
     return changed
 

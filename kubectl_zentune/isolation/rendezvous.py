@@ -20,6 +20,9 @@ _ADDRESSES = re.compile(
     r"(pet-)?(master-(addr|address|ip|host)|main-process-ip|rdzv-endpoint|dist-url|init-method)"
 )
 _HOST = re.compile(r"(?:tcp://)?([\w.-]+)(?::[^/]*)?")
+_HOST_START = r"(?:(?<=//)|(?<=:-)|(?<![\w./-]))"
+_VARIABLE = r"\$\w+|\$\{\w+\}|\$\(\w+\)"
+_HOLDS_A_SERVICE = re.compile(r"SUBDOMAIN|SERVICE|SVC")
 _LOCAL = re.compile(r"localhost|127\.[\d.]+|0\.0\.0\.0|auto|env")
 
 
@@ -33,27 +36,42 @@ class Hosts:
     first: str  # the trial's pod of rank 0
     source_namespace: str | None = None
     namespace: str | None = None
+    singles: Sequence[str] = ()  # the hosts `<job>-<this>`
+    subdomains: Sequence[str] = ()  # the source's. The trial's is its name
 
     def renamed(self, text: str) -> str:
         """Images, paths and other names that only hold the job's name stay as they are."""
-        source, sets = re.escape(self.source), "|".join(map(re.escape, self.pod_sets))
+        source, trial = re.escape(self.source), re.escape(self.trial)
+        pod = rf"-(?:{_any_of(self.pod_sets)})-(?:\d+(?:-\d+)?(?!\w)|(?=[$%{{\"']))"
+        single = rf"-(?:{_any_of(self.singles)})(?![\w/-])"
+        subdomain = rf"(?P<subdomain>\.(?:{_any_of([self.source, *self.subdomains])})(?![\w-]))"
         old_namespace = re.escape(self.source_namespace or "default")
-        pattern = (
-            rf"(?:(?<=//)|(?<=:-)|(?<![\w./-])){source}(?P<pod>-(?:{sets})-(?:\d+(?:-\d+)?(?![\w])|(?=[$%{{\"'])))"
-            rf"(?!-[a-z])(?P<subdomain>\.{source}(?![\w-]))?"
-            rf"(?P<namespace>\.(?:[a-z0-9-]+(?=\.svc\b)|{old_namespace}(?![\w-])))?"
-        )
-        return re.sub(pattern, self._new_host, text)
+        namespace = rf"(?P<namespace>\.(?:[a-z0-9-]+(?=\.svc\b)|{old_namespace}(?![\w-])))?"
+        patterns = [rf"(?P<job>{source})(?P<pod>{pod}|{single})(?!-[a-z]){subdomain}?{namespace}"]
+        if self.subdomains:
+            # Its subdomain shows a host, even where a variable holds the job's name or the index.
+            index = rf"(?:[\w${{}}()-]{{0,80}}?-(?:\d+|{_VARIABLE}))"
+            patterns.append(
+                rf"(?:(?P<kept>{trial}|{_VARIABLE})|(?P<job>{source})(?=-))(?P<pod>{index}){subdomain}{namespace}"
+            )
+            service = rf"(?P<job>{_any_of(self.subdomains)})(?=:\d{{3,5}}\b|\.[a-z0-9-]+\.svc\b)"
+            patterns.append(service + namespace)
+        for pattern in patterns:
+            text = re.sub(_HOST_START + pattern, self._new_host, text)
+        return text
 
     def _new_host(self, found: re.Match[str]) -> str:
-        subdomain = f".{self.trial}" if found["subdomain"] else ""
-        namespace = (
-            f".{self.namespace}" if found["namespace"] and self.namespace else found["namespace"] or ""
-        )
-        return self.trial + found["pod"] + subdomain + namespace
+        parts = found.groupdict("")
+        subdomain = f".{self.trial}" if parts.get("subdomain") else ""
+        namespace = f".{self.namespace}" if parts["namespace"] and self.namespace else parts["namespace"]
+        return (parts.get("kept") or self.trial) + parts.get("pod", "") + subdomain + namespace
 
     def is_foreign(self, host: str) -> bool:
         return not _LOCAL.fullmatch(host) and not host.startswith(f"{self.trial}-")
+
+
+def _any_of(words: Sequence[str]) -> str:
+    return "|".join(map(re.escape, words)) or "(?!)"
 
 
 def with_hosts_renamed(container: Manifest, hosts: Hosts) -> Manifest:
@@ -63,7 +81,9 @@ def with_hosts_renamed(container: Manifest, hosts: Hosts) -> Manifest:
         for key in holder.keys() & {"command", "args"}:
             holder[key] = holder[key] and [hosts.renamed(w) if isinstance(w, str) else w for w in holder[key]]
     for entry in edited.get("env") or []:
-        if isinstance(entry.get("value"), str):
+        if entry.get("value") in hosts.subdomains and _HOLDS_A_SERVICE.search(str(entry.get("name"))):
+            entry["value"] = hosts.trial
+        elif isinstance(entry.get("value"), str):
             entry["value"] = hosts.renamed(entry["value"])
     return edited
 

@@ -31,6 +31,7 @@ _LAUNCHER_FLAGS: dict[str, Measure] = {
 # These follow only where they held the old count, since a program may mean something else by them.
 _PROGRAM_NAMES: dict[str, Sequence[Measure]] = {
     **dict.fromkeys(("nnodes", "num-nodes", "n-nodes", "nodes", "num-machines", "node-count"), ("nodes",)),
+    "pet-nnodes": ("nodes",),
     **dict.fromkeys(("nproc", "nproc-per-node", "gpus-per-node", "gpu-per-node", "devices"), ("nproc",)),
     **dict.fromkeys(("num-gpus", "n-gpus", "ngpus"), ("nproc", "total")),
     **dict.fromkeys(("world-size", "num-processes", "total-processes"), ("total", "nodes")),

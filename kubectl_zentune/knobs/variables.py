@@ -90,6 +90,17 @@ def value_seen(invocation: Invocation, name: str) -> str | None:
     return known(variable.value) if variable and variable.exported and not variable.overridable_by else None
 
 
+def changed_variables(old: Editor, new: Editor) -> dict[str, str]:
+    """Those of the program that an edit has set or changed, where their value is known."""
+    before, after = (receiving_invocations(each)[0].scope.variables for each in (old, new))
+    return {
+        name: variable.value
+        for name, variable in after.items()
+        if variable.exported and known(variable.value) is not None
+        if name not in before or before[name].value != variable.value
+    }
+
+
 def set_variable(
     editor: Editor, name: str, text: str, *, outdo_unread: bool = True, exported: bool = True
 ) -> Editor:

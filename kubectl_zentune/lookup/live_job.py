@@ -15,7 +15,7 @@ from kubectl_zentune.lookup.references import resolve_references
 from kubectl_zentune.model.errors import ClusterError, InputError
 from kubectl_zentune.model.pods import STUDY_LABEL, Manifest
 from kubectl_zentune.workloads.base import Workload
-from kubectl_zentune.workloads.kinds import KINDS
+from kubectl_zentune.workloads.kinds import FIRST_KINDS, KINDS, target_of
 
 if TYPE_CHECKING:
     from kubectl_zentune.kube.cluster import Cluster
@@ -26,13 +26,17 @@ _NAMES_COMPARED = 250  # one page
 def fetch_workload(
     cluster: Cluster, name: str, namespace: str, kind: type[Workload] | None = None
 ) -> Workload:
-    """The live job with its references. With no `kind`, the first kind that has a job of this name."""
+    """The live job with its references.
+
+    With no `kind`, it is that of the first of `FIRST_KINDS` that has this name, or else the only other.
+    """
     served: list[type[Workload]] = []
     faults: list[ClusterError] = []
+    found: list[Workload] = []
     with before_any_trial():
         for candidate in [kind] if kind else KINDS:
             try:
-                job = cluster.get(candidate.resource, namespace, name)
+                job = candidate(cluster.get(candidate.resource, namespace, name))
             except ClusterError as error:
                 if error.status not in (403, 404):
                     raise
@@ -40,7 +44,16 @@ def fetch_workload(
                     served.append(candidate)
                 faults.append(error)
             else:
-                return resolve_references(candidate(job), (), cluster, namespace)
+                found.append(job)
+                if candidate in FIRST_KINDS:
+                    break
+        # A RayJob's submitter is a Job of the same name.
+        found = [job for job in found if not job.parent()] or found
+        if len(found) == 1:
+            return resolve_references(found[0], (), cluster, namespace)
+        if found:
+            names = " or ".join(map(target_of, found))
+            raise InputError(f"Several kinds of job are named '{name}'.", f"Say which: {names}.")
         if not served or faults[0].status == 403:
             raise faults[0]
     kinds = " or ".join(each.resource.kind for each in served)

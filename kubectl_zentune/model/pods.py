@@ -42,6 +42,7 @@ class PodSet:
     replicas: int
     template: Manifest  # a pod template: `metadata` and `spec`
     container: str | None  # the training container; None for a set that only prepares, such as an initializer
+    only_launches: bool = False  # it starts or directs the training, which uses other pods' resources
 
     @property
     def pod(self) -> Manifest:

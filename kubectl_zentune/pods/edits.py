@@ -22,6 +22,7 @@ class TrainingPod:
     container: Manifest  # the training container, inside `template`
     starts_program: bool  # not so for a worker whose processes a launcher starts
     may_wrap_command: bool  # not so where there is none, or where its controller looks at it
+    is_remote: bool = False  # its variables and wrapper go to processes in other pods, which it starts
 
     def annotate(self, name: str, text: str) -> None:
         section(self.template, "metadata", "annotations")[name] = text

@@ -16,11 +16,13 @@ FOLDER = "/zentune-probe"
 
 # Only a shell in the container can add to the image's own PYTHONPATH. It also keeps the log's two pipes open,
 # so that the probe's lines go past the program's redirections.
-_WRAPPER = (
-    f'exec 6>&1 7>&2; export {probe.PIPES_VARIABLE}="/proc/$$/fd/7 /proc/$$/fd/6" '
+_PATHS = (
     f'ZENTUNE_USERBASE="$PYTHONUSERBASE" PYTHONUSERBASE={FOLDER} '
-    f'PYTHONPATH="{FOLDER}${{PYTHONPATH:+:$PYTHONPATH}}"; exec "$@"'
+    f'PYTHONPATH="{FOLDER}${{PYTHONPATH:+:$PYTHONPATH}}"'
 )
+_WRAPPER = f'exec 6>&1 7>&2; export {probe.PIPES_VARIABLE}="/proc/$$/fd/7 /proc/$$/fd/6" {_PATHS}; exec "$@"'
+# A remote process prints to its launcher's log. The probe reports to that of the pod which it measures.
+_REMOTE_WRAPPER = f'export {_PATHS}; exec "$@"'
 
 
 def add_probe(pod: TrainingPod, settings: Mapping[str, object]) -> None:
@@ -29,12 +31,16 @@ def add_probe(pod: TrainingPod, settings: Mapping[str, object]) -> None:
     pod.set_variable(probe.SETTINGS_VARIABLE, json.dumps({"heartbeat": True, **settings}))
     entries = pod.container["env"]
     # A shell may drop a variable whose name it could not have set.
-    if pod.may_wrap_command and all(entry["name"].isidentifier() for entry in entries):
+    may_wrap = pod.may_wrap_command and all(entry["name"].isidentifier() for entry in entries)
+    if may_wrap and not pod.is_remote:
         pod.wrap_command(["sh", "-c", _WRAPPER, "sh"])
         return
     spec = pod.template["spec"]
     if not (spec.get("shareProcessNamespace") or spec.get("hostPID")):
         pod.set_variable(probe.PIPES_VARIABLE, "/proc/1/fd/2 /proc/1/fd/1")
+    if may_wrap:
+        pod.wrap_command(["sh", "-c", _REMOTE_WRAPPER, "sh"])
+        return
     # A PYTHONPATH here would hide the image's, so it is only added to where the manifest hides that already.
     for entry in pod.container["env"]:
         if entry["name"] == "PYTHONPATH" and entry.get("value"):

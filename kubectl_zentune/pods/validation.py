@@ -65,6 +65,14 @@ def check_template_shape(template: Any, path: str) -> None:
     _check_fields(shaped(dig(template, "spec"), dict, f"{path}.spec"), f"{path}.spec")
 
 
+def check_pod_template(template: Any, path: str) -> None:
+    """Its shape, for a kind that does not fix the name of the training container."""
+    check_template_shape(template, path)
+    containers = dig(template, "spec", "containers")
+    if not containers or not all(each.get("name") and isinstance(each["name"], str) for each in containers):
+        raise InputError(f"{path}.spec needs containers, each with a name.", "Check its indentation.")
+
+
 def check_container_shape(container: Manifest, path: str) -> None:
     _check_fields(container, path)
 

@@ -5,29 +5,41 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Self
+from typing import ClassVar, Self
 
 from kubectl_zentune.commands.editor import PROBE, Editor
+from kubectl_zentune.isolation.isolate import Isolation
 from kubectl_zentune.isolation.rendezvous import Hosts, with_hosts_renamed
+from kubectl_zentune.isolation.volumes import mount_empty_folder
 from kubectl_zentune.knobs import sizing
 from kubectl_zentune.knobs.base import TrainingCommand
 from kubectl_zentune.knobs.sizing import Size, WrittenCount, count_text
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import KnobLocation
+from kubectl_zentune.model.manifests import container_named, copied, normal_path, section
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest, PodSet, Reference
 from kubectl_zentune.model.trial import TrialIdentity
+from kubectl_zentune.pods.edits import TrainingPod
 from kubectl_zentune.workloads.base import IsolatedTrial, Replica, Workload
 
 
 class RunsLocally(Workload):
     """Its pods need no more from the controller than `controller_env`."""
 
+    def pod_marks(self, pod_set: str, number: int) -> dict[str, str]:
+        """The labels and annotations that the controller gives this pod of a set, for the downward API."""
+        return {}
+
     def local_replicas(self, port: int) -> list[Replica]:
         replicas = []
         for rank, (name, pod_set) in enumerate(self.replicas().items()):
             env = {key: value or "" for key, value in self.controller_env(rank, port).items()}
-            replicas.append(Replica(name, pod_set, env))
+            template = copied(pod_set.template)
+            marks = self.pod_marks(pod_set.name, int(name.rpartition("-")[2]))
+            for key in ("labels", "annotations"):
+                section(template, "metadata", key).update(marks)
+            replicas.append(Replica(name, replace(pod_set, template=template), env))
         return replicas
 
 
@@ -133,6 +145,68 @@ class HasEntryPoint(Workload):
             return Editor(renamed)
 
         return self.with_commands(edit, None)
+
+
+class RunsElsewhere(HasEntryPoint):
+    """The entry point's processes run in other pods, which have the volumes and not the command.
+
+    So `entry_point` is a copy that has both: it shows the program as it runs.
+    """
+
+    may_wrap_entry_point: ClassVar[bool]
+
+    @abstractmethod
+    def with_remote_entry_point(self, old: Manifest, new: Manifest, wrapper: Sequence[str]) -> Self:
+        """As `with_entry_point`, for a trial: the wrapper and each changed variable reach every process."""
+
+    def with_training_pods(self, edit: Callable[[TrainingPod], None]) -> Self:
+        templates = {}
+        for pod_set in self._hosting_sets():
+            template = templates[pod_set.name] = copied(pod_set.template)
+            container = container_named(template["spec"], pod_set.container)
+            edit(TrainingPod(pod_set.name, template, container, starts_program=False, may_wrap_command=False))
+            take_command(container, container_named(pod_set.pod, pod_set.container))
+        entry = self._entry_point_to_edit()
+        container = container_named(entry.pod, entry.container)
+        old, command = copied(container), container.get("command") or []
+        may_wrap = self.may_wrap_entry_point and bool(command)
+        edit(TrainingPod(entry.name, entry.template, container, True, may_wrap, is_remote=True))
+        words = container.get("command") or []
+        wrapper = words[: len(words) - len(command)]
+        if wrapper:
+            container["command"] = words[len(wrapper) :]
+        return self.with_templates(templates).with_remote_entry_point(old, container, wrapper)
+
+    def _entry_point_to_edit(self) -> PodSet:
+        return self.entry_point()
+
+    def _hosting_sets(self) -> list[PodSet]:
+        """Those in which a process of the program may run."""
+        return self._training_sets()
+
+    def _with_isolated_pods(self, isolation: Isolation) -> Self:
+        entry = self.entry_point()
+        pod = isolation.template(entry.template, entry.container)["spec"]  # first, as it may edit files
+        container = container_named(pod, entry.container)
+        job = super()._with_isolated_pods(isolation)
+        had = {each.get("name") for each in entry.pod.get("volumes") or []}
+        scratch = {each["name"] for each in pod.get("volumes") or [] if "emptyDir" in each} - had
+        mounts = [each for each in container.get("volumeMounts") or [] if each.get("name") in scratch]
+        for pod_set in job._hosting_sets():
+            host = container_named(pod_set.pod, pod_set.container)
+            for mount in mounts:
+                path = normal_path(mount["mountPath"])
+                mount_empty_folder(pod_set.pod, host, path, mount["name"], mount.get("subPath", ""))
+        return job.with_remote_entry_point(container_named(entry.pod, entry.container), container, ())
+
+
+def take_command(container: Manifest, source: Manifest) -> None:
+    """Changes `container`: it gets the command, args and env of `source`."""
+    for key in ("command", "args", "env"):
+        if key in source:
+            container[key] = copied(source[key])
+        else:
+            container.pop(key, None)
 
 
 class UsesRuntime(Workload):

@@ -35,6 +35,9 @@ from kubectl_zentune.pods.references import config_map_references, needed_by
 from kubectl_zentune.pods.validation import check_api_version
 from kubectl_zentune.workloads import kueue, metadata
 
+# Seconds that a job's own deadline allows for it: the job is not suspended there, so the deadline runs.
+WAIT_FOR_A_SCHEDULER = 6 * 3600
+
 
 @dataclass(frozen=True)
 class JobState:
@@ -53,6 +56,21 @@ class JobState:
         if success in holding:
             return cls("succeeded", holding[success])
         return cls("suspended", holding.get("Suspended", "")) if is_suspended else cls("active")
+
+
+def limit_run_time(spec: Manifest, seconds: int) -> None:
+    """Changes the spec of a pod or a job, unless its own limit is shorter."""
+    own = spec.get("activeDeadlineSeconds")
+    spec["activeDeadlineSeconds"] = min(own, seconds) if isinstance(own, int) else seconds
+
+
+def seconds_by_conditions(manifest: Manifest, *, success: str) -> float | None:
+    """How long a job ran whose status has no times but those of its conditions."""
+    conditions = dig(manifest, "status", "conditions") or []
+    changed = {each.get("type"): epoch(each.get("lastTransitionTime")) for each in conditions}
+    began = changed.get("Suspended") or epoch(dig(manifest, "metadata", "creationTimestamp"))
+    ended = changed.get(success)
+    return ended - began if began and ended else None
 
 
 @dataclass(frozen=True)
@@ -79,6 +97,8 @@ class Workload(ABC):
     job_name_label: ClassVar[str]  # the controller puts it on every pod of the job
     fields: ClassVar[FieldRules] = FieldRules()
     owns_templates: ClassVar[bool] = True  # whether they are in the manifest, where any field can change
+    single_hosts: ClassVar[tuple[str, ...]] = ()  # the host names `<job>-<this>`, which have no index
+    exits_tell_result: ClassVar[bool] = True  # if not, the job may have failed although they are all 0
 
     def __init__(self, manifest: Manifest, references: Sequence[Manifest] = ()) -> None:
         self.manifest = manifest
@@ -141,8 +161,7 @@ class Workload(ABC):
         """
         templates = {each.name: copied(each.template) for each in self.templates()}
         for template in templates.values():
-            own = template["spec"].get("activeDeadlineSeconds")
-            template["spec"]["activeDeadlineSeconds"] = min(own, seconds) if isinstance(own, int) else seconds
+            limit_run_time(template["spec"], seconds)
         return self.with_templates(templates)
 
     def gang_policy(self) -> Manifest:
@@ -158,6 +177,27 @@ class Workload(ABC):
         status = self.manifest.get("status") or {}
         began, ended = epoch(status.get("startTime")), epoch(status.get("completionTime"))
         return ended - began if began and ended else None
+
+    def subdomains(self) -> list[str]:
+        """The headless Services under which its pods have their names. A trial's has the trial's name."""
+        return []
+
+    def owned_objects(self) -> list[tuple[Resource, Manifest]]:
+        """What must be created with this trial, and goes with it."""
+        return []
+
+    def parent(self) -> str | None:
+        """The KIND/NAME of the job whose controller made this one as a part of it. Needs no references."""
+        return None
+
+    def replica_choices(self, pod: Manifest) -> list[str]:
+        """The replicas that a pod may be. There are several where a set's pods have no index."""
+        name = self.replica_of(pod)
+        return [name] if name else []
+
+    def starting_replicas(self) -> list[str]:
+        """Training has not begun before one of these has."""
+        return self.replica_names()
 
     def details(self) -> list[str]:
         """For the plan: what else decides how the job runs."""
@@ -261,7 +301,7 @@ class Workload(ABC):
     def local_replicas(self, port: int) -> list[Replica]:
         """The training pods with the controller's variables, meeting on loopback at `port`."""
         raise InputError(
-            f"The local backend cannot run a {self.resource.kind}.", "Run this job's trials on a cluster."
+            f"The local backend cannot run this {self.resource.kind}.", "Run this job's trials on a cluster."
         )
 
     # Editing its pods.
@@ -354,6 +394,10 @@ class Workload(ABC):
     def _training_sets(self) -> list[PodSet]:
         return [each for each in self.templates() if each.container]
 
+    def computing_sets(self) -> list[PodSet]:
+        """The training sets whose resources the program uses."""
+        return [each for each in self._training_sets() if not each.only_launches]
+
     def _command_sets(self) -> list[PodSet]:
         return self._training_sets()
 
@@ -389,22 +433,26 @@ class Workload(ABC):
 
     def _fixed_size_error(self, field: str) -> InputError:
         return InputError(
-            f"{field} cannot be tuned in a {self.resource.kind}.",
+            f"{field} cannot be tuned in this {self.resource.kind}.",
             "Tune the job's own field, by its path from 'spec.'.",
         )
 
     def locate_resource(self, field: str, program: str | None) -> list[KnobLocation]:
         """For `cpu`, `memory` or `gpu`."""
         locations = []
-        for pod_set in self._training_sets():
+        for pod_set in self.computing_sets():
             container = container_named(pod_set.pod, pod_set.container)
             location = resources.locate_resource(container.get("resources"), field)
             locations.append(replace(location, where=f"{pod_set.name}: {location.where}"))
         return locations
 
     def with_resource(self, field: str, text: str) -> Self:
+        names = {each.name for each in self.computing_sets()}
+
         def edit(pod: TrainingPod) -> None:
-            pod.container["resources"] = resources.with_resource(pod.container.get("resources"), field, text)
+            if pod.name in names:
+                asked = pod.container.get("resources")
+                pod.container["resources"] = resources.with_resource(asked, field, text)
 
         return self.with_training_pods(edit)
 
@@ -465,22 +513,31 @@ class Workload(ABC):
     def _trial(self, identity: TrialIdentity, protection: Protection, program: str | None) -> IsolatedTrial:
         clone = self.clone().with_files_carried(program)
         check_protection((each.pod for each in clone.templates()), protection)
-        pod_sets, first = clone.pod_hosts(identity.name)
         namespace = self.metadata.get("namespace")
-        hosts = Hosts(identity.source, identity.name, pod_sets, first, namespace, identity.namespace)
+        hosts = clone._hosts(identity.source, identity.name)
+        hosts = replace(hosts, source_namespace=namespace, namespace=identity.namespace)
         job = clone.with_manifest(clone.manifest | {"spec": clone.trial_spec(hosts, protection)})
         trial = job._isolated(identity, protection, hosts, program)
         trial.manifest["metadata"] = metadata.trial_metadata(trial.manifest["metadata"], identity)
         priority = set_priority(self.with_manifest(trial.manifest).priority_settings(), protection)
         return IsolatedTrial(trial.manifest, trial.notes.and_also(priority.protected, priority.unprotected))
 
+    def _hosts(self, source: str, new_name: str) -> Hosts:
+        pod_sets, first = self.pod_hosts(new_name)
+        return Hosts(
+            source, new_name, pod_sets, first, singles=self.single_hosts, subdomains=self.subdomains()
+        )
+
+    def _with_isolated_pods(self, isolation: Isolation) -> Self:
+        return self.with_templates(
+            {each.name: isolation.template(each.template, each.container) for each in self.templates()}
+        )
+
     def _isolated(
         self, identity: TrialIdentity, protection: Protection, hosts: Hosts, program: str | None
     ) -> IsolatedTrial:
         isolation = Isolation(identity, protection, hosts, self.controller_env(), self.references, program)
-        job = self.with_templates(
-            {each.name: isolation.template(each.template, each.container) for each in self.templates()}
-        )
+        job = self._with_isolated_pods(isolation)
         return IsolatedTrial(job.manifest, isolation.notes())
 
     def as_export(self) -> Manifest:
@@ -488,8 +545,7 @@ class Workload(ABC):
         clone = self.clone()
         # The server picks the name, so a command that names the job's own pods must learn it at run time.
         variable = metadata.label_variable(f"{self.resource.kind.upper()}_NAME", self.job_name_label)
-        pod_sets, _ = clone.pod_hosts(self.name)
-        hosts = Hosts(self.name, f"$({variable['name']})", pod_sets, "")
+        hosts = clone._hosts(self.name, f"$({variable['name']})")
         job = clone._with_hosts_from(variable, hosts).manifest
         job["metadata"] = metadata.export_metadata(job["metadata"], self.name, clone.name_limit())
         return job

@@ -29,6 +29,7 @@ _NOT_THE_AUTHORS = re.compile(
     r"|training\.kubeflow\.org/(operator-name|job-name|replica-type|replica-index|job-role)"
     r"|kueue\.x-k8s\.io/(prebuilt-workload-name|multikueue-.*|podset|local-queue-name|cluster-queue-name"
     r"|workload|workload-slice-name|trainjob-override-idx)"
+    r"|batch\.kubernetes\.io/.*|controller-uid"
     r"|autoscaling\.x-k8s\.io/(consume-provisioning-request|provisioning-class-name)"
     rf"|{STUDY_LABEL}|{TRIAL_LABEL}|{CREATED_BY_ANNOTATION}"
 )

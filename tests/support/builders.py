@@ -1,5 +1,6 @@
 """Small manifests for tests."""
 
+import copy
 import os
 
 IMAGE = os.environ.get("ZENTUNE_TEST_IMAGE", "zentune.test/pytorch:lab")
@@ -64,4 +65,68 @@ def trainjob(script=None, name="job", *, runtime="torch", env=None, spec=None, *
         "kind": "TrainJob",
         "metadata": {"name": name},
         "spec": reference | ({"trainer": trainer} if trainer else {}) | (spec or {}),
+    }
+
+
+def pod_template(script="true", *, pod=None, **fields):
+    return {"spec": {"containers": [container(script, **fields)], **(pod or {})}}
+
+
+def batch_job(script="true", name="job", *, pods=None, spec=None, pod=None, **fields):
+    """A Job, which is Indexed if `pods` is given. Other keywords go to the container."""
+    size = {"completionMode": "Indexed", "completions": pods, "parallelism": pods} if pods else {}
+    template = pod_template(script, pod={"restartPolicy": "Never", **(pod or {})}, **fields)
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": name},
+        "spec": {**size, "template": template, **(spec or {})},
+    }
+
+
+def job_set_entry(name, script="true", *, pods=1, replicas=1, after=None, **fields):
+    order = {"dependsOn": [{"name": after, "status": "Complete"}]} if after else {}
+    spec = batch_job(script, pods=pods, **fields)["spec"]
+    return {"name": name, "replicas": replicas, **order, "template": {"spec": spec}}
+
+
+def job_set(*entries, name="job", **spec):
+    return {
+        "apiVersion": "jobset.x-k8s.io/v1alpha2",
+        "kind": "JobSet",
+        "metadata": {"name": name},
+        "spec": {"replicatedJobs": list(entries), **spec},
+    }
+
+
+def mpijob(script="true", name="job", *, workers=2, spec=None, launcher=None, **fields):
+    """`launcher` adds to the launcher's container, and other keywords to the workers' pods."""
+    worker = pod_template(["/usr/sbin/sshd", "-De"], **fields)
+    roles = {
+        "Launcher": {"replicas": 1, "template": pod_template(script, **(launcher or {}))},
+        "Worker": {"replicas": workers, "template": worker},
+    }
+    return {
+        "apiVersion": "kubeflow.org/v2beta1",
+        "kind": "MPIJob",
+        "metadata": {"name": name},
+        "spec": {"mpiReplicaSpecs": roles, **(spec or {})},
+    }
+
+
+def rayjob(entrypoint="true", name="job", *, workers=2, spec=None, **fields):
+    """Other keywords go to the pods of both the head and the workers."""
+
+    def group():
+        template = pod_template(**copy.deepcopy(fields))
+        del template["spec"]["containers"][0]["command"]
+        return {"rayStartParams": {}, "template": template}
+
+    size = dict.fromkeys(("replicas", "minReplicas", "maxReplicas"), workers)
+    cluster = {"headGroupSpec": group(), "workerGroupSpecs": [{"groupName": "worker", **size, **group()}]}
+    return {
+        "apiVersion": "ray.io/v1",
+        "kind": "RayJob",
+        "metadata": {"name": name},
+        "spec": {"entrypoint": entrypoint, "rayClusterSpec": cluster, **(spec or {})},
     }

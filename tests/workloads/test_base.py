@@ -72,9 +72,9 @@ def test_an_export_learns_its_name_from_the_kinds_label(gang):
 
 
 def test_what_the_kind_cannot_do_is_refused(gang):
-    with pytest.raises(InputError, match="nodes cannot be tuned in a Gang"):
+    with pytest.raises(InputError, match="nodes cannot be tuned in this Gang"):
         tuned(gang, nodes=3)
-    with pytest.raises(InputError, match="local backend cannot run a Gang"):
+    with pytest.raises(InputError, match="local backend cannot run this Gang"):
         gang.local_replicas(1)
     with pytest.raises(InputError, match="MEMBER is set by the operator"):
         gang.locate("env", "MEMBER")

@@ -19,7 +19,9 @@ OF_A_JOB_KIND = re.compile(
     r"ReplicaSpecs|runPolicy|elasticPolicy|schedulingPolicy|minResources|rdzv(Id|Host|Conf|Backend)"
     r"|[nN](um)?[pP]rocPerNode|numNodes|resourcesPerNode|runtimeRef|runtimePatches|pod(Spec|Template)Overrides"
     r"|trainingRuntimeSpec|replicatedJobs|mlPolicy|spec\.trainer|(PYTORCH|TRAIN)JOB_NAME"
-    r"|(training|trainer)\.kubeflow\.org|jobset\.sigs\.k8s\.io|^(Master|Worker)$"
+    r"|(training|trainer)\.kubeflow\.org|jobset\.sigs\.k8s\.io|^(Master|Worker|Launcher)$"
+    r"|^job-name$|spec\.(parallelism|completions)|completionMode|backoffLimit|JOB_COMPLETION_INDEX"
+    r"|slotsPerWorker|rayClusterSpec|GroupSpec|runtimeEnvYAML|ray\.io/(?!priority)"
 )
 
 

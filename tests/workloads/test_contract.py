@@ -9,9 +9,22 @@ import pytest
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Setting
 from kubectl_zentune.model.plan import Protection
-from kubectl_zentune.workloads.kinds import kind_named
+from kubectl_zentune.workloads.abilities import Resizable, RunsLocally
+from kubectl_zentune.workloads.base import WAIT_FOR_A_SCHEDULER
+from kubectl_zentune.workloads.kinds import KINDS, kind_named
 from tests.commands.real_shell import RealShell
-from tests.workloads.jobs import DATA, IDENTITY, MAKERS, containers, env_of, pods, trial, tuned
+from tests.workloads.jobs import (
+    ALL_MAKERS,
+    DATA,
+    IDENTITY,
+    containers,
+    env_of,
+    pods,
+    script_of,
+    starters,
+    trial,
+    tuned,
+)
 
 SETTINGS = [
     Setting("env", "N", "7"),
@@ -21,14 +34,22 @@ SETTINGS = [
     Setting("field", "cpu", "2"),
     Setting("field", "memory", "4Gi"),
     Setting("field", "gpu", "2"),
-    Setting("field", "nodes", "3"),
-    Setting("field", "nproc", "2"),
 ]
+SIZES = [Setting("field", "nodes", "3"), Setting("field", "nproc", "2")]
 
 
-@pytest.fixture(params=MAKERS)
+def makers_of(ability):
+    able = {kind: make for kind, make in ALL_MAKERS.items() if isinstance(make(), ability)}
+    return pytest.mark.parametrize("make", able.values(), ids=able)
+
+
+@pytest.fixture(params=ALL_MAKERS)
 def make(request):
-    return MAKERS[request.param]
+    return ALL_MAKERS[request.param]
+
+
+def test_every_kind_is_under_this_contract():
+    assert [type(make()) for make in ALL_MAKERS.values()] == list(KINDS)
 
 
 def test_a_kind_is_found_by_the_words_that_kubectl_takes(make):
@@ -42,9 +63,23 @@ def test_knobs_reach_the_program_on_every_replica(make, tmp_path):
         make("export N=1; torchrun train.py --bs 8 a.b=x | cat").with_settings(SETTINGS),
         RealShell(tmp_path),
     )
-    calls = [shell.training(each) for each in containers(job)]
+    calls = [shell.training(each) for each in starters(job)]
     assert {(call.env["N"], *call.arguments) for call in calls} == {("7", "--bs", "4", "a.b=c", "--amp")}
-    assert len(job.replica_names()) == 3
+    assert [each["resources"]["limits"]["cpu"] for each in containers(job)] == [2] * len(pods(job))
+
+
+@makers_of(Resizable)
+def test_a_size_is_read_back_and_the_counts_in_the_command_follow(make):
+    job = make("torchrun --nnodes 2 --nproc_per_node 1 train.py").with_settings(SIZES)
+    job.validate()
+    assert sum(each.replicas for each in job.computing_sets()) == 3
+    assert script_of(job) == "torchrun --nnodes 3 --nproc_per_node 2 train.py"
+
+
+@makers_of(Resizable)
+@pytest.mark.parametrize("setting", SIZES, ids=lambda each: each.target)
+def test_a_size_that_only_the_spec_holds_is_read_back(make, setting):
+    test_a_setting_is_read_back_and_setting_it_again_changes_nothing(make, setting)
 
 
 @pytest.mark.parametrize("setting", SETTINGS, ids=lambda each: each.target)
@@ -58,7 +93,7 @@ def test_a_setting_is_read_back_and_setting_it_again_changes_nothing(make, setti
 def test_no_method_changes_the_source(make):
     job = make("torchrun train.py --output_dir /data/out", **copy.deepcopy(DATA))
     before = copy.deepcopy((job.manifest, job.references))
-    job.with_settings(SETTINGS)
+    job.with_settings(SETTINGS + SIZES if isinstance(job, Resizable) else SETTINGS)
     job.as_trial(IDENTITY, Protection(scratch=("/x",)))
     with suppress(InputError):  # not every kind can set a class
         job.as_trial(IDENTITY, Protection(priority_class="low"))
@@ -109,7 +144,7 @@ def test_a_trial_reads_a_volume_and_writes_to_scratch(make):
         mounts = {mount["mountPath"]: mount for mount in container["volumeMounts"]}
         assert mounts["/data"]["readOnly"] is True
         assert {"name": mounts["/zentune-scratch"]["name"], "emptyDir": {}} in pod["volumes"]
-        assert container["command"][-1].endswith("--model /data/m --output_dir /zentune-scratch/data/out")
+        assert script_of(made).endswith("--model /data/m --output_dir /zentune-scratch/data/out")
 
 
 def test_a_trial_keeps_its_queue(make):
@@ -120,7 +155,7 @@ def test_a_trial_keeps_its_queue(make):
 
 @pytest.mark.parametrize("study", ["a" * 63, "9 Odd_Name.", "学習", "x" * 40 + "-" * 30])
 def test_trial_names_are_valid_and_distinct(make, study):
-    job = tuned(make(), nodes=100)
+    job = tuned(make(), nodes=100) if isinstance(make(), Resizable) else make()
     names = [
         job.trial_name(study, id_, n, attempt) for id_ in "ab" for n in (1, 11, 1000) for attempt in (0, 1)
     ]
@@ -134,12 +169,22 @@ def test_an_export_lets_the_server_name_it(make):
     assert make().as_export()["metadata"] == {"generateName": "job-"}
 
 
+@makers_of(RunsLocally)
 def test_local_replicas_meet_on_loopback_in_rank_order(make):
     replicas = make().local_replicas(4000)
     assert [each.name for each in replicas] == make().replica_names()
-    keys = ("PET_NODE_RANK", "PET_NNODES", "PET_MASTER_ADDR", "PET_MASTER_PORT")
-    seen = [[each.operator_env[key] for key in keys] for each in replicas]
-    assert seen == [["0", "2", "127.0.0.1", "4000"], ["1", "2", "127.0.0.1", "4000"]]
+    if "PET_NNODES" in make().controller_env():
+        keys = ("PET_NODE_RANK", "PET_NNODES", "PET_MASTER_ADDR", "PET_MASTER_PORT")
+        seen = [[each.operator_env[key] for key in keys] for each in replicas]
+        assert seen == [["0", "2", "127.0.0.1", "4000"], ["1", "2", "127.0.0.1", "4000"]]
+    else:
+        assert [each.operator_env for each in replicas] == [{"JOB_COMPLETION_INDEX": each} for each in "01"]
+
+
+@pytest.mark.parametrize("kind", ["MPIJob", "RayJob"])
+def test_the_local_backend_says_which_kinds_it_cannot_run(kind):
+    with pytest.raises(InputError, match=f"The local backend cannot run this {kind}"):
+        ALL_MAKERS[kind]().local_replicas(1)
 
 
 def test_training_is_over_once_all_have_exited_and_not_before_any(make):
@@ -160,7 +205,8 @@ def test_the_program_view_shows_what_the_program_gets(make):
     view = make(
         "export A=1; torchrun --nproc_per_node=4 train.py --bs 8 --out $(pwd) ++k=v --amp"
     ).program_view()
-    assert (view.name, view.nproc, view.env["A"], view.args) == ("train.py", 4, "1", {"k": "v"})
+    assert (view.name, view.env["A"], view.args) == ("train.py", "1", {"k": "v"})
+    assert view.nproc == (4 if isinstance(make(), Resizable) else None)
     assert view.flags == {"bs": "8", "out": None, "amp": ""}
 
 
@@ -172,4 +218,5 @@ def test_a_command_that_cannot_be_read_is_named_as_unprotected(make):
 
 def test_every_kind_takes_a_deadline_and_keeps_a_shorter_one(make):
     limited = trial(make()).with_deadline(75).with_deadline(900)
-    assert set(re.findall(r"'activeDeadlineSeconds': (\d+)", str(limited.manifest))) == {"75"}
+    limits = set(map(int, re.findall(r"'activeDeadlineSeconds': (\d+)", str(limited.manifest))))
+    assert limits - {75 + WAIT_FOR_A_SCHEDULER} == {75}

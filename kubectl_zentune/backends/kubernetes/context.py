@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from kubectl_zentune.backends.kubernetes.namespace_cache import NamespaceView
 from kubectl_zentune.kube.cluster import Cluster
-from kubectl_zentune.kube.pod_status import labels_of
-from kubectl_zentune.model.pods import STUDY_LABEL, Manifest
+from kubectl_zentune.kube.pod_status import labels_of, uid_of
+from kubectl_zentune.model.pods import STUDY_LABEL, Manifest, Resource
 from kubectl_zentune.workloads.base import Workload
 
 
@@ -32,3 +32,17 @@ class BackendContext:
 
     def is_ours(self, job: Manifest) -> bool:
         return labels_of(job).get(STUDY_LABEL) == self.study_id
+
+
+def owned_by(job: Manifest, trial: Workload) -> list[tuple[Resource, Manifest]]:
+    """The trial's other objects, ready to create. `job` is the server's copy of it."""
+    owner = {"apiVersion": trial.resource.api_version, "kind": trial.resource.kind, "name": trial.name}
+    marks = {
+        "labels": {STUDY_LABEL: labels_of(job).get(STUDY_LABEL)},
+        "ownerReferences": [owner | {"uid": uid_of(job)}],
+    }
+    objects = []
+    for resource, manifest in trial.owned_objects():
+        kind = {"apiVersion": resource.api_version, "kind": resource.kind}
+        objects.append((resource, kind | manifest | {"metadata": manifest["metadata"] | marks}))
+    return objects

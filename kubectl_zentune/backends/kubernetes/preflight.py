@@ -20,6 +20,7 @@ def check_trial(context: BackendContext, trial: Workload) -> list[str]:
     jobs = context.kind.resource
     needed = [("list", jobs, ""), ("watch", jobs, ""), ("delete", jobs, "")]
     needed += [("list", PODS, ""), ("watch", PODS, ""), ("get", PODS, "log")]
+    needed += [("create", resource, "") for resource, _ in trial.owned_objects()]
     lacking = [need for need in needed if not _is_allowed(context, *need)]
     if lacking:
         rights = ", ".join(f"{verb} {resource.plural}/{part}".rstrip("/") for verb, resource, part in lacking)

@@ -95,6 +95,10 @@ class ReplicaFollower:
             return Failure("read-only" if "read-only file system" in words else "crashed", words)
         return self._log.diagnose(self.exit.code, self.exit.oom_killed)
 
+    def failure_in_log(self) -> Failure | None:
+        """For a closed replica whose exit code hides that its program failed."""
+        return self._log.diagnose(1, oom_killed=False)
+
     def _save(self, text: bytes, at: float, position: Position) -> None:
         if self.exit and self.exit.finished:
             at = min(at, self.exit.finished + 1)  # parts of one long line are timed by their arrival

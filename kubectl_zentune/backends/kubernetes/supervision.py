@@ -51,6 +51,7 @@ class Supervision:
         self._began = self._seen_at = self._asked_at = time.monotonic()
         self._job_seen = False
         self._job_over_since: float | None = None
+        self._hidden_failure: JobState | None = None  # one that no exit code shows
         self._doubted = False
         self._ran_at = -math.inf  # when the server itself last showed that the trial runs
 
@@ -63,6 +64,8 @@ class Supervision:
             self._await_logs()
         finally:
             self.training.close()
+        if failure is None and self._hidden_failure:
+            failure = self.training.failure_behind_exits(self._hidden_failure.message)
         return Ended(
             self._run.job,
             self.training.seconds(),
@@ -84,7 +87,10 @@ class Supervision:
             snapshot, waiting = self._look()
             if snapshot.current:
                 if training.finishers():
-                    return None
+                    if self._is_result_known(snapshot):
+                        return None
+                    self._pause(_TICK)
+                    continue
                 failure = training.disruption()
                 if failure:
                     return self._with_cause(failure, snapshot)
@@ -98,6 +104,13 @@ class Supervision:
             if snapshot.outage:
                 self._tell(Waiting(self._run.job, snapshot.outage.message, held=True))
             self._pause(_TICK)
+
+    def _is_result_known(self, snapshot: Snapshot) -> bool:
+        """Once the containers that decide have exited with 0."""
+        state = None if self._run.workload.exits_tell_result else self._job_state(snapshot)
+        if state and state.phase == "failed":
+            self._hidden_failure = state
+        return state is None or state.phase != "active"
 
     def _judge(self, snapshot: Snapshot, waiting: list[Manifest]) -> Failure | None:
         training, name, now = self.training, self._run.job, time.monotonic()

@@ -25,6 +25,7 @@ class Training:
         self._containers = run.workload.replica_containers()
         saved = {name: indexed_pod(log_path(run.folder, name)) for name in self._containers}
         self._saved = {name: uid for name, uid in saved.items() if uid}
+        self._starters = set(run.workload.starting_replicas())
         self._lock = threading.Lock()  # log threads send samples
         self._origin: float | None = None
         self.replicas: dict[str, ReplicaFollower] = {}
@@ -35,7 +36,7 @@ class Training:
         """Take in the pods' state. Returns the live pods whose work has not begun."""
         waiting, fresh = [], []
         for pod in snapshot.pods:
-            name, gone = self._run.workload.replica_of(pod), uid_of(pod) in snapshot.gone
+            name, gone = self._name_of(pod), uid_of(pod) in snapshot.gone
             if name in self._containers and name not in self.replicas:
                 made = self._meet(name, pod)
                 if made:
@@ -119,6 +120,11 @@ class Training:
                 return Failure("evicted", f"The log of {replica.name} was cut short: {replica.follower.gap}")
         return None
 
+    def failure_behind_exits(self, message: str) -> Failure:
+        """For closed logs of a job that has failed although its containers exited with 0."""
+        failures = list(filter(None, (replica.failure_in_log() for replica in self.finishers())))
+        return root_cause(failures) or Failure("crashed", message)
+
     def seconds(self) -> float:
         if not (self.started and self.replicas):
             return 0.0
@@ -131,6 +137,15 @@ class Training:
         first_exit = min((r.end() or end for r in self.replicas.values()), default=end)
         start = self._origin or training_start((r.span for r in self.replicas.values()), min(first_exit, end))
         return max(end - start, 0.0)
+
+    def _name_of(self, pod: Manifest) -> str | None:
+        """A pod with no index is the replica that it was before, or else the first that is free."""
+        choices = self._run.workload.replica_choices(pod)
+        if len(choices) > 1:
+            taken = self._saved | {name: replica.uid for name, replica in self.replicas.items()}
+            own = [name for name in choices if taken.get(name) == uid_of(pod)]
+            choices = own or [name for name in choices if name not in taken] or choices
+        return choices[0] if choices else None
 
     def _meet(self, name: str, pod: Manifest) -> ReplicaFollower | None:
         container = self._containers[name]
@@ -154,6 +169,9 @@ class Training:
                 self._emit(Started(self._run.job, ago, min(idle, ago)))
 
     def _relay(self, event: Event) -> None:
+        with self._lock:
+            if self._starters.isdisjoint(self.replicas):
+                return  # what a worker prints while it waits for its launcher
         self._announce()  # an elastic job trains while some of its pods still wait
         if isinstance(event, Timed):
             with self._lock:

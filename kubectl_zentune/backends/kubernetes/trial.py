@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import threading
 from contextlib import suppress
+from functools import partial
 
 from kubectl_zentune.backends.base import TrialRun, log_path
-from kubectl_zentune.backends.kubernetes.context import BackendContext
+from kubectl_zentune.backends.kubernetes.context import BackendContext, owned_by
 from kubectl_zentune.backends.kubernetes.diagnosis.obstacles import AT_ONCE, refused_creation
 from kubectl_zentune.backends.kubernetes.log_index import index_path
 from kubectl_zentune.backends.kubernetes.removal import may_stay, remove_job
@@ -73,6 +74,7 @@ class ClusterTrial:
             job = self._existing() if self._adopt else None
             adopted = job is not None
             self._job = job or self._submit()
+            self._create_owned(self._job)
         except _RefusedError as refused:
             return Ended(self._run.job, 0.0, refused.failure)
         self._tell(None)
@@ -119,6 +121,19 @@ class ClusterTrial:
                 self._tell(Waiting(self._run.job, error.message, obstacle.reason))
                 self._stopping.wait(_QUOTA_RETRY_SECONDS)
         raise CancelledError
+
+    def _create_owned(self, job: Manifest) -> None:
+        """The cluster deletes these with the job, whatever becomes of this process."""
+        context = self._context
+        for resource, manifest in owned_by(job, self._run.workload):
+            create = partial(context.cluster.create, resource, context.namespace, manifest)
+            try:
+                retry_until_answered(create, self._stopping, self._tell_outage)
+            except ClusterError as error:
+                if is_denial(error):
+                    raise
+                if error.status != 409:  # else an earlier attempt went through
+                    raise _RefusedError(Failure("rejected", error.message)) from error
 
     def _tell(self, waiting: Waiting | None) -> None:
         """Emit a wait only when it differs from the last. None ends a hold."""

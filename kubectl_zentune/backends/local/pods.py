@@ -50,7 +50,8 @@ class LocalPod:
         self._fields = pod_fields(f"{trial.name}-{replica.name}", namespace, replica.pod_set.template)
         job, sets = re.escape(trial.name), "|".join(re.escape(each.name.lower()) for each in trial.pod_sets())
         self._hosts = re.compile(
-            rf"(?:(?<=//)|(?<![\w./-])){job}-(?:{sets})(?:-\d+)+(?:\.{job})?"
+            rf"(?:(?<=//)|(?<![\w./-]))(?:{job}-(?:{sets})(?:-\d+)+(?:\.{job})?"
+            rf"|(?:{job}|\$[({{]?\w+[)}}]?)(?:-(?:{sets}))?(?:-\d+)+\.{job})"
             rf"(?:\.[a-z0-9-]+\.svc(?:\.cluster\.local)?|\.{re.escape(namespace)})?(?![\w-]|\.\w)"
         )
 

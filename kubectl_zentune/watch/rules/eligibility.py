@@ -35,22 +35,20 @@ class AcceptedJob:
 def version_of(job: Manifest) -> str:
     """Differs when a job has changed in a way that could change what is decided about it."""
     metadata = job["metadata"]
-    ending = [
-        each.get("type")
-        for each in (job.get("status") or {}).get("conditions") or []
-        if each.get("status") == "True"
-    ]
+    phase = kind_named(job["kind"])(job).state().phase
     parts = [
         _THIS_START,
         *map(metadata.get, ("generation", "labels", "annotations")),
-        "Failed" in ending,
-        "Suspended" in ending,
+        phase == "failed",
+        phase == "suspended",
     ]
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 def rule_for(job: Manifest, rule_set: RuleSet) -> WatchRule | None:
-    return None if job_checks.is_trial(job) or job_checks.is_leaving(job) else rule_set.first_match(job)
+    if job_checks.is_trial(job) or job_checks.is_leaving(job) or kind_named(job["kind"])(job).parent():
+        return None
+    return rule_set.first_match(job)
 
 
 def judge(job: Manifest, rule: WatchRule, cluster: Cluster) -> AcceptedJob | Literal["suspended"]:

@@ -10,6 +10,7 @@ from kubectl_zentune.model.errors import InputError, did_you_mean
 from kubectl_zentune.model.manifests import all_containers, container_named, copied, dig, section
 from kubectl_zentune.model.pods import Manifest, PodSet
 from kubectl_zentune.pods import validation
+from kubectl_zentune.workloads.batch import replicated
 from kubectl_zentune.workloads.trainjob.overrides import job_set_marks, merged, pod_overrides
 from kubectl_zentune.workloads.trainjob.runtime import CONTAINER, INITIALIZERS, STEP_LABEL, runtime_of
 from kubectl_zentune.workloads.trainjob.versions import V2_3, release_of
@@ -23,7 +24,7 @@ _NODE, _LAUNCHER = "node", "launcher"
 class ReplicatedJob:
     name: str
     step: str | None  # `trainer`, one of INITIALIZERS, or None
-    jobs: int
+    copies: int
     pods: int | None  # of each Job; None for a placeholder
     template: Manifest  # of a pod
 
@@ -91,11 +92,11 @@ class ResolvedTrainJob:
 
     def pod_set(self, job: ReplicatedJob) -> PodSet:
         container = CONTAINER if job in self.training() else None
-        return PodSet(job.name, job.jobs * (job.pods or 1), job.template, container)
+        return PodSet(job.name, job.copies * (job.pods or 1), job.template, container)
 
     def pod_sets(self) -> list[PodSet]:
         training = self.training()
-        others = [job for job in self.jobs if job not in training and job.jobs]
+        others = [job for job in self.jobs if job not in training and job.copies]
         return [self.pod_set(job) for job in (*others, *training)]
 
     def check_has(self, templates: Mapping[str, Manifest]) -> None:
@@ -113,14 +114,7 @@ class ResolvedTrainJob:
                 )
 
     def own_claims(self, *, only_retained: bool = False) -> list[str]:
-        """The claims that JobSet makes for each job, named `<claim>-<job>`."""
-        policies = validation.mappings(self.job_set.get("volumeClaimPolicies"), "volumeClaimPolicies")
-        return [
-            str(dig(template, "metadata", "name"))
-            for policy in policies
-            if not only_retained or dig(policy, "retentionPolicy", "whenDeleted") == "Retain"
-            for template in validation.mappings(policy.get("templates"), "volumeClaimPolicies.templates")
-        ]
+        return replicated.own_claims(self.job_set, only_retained=only_retained)
 
     def _of_runtime(self, *keys: str) -> Manifest:
         holder = self.runtime.spec

@@ -14,12 +14,20 @@ from kubectl_zentune.knobs.base import CommandKind, TrainingCommand
 from kubectl_zentune.knobs.sizing import as_count
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import KnobLocation
-from kubectl_zentune.model.manifests import container_named, copied, dig, epoch
+from kubectl_zentune.model.manifests import container_named, copied, dig
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest, PodSet, Reference, Resource
 from kubectl_zentune.model.trial import TrialIdentity
 from kubectl_zentune.workloads.abilities import HasEntryPoint, Resizable, RunsLocally, UsesRuntime
-from kubectl_zentune.workloads.base import IsolatedTrial, JobState, Replica
+from kubectl_zentune.workloads.base import (
+    WAIT_FOR_A_SCHEDULER,
+    IsolatedTrial,
+    JobState,
+    Replica,
+    limit_run_time,
+    seconds_by_conditions,
+)
+from kubectl_zentune.workloads.batch import replicated
 from kubectl_zentune.workloads.metadata import queue_of
 from kubectl_zentune.workloads.trainjob import ml_policy, overrides, trainer
 from kubectl_zentune.workloads.trainjob.isolation import RuntimeIsolation
@@ -27,9 +35,7 @@ from kubectl_zentune.workloads.trainjob.resolved import TORCHTUNE, ResolvedTrain
 from kubectl_zentune.workloads.trainjob.runtime import CONTAINER, snapshot_references
 from kubectl_zentune.workloads.trainjob.versions import API_VERSION, SCHEMA, V2_2, summary_of
 
-_INDEX = "batch.kubernetes.io/job-completion-index"
 _DEFAULT_MANAGER = "trainer.kubeflow.org/trainjob-controller"
-_WAIT_FOR_A_SCHEDULER = 6 * 3600  # the job is not suspended while it waits there, so its deadline runs
 _NOT_TUNABLE = ("spec.suspend", "spec.managedBy", "spec.runtimeRef")
 _NODES, _NPROC = "spec.trainer.numNodes", "spec.trainer.numProcPerNode"
 _RESOURCES = "spec.trainer.resourcesPerNode"
@@ -49,7 +55,7 @@ _FIELDS = field_paths.FieldRules(
 
 class TrainJobWorkload(Resizable, RunsLocally, HasEntryPoint, UsesRuntime):
     resource = Resource(API_VERSION, "TrainJob", "trainjobs")
-    job_name_label = "jobset.sigs.k8s.io/jobset-name"
+    job_name_label = replicated.NAME_LABEL
     fields = _FIELDS
 
     @cached_property
@@ -88,20 +94,14 @@ class TrainJobWorkload(Resizable, RunsLocally, HasEntryPoint, UsesRuntime):
         return [job.name for job in view.jobs], f"{job_name}-{view.training()[0].name}-0-0.{subdomain}"
 
     def name_limit(self) -> int:
-        """JobSet allows 63 characters in `<job>-<replicated job>-<job index>-<pod index>-<5 random>`."""
-        view = self.view
-        endings = [f"-{job.name}-{max(job.jobs - 1, 0)}-{(job.pods or 1) - 1}-xxxxx" for job in view.jobs]
-        endings += [f"-{name}" for name in view.own_claims()]
-        return 63 - max(map(len, endings))
+        return replicated.name_limit(self.view.jobs, self.view.job_set)
 
     def replica_of(self, pod: Manifest) -> str | None:
-        marks = (dig(pod, "metadata", "annotations") or {}) | (dig(pod, "metadata", "labels") or {})
-        name, index = marks.get("jobset.sigs.k8s.io/replicatedjob-name"), str(marks.get(_INDEX, 0))
-        for job in self.view.training():
-            if job.name == name:
-                earlier = int(marks.get("jobset.sigs.k8s.io/job-index", 0)) * (job.pods or 1)
-                return f"{name}-{earlier + int(index)}"
-        return None
+        return replicated.replica_of(pod, self.view.training())
+
+    def pod_marks(self, pod_set: str, number: int) -> dict[str, str]:
+        job = next(job for job in self.view.jobs if job.name == pod_set)
+        return replicated.pod_marks(self.name, job, number)
 
     def is_finished(self, succeeded: frozenset[str]) -> bool:
         # With MPI the first set is the launcher, and the other nodes never exit by themselves.
@@ -116,22 +116,16 @@ class TrainJobWorkload(Resizable, RunsLocally, HasEntryPoint, UsesRuntime):
         return super().queue() or queue_of({"metadata": self.view.marks})
 
     def run_seconds(self) -> float | None:
-        """Its status has no times but those of its conditions."""
-        conditions = dig(self.manifest, "status", "conditions") or []
-        changed = {each.get("type"): epoch(each.get("lastTransitionTime")) for each in conditions}
-        began = changed.get("Suspended") or epoch(self.metadata.get("creationTimestamp"))
-        ended = changed.get("Complete")
-        return ended - began if began and ended else None
+        return seconds_by_conditions(self.manifest, success="Complete")
 
     def with_deadline(self, seconds: int) -> Self | None:
         """No override reaches a pod's deadline. The job's own counts from when Kueue lets it start."""
         if self.view.release < V2_2:
             return None
         if self.view.gang or any(job.pod.get("schedulerName") for job in self.view.jobs):
-            seconds += _WAIT_FOR_A_SCHEDULER
+            seconds += WAIT_FOR_A_SCHEDULER
         manifest = copied(self.manifest)
-        own = manifest["spec"].get("activeDeadlineSeconds")
-        manifest["spec"]["activeDeadlineSeconds"] = min(own, seconds) if isinstance(own, int) else seconds
+        limit_run_time(manifest["spec"], seconds)
         return self.with_manifest(manifest)
 
     def local_replicas(self, port: int) -> list[Replica]:
@@ -141,13 +135,7 @@ class TrainJobWorkload(Resizable, RunsLocally, HasEntryPoint, UsesRuntime):
                 f"The local backend cannot stand in for what Trainer sets up with the {view.runtime}.",
                 "Run this job's trials on a cluster.",
             )
-        replicas = []
-        for rank, replica in enumerate(super().local_replicas(port)):
-            marks = {_INDEX: str(rank), self.job_name_label: self.name}
-            patch = {"metadata": {"labels": marks, "annotations": marks}}
-            pod_set = replace(replica.pod_set, template=overrides.merged(replica.pod_set.template, patch))
-            replicas.append(replace(replica, pod_set=pod_set))
-        return replicas
+        return super().local_replicas(port)
 
     # The runtime.
 

@@ -1,0 +1,93 @@
+"""What Job and JobSet do alike. No controller tells their program its rank or size: the command does."""
+
+from __future__ import annotations
+
+import re
+from abc import abstractmethod
+from collections.abc import Sequence
+
+from kubectl_zentune.commands.editor import Editor
+from kubectl_zentune.knobs import field_paths, sizing
+from kubectl_zentune.knobs.base import TrainingCommand
+from kubectl_zentune.knobs.variables import receiving_invocations, set_variable, value_seen
+from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.manifests import copied, section
+from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.pods import validation
+from kubectl_zentune.workloads.abilities import Resizable, RunsLocally
+from kubectl_zentune.workloads.batch import roles
+from kubectl_zentune.workloads.batch.jobs import DROPPED_IN_TRIALS, INDEX_VARIABLE, BatchJob
+
+_NPROC = "PET_NPROC_PER_NODE"
+_SET_IN_TRIALS = re.compile(
+    rf"\.({'|'.join(DROPPED_IN_TRIALS)}|backoffLimit|failurePolicy|restartPolicy|subdomain)(\.|$)"
+)
+
+
+class BatchWorkload(Resizable, RunsLocally):
+    @abstractmethod
+    def jobs(self) -> list[BatchJob]:
+        """Raises InputError if the manifest is not in shape to be read."""
+
+    @abstractmethod
+    def training_jobs(self) -> list[BatchJob]:
+        """In rank order."""
+
+    def controller_env(self, rank: int | None = None, port: int | None = None) -> dict[str, str | None]:
+        training = self.training_jobs()
+        if not any(job.is_indexed for job in training):
+            return {}
+        indexes = [str(index) for job in training for _ in range(job.copies) for index in range(job.pods)]
+        return {INDEX_VARIABLE: None if rank is None else indexes[rank]}
+
+    def check_spec(self) -> None:
+        for job in self.jobs():
+            job.check_values()
+        for job in self.training_jobs():
+            job.check_trains_as_one()
+            roles.check_one_trainer(job)
+        validation.check_runs_here(self.manager())
+
+    def subdomains(self) -> list[str]:
+        return [str(job.pod["subdomain"]) for job in self.jobs() if job.pod.get("subdomain")]
+
+    def details(self) -> list[str]:
+        crowded = (job for job in self.training_jobs() if len(job.pod["containers"]) > 1)
+        return [f"In {job.name}, the container '{roles.training_container(job)}' trains." for job in crowded]
+
+    def resolve_path(self, target: str) -> tuple[Manifest, field_paths.Path]:
+        if _SET_IN_TRIALS.search(target):
+            raise InputError(f"Every trial sets {target} itself, to stay harmless.", "Tune another field.")
+        return super().resolve_path(target)
+
+    def _run_once(self) -> None:
+        """Changes this job's manifest."""
+        for job in self.jobs():
+            job.run_once()
+            if len(job.pod["containers"]) > 1:  # so that no later edit changes which one is followed
+                name = roles.training_container(job)
+                section(job.template, "metadata", "annotations")[roles.CONTAINER_ANNOTATION] = name
+
+    # Resizing.
+
+    def node_count(self) -> int | None:
+        return sum(job.pods * job.copies for job in self.training_jobs())
+
+    def controller_nproc(self, editor: Editor) -> int | None:
+        return sizing.as_count(value_seen(receiving_invocations(editor)[0], _NPROC))
+
+    def size_location(self, field: str) -> str:
+        if field == "nproc":
+            return f"{_NPROC} in the container's env"
+        return f"the pods of {self.training_jobs()[-1].name}, with the counts that depend on them"
+
+    def with_nproc(self, text: str, commands: Sequence[TrainingCommand]) -> Manifest:
+        def edit(command: TrainingCommand) -> Editor:
+            if self.written_nproc(command):
+                return command.editor
+            if not sizing.follows_operator(command.editor):
+                raise sizing.no_launcher_error()
+            return set_variable(command.editor, _NPROC, text)
+
+        program = commands[0].editor.program
+        return dict(copied(self.with_commands(edit, program).manifest))

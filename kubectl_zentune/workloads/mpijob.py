@@ -1,0 +1,297 @@
+"""Kubeflow's MPIJob, as the MPI Operator reads it: a launcher whose mpirun starts the ranks over ssh."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Self
+
+from kubectl_zentune.commands.editor import Editor
+from kubectl_zentune.commands.invocations import MPI_HOSTFILE_VARIABLE
+from kubectl_zentune.commands.source_text import Uneditable
+from kubectl_zentune.isolation.rendezvous import Hosts
+from kubectl_zentune.knobs import field_paths
+from kubectl_zentune.knobs.base import CommandKind, TrainingCommand
+from kubectl_zentune.knobs.sizing import as_count, checked_count
+from kubectl_zentune.knobs.variables import changed_variables, receiving_invocations
+from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.manifests import copied, dig, section
+from kubectl_zentune.model.plan import Protection
+from kubectl_zentune.model.pods import Manifest, PodSet, Resource
+from kubectl_zentune.pods import validation
+from kubectl_zentune.pods.carried_files import carry_file
+from kubectl_zentune.workloads.abilities import Resizable, RunsElsewhere, take_command
+from kubectl_zentune.workloads.base import JobState
+
+LAUNCHER, WORKER = "Launcher", "Worker"
+_ROLES = "spec.mpiReplicaSpecs"
+_SLOTS, _WORKERS = "spec.slotsPerWorker", f"{_ROLES}.{WORKER}.replicas"
+_SET_IN_TRIALS = re.compile(
+    r"spec\.(launcherCreationPolicy|runPolicy\.(?!activeDeadline|scheduling).*|.*restartPolicy)"
+)
+_FORWARDED = "/zentune-mpi/forwarded"
+_FORWARDED_VARIABLE = "OMPI_MCA_mca_base_envar_file_prefix"  # a file of `-x` options, as `--tune` names one
+
+
+class MPIJobWorkload(Resizable, RunsElsewhere):
+    resource = Resource("kubeflow.org/v2beta1", "MPIJob", "mpijobs")
+    job_name_label = "training.kubeflow.org/job-name"
+    fields = field_paths.FieldRules(
+        addable={"spec": "slotsPerWorker", f"{_ROLES}.{WORKER}": "replicas"},
+        aliases={_SLOTS: "nproc"},
+        size_paths=(_SLOTS, _WORKERS),
+        node_count_key="replicas",
+    )
+    single_hosts = ("launcher",)
+    may_wrap_entry_point = True
+
+    @property
+    def spec(self) -> Manifest:
+        spec: Manifest = validation.shaped(self.manifest.get("spec"), dict, "spec")
+        return spec
+
+    def templates(self) -> list[PodSet]:
+        validation.check_metadata_shape(self.manifest.get("metadata"), "metadata")
+        policy = validation.shaped(self.spec.get("runPolicy"), dict, "spec.runPolicy")
+        validation.shaped(policy.get("schedulingPolicy"), dict, "spec.runPolicy.schedulingPolicy")
+        entries = validation.shaped(self.spec.get("mpiReplicaSpecs"), dict, _ROLES)
+        if LAUNCHER not in entries or entries.keys() - {LAUNCHER, WORKER}:
+            raise InputError(
+                f"{_ROLES} must have a Launcher, and may have a Worker.", "Check their spelling."
+            )
+        pod_sets = []
+        for name in sorted(entries):
+            template = validation.shaped(entries[name], dict, f"{_ROLES}.{name}").get("template")
+            validation.check_pod_template(template, f"{_ROLES}.{name}.template")
+            count = as_count(entries[name].get("replicas")) or 1
+            only_launches = name == LAUNCHER and not self._launcher_works()
+            pod_sets.append(PodSet(name, count, template, _main(template)["name"], only_launches))
+        return pod_sets
+
+    def controller_env(self, rank: int | None = None, port: int | None = None) -> dict[str, str | None]:
+        if not self._is_open_mpi():
+            return {"K_MPI_JOB_ROLE": "launcher", "I_MPI_PERHOST": None}
+        return {
+            "K_MPI_JOB_ROLE": "launcher",
+            MPI_HOSTFILE_VARIABLE: "/etc/mpi/hostfile",
+            "OMPI_MCA_orte_set_default_slots": str(self._slots()),
+        }
+
+    def validate(self) -> None:
+        if self.manifest.get("apiVersion") == "kubeflow.org/v1":
+            raise InputError(
+                "The MPIJob of kubeflow.org/v1, which the Training Operator runs, is not supported.",
+                f"Give one of {self.resource.api_version}, which the MPI Operator runs.",
+            )
+        super().validate()
+
+    def check_spec(self) -> None:
+        for each in self.templates():
+            replicas = self.spec["mpiReplicaSpecs"][each.name].get("replicas")
+            validation.check_count(replicas, f"{_ROLES}.{each.name}.replicas")
+            if each.name == WORKER and replicas is None:
+                raise InputError(f"{_WORKERS} is missing.", "The MPI Operator needs it. Give 1 or more.")
+            validation.check_pod_values(each.pod, each.name)
+        validation.check_count(self.spec.get("slotsPerWorker"), _SLOTS)
+        validation.check_runs_here(self.manager())
+
+    def authored_spec(self) -> Manifest:
+        spec: Manifest = copied(self.spec)
+        policy = spec.get("runPolicy") or {}
+        policy.pop("suspend", None)
+        if self.queue():
+            policy.pop("managedBy", None)  # Kueue's webhook sets it again
+        return spec
+
+    def trial_spec(self, hosts: Hosts, protection: Protection) -> Manifest:
+        spec: Manifest = copied(self.spec)
+        policy = section(spec, "runPolicy")
+        policy.pop("ttlSecondsAfterFinished", None)
+        # Workers never exit, so they are deleted once the launcher has ended. Its own pod stays.
+        policy.update(backoffLimit=0, cleanPodPolicy="Running")
+        for entry in spec["mpiReplicaSpecs"].values():
+            entry["template"]["spec"].pop("restartPolicy", None)
+            entry["restartPolicy"] = "Never"
+        workers = spec["mpiReplicaSpecs"].get(WORKER)
+        if workers:
+            # A launcher that starts first fails, and may not try again. So no gang may wait for it.
+            spec["launcherCreationPolicy"] = "WaitForWorkersReady"
+            section(policy, "schedulingPolicy")["minAvailable"] = workers.get("replicas") or 1
+            _keep_log_open(_main(workers["template"]), spec)
+        return spec
+
+    def subdomains(self) -> list[str]:
+        return [self.name, f"{self.name}-worker"]  # the second is that of the operator before 0.5
+
+    def pod_hosts(self, job_name: str) -> tuple[Sequence[str], str]:
+        first = "launcher" if self._launcher_works() else "worker-0"
+        return ("worker",), f"{job_name}-{first}.{job_name}"
+
+    def name_limit(self) -> int:
+        """The launcher's pods are named `<job>-launcher-<5 random>`."""
+        return 63 - len("-launcher-xxxxx")
+
+    def replica_of(self, pod: Manifest) -> str | None:
+        labels = dig(pod, "metadata", "labels") or {}
+        role = labels.get("training.kubeflow.org/job-role")
+        if role == "worker":  # its index label counts a launcher that works, and its name does not
+            return "worker-" + str(dig(pod, "metadata", "name")).rpartition("-")[2]
+        return "launcher-0" if role == "launcher" else None
+
+    def starting_replicas(self) -> list[str]:
+        return ["launcher-0"]
+
+    def is_finished(self, succeeded: frozenset[str]) -> bool:
+        return "launcher-0" in succeeded
+
+    def state(self) -> JobState:
+        is_suspended = bool(dig(self.manifest, "spec", "runPolicy", "suspend"))
+        return JobState.of(self.manifest, success="Succeeded", is_suspended=is_suspended)
+
+    def gang_policy(self) -> Manifest:
+        return dig(self.manifest, "spec", "runPolicy", "schedulingPolicy") or {}
+
+    def manager(self) -> str | None:
+        return dig(self.manifest, "spec", "runPolicy", "managedBy") or None
+
+    def cautions(self) -> list[str]:
+        if not self._hides_mpirun(None):
+            return []
+        return [
+            "The launcher's command shows no mpirun. The probe, and the variables that turn tracking off, "
+            "reach the workers only by a setting that was tried with Open MPI 4 alone."
+        ]
+
+    def resolve_path(self, target: str) -> tuple[Manifest, field_paths.Path]:
+        if _SET_IN_TRIALS.fullmatch(target):
+            raise InputError(f"Every trial sets {target} itself, to stay harmless.", "Tune another field.")
+        return super().resolve_path(target)
+
+    def with_path(self, target: str, text: str, program: str | None) -> Self:
+        if target == _WORKERS:
+            nodes = checked_count(target, text) + self._launcher_works()
+            return self.with_size("nodes", str(nodes), program)
+        return super().with_path(target, text, program)
+
+    # The entry point.
+
+    def entry_point(self) -> PodSet:
+        """The launcher, with the workers' mounts, since the program's paths are theirs."""
+        launcher, *workers = self.templates()
+        template = copied(launcher.template)
+        for each in workers:
+            _add_mounts(template, each.template)
+        return replace(launcher, template=template)
+
+    def with_entry_point(self, container: Manifest) -> Manifest:
+        job = self.with_manifest(copied(self.manifest))
+        take_command(_main(job.templates()[0].template), container)
+        return job.manifest
+
+    def with_remote_entry_point(self, old: Manifest, new: Manifest, wrapper: Sequence[str]) -> Self:
+        """ssh drops the container's variables, so each rank's command sets them."""
+        inputs = self.commands(None)[0].editor.inputs
+        editor = Editor(new, inputs)
+        changed = changed_variables(Editor(old, inputs), editor)
+        if not (changed or wrapper):
+            return self.with_manifest(self.with_entry_point(new))
+        words = ["env", *(f"{name}={value}" for name, value in changed.items())]
+        words += [word.replace("$$", "$") for word in wrapper]  # the splice quotes them again
+        positions = [each.rank_position for each in receiving_invocations(editor)]
+        with suppress(Uneditable):
+            if all(positions):
+                splices = [splice for each in filter(None, positions) for splice in each.before(words)]
+                return self.with_manifest(self.with_entry_point(editor.spliced(splices).container))
+        if wrapper:
+            new = new | {"command": [*wrapper, *new["command"]]}
+        job = self.with_manifest(self.with_entry_point(new))
+        job._forward([*changed, *re.findall(r"\b([A-Z_]+)=", " ".join(wrapper))])
+        return job
+
+    def location_note(self, kind: CommandKind, target: str, program: str | None) -> str:
+        if kind.is_argument or target.startswith("OMPI_") or not self._hides_mpirun(program):
+            return ""
+        return f"; the workers see it only if mpirun gets -x {target}"
+
+    def _forward(self, names: Sequence[str]) -> None:
+        """Changes the manifest, so that an mpirun which we cannot edit passes these variables on."""
+        launcher = self.templates()[0].template
+        container = _main(launcher)
+        editor = self.commands(None)[0].editor
+        text = editor.inputs.files.get(_FORWARDED, "") + "".join(f"-x {name}\n" for name in names)
+        carry_file(launcher, container, _FORWARDED, text)
+        take_command(container, Editor(container).with_env_entry(_FORWARDED_VARIABLE, _FORWARDED).container)
+
+    def _hides_mpirun(self, program: str | None) -> bool:
+        """horovodrun, MPICH and Intel MPI pass all variables on by themselves."""
+        invocations = receiving_invocations(self.commands(program)[0].editor)
+        is_seen = all(
+            (each.rank_position and not each.caller) or each.launcher == "horovodrun" for each in invocations
+        )
+        return self._is_open_mpi() and WORKER in self.spec["mpiReplicaSpecs"] and not is_seen
+
+    # Resizing.
+
+    def node_count(self) -> int | None:
+        return sum(each.replicas for each in self.computing_sets())
+
+    def controller_nproc(self, editor: Editor) -> int | None:
+        return self._slots()
+
+    def size_location(self, field: str) -> str:
+        return _SLOTS if field == "nproc" else f"{_WORKERS}, with the counts that depend on it"
+
+    def with_node_count(self, count: int) -> Manifest:
+        edited: Manifest = copied(self.manifest)
+        if count == self.node_count():
+            return edited
+        workers = count - self._launcher_works()
+        if not workers or WORKER not in self.spec["mpiReplicaSpecs"]:
+            raise InputError("An MPIJob that is resized needs a Worker.", "Give it one, and 2 nodes or more.")
+        edited["spec"]["mpiReplicaSpecs"][WORKER]["replicas"] = workers
+        gang = dig(edited, "spec", "runPolicy", "schedulingPolicy") or {}
+        if "minAvailable" in gang:
+            gang["minAvailable"] = workers + (
+                self.spec.get("launcherCreationPolicy") != "WaitForWorkersReady"
+            )
+        gang.pop("minResources", None)  # the operator then adds up the pods' own
+        return edited
+
+    def with_nproc(self, text: str, commands: Sequence[TrainingCommand]) -> Manifest:
+        edited: Manifest = copied(self.manifest)
+        edited["spec"]["slotsPerWorker"] = checked_count("nproc", text)
+        return edited
+
+    def _slots(self) -> int:
+        return as_count(self.spec.get("slotsPerWorker")) or 1
+
+    def _is_open_mpi(self) -> bool:
+        return self.spec.get("mpiImplementation") in (None, "", "OpenMPI")
+
+    def _launcher_works(self) -> bool:
+        return bool(self.spec.get("runLauncherAsWorker")) or WORKER not in self.spec["mpiReplicaSpecs"]
+
+
+def _main(template: Manifest) -> Manifest:
+    """The operator gives the first container the keys and the host file."""
+    container: Manifest = template["spec"]["containers"][0]
+    return container
+
+
+def _add_mounts(launcher: Manifest, worker: Manifest) -> None:
+    """Changes `launcher`. At a path that both mount, the worker's volume counts."""
+    volumes = {each.get("name"): each for each in launcher["spec"].get("volumes") or []}
+    mounts = {each.get("mountPath"): each for each in _main(launcher).get("volumeMounts") or []}
+    volumes |= {each.get("name"): copied(each) for each in worker["spec"].get("volumes") or []}
+    mounts |= {each.get("mountPath"): copied(each) for each in _main(worker).get("volumeMounts") or []}
+    launcher["spec"]["volumes"] = list(volumes.values())
+    _main(launcher)["volumeMounts"] = list(mounts.values())
+
+
+def _keep_log_open(worker: Manifest, spec: Manifest) -> None:
+    """The probe writes to the log of process 1, which a user who is not root cannot reach in sshd."""
+    is_root = str(spec.get("sshAuthMountPath") or "/root/").startswith("/root/")
+    if worker.get("command") and not is_root:
+        worker["command"] = ["sh", "-c", '"$@"; exit', "sh", *worker["command"]]

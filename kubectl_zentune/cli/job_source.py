@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,11 +12,13 @@ from kubectl_zentune.cli.options import STDIN
 from kubectl_zentune.cli.terminal.output import warn
 from kubectl_zentune.config.loading import read_file
 from kubectl_zentune.documents.read import MAX_MANIFEST_BYTES
+from kubectl_zentune.lookup.given_files import differing_from
 from kubectl_zentune.lookup.live_job import fetch_workload
 from kubectl_zentune.lookup.references import lacking_references, resolve_references
 from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import ClusterError, InputError
-from kubectl_zentune.results.job_file import JobFile
+from kubectl_zentune.pods.references import CONFIG_MAPS, objects_of
+from kubectl_zentune.results.user_files import UserFile, UserFiles
 from kubectl_zentune.workloads.base import Workload
 from kubectl_zentune.workloads.kinds import kind_named
 
@@ -38,25 +41,35 @@ def live_job(cluster: Cluster, target: str) -> Workload:
     return fetch_workload(cluster, name, cluster.namespace, kind_named(kind) if kind else None)
 
 
-def job_file(path: Path) -> JobFile:
+def read_files(paths: Sequence[Path]) -> UserFiles:
+    distinct = {path if path == STDIN else path.resolve(): path for path in paths}
+    return UserFiles([_read(path) for path in distinct.values()])
+
+
+def _read(path: Path) -> UserFile:
     if path == STDIN:
-        return JobFile.parse(sys.stdin.buffer.read(MAX_MANIFEST_BYTES + 1), "standard input")
-    return JobFile.parse(read_file(path), str(path))
+        return UserFile.parse(sys.stdin.buffer.read(MAX_MANIFEST_BYTES + 1), "standard input")
+    return UserFile.parse(read_file(path), str(path))
 
 
-def job_in(file: JobFile, connection: ConnectionOptions, cluster: Cluster | None) -> Workload:
-    """The file's job, with what it refers to from the file or else from the cluster."""
-    own = file.job.metadata.get("namespace")
+def job_in(
+    job: Workload, files: UserFiles, connection: ConnectionOptions, cluster: Cluster | None
+) -> Workload:
+    """The job with what it refers to, from the files or else from the cluster."""
+    own = job.metadata.get("namespace")
     if own and connection.namespace not in (None, own):
         raise InputError(
-            f"The job in {file.source} has the namespace '{own}', but -n says '{connection.namespace}'.",
+            f"The job in {files.source} has the namespace '{own}', but -n says '{connection.namespace}'.",
             "Leave -n out, or say where trials run with --submit-namespace.",
         )
     namespace = own or connection.namespace or (cluster.namespace if cluster else None)
-    job = file.job.with_manifest(
-        file.job.manifest | {"metadata": file.job.metadata | {"namespace": namespace}}
-    )
-    return resolve_references(job if namespace else file.job, file.documents, cluster, namespace)
+    place = {"metadata": job.metadata | {"namespace": namespace}} if namespace else {}
+    job = type(job)(job.manifest | place)
+    resolved = resolve_references(job, files.documents, cluster, namespace)
+    if cluster is None or not objects_of(files.documents, CONFIG_MAPS):
+        return resolved
+    others = [document for document in files.documents if document.get("kind") != CONFIG_MAPS.kind]
+    return differing_from(resolved, resolve_references(job, others, cluster, namespace).references)
 
 
 def completed(job: Workload, connection: ConnectionOptions, *, runs_here: bool = False) -> Workload:

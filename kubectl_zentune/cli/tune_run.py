@@ -21,13 +21,16 @@ from kubectl_zentune.cli.terminal.summary import show_summary, study_words
 from kubectl_zentune.cli.verbs.tune import TuneOptions
 from kubectl_zentune.config.loading import KeyPath, annotation_settings, load_file, validate
 from kubectl_zentune.config.schema import Settings
+from kubectl_zentune.lookup.given_files import with_bare_files
 from kubectl_zentune.measurement.profile import profile_of
 from kubectl_zentune.model.errors import InputError, ZentuneError
 from kubectl_zentune.planning.hooks import Hooks
+from kubectl_zentune.pods.config_maps import is_edited
 from kubectl_zentune.pods.probe import abridged
-from kubectl_zentune.results.job_file import JobFile
+from kubectl_zentune.pods.references import CONFIG_MAPS, objects_of
 from kubectl_zentune.results.profile import profile_document
 from kubectl_zentune.results.result import StudyResult
+from kubectl_zentune.results.user_files import UserFiles, is_same_job
 from kubectl_zentune.storage import folders
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study import lifecycle
@@ -40,9 +43,7 @@ if TYPE_CHECKING:
 
 
 def run(given: TuneOptions) -> None:
-    if given.target and given.file:
-        raise InputError("Both a job's name and -f were given.", "Give one of them.")
-    if not (given.target or given.file or given.resume):
+    if not (given.target or given.files or given.resume):
         verb = "profile" if given.baseline_only else "tune"
         raise InputError("No job was named.", f"Try: kubectl zentune {verb} NAME, or: {verb} -f job.yaml")
     settings = _settings(given)
@@ -69,26 +70,37 @@ def _hooks(path: Path | None) -> Hooks:
 
 def _prepare(given: TuneOptions, settings: Settings) -> lifecycle.Study:
     is_local = given.backend == "local"
-    file = job_source.job_file(given.file) if given.file else None
+    files = job_source.read_files(given.files)
+    if given.target and files.has_job:
+        raise InputError("Both a job's name and -f were given.", "Give one of them.")
+    own = None if given.target else files.job()
     hooks = _hooks(given.hooks)
     cluster: Cluster | None = None
-    if file is None or not (is_local or given.dry_run == "client"):
+    if own is None or not (is_local or given.dry_run == "client"):
         cluster = job_source.connect_to(given.connection)
-    if file:
-        source = job_source.job_in(file, given.connection, cluster)
+    if own:
+        source = job_source.job_in(own, files, given.connection, cluster)
         source = source if cluster else job_source.completed(source, given.connection, runs_here=is_local)
     else:
         assert cluster and given.target
         source = job_source.live_job(cluster, given.target)
+        if files.documents:
+            source = job_source.job_in(source, files, given.connection, cluster)
+    settings = annotation_settings(source.manifest).under(settings)
+    source = with_bare_files(source, files.bare, settings.program)
+    paths = [str(path.absolute()) for path in given.files if path != STDIN]
+    first = paths.pop(0) if own and paths else None
     request = Request(
         source=source,
-        settings=annotation_settings(source.manifest).under(settings),
+        settings=settings,
         backend=given.backend or "kubernetes",
         study=given.study,
         keep_trials=given.keep_trials,
-        file=str(given.file.absolute()) if given.file and given.file != STDIN else None,
+        file=first,
+        more_files=paths,
     )
-    inputs = Inputs(None if is_local else cluster, hooks, file.documents if file else ())
+    made_from_files = [each for each in objects_of(source.references, CONFIG_MAPS) if is_edited(each)]
+    inputs = Inputs(None if is_local else cluster, hooks, [*made_from_files, *files.documents])
     with contextlib.redirect_stdout(sys.stderr):
         return lifecycle.prepare(request, inputs)
 
@@ -124,14 +136,13 @@ def _resume(given: TuneOptions, settings: Settings) -> None:
         )
     with lifecycle.reopen(folder / folders.DATABASE) as store:
         facts = store.facts
-        path = given.file or (Path(facts.source.file) if facts.source.file else None)
-        needs_file = given.file or (facts.site.backend == "local" and path and path.is_file())
-        # Secrets are never stored in a study, so a local one reads its file again.
-        file = job_source.job_file(path) if path and needs_file else None
-        _check_same_study(given, store, file)
+        # Secrets are never stored in a study, so a local one reads its files again.
+        stored = [Path(each) for each in facts.source.files if facts.site.backend == "local"]
+        files = job_source.read_files(given.files or [path for path in stored if path.is_file()])
+        _check_same_study(given, store, files)
         hooks = _hooks(given.hooks or (Path(facts.hooks_file) if facts.hooks_file else None))
         cluster = job_source.connect_to(given.connection) if facts.site.backend == "kubernetes" else None
-        inputs = Inputs(cluster, hooks, file.documents if file else ())
+        inputs = Inputs(cluster, hooks, files.documents)
         study = lifecycle.resume(store, settings, inputs, keep_trials=given.keep_trials)
         say(describe_plan(study, in_full=False))
         for warning in study.check():
@@ -139,12 +150,12 @@ def _resume(given: TuneOptions, settings: Settings) -> None:
         _run(study, store, given)
 
 
-def _check_same_study(given: TuneOptions, store: StudyStore, file: JobFile | None) -> None:
+def _check_same_study(given: TuneOptions, store: StudyStore, files: UserFiles) -> None:
     """A resume may repeat the options that name the job, but not name another."""
     source, backend = store.facts.source.workload(), store.facts.site.backend
     if (
         (given.target and given.target.rpartition("/")[2] != source.name)
-        or (given.file and file and not file.describes(source))
+        or (given.files and files.has_job and not is_same_job(files.job(), source))
         or given.backend not in (None, backend)
         or given.study not in (None, store.name)
     ):

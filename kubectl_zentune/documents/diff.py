@@ -1,4 +1,4 @@
-"""The difference between two specs, for people to read."""
+"""The difference between two specs or two files, for people to read."""
 
 from __future__ import annotations
 
@@ -30,6 +30,18 @@ def spec_diff(before: Manifest, after: Manifest) -> str:
         texts = textwrap.dedent("\n".join(line for _, line in rows)).split("\n")
         lines.append(f"@@ {_keys_above(old, group[0][1])} @@")
         lines += [f"{mark} {text}" for (mark, _), text in zip(rows, texts, strict=True)]
+    return "\n".join(lines)
+
+
+def file_diff(before: str, after: str, name: str) -> str:
+    """The changed lines alone, since their neighbours may hold a password."""
+    old, new = before.splitlines(), after.splitlines()
+    lines = []
+    for change, old_from, old_to, new_from, new_to in difflib.SequenceMatcher(None, old, new).get_opcodes():
+        if change != "equal":
+            lines.append(f"@@ {name}, line {old_from + 1} @@")
+            lines += [f"- {line}" for line in old[old_from:old_to]]
+            lines += [f"+ {line}" for line in new[new_from:new_to]]
     return "\n".join(lines)
 
 

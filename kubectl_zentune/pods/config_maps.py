@@ -24,6 +24,15 @@ class FileSource(NamedTuple):
     name: str
     key: str
 
+    def is_in(self, document: Manifest) -> bool:
+        return bool(document.get("kind") == self.kind and dig(document, "metadata", "name") == self.name)
+
+
+class FileEdit(NamedTuple):
+    source: FileSource
+    old: str
+    new: str
+
 
 def inputs_of(
     template: Manifest,
@@ -70,6 +79,22 @@ def with_key(config_map: Manifest, key: str, text: str) -> Manifest:
     return config_map | {"data": config_map["data"] | {key: text}, ORIGINAL: original}
 
 
+def is_edited(config_map: Manifest) -> bool:
+    return any(config_map["data"][key] != text for key, text in config_map.get(ORIGINAL, {}).items())
+
+
+def edits_between(before: Sequence[Manifest], after: Sequence[Manifest]) -> list[FileEdit]:
+    """For the references of a job, and of that job with some settings."""
+    edits = []
+    for holder in after:
+        for key in holder.get(ORIGINAL, {}):
+            source = FileSource(holder["kind"], holder["metadata"]["name"], key)
+            old, new = _holder(source, before)["data"][key], holder["data"][key]
+            if old != new:
+                edits.append(FileEdit(source, old, new))
+    return edits
+
+
 def carry_edited_files(template: Manifest, references: Sequence[Manifest]) -> None:
     """Changes a trial's pod template, so that it reads the job's edits and the ConfigMaps need none."""
     pod = template["spec"]
@@ -85,11 +110,7 @@ def carry_edited_files(template: Manifest, references: Sequence[Manifest]) -> No
 
 
 def _holder(source: FileSource, references: Sequence[Manifest]) -> Manifest:
-    return next(
-        each
-        for each in reversed(references)
-        if each.get("kind") == source.kind and dig(each, "metadata", "name") == source.name
-    )
+    return next(each for each in reversed(references) if source.is_in(each))
 
 
 def _config_data(references: Sequence[Manifest]) -> dict[str, Manifest]:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
+from kubectl_zentune.lookup.given_files import uses_file
 from kubectl_zentune.lookup.references import resolve_references
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Knob, Setting
-from kubectl_zentune.results.job_file import JobFile
+from kubectl_zentune.model.manifests import dig
 from kubectl_zentune.results.result import StudyResult
+from kubectl_zentune.results.user_files import UserFiles, is_same_job
 from kubectl_zentune.workloads.base import Workload
 
 
@@ -36,16 +39,29 @@ def check_winner(result: StudyResult, force: bool) -> str | None:
     return doubt
 
 
-def check_fits(result: StudyResult, file: JobFile, force: bool) -> None:
+def own_job(files: UserFiles, result: StudyResult | None) -> Workload | None:
+    """The job in the files. They may also be only config files and ConfigMaps of the study's job."""
+    if result and not files.has_job:
+        job, program = result.original, result.facts.plan.program
+        used = {(each.resource.kind, each.name) for each in job.needed_objects()}
+        has_object = any(
+            (each.get("kind"), dig(each, "metadata", "name")) in used for each in files.documents
+        )
+        if has_object or any(uses_file(job, name, program) for name in files.bare):
+            return None
+    return files.job()
+
+
+def check_fits(result: StudyResult, job: Workload | None, source_name: str, force: bool) -> None:
     if result.facts.has_converter:
         raise InputError(
             f"The study '{result.name}' was made with hooks, so its values have no place in a file.",
             "Leave -f out to print the tuned job, or name the values: export -f FILE --env NAME=VALUE",
         )
     source = result.facts.source.workload()
-    if not force and not file.describes(source):
+    if job and not force and not is_same_job(job, source):
         raise InputError(
-            f"{file.source} holds {_title(file.job)}, but '{result.name}' tuned {_title(source)}.",
+            f"{source_name} holds {_title(job)}, but '{result.name}' tuned {_title(source)}.",
             "Name the right study, or pass --force to use these values anyway.",
         )
 
@@ -56,20 +72,24 @@ def _title(job: Workload) -> str:
     return f"{title} in namespace '{namespace}'" if namespace else title
 
 
-def job_to_edit(file: JobFile, result: StudyResult | None) -> Workload:
-    """The file's job, with what it refers to from the study and from the file."""
+def job_to_edit(job: Workload, files: UserFiles, result: StudyResult | None) -> Workload:
+    """The job with what it refers to, from the study and from the files."""
     known = result.facts.source.references if result else []
-    return resolve_references(file.job, [*known, *file.documents], None, None)
+    return resolve_references(type(job)(job.manifest), [*known, *files.documents], None, None)
 
 
-def with_winner(file: JobFile, job: Workload, result: StudyResult, program: str | None) -> JobFile:
-    return file.edited(
-        result.with_room_for_winner(job), result.settings, program or result.facts.plan.program
-    )
+def with_winner(job: Workload, result: StudyResult, program: str | None) -> Workload:
+    program = program or result.facts.plan.program
+    measured = result.with_room_for_winner(result.original)
+    settings = [
+        replace(each, target=KNOB_KINDS[each.kind].pinned(measured, each.target, result.facts.plan.program))
+        for each in result.settings
+    ]
+    return result.with_room_for_winner(job).with_settings(settings, program)
 
 
-def with_values(file: JobFile, job: Workload, knobs: Sequence[Knob], program: str | None) -> JobFile:
-    return file.edited(job, [_only_value(knob) for knob in knobs], program)
+def with_values(job: Workload, knobs: Sequence[Knob], program: str | None) -> Workload:
+    return job.with_settings([_only_value(knob) for knob in knobs], program)
 
 
 def _only_value(knob: Knob) -> Setting:

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from kubectl_zentune.documents.diff import spec_diff
+from kubectl_zentune.documents.diff import file_diff, spec_diff
 from kubectl_zentune.measurement.soundness import took_as_many_steps
 from kubectl_zentune.model.knob import Setting, settings_for
 from kubectl_zentune.model.objective import Objective
@@ -20,6 +20,7 @@ from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.planning import cost
 from kubectl_zentune.planning.advice import plan_warnings
 from kubectl_zentune.planning.patches import needed_patches, patched
+from kubectl_zentune.pods.config_maps import BARE_FILE, edits_between
 from kubectl_zentune.storage.folders import DATABASE, trial_folder
 from kubectl_zentune.storage.locks import is_in_use
 from kubectl_zentune.storage.record import StudyRecord
@@ -95,7 +96,12 @@ class StudyResult:
         return self.original.with_manifest(json.loads(path.read_text())) if path.is_file() else None
 
     def diff(self) -> str:
-        return spec_diff(self.original.manifest, self.tuned().manifest)
+        tuned = self.tuned()
+        parts = [spec_diff(self.original.manifest, tuned.manifest)]
+        for source, old, new in edits_between(self.original.references, tuned.references):
+            holder = "" if source.kind == BARE_FILE else f" of {source.kind} {source.name}"
+            parts.append(file_diff(old, new, source.key + holder))
+        return "\n".join(filter(None, parts))
 
     def headline(self) -> str:
         """The verdict in one sentence."""

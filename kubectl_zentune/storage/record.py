@@ -35,7 +35,13 @@ class Source:
     manifest: Manifest
     references: list[Manifest] = field(default_factory=list)
     config_maps: list[Manifest] = field(default_factory=list)  # from its file, for the local backend
-    file: str | None = None
+    file: str | None = None  # the first that was given; None for a live job
+    more_files: list[str] = field(default_factory=list)
+
+    @property
+    def files(self) -> list[str]:
+        """All that were given with `-f`."""
+        return [self.file, *self.more_files] if self.file else self.more_files
 
     def workload(self) -> Workload:
         return workload_for(self.manifest, self.references)

@@ -6,6 +6,7 @@ import dataclasses
 import itertools
 import secrets
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,6 +41,7 @@ class Request:
     study: str | None = None
     keep_trials: bool = False
     file: str | None = None
+    more_files: Sequence[str] = ()
     allow_repeats: bool = False
 
 
@@ -66,7 +68,13 @@ def record_for(request: Request, inputs: Inputs, plan: Plan | None = None) -> tu
     facts = StudyRecord(
         study_id=study_id,
         created_at=time.time(),
-        source=Source(source.manifest, source.references, config_maps, request.file),
+        source=Source(
+            source.manifest,
+            source.references,
+            config_maps,
+            request.file,
+            list(request.more_files),
+        ),
         plan=dataclasses.replace(plan, allow_repeats=request.allow_repeats),
         site=RunLocation(
             backend=request.backend,

@@ -10,7 +10,8 @@ import yaml
 from kubectl_zentune.documents.read import read_documents
 from kubectl_zentune.model.errors import InputError, ZentuneError
 from kubectl_zentune.model.knob import Setting
-from kubectl_zentune.results.job_file import JobFile, replace_file
+from kubectl_zentune.results.user_files import UserFile, UserFiles
+from kubectl_zentune.results.writing import replace_file
 from tests.support.paths import SHARED, needs_corpus
 from tests.support.plugin import Plugin
 
@@ -203,6 +204,15 @@ def test_the_cluster_accepts_an_exported_job(tuned, namespace):
     ) == ["2", "2"]
 
 
+def with_settings(file, *settings):
+    files = UserFiles([file])
+    job = files.job()
+    tuned = job.with_settings(settings)
+    [edited] = files.edited(job, job, tuned)
+    assert UserFiles([UserFile.parse(edited.data, "f")]).job().manifest == tuned.manifest
+    return edited
+
+
 @needs_corpus
 @pytest.mark.parametrize("newline", [b"\n", b"\r\n"])
 def test_a_corpus_manifest_only_gains_text(newline):
@@ -211,15 +221,14 @@ def test_a_corpus_manifest_only_gains_text(newline):
         if case["file"].startswith("trainjob"):
             continue
         data = re.sub(rb"\r?\n", newline, (SHARED / "corpus/manifests" / case["file"]).read_bytes())
-        before = JobFile.parse(data, case["file"])
-        assert before.edited(before.job, [], None).data == data
-        after = before.edited(before.job, [Setting("env", "ZZ_NEW", "on")], None)
+        before = UserFile.parse(data, case["file"])
+        assert with_settings(before).data == data
+        after = with_settings(before, Setting("env", "ZZ_NEW", "on"))
         try:
-            after = after.edited(after.job, [Setting("flag", "zz-new", "0755")], None)
+            after = with_settings(after, Setting("flag", "zz-new", "0755"))
             edited += 1
         except InputError as refusal:
             assert "--env" in refusal.hint, case["file"]
-        assert JobFile.parse(after.data, "f").job.manifest == after.job.manifest
         remaining = iter(after.data)
         assert all(byte in remaining for byte in data), case["file"]
         lines = difflib.ndiff(before.text.splitlines(), after.text.splitlines())

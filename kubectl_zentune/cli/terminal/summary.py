@@ -38,6 +38,13 @@ def study_words(findings: StudyResult) -> str:
     return shlex.quote(findings.name) + where
 
 
+def _file_options(findings: StudyResult) -> str:
+    """The files that the study was given, and a stand-in for a live job's."""
+    source = findings.facts.source
+    files = [short_path(source.file) if source.file else "JOB.yaml", *map(short_path, source.more_files)]
+    return " ".join(f"-f {file}" for file in files)
+
+
 def _next_commands(findings: StudyResult) -> list[str]:
     facts, verdict, study = findings.facts, findings.verdict, study_words(findings)
     plan, resume, report = facts.plan, f"tune --resume {study}", f"report {study}"
@@ -53,9 +60,8 @@ def _next_commands(findings: StudyResult) -> list[str]:
     may_go_on = plan.n_trials is None and plan.trial_limit <= count < plan.points and not facts.has_converter
     further = [f"{resume} --n-trials {2 * count}{more}  # to search further"] * may_go_on
     if verdict.name == "improved":
-        file = short_path(facts.source.file) if facts.source.file else "JOB.yaml"
         return [
-            f"export {study}" + ("" if facts.has_converter else f" -f {file} --in-place"),
+            f"export {study}" + ("" if facts.has_converter else f" {_file_options(findings)} --in-place"),
             report,
             *further,
         ]

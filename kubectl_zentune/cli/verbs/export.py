@@ -15,8 +15,10 @@ from kubectl_zentune.model.knob import Knob
 from kubectl_zentune.storage.folders import find_study, state_folder
 
 if TYPE_CHECKING:
-    from kubectl_zentune.results.job_file import JobFile
+    from kubectl_zentune.model.pods import Manifest
     from kubectl_zentune.results.result import StudyResult
+    from kubectl_zentune.results.user_files import UserFile
+    from kubectl_zentune.workloads.base import Workload
 
 
 @click.command(
@@ -26,9 +28,16 @@ if TYPE_CHECKING:
 )
 @click.argument("study", required=False)
 @click.option(
-    "-f", "--filename", "path", type=options.file_path, metavar="FILE", help="Your manifest; - is stdin."
+    "-f",
+    "--filename",
+    "paths",
+    type=options.file_path,
+    metavar="FILE",
+    multiple=True,
+    help="Your manifest, or a config file of the job; - is stdin.",
 )
-@click.option("--in-place", is_flag=True, help="Write FILE, and print the diff.")
+@click.option("--in-place", is_flag=True, help="Write each FILE, and print the diff.")
+@click.option("--kustomize", is_flag=True, help="Print a kustomize Component with the tuned values.")
 @click.option("--force", is_flag=True, help="Allow another job's file, or a winner that is not confirmed.")
 @options.knob_options
 @options.program_option
@@ -37,8 +46,9 @@ if TYPE_CHECKING:
 @options.connection_options
 def command(
     study: str | None,
-    path: Path | None,
+    paths: tuple[Path, ...],
     in_place: bool,
+    kustomize: bool,
     force: bool,
     knobs: tuple[Knob, ...],
     program: str | None,
@@ -54,41 +64,84 @@ def command(
     Examples:
       kubectl zentune export | kubectl create -f -
       kubectl zentune export job-training-3f9a2 -f job.yaml --in-place
+      kubectl zentune export -f job.yaml -f recipe.yaml --in-place
+      kubectl zentune export --kustomize > tuned/kustomization.yaml
       kubectl zentune export -f job.yaml --env OMP_NUM_THREADS=1
     """
-    from kubectl_zentune.cli.job_source import completed, job_file
+    from kubectl_zentune.cli.job_source import completed, read_files
+    from kubectl_zentune.lookup.given_files import with_bare_files
     from kubectl_zentune.results import export
+    from kubectl_zentune.results.kustomize import component
+    from kubectl_zentune.results.new_job import new_objects
     from kubectl_zentune.results.result import StudyResult
 
-    if in_place and path in (None, options.STDIN):
-        raise InputError("--in-place needs a file to write.", "Add -f FILE.")
-    if knobs and (study or not path):
+    _check_options(paths, in_place, kustomize)
+    if knobs and (study or not paths):
         raise InputError("Knob options stand in for a study, and edit a file.", "Give -f FILE and no STUDY.")
     result = None if knobs else StudyResult.read(find_study(state_folder(output_dir), study))
-    if path is None:
+    program = program or (result.facts.plan.program if result else None)
+    if not paths:
         assert result
         _check_winner(result, force)
-        show_data(result.tuned().as_export(), output or "yaml")
+        tuned = result.tuned()
+        _show([component(result.original, tuned)] if kustomize else new_objects(tuned, program), output)
         return
 
-    file = job_file(path)
+    files = read_files(paths)
+    own = export.own_job(files, result)
+    job = own
     if result:
         # The job comes first: advice to force a winner must not be given for another job's study.
-        export.check_fits(result, file, force)
+        export.check_fits(result, own, files.source, force)
         _check_winner(result, force)
-    job = completed(export.job_to_edit(file, result), connection)
-    if result:
-        edited = export.with_winner(file, job, result, program)
-    else:
-        edited = export.with_values(file, job, knobs, program)
+        job = own or result.original
+    assert job
+    job = completed(export.job_to_edit(job, files, result), connection)
+    job = with_bare_files(job, files.bare, program)
+    tuned = export.with_winner(job, result, program) if result else export.with_values(job, knobs, program)
     for caution in job.cautions():
         warn(caution)
+    if kustomize:
+        _show([component(job, tuned)], output)
+        return
+    edited = files.edited(own, job, tuned)
     if in_place:
-        _write(path, file, edited, output)
+        _write(files.files, edited, output)
     elif output:
-        show_data(edited.job.manifest, output)
+        _show(_objects_in(edited[0], job, tuned), output)
     else:
-        click.echo(edited.data, nl=False)
+        click.echo(edited[0].data, nl=False)
+
+
+def _check_options(paths: tuple[Path, ...], in_place: bool, kustomize: bool) -> None:
+    if in_place and kustomize:
+        raise InputError("--kustomize prints a Component, and writes no file.", "Leave --in-place out.")
+    if in_place and (not paths or options.STDIN in paths):
+        raise InputError("--in-place needs a file to write.", "Add -f FILE.")
+    if len(paths) > 1 and not (in_place or kustomize):
+        raise InputError("Several files cannot be printed as one.", "Add --in-place to write them.")
+
+
+def _show(objects: list[Manifest], output: str | None) -> None:
+    if output == "json" and len(objects) > 1:
+        objects = [{"apiVersion": "v1", "kind": "List", "items": objects}]
+    for index, each in enumerate(objects):
+        if index:
+            click.echo("---")
+        show_data(each, output or "yaml")
+
+
+def _objects_in(file: UserFile, before: Workload, after: Workload) -> list[Manifest]:
+    """What `-o` prints of an edited file: the changed ConfigMaps and the job."""
+    from kubectl_zentune.pods.config_maps import edits_between
+    from kubectl_zentune.results.user_files import UserFiles
+
+    if file.is_bare:
+        raise InputError(f"-o prints Kubernetes objects, and {file.source} holds none.", "Leave -o out.")
+    edits = edits_between(before.references, after.references)
+    documents = UserFiles([file]).documents
+    changed = [each for each in documents if any(edit.source.is_in(each) for edit in edits)]
+    return [*changed, *(each for each in documents if each == after.manifest)]
 
 
 def _check_winner(result: StudyResult, force: bool) -> None:
@@ -101,16 +154,22 @@ def _check_winner(result: StudyResult, force: bool) -> None:
         say(f"The study '{result.name}' found no gain, so nothing is changed.")
 
 
-def _write(path: Path, before: JobFile, after: JobFile, output: str | None) -> None:
-    from kubectl_zentune.results.job_file import replace_file
+def _write(before: list[UserFile], after: list[UserFile], output: str | None) -> None:
+    from kubectl_zentune.results.writing import check_writable, replace_file
 
-    changed = after.data != before.data
-    if changed:
-        replace_file(path, before.data, after.data)
-    else:
-        say(f"{path} is unchanged.")
-    diff = before.diff(after)
+    changed = [(old, new) for old, new in zip(before, after, strict=True) if old.data != new.data]
+    for old, _ in changed:  # all first, so that no file is written while another cannot be
+        check_writable(Path(old.source))
+    for old, new in changed:
+        replace_file(Path(old.source), old.data, new.data)
+    if not changed:
+        for file in before:
+            say(f"{file.source} is unchanged.")
+    diff = "\n".join(old.diff(new) for old, new in changed)
     if output:
-        show_data({"version": 1, "file": str(path), "changed": changed, "diff": diff}, output)
+        document = {"version": 1, "file": before[0].source, "changed": bool(changed), "diff": diff}
+        if len(before) > 1:
+            document["changed_files"] = [old.source for old, _ in changed]
+        show_data(document, output)
     else:
         show_diff(diff)

@@ -17,7 +17,7 @@ from kubectl_zentune.model.plan import SamplerName
 @dataclass(frozen=True)
 class TuneOptions:
     target: str | None
-    file: Path | None
+    files: tuple[Path, ...]
     resume: str | None
     knobs: tuple[Knob, ...]
     objective: dict[str, Any]
@@ -80,7 +80,13 @@ TRIAL_OPTIONS = (
 )
 
 file_option = click.option(
-    "-f", "--filename", "file", type=options.file_path, metavar="FILE", help="A manifest; - is stdin."
+    "-f",
+    "--filename",
+    "files",
+    type=options.file_path,
+    metavar="FILE",
+    multiple=True,
+    help="A manifest, or a config file of the job; - is stdin.",
 )
 config_option = click.option(
     "--config", type=options.file_path, metavar="FILE", help="A tuning config. Options beat it."

@@ -7,7 +7,7 @@ import pytest
 from kubectl_zentune.lookup.references import resolve_references
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Setting
-from kubectl_zentune.results.job_file import JobFile
+from kubectl_zentune.results.user_files import UserFile, UserFiles
 from tests.support.paths import SHARED, needs_corpus
 
 # For a new flag: the end of the line that gets it, or the words of the refusal.
@@ -26,12 +26,14 @@ pytestmark = needs_corpus
 
 def exported(name, *setting):
     """The lines that an export adds and removes, and the job that it holds afterwards."""
-    file = JobFile.parse((SHARED / f"corpus/manifests/trainjob-{name}.yaml").read_bytes(), name)
-    edited = file.edited(resolve_references(file.job, file.documents, None, None), [Setting(*setting)], None)
+    file = UserFile.parse((SHARED / f"corpus/manifests/trainjob-{name}.yaml").read_bytes(), name)
+    files = UserFiles([file])
+    job = resolve_references(files.job(), files.documents, None, None)
+    [edited] = files.edited(job, job, job.with_settings([Setting(*setting)]))
     lines = list(difflib.ndiff(file.text.splitlines(), edited.text.splitlines()))
     added, removed = ([line[2:].strip() for line in lines if line[0] == sign] for sign in "+-")
-    again = JobFile.parse(edited.data, name)
-    return added, removed, resolve_references(again.job, again.documents, None, None)
+    again = UserFiles([UserFile.parse(edited.data, name)])
+    return added, removed, resolve_references(again.job(), again.documents, None, None)
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -1,0 +1,134 @@
+"""Lets the files that the user gave with `-f` stand in for those that the job's pods would read."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Mapping, Sequence
+
+from kubectl_zentune.documents.config_file import is_config_name, read_config
+from kubectl_zentune.knobs.config_files import ConfigFile, config_files
+from kubectl_zentune.knobs.variables import receiving_invocations
+from kubectl_zentune.model.errors import InputError, did_you_mean
+from kubectl_zentune.model.manifests import all_containers, dig
+from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.pods.config_maps import BARE_FILE, ORIGINAL, FileSource, file_sources, with_key
+from kubectl_zentune.pods.references import CONFIG_MAPS, objects_of
+from kubectl_zentune.workloads.base import Workload
+
+
+def with_bare_files(job: Workload, texts: Mapping[str, str], program: str | None) -> Workload:
+    """The job with each text, by base name, in the place of its file of that name."""
+    waiting = dict(texts)
+    while waiting:
+        # One file may name the next, which has no place until the first is read.
+        name = next((name for name in waiting if _place_of(job, name, program)), None)
+        if name is None:
+            raise _unused(job, next(iter(waiting)), program)
+        place = _place_of(job, name, program)
+        assert place
+        if is_config_name(name):
+            read_config(waiting[name], name)
+        job = _with_text(job, place, waiting.pop(name))
+    return job
+
+
+def uses_file(job: Workload, name: str, program: str | None) -> bool:
+    return _place_of(job, name, program) is not None
+
+
+def differing_from(job: Workload, served: Sequence[Manifest]) -> Workload:
+    """The job in which a file counts as edited where the cluster's ConfigMap has another text.
+
+    Else the baseline would read the cluster's file, and other trials a changed copy of the user's.
+    """
+    served_data = {
+        dig(each, "metadata", "name"): each.get("data") for each in objects_of(served, CONFIG_MAPS)
+    }
+    references = []
+    for each in job.references:
+        data = (
+            served_data.get(dig(each, "metadata", "name")) if each.get("kind") == CONFIG_MAPS.kind else None
+        )
+        own = each.get("data") if isinstance(each.get("data"), dict) and data else None
+        original = {key: dig(data, key) for key, text in (own or {}).items() if dig(data, key) != text}
+        references.append(each | {ORIGINAL: original} if original else each)
+    return type(job)(job.manifest, references)
+
+
+def _given(job: Workload, program: str | None) -> list[ConfigFile]:
+    editors = [command.editor for command in job.commands(program)]
+    return [
+        file
+        for editor in editors
+        for invocation in receiving_invocations(editor)
+        for file in config_files(editor, invocation)
+    ]
+
+
+def _place_of(job: Workload, name: str, program: str | None) -> FileSource | None:
+    given = [file for file in _given(job, program) if file.name == name]
+    if any(file.is_secret for file in given):
+        raise InputError(
+            f"The job has {name} in a Secret, whose content must not travel with a trial.",
+            "Leave this -f out. Move the settings to a ConfigMap, or tune them with --flag or --arg.",
+        )
+    # A ConfigMap that is not at hand may be made from this very file, as kustomize does it.
+    known = {dig(each, "metadata", "name") for each in objects_of(job.references, CONFIG_MAPS)}
+    supposed = [
+        _holder(FileSource(CONFIG_MAPS.kind, each.name, name), "")
+        for each in job.needed_objects()
+        if each.resource == CONFIG_MAPS and each.name not in known
+    ]
+    words = " ".join(command.editor.command_text for command in job.commands(program))
+    mounted = _mounted(job, [*job.references, *supposed], name)
+    places = {source for path, source in mounted if any(path == file.path for file in given) or path in words}
+    places = places or {source for _, source in mounted if source.name in known}
+    if len(places) > 1:
+        holders = " and ".join(sorted(place.name for place in places))
+        raise InputError(
+            f"{name} may be the file of several ConfigMaps: {holders}.",
+            "Give the ConfigMap's own manifest with -f in its place.",
+        )
+    if places:
+        return places.pop()
+    return FileSource(BARE_FILE, name, name) if any(file.text is None for file in given) else None
+
+
+def _mounted(job: Workload, references: Sequence[Manifest], name: str) -> list[tuple[str, FileSource]]:
+    return [
+        (path, source)
+        for pod_set in job.templates()
+        for container in all_containers(pod_set.pod)
+        for path, source in file_sources(pod_set.pod, container, references).items()
+        if source.kind != BARE_FILE and name in (source.key, posixpath.basename(path))
+    ]
+
+
+def _holder(place: FileSource, text: str) -> Manifest:
+    return {
+        "apiVersion": "v1",
+        "kind": place.kind,
+        "metadata": {"name": place.name},
+        "data": {place.key: text},
+    }
+
+
+def _with_text(job: Workload, place: FileSource, text: str) -> Workload:
+    references = list(job.references)
+    holder = next((each for each in references if place.is_in(each)), None)
+    if holder is None:
+        references.append(_holder(place, text) | {ORIGINAL: {place.key: None}})
+    else:
+        references[references.index(holder)] = with_key(holder, place.key, text)
+    return type(job)(job.manifest, references)
+
+
+def _unused(job: Workload, name: str, program: str | None) -> InputError:
+    given = _given(job, program)
+    if any(file.name == name for file in given):
+        return InputError(f"The job's script writes {name} itself.", "Leave this -f out.")
+    hint = did_you_mean(name, {file.name for file in given}) if given else "Leave this -f out."
+    return InputError(
+        f"{name} is no Kubernetes manifest, and the job reads no file of that name.",
+        f"A config file is known by its base name. {hint}",
+    )

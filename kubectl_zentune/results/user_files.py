@@ -1,0 +1,139 @@
+"""The files that the user gave with `-f`, and the tuned values written into them."""
+
+from __future__ import annotations
+
+import difflib
+import posixpath
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from kubectl_zentune.documents.read import decode, encode_like, read_documents
+from kubectl_zentune.documents.splice.splice import splice
+from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.manifests import dig
+from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.pods.config_maps import BARE_FILE, FileEdit, edits_between
+from kubectl_zentune.workloads.base import Workload
+from kubectl_zentune.workloads.kinds import KINDS, find_job, workload_for
+
+_MANIFEST_KEYS = re.compile(r"""\bapiVersion["']?\s*:|^kind: *[A-Z]""", re.MULTILINE)
+_NEVER_MANIFESTS = (".toml", ".sh", ".py")
+
+
+@dataclass(frozen=True)
+class UserFile:
+    source: str  # its path, or what else to call it
+    data: bytes
+    text: str
+
+    @classmethod
+    def parse(cls, data: bytes, source: str) -> UserFile:
+        return cls(source, data, decode(data, source))
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.source)
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether it is a file as the program reads it, and no Kubernetes manifest."""
+        return self.name.endswith(_NEVER_MANIFESTS) or not _MANIFEST_KEYS.search(self.text)
+
+    def with_text(self, text: str) -> UserFile:
+        return replace(self, data=encode_like(self.data, text), text=text)
+
+    def diff(self, edited: UserFile) -> str:
+        old, new = self.text.splitlines(), edited.text.splitlines()
+        return "\n".join(difflib.unified_diff(old, new, self.source, self.source, lineterm=""))
+
+
+class UserFiles:
+    """Manifests, among which there may be a job, and bare files."""
+
+    def __init__(self, files: Sequence[UserFile]) -> None:
+        self.files = list(files)
+        self.source = " + ".join(file.source for file in files)
+        self._documents = [[] if file.is_bare else _objects_in(file) for file in files]
+        self.documents = [document for each in self._documents for document in each]
+        self.bare: dict[str, str] = {}  # their texts, by base name
+        for file in files:
+            if file.is_bare and file.name in self.bare:
+                raise InputError(f"Two files are named {file.name}.", "Give only the one that the job reads.")
+            if file.is_bare:
+                self.bare[file.name] = file.text
+
+    @property
+    def has_job(self) -> bool:
+        kinds = [kind.resource.kind for kind in KINDS]
+        return any(document.get("kind") in kinds for document in self.documents)
+
+    def job(self) -> Workload:
+        if len(self.files) == 1 and self.bare:  # it was meant for the job, so say what is wrong with it
+            return workload_for(find_job(_objects_in(self.files[0]), self.source))
+        return workload_for(find_job(self.documents, self.source))
+
+    def edited(self, own: Workload | None, before: Workload, after: Workload) -> list[UserFile]:
+        """Each file, with what differs between two jobs. `own` is the job as the files have it."""
+        files = list(self.files)
+        if own:
+            index = next(at for at, each in enumerate(self._documents) if own.manifest in each)
+            files[index] = _spliced(files[index], own.manifest, after.manifest)
+        elif before.manifest != after.manifest:
+            raise InputError(
+                f"Some of the tuned values belong in the job itself, which is not in {self.source}.",
+                "Add the job's file with another -f.",
+            )
+        edits = edits_between(before.references, after.references)
+        placed = set()
+        for index, file in enumerate(files):
+            for edit in edits if file.is_bare else ():
+                if file.text == edit.old and edit.source not in placed and _may_hold(file, edit, edits):
+                    files[index] = file.with_text(edit.new)
+                    placed.add(edit.source)
+        for index, documents in enumerate(self._documents):
+            for document in documents:
+                held = [edit for edit in edits if _holds(document, edit)]
+                if held:
+                    data = document["data"] | {edit.source.key: edit.new for edit in held}
+                    files[index] = _spliced(files[index], document, document | {"data": data})
+                    placed |= {edit.source for edit in held}
+        for edit in edits:
+            if edit.source not in placed:
+                raise _homeless(edit)
+        return files
+
+
+def _objects_in(file: UserFile) -> list[Manifest]:
+    return [each for each in read_documents(file.text, file.source) if isinstance(each, dict)]
+
+
+def _may_hold(file: UserFile, edit: FileEdit, edits: Sequence[FileEdit]) -> bool:
+    """A file may also be known by the name under which its key is mounted."""
+    return file.name == edit.source.key or all(file.name != each.source.key for each in edits)
+
+
+def _holds(document: Manifest, edit: FileEdit) -> bool:
+    return edit.source.is_in(document) and dig(document, "data", edit.source.key) == edit.old
+
+
+def _spliced(file: UserFile, old: Manifest, new: Manifest) -> UserFile:
+    return file.with_text(splice(file.text, old, new, file.source))
+
+
+def _homeless(edit: FileEdit) -> InputError:
+    source = edit.source
+    holder = "" if source.kind == BARE_FILE else f" of the ConfigMap '{source.name}'"
+    return InputError(
+        f"A tuned value belongs in {source.key}{holder}, which is in none of the files given.",
+        f"Add the ConfigMap's manifest or {source.key} itself with another -f, "
+        "or leave -f out to print the tuned job and its ConfigMap.",
+    )
+
+
+def is_same_job(mine: Workload, other: Workload) -> bool:
+    """Whether `other` is this job of a file, or was created from it."""
+    prefix = mine.metadata.get("generateName") if not mine.metadata.get("name") else None
+    same_name = mine.name == other.name or bool(prefix and other.name.startswith(prefix))
+    namespaces = {mine.metadata.get("namespace"), other.metadata.get("namespace")} - {None}
+    return same_name and mine.resource == other.resource and len(namespaces) < 2

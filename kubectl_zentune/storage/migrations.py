@@ -7,12 +7,14 @@ in the new format once the study goes on. Optuna lets no finished trial change, 
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from kubectl_zentune.model.errors import InputError
+
+FORMAT_KEY = "zentune_format"
+FACTS_KEY = "zentune"
 
 Stored = dict[str, Any]
 
@@ -31,12 +33,12 @@ FORMAT_VERSION = len(_MIGRATIONS) + 1
 
 
 def migrated(record: Stored, version: object, folder: Path) -> Stored:
+    """Changes `record`."""
     if not isinstance(version, int) or not 1 <= version <= FORMAT_VERSION:
         raise InputError(
             f"The study in {folder} has format {version}; this version reads up to {FORMAT_VERSION}.",
             "Upgrade kubectl zentune.",
         )
-    record = copy.deepcopy(record)
     for migrate in _MIGRATIONS[version - 1 :]:
         migrate(record)
     return record

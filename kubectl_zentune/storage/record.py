@@ -62,3 +62,4 @@ class StudyRecord:
     series: SeriesChoice | None = None
     inspection: Inspection | None = None  # what the probe saw in the baseline
     verdict: Verdict | None = None  # set while no process works on the study and its work is done
+    verdict_so_far: Verdict | None = None  # set while it is paused, so that `list` need not work it out

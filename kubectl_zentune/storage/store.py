@@ -13,19 +13,17 @@ import optuna
 from optuna.storages import BaseStorage, InMemoryStorage
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
-from kubectl_zentune.model.errors import InputError, ZentuneError
+from kubectl_zentune.model.errors import ZentuneError
 from kubectl_zentune.model.objective import Direction, Objective
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.model.result import BLAMELESS, TrialRecord
 from kubectl_zentune.storage.folders import DATABASE, trial_folder, write_private
-from kubectl_zentune.storage.migrations import FORMAT_VERSION, migrated
+from kubectl_zentune.storage.listing import foreign_study, reading
+from kubectl_zentune.storage.migrations import FACTS_KEY, FORMAT_KEY, FORMAT_VERSION, migrated
 from kubectl_zentune.storage.record import StudyRecord
 from kubectl_zentune.storage.sqlite import STORAGE_ERRORS, close_database, new_database, open_database
-
-FORMAT_KEY = "zentune_format"
-FACTS_KEY = "zentune"
 
 _FACTS = TypeAdapter(StudyRecord)
 _RECORD = TypeAdapter(TrialRecord)
@@ -64,15 +62,16 @@ class StudyStore:
     @classmethod
     def open(cls, database: Path, facts_if_foreign: StudyRecord | None = None) -> StudyStore:
         """Open a study. One that another tool made opens only with `facts_if_foreign`."""
-        folder, remedy = database.parent, "Run 'kubectl zentune list' to see the studies that can be opened."
-        try:
-            storage = open_database(database)
-            studies = storage.get_all_studies()
-            found = next((study for study in studies if study.study_name == folder.name), None) or studies[0]
-            facts = _facts_of(found.user_attrs, _DIRECTIONS[found.direction], folder, facts_if_foreign)
-            return cls(folder, storage, found.study_name, facts)
-        except (*STORAGE_ERRORS, LookupError, RuntimeError, AssertionError, ValidationError) as error:
-            raise InputError(f"Cannot read the study in {database}: {_cause(error)}", remedy) from error
+        folder = database.parent
+        with reading(folder):
+            try:
+                storage = open_database(database)
+                studies = storage.get_all_studies()
+                found = next((each for each in studies if each.study_name == folder.name), None) or studies[0]
+                facts = _facts_of(found.user_attrs, _DIRECTIONS[found.direction], folder, facts_if_foreign)
+                return cls(folder, storage, found.study_name, facts)
+            except (*STORAGE_ERRORS, IndexError, RuntimeError, AssertionError) as error:
+                raise ValueError(_cause(error)) from error
 
     def reload(self) -> None:
         trials = self.study.get_trials(deepcopy=False)
@@ -188,10 +187,7 @@ def _facts_of(
     if stored:
         return _FACTS.validate_python(migrated(stored, attributes.get(FORMAT_KEY, 1), folder))
     if facts_if_foreign is None:
-        raise InputError(
-            f"The study in {folder} was not made by kubectl zentune.",
-            "Resume a ZenithTune study with PyTorchJobTuner(db_path=...).",
-        )
+        raise foreign_study(folder)
     plan = dataclasses.replace(facts_if_foreign.plan, objective=Objective("value", direction, source="hook"))
     return dataclasses.replace(facts_if_foreign, plan=plan)
 

@@ -11,6 +11,7 @@ from kubectl_zentune.cli import options
 from kubectl_zentune.cli.terminal.output import say, show, show_data, warn
 from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import ZentuneError
+from kubectl_zentune.model.pods import STUDY_LABEL
 from kubectl_zentune.storage.folders import find_study, state_folder, study_folders
 
 
@@ -32,11 +33,13 @@ def command(
       kubectl zentune clean job-training-3f9a2 --context staging
     """
     from kubectl_zentune.cli.job_source import connect_to
+    from kubectl_zentune.storage.listing import UnreadableStudyError
     from kubectl_zentune.study.lifecycle import clean_study
 
     home = state_folder(output_dir)
     connect = functools.cache(lambda: connect_to(connection))
     deleted: list[str] = []
+    skipped: list[str] = []
     failed = False
     for folder in [find_study(home, study)] if study else study_folders(home):
         try:
@@ -46,11 +49,15 @@ def command(
             if study or cannot_connect:
                 raise
             warn(f"Skipped {folder.name}: {error}")
-            failed |= error.exit_code == 1
+            skipped.append(folder.name)
+            failed |= error.exit_code == 1 or isinstance(error, UnreadableStudyError)
     if output:
-        show_data({"version": 1, "deleted": deleted}, output)
+        show_data({"version": 1, "deleted": deleted, "skipped": skipped}, output)
     elif deleted:
         show("\n".join(f"deleted {name}" for name in deleted))
-    else:
+    elif not skipped:
         say("No trial job was left.")
+    if skipped:
+        say(f"Not checked, so trials may be left: {', '.join(skipped)}.")
+        say(f"To see their pods: kubectl get pods -l {STUDY_LABEL}")
     sys.exit(int(failed))

@@ -10,7 +10,8 @@ import click
 from kubectl_zentune.cli import options
 from kubectl_zentune.cli.terminal.output import say, show_data, show_table, warn
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.units import format_duration, format_stamp
+from kubectl_zentune.model.manifests import epoch
+from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.storage.folders import state_folder, study_folders
 
 
@@ -25,33 +26,22 @@ def command(output_dir: str | None, output: str | None) -> None:
       kubectl zentune list
       kubectl zentune list --output-dir outputs -o json
     """
-    from kubectl_zentune.results.result import StudyResult
+    from kubectl_zentune.results.overview import overview_of
 
     home = state_folder(output_dir)
     entries: list[dict[str, Any]] = []
     table = [["STUDY", "STATUS", "VERDICT", "SPEED-UP", "TRIALS", "AGE"]]
     for folder in study_folders(home):
         try:
-            found = StudyResult.read(folder)
+            entry = overview_of(folder)
         except InputError as error:
             warn(error.message)
             continue
-        verdict, created = found.verdict, found.facts.created_at
-        entries.append(
-            {
-                "study": found.name,
-                "job": found.original.name,
-                "status": found.status,
-                "verdict": verdict.name,
-                "speedup": verdict.speedup,
-                "trials": len(found.trials),
-                "created": format_stamp(created),
-            }
-        )
-        speedup = f"{verdict.speedup:.2f}x" if verdict.speedup else "-"
-        age = format_duration(round(time.time() - created))
-        name = verdict.name if found.facts.verdict else "-"
-        table.append([found.name, found.status, name, speedup, str(len(found.trials)), age])
+        entries.append(entry)
+        speedup = f"{entry['speedup']:.2f}x" if entry["speedup"] else "-"
+        age = format_duration(round(time.time() - (epoch(entry["created"]) or 0)))
+        verdict = entry["verdict"] if entry["status"] == "finished" else "-"
+        table.append([entry["study"], entry["status"], verdict, speedup, str(entry["trials"]), age])
     if output:
         show_data({"version": 1, "studies": entries}, output)
     elif entries:

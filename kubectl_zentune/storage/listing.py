@@ -1,0 +1,67 @@
+"""Reads a study's attributes straight from Optuna's tables, for `list`.
+
+Opening a study through Optuna takes tens of milliseconds, and importing it a second.
+"""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.storage.folders import DATABASE
+from kubectl_zentune.storage.migrations import FACTS_KEY, FORMAT_KEY, migrated
+
+_STUDY = "SELECT study_id, study_name FROM studies ORDER BY study_name != ?, study_id LIMIT 1"
+_ATTRIBUTES = "SELECT key, value_json FROM study_user_attributes WHERE study_id = ?"
+_TRIALS = "SELECT count(*) FROM trials WHERE study_id = ? AND state != 'WAITING'"
+
+
+class UnreadableStudyError(InputError):
+    """Its database is damaged, or is not one of ours."""
+
+
+@dataclass(frozen=True)
+class StoredStudy:
+    name: str
+    facts: dict[str, Any]  # a StudyRecord as JSON, in today's format
+    trials: int
+
+
+@contextmanager
+def reading(folder: Path) -> Iterator[None]:
+    """A damaged file may hold anything, and so may raise anything that data of the wrong shape does."""
+    try:
+        yield
+    except InputError as error:
+        raise UnreadableStudyError(error.message, error.hint) from error
+    except (sqlite3.Error, OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        cause = str(error).partition("\n")[0]
+        raise UnreadableStudyError(
+            f"Cannot read the study in {folder / DATABASE}: {cause}",
+            "Run 'kubectl zentune list' to see the studies that can be opened.",
+        ) from error
+
+
+def read_stored(folder: Path) -> StoredStudy:
+    address = f"{(folder / DATABASE).absolute().as_uri()}?mode=rw"  # a killed writer leaves a journal to undo
+    with reading(folder), closing(sqlite3.connect(address, uri=True)) as database:
+        [(study_id, name)] = database.execute(_STUDY, [folder.name])
+        attributes = {key: json.loads(text) for key, text in database.execute(_ATTRIBUTES, [study_id])}
+        if not attributes.get(FACTS_KEY):
+            raise foreign_study(folder)
+        facts, version = attributes[FACTS_KEY], attributes.get(FORMAT_KEY, 1)
+        [(trials,)] = database.execute(_TRIALS, [study_id])
+        return StoredStudy(name, migrated(facts, version, folder), trials)
+
+
+def foreign_study(folder: Path) -> InputError:
+    return InputError(
+        f"The study in {folder} was not made by kubectl zentune.",
+        "Resume a ZenithTune study with PyTorchJobTuner(db_path=...).",
+    )

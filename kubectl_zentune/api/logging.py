@@ -5,10 +5,19 @@ from __future__ import annotations
 import logging
 
 from kubectl_zentune.model.result import TrialRecord
+from kubectl_zentune.model.text import printable
 from kubectl_zentune.study.observer import LiveTrial, Observer
 from kubectl_zentune.watch.status import Listener
 
 logger = logging.getLogger("zenith-tune")
+
+
+def _hide_credentials(record: logging.LogRecord) -> bool:
+    record.msg, record.args = printable(record.getMessage()), ()
+    return True
+
+
+logger.addFilter(_hide_credentials)
 
 
 def show_progress_by_default() -> None:

@@ -35,6 +35,7 @@ from kubectl_zentune.commands.streams import WRITING_SIGNS, redirected, restored
 from kubectl_zentune.commands.words import SpanPosition, Word
 from kubectl_zentune.model.lines import line_at
 from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.time_limit import check_time
 
 MAX_COMMANDS = 20_000
 MAX_TEXT = 1 << 20
@@ -205,6 +206,7 @@ class _Walker:
                 ]
 
     def _command(self, script: Text, command: Command, scope: Scope, outer: Invocation) -> list[Scope]:
+        check_time()
         self.commands_left -= 1
         if self.commands_left < 0:
             raise _TooComplex

@@ -119,11 +119,12 @@ class Rules(Strict):
 
 
 MOST_TRIALS_WITHOUT_RULES = 20
+MOST_TRIALS_OF_AN_ANNOTATION = 200
 
 
 def rules_without_a_file() -> Rules:
     """Jobs that ask for it, with limits that are safe on a shared cluster."""
     return Rules(
-        scheduler=SchedulerSettings(max_concurrent_tuning=2, timeout_per_trial=86400),
+        scheduler=SchedulerSettings(max_concurrent_tuning=2),
         tuning_rules=(Rule(job_filter=Filter(annotations={CONFIG_ANNOTATION: None})),),
     )

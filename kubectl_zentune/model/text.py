@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from kubectl_zentune.model.masking import masked
 from kubectl_zentune.model.space import Params, Value
 
 # Escape sequences, then any other control character, direction override or lone surrogate.
@@ -12,6 +13,11 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 
 
 def printable(text: str) -> str:
+    """What all text for people goes through: it then has no credential, and no control character."""
+    return masked(without_controls(text))
+
+
+def without_controls(text: str) -> str:
     """`text` with nothing that a terminal would act on, but for tabs and line breaks."""
     return _CONTROL.sub("\ufffd", _SEQUENCE.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
 

@@ -10,7 +10,9 @@ from kubectl_zentune.config.knobs import format_knob
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.pod_status import created_at
 from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.time_limit import time_limit
 from kubectl_zentune.watch.job_tracker import WatchScope
+from kubectl_zentune.watch.judge import JUDGING_SECONDS
 from kubectl_zentune.watch.rules import eligibility
 from kubectl_zentune.watch.rules.rules import RuleSet, WatchRule
 from kubectl_zentune.watch.state import WatchState, peek_state
@@ -55,10 +57,11 @@ def _action(
     if record and record.status == "running":
         return "tune", f"The study {Path(record.study).name} goes on."
     try:
-        accepted = eligibility.judge(job, rule, cluster)
-        if accepted == "suspended":
-            return "wait", "The job is suspended."
-        plan = prepare(accepted, home, inputs_of(rule, cluster)).facts.plan
+        with time_limit(JUDGING_SECONDS):
+            accepted = eligibility.judge(job, rule, cluster)
+            if accepted == "suspended":
+                return "wait", "The job is suspended."
+            plan = prepare(accepted, home, inputs_of(rule, cluster)).facts.plan
     except Exception as error:
         if eligibility.may_pass(error):
             raise

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.pod_status import created_at
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.watch.job_events import Announcer
+from kubectl_zentune.watch.judge import Judge, Judgement
 from kubectl_zentune.watch.queue.study_queue import UNKNOWN_SIZE, Entry, StudyQueue
 from kubectl_zentune.watch.rules import eligibility
 from kubectl_zentune.watch.rules.rules import RuleSet, WatchRule
@@ -33,12 +35,13 @@ class JobTracker:
         scope: WatchScope,
         state: WatchState,
         queue: StudyQueue,
+        judge: Judge,
         announcer: Announcer,
         listener: Listener,
         launched: float,
     ) -> None:
         self._cluster, self._rule_set, self._scope, self._state = cluster, rule_set, scope, state
-        self._queue, self._announcer, self._listener = queue, announcer, listener
+        self._queue, self._judge, self._announcer, self._listener = queue, judge, announcer, listener
         self.summary = Summary()
         self.unlisted = set(rule_set.kinds)  # kinds whose first list is not in yet
         self._meanwhile: dict[str, Manifest | None] = {}  # by UID; None for a job that was deleted
@@ -56,6 +59,7 @@ class JobTracker:
         return [record.uid for record in records if record.kind == kind]
 
     def gone(self, uid: str, why: str = "The job was deleted before its turn.") -> None:
+        self._judge.forget(uid)
         if uid in self._queue.running:
             self._meanwhile[uid] = None
             return
@@ -112,20 +116,19 @@ class JobTracker:
                 return
         if record.version != eligibility.version_of(job):
             record.version = eligibility.version_of(job)
-            self._judge(record, job, rule)
+            was_waiting = bool(self._queue.waiting.pop(uid, None))
+            self._judge.judge(job, rule, partial(self._judged, record, rule, was_waiting))
 
-    def _judge(self, record: JobRecord, job: Manifest, rule: WatchRule) -> None:
-        was_waiting = self._queue.waiting.pop(record.uid, None)
-        try:
-            taken = eligibility.judge(job, rule, self._cluster)
-            size = None if taken == "suspended" else taken.size
-        except Exception as error:
-            if not eligibility.may_pass(error):
-                self.settle(record, "skipped", eligibility.explain(error))
-                return
-            size = UNKNOWN_SIZE  # it is judged again when its turn comes
-        if size is None:
+    def _judged(self, record: JobRecord, rule: WatchRule, was_waiting: bool, judgement: Judgement) -> None:
+        if judgement == "suspended":
             self.suspend(record)
+            return
+        if not isinstance(judgement, Exception):
+            size = judgement.size
+        elif eligibility.may_pass(judgement):
+            size = UNKNOWN_SIZE  # it is judged again when its turn comes
+        else:
+            self.settle(record, "skipped", eligibility.explain(judgement))
             return
         if record.status != "queued" or not record.queued_at:
             record.status, record.queued_at = "queued", time.time()

@@ -13,9 +13,10 @@ from pathlib import Path
 from kubectl_zentune.backends.waiting.capacity_monitor import CapacityMonitor
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.kube.cluster import Cluster
-from kubectl_zentune.model.errors import ClusterError, InputError
+from kubectl_zentune.model.errors import ClusterError, InputError, ZentuneError
 from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.text import format_params
+from kubectl_zentune.model.time_limit import OutOfTimeError, time_limit
 from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.planning.patches import patched_clone
 from kubectl_zentune.results.result import StudyResult
@@ -31,6 +32,9 @@ from kubectl_zentune.watch.rules import eligibility, job_checks
 from kubectl_zentune.watch.rules.rules import RuleSet, WatchRule
 from kubectl_zentune.watch.state import JobRecord
 from kubectl_zentune.workloads.kinds import kind_named
+
+_IN_THE_CLUSTERS_WORDS = ("image", "quota", "unschedulable", "rejected")
+_PLANNING_SECONDS = 60.0
 
 
 @dataclass(frozen=True)
@@ -113,11 +117,17 @@ class StudyRun(Observer):
         rule = eligibility.rule_for(job, around.rule_set) if job["metadata"]["uid"] == record.uid else None
         if rule is None:
             return messages.Over("dropped", "The job is gone, or no rule matches it any more.")
-        accepted = eligibility.judge(job, rule, around.cluster)
-        if accepted == "suspended":
-            return messages.Over("suspended", "It waits until the job is resumed.")
-        study = prepare(accepted, around.home, inputs_of(rule, around.cluster, around.monitor))
-        warnings = [*accepted.warnings, *study.warnings(), *study.check()]
+        try:
+            with time_limit(_PLANNING_SECONDS, is_cancelled=lambda: self._paused):
+                accepted = eligibility.judge(job, rule, around.cluster)
+                if accepted == "suspended":
+                    return messages.Over("suspended", "It waits until the job is resumed.")
+                study = prepare(accepted, around.home, inputs_of(rule, around.cluster, around.monitor))
+                warnings = [*accepted.warnings, *study.warnings(), *study.check()]
+        except OutOfTimeError:
+            if self._paused:
+                return messages.Over("paused")
+            raise
         if self._paused:
             return messages.Over("paused")
         record.study = str(study.folder)
@@ -132,7 +142,7 @@ class StudyRun(Observer):
         around = self._around
         with lifecycle.reopen(database) as store:
             if store.facts.verdict:
-                return self._ending(store, "")
+                return self._ending(store, None)
             source = store.facts.source.workload()
             rule = around.rule_set.first_match(source.manifest)
             study = lifecycle.resume(store, Settings(), inputs_of(rule, around.cluster, around.monitor))
@@ -161,16 +171,21 @@ class StudyRun(Observer):
         outcome = study.run(store, self)
         if not outcome.done:
             return messages.Over("paused")
-        return self._ending(store, eligibility.explain(outcome.fault) if outcome.fault else "")
+        return self._ending(store, outcome.fault)
 
-    def _ending(self, store: StudyStore, fault: str) -> messages.Over:
+    def _ending(self, store: StudyStore, fault: ZentuneError | None) -> messages.Over:
         result = StudyResult.of(store)
         verdict = result.verdict
         best = f"Best: {format_params(verdict.params)}." if verdict.params else ""
         last = next((trial for trial in reversed(store.history) if trial.state == "failed"), None)
-        if verdict.name == "failed" and not fault and last:
-            fault = f"Trial {last.number} failed ({last.reason}): {last.message}"
-        text = " ".join(filter(None, (f"Study {store.name}:", result.headline(), best, fault)))
+        why = ""
+        if last and (fault or verdict.name == "failed"):
+            # This text becomes an Event, which many may read who may not read logs.
+            self.warning(fault.message if fault else f"Trial {last.number} failed: {last.message}")
+            cause = last.message if last.reason in _IN_THE_CLUSTERS_WORDS else ""
+            hint = fault.hint if fault else f"Read its log: kubectl zentune logs {store.name} {last.number}"
+            why = f"Trial {last.number} failed ({last.reason}). {cause} {hint}"
+        text = " ".join(f"Study {store.name}: {result.headline()} {best} {why}".split())
         return messages.Over("failed" if verdict.name == "failed" else "finished", text, verdict.name)
 
     def _count(self) -> tuple[int, int]:

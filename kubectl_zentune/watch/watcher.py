@@ -17,6 +17,7 @@ from kubectl_zentune.kube.pod_status import uid_of
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.watch.job_events import Announcer
 from kubectl_zentune.watch.job_tracker import JobTracker, WatchScope
+from kubectl_zentune.watch.judge import Judge
 from kubectl_zentune.watch.queue.ordering import Slots
 from kubectl_zentune.watch.queue.starting import Admission
 from kubectl_zentune.watch.queue.study_queue import StudyQueue
@@ -116,8 +117,17 @@ class Scheduler:
         stack.callback(announcer.close)
         skew = cluster.now() - time.time()  # known only to half a second, and so a small one is none
         launched = self._launched + (skew if abs(skew) > 1 else 0.0)
+        self._judge = stack.enter_context(closing(Judge(cluster, post)))
         self._tracker = JobTracker(
-            cluster, self._rule_set, self._scope, state, self._queue, announcer, listener, launched
+            cluster,
+            self._rule_set,
+            self._scope,
+            state,
+            self._queue,
+            self._judge,
+            announcer,
+            listener,
+            launched,
         )
         self._supervisor = Supervisor(state, self._queue, self._tracker, listener, post)
         everywhere = self._scope.namespace is None
@@ -151,7 +161,7 @@ class Scheduler:
             state.commit()
 
     def _is_done(self) -> bool:
-        return self._scope.once and not (self._tracker.unlisted or self._queue.waiting)
+        return self._scope.once and not (self._tracker.unlisted or self._queue.waiting or self._judge.is_busy)
 
     def _take_news(self, timeout: float) -> bool:
         """Whether there was any."""

@@ -107,7 +107,10 @@ def test_failed_jobs_and_those_of_katib_are_skipped_and_a_suspended_one_waits():
         ({}, {"maximize": True}, "direction", "maximize", True),
         ({}, {"maximize": False}, "direction", "minimize", False),
         ({"objective": {"regex": "a=(.*)"}}, {}, "direction", "minimize", False),
+        ({"n_trials": 10**9}, {}, "n_trials", 200, True),
+        ({}, {"n_trials": 500}, "n_trials", 500, False),
         ({}, {}, "timeout_per_trial", 1209600, False),
+        ({"objective": {}}, {}, "timeout_per_trial", None, False),
         ({}, {"timeout_per_trial": "1h"}, "timeout_per_trial", 3600, False),
     ],
 )

@@ -265,3 +265,48 @@ def test_watch_gives_the_warnings_that_tune_gives(fake, watching):
     fake.create(job)
     watcher = watching(rules_of(**ONE_RUN), **ALL_ONCE)
     assert "Did you mean 'DATALOADER_NUM_WORKERS'?" in watcher.until("warning", "job")
+
+
+def heavy_job():
+    script = "".join(f'export V{i}=/data/{i}\necho "$V{i}"\n' for i in range(300)) + "torchrun train.py"
+    fields = {
+        "memory": [f"{i}Mi" for i in range(33, 49)],
+        "cpu": [f"{i}m" for i in range(50, 66)],
+        "nproc": [1],
+    }
+    variables = [
+        {"name": k, "type": "categorical", "choices": v, "target_field": k} for k, v in fields.items()
+    ]
+    return shell_job(
+        "heavy", script, {"variables": variables}, resources={"limits": {"cpu": 1, "memory": "1Gi"}}
+    )
+
+
+def test_a_job_that_is_slow_to_judge_delays_neither_another_job_nor_the_end(fake, watching, monkeypatch):
+    monkeypatch.setattr("kubectl_zentune.watch.judge.JUDGING_SECONDS", 3600)
+    watcher = watching(rules_of({"max_concurrent_tuning": 1}, **ONE_RUN))
+    fake.create(heavy_job())
+    fake.create(shell_job("light"))
+    watcher.until("finished", "light")
+    watcher.scheduler.pause()
+    assert watcher.summary()["counts"]["finished"] == 1
+    assert "heavy" not in [job for _, job, _ in watcher.events]
+
+
+def test_judging_has_a_time_limit(fake, watching, monkeypatch):
+    monkeypatch.setattr("kubectl_zentune.watch.judge.JUDGING_SECONDS", 0.1)
+    fake.create(heavy_job())
+    assert "limit of 0.1 s" in watching(rules_of(**ONE_RUN), **ALL_ONCE).until("skipped", "heavy")
+
+
+def test_an_event_has_no_text_of_a_log_and_nothing_shows_a_secrets_value(fake, watching):
+    fake.trial_seconds = None
+    fake.create({"kind": "Secret", "metadata": {"name": "db"}, "data": {"word": "aHVudGVyMjI="}})
+    fake.log = lambda pod, query: [b"2030-01-01T00:00:00.000000000Z ValueError: hunter22 was refused\n"]
+    fake.create(shell_job("job", envFrom=[{"secretRef": {"name": "db"}}]))
+    watcher = watching(rules_of(**ONE_RUN), **ALL_ONCE)
+    fake.finish(until_running(fake, "job")["job"], code=1)
+    watcher.summary()
+    [failed] = [each["message"] for each in fake.items("events") if each["reason"] == "TuningFailed"]
+    assert "(crashed)" in failed and "refused" not in failed
+    assert "*** was refused" in str(watcher.events) and "hunter22" not in str(watcher.events)

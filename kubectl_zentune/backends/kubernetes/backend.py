@@ -11,9 +11,13 @@ from kubectl_zentune.backends.kubernetes.namespace_cache import view_of
 from kubectl_zentune.backends.kubernetes.preflight import check_trial, may_have_quota
 from kubectl_zentune.backends.kubernetes.removal import confirm_gone, delete_jobs
 from kubectl_zentune.backends.kubernetes.trial import ClusterTrial
+from kubectl_zentune.backends.secret_values import hiding_secrets
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.errors import before_any_trial
+from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.events import Emit
+from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.pods.references import SECRETS
 from kubectl_zentune.workloads.base import Workload
 
 _LAST_STOP_SECONDS = 7.0  # for trials that are stopped only now to delete or keep their jobs
@@ -45,10 +49,10 @@ class KubernetesBackend(Backend):
         return warnings
 
     def start(self, run: TrialRun, emit: Emit) -> None:
-        self._begin(ClusterTrial(self._context, run, emit, adopt=False), run.job)
+        self._begin(run, emit, adopt=False)
 
     def adopt(self, run: TrialRun, emit: Emit) -> None:
-        self._begin(ClusterTrial(self._context, run, emit, adopt=True), run.job)
+        self._begin(run, emit, adopt=True)
 
     def still_runs(self, job: str) -> bool:
         return self._trials[job].still_runs()
@@ -81,7 +85,15 @@ class KubernetesBackend(Backend):
             pod_labels = {job: labels for job, (labels, _) in removed.items()}
             confirm_gone(self._context, pod_labels, {selector for _, selector in removed.values()})
 
-    def _begin(self, trial: ClusterTrial, job: str) -> None:
+    def _find_secret(self, name: str) -> Manifest | None:
+        try:
+            return self._context.cluster.find(SECRETS, self._context.namespace, name)
+        except ClusterError:
+            return None  # few users may read Secrets; what looks like a credential is hidden anyway
+
+    def _begin(self, run: TrialRun, emit: Emit, *, adopt: bool) -> None:
+        job, emit = run.job, hiding_secrets(emit, run.workload, self._find_secret)
+        trial = ClusterTrial(self._context, run, emit, adopt=adopt)
         for name in [name for name, old in self._trials.items() if not old.thread.is_alive()]:
             self._retire(name)
         self._removed.pop(job, None)

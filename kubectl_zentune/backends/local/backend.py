@@ -13,8 +13,10 @@ from kubectl_zentune.backends.local.config_objects import Sources
 from kubectl_zentune.backends.local.machine import Lease, Machine, Share
 from kubectl_zentune.backends.local.process import LaunchCommand
 from kubectl_zentune.backends.local.trial import FOLDER_PREFIX, LocalTrial, needs_of, pods_of
+from kubectl_zentune.backends.secret_values import hiding_secrets
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.events import Emit
+from kubectl_zentune.model.masking import is_secret_name
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.workloads.base import Workload
 
@@ -50,7 +52,11 @@ class LocalBackend(Backend):
         return list(dict.fromkeys(warnings))
 
     def start(self, run: TrialRun, emit: Emit) -> None:
-        trial = LocalTrial(run, emit, self._machine, Sources(self._documents))
+        sources = Sources(self._documents)
+        # A Secret that is not in the file comes from the user's shell.
+        inherited = [value for name, value in os.environ.items() if is_secret_name(name)]
+        emit = hiding_secrets(emit, run.workload, sources.secret, inherited)
+        trial = LocalTrial(run, emit, self._machine, sources)
         with self._lock:
             self._trials[run.job] = trial
             self._threads = [thread for thread in self._threads if thread.is_alive()] + [trial]

@@ -18,6 +18,9 @@ class Sources:
             if isinstance(document, dict) and document.get("kind") in ("ConfigMap", "Secret")
         }
 
+    def secret(self, name: str) -> Manifest | None:
+        return self._documents.get(("Secret", name))
+
     def data(self, kind: str, reference: Manifest) -> dict[str, bytes]:
         """A Secret is seldom kept in the file, so a missing one is only noted."""
         name = str(reference.get("name") or reference.get("secretName"))

@@ -14,6 +14,7 @@ from typing import Any
 
 import click
 
+from kubectl_zentune.model.masking import masked, masked_data
 from kubectl_zentune.model.text import printable
 
 _NO_BREAK = "\u00a0"
@@ -30,7 +31,7 @@ def wrap(text: str, first: str = "", rest: str | None = None) -> str:
         width(), subsequent_indent=rest, break_on_hyphens=False, break_long_words=False
     )
     folded = []
-    for index, line in enumerate(text.split("\n")):
+    for index, line in enumerate(masked(text).split("\n")):
         folder.initial_indent = rest if index else first
         folded.append(folder.fill(line) or folder.initial_indent.rstrip())
     return "\n".join(folded).replace(_NO_BREAK, " ")
@@ -65,18 +66,19 @@ def show(text: str = "", **style: Any) -> None:
 
 
 def show_diff(diff: str, indent: str = "") -> None:
-    for line in diff.splitlines():
+    for line in masked(diff).splitlines():
         colour = {"+": "green", "-": "red", "@": "cyan"}.get(line[:1])
         show(indent + line, **({"fg": colour} if colour else {}))
 
 
 def show_table(rows: Sequence[Sequence[str]]) -> None:
     widths = [max(len(cell) for cell in column) for column in zip(*rows, strict=True)]
-    for row in rows:
-        show("  ".join(cell.ljust(size) for cell, size in zip(row, widths, strict=True)).rstrip())
+    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    show("\n".join(lines))
 
 
 def show_data(data: Any, form: str) -> None:
+    data = masked_data(data)
     if form == "json":
         click.echo(json.dumps(data, indent=2))
     else:

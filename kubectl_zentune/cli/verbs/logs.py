@@ -11,7 +11,7 @@ import click
 from kubectl_zentune.cli import options
 from kubectl_zentune.cli.terminal.output import say
 from kubectl_zentune.model.errors import InputError, did_you_mean
-from kubectl_zentune.model.text import printable
+from kubectl_zentune.model.text import without_controls
 from kubectl_zentune.storage.folders import find_study, saved_logs, state_folder, trial_folder
 
 
@@ -52,7 +52,7 @@ def _copy_out(path: Path) -> None:
     with path.open("rb") as file:
         if sys.stdout.isatty():
             while line := file.readline(1 << 20):
-                sys.stdout.write(printable(line.decode(errors="replace")))
+                sys.stdout.write(without_controls(line.decode(errors="replace")))
         else:
             shutil.copyfileobj(file, sys.stdout.buffer)
     sys.stdout.flush()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import textwrap
 
+from kubectl_zentune.model.text import printable
 from kubectl_zentune.results.profile import describe_job, describe_profile
 from kubectl_zentune.results.result import StudyResult
 
@@ -18,7 +19,7 @@ def render_markdown(findings: StudyResult) -> str:
     lines += [f"- {label}: {_text(text)}" for label, text in findings.key_figures().items()]
     lines += [f"- Check: {_text(caution)}" for caution in findings.cautions()]
     lines.append(f"- Study: {_text(findings.name)}")
-    diff = findings.diff()
+    diff = printable(findings.diff())
     if diff:
         longest_run = max((len(run) for run in re.findall("`+", diff)), default=0)
         fence = "`" * max(3, longest_run + 1)
@@ -31,4 +32,4 @@ def render_markdown(findings: StudyResult) -> str:
 
 def _text(text: str) -> str:
     """Escaped, so that no name becomes a link or a tag. An underscore inside a word means nothing."""
-    return re.sub(r"[\\`*\[\]<>&|~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
+    return re.sub(r"[\\`*\[\]<>&|~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(printable(text).split()))

@@ -11,7 +11,7 @@ import jinja2
 
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.objective import Objective
-from kubectl_zentune.model.text import format_params, printable
+from kubectl_zentune.model.text import format_params, printable, without_controls
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.results.profile import describe_job, describe_profile
 from kubectl_zentune.results.report.charts import MOST_KNOBS, Charts
@@ -35,7 +35,7 @@ def render_page(findings: StudyResult, without: Collection[str] = ()) -> str:
 def write_report(findings: StudyResult, text: str, path: Path | None = None) -> Path:
     path = path or findings.folder / "report.html"
     try:
-        path.write_text(printable(text), encoding="utf-8")
+        path.write_text(without_controls(text), encoding="utf-8")
     except OSError as error:
         raise InputError(
             f"Cannot write {path}: {error.strerror}.", "Name another file with --file."
@@ -70,7 +70,7 @@ def _render(findings: StudyResult, without: Collection[str], trials: int, letter
         job=describe_job(findings) | describe_profile(findings),
         objective=objective,
         date=time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(findings.facts.created_at)),
-        diff=findings.diff()[:_DIFF_LETTERS].splitlines(),
+        diff=printable(findings.diff())[:_DIFF_LETTERS].splitlines(),
         run_charts=[chart for chart in drawn if chart],
         knob_charts=[contour, *knob_charts] if contour else knob_charts,
         shares=sorted(shares.items(), key=lambda pair: -pair[1]),

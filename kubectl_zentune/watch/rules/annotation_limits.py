@@ -16,6 +16,7 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Knob, settings_for
 from kubectl_zentune.model.manifests import all_containers
 from kubectl_zentune.model.space import Choices, IntRange, Params, Value
+from kubectl_zentune.model.time_limit import check_time
 from kubectl_zentune.watch.rules.manifest_changes import FieldPath, Item, changes, is_covered
 from kubectl_zentune.workloads.base import Workload
 
@@ -41,6 +42,7 @@ def check_annotation(
     dotted = [knob for knob in fields if knob.target.startswith("spec")]
     jobs = [patched]
     for point in _points(fields, [Constraint(expression) for expression in constraints]):
+        check_time()
         if dotted:  # where a named field lands is the job kind's choice, and not the annotation's
             by_path = patched.with_settings(settings_for(dotted, point), program)
             _check_paths(patched, by_path, allow_paths, "target_field")

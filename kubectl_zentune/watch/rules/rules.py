@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from kubectl_zentune.config.loading import load_file
 from kubectl_zentune.config.rules import (
+    MOST_TRIALS_OF_AN_ANNOTATION,
     MOST_TRIALS_WITHOUT_RULES,
     Filter,
     Rules,
@@ -15,7 +16,8 @@ from kubectl_zentune.config.rules import (
     SchedulerSettings,
     rules_without_a_file,
 )
-from kubectl_zentune.config.schema import Settings
+from kubectl_zentune.config.schema import ObjectiveSettings, Settings
+from kubectl_zentune.measurement.objectives import named_objective
 from kubectl_zentune.model.pods import Manifest
 
 if TYPE_CHECKING:
@@ -33,7 +35,8 @@ class WatchRule:
     settings: RuleSettings
     hooks: Hooks | None = None
     sampler: BaseSampler | None = None
-    most_trials: int | None = None
+    most_trials: int = MOST_TRIALS_OF_AN_ANNOTATION  # where the rule has no n_trials
+    whole_run_timeout: float | None = None  # where none is given, and trials run to their end
 
     @property
     def converts(self) -> bool:
@@ -48,27 +51,32 @@ class WatchRule:
         """The study's settings, and a warning for each wish of the annotation that is overruled."""
         rule, warnings = self.settings, []
         merged = Settings(custom_patches=rule.default_custom_patches).under(annotation).under(rule)
-        n_trials = min(merged.n_trials or DEFAULT_TRIALS, self.most_trials or 2**63)
+        n_trials = rule.n_trials or min(merged.n_trials or DEFAULT_TRIALS, self.most_trials)
         if annotation.n_trials not in (None, n_trials):
-            why = f"rule {self.number}" if rule.n_trials else "the limit without --config"
+            why = f"rule {self.number}" if rule.n_trials else "the limit for annotations"
             warnings.append(
                 f"The annotation asks for n_trials: {annotation.n_trials}; {why} makes it {n_trials}."
             )
         objective = merged.objective
-        if (
-            objective.name or objective.regex or (self.hooks and self.hooks.extract)
-        ):  # else the baseline decides
+        timeout, has_extractor = merged.timeout_per_trial, bool(self.hooks and self.hooks.extract)
+        if objective.name or objective.regex or has_extractor:  # else the baseline decides
             ruled = {True: "maximize", False: "minimize", None: None}[rule.maximize]
             objective = objective.model_copy(update={"direction": ruled or objective.direction or "minimize"})
+            if has_extractor or not _ends_trials_early(objective):
+                timeout = timeout or self.whole_run_timeout
         if annotation.objective.direction not in (None, objective.direction):
             warnings.append(
                 f"The annotation asks to {annotation.objective.direction}; "
                 f"rule {self.number} says to {objective.direction}."
             )
         waits = rule.wait_resources if annotation.wait_resources is None else annotation.wait_resources
-        return merged.model_copy(
-            update={"n_trials": n_trials, "objective": objective, "wait_resources": waits}
-        ), warnings
+        decided = {"n_trials": n_trials, "objective": objective, "wait_resources": waits}
+        return merged.model_copy(update=decided | {"timeout_per_trial": timeout}), warnings
+
+
+def _ends_trials_early(given: ObjectiveSettings) -> bool:
+    objective = named_objective(given.name or "", given.direction or "minimize", given.selector, given.regex)
+    return objective.reduce == "steady"
 
 
 @dataclass(frozen=True)
@@ -79,11 +87,13 @@ class RuleSet:
     @classmethod
     def of(cls, given: Rules) -> RuleSet:
         """Each rule gets the scheduler's time limit unless it has its own."""
-        rules = []
+        rules, timeout = [], given.scheduler.timeout_per_trial
+        is_given = "timeout_per_trial" in given.scheduler.model_fields_set
         for number, rule in enumerate(given.tuning_rules, 1):
-            timeout = rule.tuning_config.timeout_per_trial or given.scheduler.timeout_per_trial
-            settings = rule.tuning_config.model_copy(update={"timeout_per_trial": timeout})
-            rules.append(WatchRule(number, rule.job_filter, settings))
+            settings = rule.tuning_config
+            if is_given and not settings.timeout_per_trial:
+                settings = settings.model_copy(update={"timeout_per_trial": timeout})
+            rules.append(WatchRule(number, rule.job_filter, settings, whole_run_timeout=timeout))
         return cls(tuple(rules), given.scheduler)
 
     @classmethod
@@ -91,7 +101,8 @@ class RuleSet:
         if path:
             return cls.of(load_file(Rules, path))
         rule_set = cls.of(rules_without_a_file())
-        return replace(rule_set, rules=(replace(rule_set.rules[0], most_trials=MOST_TRIALS_WITHOUT_RULES),))
+        rule = replace(rule_set.rules[0], most_trials=MOST_TRIALS_WITHOUT_RULES, whole_run_timeout=86400)
+        return replace(rule_set, rules=(rule,))
 
     @property
     def kinds(self) -> list[str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from kubectl_zentune.backends.base import TrialRun, log_path
+from kubectl_zentune.logs.counters.reader import CounterReader
 from kubectl_zentune.logs.failures.diagnosis import diagnose
 from kubectl_zentune.logs.metrics.metric_names import classify
 from kubectl_zentune.logs.overview import Overview
@@ -35,6 +36,7 @@ class ReplicaLog:
         self._objective = run.objective
         self._reader = _reader_for(run)
         self._overview = Overview() if run.read_samples else None
+        self._counters = CounterReader(run.job, replica) if run.read_samples else None
 
     def write(self, chunk: bytes, at: float) -> None:
         """Save and read a chunk that was printed `at` seconds into the trial."""
@@ -78,6 +80,8 @@ class ReplicaLog:
         if self._overview:
             self._send(self._others(self._overview.feed(text, at)))
         self._send(self._reader.feed(text))
+        for progress in self._counters.feed(text, at) if self._counters else ():
+            self._emit(progress)
         for record in part.records:
             for event in self._probe.read(record, at):
                 self._emit(event)
@@ -90,6 +94,8 @@ class ReplicaLog:
             if self._overview:
                 self._send(self._others(self._overview.close()))
             self._send(self._reader.close())
+            for progress in self._counters.close() if self._counters else ():
+                self._emit(progress)
         finally:
             file, self._file = self._open(), None
             file.close()

@@ -19,12 +19,15 @@ class Overview:
         self._reader = LogReader()
         self._unread = bytearray()
         self._read_bytes = 0
+        self._first_at: float | None = None
 
     def feed(self, chunk: bytes, at: float) -> list[Reading]:
-        """`chunk` was printed `at` seconds into the trial."""
+        """`chunk` was printed at `at` seconds, counted from any moment."""
+        if self._first_at is None:
+            self._first_at = at
         self._unread += chunk
         readings = []
-        if self._read_bytes < _STRETCH + _BYTES_PER_SECOND * at:
+        if self._read_bytes < _STRETCH + _BYTES_PER_SECOND * (at - self._first_at):
             # Only whole lines, since half of a number beside a gap would be read as another number.
             end = max(self._unread.rfind(byte, 0, _STRETCH) for byte in (b"\r", b"\n")) + 1
             readings = self._reader.feed(bytes(self._unread[:end]))

@@ -188,9 +188,12 @@ class LogReader:
             return self._regex.fields(template, self._name) if template.text else []
         if self._finder:
             return list(self._finder.find(template))
+        fields = list(find_all(template))
+        if template.bar and not template.bar.may_be_training:
+            fields = [each for each in fields if not each.is_bar_rate]
         if self._only_speeds:
-            return [each for each in find_all(template) if each.fit is Fit.EXACT and _is_speed(each.name)]
-        return list(find_all(template))
+            return [each for each in fields if each.fit is Fit.EXACT and _is_speed(each.name)]
+        return fields
 
     def _read_fields(
         self, line: bytes, fields: Sequence[Field], context: Context, out: list[Reading]

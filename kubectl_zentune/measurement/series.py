@@ -21,6 +21,7 @@ class Series:
         self.count = 0
         self.latest = math.nan
         self.latest_at = 0.0
+        self.has_steps = False  # whether its lines have a counter
         self.curve: list[tuple[float, float]] = []
         self._stride = 1
         self._reducer = Reducer("last" if objective.reduce == "steady" else objective.reduce)
@@ -28,6 +29,7 @@ class Series:
 
     def add(self, sample: Sample) -> None:
         self.latest, self.latest_at = sample.reading.value, sample.at
+        self.has_steps |= sample.reading.step is not None
         self._reducer.add(self.latest)
         if not math.isfinite(self.latest):
             return

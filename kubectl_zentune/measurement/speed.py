@@ -70,13 +70,17 @@ class Speedometer:
         clock = self.clock() if self._is_timed and is_sound else None
         level = clock.level() if clock else None
         if clock is None and self._plan.objective and self._plan.objective.is_pace:
-            clock = next(filter(None, map(self._measurements.clock, self._shared_sources())), None)
+            clock = next(iter(self._shared()), None)
             level = clock.rough_level() if clock else None
         score = self._by_clock(clock, level) if clock and level else None
         if score or series is None:
             return score
         value, level = series.final()
         return Score(series.objective, value, series.replica, level, value if series.window else None)
+
+    @property
+    def sees_progress(self) -> bool:
+        return bool(self._shared() or self._measurements.printed)
 
     @property
     def _is_timed(self) -> bool:
@@ -89,14 +93,14 @@ class Speedometer:
 
     def clock(self) -> WorkClock | None:
         """The best source that tells the time, and that the reference has too."""
-        clocks = [self._measurements.clock(source) for source in self._shared_sources()]
-        return next((clock for clock in clocks if clock and clock.tells_time and self._speaks(clock)), None)
+        return next((clock for clock in self._shared() if clock.tells_time and self._speaks(clock)), None)
 
-    def _shared_sources(self) -> list[SourceName]:
+    def _shared(self) -> list[WorkClock]:
+        clocks = [clock for clock in map(self._measurements.clock, CLOCK_SOURCES) if clock]
         if self.reference is None:
-            return list(CLOCK_SOURCES)
-        timings = self.reference.timings
-        return [source for source in CLOCK_SOURCES if source in timings and timings[source].step_seconds]
+            return clocks
+        timed = {(source, each.form) for source, each in self.reference.timings.items() if each.step_seconds}
+        return [clock for clock in clocks if (clock.last.source, clock.last.counter.split(" ")[0]) in timed]
 
     def _speaks(self, clock: WorkClock) -> bool:
         """A source has gone silent if another has long gone on without it, as under CUDA graphs."""
@@ -127,6 +131,7 @@ class Speedometer:
         return self._best_of(self._measurements.printed)
 
     def _best_of(self, printed: list[Series]) -> Series | None:
+        printed = sorted(printed, key=lambda series: not series.has_steps)  # of equals, the first is picked
         by_name = {series.objective.name: series for series in printed if series.count >= MIN_SPEED_SAMPLES}
         return by_name.get(best_speed(by_name, self._plan) or "")
 
@@ -203,8 +208,8 @@ class Speedometer:
                 continue
             is_decided = clock is leading and level is not None and self._is_timed
             timing = clock.timing(level if is_decided else clock.level())
-            if ended_at is not None:
-                timing = replace(timing, total_steps=timing.steps)
+            if ended_at is not None and timing.steps < 0.9 * (timing.total_steps or math.inf):
+                timing = replace(timing, total_steps=timing.steps)  # a last line may come a little early
             record.timings[source] = timing
             if timing.step_seconds is None or (leading and clock is not leading):
                 continue

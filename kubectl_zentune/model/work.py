@@ -16,7 +16,11 @@ class Timing:
     step_samples: float | None = None
     lead_seconds: float = 0.0  # what a run takes besides its steps: start-up and warm-up
     error: float | None = None  # relative standard error of `step_seconds`
-    counter: str = ""  # which of the log's counters it is
+    counter: str = ""  # which of the log's counters it is: its form, and its number among those of that form
+
+    @property
+    def form(self) -> str:
+        return self.counter.split(" ")[0]
 
     @property
     def length(self) -> float | None:

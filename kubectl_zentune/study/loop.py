@@ -194,12 +194,14 @@ class StudyLoop:
     def _time_to_deadline(self) -> float:
         now = self._clock.now()
         waits = [self._trials.deadline(trial) - now for trial in self._trials.active]
+        waits.append(self._trials.time_to_notice())
         return max(min([_LONGEST_WAIT, self._time_to_budget(), *waits]), self._no_deadlines_until - now)
 
     def _enforce_deadlines(self) -> None:
         now = self._clock.now() + _INSTANT
         if now < self._no_deadlines_until:
             return
+        self._trials.give_notices(now)
         out_of_budget = self._time_to_budget() <= _INSTANT
         for trial in self._trials.active:
             overdue = self._trials.deadline(trial) <= now

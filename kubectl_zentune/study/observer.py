@@ -31,6 +31,7 @@ class LiveTrial:
     started: float | None = None
     current: float | None = None  # the objective's latest level
     inspection: Inspection | None = None
+    notice_at: float = 0.0  # the run time at which it is next spoken of
     leaving: bool = False  # its job is being removed
 
     def run_time(self, now: float) -> float:
@@ -53,6 +54,9 @@ class Observer:
 
     def trial_changed(self, trial: LiveTrial) -> None:
         """The trial was submitted, waits for a new reason, or started. Samples change it silently."""
+
+    def trial_goes_on(self, trial: LiveTrial, seconds: float) -> None:
+        """Now and then, while it runs."""
 
     def trial_finished(self, record: TrialRecord) -> None: ...
 

@@ -23,7 +23,7 @@ from kubectl_zentune.planning import knob_effects
 from kubectl_zentune.planning.hooks import HookError, Hooks
 from kubectl_zentune.storage.folders import trial_folder
 from kubectl_zentune.storage.store import StudyStore, storage_errors
-from kubectl_zentune.study import early_stopping
+from kubectl_zentune.study import early_stopping, notices
 from kubectl_zentune.study.clock import Clock
 from kubectl_zentune.study.deadlines import cluster_deadline
 from kubectl_zentune.study.knob_changes import knob_changes
@@ -52,6 +52,7 @@ class RunningTrials:
         self.live: dict[str, LiveTrial] = {}
         self.finished: list[TrialRecord] = []  # by this process, in order
         self._suspects_probe = False
+        self._told_no_progress = False
         self._longest_start = 0.0
         self._incumbent: float | None = None
         self._runtime_cap: float | None = None
@@ -138,6 +139,7 @@ class RunningTrials:
             self._longest_start = max(self._longest_start, now - trial.released)
         trial.started, trial.waiting = now - event.seconds_ago + event.ended_seconds_ago, None
         trial.record.started_at = self._clock.wall() - event.seconds_ago
+        trial.notice_at = notices.next_notice(trial.run_time(now))
         self._observer.trial_changed(trial)
 
     def _on_measured(self, trial: LiveTrial, event: events.Timed) -> None:
@@ -317,6 +319,23 @@ class RunningTrials:
         if plan.objective and plan.early_stop and plan.objective.source != "hook":
             self._incumbent = early_stopping.incumbent(plan, history)
             self._runtime_cap = early_stopping.runtime_cap(plan, history)
+
+    def time_to_notice(self) -> float:
+        now = self._clock.now()
+        waits = (trial.notice_at - trial.run_time(now) for trial in self.active if trial.started is not None)
+        return min(waits, default=math.inf)
+
+    def give_notices(self, now: float) -> None:
+        for trial in self.active:
+            ran = trial.run_time(now)
+            if trial.started is None or ran < trial.notice_at:
+                continue
+            trial.notice_at = notices.next_notice(ran)
+            self._observer.trial_goes_on(trial, ran)
+            warning = notices.no_progress(self._store.facts.plan, trial, ran)
+            if warning and not self._told_no_progress:
+                self._told_no_progress = True
+                self._observer.warning(warning)
 
     def deadline(self, trial: LiveTrial) -> float:
         if trial.started is None:

@@ -97,3 +97,19 @@ def test_a_live_jobs_series_come_from_the_first_pod_that_prints_them(plugin, nam
     wait_until(lambda: "rank" in namespace.kubectl("logs", "job-master-0", check=False))
     printed = plugin.run("metrics", "job", *namespace.flags, "-o", "json").stdout
     assert json.loads(printed) == {"metrics": {"rank": [0], "loss": [0.5]}, "failure": None}
+
+
+def test_a_set_up_bar_is_no_speed_whatever_its_title(plugin):
+    bars = [f"{title}: 50%|# | 1/2 [00:01<00:01, 9.0it/s]\n" for title in ("Shuffling rows", "Train dataset")]
+    plugin.write("bars.log", "".join(bars))
+    assert "it/s" not in plugin.run("metrics", "--log", "bars.log").stdout
+
+
+def test_short_epochs_are_timed_with_their_validation(plugin):
+    def bar(epoch, step, seconds):
+        return f"\rEpoch {epoch}: 50%|# | {step}/20 [00:0{int(seconds)}<00:01, {step / seconds:.2f}it/s]"
+
+    steps = [*((step, step * 0.195) for step in range(1, 21)), (20, 4.9)]
+    plugin.write("train.log", "".join(bar(epoch, *each) for epoch in range(6) for each in steps))
+    shown = plugin.run("metrics", "--log", "train.log", "--maximize", "it/s").stdout
+    assert float(shown.split()[-1]) == pytest.approx(20 / 4.9, rel=0.05)

@@ -118,3 +118,24 @@ def test_a_cause_outranks_its_echo_on_another_replica():
 )
 def test_a_resume_from_a_checkpoint_is_noticed(line, resumed):
     assert bool(read(f"{line}\n{STEPS}").resumed) is resumed
+
+
+@pytest.mark.parametrize(
+    ("log", "reason"),
+    [
+        (
+            "ray.exceptions.OutOfMemoryError: Task was killed due to the node running low on memory.\n"
+            "Memory on the node was 61.02GB / 64.00GB (0.953)\nTop 10 memory users:\nthreshold: 0.95\n",
+            "oom-cpu",
+        ),
+        (
+            "(EngineCore_DP0 pid=7) ERROR 10-25 13:08:43 [core.py:708] ValueError: No available memory for "
+            "the cache blocks.\nRuntimeError: Engine core initialization failed.\n",
+            "oom-gpu",
+        ),
+    ],
+)
+def test_rays_and_vllms_lack_of_memory_is_named_behind_tee(log, reason):
+    reader = LogReader.without_metrics()
+    reader.feed(f"step 1 loss=2.0\n{log}".encode())
+    assert diagnose(reader, 0, False).reason == reason

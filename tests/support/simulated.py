@@ -9,6 +9,7 @@ from optuna.storages import InMemoryStorage
 
 from kubectl_zentune.backends.base import Backend
 from kubectl_zentune.backends.replica_log import ReplicaLog
+from kubectl_zentune.logs.probe.records import Part
 from kubectl_zentune.model.events import Ended, Failure, Gone, Reading, Sample, Started, Timed
 from kubectl_zentune.model.pods import TRIAL_LABEL
 from kubectl_zentune.storage.record import Source, StudyRecord
@@ -58,7 +59,9 @@ class Script:
     wait: float = 0.0  # before it starts
     before: list = field(default_factory=list)  # (seconds since submission, job name -> event)
     log: str = ""
+    lines: object = ()  # (seconds, text), in order
     clock_error: float = 0.0
+    exit_code: int = 0  # after `lines`
 
 
 class ScriptedBackend(Backend):
@@ -92,6 +95,9 @@ class ScriptedBackend(Backend):
             log.write(script.log.encode(), 0.0)
             log.close()
             yield from ((start, event) for event in printed)
+        if script.lines:
+            yield from self._printed(run, script, start)
+            return
         for at, value, *replica in script.samples:
             if isinstance(value, Timed):
                 yield start + at, replace(value, job=run.job, replica=first)
@@ -102,6 +108,24 @@ class ScriptedBackend(Backend):
             start + script.seconds,
             Ended(run.job, script.seconds, script.failure, clock_error=script.clock_error),
         )
+
+    def _printed(self, run, script, start):
+        """Through the real log reader. The run ends with its last line, or with a Failure in place of one."""
+        events, at, failure = [], 0.0, script.failure
+        log = ReplicaLog(run, run.workload.replica_names()[0], events.append)
+        for at, text in script.lines:
+            if isinstance(text, Failure):
+                failure = text
+                break
+            if isinstance(text, Reading):
+                events.append(Sample(run.job, run.workload.replica_names()[0], at, text, "probe"))
+            else:
+                log.replay(Part(text.encode(), []), at)
+            yield from ((start + at, event) for event in events)
+            events.clear()
+        log.close()
+        yield from ((start + at, event) for event in events)
+        yield start + at, Ended(run.job, at, failure or log.diagnose(script.exit_code, False))
 
     def _play(self, job, timeline):
         time, event = next(timeline, (None, None))

@@ -50,6 +50,17 @@ class Progress(Observer):
         if waiting and waiting.is_obstacle and not self._area.is_live:
             self._area.print(wrap(waiting.message, f"{trial.record.number:>3} waits: "))
 
+    def trial_goes_on(self, trial: LiveTrial, seconds: float) -> None:
+        if self._area.is_live:
+            return
+        clock = trial.speedometer.clock()
+        parts = [f"for {format_duration(seconds)}"]
+        if clock:
+            parts.append(f"at step {format_number(clock.last.steps)}")
+        if trial.current is not None:
+            parts.append(f"about {format_number(trial.current)} so far")
+        self._area.print(wrap(", ".join(parts), f"{trial.record.number:>3} runs: "))
+
     def trial_finished(self, record: TrialRecord) -> None:
         self._running.pop(record.number, None)
         self._finished += 1

@@ -15,7 +15,7 @@ _QUIET_LINES = 200  # this many ordinary lines after an error show that the prog
 _LAST_REDRAWS = 2  # a dying program still closes its progress bars
 _LOOKED_AT = 2000  # characters of a line
 
-_PREFIX = re.compile(r"^(?:\[(?:rank|default)\d+\]: ?|\[\d+,\d+\]<std\w+>:)+")
+_PREFIX = re.compile(r"^(?:\[(?:rank|default)\d+\]: ?|\[\d+,\d+\]<std\w+>:|\([\w.]+ pid=\d+[^)]*\) )+")
 _BAR = re.compile(r"^.*\d \[\d[\d:]+[<,][^\]]*\]")
 _TRACEBACK = re.compile(r"Traceback \(most recent call last\)")
 _HARMLESS_NEXT = re.compile(r"Exception ignored|Exception in thread|--- Logging error|Error in atexit")
@@ -136,6 +136,9 @@ class ErrorTracker:
             return True
         template = LineContext(without_digits(text.encode()))
         kinds = {classify(field.name).kind for field in find_all(template)}
+        if self._recent and self._recent[0] > _Severity.CRASH and self._recent[1].reason.startswith("oom"):
+            # Such an error may go on for many lines, with tables of who used how much.
+            return bool(has_objective or template.step or kinds & {"rate", "step-time"} or "loss" in text)
         # A script may print its run time after a crash, which must not become the fastest run.
         if kinds and self._uncaught:
             return kinds != {"run-time"} and not text.startswith("wandb:")

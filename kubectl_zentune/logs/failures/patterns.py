@@ -30,11 +30,15 @@ _FAILURE_PATTERNS: dict[Reason, tuple[str, ...]] = {
         r"(?i:(?:cuda|hip|xpu|npu|mps backend)(?: error:| failure \d*)? ?'?out of memory)",
         r"(?:torch|cuda)\.OutOfMemoryError|CU(?:BLAS|DNN)_STATUS_ALLOC_FAILED|CUDA_ERROR_OUT_OF_MEMORY",
         r"RESOURCE_EXHAUSTED: Out of memory|OOM when allocating tensor|cudaErrorMemoryAllocation",
+        r"THCudaCheck FAIL.{0,200}out of memory|ran out of memory, skipping batch",
+        r"No available memory for the cache blocks|larger than the available KV cache memory",
+        r"number of tokens that can be stored in KV cache|less than desired GPU memory utilization",
     ),
     "oom-cpu": (
         rf"killed by signal: Killed|{_EXIT}-9\b|Signal 9 \(SIGKILL\)|terminated with signal SIGKILL",
         r"(?:^|\d )Killed(?:$|  )|(?:^|[ .])(?:_Array)?MemoryError(?::|$)|std::bad_alloc",
         r"DefaultCPUAllocator: (?:can't allocate|not enough) memory|Cannot allocate memory",
+        r"ray\.exceptions\.OutOfMemoryError|killed due to (?:the node running low on memory|memory pressure)",
     ),
     "read-only": (r"[Rr]ead-only file system",),
     "bad-flag": (

@@ -98,7 +98,7 @@ def _field(template: LineContext, start: int, end: int, name: str) -> Field | No
     fit = Fit.EVALUATION if template.is_evaluation_at(start) else Fit.EXACT
     scaled = classify(name).kind == "rate"
     after = _AFTER.match(text, end)
-    may_follow = not after or (not after["sign"] and _UNIT_NEXT.match(text, after.end()))
+    may_follow = not after or (not after["sign"] and (template.bar or _UNIT_NEXT.match(text, after.end())))
     if may_follow and _IS_UNIT.fullmatch(text, start, end):
         before = _BEFORE.search(text, max(0, start - _LOOK_BACK), start)
         if before and not before["clock"] and not _repeats_in_brackets(text, start, end):
@@ -187,7 +187,7 @@ def find_all(template: LineContext) -> Iterator[Field]:
         if field:
             yield field
     for unit in _UNIT_OF_NUMBER.finditer(template.text):
-        if _AFTER.match(text, unit.end()):
+        if _AFTER.match(text, unit.end()) and not template.bar:
             continue
         field = _field(template, *unit.span(1), unit[1])
         if field:

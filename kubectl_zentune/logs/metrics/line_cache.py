@@ -29,7 +29,7 @@ class Context(NamedTuple):
         return (
             int(line[self.step]) if self.step else None,
             int(line[self.rank]) if self.rank else None,
-            bar_seconds(line[self.bar.clock]) if self.bar else None,
+            bar_seconds(line[self.bar.clock]) if self.bar and self.bar.clock else None,
         )
 
 

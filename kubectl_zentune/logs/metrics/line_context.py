@@ -24,7 +24,7 @@ _STEPS = [
         rf"""global[_ ]step["']? ?[:= ] *["']?{_COUNT}""",
         rf"""(?<![\w/])(?<!per )(?:train[_/])?(?:step|iteration|iter)(?:\(train\))?"""
         rf"""["']? ?[:= ] *["'\[(#]? *{_COUNT}""",
-        rf"(?:\[|\bbatch:? |^) *{_COUNT} ?/ *0",
+        rf"(?:\[|\bbatch[:=]? ?|\bepoch 0+: |^) *{_COUNT} ?/ *0",
     )
 ]
 _RANK = re.compile(
@@ -37,20 +37,28 @@ _TQDM = re.compile(
     r" \[(?P<clock>00?(?::00){1,2})[<,]"
 )
 _RICH = re.compile(r"[━╸╺] +(?P<count>0{1,15})/(?P<total>0{1,15}) +(?P<clock>0+:00:00)")
-_AUXILIARY = re.compile(
+_ULTRALYTICS = re.compile(r"0% [━─╸]+ (?P<count>0{1,15})/(?P<total>0{1,15}) (?P<clock>)")
+AUXILIARY = re.compile(
     rf"\b(?:{EVALUATION}|(?:down|up)?load(?:ing)?|writing|saving|fetching|map|filter(?:ing)?|tokeniz\w+|"
     r"generating|resolving|extracting|caching|scanning|copying|pre-?process\w*|converting|packing|grouping|"
     r"truncating|applying|adding|casting|computing|compiling|capturing|building|parsing|reading|indexing|"
-    r"finding|preparing|creating|(?-i:mAP0*))\b(?![/=]| (?:loss|acc))",
+    r"finding|preparing|creating|log probs|processed prompts|(?-i:mAP0*))\b(?![/=]| (?:loss|acc))",
     re.IGNORECASE,
 )
-_TRAINING = re.compile(r"train|epoch|iter|step|batch", re.IGNORECASE)
+_TRAINING = re.compile(
+    r"^(?!.*(?:dataset|split|prompt|token|num_proc))"
+    r".*(?:train|epoch|\biter|step|batch|\bfit|tuning|\bupdates?\b)",
+    re.IGNORECASE,
+)
+_LEADING_COUNT = re.compile(r"0+/0+ ")  # of epochs
+_TITLE_WORD = re.compile(r"[^\W\d_]{2}")
+_PREFIXES = re.compile(r"\x1b\[A|^(?:\[[^\]]*\]:?|\([^)]*pid=[^)]*\)|<std\w+>:| )*")
 _PHASE = rf"(?:(?P<train>train|training)|{EVALUATION})"
 # `Test:`, `Epoch(val)`, `validate step`, `"eval": {` and `mode=eval` head what follows; `val: 0.3` does not.
 _HEADINGS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
-        rf"""(?<![\w/.-]){_PHASE}(?=["']?:(?! *["']?0*\.0)| ?[\])|\[]| -| 0+\b(?!\.)"""
+        rf"""(?<![\w/.-]){_PHASE}(?=["']?:(?! *["']?(?:0*\.0|n/a))| ?[\])|\[]| -| 0+\b(?!\.)"""
         r"""| (?:step|iter|epoch|set|batch|result))""",
         rf"""(?:^ *|[\]|] *| - |(?:mode|phase|split|stage)["']? ?[:=] ?["']?){_PHASE}(?![\w/.=:-])""",
     )
@@ -72,10 +80,17 @@ def without_digits_and_ids(text: bytes) -> bytes:
 @dataclass(frozen=True, slots=True)
 class Bar:
     total: slice
-    clock: slice
+    clock: slice | None
+    title: str
     nested: bool
     is_auxiliary: bool  # it validates, loads or saves
-    says_training: bool
+    says_training: bool  # by its title, or by a loss beside it
+    is_untitled: bool
+
+    @property
+    def may_be_training(self) -> bool:
+        """There is no end to the titles of set-up bars, so one that is not known is taken for such."""
+        return not self.is_auxiliary and (self.says_training or self.is_untitled)
 
 
 class LineContext:
@@ -93,19 +108,23 @@ class LineContext:
 
     @cached_property
     def _meter(self) -> re.Match[str] | None:
-        if "0:00" not in self.text:
-            return None
-        return _TQDM.search(self.text) or _RICH.search(self.text)
+        meter = (_TQDM.search(self.text) or _RICH.search(self.text)) if "0:00" in self.text else None
+        return meter or (None if self._is_ascii else _ULTRALYTICS.search(self.text))
 
     @cached_property
     def bar(self) -> Bar | None:
         meter = self._meter
         if not meter:
             return None
-        title = self.text[: meter.start()]
+        title = _PREFIXES.sub("", self.text[: meter.start()])
         total = self.place(*meter.span("total")) if meter["total"] else slice(0, 0)
-        clock = self.place(*meter.span("clock"))
-        return Bar(total, clock, self._nested, bool(_AUXILIARY.search(title)), bool(_TRAINING.search(title)))
+        clock = self.place(*meter.span("clock")) if meter["clock"] else None
+        is_auxiliary = bool(AUXILIARY.search(title))
+        says_training = (
+            bool(_TRAINING.search(title) or _LEADING_COUNT.match(title)) or "loss" in self.text.lower()
+        )
+        is_untitled = not _TITLE_WORD.search(title)
+        return Bar(total, clock, title, self._nested, is_auxiliary, says_training, is_untitled)
 
     @cached_property
     def step(self) -> slice | None:
@@ -130,6 +149,6 @@ class LineContext:
 
     def is_evaluation_at(self, index: int) -> bool:
         if self.bar:
-            return self.bar.is_auxiliary and index < self.text.rfind("]")
+            return self.bar.is_auxiliary and (index < self.text.rfind("]") or not self.bar.clock)
         position = bisect_right(self._headings, (index, True))
         return position > 0 and self._headings[position - 1][1]

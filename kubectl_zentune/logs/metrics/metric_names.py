@@ -32,6 +32,8 @@ _PER_TIME = _any_of(
 _RATE = _any_of(r"throughput|speed|[tfiswuq]ps|tgs|mfu|[tgp] ?flops?")
 _STEP_UNIT = _any_of(rf"{_STEP}|ups")
 _WORK_UNIT = _any_of(rf"{_WORK}|throughput|[tfisw]ps|tgs")
+_STEPS_PER_TIME = _any_of(rf"(?:{_STEP}) per (?:{_SECONDS})")
+_TOKENS = _any_of(r"tokens?|toks?")
 _TIME_WORD = _any_of(rf"{_TIME}|{_SECONDS}|elapsed|runtime")
 _TIME_PER_WORK = _any_of(rf"per (?:{_WORK})|epoch")
 _BARE_TIME = re.compile(rf"(?:(?:avg|average|mean) )?(?:time|dt|latency)(?: in)?(?: (?:{_SECONDS}))?")
@@ -69,9 +71,8 @@ def classify(name: str) -> MetricTraits:
         return MetricTraits("other")
     per_step = bool(_STEP_UNIT.search(words))
     if _PER_TIME.search(words) or _RATE.search(words):
-        return MetricTraits(
-            "rate", per_step and not _WORK_UNIT.search(words), bool(_PER_DEVICE.search(words))
-        )
+        counts_work = _WORK_UNIT.search(words) and not _STEPS_PER_TIME.search(words)
+        return MetricTraits("rate", per_step and not counts_work, bool(_PER_DEVICE.search(words)))
     if _BARE_TIME.fullmatch(words):
         return MetricTraits("step-time", True)
     if _TIME_WORD.search(words) and (per_step or _TIME_PER_WORK.search(words)):
@@ -86,15 +87,17 @@ def is_running_average(name: str) -> bool:
 def speed_preference(name: str) -> int:
     """Lower is a better objective to pick unasked."""
     traits, words = classify(name), _words(name)
-    if traits.kind == "rate" and _WORK_UNIT.search(words):
+    if traits.kind == "rate" and _WORK_UNIT.search(words) and not traits.per_step:
         group = 0
     elif traits.per_step:
         group = 2 if _BARE_TIME.fullmatch(words) else 1  # a bare `time` may be a clock
     else:
         group = {"rate": 3, "step-time": 4, "run-time": 5, "other": 6}[traits.kind]
-    preference = 4 * group
+    preference = 8 * group
     if is_running_average(name):
-        preference += 2
+        preference += 4
     if traits.per_device:
+        preference += 2
+    if not _TOKENS.search(words):  # samples may differ in length
         preference += 1
     return preference

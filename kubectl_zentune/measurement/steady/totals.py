@@ -80,6 +80,7 @@ class RunningTotals:
         self._advance = 1.0
         self._averaged_steps = self._epoch_cost = 0.0
         self._epochs = 0
+        self._bar_clock = self._redrawn = 0.0  # in this epoch: at the last step, and at its last redraw
         self._moments, self._moment_at = 0, -math.inf
         self._last_digit = 1.0
         self.last_cost = 0.0
@@ -99,6 +100,8 @@ class RunningTotals:
                 self._set_head(
                     self.last_cost + (cost - self.last_cost) / self._ranks, self.head.at, self.head.bar
                 )
+            else:
+                self._redrawn = max(self._redrawn, _bar_clock(reading, cost))
             return
         self._keep_head()
         last, step = self._last, reading.step
@@ -115,9 +118,14 @@ class RunningTotals:
             self._averaged_steps += self._advance
         bar = self.head.bar
         if reading.elapsed is not None:
-            last_elapsed = (last.elapsed or 0.0) if last else 0.0
-            ticked = reading.elapsed - last_elapsed
-            bar += max(reading.elapsed, at - self.head.at) if restarted or ticked < 0 else ticked
+            clock = _bar_clock(reading, cost)
+            if restarted or reading.elapsed < ((last.elapsed or 0.0) if last else 0.0):
+                # The last epoch's bar was drawn again after its validation.
+                bar += max(self._redrawn - self._bar_clock + clock, at - self.head.at)
+            else:
+                bar += max(clock - self._bar_clock, 0.0)
+                clock = max(clock, self._bar_clock)
+            self._bar_clock = self._redrawn = clock
         if at - self._moment_at >= BURST or (last is not None and step != last.step):
             self._moments, self._moment_at = self._moments + 1, at
         self._before, self._last, self._ranks = self.head, reading, 1
@@ -192,6 +200,13 @@ class RunningTotals:
         in_step = np.ptp(at - bar) <= BAR_TICK * (1.2 + self._epochs)
         is_live = np.quantile(by_arrival.costs, 0.25) > 0.5 * np.median(by_bar.costs)
         return by_arrival if in_step and is_live else by_bar
+
+
+def _bar_clock(reading: Reading, cost: float) -> float:
+    """A bar's clock counts whole seconds. Where its rate is the epoch's average, that gives the fraction."""
+    whole = reading.elapsed or 0.0
+    exact = (reading.step or 0) * cost
+    return exact if whole <= exact < whole + BAR_TICK else whole
 
 
 def _may_be_averaged(undone: Track) -> bool:

@@ -1,0 +1,92 @@
+"""Training's progress, from the counters in a log."""
+
+import pytest
+
+from kubectl_zentune.logs.counters.reader import CounterReader
+from kubectl_zentune.model.events import Milestone, Progress, Sample
+
+
+def read(lines, kind=Progress):
+    reader = CounterReader("job", "pod")
+    events = [event for at, line in enumerate(lines) for event in reader.feed(f"{line}\n".encode(), at)]
+    return [event for event in events if isinstance(event, kind)]
+
+
+def bar(title, count, total, tail="", clock=1):
+    return f"\r{title} 10%|#  | {count}/{total} [00:{clock:02}<00:09, 4.00it/s{tail}]"
+
+
+def epochs(form, count=2, steps=(10, 20, 30)):
+    return [form.format(e=epoch, s=step) for epoch in range(1, count + 1) for step in steps]
+
+
+# lines: the last progress's steps, total_steps and epoch_steps
+FORMS = {
+    "step": (epochs("step {s} loss=1.0", 1), (30, None, None)),
+    "step of": (epochs("iteration {s}/ 400 | lm loss: 1.0", 1), (30, 400, None)),
+    "restarts": (epochs("epoch {e}, step {s}, loss 1.0"), (60, None, None)),
+    "from zero": (epochs("epoch {e}, step {s}, loss 1.0", steps=(0, 10, 20)), (50, None, None)),
+    "one line an epoch": (epochs("epoch {e} step {s} loss=1.0", 3, (8,)), (24, None, None)),
+    "epoch's total": (epochs("Epoch: [{e}][{s}/35]\tLoss 1.0"), (65, None, 35)),
+    "both totals": (epochs("Epoch [{e}/5], Step [{s}/35], Loss: 1.0"), (65, 175, 35)),
+    "both, unlabelled": (epochs("Epoch [{e}/5] [{s}/35] loss: 1.0"), (65, 175, 35)),
+    "global step": ([f"epoch {s // 20} step {s}/90 loss 1.0" for s in (10, 20, 30)], (30, 90, None)),
+    "keras": (["Epoch 1/3", *epochs("{s}/60 ━━━ 7s 125ms/step - loss: 2.3", 1)], (30, 180, 60)),
+    "fraction": ([f"{{'loss': 1.0, 'epoch': {e}}}" for e in (0.1, 0.1, 0.25)], (0.25, None, 1)),
+    "ranks": ([f"step {s} loss=1.0" for s in (10, 10, 20, 30, 20, 30)], (30, None, None)),
+    "settings first": (["step: 500", *epochs("step {s} loss=1.0", 1)], (30, None, None)),
+    "validation": ([*epochs("step {s} loss=1.0", 1), "Test: [5/20]\tLoss 1.0"], (30, None, None)),
+    "bar": ([bar("Epoch 0:", n, 50) for n in (1, 2, 3)], (3, None, 50)),
+    "other bars": (
+        [bar("Sorting:", 90, 99), bar("Steps:", 1, 50), bar("Steps:", 2, 50), bar("", 7, 8)],
+        (2, 50, None),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_a_counter_adds_up_over_epochs_and_knows_what_its_total_is_of(name):
+    lines, expected = FORMS[name]
+    last = read(lines)[-1]
+    assert (last.steps, last.total_steps, last.epoch_steps, last.is_training) == (*expected, True)
+
+
+@pytest.mark.parametrize("title", ["Validation:", "Dropping long rows:", "Processed prompts:", "Map:"])
+def test_a_bar_with_some_other_title_is_never_training(title):
+    assert read([bar(title, count, 50) for count in range(1, 20)]) == []
+
+
+def test_a_bar_with_no_title_is_training_once_a_loss_is_printed_beside_it():
+    seen = read([bar("", 1, 9), bar("", 9, 9), bar("", 1, 50), "{'loss': 2.0, 'epoch': 0.1}", bar("", 2, 50)])
+    assert [(each.steps, each.is_training) for each in seen] == [
+        (1, False),
+        (9, False),
+        (1, False),
+        (2, True),
+    ]
+    assert seen[1].counter != seen[2].counter == seen[3].counter
+
+
+def test_a_bar_that_arrives_in_one_burst_is_timed_by_its_own_clock():
+    burst = "".join(bar("Steps:", count, 99, clock=count // 2) for count in range(1, 21)) + "\n"
+    seen = CounterReader("job", "pod").feed(burst.encode(), 100.0)
+    assert len(seen) > 5
+    assert all(each.at == pytest.approx(90 + each.steps / 2, abs=0.5) for each in seen)
+
+
+def test_an_evaluation_or_a_checkpoint_counts_once_training_has_gone_on():
+    lines = [
+        "eval_steps: 5",
+        *epochs("step {s} loss=1", 1),
+        "eval_loss=1.0",
+        "step 40 loss=1",
+        "Saving model",
+    ]
+    assert [each.kind for each in read(lines, Milestone)] == ["evaluation"]
+    assert [each.kind for each in read([*lines, "step 50 loss=1"], Milestone)] == ["evaluation", "checkpoint"]
+
+
+def test_skipped_steps_are_counted_by_their_cause():
+    lines = ["CUDA out of memory; skipping batch", "OVERFLOW! Rank 0 Skipping step.", "OOM, skip it"]
+    counts = {each.reading.name: each.reading.value for each in read(lines, Sample)}
+    assert counts == {"skipped_for_memory": 2, "skipped_steps": 1}

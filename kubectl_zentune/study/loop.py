@@ -18,10 +18,10 @@ from kubectl_zentune.search.search import Search
 from kubectl_zentune.storage.store import StudyStore, storage_errors
 from kubectl_zentune.study import phases
 from kubectl_zentune.study.clock import Clock
+from kubectl_zentune.study.confirmation.verdict import next_confirmation
 from kubectl_zentune.study.observer import Observer
 from kubectl_zentune.study.running import RunningTrials
 from kubectl_zentune.study.shared_faults import shared_fault
-from kubectl_zentune.study.verdict import next_confirmation
 
 REMOVAL_PATIENCE = 20.0  # seconds to wait for deletions when the study is cut off
 ADOPTION_GRACE = 15.0  # an orphan may look overdue only because its end has not been heard of yet

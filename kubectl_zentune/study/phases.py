@@ -10,7 +10,7 @@ from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import CUT_OFF, TrialRecord, Verdict
 from kubectl_zentune.planning.cost import most_runs
 from kubectl_zentune.search.search import Search
-from kubectl_zentune.study.verdict import confirmation_reserve, judge
+from kubectl_zentune.study.confirmation.verdict import confirmation_reserve, judge
 
 History = Sequence[TrialRecord]
 

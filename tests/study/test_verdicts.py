@@ -7,8 +7,8 @@ import pytest
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import TrialRecord
-from kubectl_zentune.study.significance import student_quantile
-from kubectl_zentune.study.verdict import confirmation_reserve, judge, next_confirmation
+from kubectl_zentune.study.confirmation.significance import student_quantile
+from kubectl_zentune.study.confirmation.verdict import confirmation_reserve, judge, next_confirmation
 
 TIME = Plan(objective=Objective("duration", "minimize", kind="run-time"))
 RATE = Plan(objective=Objective("tps", "maximize", "steady", kind="rate"))

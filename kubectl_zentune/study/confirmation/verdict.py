@@ -9,7 +9,7 @@ from typing import Literal
 
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import BLAMELESS, CUT_OFF, Estimate, TrialRecord, Verdict, VerdictName
-from kubectl_zentune.study.significance import Gain, compare
+from kubectl_zentune.study.confirmation.significance import Gain, compare
 
 LEAST_GAIN = 0.02
 # The runs are looked at after each pair. These one-sided risks add up to 3%, inside the promised 5%.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 class Count(NamedTuple):
     """What one line says."""
 
-    count: float
+    number: float
     total: float | None
     epoch: float | None
 
@@ -27,19 +27,21 @@ class Counter:
 
     @property
     def steps(self) -> float:
-        return self._before + self.last.count
+        return self._before + self.last.number
 
     @property
     def is_full(self) -> bool:
-        return self.last.total is not None and self.last.count >= self.last.total
+        return self.last.total is not None and self.last.number >= self.last.total
 
     def has_restarted(self, new: Count) -> bool:
         """A count that is only a little behind is another rank's."""
         last = self.last
         if new.epoch is not None and last.epoch is not None and new.epoch > last.epoch:
             is_whole = new.epoch.is_integer() and last.epoch.is_integer()
-            return new.count < last.count or (is_whole and new.count == last.count and not self._spans_epochs)
-        return new.count <= last.count / 2 and new.count < last.count
+            return new.number < last.number or (
+                is_whole and new.number == last.number and not self._spans_epochs
+            )
+        return new.number <= last.number / 2 and new.number < last.number
 
     def add(self, new: Count) -> bool:
         """Returns whether it has moved."""
@@ -47,10 +49,10 @@ class Counter:
         if new.epoch is not None and last.epoch is not None and new.epoch < last.epoch:
             return False
         if self.has_restarted(new):
-            self._before += last.total or last.count + max(self._stride - new.count, 0)
+            self._before += last.total or last.number + max(self._stride - new.number, 0)
             self.restarts += 1
-        elif new.count > last.count:
-            self._stride = new.count - last.count
+        elif new.number > last.number:
+            self._stride = new.number - last.number
             self._spans_epochs |= None not in (new.epoch, last.epoch) and new.epoch != last.epoch
             self.is_training |= self.has_seen_loss
         else:

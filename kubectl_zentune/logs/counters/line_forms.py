@@ -52,7 +52,7 @@ class Form(IntEnum):
 
 class CounterPlaces(NamedTuple):
     form: Form
-    count: slice
+    number: slice
     total: slice | None
     clock: slice | None = None  # a bar's own
     is_training: bool = True  # by this line alone

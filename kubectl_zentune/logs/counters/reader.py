@@ -104,7 +104,7 @@ class CounterReader:
         """Returns whether the training's counter has moved."""
         total = float(line[places.total]) if places.total else None
         epoch = float(line[form.epoch]) if form.epoch and places.form is not Form.EPOCH else None
-        new = Count(float(line[places.count]), total or None, epoch)
+        new = Count(float(line[places.number]), total or None, epoch)
         counter = self._counters.get(places.form)
         if counter and counter.is_training and not places.is_training and new.total != counter.last.total:
             return False  # some other bar, between the training's
@@ -166,7 +166,7 @@ def _is_another(counter: Counter, new: Count, places: CounterPlaces) -> bool:
     """Whether a line begins a new counter, and not the next epoch of this one."""
     if counter.is_training:
         # A lone number, as in a dump of the settings, was no counter.
-        return not counter.moves and new.count < counter.last.count
+        return not counter.moves and new.number < counter.last.number
     return new.total != counter.last.total or (places.is_training and counter.has_restarted(new))
 
 

@@ -66,11 +66,30 @@ def _values(parameter: click.Parameter, given: dict[str, Any], partial: str) -> 
             return [], _FOLDERS
         case "field":
             return list(_FIELDS), _NO_FILES | _NO_SPACE
+        case "key":
+            return _keys_in_files(given), _NO_FILES | _NO_SPACE
         case "target":
             return _jobs_in_time(given, partial), _NO_FILES
         case "study" | "words" | "resume" if "--study" not in parameter.opts:
             return [folder.name for folder in study_folders(state_folder(given.get("output_dir")))], _NO_FILES
     return [], _NO_FILES
+
+
+def _keys_in_files(given: dict[str, Any]) -> list[str]:
+    from kubectl_zentune.cli.job_source import read_files
+    from kubectl_zentune.lookup.given_files import with_bare_files
+    from kubectl_zentune.lookup.references import resolve_references
+    from kubectl_zentune.model.errors import ZentuneError
+
+    paths = [path for path in given.get("files") or given.get("paths") or () if path.is_file()]
+    try:
+        files = read_files(paths)
+        job = resolve_references(files.job(), files.documents, None, None)
+        view = with_bare_files(job, files.bare, given.get("program")).program_view(given.get("program"))
+    except ZentuneError:
+        return []
+    keys = (key for values in view.files.values() for key in values)
+    return [f"{key}=" for key in dict.fromkeys(keys) if key.isprintable()]
 
 
 def _jobs_in_time(given: dict[str, Any], partial: str) -> list[str]:

@@ -96,6 +96,7 @@ class _Walker:
         self.calls: list[_Call] = []
         self.files: dict[str, Text] = {}  # written by the script itself
         self.config_files: Mapping[str, tuple[Text, ...]] = {}  # as `Invocation.written_files`
+        self.piped_text: Text | None = None  # what the last command sent into a pipe
         self.commands_left = MAX_COMMANDS
 
     def start_entry_point(self, invocation: Invocation, words: Sequence[Word]) -> None:
@@ -284,7 +285,11 @@ class _Walker:
             )
         name = base_name(words[0].value) if words else ""
         content = words[-1].text if name in ("echo", "printf") else stdin if name in ("cat", "tee") else None
+        if name == "tee" and command.piped and content is None:
+            content = self.piped_text
+        self.piped_text = content if command.piped else None
         appends = any(each.sign == ">>" for each in command.redirects)
+        appends |= name == "tee" and any(word.value in ("-a", "--append") for word in words)
         for target in [*targets, *(words[1:] if name == "tee" else ())]:
             self.files.pop(target.value, None)
             if content and not appends:

@@ -13,6 +13,7 @@ from typing import Any
 from kubectl_zentune.documents.nodes import MAX_DEPTH, Node, NodeError, parse, walk
 from kubectl_zentune.documents.splice.splice import splice
 from kubectl_zentune.documents.values import TAG_PREFIX, Builder, plain_value
+from kubectl_zentune.documents.write import dump
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.manifests import copied
 
@@ -139,11 +140,7 @@ def with_value(text: str, path: str, name: str, value: Any) -> str:
     if _written(wanted) == _written(data):
         return text
     try:
-        edited = (
-            _toml_with(text, keys, value)
-            if _is_toml(path)
-            else splice(text, dict(data), wanted, path, _parse)
-        )
+        edited = _toml_with(text, keys, value) if _is_toml(path) else _yaml_with(text, path, wanted)
         if _written(read_config(edited, path)) == _written(wanted):
             return edited
     except (ValueError, TypeError, LookupError):  # also InputError, and tomlkit's own
@@ -180,6 +177,12 @@ def _put(holder: Any, keys: KeyPath, value: Any) -> None:
             holder[key] = {}
         holder = holder[key]
     holder[keys[-1]] = value
+
+
+def _yaml_with(text: str, path: str, wanted: dict[str, Any]) -> str:
+    if not _parse(text):  # nothing but comments
+        return text + ("\n" if text and not text.endswith("\n") else "") + dump(wanted)
+    return splice(text, dict(read_config(text, path)), wanted, path, _parse)
 
 
 def _toml_with(text: str, keys: KeyPath, value: Any) -> str:

@@ -60,6 +60,7 @@ class Isolation:
     program: str | None = None
     can_edit_pod: bool = True  # not so where only volumes, mounts, variables and labels can change
     may_carry_files: bool = True  # in the pods' annotations
+    _edited: dict[tuple[str, str], str] = field(default_factory=dict)  # by a file's path and old text
     _noted: dict[str, dict[str, None]] = field(default_factory=lambda: {"network": {}})  # by topic, in order
 
     def template(self, source: Manifest, training: str | None) -> Manifest:
@@ -108,8 +109,11 @@ class Isolation:
         by_name = self._mount_asked_folders(pod, container, Editor(container, inputs, program), is_training)
         editor = Editor(container, inputs, program)
         if is_training:
+            # Where a launcher starts the program, these pods read its files and name none of them.
+            files = {path: self._edited.get((path, text), text) for path, text in inputs.files.items()}
+            editor = Editor(container, replace(inputs, files=files), program)
             editor = self._as_trainer(editor)
-        editor, stopped, failed = with_harmless_recipes(editor, self.hosts)
+        editor, stopped, failed = with_harmless_recipes(editor)
         self._note("uploads", stopped)
         self._note("still on", failed)
         editor, stopped, failed = without_uploads(editor)
@@ -125,6 +129,7 @@ class Isolation:
         for path, text in redirect.editor.inputs.files.items():
             if text != inputs.files[path]:
                 carry_file(template, container, path, text)
+                self._edited[path, inputs.files[path]] = text
         if redirect.folders or volumes.SCRATCH in str(container):
             volumes.mount_scratch(pod, container, redirect.folders)
 

@@ -1,4 +1,4 @@
-"""Turns off what a config file switches on: uploads, trackers, and the source's own address."""
+"""Turns off what a config file switches on: uploads and trackers."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.commands.launchers import option_name
 from kubectl_zentune.commands.source_text import Uneditable
 from kubectl_zentune.documents.config_file import dotted, leaves
-from kubectl_zentune.isolation.rendezvous import Hosts
 from kubectl_zentune.isolation.trackers import PUSHES, TRACKERS
 from kubectl_zentune.knobs.config_files import ConfigFile, config_files
 from kubectl_zentune.knobs.variables import receiving_invocations
@@ -19,13 +18,13 @@ _VARIABLES = {name: value for variables in TRACKERS.values() for name, value in 
 _MAX_EDITS = 100
 
 
-def with_harmless_recipes(editor: Editor, hosts: Hosts) -> tuple[Editor, list[str], list[str]]:
+def with_harmless_recipes(editor: Editor) -> tuple[Editor, list[str], list[str]]:
     """The container with these off, the uploads that were stopped, and all that could not be."""
     stopped: list[str] = []
     failed: list[str] = []
     for _ in range(_MAX_EDITS):
         files = (file for each in receiving_invocations(editor) for file in config_files(editor, each))
-        edits = ((file, *edit) for file in files if file.is_readable for edit in _edits(file, hosts))
+        edits = ((file, *edit) for file in files if file.is_readable for edit in _edits(file))
         edit = next((each for each in edits if f"{each[1]} in {each[0].name}" not in failed), None)
         if edit is None:
             break
@@ -40,7 +39,7 @@ def with_harmless_recipes(editor: Editor, hosts: Hosts) -> tuple[Editor, list[st
     return editor, stopped, failed
 
 
-def _edits(file: ConfigFile, hosts: Hosts) -> Iterator[tuple[str, object]]:
+def _edits(file: ConfigFile) -> Iterator[tuple[str, object]]:
     values = dict(leaves(file.data()))
     names = {keys: option_name(str(keys[-1]).lower()) for keys in values}
     for keys, value in values.items():
@@ -52,7 +51,5 @@ def _edits(file: ConfigFile, hosts: Hosts) -> Iterator[tuple[str, object]]:
             wanted = None  # to axolotl, naming a repository asks for the upload
         elif variable in _VARIABLES and value is not None:
             wanted = _VARIABLES[variable]
-        elif isinstance(value, str):
-            wanted = hosts.renamed(value)
         if wanted is not value and wanted != value:
             yield dotted(keys), wanted

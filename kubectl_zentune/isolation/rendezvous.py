@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from kubectl_zentune.commands import arguments
-from kubectl_zentune.commands.container import BY_OPERATOR
+from kubectl_zentune.commands.container import BY_OPERATOR, mounted_text
 from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.commands.invocations import Invocation
 from kubectl_zentune.commands.launchers import option_name
@@ -107,8 +107,11 @@ def with_own_rendezvous(editor: Editor, hosts: Hosts) -> Editor:
         return _with_own_id(editor, invocation, hosts) or _with_own_address(editor, invocation, hosts)
 
     edited = editor.edit_until_stable(receiving_invocations, next_edit)
-    if any(hosts.renamed(text) != text for text in editor.inputs.files.values()):
-        raise Uneditable("a file from a ConfigMap names the source's pods")
+    for path, text in edited.inputs.files.items():
+        if hosts.renamed(text) != text:
+            edited = edited.spliced(
+                mounted_text(edited.inputs, path).replace(0, len(text), hosts.renamed(text))
+            )
     return edited
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 
 from kubectl_zentune.commands import arguments
@@ -66,8 +67,7 @@ class KeyKind(CommandKind):
             for file in _files_for(editor, invocation, name)
         ]
         values = {location.present for location in locations}
-        first = locations[0]
-        return KnobLocation(first.where, values.pop() if len(values) == 1 else None, first.caution)
+        return replace(locations[0], present=values.pop() if len(values) == 1 else None)
 
     def set_in(self, editor: Editor, name: str, text: str) -> Editor:
         unread = _file_to_override(editor, name)
@@ -207,10 +207,11 @@ def _location(file: ConfigFile, key: str) -> KnobLocation:
         return KnobLocation(f"the argument {last.name}, which overrides {file.name}", present)
     found = find_key(file.data(), key)
     where = f"{key if found else f'a new {key}'} in {shown(file.path)}, from {file.origin}"
-    caution = ""
-    if not (file.option or file.word):
-        caution = f"Nothing names {file.name}, so {key} counts only if the program opens that file."
-    return KnobLocation(where, known(value_text(found[1])) if found else None, caution)
+    present = known(value_text(found[1])) if found else None
+    if file.option or file.word:
+        return KnobLocation(where, present)
+    caution = f"Nothing names {file.name}, so {key} counts only if the program opens that file."
+    return KnobLocation(where, present, caution, file.path)
 
 
 def _splices(file: ConfigFile, key: str, text: str) -> list[Splice]:

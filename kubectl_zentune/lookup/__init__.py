@@ -2,5 +2,6 @@
 
 A `Workload` does no I/O: it only lists the objects that it wants. `references` finds those among the
 file's documents or fetches them, and asks again, since one object may name others. `live_job` fetches a job
-by its name, and reads its logs. Nothing here writes to the cluster.
+by its name, and reads its logs. `given_files` lets a bare config file stand in for the job's own.
+Nothing here writes to the cluster.
 """

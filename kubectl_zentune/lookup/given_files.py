@@ -6,7 +6,7 @@ import posixpath
 from collections.abc import Mapping, Sequence
 
 from kubectl_zentune.documents.config_file import is_config_name, read_config
-from kubectl_zentune.knobs.config_files import ConfigFile, config_files
+from kubectl_zentune.knobs.config_files import USERS_COPY, ConfigFile, config_files
 from kubectl_zentune.knobs.variables import receiving_invocations
 from kubectl_zentune.model.errors import InputError, did_you_mean
 from kubectl_zentune.model.manifests import all_containers, dig
@@ -91,7 +91,8 @@ def _place_of(job: Workload, name: str, program: str | None) -> FileSource | Non
         )
     if places:
         return places.pop()
-    return FileSource(BARE_FILE, name, name) if any(file.text is None for file in given) else None
+    is_elsewhere = any(file.text is None or file.origin == USERS_COPY for file in given)
+    return FileSource(BARE_FILE, name, name) if is_elsewhere else None
 
 
 def _mounted(job: Workload, references: Sequence[Manifest], name: str) -> list[tuple[str, FileSource]]:

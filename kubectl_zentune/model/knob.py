@@ -36,6 +36,7 @@ class KnobLocation:
     where: str  # for people: "Worker: export on line 3 of the script"
     present: str | None  # None when unset or known only at run time
     caution: str = ""  # a sentence, where the edit may do less than people expect
+    unnamed_file: str = ""  # the mounted file that it changes, if the program is not told to read that
 
 
 def settings_for(knobs: Iterable[Knob], params: Params) -> list[Setting]:

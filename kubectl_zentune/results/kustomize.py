@@ -46,7 +46,9 @@ def _patch(target: Manifest, name: str, operations: list[Manifest]) -> Manifest:
     for part in parts[1:-1]:
         pattern = f"({pattern})?{part}-"
     pattern = f"({pattern})?{parts[-1]}" if parts[1:] else parts[0]
-    return {"target": target | {"name": pattern}, "patch": dump(operations)}
+    # kustomize trims a patch, which would cost a file that stood last its final line break.
+    ordered = [{key: each[key] for key in ("op", "value", "path") if key in each} for each in operations]
+    return {"target": target | {"name": pattern}, "patch": dump(ordered)}
 
 
 def _escaped(key: str) -> str:

@@ -66,16 +66,21 @@ def test_an_address_from_a_config_map_is_overridden(references):
     assert env_of(trial(made))["MASTER_ADDR"] == "study-3-worker-0"
 
 
-def test_a_config_map_script_that_names_the_sources_pods_is_refused():
-    made = job(
-        "bash /s/run",
-        [config_map("c", run="torchrun --master_addr job-worker-0 t.py")],
-        pod={"volumes": [{"name": "s", "configMap": {"name": "c"}}]},
-        volumeMounts=[{"name": "s", "mountPath": "/s"}],
-    )
-    assert [each.name for each in made.wanted_references()] == ["c"]
+def test_a_mounted_script_that_names_the_sources_pods_is_changed_or_else_refused():
+    def running(script):
+        return job(
+            "bash /s/run",
+            [config_map("c", run=script)],
+            pod={"volumes": [{"name": "s", "configMap": {"name": "c"}}]},
+            volumeMounts=[{"name": "s", "mountPath": "/s"}],
+        )
+
+    script = "torchrun --master_addr job-worker-0 t.py"
+    assert [each.name for each in running(script).wanted_references()] == ["c"]
+    [command] = trial(running(script)).commands(None)
+    assert command.editor.inputs.files == {"/s/run": "torchrun --master_addr study-3-worker-0 t.py"}
     with pytest.raises(InputError, match="would join the source's rendezvous"):
-        trial(made)
+        trial(running(f"{script}\n#{'x' * 200_000}"))
 
 
 def labelled(labels, references=(), **fields):

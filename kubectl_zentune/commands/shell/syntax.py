@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import tree_sitter_bash
@@ -35,6 +35,7 @@ _KEYWORD = re.compile(
 _TIME = re.compile(r"time[ \t]+(?:-p[ \t]+)?(?!-)")
 ARITHMETIC_TARGET = re.compile(r"\b([A-Za-z_]\w*) *(?:[-+*/%]?=(?!=)|\+\+|--)", re.ASCII)
 _FILE_TEST = re.compile(r"(?:\[\[|!|&&|\|\|) +-[defs] +")
+_LEADING_TABS = re.compile(r"^\t+", re.MULTILINE)
 _LINE_END = re.compile(r"(?<!\\)\n")
 # After these, `&&` is as good as `;`: if they fail, the job is lost anyway.
 _EXPECTED_TO_SUCCEED = re.compile(r"(?:cd|export|unset|set|source|\.|mkdir|echo|pip3?)\s|\w+=")
@@ -158,7 +159,17 @@ class _Skeleton:
                     command.heredoc = read_parts(script, start, end, "heredoc")
                 except ShellSyntaxError:
                     continue  # the shell would fail on this body alone, and go on
+            if sign == "<<-":
+                command.heredoc = [piece for part in command.heredoc for piece in self._without_tabs(part)]
         return bool(heredocs)
+
+    def _without_tabs(self, part: Part) -> Iterator[Part]:
+        """`<<-` drops the tabs that start each line."""
+        start = part.start
+        for tabs in _LEADING_TABS.finditer(self.script, part.start, part.end) if part.kind == "text" else ():
+            yield replace(part, start=start, end=tabs.start(), text=self.script[start : tabs.start()])
+            start = tabs.end()
+        yield part if start == part.start else replace(part, start=start, text=self.script[start : part.end])
 
     def steps(self, *nodes: Node) -> list[Step]:
         return [step for node in nodes for step in self._steps_of(node)]

@@ -38,6 +38,7 @@ def check_annotation(
     """`patched` is `base` with the annotation's patches. Returns the jobs that stand for all it can make."""
     _check_paths(base, patched, allow_paths, "custom_patches")
     _check_totals(base, patched, allow_paths, "its custom_patches")
+    _check_files(patched, knobs, allow_paths, program)
     fields = [knob for knob in knobs if KNOB_KINDS[knob.kind].changes_spec]
     dotted = [knob for knob in fields if knob.target.startswith("spec")]
     jobs = [patched]
@@ -50,6 +51,22 @@ def check_annotation(
         cause = ", ".join(f"{knob.name}={knob.space.text(point[knob.name])}" for knob in fields)
         _check_totals(base, jobs[-1], allow_paths, cause)
     return jobs
+
+
+def _check_files(
+    job: Workload, knobs: Sequence[Knob], allow_paths: Sequence[str], program: str | None
+) -> None:
+    """A file that the program is given can do no more than its arguments. Any other may be a policy."""
+    for knob in knobs:
+        if not KNOB_KINDS[knob.kind].overrides_config:
+            continue
+        for location in job.locate(knob.kind, knob.target, program):
+            if location.unnamed_file and location.unnamed_file not in allow_paths:
+                raise InputError(
+                    f"The annotation's {knob.name} would change {location.unnamed_file}. "
+                    "An annotation may change only the files that the program's command names.",
+                    _HINT,
+                )
 
 
 def _points(fields: Sequence[Knob], constraints: Sequence[Constraint]) -> Iterator[Params]:

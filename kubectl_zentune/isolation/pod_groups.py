@@ -65,8 +65,13 @@ def queue_of(metadata: Manifest, gang_policy: Manifest, templates: Sequence[Mani
     name = next(filter(None, names), None)
     if name:
         return f"the queue {name}"
-    schedulers = (str(template["spec"].get("schedulerName")) for template in templates)
-    return next((f"the queue of {each}" for each in schedulers if _HAS_QUEUES.search(each)), None)
+    pods = (template["spec"] for template in templates)
+    return next((f"the queue of {pod['schedulerName']}" for pod in pods if waits_in_a_queue(pod)), None)
+
+
+def waits_in_a_queue(pod: Manifest) -> bool:
+    """Whether its scheduler leaves it pending until its turn has come."""
+    return bool(_HAS_QUEUES.search(str(pod.get("schedulerName"))))
 
 
 def _groups_of(template: Manifest) -> list[tuple[_Scheduler, str]]:

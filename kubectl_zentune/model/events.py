@@ -19,6 +19,7 @@ Reason = Literal[
 class Failure:
     reason: Reason
     message: str  # the log's or the cluster's own words
+    hint: str = ""  # what to do, where the backend knows better than `reason` tells
 
 
 class Reading(NamedTuple):

@@ -36,6 +36,7 @@ class TrialRecord:
     value: float | None = None  # finite, and set only when complete
     reason: Reason | None = None
     message: str = ""
+    hint: str = ""  # what to do about a failure, where the backend knew
     seconds: float = 0.0  # run time, over all attempts
     lost_seconds: float = 0.0  # the part of `seconds` that evicted attempts took
     estimate: float | None = None  # for a `slower` trial: its steady level so far, or a bound on its run time

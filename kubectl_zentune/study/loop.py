@@ -93,14 +93,14 @@ class StudyLoop:
             self._wind_down()
         done = self._fault is not None or not (self._paused or self._baseline_only)
         verdict = (phases.verdict_of if done else phases.verdict_so_far)(self._plan, self.store.history)
-        self.store.update(verdict=verdict if done else None)
+        self.store.update(verdict=verdict if done else None, verdict_so_far=None if done else verdict)
         return StudyOutcome(verdict, done, self._fault)
 
     def _recover(self) -> None:
         """Adopt what a dead process left running, and remove what it had not yet removed."""
         store = self.store
-        if store.facts.verdict:
-            store.update(verdict=None)
+        if store.facts.verdict or store.facts.verdict_so_far:
+            store.update(verdict=None, verdict_so_far=None)
         unfinalized = store.unfinalized()
         orphans = [trial for trial in store.history if trial.state == "running"]
         if unfinalized:

@@ -202,6 +202,7 @@ class RunningTrials:
             return
         outcome = event.failure or score(trial, event.seconds, self._store.facts.plan.objective, self._hooks)
         if isinstance(outcome, Failure):
+            record.hint = outcome.hint
             self.end(trial, "failed", outcome.reason, outcome.message, event.seconds)
             return
         if outcome.objective.is_duration:
@@ -219,7 +220,7 @@ class RunningTrials:
         if failure.reason == "evicted" and record.attempt < EVICTION_RETRIES:
             self._observer.warning(f"Trial {record.number} will run again. {failure.message}")
             return True
-        if record.role != "baseline" or failure.reason not in _MAY_BE_THE_PROBES:
+        if record.role != "baseline" or failure.reason not in _MAY_BE_THE_PROBES or failure.hint:
             return False
         if self._suspects_probe:  # it fails without the probe too, so a resume gets it back
             self._carry_probe(True)

@@ -19,7 +19,8 @@ _CURES: dict[Reason, str] = {
     "no-metric": "Name a metric that the log prints, give --regex, or use --minimize duration.",
     "not-finite": "Check that the job trains at all with these settings.",
     "bad-flag": "The program does not know this option. Check the knob's name and kind.",
-    "read-only": "Give trials an empty folder with --scratch PATH, or allow writes with --writable VOLUME.",
+    "read-only": "Give trials an empty folder with --scratch PATH, or allow writes with --writable VOLUME.\n"
+    "Unless the command names PATH, that folder must exist on the volume.",
     "quota": "Ask for fewer resources, use --wait-resources, or use --submit-namespace.",
     "unschedulable": "Ask for fewer resources, use --wait-resources, or raise --start-timeout.",
     "rejected": "Correct what the message names. --dry-run=server tests a trial without running it.",
@@ -41,11 +42,11 @@ def shared_fault(
         return None
     alike = len(recent) == IN_A_ROW and all(trial.reason == last.reason for trial in recent)
     searched = [trial for trial in finished if trial.role == "search"]
-    cure = _CURES.get(last.reason, f"Read its log: kubectl zentune logs {study} {last.number}")
+    cure = last.hint or _CURES.get(last.reason, f"Read its log: kubectl zentune logs {study} {last.number}")
     # Other settings may well cure a lack of memory, so that does not end a study at its baseline.
     if last.role == "baseline" and (last.reason not in MEMORY_FAULTS or plan.objective is None):
-        who = "The unchanged job failed"
-        if last.reason not in ("image", "no-metric", "read-only", "evicted"):
+        who = "The baseline could not run" if last.hint else "The unchanged job failed"
+        if not last.hint and last.reason not in ("image", "no-metric", "read-only", "evicted"):
             cure += "\nIf the job works only with the knobs set, pass --no-baseline."
     elif last.reason == "image" and not worked:
         who = f"Trial {last.number} failed"

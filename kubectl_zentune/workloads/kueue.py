@@ -9,8 +9,9 @@ from kubectl_zentune.model.pods import Manifest, Reference, Resource
 from kubectl_zentune.pods.references import objects_of
 from kubectl_zentune.workloads.metadata import authored_marks, queue_of
 
+JOB_LABEL = "kueue.x-k8s.io/job-uid"  # on a Workload
 _VERSIONS = ("kueue.x-k8s.io/v1beta2", "kueue.x-k8s.io/v1beta1")  # a cluster serves one or both
-_WORKLOADS = [Resource(version, "Workload", "workloads") for version in _VERSIONS]
+WORKLOADS = [Resource(version, "Workload", "workloads") for version in _VERSIONS]
 PRIORITY_CLASSES = [
     Resource(version, "WorkloadPriorityClass", "workloadpriorityclasses", namespaced=False)
     for version in _VERSIONS
@@ -23,13 +24,14 @@ def admission_references(manifest: Manifest) -> list[Reference]:
     uid = dig(manifest, "metadata", "uid")
     if not uid or not queue_of(manifest):
         return []
-    selector = f"kueue.x-k8s.io/job-uid={uid}"
-    return [Reference(resource, label_selector=selector, required=False) for resource in _WORKLOADS]
+    return [
+        Reference(resource, label_selector=f"{JOB_LABEL}={uid}", required=False) for resource in WORKLOADS
+    ]
 
 
 def submitted_pod(manifest: Manifest, pod_set: str, references: Sequence[Manifest]) -> Manifest | None:
     """A live job's pod spec from before admission, where its Workload is known."""
-    for workload in objects_of(references, _WORKLOADS[0]) if admission_references(manifest) else ():
+    for workload in objects_of(references, WORKLOADS[0]) if admission_references(manifest) else ():
         for each in dig(workload, "spec", "podSets") or []:
             if each.get("name") == pod_set.lower():
                 return dig(each, "template", "spec") or {}

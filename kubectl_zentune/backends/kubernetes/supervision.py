@@ -11,6 +11,8 @@ from dataclasses import replace
 
 from kubectl_zentune.backends.base import TrialRun
 from kubectl_zentune.backends.kubernetes.context import BackendContext
+from kubectl_zentune.backends.kubernetes.diagnosis.kueue import KueueAdmission
+from kubectl_zentune.backends.kubernetes.diagnosis.scratch import with_scratch_advice
 from kubectl_zentune.backends.kubernetes.diagnosis.startup import Startup
 from kubectl_zentune.backends.kubernetes.namespace_cache import Snapshot, Subscription
 from kubectl_zentune.backends.kubernetes.run_time import CLOCK_ERROR
@@ -48,6 +50,7 @@ class Supervision:
         self._tell, self._cancel = tell, cancel
         self.training = Training(context.cluster, run, emit, subscription.changed.set)
         self._startup = Startup(context.cluster, context.namespace, run)
+        self._admission = KueueAdmission(context.cluster, context.namespace)
         self._began = self._seen_at = self._asked_at = time.monotonic()
         self._job_seen = False
         self._job_over_since: float | None = None
@@ -66,10 +69,13 @@ class Supervision:
             self.training.close()
         if failure is None and self._hidden_failure:
             failure = self.training.failure_behind_exits(self._hidden_failure.message)
+        failure = failure or self.training.outcome()
+        if failure and failure.reason == "evicted":
+            failure = self._admission.timeout(self._job) or failure
         return Ended(
             self._run.job,
             self.training.seconds(),
-            failure or self.training.outcome(),
+            with_scratch_advice(failure, self._run.workload) if failure else None,
             clock_error=CLOCK_ERROR,
         )
 
@@ -120,11 +126,7 @@ class Supervision:
         if state.phase == "suspended":
             if training.has_run:
                 return Failure("evicted", f"The job {name} was suspended. {state.message}".strip())
-            queue = self._run.workload.queue()
-            self._tell(
-                Waiting(name, f"It is in the queue {queue}." if queue else "It is suspended.", held=True)
-            )
-            return None
+            return self._judge_suspended(snapshot, now)
         slow = now - self._began > _SLOW_START
         if not training.all_began:
             if slow:
@@ -144,6 +146,15 @@ class Supervision:
         dry = [r.follower.dry_since for r in training.replicas.values() if not r.exit]
         if any(since and now - since > _LATE_NEWS for since in dry):
             self._ask_for_pods()
+        return None
+
+    def _judge_suspended(self, snapshot: Snapshot, now: float) -> Failure | None:
+        if now - self._began > _SLOW_START:
+            self._context.view.watch_warnings()
+        obstacle, is_final = self._admission.look(self._job, snapshot.warnings)
+        if is_final:
+            return Failure(obstacle.reason, obstacle.message, obstacle.hint)
+        self._tell(Waiting(self._run.job, obstacle.message, held=obstacle.held))
         return None
 
     def _job_state(self, snapshot: Snapshot) -> JobState | None:

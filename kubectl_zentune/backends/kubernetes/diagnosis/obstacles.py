@@ -11,6 +11,7 @@ from kubectl_zentune.backends.kubernetes.namespace_cache import Snapshot
 from kubectl_zentune.capacity.amounts import largest, read_amounts
 from kubectl_zentune.capacity.demand import Demand
 from kubectl_zentune.capacity.quotas import Quota
+from kubectl_zentune.isolation.pod_groups import waits_in_a_queue
 from kubectl_zentune.kube.pod_status import condition, state_of, status_of, uid_of
 from kubectl_zentune.model.events import Reason
 from kubectl_zentune.model.pods import Manifest, PodSet
@@ -41,6 +42,7 @@ class Obstacle:
     tolerated_seconds: float = NEVER  # seconds for which it must last to end the trial
     held: bool = False
     unscheduled: Manifest | None = None  # this pod ends the trial only if no node could ever take it
+    hint: str = ""
 
 
 def find_obstacles(snapshot: Snapshot, waiting: list[Manifest], pod_sets: list[PodSet]) -> list[Obstacle]:
@@ -52,7 +54,9 @@ def find_obstacles(snapshot: Snapshot, waiting: list[Manifest], pod_sets: list[P
         if len(snapshot.live_pods) < wanted or reason == "FailedCreateService":
             found.append(refused_creation(event.get("message") or reason, pod_sets))
     if not found and not snapshot.live_pods and snapshot.warnings:
-        found.append(Obstacle("warning", "timeout", snapshot.warnings[-1].get("message") or ""))
+        last = snapshot.warnings[-1]
+        is_queued = last["involvedObject"].get("kind") == "PodGroup"
+        found.append(Obstacle("warning", "timeout", last.get("message") or "", held=is_queued))
     return found
 
 
@@ -82,14 +86,17 @@ def _of_pod(pod: Manifest, warnings: list[Manifest]) -> Iterator[Obstacle]:
     uid, status = uid_of(pod), status_of(pod)
     own = [event for event in warnings if event["involvedObject"].get("uid") == uid]
     scheduled = condition(pod, "PodScheduled")
-    if scheduled.get("status") == "False":
+    is_queued = waits_in_a_queue(pod["spec"]) and not pod["spec"].get("nodeName")
+    if scheduled.get("status") == "False" or is_queued:
         words = scheduled.get("message") or "The pod cannot be scheduled."
+        if is_queued:
+            words = f"It waits for {pod['spec']['schedulerName']}. {scheduled.get('message', '')}".strip()
         if scheduled.get("reason") == "SchedulingGated":
             yield Obstacle(f"scheduling-gate {uid}", "timeout", words, held=True)
         elif re.search(r'persistentvolumeclaim "[^"]*" not found', words):
             yield Obstacle(f"claim {uid}", "unschedulable", words, SOON)
         else:
-            yield Obstacle(f"node {uid}", "unschedulable", words, SCALE_UP, unscheduled=pod)
+            yield Obstacle(f"node {uid}", "unschedulable", words, SCALE_UP, is_queued, unscheduled=pod)
         return
     containers = (status.get("initContainerStatuses") or []) + (status.get("containerStatuses") or [])
     for container in containers:

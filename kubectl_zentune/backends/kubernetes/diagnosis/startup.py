@@ -12,13 +12,15 @@ from kubectl_zentune.backends.kubernetes.diagnosis.obstacles import SLOW_FAULT, 
 from kubectl_zentune.backends.kubernetes.diagnosis.unschedulable import can_never_run
 from kubectl_zentune.backends.kubernetes.namespace_cache import Snapshot
 from kubectl_zentune.capacity.amounts import pod_amounts
+from kubectl_zentune.isolation.pod_groups import VOLCANO_GROUPS
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.logs import LogSource, read_log
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.events import Failure, Waiting
-from kubectl_zentune.model.manifests import all_containers
+from kubectl_zentune.model.manifests import all_containers, dig
 from kubectl_zentune.model.pods import Manifest
 
+_FIRST_PODS_SECONDS = 2.5
 _NO_PODS_SECONDS = 10.0
 _KEPT_LINES = 200  # of an init container that failed
 
@@ -34,6 +36,8 @@ class Startup:
         self._cluster, self._namespace, self._run = cluster, namespace, run
         self._pod_sets = run.workload.pod_sets()
         self._began = time.monotonic()
+        self._ask_at = self._began + _FIRST_PODS_SECONDS
+        self._queue: str | None = None
         self._since: dict[str, float] = {}
         self._hopeless: dict[str, bool] = {}
 
@@ -50,11 +54,28 @@ class Startup:
         if obstacles:
             first = min(obstacles, key=lambda obstacle: obstacle.tolerated_seconds)
             return StartupProgress(Waiting(job, first.message, first.reason, first.held), failure)
+        queue = None if snapshot.pods else self._queue_that_holds(now)
+        if queue:
+            return StartupProgress(Waiting(job, f"It has no pods yet, and waits in {queue}.", held=True))
         if snapshot.pods or now - self._began < _NO_PODS_SECONDS:
             return StartupProgress(Waiting(job, "Its pods are starting."), failure)
         return StartupProgress(
             Waiting(job, "The job has no pods yet. Its operator or its gang scheduler holds it.")
         )
+
+    def _queue_that_holds(self, now: float) -> str | None:
+        """Under Volcano, an operator makes no pod until the job's group has had its turn."""
+        if now >= self._ask_at:
+            self._ask_at = now + _NO_PODS_SECONDS
+            try:
+                group = self._cluster.find(VOLCANO_GROUPS, self._namespace, self._run.job)
+            except ClusterError:
+                group = None
+            self._queue = self._run.workload.scheduler_queue()
+            if group:
+                is_pending = dig(group, "status", "phase") in (None, "Pending")
+                self._queue = f"the queue {dig(group, 'spec', 'queue') or 'default'}" if is_pending else None
+        return self._queue
 
     def _is_final(self, obstacle: Obstacle, waited: float) -> bool:
         if waited < obstacle.tolerated_seconds:

@@ -79,6 +79,9 @@ knob_options = option_group(
     click.Option(["--arg"], multiple=True, metavar="KEY=SPACE", help="A key=value argument, as for Hydra."),
     click.Option(["--key"], multiple=True, metavar="[FILE:]PATH=SPACE", help="A key of a config file."),
     click.Option(
+        ["--loader"], multiple=True, metavar="NAME=SPACE", help="An argument of the training DataLoader."
+    ),
+    click.Option(
         ["--set", "field"],
         multiple=True,
         metavar="FIELD=SPACE",

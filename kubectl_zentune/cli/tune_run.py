@@ -98,6 +98,7 @@ def _prepare(given: TuneOptions, settings: Settings) -> lifecycle.Study:
         keep_trials=given.keep_trials,
         file=first,
         more_files=paths,
+        baseline_only=given.baseline_only,
     )
     made_from_files = [each for each in objects_of(source.references, CONFIG_MAPS) if is_edited(each)]
     inputs = Inputs(None if is_local else cluster, hooks, [*made_from_files, *files.documents])

@@ -111,6 +111,10 @@ def _named(invocations: Sequence[Invocation], word: str) -> list[Invocation]:
     raise InputError(f"The command does not start '{word}'.", f"It starts {names}. Correct --program.")
 
 
+def is_named_for_training(name: str) -> bool:
+    return bool(_TRAINS.search(name)) and (bool(_TRAINS.match(name)) or not _HELPS.search(name))
+
+
 def _helps(invocation: Invocation) -> bool:
     name = base_name(invocation.name or "")
     return bool(_HELPS.search(name)) and not _TRAINS.match(name)

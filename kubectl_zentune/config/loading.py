@@ -19,7 +19,7 @@ MAX_ANNOTATION_BYTES = 64 * 1024
 # An annotation is someone else's text, so it may not pick folders, namespaces or what is writable.
 ANNOTATION_KEYS = (
     "variables", "objective", "constraints", "program", "scratch", "n_trials", "wait_resources",
-    "custom_patches",
+    "custom_patches", "allow",
 )  # fmt: skip
 
 Model = TypeVar("Model", bound=BaseModel)

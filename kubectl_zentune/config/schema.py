@@ -25,7 +25,7 @@ from kubectl_zentune.model.constraint import Constraint
 from kubectl_zentune.model.errors import InputError, did_you_mean
 from kubectl_zentune.model.knob import Knob, KnobKind
 from kubectl_zentune.model.objective import Direction, Reduce
-from kubectl_zentune.model.plan import SamplerName
+from kubectl_zentune.model.plan import Allowance, SamplerName
 from kubectl_zentune.model.space import SWITCH, Space, Value
 from kubectl_zentune.model.units import parse_duration
 from kubectl_zentune.workloads.patches import apply_patch
@@ -93,6 +93,7 @@ class KnobSetting(Strict):
     target_switch: Text | None = None
     target_arg: Text | None = None
     target_key: Text | None = None
+    target_loader: Text | None = None
     target_field: Text | None = None
 
     def knob(self) -> Knob:
@@ -167,6 +168,7 @@ class Settings(Strict):
     ] = ()
     objective: ObjectiveSettings = ObjectiveSettings()
     constraints: Annotated[tuple[Expression, ...], ONE_OR_MANY] | None = None
+    allow: Annotated[tuple[Allowance, ...], ONE_OR_MANY] | None = None
     program: Text | None = None
     default_params: dict[str, Scalar] | None = None
     custom_patches: dict[str, Any] | None = None

@@ -1,5 +1,7 @@
 """What we know of each training framework, in a file of its own.
 
-A file holds one `Framework` (see `base`): how to recognise it, and how its command line overrides a key of
-its config. `table` lists them, and says which of them a program uses.
+A file holds a `Framework` (see `base`): how to recognise it, how its command line overrides a key of its
+config, and its speed settings, described with the classes of `settings/`. `table` lists the frameworks and
+says which of them a program uses. `traits` is the job as a setting sees it: the manifest's values, and after
+the baseline the probe's. Nothing here edits a job; `planning/presets/` turns the settings' offers into knobs.
 """

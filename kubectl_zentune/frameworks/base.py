@@ -6,11 +6,9 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from kubectl_zentune.model.knob import Setting
+from kubectl_zentune.frameworks.settings.base import SpeedSetting
+from kubectl_zentune.frameworks.traits import Override, Place
 from kubectl_zentune.model.program import ProgramView
-
-# From a dotted key of the config and a value to the words that set it. A Boolean is `true` or `false`.
-Override = Callable[[str, str], Setting]
 
 
 @dataclass(frozen=True)
@@ -18,24 +16,16 @@ class Framework:
     name: str
     recognises: Callable[[ProgramView], bool]
     override: Override | None = None  # None where the command line cannot change a key of the config
+    settings: tuple[SpeedSetting, ...] = ()
+    probe_name: str | None = None  # `Inspection.framework` of any program whose loop it runs
 
 
-def as_flag(key: str, text: str) -> Setting:
-    return Setting("flag", key, text)
+def as_flag(key: str, text: str) -> Place:
+    return Place.flag(key, text)
 
 
-def as_pair(key: str, text: str) -> Setting:
-    return Setting("arg", key, text)
-
-
-def as_flag_or_negation(key: str, text: str) -> Setting:
-    """For a parser that gives a Boolean no value: `--compile.enable` or `--compile.no-enable`."""
-    if text.lower() == "true":
-        return Setting("switch", key, "true")
-    if text.lower() == "false":
-        section, dot, name = key.rpartition(".")
-        return Setting("switch", f"{section}{dot}no-{name}", "true")
-    return as_flag(key, text)
+def as_pair(key: str, text: str) -> Place:
+    return Place("arg", key, text)
 
 
 def runs(pattern: str) -> Callable[[ProgramView], bool]:
@@ -44,5 +34,6 @@ def runs(pattern: str) -> Callable[[ProgramView], bool]:
 
 
 def has_option(view: ProgramView, pattern: str) -> bool:
-    """Whether a flag or a `key=value` argument has this name, written with `_`."""
-    return any(re.fullmatch(pattern, name.replace("-", "_")) for name in (*view.flags, *view.args))
+    """Whether a flag, a `key=value` argument or a config file's key has this name, written with `_`."""
+    names = [*view.flags, *view.args, *(key for values in view.files.values() for key in values)]
+    return any(re.fullmatch(pattern, name.replace("-", "_")) for name in names)

@@ -2,32 +2,56 @@
 
 from __future__ import annotations
 
+from kubectl_zentune.frameworks import huggingface, megatron, pytorch
+from kubectl_zentune.frameworks.accelerate import ACCELERATE
 from kubectl_zentune.frameworks.base import Framework
-from kubectl_zentune.frameworks.huggingface import AXOLOTL, LLAMA_FACTORY, SWIFT, TRAINER, TRL
+from kubectl_zentune.frameworks.deepspeed import DEEPSPEED
 from kubectl_zentune.frameworks.lightning import LIGHTNING
-from kubectl_zentune.frameworks.megatron import MEGATRON, NEMO
-from kubectl_zentune.frameworks.pytorch import HYDRA
 from kubectl_zentune.frameworks.torchtitan import TORCHTITAN
 from kubectl_zentune.frameworks.torchtune import TORCHTUNE
 from kubectl_zentune.frameworks.verl import VERL
 from kubectl_zentune.model.knob import Setting
+from kubectl_zentune.model.profile import Inspection
 from kubectl_zentune.model.program import ProgramView
 
-# A framework stands before those that it is built on.
+# A program uses the first that recognises it, so a framework stands before those that it is built on.
 FRAMEWORKS = (
-    TRL, LLAMA_FACTORY, AXOLOTL, SWIFT, TORCHTUNE, TORCHTITAN, VERL, NEMO, MEGATRON, TRAINER, LIGHTNING,
-    HYDRA,
-)  # fmt: skip
+    huggingface.TRL,
+    huggingface.LLAMA_FACTORY,
+    huggingface.LLAMA_FACTORY_FLAGS,
+    huggingface.AXOLOTL,
+    huggingface.AXOLOTL_MODULE,
+    huggingface.SWIFT,
+    TORCHTUNE,
+    TORCHTITAN,
+    VERL,
+    megatron.NEMO,
+    megatron.MEGATRON,
+    megatron.MEGATRON_WRAPPER,
+    huggingface.TRAINER_EXAMPLE,
+    huggingface.TRAINER,
+    LIGHTNING,
+    pytorch.HYDRA,
+    pytorch.PYTORCH,
+)
+# These have settings beside any program's own.
+_COMPANIONS = (DEEPSPEED, ACCELERATE, pytorch.VARIABLES)
 
 
-def framework_of(view: ProgramView) -> Framework | None:
-    """The framework whose parser reads the program's command."""
-    return next((framework for framework in FRAMEWORKS if framework.recognises(view)), None)
+def framework_of(view: ProgramView, inspection: Inspection | None = None) -> Framework:
+    """The framework whose settings the program has."""
+    seen = inspection.framework if inspection else None
+    return next(each for each in FRAMEWORKS if each.recognises(view) or (seen and each.probe_name == seen))
+
+
+def frameworks_of(view: ProgramView, inspection: Inspection | None = None) -> list[Framework]:
+    return [framework_of(view, inspection), *(each for each in _COMPANIONS if each.recognises(view))]
 
 
 def override_of(view: ProgramView, key: str, text: str) -> Setting | None:
     """The flag, switch or argument that beats a key of the program's config; None if we know of none."""
     for framework in FRAMEWORKS:
         if framework.override and framework.recognises(view):
-            return framework.override(key, text)
+            place = framework.override(key, text)
+            return Setting(place.kind, place.name, place.text or "")
     return None

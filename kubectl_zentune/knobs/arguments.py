@@ -24,8 +24,9 @@ from kubectl_zentune.commands.source_text import Splice, Uneditable, known
 from kubectl_zentune.commands.words import Word
 from kubectl_zentune.knobs.base import CommandKind
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.knob import KnobKind, KnobLocation
+from kubectl_zentune.model.knob import KnobLocation
 from kubectl_zentune.model.manifests import as_text
+from kubectl_zentune.model.profile import Inspection
 from kubectl_zentune.model.program import ProgramView
 
 _VARIABLE = re.compile(r"\$[{(]?([A-Za-z_]\w*)")
@@ -76,6 +77,9 @@ class ArgumentKind(CommandKind):
                 "Write it out where the container's command starts the program, "
                 "or tune a variable with --env.",
             ) from None
+
+    def seen(self, inspection: Inspection, target: str) -> str | None:
+        return inspection.text_of(target)
 
     @abstractmethod
     def _find(self, words: Sequence[Word], name: str) -> list[Argument]: ...
@@ -151,9 +155,6 @@ class DashedKind(ArgumentKind):
 class FlagKind(DashedKind):
     name = "flag"
     option = "--flag"
-
-    def for_value(self, text: str | None) -> KnobKind:
-        return SwitchKind.name if text == "" else self.name
 
     def check(self, editor: Editor, name: str) -> None:
         field = _LAUNCHER_COUNTS.get(option_name(name))

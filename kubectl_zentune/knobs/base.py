@@ -12,6 +12,7 @@ from kubectl_zentune.commands.editor import PROBE, Editor
 from kubectl_zentune.knobs.field_paths import FieldRules
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import KnobKind, KnobLocation
+from kubectl_zentune.model.profile import Inspection
 from kubectl_zentune.model.program import ProgramView
 
 Result = TypeVar("Result")
@@ -71,6 +72,8 @@ class BaseKnobKind(ABC):
     is_argument: ClassVar[bool] = False  # it is among the words of the program's command
     is_on_off: ClassVar[bool] = False  # its only values are `true` and `false`
     overrides_config: ClassVar[bool] = False  # where it is not given, a config file has the value
+    is_variable: ClassVar[bool] = False
+    is_set_by_probe: ClassVar[bool] = False  # and not in the job, so only a change to the code keeps it
 
     @abstractmethod
     def locate(self, job: Tunable, target: str, program: str | None) -> list[KnobLocation]:
@@ -100,9 +103,9 @@ class BaseKnobKind(ABC):
         """The settings of this kind that the program has today."""
         return {}
 
-    def for_value(self, text: str | None) -> KnobKind:
-        """The kind that tunes a setting of `given` with this value."""
-        return self.name
+    def seen(self, inspection: Inspection, target: str) -> str | None:
+        """The value that the probe saw in the running program; None where it cannot tell."""
+        return None
 
 
 class CommandKind(BaseKnobKind):

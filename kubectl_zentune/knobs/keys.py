@@ -22,6 +22,7 @@ from kubectl_zentune.knobs.config_files import ConfigFile, config_files, unnamed
 from kubectl_zentune.knobs.program_view import common_view
 from kubectl_zentune.model.errors import InputError, did_you_mean
 from kubectl_zentune.model.knob import KnobLocation, Setting
+from kubectl_zentune.model.profile import Inspection
 from kubectl_zentune.model.program import ProgramView
 
 _ARGUMENT_KINDS: dict[str, CommandKind] = {
@@ -48,6 +49,11 @@ class KeyKind(CommandKind):
 
     def given(self, view: ProgramView) -> Mapping[str, str | None]:
         return {key: value for values in view.files.values() for key, value in values.items()}
+
+    def seen(self, inspection: Inspection, target: str) -> str | None:
+        key = self.parameter_name(target)
+        # A plain script's option may share a key's name, and yet not be where the file's value goes.
+        return inspection.text_of(key) if inspection.framework or "." in key else None
 
     def locate_in(self, editor: Editor, name: str) -> KnobLocation:
         key = self.parameter_name(name)

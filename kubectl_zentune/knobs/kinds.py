@@ -6,10 +6,19 @@ from kubectl_zentune.knobs.arguments import FlagKind, KeyValueKind, SwitchKind
 from kubectl_zentune.knobs.base import BaseKnobKind
 from kubectl_zentune.knobs.fields import FieldKind
 from kubectl_zentune.knobs.keys import KeyKind
+from kubectl_zentune.knobs.loader import LoaderKind
 from kubectl_zentune.knobs.variables import VariableKind
 from kubectl_zentune.model.knob import KnobKind
 
 KNOB_KINDS: dict[KnobKind, BaseKnobKind] = {
     kind.name: kind
-    for kind in (VariableKind(), FlagKind(), SwitchKind(), KeyValueKind(), KeyKind(), FieldKind())
+    for kind in (
+        VariableKind(),
+        FlagKind(),
+        SwitchKind(),
+        KeyValueKind(),
+        KeyKind(),
+        LoaderKind(),
+        FieldKind(),
+    )
 }

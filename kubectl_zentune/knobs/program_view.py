@@ -37,6 +37,9 @@ def common_view(editors: Sequence[Editor], nproc: int | None) -> ProgramView:
         name=names.pop() if len(names) == 1 else None,
         flags=_common([_values(arguments.flags_in(invocation.arguments)) for invocation in invocations]),
         args=_common([_values(arguments.pairs_in(invocation.arguments)) for invocation in invocations]),
+        launcher_flags=_common(
+            [_values(arguments.flags_in(invocation.launcher_arguments)) for invocation in invocations]
+        ),
         env=_common([_variables(invocation) for invocation in invocations]),
         files=_file_values(files),
         unread_files=tuple(dict.fromkeys(shown(file.path) for file in files if not file.is_readable)),

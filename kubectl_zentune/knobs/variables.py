@@ -14,6 +14,7 @@ from kubectl_zentune.commands.trace import REDIRECT
 from kubectl_zentune.knobs.base import CommandKind
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import KnobLocation
+from kubectl_zentune.model.profile import Inspection, value_text
 from kubectl_zentune.model.program import ProgramView
 
 # The operator or the launcher sets these in any distributed job.
@@ -37,6 +38,7 @@ _IN_ITS_PLACE = {
 class VariableKind(CommandKind):
     name = "env"
     option = "--env"
+    is_variable = True
     target_pattern = r"[A-Za-z_][\w.-]*"
 
     def given(self, view: ProgramView) -> Mapping[str, str | None]:
@@ -52,6 +54,9 @@ class VariableKind(CommandKind):
             )
         if name.startswith("ZENITH_TUNE_"):
             raise InputError(f"{name} is set in each trial by the tuner itself.", "Use another name.")
+
+    def seen(self, inspection: Inspection, target: str) -> str | None:
+        return value_text(inspection.variables.get(target))
 
     def locate_in(self, editor: Editor, name: str) -> KnobLocation:
         return locate_variable(editor, name)

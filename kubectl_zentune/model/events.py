@@ -11,7 +11,8 @@ from kubectl_zentune.model.profile import Inspection
 
 Reason = Literal[
     "slower", "budget", "oom-cpu", "oom-gpu", "shm", "nccl", "bad-flag", "read-only", "crashed", "no-metric",
-    "not-finite", "timeout", "image", "quota", "unschedulable", "rejected", "evicted", "interrupted",
+    "not-finite", "less-work", "timeout", "image", "quota", "unschedulable", "rejected", "evicted",
+    "interrupted",
 ]  # fmt: skip
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 from kubectl_zentune.model.space import Params, Space
 
-KnobKind = Literal["env", "flag", "switch", "arg", "key", "field"]
+KnobKind = Literal["env", "flag", "switch", "arg", "key", "loader", "field"]
 
 
 @dataclass(frozen=True)

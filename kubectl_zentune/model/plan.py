@@ -11,6 +11,7 @@ from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.space import Params
 
 SamplerName = Literal["auto", "tpe", "random", "grid"]
+Allowance = Literal["batch", "precision"]  # ways in which presets may change the maths
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,18 @@ class Protection:
 
 
 @dataclass(frozen=True)
+class Presets:
+    """How presets came by a plan's knobs."""
+
+    saw_baseline: bool = False  # until then they rest on the manifest alone
+    own_constraints: tuple[str, ...] = ()  # the user's, which stay when the knobs are picked again
+    chose_program: bool = False  # `Plan.program` is their choice, and not the user's
+    keeps_batch: bool = True  # every point has the baseline's samples in an update
+    notes: tuple[str, ...] = ()  # what was left out, and why
+    cautions: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Plan:
     """Stored with a study, so a field's name and meaning are part of the format."""
 
@@ -47,6 +60,8 @@ class Plan:
     step_work_varies: bool = False  # a knob changes the work in a step, so steps do not compare
     devices_vary: bool = False
     probe: bool = False  # whether trials carry it
+    presets: Presets | None = None  # None where the user named the knobs
+    allow: tuple[Allowance, ...] = ()
 
     sampler: SamplerName = "auto"
     seed: int = 0

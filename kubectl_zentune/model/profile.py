@@ -38,6 +38,11 @@ class Loader:
     is_stream: bool = False  # its dataset is an IterableDataset
     shards_itself: bool = False  # the stream was seen to ask which worker it is in
 
+    @property
+    def may_repeat_data(self) -> bool:
+        """Each worker reads the whole of a stream that does not share it out."""
+        return self.is_stream and not self.shards_itself
+
 
 @dataclass(frozen=True)
 class Inspection:
@@ -56,6 +61,30 @@ class Inspection:
     data_parallel: int | None = None  # how many of them see different samples
     gpu: str | None = None
     cpu: str | None = None
+    variables: dict[str, Value | None] = field(default_factory=dict)  # those that the probe was asked about
+    trainer_place: tuple[str, int] | None = None  # the user's file and line that make its TrainingArguments
+
+    def option(self, name: str) -> Option | None:
+        """By its flag, or else by its name, with `-` and `_` alike."""
+        wanted = name.lstrip("+").replace("-", "_")
+        by_flag = (each for each in self.options.values() if each.flag.replace("-", "_") == f"--{wanted}")
+        return next(by_flag, None) or self.options.get(wanted)
+
+    def text_of(self, name: str) -> str | None:
+        """A setting's value in effect: the Trainer's, or else the option's."""
+        key = name.replace("-", "_")
+        value = None
+        if self.framework == "transformers" or key.startswith("trainer."):
+            value = self.trainer.get(key.removeprefix("trainer."))
+        option = self.option(name)
+        return value_text(option.value if value is None and option else value)
+
+
+def value_text(value: Value | None) -> str | None:
+    """As a command line would give it."""
+    if value is None:
+        return None
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ class ProgramView:
     flags: Mapping[str, str | None] = field(default_factory=dict)  # without dashes; a bare flag is ""
     args: Mapping[str, str | None] = field(default_factory=dict)  # key=value arguments, without + or ++
     env: Mapping[str, str | None] = field(default_factory=dict)
+    launcher_flags: Mapping[str, str | None] = field(default_factory=dict)  # as of `accelerate launch`
     nproc: int | None = None  # processes on each node
     text: str = ""  # the whole command, for recognising a framework
     stdout: str | None = None  # the file that takes it in every pod, in place of the log

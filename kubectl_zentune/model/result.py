@@ -57,6 +57,7 @@ class TrialRecord:
     printed: float | None = None  # the log's own figure for a printed speed; the clock may overrule it
     step_size: float | None = 1.0  # the work in a step, against the baseline's; None if that cannot be told
     hardware: str | None = None  # the GPU's model, or else the processor's
+    ignored_knobs: list[str] = field(default_factory=list)  # the probe saw that they did not take effect
 
     @property
     def is_unchanged_job(self) -> bool:

@@ -23,14 +23,13 @@ def study_warnings(source: Workload, plan: Plan) -> list[str]:
 
 
 def plan_warnings(plan: Plan, job: Workload) -> list[str]:
-    warnings = []
+    warnings: list[str] = []
     objective = plan.objective
     learning = knob_effects.learning_knobs(plan.knobs, plan.constraints, job.program_view(plan.program))
-    if learning and (objective is None or objective.is_speed):
-        warnings.append(
-            f"{', '.join(learning)} may change what the model learns, and this study measures only speed. "
-            "Check the winner's quality before you adopt it."
-        )
+    if plan.presets:  # whose descriptions know, where a name only suggests
+        warnings += plan.presets.cautions
+    elif learning and (objective is None or objective.is_speed):
+        warnings.append(knob_effects.learning_caution(learning))
     if objective and not objective.is_pace and misleads(objective.name, plan):
         warnings.append(
             f"'{objective.name}' is measured per step or per device, and the knobs change the work in a step "

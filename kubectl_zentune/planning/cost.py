@@ -33,7 +33,8 @@ def most_gpus(job: Workload, plan: Plan) -> int:
 
 def most_runs(plan: Plan, *, has_converter: bool = False) -> dict[Role, int]:
     """By role. With no baseline there is nothing to confirm against."""
-    points = math.inf if has_converter else plan.points
+    may_grow = plan.presets is not None and plan.baseline and not plan.presets.saw_baseline
+    points = math.inf if has_converter or may_grow else plan.points
     return {
         "baseline": int(plan.baseline),
         "search": int(min(plan.trial_limit, points)),

@@ -80,3 +80,10 @@ def learning_knobs(knobs: Sequence[Knob], constraints: Sequence[str], view: Prog
     others = [k for pattern in (_SEQUENCE, _PRECISION, _RECIPE, _LENGTH) for k in _matching(pattern, knobs)]
     others += [k for k in _matching(_MODEL, knobs) if not _PLACEMENT.search(_words(k.target))]
     return [knob.name for knob in knobs if knob in sizing or knob in others]
+
+
+def learning_caution(names: Sequence[str]) -> str:
+    return (
+        f"{', '.join(names)} may change what the model learns, and this study measures only speed. "
+        "Check the winner's quality before you adopt it."
+    )

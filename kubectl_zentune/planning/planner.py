@@ -4,25 +4,26 @@ from __future__ import annotations
 
 import dataclasses
 import secrets
-from collections.abc import Sequence
 from typing import Any
 
 from kubectl_zentune.config.schema import ObjectiveSettings, Settings
 from kubectl_zentune.config.spaces import value_in
+from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.logs.metrics.metric_names import classify
 from kubectl_zentune.measurement.objectives import named_objective
-from kubectl_zentune.model.constraint import Constraint
+from kubectl_zentune.model.constraint import Constraint, identifier
 from kubectl_zentune.model.errors import InputError, did_you_mean
 from kubectl_zentune.model.knob import Knob, Setting
 from kubectl_zentune.model.objective import Objective
-from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.pods import Manifest
-from kubectl_zentune.model.space import Params, Value
+from kubectl_zentune.model.plan import Plan, Presets
+from kubectl_zentune.model.space import Choices, Params, Value
 from kubectl_zentune.planning import knob_effects
 from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.planning.knob_checks import check_knobs_survive
 from kubectl_zentune.planning.patches import patched_clone
+from kubectl_zentune.planning.presets.offers import Baseline
 from kubectl_zentune.planning.presets.picking import pick_knobs
+from kubectl_zentune.planning.presets.program import choose_program
 from kubectl_zentune.planning.space_checks import check_space
 from kubectl_zentune.workloads.base import Workload
 
@@ -33,45 +34,140 @@ _LIMITS = (
 )  # fmt: skip
 _CHOICES_REHEARSED = 16
 SHORT_TRIAL_TIMEOUT = 3600.0
+NAME_A_KNOB = "Name a knob yourself, like --env NAME=1..8, --flag num-workers=0..8 or --set cpu=2,4,8."
 
 
-def make_plan(
-    source: Workload,
-    settings: Settings,
-    hooks: Hooks,
-    source_log: str = "",
-    documents: Sequence[Manifest] = (),
-) -> Plan:
+def make_plan(source: Workload, settings: Settings, hooks: Hooks, *, baseline_only: bool = False) -> Plan:
     patches = (settings.custom_patches,) if settings.custom_patches else ()
     source.validate()
     job = patched_clone(source, patches)
     job.validate()
-    knobs, constraints = settings.variables, settings.constraints or ()
-    if not knobs and not hooks.convert:
-        picked = pick_knobs(job, settings.program, source_log, documents)
-        knobs, constraints = picked.knobs, (*picked.constraints, *constraints)
-    for expression in constraints:
-        Constraint(expression).check_names(knob.name for knob in knobs)
     plan = Plan(
-        knobs=knobs,
         objective=_objective(settings.objective, hooks),
-        constraints=constraints,
-        present=_present_values(job, knobs, settings.program),
-        default_params=_default_params(settings.default_params or {}, knobs, hooks),
         program=settings.program,
         patches=patches,
-        step_work_varies=knob_effects.varies_step_work(
-            knobs, constraints, job.program_view(settings.program)
-        ),
-        devices_vary=knob_effects.varies_devices(knobs),
         probe=settings.probe is not False and hooks.extract is None,
         seed=secrets.randbits(31),
     )
     plan = _with_limits(_with_default_timeout(plan, settings), settings)
+    plan = _with_space(plan, job, settings, hooks, None)
+    may_find_more = plan.probe and plan.baseline
+    if plan.presets and not (plan.knobs or may_find_more or baseline_only):
+        why = " ".join([f"No preset finds anything safe to tune in '{job.name}'.", *plan.presets.notes])
+        raise InputError(why, NAME_A_KNOB)
+    return plan
+
+
+def replan(plan: Plan, source: Workload, settings: Settings, baseline: Baseline | None) -> Plan:
+    """For a resume before the first search trial, as after `profile`: the presets' space may still change."""
+    asks_for_change = settings.variables or settings.allow not in (None, plan.allow)
+    if plan.presets is None or not (asks_for_change or _constraints_differ(plan, settings)):
+        return plan
+    stored = Settings(
+        allow=plan.allow, constraints=None if settings.variables else plan.presets.own_constraints
+    )
+    return _with_space(plan, patched_clone(source, plan.patches), stored.under(settings), Hooks(), baseline)
+
+
+def complete_presets(plan: Plan, source: Workload, baseline: Baseline) -> Plan:
+    """The knobs picked again, with what the baseline showed."""
+    assert plan.presets
+    job, own = patched_clone(source, plan.patches), plan.presets.own_constraints
+    completed = _with_presets(plan, job, own, baseline)
+    # The user's constraints need their knobs. One that is no longer picked keeps the job's own value.
+    missing = {name for text in own for name in Constraint(text).names}
+    missing -= {identifier(knob.name) for knob in completed.knobs}
+    held = [_held(knob, plan.present) for knob in plan.knobs if identifier(knob.name) in missing]
+    knobs = (*completed.knobs, *held)
+    default_params = {
+        knob.name: plan.default_params[knob.name]
+        for knob in completed.knobs
+        if knob.name in plan.default_params
+        and knob.space.text(plan.default_params[knob.name]) in knob.space.sample_values
+    }
+    present = {knob.name: plan.present[knob.name] for knob in held if knob.name in plan.present}
+    completed = dataclasses.replace(
+        completed, knobs=knobs, present=completed.present | present, default_params=default_params
+    )
+    return _checked(completed, job)
+
+
+def _held(knob: Knob, present: Params) -> Knob:
+    if knob.name not in present:
+        return knob
+    value = present[knob.name]
+    return dataclasses.replace(knob, space=Choices((value,), (knob.space.text(value),)))
+
+
+def _with_space(
+    plan: Plan, job: Workload, settings: Settings, hooks: Hooks, baseline: Baseline | None
+) -> Plan:
+    constraints = settings.constraints or ()
+    plan = dataclasses.replace(plan, allow=settings.allow or ())
+    if settings.variables or hooks.convert:
+        present = _present_values(job, settings.variables, plan.program)
+        plan = dataclasses.replace(
+            plan, knobs=settings.variables, constraints=constraints, present=present, presets=None
+        )
+    else:
+        plan = _with_presets(plan, job, constraints, baseline)
+    default_params = _default_params(settings.default_params or {}, plan.knobs, hooks)
+    return _checked(dataclasses.replace(plan, default_params=default_params), job)
+
+
+def _with_presets(plan: Plan, job: Workload, own: tuple[str, ...], baseline: Baseline | None) -> Plan:
+    program = _own_program(plan)
+    notes: tuple[str, ...] = ()
+    may_choose = program is None
+    if may_choose:
+        program, notes = choose_program(job, baseline.inspection if baseline else None)
+    picked = pick_knobs(job, program, plan.allow, baseline)
+    presets = Presets(
+        saw_baseline=baseline is not None,
+        own_constraints=own,
+        chose_program=may_choose,
+        keeps_batch=picked.keeps_batch,
+        notes=(*notes, *picked.notes),
+        cautions=picked.cautions,
+    )
+    return dataclasses.replace(
+        plan,
+        knobs=picked.knobs,
+        constraints=(*picked.constraints, *own),
+        present=picked.present,
+        program=program,
+        presets=presets,
+    )
+
+
+def _own_program(plan: Plan) -> str | None:
+    return None if plan.presets and plan.presets.chose_program else plan.program
+
+
+def _checked(plan: Plan, job: Workload) -> Plan:
+    """The plan with what follows from its knobs. Raises InputError if they could not be searched."""
+    for expression in plan.constraints:
+        Constraint(expression).check_names(knob.name for knob in plan.knobs)
+    for knob in plan.knobs:
+        if KNOB_KINDS[knob.kind].is_set_by_probe and not (plan.probe and plan.baseline):
+            raise InputError(
+                f"{knob.name} is set by the probe, in the loader that the baseline shows.",
+                "Leave out --no-probe, --no-baseline and any value_extractor, or tune the program's setting.",
+            )
     _check_values(job, plan)
     check_knobs_survive(job, plan)
     check_space(plan)
-    return plan
+    view = job.program_view(plan.program)
+    return dataclasses.replace(
+        plan,
+        step_work_varies=knob_effects.varies_step_work(plan.knobs, plan.constraints, view),
+        devices_vary=knob_effects.varies_devices(plan.knobs),
+    )
+
+
+def _constraints_differ(plan: Plan, settings: Settings) -> bool:
+    own = plan.presets.own_constraints if plan.presets else plan.constraints
+    return settings.constraints not in (None, plan.constraints, own)
 
 
 def revise_plan(plan: Plan, settings: Settings, study: str) -> Plan:
@@ -82,7 +178,8 @@ def revise_plan(plan: Plan, settings: Settings, study: str) -> Plan:
     differences = {
         "knobs": bool(settings.variables) and _spaces(settings.variables) != _spaces(plan.knobs),
         "objective": any(new not in (None, old) for new, old in zip(asked, measured, strict=True)),
-        "constraints": settings.constraints not in (None, plan.constraints),
+        "constraints": _constraints_differ(plan, settings),
+        "allow": plan.presets is not None and settings.allow not in (None, plan.allow),
         "probe": settings.probe is False and plan.probe,
         "program": settings.program not in (None, plan.program),
         "custom_patches": bool(settings.custom_patches) and settings.custom_patches not in plan.patches,

@@ -44,7 +44,13 @@ KERNEL_PACKAGES = (
 )
 LOADER_ARGUMENTS = ("num_workers", "prefetch_factor", "pin_memory", "persistent_workers")
 LIGHTNING_ARGUMENTS = ("accumulate_grad_batches", "precision", "max_epochs", "max_steps", "num_devices")
-MODEL_SETTINGS = ("num_attention_heads", "num_key_value_heads", "num_hidden_layers", "_attn_implementation")
+MODEL_SETTINGS = (
+    "num_attention_heads",
+    "num_key_value_heads",
+    "num_hidden_layers",
+    "_attn_implementation",
+    "output_router_logits",
+)
 
 SETTINGS: dict[str, Any] = {}  # from the variable ZENTUNE_PROBE
 OWN_CODE = sys._getframe().f_code
@@ -151,6 +157,7 @@ class Program:
         self.configs: list[Hook] = []  # each gives options as [value, flag, whether it is a switch]
         self.trainer: Any = None
         self.framework: str | None = None
+        self.trainer_place: tuple[str, int] | None = None
         self.has_batch_norm = False
         self.stream_shards_itself = False
 
@@ -188,6 +195,9 @@ class Program:
 
     def general(self) -> dict[str, Any]:
         found = {"program": plain("program", os.path.basename(sys.argv[0])), "framework": self.framework}
+        names = [name for name in SETTINGS.get("variables", ()) if name in os.environ][:20]
+        found["variables"] = {name: plain(name, os.environ[name]) for name in names}
+        found["trainer_place"] = self.trainer_place
         if self.trainer is not None:
             found["trainer_class"] = type(self.trainer).__name__
         with contextlib.suppress(Exception):
@@ -555,10 +565,14 @@ def caller(*passed: str) -> Any:
     return frame
 
 
+def file_of(frame: Any) -> str:
+    return re.sub(SETTINGS.get("local_root", "^"), "", frame.f_code.co_filename)[:300]
+
+
 def place_of_loader(dataset: Any) -> dict[str, Any]:
     frame = caller("/torch/utils/data/", "/torchdata/", "fabric/utilities/data.py")
-    file = re.sub(SETTINGS.get("local_root", "^"), "", frame.f_code.co_filename)
-    place = {"file": file[:300], "line": frame.f_lineno, "in_library": "-packages/" in file}
+    file = file_of(frame)
+    place = {"file": file, "line": frame.f_lineno, "in_library": "-packages/" in file}
     if not place["in_library"]:
         places[id(dataset)] = place
     # accelerate and Lightning make the user's loader again, around the same dataset.
@@ -566,9 +580,26 @@ def place_of_loader(dataset: Any) -> dict[str, Any]:
     return places.get(id(dataset)) or places.get(id(inner)) or place
 
 
+def set_arguments(loader: Any, arguments: dict[str, Any]) -> None:
+    """For a `--loader` knob: as if the line that makes the loader had passed these."""
+    had_workers = loader.num_workers > 0
+    for name, value in arguments.items():
+        setattr(loader, name, value)
+    if loader.num_workers > 0:
+        loader.prefetch_factor = loader.prefetch_factor or 2
+    elif had_workers or "prefetch_factor" in arguments or "persistent_workers" in arguments:
+        # What a loader without workers must have, since accelerate and Lightning make it again.
+        is_before_2 = sys.modules["torch"].__version__.startswith("1.")
+        loader.prefetch_factor, loader.persistent_workers = 2 if is_before_2 else None, False
+        loader.timeout, loader.multiprocessing_context = 0, None
+
+
 def patch_loader(module: Any) -> None:
     def made(_began: float, _result: Any, loader: Any, *_args: Any, **_kwargs: Any) -> None:
-        loaders[loader] = Loader(loader, place_of_loader(loader.dataset))
+        place, wanted = place_of_loader(loader.dataset), SETTINGS.get("loader")
+        if wanted and (place["file"], place["line"]) == (wanted["file"], wanted["line"]):
+            set_arguments(loader, wanted["arguments"])
+        loaders[loader] = Loader(loader, place)
 
     def began_epoch(began: float, iterator: Any, loader: Any) -> None:
         if getattr(in_loader, "is_drawing", False):
@@ -687,6 +718,14 @@ def patch_trainer(framework: str, method: str) -> Hook:
     return lambda module: observe(module.Trainer, method, before=began)
 
 
+def patch_training_arguments(module: Any) -> None:
+    def made(*_args: Any, **_kwargs: Any) -> None:
+        frame = caller("-packages/", "<")  # a dataclass's `__init__` is in `<string>`
+        program.trainer_place = (file_of(frame), frame.f_lineno)
+
+    observe(module.TrainingArguments, "__post_init__", before=made)
+
+
 def patch_argparse(module: Any) -> None:
     def parsed(_began: float, result: Any, parser: Any, *_args: Any, **_kwargs: Any) -> None:
         is_new = id(parser) not in program.parsed
@@ -764,6 +803,7 @@ PATCHES: dict[str, Hook] = {
     "torch.distributed.checkpoint.state_dict_saver": patch_saving("save"),
     "safetensors.torch": patch_saving("save_file"),
     "accelerate.data_loader": patch_dispatcher,
+    "transformers.training_args": patch_training_arguments,
     "transformers.trainer": patch_trainer("transformers", "train"),
     "lightning.pytorch.trainer.trainer": patch_trainer("lightning", "fit"),
     "pytorch_lightning.trainer.trainer": patch_trainer("lightning", "fit"),

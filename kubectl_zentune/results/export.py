@@ -93,6 +93,11 @@ def with_values(job: Workload, knobs: Sequence[Knob], program: str | None) -> Wo
 
 
 def _only_value(knob: Knob) -> Setting:
+    if KNOB_KINDS[knob.kind].is_set_by_probe:
+        raise InputError(
+            f"{knob.name} has no place in a file: only a trial's probe sets it.",
+            f"Pass {knob.target} to the DataLoader in your code.",
+        )
     if knob.space.size == 1:
         return Setting(knob.kind, knob.target, knob.space.sample_values[0])
     if KNOB_KINDS[knob.kind].is_on_off:

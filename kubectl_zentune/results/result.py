@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections import Counter
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from kubectl_zentune.planning import cost
 from kubectl_zentune.planning.advice import plan_warnings
 from kubectl_zentune.planning.patches import needed_patches, patched
 from kubectl_zentune.pods.config_maps import BARE_FILE, edits_between
+from kubectl_zentune.results.code_changes import CodeChange, code_changes
 from kubectl_zentune.storage.folders import DATABASE, trial_folder
 from kubectl_zentune.storage.locks import is_in_use
 from kubectl_zentune.storage.record import StudyRecord
@@ -86,6 +87,10 @@ class StudyResult:
     def settings(self) -> list[Setting]:
         return settings_for(self.facts.plan.knobs, self.verdict.params)
 
+    @property
+    def code_changes(self) -> list[CodeChange]:
+        return code_changes(self.settings, self.facts.inspection)
+
     def with_room_for_winner(self, job: Workload) -> Workload:
         """`job` with those parts of `custom_patches` in which the winner's values land."""
         plan = self.facts.plan
@@ -127,6 +132,7 @@ class StudyResult:
         causes = Counter(trial.reason for trial in self.trials if trial.state == "failed")
         lines = {
             "Best": format_params(verdict.params),
+            "Code": "; ".join(map(str, self.code_changes)),
             "Result": f"{objective.name}: {', '.join(values)}" if objective and values else "",
             "Failed": ", ".join(f"{count} {reason}" for reason, count in causes.most_common()),
             "Cost": self._cost(),
@@ -167,6 +173,8 @@ class StudyResult:
         """The result of `-o json`. Programs read it, so keys may be added but never changed."""
         verdict, objective = self.verdict, self.facts.plan.objective
         best = _estimate(verdict.best)
+        if best:
+            best |= {"params": verdict.params, "code_changes": [asdict(each) for each in self.code_changes]}
         return {
             "version": RESULT_VERSION,
             "study": self.name,
@@ -176,7 +184,7 @@ class StudyResult:
             "trial_seconds": round(self.trial_seconds, 3),
             "objective": objective and _objective(objective),
             "baseline": _estimate(verdict.baseline),
-            "best": best and best | {"params": verdict.params},
+            "best": best,
             "trials": [_trial(trial) for trial in self.trials],
         }
 

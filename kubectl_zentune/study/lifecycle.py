@@ -13,11 +13,12 @@ from kubectl_zentune.backends.base import Backend
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.planning.advice import study_warnings
-from kubectl_zentune.planning.planner import revise_plan
+from kubectl_zentune.planning.planner import replan, revise_plan
 from kubectl_zentune.storage import folders
 from kubectl_zentune.storage.locks import locked
 from kubectl_zentune.storage.record import StudyRecord
 from kubectl_zentune.storage.store import StudyStore
+from kubectl_zentune.study import second_stage
 from kubectl_zentune.study.clock import Clock
 from kubectl_zentune.study.inputs import Inputs, backend_for
 from kubectl_zentune.study.loop import StudyLoop, StudyOutcome
@@ -143,11 +144,12 @@ def resume(store: StudyStore, settings: Settings, inputs: Inputs, *, keep_trials
             "Leave --submit-namespace out.",
         )
     waits = site.wait_resources if settings.wait_resources is None else settings.wait_resources
+    plan = facts.plan
+    if not second_stage.has_searched(store):
+        plan = replan(plan, facts.source.workload(), settings, second_stage.baseline_of(store))
     facts = dataclasses.replace(
         facts,
-        plan=with_priority_classes(
-            revise_plan(facts.plan, settings, store.name), facts.source.workload(), inputs
-        ),
+        plan=with_priority_classes(revise_plan(plan, settings, store.name), facts.source.workload(), inputs),
         site=dataclasses.replace(site, keep_trials=site.keep_trials or keep_trials, wait_resources=waits),
     )
     unused_number = max((trial.number for trial in store.history), default=0) + 1

@@ -9,16 +9,17 @@ from queue import SimpleQueue
 from optuna.samplers import BaseSampler
 
 from kubectl_zentune.backends.base import Backend
-from kubectl_zentune.model.errors import ZentuneError
+from kubectl_zentune.model.errors import InputError, ZentuneError
 from kubectl_zentune.model.events import Event, Timed
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import TrialRecord, Verdict
 from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.search.search import Search
 from kubectl_zentune.storage.store import StudyStore, storage_errors
-from kubectl_zentune.study import phases
+from kubectl_zentune.study import phases, second_stage
 from kubectl_zentune.study.clock import Clock
 from kubectl_zentune.study.confirmation.verdict import next_confirmation
+from kubectl_zentune.study.knob_reach import unreached_fault
 from kubectl_zentune.study.observer import Observer
 from kubectl_zentune.study.running import RunningTrials
 from kubectl_zentune.study.shared_faults import shared_fault
@@ -135,6 +136,7 @@ class StudyLoop:
                 worked = any(trial.state == "complete" for trial in self.store.history)
                 seen = finished[: self._faults_checked]
                 self._fault = shared_fault(self._plan, seen, self.store.name, worked=worked)
+                self._fault = self._fault or unreached_fault(self._plan, self.store.history)
             if self._plan.objective:
                 self._search_budget = phases.search_budget(self._plan, self.store.history)
             if self._paused or self._fault or not self._start_one():
@@ -148,8 +150,13 @@ class StudyLoop:
             self._baseline_tried = True
             self._trials.start_from_record(TrialRecord(self.store.reserve_number(), "baseline"))
             return True
-        if plan.objective is None or self._baseline_only:
+        if plan.objective is None:
             return False
+        if self._search is None and not second_stage.has_searched(self.store):
+            self._complete_plan()
+        if self._fault or self._baseline_only:
+            return False
+        plan = self._plan
         self._search = self._search or Search(plan, self._sampler)
         if not self._search_over and self._start_search(self._search):
             return True
@@ -158,6 +165,16 @@ class StudyLoop:
         if not self._search_over:
             self._search_over, self._winner = True, self._search.recommend(history)
         return self._winner is not None and self._start_confirmation(self._winner)
+
+    def _complete_plan(self) -> None:
+        baseline = second_stage.baseline_of(self.store)
+        try:
+            if baseline:
+                self._trials.change_plan(second_stage.completed_plan(self.store.facts, baseline))
+        except InputError as refusal:
+            self._fault = refusal
+        if not (self._fault or self._baseline_only):
+            self._fault = second_stage.reason_not_to_search(self.store.facts)
 
     def _start_search(self, search: Search) -> bool:
         plan, history = self._plan, self.store.history

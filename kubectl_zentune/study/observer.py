@@ -11,6 +11,7 @@ from kubectl_zentune.measurement.measurements import Measurements
 from kubectl_zentune.measurement.speed import Speedometer
 from kubectl_zentune.model.events import Waiting
 from kubectl_zentune.model.objective import Objective
+from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.profile import Inspection
 from kubectl_zentune.model.result import TrialRecord
 
@@ -61,5 +62,8 @@ class Observer:
     def trial_finished(self, record: TrialRecord) -> None: ...
 
     def objective_chosen(self, objective: Objective) -> None: ...
+
+    def knobs_picked(self, plan: Plan) -> None:
+        """The presets have taken in the baseline."""
 
     def warning(self, text: str) -> None: ...

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 import secrets
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import optuna
 
 from kubectl_zentune.config.schema import Settings
-from kubectl_zentune.lookup.live_job import read_logs
 from kubectl_zentune.lookup.priority_classes import read_priority_classes
-from kubectl_zentune.model.errors import ClusterError, InputError
+from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.planning.hooks import HookError, Hooks
@@ -30,7 +27,6 @@ from kubectl_zentune.study.trial_builder import TrialBuilder
 from kubectl_zentune.workloads.base import Workload
 
 _CONVERTER_TRIES = 20  # a converter may prune some points on purpose
-_LOG_HEAD_BYTES = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -43,13 +39,14 @@ class Request:
     file: str | None = None
     more_files: Sequence[str] = ()
     allow_repeats: bool = False
+    baseline_only: bool = False
 
 
 def record_for(request: Request, inputs: Inputs, plan: Plan | None = None) -> tuple[Path, StudyRecord]:
     """The folder and the record of a study that does not exist yet."""
     source, settings, cluster, hooks = request.source, request.settings, inputs.cluster, inputs.hooks
     if plan is None:
-        plan = make_plan(source, settings, hooks, _log_for_presets(request, inputs), inputs.documents)
+        plan = make_plan(source, settings, hooks, baseline_only=request.baseline_only)
     plan = with_priority_classes(plan, source, inputs)
     if "$" in source.name:
         raise InputError(
@@ -98,21 +95,6 @@ def with_priority_classes(plan: Plan, source: Workload, inputs: Inputs) -> Plan:
         return plan
     protection = dataclasses.replace(plan.protection, classes=read_priority_classes(inputs.cluster))
     return dataclasses.replace(plan, protection=protection)
-
-
-def _log_for_presets(request: Request, inputs: Inputs) -> str:
-    """The start of a live job's log. Presets do without it where it cannot be read."""
-    is_live = "uid" in request.source.metadata and request.file is None
-    if request.settings.variables or inputs.hooks.convert or not (inputs.cluster and is_live):
-        return ""
-    head = b""
-    with suppress(ClusterError, InputError):
-        for _, chunks in itertools.islice(read_logs(inputs.cluster, request.source), 1):
-            for chunk in chunks:
-                head += chunk
-                if len(head) > _LOG_HEAD_BYTES:
-                    break
-    return head.decode(errors="replace")
 
 
 def first_trial(name: str, facts: StudyRecord, hooks: Hooks) -> Workload:

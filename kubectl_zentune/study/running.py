@@ -16,6 +16,7 @@ from kubectl_zentune.model import events
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.events import Emit, Event, Failure, Reason
 from kubectl_zentune.model.objective import Objective, SeriesChoice
+from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.profile import Inspection
 from kubectl_zentune.model.result import State, TrialRecord, reference_of
 from kubectl_zentune.model.units import format_duration
@@ -23,7 +24,7 @@ from kubectl_zentune.planning import knob_effects
 from kubectl_zentune.planning.hooks import HookError, Hooks
 from kubectl_zentune.storage.folders import trial_folder
 from kubectl_zentune.storage.store import StudyStore, storage_errors
-from kubectl_zentune.study import early_stopping, notices
+from kubectl_zentune.study import early_stopping, knob_reach, notices
 from kubectl_zentune.study.clock import Clock
 from kubectl_zentune.study.deadlines import cluster_deadline
 from kubectl_zentune.study.knob_changes import knob_changes
@@ -57,6 +58,14 @@ class RunningTrials:
         self._incumbent: float | None = None
         self._runtime_cap: float | None = None
         self._update_cutoffs()
+
+    def change_plan(self, plan: Plan) -> None:
+        before = self._store.facts.plan
+        if plan != before:
+            self._store.update(plan=plan)
+        self._builder = TrialBuilder(self._store.name, self._store.facts)
+        if plan.presets != before.presets:
+            self._observer.knobs_picked(plan)
 
     def start_search(self, trial: optuna.Trial) -> None:
         record = TrialRecord(trial.number, "search")
@@ -183,6 +192,14 @@ class RunningTrials:
         trial.record.hardware = inspection.gpu or inspection.cpu
         if trial.record.role == "baseline":
             self._store.update(inspection=inspection)
+            return
+        plan, baseline = self._store.facts.plan, self._store.facts.inspection
+        ignored = knob_reach.ignored_knobs(plan, trial.record.params, inspection, baseline)
+        trial.record.ignored_knobs = list(ignored)
+        if ignored:
+            self.end(trial, "failed", "bad-flag", " ".join(ignored.values()))
+        elif knob_reach.repeats_data(inspection, baseline):
+            self.end(trial, "failed", "less-work", knob_reach.REPEATS_DATA)
 
     def _on_ended(self, trial: LiveTrial, event: events.Ended) -> None:
         record = trial.record
@@ -257,9 +274,13 @@ class RunningTrials:
         self.end(trial, "complete", None, _overruled(outcome), seconds)
 
     def _unsound(self, trial: LiveTrial, objective: Objective) -> Failure | None:
+        plan = self._store.facts.plan
+        if plan.presets and plan.presets.keeps_batch:
+            failure = knob_reach.other_batch(trial.record, reference_of(self._store.history))
+            if failure:
+                return failure
         if not objective.is_speed or objective.source == "hook":
             return None
-        plan = self._store.facts.plan
         soundness.note_progress(trial.record, trial.measurements)
         may_vary = bool(self._hooks.convert) or knob_effects.varies_length(plan.knobs)
         return soundness.unsound(trial.record, self._store.history, objective, length_may_vary=may_vary)

@@ -6,6 +6,9 @@ import copy
 
 import optuna
 
+from kubectl_zentune.frameworks.deepspeed import USE_VARIABLE
+from kubectl_zentune.knobs.kinds import KNOB_KINDS
+from kubectl_zentune.knobs.loader import loader_value
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import settings_for
 from kubectl_zentune.model.result import TrialRecord
@@ -78,7 +81,19 @@ class TrialBuilder:
 
     def probe_settings(self, record: TrialRecord) -> dict[str, object] | None:
         """What the probe is told in this trial; None if the trial runs without it."""
-        return {} if self._plan.probe else None
+        if not self._plan.probe:
+            return None
+        variables = [knob.target for knob in self._plan.knobs if KNOB_KINDS[knob.kind].is_variable]
+        settings: dict[str, object] = {"variables": [*variables, USE_VARIABLE]}
+        arguments = {
+            setting.target: loader_value(setting.target, setting.text)
+            for setting in settings_for(self._plan.knobs, record.params)
+            if KNOB_KINDS[setting.kind].is_set_by_probe
+        }
+        loader = self._facts.inspection.loader if self._facts.inspection else None
+        if arguments and loader:
+            settings["loader"] = {"file": loader.file, "line": loader.line, "arguments": arguments}
+        return settings
 
     def _name(self, job: Workload, number: int, attempt: int) -> str:
         return job.trial_name(self._study, self._facts.study_id, number, attempt)

@@ -147,7 +147,13 @@ def test_the_spelled_out_command_keeps_every_option_but_a_secret(plugin):
     assert set(words) - set(spelled) == {"--dry-run"} and "hush" not in first
     again = plugin.run(*spelled, "--dry-run").stderr
     assert "Why: " in plan and "Why: " not in again
-    assert {line for line in again.splitlines() if not line.startswith("Study")} < set(plan.splitlines())
+
+    def lines(text):
+        """Presets may add knobs after the baseline, so their plan allows for more trials."""
+        kept = [line for line in text.splitlines() if not line.startswith(("Study", "At most"))]
+        return {line.removeprefix("Knobs").strip() for line in kept}
+
+    assert lines(again) < lines(plan)
 
 
 def test_the_next_command_runs_as_printed_with_a_long_budget_and_another_folder(plugin):

@@ -13,6 +13,7 @@ from kubectl_zentune.model.program import ProgramView
         ("llamafactory-cli train a.yaml", "cutoff_len", "8", ("arg", "cutoff_len", "8")),
         ("axolotl train a.yaml", "micro_batch_size", "4", ("flag", "micro-batch-size", "4")),
         ("axolotl train a.yaml", "sample_packing", "false", ("switch", "no-sample-packing", "true")),
+        ("axolotl train a.yaml", "torch_compile", "false", ("flag", "torch-compile", "false")),
         ("swift sft a.yaml", "attn_impl", "sdpa", ("flag", "attn_impl", "sdpa")),
         ("tune run full --config llama3/8B", "dataset.packed", "true", ("arg", "dataset.packed", "true")),
         ("torchrun -m torchtitan.train", "compile.enable", "false", ("switch", "compile.no-enable", "true")),

@@ -1,172 +1,106 @@
-import itertools
-
 import pytest
 
-from kubectl_zentune.config.knobs import format_knob
 from kubectl_zentune.config.schema import Settings
-from kubectl_zentune.model.constraint import Constraint
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.planning.advice import plan_warnings
 from kubectl_zentune.planning.hooks import Hooks
-from kubectl_zentune.planning.planner import make_plan
+from kubectl_zentune.planning.planner import complete_presets, make_plan
 from kubectl_zentune.planning.presets.picking import pick_knobs
-from kubectl_zentune.workloads.kinds import workload_for
-from tests.support.builders import pytorchjob
 from tests.support.paths import SHARED, needs_corpus
+from tests.support.presets import baseline, job, picked
 
-TRAINER = "python train.py --per_device_train_batch_size 4 --do_train --logging_steps 1 --output_dir /tmp/o"
-MEGATRON = (
-    "torchrun --nproc-per-node 8 pretrain_gpt.py --num-layers 24 --hidden-size 1024 --num-attention-heads 16 "
-    "--micro-batch-size 2 --global-batch-size 96 --tensor-model-parallel-size 2"
-)
+SCRIPT = "python t.py --batch-size 2 --accum 4 --workers 0 --activation-checkpointing"
+SPENDERS = {"batch-size", "accum", "activation-checkpointing"}
 
 
-def job(script, *, cpu=None, gpus=None, more=None, **fields):
-    limits = {"cpu": cpu, "nvidia.com/gpu": gpus, **(more or {})}
-    resources = {"limits": {name: amount for name, amount in limits.items() if amount}}
-    return workload_for(pytorchjob(script, resources=resources, **fields))
+def plan_for(workload, **settings):
+    return make_plan(workload, Settings(**settings), Hooks())
 
 
-def picked(workload, **inputs):
-    """Each knob's values, by its name."""
-    return {knob.name: ",".join(knob.space.texts) for knob in pick_knobs(workload, **inputs).knobs}
-
-
-def script_file(text):
-    return [{"kind": "ConfigMap", "data": {"train.py": text}}]
+def test_a_job_that_waits_for_data_gets_its_loader_first_and_one_that_does_not_gets_none():
+    workload = job(SCRIPT, cpu=2, gpus=1)
+    assert next(iter(picked(workload, after=baseline(wait=0.8)).items())) == ("workers", "0,2,4,8")
+    assert picked(workload, after=baseline(wait=0.04))["workers"] == "0,2"
+    assert picked(workload, after=baseline(wait=0.001)).keys() == SPENDERS
 
 
 @pytest.mark.parametrize(
-    ("script", "cpu", "knobs"),
+    ("workload", "used"),
     [
-        ("python train.py", "1", {"OMP_NUM_THREADS": "1"}),
-        ("python train.py", "5500m", {"OMP_NUM_THREADS": "1,2,4,6"}),
-        ("torchrun --nproc-per-node 4 train.py", "8", {"OMP_NUM_THREADS": "1,2"}),
-        ("MKL_NUM_THREADS=16 python train.py", "2", {"MKL_NUM_THREADS": "1,2,16"}),
-        (
-            "python t.py --workers=3 --lr 1 --batch-size 8",
-            "1",
-            {"OMP_NUM_THREADS": "1", "workers": "0,1,2,3"},
-        ),
-        (
-            "python t.py --num-workers 2 --prefetch-factor 2 --eval-num-workers 2",
-            "1",
-            {"OMP_NUM_THREADS": "1", "num-workers": "1,2", "prefetch-factor": "2,4,8"},
-        ),
+        (job(SCRIPT, gpus=1), lambda share: {"peak_gpu_memory": share * 1e9, "gpu_memory": 1e9}),
+        (job(SCRIPT, more={"memory": "1G"}), lambda share: {"peak_memory": share * 1e9}),
     ],
 )
-def test_any_job_gets_threads_from_its_limit_and_the_loader_flags_that_it_has(script, cpu, knobs):
-    assert picked(job(script, cpu=cpu)) == knobs
+def test_only_spare_memory_is_spent(workload, used):
+    assert picked(workload, after=baseline(profile=used(0.5))).keys() >= SPENDERS
+    assert not picked(workload, after=baseline(profile=used(0.95))).keys() & SPENDERS
 
 
-def test_a_loader_flag_is_found_where_the_image_names_the_program():
-    assert picked(job([], args=["--num-workers", "8"])) == {"num-workers": "0,1,2,4,8"}
+def test_minor_variables_come_only_alone_and_the_plan_says_so():
+    assert not [name for name in picked(job(SCRIPT, gpus=8, workers=2)) if name.isupper()]
+    assert not any("minor" in note for note in pick_knobs(job(SCRIPT, gpus=1)).notes)
+    assert any("minor" in note for note in pick_knobs(job("python t.py", gpus=1)).notes)
 
 
-def test_the_allocator_keeps_the_jobs_other_settings():
-    knobs = pick_knobs(
-        job("python t.py", gpus=1, env={"PYTORCH_CUDA_ALLOC_CONF": "max_split_size_mb:64"})
-    ).knobs
-    assert all(text.startswith("max_split_size_mb:64") for text in knobs[-1].space.texts)
-    assert "max_split_size_mb:64,expandable_segments:True" in knobs[-1].space.texts
+def test_threads_come_first_for_a_throttled_job():
+    after = baseline(profile={"bottleneck": "cpu-limit"})
+    assert next(iter(picked(job(SCRIPT, cpu=2, gpus=1), after=after))) == "OMP_NUM_THREADS"
 
 
 @pytest.mark.parametrize(
-    ("workload", "log", "names"),
+    ("script", "after", "knob"),
     [
-        (job("python t.py", gpus=8), "", ""),
-        (job("python t.py --backend gloo", gpus=1, workers=2), "", ""),
-        (job("python t.py", gpus=8, workers=2), "", "BUFFSIZE SOCKET_NTHREADS NSOCKS_PERTHREAD"),
+        ("python t.py", baseline(wait=0.3, options={"--num-workers": 0}), "num-workers"),
+        ("python t.py", baseline(wait=0.3), "loader.num_workers"),
+        ("python t.py --workers 8", baseline(wait=0.3), "loader.num_workers"),
+        ("NUM_WORKERS=2 python t.py", baseline(wait=0.3, workers=2), "NUM_WORKERS"),
+        ("NUM_WORKERS=2 python t.py", None, None),
+        ("python t.py --workers 0", baseline(wait=0.9, loader={"is_stream": True}), None),
         (
-            job("python t.py", gpus=8, workers=2),
-            "NCCL INFO Using network IB",
-            "BUFFSIZE IB_QPS_PER_CONNECTION",
+            "python t.py",
+            baseline(wait=0.9, loader={"is_stream": True, "shards_itself": True}),
+            "loader.num_workers",
         ),
-        (job("python t.py", gpus=8, workers=2, more={"rdma/ib": 1}), "", "BUFFSIZE IB_QPS_PER_CONNECTION"),
-        (job("python t.py", gpus=8, workers=2, more={"vpc.amazonaws.com/efa": 4}), "", "BUFFSIZE"),
+        ("python t.py --workers 0 --streaming", None, None),
     ],
 )
-def test_nccl_settings_suit_the_network_between_nodes(workload, log, names):
-    assert [name[5:] for name in picked(workload, log=log) if name.startswith("NCCL_")] == names.split()
+def test_workers_are_tuned_where_the_loader_takes_them_from(script, after, knob):
+    names = [name for name in picked(job(script, cpu=1), after=after) if "workers" in name.lower()]
+    assert names == ([knob] if knob else [])
 
 
-def test_the_trainers_batch_split_keeps_its_product():
-    chosen = pick_knobs(job(f"{TRAINER} --gradient_accumulation_steps 3", cpu=2, gpus=1))
-    spaces = {knob.name: knob.space.values for knob in chosen.knobs}
-    assert {"dataloader_pin_memory", "dataloader_prefetch_factor"} < spaces.keys()
-    assert 0 not in spaces["dataloader_num_workers"]
-    names = ["per_device_train_batch_size", "gradient_accumulation_steps"]
-    (constraint,) = map(Constraint, chosen.constraints)
-    pairs = itertools.product(*(spaces[name] for name in names))
-    allowed = [pair for pair in pairs if constraint.holds(dict(zip(names, pair, strict=True)))]
-    assert allowed == [(1, 12), (2, 6), (3, 4), (4, 3), (6, 2), (12, 1)]
+def test_of_several_programs_the_one_that_trains_is_tuned():
+    workload = job(
+        "python transfer.py --workers 9; python train.py --workers 0; python run.py --workers 1", gpus=1
+    )
+    plan = plan_for(workload)
+    assert (plan.program, plan.present) == ("train.py", {"workers": 0})
+    seen = complete_presets(plan, workload, baseline(program="run.py", workers=1, wait=0.3))
+    assert (seen.program, seen.present) == ("run.py", {"workers": 1})
+    assert "--program" in plan_for(job("python a.py --workers 1; python b.py", gpus=1)).presets.notes[0]
 
 
-@pytest.mark.parametrize(
-    ("script", "inputs", "adds"),
-    [
-        (TRAINER, {}, True),
-        ("python run_clm.py --output_dir /tmp/o", {}, True),
-        ("python train.py", {"documents": script_file("HfArgumentParser((Data, TrainingArguments))")}, True),
-        (
-            "python train.py --output_dir o",
-            {"log": "Training/evaluation parameters TrainingArguments("},
-            True,
-        ),
-        (TRAINER, {"documents": script_file("argparse.ArgumentParser()")}, False),
-        (TRAINER.replace("train.py", "run_clm_no_trainer.py"), {}, False),
-        ("python train.py --per_device_train_batch_size 4", {}, False),
-    ],
-)
-def test_a_flag_is_added_only_for_a_program_that_parses_training_arguments(script, inputs, adds):
-    assert (picked(job(script, cpu=1), **inputs).keys() != {"OMP_NUM_THREADS"}) is adds
+def test_a_users_constraint_outlives_the_second_stage():
+    workload = job(SCRIPT, cpu=4)
+    plan = plan_for(workload, constraints=["workers + OMP_NUM_THREADS <= 3"])
+    completed = complete_presets(plan, workload, baseline())
+    assert "workers + OMP_NUM_THREADS <= 3" in completed.constraints
+    assert {knob.name: knob.space.texts for knob in completed.knobs}["workers"] == ("0",)
 
 
-@pytest.mark.parametrize(
-    "script",
-    [
-        f"{TRAINER} --deepspeed ds.json",
-        f"{TRAINER} --gradient_accumulation_steps $(cat steps)",
-        "python t.py --micro-batch-size 2",
-        f"{MEGATRON} --rampup-batch-size 16 16 100",
-    ],
-)
-def test_a_batch_is_left_alone_where_the_total_cannot_be_kept(script):
-    assert not [name for name in picked(job(script, cpu=16)) if "batch" in name or "accum" in name]
-
-
-def test_megatrons_micro_batch_divides_each_copys_share_of_the_global_batch():
-    knobs = picked(job(MEGATRON, gpus=8, workers=2))
-    assert knobs["micro-batch-size"] == "1,2,3,4,6,12"
-    assert knobs["recompute-activations"] == "false,true"
-
-
-def test_full_recomputation_is_thinned_and_not_mixed_with_selective():
-    full = f"{MEGATRON} --recompute-granularity full --recompute-method uniform --recompute-num-layers 1"
-    knobs = picked(job(full, gpus=8))
-    assert (knobs["recompute-method"], knobs["recompute-num-layers"]) == ("uniform,block", "1,2,4,8,24")
-    assert "recompute-activations" not in knobs
-
-
-def test_a_hydra_program_gets_only_the_loader_keys_that_it_has():
-    script = "python t.py +model.train_ds.num_workers=2 val_ds.num_workers=2 data.pin_memory=True lr=1"
-    knobs = pick_knobs(job(script, cpu=2, gpus=1)).knobs
-    assert [format_knob(knob) for knob in knobs if knob.kind != "env"] == [
-        "--arg model.train_ds.num_workers=1,2,4",
-        "--arg data.pin_memory=True,False",
-    ]
-
-
-@pytest.mark.parametrize("script", [f"{TRAINER} --bf16 --learning_rate 1e-4", f"{MEGATRON} --lr 0.1 --bf16"])
-def test_a_preset_never_draws_the_warning_about_learning(script):
-    workload = job(script, cpu=16, gpus=8, workers=2)
-    assert plan_warnings(make_plan(workload, Settings(), Hooks()), workload) == []
+def test_a_preset_draws_the_warning_about_learning_only_with_leave():
+    workload = job(SCRIPT, cpu=16, gpus=8, workers=2)
+    assert plan_warnings(plan_for(workload), workload) == []
+    (warning,) = plan_warnings(plan_for(workload, allow="batch"), workload)
+    assert warning.startswith("batch-size, accum may change what the model learns")
 
 
 @pytest.mark.parametrize("workload", [job("sleep 1"), job("OMP_NUM_THREADS=1 python t.py", cpu=1)])
-def test_with_nothing_safe_the_error_shows_how_to_name_a_knob(workload):
+def test_with_no_knob_in_the_manifest_only_a_study_that_cannot_look_further_is_refused(workload):
+    assert plan_for(workload).knobs == ()
+    assert make_plan(workload, Settings(probe=False), Hooks(), baseline_only=True).knobs == ()
     with pytest.raises(InputError, match=r"(?s)anything safe to tune.*--env"):
-        pick_knobs(workload)
+        plan_for(workload, probe=False)
 
 
 @needs_corpus
@@ -181,5 +115,7 @@ def test_each_corpus_manifest_gets_a_plan_or_a_reason(path, capsys, monkeypatch,
         assert refusal.hint
     else:
         plan = capsys.readouterr().err
-        assert "Why: " in plan and "  kubectl zentune tune " in plan
+        assert "The manifest shows no knob." in plan or (
+            "Why: " in plan and "  kubectl zentune tune " in plan
+        )
         assert "may change what the model learns" not in plan

@@ -10,7 +10,7 @@ from optuna.storages import InMemoryStorage
 from kubectl_zentune.backends.base import Backend
 from kubectl_zentune.backends.replica_log import ReplicaLog
 from kubectl_zentune.logs.probe.records import Part
-from kubectl_zentune.model.events import Ended, Failure, Gone, Reading, Sample, Started, Timed
+from kubectl_zentune.model.events import Ended, Failure, Gone, Inspected, Reading, Sample, Started, Timed
 from kubectl_zentune.model.pods import TRIAL_LABEL
 from kubectl_zentune.storage.record import Source, StudyRecord
 from kubectl_zentune.storage.store import StudyStore
@@ -99,7 +99,7 @@ class ScriptedBackend(Backend):
             yield from self._printed(run, script, start)
             return
         for at, value, *replica in script.samples:
-            if isinstance(value, Timed):
+            if isinstance(value, Timed | Inspected):
                 yield start + at, replace(value, job=run.job, replica=first)
                 continue
             reading = value if isinstance(value, Reading) else Reading(run.objective.name, value)

@@ -56,6 +56,7 @@ def describe_plan(study: Study, *, in_full: bool, baseline_only: bool = False) -
         "Pods": _pods(job) if in_full else [],
         "Knobs": knobs,
         "Only where": list(plan.constraints),
+        "Presets": _preset_notes(plan),
         "Objective": [_objective(facts)],
         "At most": [_most_cost(job, facts)],
         "Protected": list(notes.protected),
@@ -64,7 +65,7 @@ def describe_plan(study: Study, *, in_full: bool, baseline_only: bool = False) -
     if baseline_only:
         limit = format_duration(min(plan.timeout_per_trial, plan.budget or plan.timeout_per_trial))
         sections["At most"] = [f"1 trial of up to {limit}; it ends once the job's speed is known."]
-        del sections["Knobs"], sections["Only where"], sections["Objective"]
+        del sections["Knobs"], sections["Only where"], sections["Presets"], sections["Objective"]
     lines = [
         wrap(line.strip(), (title if index == 0 else "").ljust(_LABEL) + indent, " " * (_LABEL + 2) + indent)
         for title, items in sections.items()
@@ -73,6 +74,32 @@ def describe_plan(study: Study, *, in_full: bool, baseline_only: bool = False) -
     ]
     lines += map(as_warning, study.warnings())
     return "\n".join(lines) + "\n"
+
+
+def _preset_notes(plan: Plan) -> list[str]:
+    if plan.presets is None:
+        return []
+    if plan.presets.saw_baseline or not (plan.baseline and plan.probe):
+        return list(plan.presets.notes)
+    found = "These knobs follow from the manifest." if plan.knobs else "The manifest shows no knob."
+    return [
+        f"{found} The baseline's profile and the program's own options complete the plan.",
+        *plan.presets.notes,
+    ]
+
+
+def describe_picked(plan: Plan) -> str:
+    """The knobs that presets picked after the baseline, for a place among the trials' rows."""
+    sections = {
+        "Knobs": [unbroken(format_knob(knob)) for knob in plan.knobs] or ["none"],
+        "Only where": list(plan.constraints),
+        "Presets": _preset_notes(plan),
+    }
+    return "\n".join(
+        wrap(line, "    " + (title if index == 0 else "").ljust(_LABEL))
+        for title, lines in sections.items()
+        for index, line in enumerate(lines)
+    )
 
 
 def _pods(job: Workload) -> list[str]:

@@ -8,9 +8,10 @@ from typing import Self
 from kubectl_zentune.cli.terminal import trial_table
 from kubectl_zentune.cli.terminal.live_area import LiveArea
 from kubectl_zentune.cli.terminal.output import as_warning, wrap
-from kubectl_zentune.cli.terminal.plan import describe_objective
+from kubectl_zentune.cli.terminal.plan import describe_objective, describe_picked
 from kubectl_zentune.cli.terminal.profile import format_profile
 from kubectl_zentune.model.objective import Objective
+from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.text import counted, format_number, format_params
 from kubectl_zentune.model.units import format_duration
@@ -77,6 +78,14 @@ class Progress(Observer):
 
     def objective_chosen(self, objective: Objective) -> None:
         self._area.print(wrap(describe_objective(objective), "    Objective: "))
+
+    def knobs_picked(self, plan: Plan) -> None:
+        if not self._shows_profile:
+            return
+        self._show_profile()
+        self._area.print(describe_picked(plan))
+        for caution in plan.presets.cautions if plan.presets else ():
+            self.warning(caution)
 
     def warning(self, text: str) -> None:
         self._area.print(as_warning(text))

@@ -152,6 +152,8 @@ def _check_winner(result: StudyResult, force: bool) -> None:
         warn(doubt)
     if not result.verdict.params:
         say(f"The study '{result.name}' found no gain, so nothing is changed.")
+    for change in result.code_changes:
+        say(f"Change the code, which export cannot do: {change}")
 
 
 def _write(before: list[UserFile], after: list[UserFile], output: str | None) -> None:

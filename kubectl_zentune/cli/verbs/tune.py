@@ -11,7 +11,7 @@ import click
 from kubectl_zentune.cli import options
 from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.knob import Knob
-from kubectl_zentune.model.plan import SamplerName
+from kubectl_zentune.model.plan import Allowance, SamplerName
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,13 @@ _SEARCH_OPTIONS = (
     _option("--seed", "N", "Makes the search repeatable.", type=int),
 )
 TRIAL_OPTIONS = (
+    _option(
+        "--allow",
+        "WHAT",
+        "Let presets change the maths: batch or precision.",
+        type=click.Choice(get_args(Allowance)),
+        multiple=True,
+    ),
     _option("--budget", "DURATION", "The sum of all trials' run times, like 30m."),
     _option("--min-window", "DURATION", "The shortest span over which a steady level is measured."),
     _option("--timeout-per-trial", "DURATION", "A trial's run time. Default: 1h, or 24h for whole runs."),

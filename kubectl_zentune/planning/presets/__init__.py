@@ -1,8 +1,7 @@
 """Picks knobs for a job that names none.
 
-`job_traits` gathers what can be known before a run: the command, the resources, the log and the script.
-`catalog` is the table of presets, one for each framework: when it applies, which settings it tunes, and why.
-`values` works out the values to try from the traits. `picking` applies the table, and keeps a knob only if
-the job can really be edited there. A preset never adds a flag that the program may not know, and never
-changes the global batch, the precision or the learning rate.
+What each framework offers is described in `frameworks/`. `offers` gathers a job's traits, asks its frameworks
+for their offers, and puts them in the order that the baseline's profile calls for. `picking` takes those that
+are allowed and that the job can really be edited for, and says what it left out. `program` chooses among
+several in one command. All run twice: on the manifest alone, and again after the baseline.
 """

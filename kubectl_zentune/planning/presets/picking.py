@@ -1,106 +1,144 @@
-"""Applies the presets to one job."""
+"""Turns a job's offers into knobs and constraints."""
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 
 from kubectl_zentune.config.knobs import make_knob, place_of
-from kubectl_zentune.config.spaces import choices
+from kubectl_zentune.config.spaces import choices, value_in
+from kubectl_zentune.frameworks.settings.base import Offer, Tie
+from kubectl_zentune.frameworks.traits import Place
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.model.constraint import identifier
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Knob, Setting
-from kubectl_zentune.model.pods import Manifest
-from kubectl_zentune.model.space import SWITCH
-from kubectl_zentune.planning.presets.catalog import PRESETS, Pick, Preset
-from kubectl_zentune.planning.presets.job_traits import JobTraits, Place
+from kubectl_zentune.model.plan import Allowance
+from kubectl_zentune.model.space import SWITCH, Params
+from kubectl_zentune.planning.knob_effects import learning_caution
+from kubectl_zentune.planning.presets.offers import Baseline, is_minor, ranked_offers, traits_of
 from kubectl_zentune.workloads.base import Workload
+
+MOST_KNOBS = 8  # a default study has 30 trials
+
+_ONLY_VARIABLES = "Only minor variables were found, for which no large gain is known."
 
 
 @dataclass(frozen=True)
 class Picked:
     knobs: tuple[Knob, ...]
     constraints: tuple[str, ...]
+    present: Params
+    keeps_batch: bool
+    notes: tuple[str, ...]  # what was left out, and why
+    cautions: tuple[str, ...]
 
 
 def pick_knobs(
-    job: Workload, program: str | None = None, log: str = "", documents: Sequence[Manifest] = ()
+    job: Workload,
+    program: str | None = None,
+    allow: Collection[Allowance] = (),
+    baseline: Baseline | None = None,
 ) -> Picked:
-    picker = _Picker(job, program, JobTraits.of(job, program, log, documents))
-    knobs: dict[tuple[str, str], Knob] = {}
-    constraints = []
-    for preset in PRESETS:
-        found, constraint = picker.apply(preset)
-        if constraint:
-            constraints.append(constraint)
-        for knob in found:
-            if all(knob.name != other.name for other in knobs.values()):
-                knobs.setdefault(place_of(knob), knob)
-    if not knobs:
-        why = picker.refusal or "It has no CPU limit to size threads by, no GPU, and no known loader option."
-        raise InputError(
-            f"No preset finds anything safe to tune in '{job.name}'. {why}",
-            "Name a knob yourself, like --env NAME=1..8, --flag num-workers=0..8 or --set cpu=2,4,8.",
-        )
-    return Picked(tuple(knobs.values()), tuple(constraints))
+    traits = traits_of(job, program, baseline or Baseline())
+    offers = ranked_offers(traits)
+    picker = _Picker(job, program)
+    if traits.is_memory_full and any(offer.spends_memory for offer in offers):
+        offers = [offer for offer in offers if not offer.spends_memory]
+        picker.notes.append("The baseline all but filled its memory, so nothing that needs more is tried.")
+    loader = traits.inspection.loader if traits.inspection else None
+    if loader and loader.may_repeat_data:
+        picker.notes.append("The loader's workers are left alone: each might repeat its stream's data.")
+    major = [offer for offer in offers if not is_minor(offer, traits)]
+    for offer in major:
+        if offer.needs is None or offer.needs in allow:
+            picker.take(offer)
+    if not picker.taken:
+        for offer in offers:
+            if offer not in major:
+                picker.take(offer)
+    if picker.taken and all(offer.topic in ("threads", "minor") for offer in picker.taken):
+        picker.notes.append(_ONLY_VARIABLES)
+    picker.note_withheld([offer for offer in major if offer.needs and offer.needs not in allow])
+    return picker.result()
 
 
+@dataclass
 class _Picker:
-    def __init__(self, job: Workload, program: str | None, traits: JobTraits) -> None:
-        self._job = job
-        self._program = program
-        self._traits = traits
-        self.refusal = ""  # why the first place that was passed over is of no use
+    job: Workload
+    program: str | None
+    taken: list[Offer] = field(default_factory=list)
+    knobs: dict[Place, Knob] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
-    def apply(self, preset: Preset) -> tuple[list[Knob], str | None]:
-        """A preset's knobs, and the constraint that ties them."""
-        if not preset.applies(self._traits):
-            return [], None
-        by_pick = {pick.existing: self._knobs(preset, pick) for pick in preset.picks}
-        constraint = None
-        if preset.fixed_product:
-            names, product = preset.fixed_product
-            if all(len(by_pick[name]) == 1 for name in names):
-                factors = " * ".join(identifier(by_pick[name][0].name) for name in names)
-                constraint = f"{factors} == {product(self._traits)}"
-            else:
-                by_pick |= {name: [] for name in names}
-        return [knob for knobs in by_pick.values() for knob in knobs], constraint
-
-    def _places(self, pick: Pick) -> list[Place]:
-        traits = self._traits
-        if pick.new and not KNOB_KINDS[pick.new.kind].is_argument:
-            # In name order, which is also the order in which PyTorch prefers them.
-            found = sorted(traits.variables(pick.existing), key=lambda place: place.name)[:1]
-            if any(place.text is None for place in found):
-                return []  # the job works it out when it runs
-        else:
-            found = traits.options(pick.existing)
-        if not found and pick.new and pick.may_add(traits):
-            return [pick.new]
-        return found
-
-    def _knobs(self, preset: Preset, pick: Pick) -> list[Knob]:
-        places = self._places(pick) if pick.when(self._traits) else []
-        found = (self._knob(place, pick) for place in places)
-        return [dataclasses.replace(knob, reason=f"{pick.reason} ({preset.name})") for knob in found if knob]
-
-    def _knob(self, place: Place, pick: Pick) -> Knob | None:
-        texts = [str(value) for value in pick.values(self._traits, place)]
-        kind = KNOB_KINDS[place.kind].for_value(place.text)
-        is_switch = KNOB_KINDS[kind].is_on_off
-        if not texts or (is_switch and sorted(texts) != sorted(SWITCH.texts)):
-            return None
-        if set(texts) == {place.text}:
-            self.refusal = self.refusal or f"{place.name} already has the only value that suits it."
-            return None
-        space = SWITCH if is_switch else choices([*texts, place.text] if place.text else texts)
+    def take(self, offer: Offer) -> None:
         try:
-            knob = make_knob(place.name, kind, place.name, space)
-            self._job.with_settings([Setting(kind, knob.target, texts[0])], self._program)
-        except InputError as error:
-            self.refusal = self.refusal or error.message
-            return None
-        return knob
+            knobs = self._knobs(offer)
+        except InputError as refusal:
+            names = " and ".join(place.name for place in offer.values)
+            self.notes.append(f"{names} cannot be tuned. {refusal.message}")
+            return
+        used = {key for knob in self.knobs.values() for key in (identifier(knob.name), place_of(knob))}
+        is_free = not any({identifier(knob.name), place_of(knob)} & used for knob in knobs.values())
+        if knobs and is_free and len(self.knobs) + len(knobs) <= MOST_KNOBS:
+            self.knobs |= knobs
+            self.taken.append(offer)
+
+    def _knobs(self, offer: Offer) -> dict[Place, Knob]:
+        """Empty if the job has the only values already. Raises InputError if it cannot be edited there."""
+        if all({str(value) for value in values} == {place.text} for place, values in offer.values.items()):
+            return {}
+        knobs = {}
+        for place, values in offer.values.items():
+            kind = KNOB_KINDS[place.kind]
+            texts = [str(value) for value in values]
+            target = f"{place.file}:{place.name}" if place.file else place.name
+            space = SWITCH if kind.is_on_off else choices(texts)
+            knob = make_knob(kind.parameter_name(target), place.kind, target, space)
+            self.job.locate(knob.kind, knob.target, self.program)
+            other = next((text for text in texts if text != place.text), texts[0])
+            self.job.with_settings([Setting(knob.kind, knob.target, other)], self.program)
+            knobs[place] = replace(knob, reason=offer.reason)
+        return knobs
+
+    def note_withheld(self, offers: Sequence[Offer]) -> None:
+        additions: dict[Allowance | None, list[str]] = {}
+        for offer in offers:
+            try:
+                knobs = self._knobs(offer)
+            except InputError:
+                continue
+            new = [knob.name for place, knob in knobs.items() if place not in self.knobs]
+            additions.setdefault(offer.needs, []).extend(new or ["a larger global batch"])
+        for allowance, names in additions.items():
+            self.notes.append(f"--allow {allowance} would add {', '.join(dict.fromkeys(names))}.")
+
+    def result(self) -> Picked:
+        ties = [tie for offer in self.taken for tie in offer.ties]
+        cautions = []
+        learning = [self.knobs[place].name for offer in self.taken if offer.needs for place in offer.values]
+        if learning:
+            cautions.append(learning_caution(learning))
+        for offer in self.taken:
+            if offer.caution:
+                names = ", ".join(self.knobs[place].name for place in offer.values)
+                cautions.append(f"{names}: {offer.caution}")
+        return Picked(
+            knobs=tuple(self.knobs.values()),
+            constraints=tuple(self._constraint(tie) for tie in ties if self.knobs.keys() & tie.places),
+            present={
+                knob.name: value_in(knob.space, place.text)
+                for place, knob in self.knobs.items()
+                if place.text
+            },
+            keeps_batch=not any(offer.changes_global_batch for offer in self.taken),
+            notes=tuple(dict.fromkeys(self.notes)),
+            cautions=tuple(cautions),
+        )
+
+    def _constraint(self, tie: Tie) -> str:
+        terms = [
+            identifier(self.knobs[place].name) if place in self.knobs else place.number or repr(place.text)
+            for place in tie.places
+        ]
+        return tie.template.format(*terms)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -246,10 +247,17 @@ class TrainJobWorkload(Resizable, RunsLocally, HasEntryPoint, UsesRuntime):
             if copies:
                 note = f", in a copy of the runtime's {' and '.join(copies)}"
                 break
-        is_passed = target.startswith("OMPI_") or f"-x {target}" in Editor(view.container).command_text
-        if view.policy == "mpi" and not kind.is_argument and not is_passed:
+        if view.policy == "mpi" and not kind.is_argument and not self._mpirun_passes(kind, target, program):
             note += f"; other nodes see it only if mpirun gets -x {target}"
         return note
+
+    def _mpirun_passes(self, kind: CommandKind, target: str, program: str | None) -> bool:
+        """Whether a trial's command gives the variable to mpirun, or sets it behind mpirun."""
+        edited = kind.apply(self, target, kind.sample_texts[0], program)
+        behind = re.split(r"\bmpi(?:run|exec)\b", Editor(edited.view.container).command_text, maxsplit=1)[1:]
+        return target.startswith("OMPI_") or any(
+            f"-x {target}" in each or f" {target}=" in each for each in behind
+        )
 
     # Size, resources and other fields.
 

@@ -1,0 +1,127 @@
+"""The data loader's workers, and the three settings that go with them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from kubectl_zentune.frameworks.settings.base import Offer, doublings
+from kubectl_zentune.frameworks.traits import JobTraits, Place
+from kubectl_zentune.model import profile
+
+ASSUMED_CORES = 8  # with no CPU limit or request
+MOST_WORKERS = 16  # each one copies the data set's index, so more mostly costs memory
+WORKERS_FOR_SLOW_READS = 8  # a worker that waits for storage needs no core
+NEGLIGIBLE_WAIT = 0.01  # even if other knobs make the step several times faster
+SHORT_EPOCH = 100  # batches; workers that start anew for fewer are slow to fill their queue
+
+_PREFIX = r"(.*\.)?(train_|data_?loader_|loader_|data(set)?_)*"
+WORKERS = _PREFIX + r"((num_?|n_)?((data_?)?loader_|data(set)?_)?workers(_per_gpu)?)"
+WORKERS_VARIABLE = r"(\w+_)?(data_?loader|loader|data(set)?)_(num_)?workers"  # NUM_WORKERS may count pods
+
+_REASON = "Too few loader processes starve training, and too many fight it for cores."
+_WITH_MORE = " A deeper queue, pinned memory and workers that outlive an epoch hide more of the wait."
+
+
+@dataclass(frozen=True)
+class Loader:
+    """A program's own settings. Where it has none that sets the workers, the probe sets them."""
+
+    workers_key: str = WORKERS
+    may_add: bool = False  # `workers_key` is a plain name, which the framework's override may add
+    default: str | None = None
+
+    def offers(self, traits: JobTraits) -> Iterator[Offer]:
+        if _may_repeat_data(traits):
+            return
+        for workers in self._workers(traits):
+            others = _companions(traits, workers)
+            counts = _counts(traits, workers.number, needs_one=bool(others))
+            if set(counts) - {workers.number}:
+                yield Offer("loader", {workers: counts, **others}, _REASON + (_WITH_MORE if others else ""))
+
+    def _workers(self, traits: JobTraits) -> list[Place]:
+        places = traits.find_all(self.workers_key) or traits.variables(WORKERS_VARIABLE)
+        added = traits.added(self.workers_key, self.default) if self.may_add and not places else None
+        places = [place for place in (*places, added) if place and place.text != ""]
+        loader = traits.inspection.loader if traits.inspection else None
+        if loader is None:
+            return [place for place in places if place.is_written or place is added]
+        present = str(loader.arguments.get("num_workers"))
+        # A setting with another value than the loader's is not the loader's.
+        places = places or traits.variables("num_workers")
+        own = [replace(place, text=present) for place in places if place.text in (None, present)]
+        if own or not loader.file:
+            return own[:1]
+        return [_in_code(loader, "num_workers")]
+
+
+def _in_code(loader: profile.Loader, name: str) -> Place:
+    return Place("loader", name, profile.value_text(loader.arguments.get(name)), is_written=False)
+
+
+def _may_repeat_data(traits: JobTraits) -> bool:
+    loader = traits.inspection.loader if traits.inspection else None
+    return loader.may_repeat_data if loader else traits.is_on(r"(.*\.)?(dataset_)?streaming")
+
+
+def _waits(traits: JobTraits) -> bool:
+    return traits.profile is not None and traits.profile.bottleneck == "input"
+
+
+def _keeps_up(traits: JobTraits) -> bool:
+    return traits.input_wait is not None and not _waits(traits)
+
+
+def _counts(traits: JobTraits, present: int | None, *, needs_one: bool) -> list[int]:
+    most = min(max(2 * (traits.cores or ASSUMED_CORES // 2), 2), MOST_WORKERS)
+    wait = traits.input_wait or 0.0
+    is_throttled = traits.profile is not None and traits.profile.bottleneck == "cpu-limit"
+    if _waits(traits):
+        most = max(most, min(2 * (present or 0), MOST_WORKERS), WORKERS_FOR_SLOW_READS if wait > 0.5 else 4)
+        counts = [count for count in doublings(most) if count > max(present or 0, 1)]
+    elif _keeps_up(traits) and not (is_throttled and present):
+        counts = [2] if wait >= NEGLIGIBLE_WAIT and not present else []
+    else:
+        counts = doublings(most)
+        # A DataLoader refuses prefetching or persistent workers with no worker. A GPU needs one to stay fed.
+        is_refused = traits.view.unread_files or traits.is_on(r".*prefetch_factor", r".*persistent_workers")
+        counts += [] if traits.has_gpu or is_refused else [0]
+    counts += [] if present is None else [present]
+    return sorted({count for count in counts if count or not needs_one})
+
+
+def _companions(traits: JobTraits, workers: Place) -> dict[Place, Sequence[int | str]]:
+    """Those of the same section as the workers. Before a wait is seen, only those that the job writes."""
+    if _keeps_up(traits):
+        return {}
+    section = workers.name.rpartition(".")[0].replace("-", "_").lower()
+    loader = traits.inspection.loader if traits.inspection else None
+
+    is_in_code = loader is not None and workers == _in_code(loader, "num_workers")
+
+    def find(name: str) -> Place | None:
+        place = traits.find(rf"{section}\.{name}" if section else rf"(data_?loader_)?{name}")
+        if loader and is_in_code:
+            return _in_code(loader, name)
+        return place if place and (place.is_written or _waits(traits)) else None
+
+    found: dict[Place, Sequence[int | str]] = {}
+    prefetch, pinning, persistent = find("prefetch_factor"), find("pin_memory"), find("persistent_workers")
+    if prefetch and (prefetch.is_written or traits.has_gpu):
+        found[prefetch] = sorted({prefetch.number or 2, 4, 8})
+    if pinning and traits.has_gpu:
+        found |= _turned_on(pinning)
+    # A change to the data set between epochs would not reach them, so only a program's own setting is used.
+    is_short = loader is None or (loader.batches or 0) <= SHORT_EPOCH
+    if persistent and not is_in_code and is_short:
+        found |= _turned_on(persistent)
+    return found
+
+
+def _turned_on(place: Place) -> dict[Place, Sequence[int | str]]:
+    if place.word != "false":
+        return {}
+    if place.may_misread_false:
+        return {place: ["true"]}
+    return {place: ["False", "True"] if place.text == "False" else ["false", "true"]}

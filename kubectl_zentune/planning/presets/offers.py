@@ -1,0 +1,75 @@
+"""A job's offers, with those first that are likeliest to make it faster."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import get_args
+
+from kubectl_zentune.capacity.gpus import gpus_of
+from kubectl_zentune.frameworks.settings.base import Offer, Topic
+from kubectl_zentune.frameworks.table import framework_of, frameworks_of
+from kubectl_zentune.frameworks.traits import JobTraits
+from kubectl_zentune.model.manifests import container_named
+from kubectl_zentune.model.profile import Inspection, Profile
+from kubectl_zentune.model.units import quantity
+from kubectl_zentune.workloads.base import Workload
+
+_MOSTLY = 0.5  # of the time; a job that waits so long for data has little to gain from its threads
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """What the run of the unchanged job showed."""
+
+    inspection: Inspection | None = None
+    profile: Profile | None = None
+    log: str = ""
+
+
+def traits_of(job: Workload, program: str | None, baseline: Baseline) -> JobTraits:
+    resources: dict[str, float] = {}
+    memory_limits = []
+    training = [pod_set for pod_set in job.pod_sets() if pod_set.container]
+    for pod_set in training:
+        asked = container_named(pod_set.pod, pod_set.container).get("resources") or {}
+        limits = asked.get("limits") or {}
+        memory_limits.append(float(quantity(limits.get("memory", "")) or math.inf))
+        for name, text in ((asked.get("requests") or {}) | limits).items():
+            amount = quantity(text)
+            if amount:
+                resources[name] = min(float(amount), resources.get(name, math.inf))
+    view = job.program_view(program)
+    return JobTraits(
+        view,
+        nodes=sum(pod_set.replicas for pod_set in training),
+        gpus=min((gpus_of(pod_set.pod, job.references) for pod_set in training), default=0),
+        resources=resources,
+        memory_limit=min(memory_limits, default=None),
+        override=framework_of(view, baseline.inspection).override,
+        inspection=baseline.inspection,
+        profile=baseline.profile,
+        log=baseline.log,
+    )
+
+
+def ranked_offers(traits: JobTraits) -> list[Offer]:
+    offers = [
+        replace(offer, reason=f"{offer.reason} ({framework.name})")
+        for framework in frameworks_of(traits.view, traits.inspection)
+        for setting in framework.settings
+        for offer in setting.offers(traits)
+    ]
+    bottleneck = traits.profile.bottleneck if traits.profile else "unknown"
+    first = {"input": ["loader"], "cpu-limit": ["threads", "loader"]}.get(bottleneck, [])
+    order = [*first, *get_args(Topic)]
+    return sorted(offers, key=lambda offer: order.index(offer.topic))
+
+
+def is_minor(offer: Offer, traits: JobTraits) -> bool:
+    """Whether it is worth a trial only where the job has nothing else."""
+    if offer.topic != "threads":
+        return offer.topic == "minor"
+    if traits.profile and traits.profile.bottleneck == "cpu-limit":
+        return False
+    return traits.has_gpu or (traits.input_wait or 0.0) >= _MOSTLY

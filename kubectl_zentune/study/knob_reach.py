@@ -1,0 +1,117 @@
+"""Checks, with what the probe sees, that a trial's program really runs with its knobs' values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from kubectl_zentune.config.spaces import value_in
+from kubectl_zentune.frameworks.settings.loader import WORKERS, WORKERS_VARIABLE
+from kubectl_zentune.frameworks.traits import is_named
+from kubectl_zentune.knobs.kinds import KNOB_KINDS
+from kubectl_zentune.model.errors import ZentuneError
+from kubectl_zentune.model.events import Failure
+from kubectl_zentune.model.knob import Knob
+from kubectl_zentune.model.plan import Plan
+from kubectl_zentune.model.profile import Inspection
+from kubectl_zentune.model.result import TrialRecord
+from kubectl_zentune.model.space import Params
+
+_SAME_BATCH = 1.1  # an epoch's last batch is smaller, and two windows hold other shares of those
+REPEATS_DATA = "Its loader reads a stream that does not share its data among workers, so each repeats it."
+
+
+def sets_workers(knob: Knob) -> bool:
+    kind = KNOB_KINDS[knob.kind]
+    if kind.is_set_by_probe:
+        return knob.target == "num_workers"
+    return is_named(kind.parameter_name(knob.target), WORKERS_VARIABLE if kind.is_variable else WORKERS)
+
+
+def value_seen(knob: Knob, inspection: Inspection, plan: Plan) -> str | None:
+    """None where the probe cannot tell."""
+    loader = inspection.loader
+    if loader and sets_workers(knob) and sum(map(sets_workers, plan.knobs)) == 1:
+        return str(loader.arguments.get("num_workers"))
+    return KNOB_KINDS[knob.kind].seen(inspection, knob.target)
+
+
+def ignored_knobs(
+    plan: Plan, params: Params, seen: Inspection, baseline: Inspection | None
+) -> dict[str, str]:
+    """The knobs that were changed while the program's value stayed the baseline's, each with a message.
+
+    A program may scale a value that it is given, so it need not be the very one that was asked for.
+    """
+    if baseline is None or (seen.program, seen.torch) != (baseline.program, baseline.torch):
+        return {}  # a helper that runs before the training program
+    ignored = {}
+    for knob in plan.knobs:
+        text = value_seen(knob, seen, plan)
+        if text is None or text != value_seen(knob, baseline, plan) or knob.name not in params:
+            continue
+        if params[knob.name] not in (plan.present.get(knob.name), value_in(knob.space, text)):
+            asked = knob.space.text(params[knob.name])
+            ignored[knob.name] = (
+                f"{knob.name}={asked} did not reach the program, which still runs with {text}."
+            )
+    return ignored
+
+
+def repeats_data(seen: Inspection, baseline: Inspection | None) -> bool:
+    """Whether a knob gave workers to a stream that was seen not to share its data among them."""
+    before = baseline.loader if baseline else None
+    if before is None or seen.loader is None or not before.may_repeat_data:
+        return False
+    return before.arguments.get("num_workers") == 0 and seen.loader.arguments.get("num_workers") not in (0, 1)
+
+
+def other_batch(record: TrialRecord, reference: TrialRecord | None) -> Failure | None:
+    """For a trial that was to keep the samples in an update."""
+    own = record.timings.get("probe")
+    base = reference.timings.get("probe") if reference and reference.is_unchanged_job else None
+    if record.is_unchanged_job or not (own and own.step_samples and base and base.step_samples):
+        return None
+    if max(own.step_samples, base.step_samples) <= _SAME_BATCH * min(own.step_samples, base.step_samples):
+        return None
+    return Failure(
+        "less-work",
+        f"Its updates have {own.step_samples:.4g} samples, and the unchanged job's {base.step_samples:.4g}. "
+        "Presets keep that number, unless you pass --allow batch.",
+    )
+
+
+def unreached_fault(plan: Plan, history: Sequence[TrialRecord]) -> ZentuneError | None:
+    """One value may meet the program's own cap. Two, or the only other, show a knob that does nothing."""
+    for knob in plan.knobs:
+        present = plan.present.get(knob.name)
+        ignoring = [trial for trial in history if knob.name in trial.ignored_knobs]
+        values = {trial.params[knob.name] for trial in ignoring}
+        has_worked = any(
+            trial.state == "complete" and trial.params.get(knob.name, present) != present for trial in history
+        )
+        others = [text for text in knob.space.sample_values if value_in(knob.space, text) != present]
+        is_only_other = knob.space.size == len(knob.space.sample_values) and len(others) == 1
+        if values and not has_worked and (len(values) > 1 or is_only_other):
+            cure = "Tune the setting where the program takes it from, or leave this knob out."
+            if sets_workers(knob) and not KNOB_KINDS[knob.kind].is_set_by_probe:
+                cure = "If its code sets the workers, tune them with --loader num_workers=0..8."
+            return ZentuneError(ignoring[-1].message, cure)
+    return None
+
+
+def loader_fault(plan: Plan, baseline: Inspection | None) -> ZentuneError | None:
+    """Why a `--loader` knob cannot be tried, now that the baseline has run."""
+    knobs = [knob for knob in plan.knobs if KNOB_KINDS[knob.kind].is_set_by_probe]
+    loader = baseline.loader if baseline else None
+    if knobs and loader is None:
+        return ZentuneError(
+            f"{knobs[0].name} cannot be set: the probe saw no PyTorch DataLoader feed the training.",
+            "Tune the program's own setting, with --flag, --key or --env.",
+        )
+    if loader and loader.may_repeat_data and any(map(sets_workers, knobs)):
+        return ZentuneError(
+            f"The DataLoader on line {loader.line} of {loader.file} reads a stream that was not seen to "
+            "share its data among workers, so each might repeat it.",
+            "Let the dataset split its data by torch.utils.data.get_worker_info(), and start from 0 workers.",
+        )
+    return None

@@ -76,12 +76,15 @@ class StudyResult:
     def tuned(self) -> Workload:
         """The source with the winner's values; the source itself where nothing won."""
         winner = self._winner
+        tuned = self.with_room_for_winner(self.original).with_settings(self.settings, self.facts.plan.program)
         if self.facts.has_converter and winner:
             job = self._stored_job(winner, CONVERTED_FILE)
             if job is None:
                 return self.original  # another tool ran that trial, and kept no manifest
-            return job.with_manifest(job.manifest | {"metadata": job.metadata | {"name": self.original.name}})
-        return self.with_room_for_winner(self.original).with_settings(self.settings, self.facts.plan.program)
+            return tuned.with_manifest(
+                job.manifest | {"metadata": job.metadata | {"name": self.original.name}}
+            )
+        return tuned
 
     @property
     def settings(self) -> list[Setting]:

@@ -88,7 +88,7 @@ class RunningTrials:
             origin = record.number if record.repeats is None else record.repeats
             with storage_errors(self._store.folder):
                 stored = (trial_folder(self._store.folder, origin) / CONVERTED_FILE).read_text()
-            job = self._builder.base.with_manifest(json.loads(stored))
+            job = self._builder.tuned(record.params).with_manifest(json.loads(stored))  # for its files
         else:
             job = self._builder.tuned(record.params)
         self._submit(record, job, adopt=adopt)

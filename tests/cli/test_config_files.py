@@ -11,6 +11,7 @@ import yaml
 from kubectl_zentune.cli.complete import complete
 from tests.support.builders import pytorchjob
 from tests.support.plugin import Plugin
+from tests.support.recipes import recipe_map
 
 RECIPE = "# The team's recipe.\ncost: 9   # a guess\nname: x\n"
 TUNED = RECIPE.replace("9", "2")
@@ -125,6 +126,47 @@ def test_a_file_of_the_image_is_tuned_and_exported_from_a_copy(plugin):
     assert config_map["data"] == {"a.yaml": TUNED}
     assert json.dumps(job).count("/zentune-files/a.yaml") == 2  # the argument and its mount
     assert plugin.run("export", "-f", "a.yaml").stdout == TUNED
+
+
+def test_a_hook_does_not_cost_confirmations_and_exports_their_key(plugin):
+    plugin.write("both.yaml", CONFIG_MAP, JOB)
+    plugin.write("hooks.py", "def job_converter(trial, job):\n    return job\n")
+    result = plugin.json("tune", "-f", "both.yaml", *TUNE, "--hooks", "hooks.py", "--n-trials", "1")
+    assert (result["verdict"], result["best"]["value"]) == ("improved", 2)
+    assert plugin.json("export")["items"][0]["data"] == {"a.yaml": TUNED}
+
+
+def test_pods_read_each_carried_file_however_it_is_mounted(plugin, namespace):
+    files = {"a.yaml": as_on_windows("a: 1\n").decode(), "b.toml": "b = 1\n", "c.json": '{"c": 1}', "d": "1"}
+    items = [{"key": "b.toml", "path": "in/b.toml"}, {"key": "d", "path": "d"}]
+    volumes = [
+        {"name": "all", "configMap": {"name": "recipe"}},
+        {"name": "some", "configMap": {"name": "recipe", "items": items}},
+    ]
+    mounts = [
+        {"name": "all", "mountPath": "/all"},
+        {"name": "all", "mountPath": "/one/c.json", "subPath": "c.json"},
+        {"name": "some", "mountPath": "/some"},
+    ]
+    program = "import sys\n"
+    program += "print('score=', *(c for p in sys.argv[1:] for c in open(p).read() if c.isdigit()), sep='')"
+    script = [
+        "python",
+        "-c",
+        program,
+        "/all/a.yaml",
+        "/some/in/b.toml",
+        "/one/c.json",
+        "/image/e.yaml",
+        "/some/d",
+    ]
+    namespace.create(recipe_map(files))
+    namespace.create_source(pytorchjob(script, pod={"volumes": volumes}, volumeMounts=mounts))
+    plugin.write("e.yaml", "e: 1\n")
+    keys = "--key a=2 --key b=3 --key c=4 --key e=5 --minimize score --confirm 0 --no-probe"
+    result = plugin.json("tune", "job", "-f", "e.yaml", *keys.split(), *namespace.flags)
+    assert [trial["value"] for trial in result["trials"]] == [11111, 23451]
+    assert namespace.items("configmaps")[-1]["data"] == files
 
 
 def test_keys_are_completed(plugin):

@@ -100,6 +100,11 @@ class ReplicaLog:
             file, self._file = self._open(), None
             file.close()
 
+    def add_memory(self, used: int, peak: int, at: float) -> None:
+        """For a backend that measures it in the probe's place."""
+        for name, value in (("memory", used), ("peak_memory", peak)):
+            self._emit(Sample(self._job, self._replica, at, Reading(name, value), "probe"))
+
     def diagnose(self, exit_code: int, oom_killed: bool) -> Failure | None:
         """Call it after `close`, since the last line may have no newline."""
         return diagnose(self._reader, exit_code, oom_killed)

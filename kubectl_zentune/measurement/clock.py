@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from kubectl_zentune.measurement.steady.totals import MOST_ROWS, Track
@@ -77,12 +79,14 @@ class WorkClock:
 
     def __init__(self, first: Progress, min_window: float) -> None:
         self.first = self.last = first
+        self._stride = 0.0
         self.ticks = Ticks()
         self.ticks.add(first)
         self.window = Window(_STEPS_A_SECOND, self.ticks, min_window)
 
     def add(self, progress: Progress) -> None:
         if progress.steps > self.last.steps:
+            self._stride = progress.steps - self.last.steps
             self.last = progress
             self.ticks.add(progress)
 
@@ -112,21 +116,28 @@ class WorkClock:
 
     def timing(self, level: Level | None) -> Timing:
         last = self.last
+        counted = Timing(
+            last.steps,
+            last.total_steps,
+            last.epoch_steps,
+            step_samples=last.samples and last.samples / last.steps,
+            counter=last.counter,
+            stride=self._stride if self.tells_time else 0.0,
+            is_training=last.is_training,
+        )
         if level is None:
-            samples = last.samples and last.samples / last.steps
-            return Timing(last.steps, last.total_steps, last.epoch_steps, None, samples, counter=last.counter)
+            return counted
         step_seconds = 1 / level.value
         before, steps, samples = self.ticks.between(level.window)
         skipped = self._skipped(step_seconds)
-        return Timing(
-            last.steps - skipped,
-            last.total_steps and last.total_steps - skipped,
-            last.epoch_steps,
-            step_seconds,
-            samples / steps if samples > 0 and steps else None,
-            level.window[0] - (before - skipped) * step_seconds,
-            level.error,
-            last.counter,
+        return replace(
+            counted,
+            steps=last.steps - skipped,
+            total_steps=last.total_steps and last.total_steps - skipped,
+            step_seconds=step_seconds,
+            step_samples=samples / steps if samples > 0 and steps else None,
+            lead_seconds=level.window[0] - (before - skipped) * step_seconds,
+            error=level.error,
         )
 
     def startup_seconds(self, step_seconds: float) -> float:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from kubectl_zentune.logs.metrics.metric_names import classify
 from kubectl_zentune.measurement.clock import WorkClock
+from kubectl_zentune.measurement.health import Health
 from kubectl_zentune.measurement.objectives import printed_pace, speed_objective
 from kubectl_zentune.measurement.series import Series
 from kubectl_zentune.model.events import Milestone, Progress, Sample, Timed
@@ -27,6 +28,8 @@ class Measurements:
         self._probed: dict[str, dict[str, float]] = {replica: {} for replica in replicas}
         self.last_step: int | None = None
         self.milestones: set[str] = set()
+        self.brought_forward: list[Milestone] = []
+        self.health = Health()
         self._clocks: dict[tuple[SourceName, str], WorkClock] = {}
         # Which pod prints may depend on their number, as when it is the last rank.
         followed = list(replicas)
@@ -38,10 +41,13 @@ class Measurements:
         """Returns whether it bears on the trial's value."""
         if isinstance(event, Milestone):
             self.milestones.add(event.kind)
+            if event.every:
+                self.brought_forward.append(event)
             return False
         if isinstance(event, Progress):
             self._add_progress(event)
             return True
+        self.health.add(event)
         return self._add_sample(event)
 
     def _add_progress(self, progress: Progress) -> None:

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from kubectl_zentune.logs.metrics.metric_names import classify
 from kubectl_zentune.measurement.agreement import agrees_with_clock
 from kubectl_zentune.measurement.clock import LEAST_TICKS, WorkClock
+from kubectl_zentune.measurement.lasting import in_seconds, lasting_pace, with_open_stall
 from kubectl_zentune.measurement.measurements import WHOLE_TRIAL, Measurements
 from kubectl_zentune.measurement.objectives import best_speed, pace_objective
 from kubectl_zentune.measurement.series import CURVE_POINTS, Series
@@ -20,9 +21,8 @@ from kubectl_zentune.measurement.steady.window import Level, Look
 from kubectl_zentune.measurement.step_size import step_size
 from kubectl_zentune.model.objective import CLOCK_SOURCES, Objective, SourceName
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.profile import Pace
 from kubectl_zentune.model.result import TrialRecord
-from kubectl_zentune.model.work import KnobChanges, Timing
+from kubectl_zentune.model.work import KnobChanges, Lasting, Timing
 
 MIN_SPEED_SAMPLES = 3  # printed less often than this, a number is a summary and not a per-step speed
 SAME_SPEED = 0.02  # a printed gain this near to the clock's is taken as printed
@@ -38,6 +38,7 @@ class Score:
     level: Level | None = None
     printed: float | None = None  # the log's own figure, for a printed speed
     step_size: float | None = 1.0
+    timing: Timing | None = None  # set if a clock gave the value
 
 
 class Speedometer:
@@ -152,6 +153,7 @@ class Speedometer:
             if not 0 < printed < math.inf:
                 return None
         score = Score(objective, printed or (timing.step_samples or 1) * level.value, replica, level, printed)
+        score = replace(score, timing=timing)
         return self._on_scale(score, timing, clock.last.source)
 
     def _pick(self, clock: WorkClock, timing: Timing) -> Objective | None:
@@ -199,32 +201,31 @@ class Speedometer:
         scale = value / level.value if value else clock.timing(level).step_samples or 1.0
         return [(at, rate * scale) for at, rate in clock.ticks.rates(CURVE_POINTS)]
 
-    def note_timings(self, record: TrialRecord, level: Level | None, ended_at: float | None) -> None:
-        """Fill in what the clocks know. `level` is the deciding window's; `ended_at` is for a whole run."""
-        leading = self.clock()
-        for source in reversed(CLOCK_SOURCES):
-            clock = self._measurements.clock(source)
-            if clock is None or (clock.tells_time and not self._speaks(clock)):
-                continue
-            is_decided = clock is leading and level is not None and self._is_timed
-            timing = clock.timing(level if is_decided else clock.level())
-            if ended_at is not None and timing.steps < 0.9 * (timing.total_steps or math.inf):
-                timing = replace(timing, total_steps=timing.steps)  # a last line may come a little early
-            record.timings[source] = timing
-            if timing.step_seconds is None or (leading and clock is not leading):
-                continue
-            record.pace = _pace(timing, source)
-            record.startup_seconds = clock.startup_seconds(timing.step_seconds)
-            if timing.total_steps:
-                record.projected_seconds = timing.lead_seconds + timing.total_steps * timing.step_seconds
-        if ended_at is not None:
-            record.projected_seconds = ended_at
+    @property
+    def training_began(self) -> float:
+        clock, series = self.clock(), self.series()
+        if clock:
+            return clock.first.at
+        return series.curve[0][0] if series and series.curve else 0.0
 
+    def has_left(self, clock: WorkClock | None) -> bool:
+        """Whether that was a bar with no sign of training, and another counter has taken its place."""
+        return bool(clock and not clock.last.is_training and self._measurements.clock("counter") is not clock)
 
-def _pace(timing: Timing, source: SourceName) -> Pace:
-    assert timing.step_seconds
-    return Pace(
-        (timing.step_samples or 1) / timing.step_seconds,
-        "samples/s" if timing.step_samples else "steps/s",
-        "probe" if source == "probe" else "log",
-    )
+    def lasting(self, level: Level, now: float | None = None) -> Lasting | None:
+        """With `now`, the run is taken to have stalled since its last step."""
+        clock, series = self.clock(), self.series()
+        if clock:
+            track = clock.ticks.track()
+            if now and now > clock.last.at + clock.ticks.longest_gap:
+                track = with_open_stall(track, now)
+            return lasting_pace(track, level, clock.last.total_steps, self._measurements.brought_forward)
+        if not (series and series.window):
+            return None
+        seen = (lasting_pace(track, level, None) for track in in_seconds(series.window.totals.track(), level))
+        return max(filter(None, seen), key=lambda each: each.slowdown, default=None)
+
+    def all_clocks(self) -> dict[SourceName, WorkClock]:
+        """Without those that have gone silent."""
+        clocks = filter(None, map(self._measurements.clock, CLOCK_SOURCES))
+        return {clock.last.source: clock for clock in clocks if self._speaks(clock)}

@@ -48,20 +48,20 @@ def _with_other_length(
     if by_length < 1:
         return min(by_length, counted or 1.0)
     if counted:
-        is_packed = (slowdown or 0) > LONGER * counted and not _is_a_knob(1 / by_length, changes)
+        is_packed = (slowdown or 0) > LONGER * counted and not _is_a_knob(1 / by_length, changes, SAME_LENGTH)
         return by_length if is_packed else min(by_length, counted)
     if _is_a_knob(by_length, changes):
         return by_length
     if printed:
         return by_length if printed * SAME_SIZE > by_length else max(printed, 1.0)
-    if _is_a_knob(1 / by_length, changes) and not changes.resizes:
+    if _is_a_knob(1 / by_length, changes, SAME_LENGTH) and not changes.resizes:
         return 1.0  # a knob sets the number of steps
     return by_length if changes.resizes or (slowdown or 0) > LONGER else 1.0
 
 
-def _is_a_knob(size: float, changes: KnobChanges) -> bool:
-    """Whether some knob, of whatever name, has changed by just this factor."""
-    return not _near(size, 1.0, SAME_SIZE) and any(_near(size, ratio, SAME_SIZE) for ratio in changes.ratios)
+def _is_a_knob(size: float, changes: KnobChanges, factor: float = SAME_SIZE) -> bool:
+    """Whether some knob, of whatever name, has changed by just this much."""
+    return not _near(size, 1.0, SAME_SIZE) and any(_near(size, ratio, factor) for ratio in changes.ratios)
 
 
 def _near(one: float, other: float, factor: float) -> bool:

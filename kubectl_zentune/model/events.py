@@ -12,7 +12,7 @@ from kubectl_zentune.model.profile import Inspection
 Reason = Literal[
     "slower", "budget", "oom-cpu", "oom-gpu", "shm", "nccl", "bad-flag", "read-only", "crashed", "no-metric",
     "not-finite", "less-work", "timeout", "image", "quota", "unschedulable", "rejected", "evicted",
-    "interrupted",
+    "interrupted", "memory-margin",
 ]  # fmt: skip
 
 
@@ -93,6 +93,16 @@ class Milestone:
     at: float  # when that ended
     kind: Literal["evaluation", "checkpoint", "epoch"]
     seconds: float = 0.0  # how long it took, where that is known
+    every: float | None = None  # for one that was brought forward: the steps between two in a real run
+
+
+@dataclass(frozen=True)
+class Placed:
+    """The labels that name the hardware of a pod's node."""
+
+    job: str
+    replica: str
+    labels: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -140,5 +150,5 @@ class Broken:
 
 
 Timed = Sample | Progress | Milestone
-Event = Waiting | Started | Timed | Inspected | Resumed | Ended | Gone | Broken
+Event = Waiting | Started | Timed | Placed | Inspected | Resumed | Ended | Gone | Broken
 Emit = Callable[[Event], None]

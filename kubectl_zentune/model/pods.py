@@ -9,6 +9,7 @@ Manifest = dict[str, Any]
 
 STUDY_LABEL = "zentune/study-id"
 TRIAL_LABEL = "zentune/trial"
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 CONFIG_ANNOTATION = "zenith-tune/optimization-config"
 CREATED_BY_ANNOTATION = "zenith-tune/created-by"
 SCHEMA_KIND = "OpenAPISchema"  # a reference to what the cluster's version of the job's CRD accepts

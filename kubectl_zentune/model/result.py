@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from kubectl_zentune.model.events import Reason
+from kubectl_zentune.model.objective import CLOCK_SOURCES
 from kubectl_zentune.model.profile import Pace
 from kubectl_zentune.model.space import Params
 from kubectl_zentune.model.text import format_number
-from kubectl_zentune.model.work import Timing
+from kubectl_zentune.model.work import LINES, Lasting, LongRun, Timing
 
 Role = Literal["baseline", "search", "confirm"]
 State = Literal["running", "complete", "stopped", "failed"]
@@ -19,7 +20,7 @@ VerdictName = Literal["improved", "no-gain", "unconfirmed", "failed"]
 CUT_OFF: frozenset[Reason] = frozenset({"interrupted", "budget"})  # a resumed study makes up for these
 # The cluster or the user ended such a trial, so it says nothing about its parameters.
 BLAMELESS: frozenset[Reason] = CUT_OFF | {"evicted", "image"}
-MEMORY_FAULTS: frozenset[Reason] = frozenset({"oom-cpu", "oom-gpu", "shm"})
+MEMORY_FAULTS: frozenset[Reason] = frozenset({"oom-cpu", "oom-gpu", "shm", "memory-margin"})
 
 
 @dataclass
@@ -56,12 +57,34 @@ class TrialRecord:
     timings: dict[str, Timing] = field(default_factory=dict)  # by source
     printed: float | None = None  # the log's own figure for a printed speed; the clock may overrule it
     step_size: float | None = 1.0  # the work in a step, against the baseline's; None if that cannot be told
+    long_run: LongRun | None = None  # set on a confirmation that is to go on after its window
+    lasting: Lasting | None = None
+    milestones: list[str] = field(default_factory=list)  # the kinds that it came through
+    quality: dict[str, list[tuple[float, float]]] = field(default_factory=dict)  # by name: (steps, value)
+    skipped: dict[str, float] = field(default_factory=dict)  # by cause: the share of its later steps
+    memory_limit: int | None = None
+    memory_growth: float | None = None  # bytes a second
+    machine: dict[str, str] = field(default_factory=dict)  # all that names its hardware
     hardware: str | None = None  # the GPU's model, or else the processor's
     ignored_knobs: list[str] = field(default_factory=list)  # the probe saw that they did not take effect
 
     @property
     def is_unchanged_job(self) -> bool:
         return self.role != "search" and self.repeats is None
+
+    @property
+    def timing(self) -> Timing | None:
+        """By the best source that could tell the time."""
+        timings = (self.timings.get(source) for source in (*CLOCK_SOURCES, LINES))
+        return next((timing for timing in timings if timing and timing.step_seconds), None)
+
+    @property
+    def has_lasted(self) -> bool:
+        return not self.cut_short or bool(self.lasting and self.lasting.is_enough)
+
+    def ran_like(self, other: TrialRecord | None) -> bool:
+        """Whether nothing shows that the two had different hardware."""
+        return other is None or all(other.machine.get(key, own) == own for key, own in self.machine.items())
 
     @property
     def last_attempt_seconds(self) -> float:
@@ -87,6 +110,35 @@ class Estimate:
 
 
 @dataclass(frozen=True)
+class Projection:
+    """A whole job's time with its start-up, for the same work."""
+
+    baseline_seconds: float
+    best_seconds: float
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """What the winner was seen to do."""
+
+    steps: int | None
+    total_steps: int | None
+    evaluation: bool
+    checkpoint: bool
+
+
+@dataclass(frozen=True)
+class Quality:
+    """A loss or an evaluation metric on both sides, after the same work."""
+
+    name: str
+    baseline: float
+    best: float
+    steps: int | None  # the baseline's
+    parts: bool  # whether the two differ by more than noise
+
+
+@dataclass(frozen=True)
 class Verdict:
     name: VerdictName
     baseline: Estimate | None = None
@@ -95,3 +147,7 @@ class Verdict:
     speedup: float | None = None
     interval: tuple[float, float] | None = None
     note: str = ""  # one sentence for people, where the name alone does not say why
+    projected: Projection | None = None
+    coverage: Coverage | None = None
+    qualities: list[Quality] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+NOTABLE_SLOWDOWN = 0.05
+LINES = "lines"  # in place of a source: a printed speed's own lines, where no counter tells the time
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -17,6 +20,8 @@ class Timing:
     lead_seconds: float = 0.0  # what a run takes besides its steps: start-up and warm-up
     error: float | None = None  # relative standard error of `step_seconds`
     counter: str = ""  # which of the log's counters it is: its form, and its number among those of that form
+    stride: float = 0.0  # the steps from one of its lines to the next
+    is_training: bool = True
 
     @property
     def form(self) -> str:
@@ -35,3 +40,26 @@ class KnobChanges:
     ratios: tuple[float, ...] = ()  # of each changed number to the job's own
     resizes: bool = False  # a knob of the batch, the sequence or the devices has changed
     size_ratio: float | None = None  # that knob's ratio, if it is the only one and its own value is known
+
+
+@dataclass(frozen=True)
+class LongRun:
+    """How far a confirmation goes on after its window. Seconds count from its first step."""
+
+    least_seconds: float
+    most_seconds: float
+    until_steps: float = 0.0
+    awaits_checkpoint: bool = False
+    bring_forward_at: int | None = None  # the step at which the probe asks for an evaluation, then a save
+
+
+@dataclass(frozen=True)
+class Lasting:
+    """What a long or a whole run showed beyond its window."""
+
+    slowdown: float  # the job's training time, over what the window alone would make it
+    seconds: float  # that were seen from the window's start on
+    stall_step: float | None = None  # by which its longest kind of stall had come
+    is_settled: bool = True  # False if it was still slowing down, or a stall had come only once
+    brought_forward: bool = False
+    is_enough: bool = True  # False if a limit ended it before it had gone as far as it should

@@ -52,6 +52,9 @@ def payback(verdict: Verdict, history: Sequence[TrialRecord]) -> str | None:
     if verdict.name != "improved" or not verdict.speedup or verdict.speedup <= 1:
         return None
     spent = sum(trial.seconds for trial in history)
+    projected = verdict.projected
+    if projected and projected.baseline_seconds > projected.best_seconds:
+        return counted(math.ceil(spent / (projected.baseline_seconds - projected.best_seconds)), "run")
     whole = [trial for trial in history if trial.state == "complete" and not trial.cut_short]
     before = [t.last_attempt_seconds for t in whole if t.is_unchanged_job]
     after = [t.last_attempt_seconds for t in whole if t.params == verdict.params]

@@ -21,7 +21,6 @@ _MODEL = re.compile(
 # Where layers or a model are kept, which does not change what they are.
 _PLACEMENT = re.compile("recompute|checkpoint|offload|pipeline|prefetch|compile|cache")
 _LENGTH = re.compile(r"^_((max|train|num|total)_)*(steps|iters|iterations)_$")
-_LOGGING = re.compile(r"_(log|logging|print)_|interval|freq|every|steps|iters|samples")
 _DEVICES = re.compile(r"nproc|replicas|num_processes|num_machines|world_size|_(n?nodes|n?gpus?|devices)_$")
 
 
@@ -63,12 +62,6 @@ def sizing_knobs(knobs: Sequence[Knob]) -> list[str]:
 
 def varies_devices(knobs: Sequence[Knob]) -> bool:
     return bool(_matching(_DEVICES, knobs))
-
-
-def varies_length(knobs: Sequence[Knob]) -> bool:
-    """Whether a run may rightly print another last step than the unchanged job."""
-    patterns = (_BATCH, _SEQUENCE, _RECIPE, _LENGTH, _DEVICES, _LOGGING)
-    return any(_matching(pattern, knobs) for pattern in patterns)
 
 
 def learning_knobs(knobs: Sequence[Knob], constraints: Sequence[str], view: ProgramView) -> list[str]:

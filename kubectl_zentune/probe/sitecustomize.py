@@ -34,6 +34,7 @@ PROGRESS_EVERY = 0.1  # seconds
 GAUGES_EVERY = 0.5
 OTHER_RANKS_EVERY = 5.0
 MOST_SETTINGS = 600
+SAVE_AFTER = 5  # steps from an evaluation that was brought forward to such a save
 KERNEL_PACKAGES = (
     "flash_attn",
     "flash_attn_interface",
@@ -188,6 +189,30 @@ class Program:
         if self.framework == "lightning" and self.trainer.estimated_stepping_batches > 0:
             return plain("steps", self.trainer.estimated_stepping_batches - self.trainer.global_step)
         return None
+
+    def bring_forward(self, steps: int) -> tuple[str, float] | None:
+        """Asks the Trainer to evaluate or save after this step. Returns which, and its usual interval."""
+        order = SETTINGS["bring_forward"]
+        kind = {order["at"]: "eval", order["at"] + SAVE_AFTER: "save"}.get(steps)
+        if kind is None or self.framework != "transformers":
+            return None
+        args, state = self.trainer.args, self.trainer.state
+        strategy = getattr(args, kind + "_strategy", None) or args.evaluation_strategy
+        every = state.max_steps / max(state.num_train_epochs, 1)
+        if strategy == "steps":
+            every = min(
+                getattr(state, kind + "_steps", None) or getattr(args, kind + "_steps"), state.max_steps
+            )
+        if strategy not in ("steps", "epoch") or every <= 2 * steps:
+            return None  # it never comes, or comes soon by itself
+        if kind == "eval":
+            self.trainer.control.should_evaluate = True
+            return "evaluation", every
+        if not order["save"] or args.push_to_hub:
+            return None
+        args.save_total_limit = None  # so that no older checkpoint is deleted
+        self.trainer.control.should_save = True
+        return "checkpoint", every
 
     def model(self) -> dict[str, Any]:
         config = getattr(getattr(self.trainer, "model", None), "config", None)
@@ -367,6 +392,7 @@ class Training:
         self.mesh_split = 1  # ranks that share their samples, by a device mesh
         self.total_steps: int | None = None
         self.updated_at = self.next_progress = self.next_gauges = 0.0
+        self.forwarded: tuple[str, float] | None = None
         self.wants_loss = True
         self.tensors = Tensors()
         self.peak_gpu_memory = 0
@@ -439,7 +465,12 @@ class Training:
 
     def update(self, optimizer: Any) -> None:
         self.steps += 1
-        self.updated_at = clock()
+        before, self.updated_at = self.updated_at, clock()
+        if self.forwarded and self.rank == 0:
+            name, every = self.forwarded
+            send("milestone", name=name, seconds=round(self.updated_at - before, 3), every=every)
+        if "bring_forward" in SETTINGS:
+            self.forwarded = guarded(program.bring_forward)(self.steps)
         if self.inspected is False or (self.inspected is None and self.loader):
             self.inspected = self.loader
             guarded(self.inspect)()

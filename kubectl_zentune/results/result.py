@@ -14,7 +14,7 @@ from kubectl_zentune.documents.diff import file_diff, spec_diff
 from kubectl_zentune.measurement.soundness import took_as_many_steps
 from kubectl_zentune.model.knob import Setting, settings_for
 from kubectl_zentune.model.objective import Objective
-from kubectl_zentune.model.result import Estimate, TrialRecord, Verdict
+from kubectl_zentune.model.result import Estimate, Quality, TrialRecord, Verdict, reference_of
 from kubectl_zentune.model.text import counted, format_number, format_params
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.planning import cost
@@ -70,8 +70,8 @@ class StudyResult:
     @property
     def _winner(self) -> TrialRecord | None:
         params = self.verdict.params
-        complete = (trial for trial in self.trials if trial.role == "search" and trial.state == "complete")
-        return next((trial for trial in complete if params and trial.params == params), None)
+        measured = (t for t in self.trials if t.role == "search" and (t.state == "complete" or t.estimate))
+        return next((trial for trial in measured if params and trial.params == params), None)
 
     def tuned(self) -> Workload:
         """The source with the winner's values; the source itself where nothing won."""
@@ -137,6 +137,9 @@ class StudyResult:
             "Best": format_params(verdict.params),
             "Code": "; ".join(map(str, self.code_changes)),
             "Result": f"{objective.name}: {', '.join(values)}" if objective and values else "",
+            "Job": self._whole_job(),
+            "Seen": self._seen(),
+            "Learns": "; ".join(map(_learned, verdict.qualities)),
             "Failed": ", ".join(f"{count} {reason}" for reason, count in causes.most_common()),
             "Cost": self._cost(),
         }
@@ -145,9 +148,10 @@ class StudyResult:
     def cautions(self) -> list[str]:
         """What to know before adopting the winner."""
         plan, winner = self.facts.plan, self._winner
+        cautions = list(self.verdict.cautions)
         if winner is None:
-            return []
-        cautions = plan_warnings(plan, patched(self.original, plan.patches))
+            return cautions
+        cautions += plan_warnings(plan, patched(self.original, plan.patches))
         if not self.facts.has_converter and needed_patches(
             self.original, plan.patches, self.settings, plan.program
         ):
@@ -156,12 +160,31 @@ class StudyResult:
                 "includes the part of them that is needed."
             )
         is_run_time = plan.objective and plan.objective.kind == "run-time"
-        if is_run_time and plan.step_work_varies and took_as_many_steps(self.trials, winner):
+        if is_run_time and plan.step_work_varies and took_as_many_steps(reference_of(self.trials), winner):
             cautions.append(
                 "The winner took as many steps as the unchanged job, but the knobs change the work in a "
                 "step. It may be faster only by doing less. Measure samples a second instead."
             )
         return cautions
+
+    def _whole_job(self) -> str:
+        projected = self.verdict.projected
+        if projected is None or not self.verdict.params:
+            return ""
+        before, after = format_duration(projected.baseline_seconds), format_duration(projected.best_seconds)
+        return f"{before} as it is, {after} tuned, with start-up"
+
+    def _seen(self) -> str:
+        """What the winner was seen to do."""
+        seen = self.verdict.coverage
+        if seen is None or seen.steps is None:
+            return ""
+        parts = [
+            f"{seen.steps:,} of {seen.total_steps:,} steps" if seen.total_steps else f"{seen.steps:,} steps"
+        ]
+        parts.append("an evaluation" if seen.evaluation else "no evaluation")
+        parts.append("a checkpoint" if seen.checkpoint else "no checkpoint")
+        return ", ".join(parts)
 
     def _cost(self) -> str:
         """What the study took, and when that pays back."""
@@ -188,6 +211,10 @@ class StudyResult:
             "objective": objective and _objective(objective),
             "baseline": _estimate(verdict.baseline),
             "best": best,
+            "projected": verdict.projected and asdict(verdict.projected),
+            "coverage": verdict.coverage and asdict(verdict.coverage),
+            "quality": [_quality(each) for each in verdict.qualities],
+            "cautions": self.cautions(),
             "trials": [_trial(trial) for trial in self.trials],
         }
 
@@ -197,6 +224,16 @@ def _objective(objective: Objective) -> dict[str, Any]:
     if not objective.is_pace:
         return keys
     return keys | {"unit": objective.unit, "source": "probe" if objective.source == "probe" else "log"}
+
+
+def _learned(quality: Quality) -> str:
+    when = f" at step {quality.steps:,}" if quality.steps else ""
+    before, after = format_number(quality.baseline), format_number(quality.best)
+    return f"{quality.name}{when}: {before} as it is, {after} tuned"
+
+
+def _quality(quality: Quality) -> dict[str, Any]:
+    return {"name": quality.name, "baseline": quality.baseline, "best": quality.best, "steps": quality.steps}
 
 
 def _estimate(estimate: Estimate | None) -> dict[str, Any] | None:

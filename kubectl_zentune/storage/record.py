@@ -61,5 +61,6 @@ class StudyRecord:
     has_extractor: bool = False
     series: SeriesChoice | None = None
     inspection: Inspection | None = None  # what the probe saw in the baseline
+    node_kinds: dict[str, dict[str, str]] = field(default_factory=dict)  # the baseline's labels, by pod set
     verdict: Verdict | None = None  # set while no process works on the study and its work is done
     verdict_so_far: Verdict | None = None  # set while it is paused, so that `list` need not work it out

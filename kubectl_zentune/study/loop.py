@@ -18,7 +18,8 @@ from kubectl_zentune.search.search import Search
 from kubectl_zentune.storage.store import StudyStore, storage_errors
 from kubectl_zentune.study import phases, second_stage
 from kubectl_zentune.study.clock import Clock
-from kubectl_zentune.study.confirmation.verdict import next_confirmation
+from kubectl_zentune.study.confirmation.candidates import for_search, winner_of
+from kubectl_zentune.study.confirmation.next_run import next_run
 from kubectl_zentune.study.knob_reach import unreached_fault
 from kubectl_zentune.study.observer import Observer
 from kubectl_zentune.study.running import RunningTrials
@@ -64,7 +65,6 @@ class StudyLoop:
         self._search: Search | None = None
         self._search_over = False
         self._baseline_tried = False
-        self._winner: TrialRecord | None = None
         self._fault: ZentuneError | None = None
         self._faults_checked = 0
         self._search_budget = math.inf
@@ -162,9 +162,9 @@ class StudyLoop:
             return True
         if live:
             return False
-        if not self._search_over:
-            self._search_over, self._winner = True, self._search.recommend(history)
-        return self._winner is not None and self._start_confirmation(self._winner)
+        self._search_over = True
+        winner = winner_of(plan, history, self._search)
+        return winner is not None and self._start_confirmation(winner)
 
     def _complete_plan(self) -> None:
         baseline = second_stage.baseline_of(self.store)
@@ -182,22 +182,20 @@ class StudyLoop:
         expected = phases.typical_seconds(history) * (len(self._trials.active) + 1) if count else 0.0
         if count >= plan.trial_limit or self._trials.spent() + expected >= self._search_budget - _INSTANT:
             return False
-        if plan.n_trials is None and search.is_settled(history):
+        seen = for_search(plan, history)
+        if plan.n_trials is None and search.is_settled(seen):
             return False
         with storage_errors(self.store.folder):
-            trial = search.ask(self.store.study, history)
+            trial = search.ask(self.store.study, seen)
         if trial is not None:
             self._trials.start_search(trial)
         return trial is not None
 
     def _start_confirmation(self, winner: TrialRecord) -> bool:
-        side = next_confirmation(self._plan, self.store.history, winner)
-        expected = winner.last_attempt_seconds
-        if side is None or self._trials.spent() + expected > (self._plan.budget or math.inf):
+        record = next_run(self._plan, self.store.history, winner, self.store.facts.inspection)
+        if record is None:
             return False
-        record = TrialRecord(self.store.reserve_number(), "confirm")
-        if side == "winner":
-            record.params, record.repeats = dict(winner.params), winner.number
+        record.number = self.store.reserve_number()
         self._trials.start_from_record(record)
         return True
 

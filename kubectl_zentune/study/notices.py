@@ -8,10 +8,23 @@ from kubectl_zentune.study.observer import LiveTrial
 
 EVERY = 30.0  # seconds between lines of progress; a tenth of the run time once that is more
 NO_PROGRESS = 60.0
+LONGEST_START = 900.0  # beyond the baseline's; compiling may take this long
+LONGEST_STALL = 600.0
 
 
 def next_notice(ran: float) -> float:
     return ran + max(EVERY, ran / 10)
+
+
+def is_hopeless(plan: Plan, trial: LiveTrial, ran: float) -> bool:
+    """Whether a search trial that needs steps to be measured has long shown none."""
+    reference, objective = trial.speedometer.reference, plan.objective
+    if not (reference and objective and objective.is_pace and trial.record.role == "search"):
+        return False
+    clocks = trial.speedometer.all_clocks().values()
+    if not clocks:
+        return ran > LONGEST_START + 5 * (reference.startup_seconds or 0.0)
+    return all(ran - clock.last.at > LONGEST_STALL + 2 * reference.last_attempt_seconds for clock in clocks)
 
 
 def no_progress(plan: Plan, trial: LiveTrial, ran: float) -> str | None:
@@ -25,9 +38,11 @@ def no_progress(plan: Plan, trial: LiveTrial, ran: float) -> str | None:
     limit = format_duration(min(plan.timeout_per_trial, plan.budget or plan.timeout_per_trial))
     seen = f"Trial {trial.record.number} has shown no training progress in {format_duration(ran)}."
     if reference:
+        if plan.objective and plan.objective.is_pace:
+            limit = format_duration(min(plan.timeout_per_trial, LONGEST_START + 5 * (usual_start or 0.0)))
         return (
-            f"{seen} Its settings may start slowly, or hide its steps. If none come, it runs to its end, or "
-            f"for {limit}, and gives no value. Lower --timeout-per-trial to spend less on such trials."
+            f"{seen} Its settings may start slowly, or hide its steps. If none come, it runs for up to "
+            f"{limit} and gives no value. Lower --timeout-per-trial to spend less on such trials."
         )
     return (
         f"{seen} It may still be starting. If no steps come, each trial is a whole run, of up to {limit}. "

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kubectl_zentune.backends.base import TrialRun, log_path
+from kubectl_zentune.measurement.clock import WorkClock
 from kubectl_zentune.measurement.measurements import Measurements
-from kubectl_zentune.measurement.speed import Speedometer
+from kubectl_zentune.measurement.speed import Score, Speedometer
 from kubectl_zentune.model.events import Waiting
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
@@ -32,6 +33,10 @@ class LiveTrial:
     started: float | None = None
     current: float | None = None  # the objective's latest level
     inspection: Inspection | None = None
+    first_score: Score | None = None  # of a long run, once its window is known
+    first_clock: WorkClock | None = None  # which gave that
+    is_noted: bool = False  # whether its measurements are in its record
+    next_look: float = 0.0
     notice_at: float = 0.0  # the run time at which it is next spoken of
     leaving: bool = False  # its job is being removed
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import CUT_OFF, TrialRecord, Verdict
 from kubectl_zentune.planning.cost import most_runs
-from kubectl_zentune.search.search import Search
+from kubectl_zentune.study.confirmation.candidates import winner_of
 from kubectl_zentune.study.confirmation.verdict import confirmation_reserve, judge
 
 History = Sequence[TrialRecord]
@@ -55,8 +55,7 @@ def search_budget(plan: Plan, history: History) -> float:
 
 
 def verdict_of(plan: Plan, history: History) -> Verdict:
-    has_value = plan.objective and any(trial.state == "complete" for trial in history)
-    return judge(plan, history, Search(plan).recommend(history) if has_value else None)
+    return judge(plan, history, winner_of(plan, history))
 
 
 def verdict_so_far(plan: Plan, history: History) -> Verdict:

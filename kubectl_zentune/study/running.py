@@ -12,20 +12,24 @@ from kubectl_zentune.backends.base import Backend, TrialRun
 from kubectl_zentune.measurement import soundness
 from kubectl_zentune.measurement.measurements import Measurements
 from kubectl_zentune.measurement.speed import Score, Speedometer
+from kubectl_zentune.measurement.steady.window import Look
+from kubectl_zentune.measurement.timings import note_timings
 from kubectl_zentune.model import events
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.events import Emit, Event, Failure, Reason
+from kubectl_zentune.model.manifests import container_named, dig
 from kubectl_zentune.model.objective import Objective, SeriesChoice
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.profile import Inspection
 from kubectl_zentune.model.result import State, TrialRecord, reference_of
-from kubectl_zentune.model.units import format_duration
-from kubectl_zentune.planning import knob_effects
+from kubectl_zentune.model.units import format_duration, quantity
 from kubectl_zentune.planning.hooks import HookError, Hooks
 from kubectl_zentune.storage.folders import trial_folder
 from kubectl_zentune.storage.store import StudyStore, storage_errors
-from kubectl_zentune.study import early_stopping, knob_reach, notices
+from kubectl_zentune.study import early_stopping, judging, knob_reach, notices
 from kubectl_zentune.study.clock import Clock
+from kubectl_zentune.study.confirmation.candidates import for_search
+from kubectl_zentune.study.confirmation.whole_job import WholeJob
 from kubectl_zentune.study.deadlines import cluster_deadline
 from kubectl_zentune.study.knob_changes import knob_changes
 from kubectl_zentune.study.observer import LiveTrial, Observer
@@ -55,6 +59,7 @@ class RunningTrials:
         self._suspects_probe = False
         self._told_no_progress = False
         self._longest_start = 0.0
+        self._whole: WholeJob | None = None
         self._incumbent: float | None = None
         self._runtime_cap: float | None = None
         self._update_cutoffs()
@@ -97,7 +102,7 @@ class RunningTrials:
         facts = self._store.facts
         deadline = cluster_deadline(facts.plan, self.spent(), self._longest_start)
         trial = self._builder.finished(job, record, deadline)
-        record.job = trial.name
+        record.job, record.memory_limit = trial.name, _memory_limit(job)
         self._store.write_manifest(record.number, MANIFEST_FILE, trial.manifest)
         self._store.save(record)
         folder = trial_folder(self._store.folder, record.number)
@@ -124,6 +129,8 @@ class RunningTrials:
         match event:
             case events.Sample() | events.Progress() | events.Milestone():
                 self._on_measured(trial, event)
+            case events.Placed():
+                self._on_placed(trial, event)
             case events.Inspected():
                 self._on_inspected(trial, event.inspection)
             case events.Waiting() if event != trial.waiting:
@@ -154,6 +161,11 @@ class RunningTrials:
     def _on_measured(self, trial: LiveTrial, event: events.Timed) -> None:
         if not trial.measurements.add(event):
             return
+        if trial.first_score:
+            if judging.has_gone_far_enough(trial, event.at):
+                judging.note_lasting(trial)
+                self._complete(trial, trial.first_score)
+            return
         seen = trial.speedometer.look()
         if seen is None:
             series = trial.speedometer.series()
@@ -163,21 +175,41 @@ class RunningTrials:
         found, look = seen
         trial.current = found.value
         if look.is_known:
-            trial.record.cut_short = True
-            self._complete(trial, found)
-            return
-        best = self._incumbent if trial.record.role == "search" and found.value > 0 else None
-        if best and look.is_slower(found.objective.loss(math.log(found.value / best))):
+            self._on_known(trial, found)
+        elif self._is_slower(trial, found, look):
             trial.record.estimate = found.value
             self._note_score(trial, found, None)
-            self.end(trial, "stopped", "slower", f"About {found.value:.4g}, against {best:.4g}.")
+            self.end(trial, "stopped", "slower", f"About {found.value:.4g}, against {self._incumbent:.4g}.")
 
-    def _note_score(self, trial: LiveTrial, found: Score, seconds: float | None) -> None:
-        record = trial.record
-        record.printed, record.step_size = found.printed, found.step_size
-        if found.level:
+    def _on_known(self, trial: LiveTrial, found: Score) -> None:
+        if trial.record.long_run:
+            trial.first_score, trial.first_clock = found, trial.speedometer.clock()
+        else:
+            self._complete(trial, found)
+
+    def _is_slower(self, trial: LiveTrial, found: Score, look: Look) -> bool:
+        """Than the best, over the whole job."""
+        record, whole = trial.record, self._whole
+        if record.role != "search" or not (self._incumbent and whole and found.value > 0):
+            return False
+        lead = found.timing.lead_seconds if found.timing else whole.lead_of(record)
+        lag = found.objective.loss(math.log(whole.with_startup(found.value, lead) / self._incumbent))
+        return look.is_slower(lag) and record.ran_like(whole.reference)
+
+    def _note_score(self, trial: LiveTrial, found: Score | None, seconds: float | None) -> None:
+        """Put into the record all that was measured. `seconds` is for a run that went to its end."""
+        record, measurements = trial.record, trial.measurements
+        ran = trial.run_time(self._clock.now()) if seconds is None else seconds
+        record.cut_short, record.seconds = seconds is None, record.lost_seconds + ran
+        record.metrics = measurements.others(self._store.facts.plan.objective)
+        record.peak_memory = record.peak_memory or int(record.metrics.get("peak_memory", 0)) or None
+        if found:
+            record.printed = found.printed
+        if found and found.level:
             record.error, record.window = found.level.error, found.level.window
-        trial.speedometer.note_timings(record, found.level, seconds)
+        note_timings(record, trial.speedometer, found, seconds)
+        soundness.note_health(record, measurements, trial.speedometer, ran)
+        trial.is_noted = True
 
     def _share_reference(self) -> None:
         """Tell the running trials which run gives the objective its scale."""
@@ -187,9 +219,18 @@ class RunningTrials:
                 changes = knob_changes(self._store.facts.plan, trial.record.params, reference.params)
                 trial.speedometer.compare_with(reference, changes)
 
+    def _on_placed(self, trial: LiveTrial, event: events.Placed) -> None:
+        pod_set = event.replica.rpartition("-")[0]
+        trial.record.machine |= {f"{pod_set} {label}": value for label, value in event.labels.items()}
+        if trial.record.role == "baseline":
+            self._store.update(node_kinds=self._store.facts.node_kinds | {pod_set: event.labels})
+            self._builder = TrialBuilder(self._store.name, self._store.facts)
+
     def _on_inspected(self, trial: LiveTrial, inspection: Inspection) -> None:
         trial.inspection = inspection
         trial.record.hardware = inspection.gpu or inspection.cpu
+        models = {"gpu": inspection.gpu, "cpu": inspection.cpu}
+        trial.record.machine |= {key: model for key, model in models.items() if model}
         if trial.record.role == "baseline":
             self._store.update(inspection=inspection)
             return
@@ -266,11 +307,12 @@ class RunningTrials:
         if facts.series is None and outcome.replica:
             self._store.update(series=SeriesChoice(outcome.replica, len(trial.logs())))
         self._note_score(trial, outcome, seconds)
+        trial.record.value = outcome.value
         failure = self._unsound(trial, outcome.objective)
         if failure:
+            trial.record.value = None
             self.end(trial, "failed", failure.reason, failure.message, seconds)
             return
-        trial.record.value = outcome.value
         self.end(trial, "complete", None, _overruled(outcome), seconds)
 
     def _unsound(self, trial: LiveTrial, objective: Objective) -> Failure | None:
@@ -279,11 +321,7 @@ class RunningTrials:
             failure = knob_reach.other_batch(trial.record, reference_of(self._store.history))
             if failure:
                 return failure
-        if not objective.is_speed or objective.source == "hook":
-            return None
-        soundness.note_progress(trial.record, trial.measurements)
-        may_vary = bool(self._hooks.convert) or knob_effects.varies_length(plan.knobs)
-        return soundness.unsound(trial.record, self._store.history, objective, length_may_vary=may_vary)
+        return judging.fault(self._store.facts.plan, trial, objective, self._store.history)
 
     def end(
         self,
@@ -295,15 +333,12 @@ class RunningTrials:
     ) -> None:
         """Store a trial's result, and only then remove its job. With no `seconds`, it is still running."""
         record = trial.record
+        if not trial.is_noted:
+            self._note_score(trial, None, None)
         record.state, record.reason, record.message = state, reason, message
-        record.cut_short = seconds is None
-        ran = trial.run_time(self._clock.now()) if seconds is None else seconds
-        record.seconds = record.lost_seconds + ran
-        record.metrics = trial.measurements.others(self._store.facts.plan.objective)
-        record.peak_memory = record.peak_memory or int(record.metrics.get("peak_memory", 0)) or None
+        if seconds is not None:
+            record.cut_short, record.seconds = False, record.lost_seconds + seconds
         record.curve = trial.speedometer.curve(self._store.facts.plan.objective, record.value)
-        if not record.timings:
-            trial.speedometer.note_timings(record, None, None)
         self._store.save(record)
         self._remove(trial)
         self._announce(record)
@@ -339,8 +374,10 @@ class RunningTrials:
         """Work out what a search trial must beat to be left running."""
         plan, history = self._store.facts.plan, self._store.history
         if plan.objective and plan.early_stop and plan.objective.source != "hook":
-            self._incumbent = early_stopping.incumbent(plan, history)
-            self._runtime_cap = early_stopping.runtime_cap(plan, history)
+            seen = for_search(plan, history)
+            self._whole = WholeJob(plan.objective, history)
+            self._incumbent = early_stopping.incumbent(plan, seen)
+            self._runtime_cap = early_stopping.runtime_cap(plan, seen)
 
     def time_to_notice(self) -> float:
         now = self._clock.now()
@@ -358,11 +395,25 @@ class RunningTrials:
             if warning and not self._told_no_progress:
                 self._told_no_progress = True
                 self._observer.warning(warning)
+            if notices.is_hopeless(self._store.facts.plan, trial, ran):
+                self._give_up(trial, ran)
+
+    def _give_up(self, trial: LiveTrial, ran: float) -> None:
+        self._note_score(trial, None, None)
+        failure = soundness.stopped_learning(trial.record, trial.speedometer.reference)
+        words = f"After {format_duration(ran)}, neither the probe nor the log shows it taking any steps."
+        failure = failure or Failure("no-metric", words)
+        self.end(trial, "failed", failure.reason, failure.message)
 
     def deadline(self, trial: LiveTrial) -> float:
         if trial.started is None:
             return trial.start_deadline
-        return trial.started + min(self._store.facts.plan.timeout_per_trial, self._cap_for(trial))
+        limits = (
+            self._store.facts.plan.timeout_per_trial,
+            self._cap_for(trial),
+            judging.long_run_deadline(trial),
+        )
+        return trial.started + min(limits)
 
     def _cap_for(self, trial: LiveTrial) -> float:
         return (self._runtime_cap if trial.record.role == "search" else None) or math.inf
@@ -374,6 +425,9 @@ class RunningTrials:
             why = trial.waiting or events.Waiting(trial.run.job, "No pod started.")
             message = f"It did not start within {format_duration(plan.start_timeout)}. {why.message}"
             self.end(trial, "failed", why.reason, message)
+        elif trial.first_score:
+            judging.note_lasting(trial, stalled_until=ran)
+            self._complete(trial, trial.first_score)
         elif self._cap_for(trial) < plan.timeout_per_trial:
             trial.record.estimate = early_stopping.capped_estimate(plan, self._store.history, ran)
             self.end(trial, "stopped", "slower", f"Still running after {format_duration(ran)}.")
@@ -389,6 +443,14 @@ class RunningTrials:
         """The sum of all trials' run times, up to now."""
         now = self._clock.now()
         return sum(t.seconds for t in self._store.history) + sum(t.run_time(now) for t in self.active)
+
+
+def _memory_limit(job: Workload) -> int | None:
+    """The largest of its training containers'; None if one has none."""
+    sets = [each for each in job.pod_sets() if each.container]
+    containers = [container_named(each.template["spec"], each.container) for each in sets]
+    limits = [quantity(dig(container, "resources", "limits", "memory")) for container in containers]
+    return int(max(filter(None, limits))) if limits and all(limits) else None
 
 
 def _overruled(found: Score) -> str:

@@ -35,10 +35,10 @@ def score(trial: LiveTrial, seconds: float, objective: Objective | None, hooks: 
     if found and not math.isfinite(found.value):
         return Failure("not-finite", f"'{found.objective.name}' ended as NaN or infinity.")
     if found:
-        return found
+        return trial.first_score or found
     if objective is None:
         return _printed_run_time(trial.measurements) or Score(speed_objective(DURATION), seconds)
-    names = [name for name in trial.measurements.values() if name != DURATION]
+    names = list(dict.fromkeys(n for log in trial.measurements.latest.values() for n in log if n != DURATION))
     return Failure("no-metric", describe_missing(objective, names, trial.logs().values()))
 
 

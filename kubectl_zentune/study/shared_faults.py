@@ -48,7 +48,7 @@ def shared_fault(
         who = "The baseline could not run" if last.hint else "The unchanged job failed"
         if not last.hint and last.reason not in ("image", "no-metric", "read-only", "evicted"):
             cure += "\nIf the job works only with the knobs set, pass --no-baseline."
-    elif last.reason == "image" and not worked:
+    elif (last.reason == "image" and not worked) or (last.reason == "read-only" and last.long_run):
         who = f"Trial {last.number} failed"
     elif alike and last.reason == "evicted":
         who = f"{IN_A_ROW} trials in a row failed"

@@ -11,11 +11,13 @@ from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.knobs.loader import loader_value
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import settings_for
+from kubectl_zentune.model.pods import INSTANCE_TYPE
 from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.space import Params
 from kubectl_zentune.model.trial import TrialIdentity
 from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.planning.patches import patched_clone
+from kubectl_zentune.pods.edits import TrainingPod
 from kubectl_zentune.pods.probe import add_probe
 from kubectl_zentune.storage.record import StudyRecord
 from kubectl_zentune.study.deadlines import cluster_deadline
@@ -69,6 +71,7 @@ class TrialBuilder:
         trial = job.as_trial(identity, self._plan.protection, self._plan.program)
         if self._facts.site.backend == "local":  # no pods to carry the probe, and it ends with the plugin
             return trial
+        trial = self._on_baselines_nodes(trial, record)
         trial = trial.with_deadline(deadline or cluster_deadline(self._plan)) or trial
         settings = self.probe_settings(record)
         if settings is None:
@@ -78,6 +81,28 @@ class TrialBuilder:
             return trial.with_training_pods(lambda pod: add_probe(pod, settings))
         except InputError as error:
             raise CannotCarryProbe(error.message, "Pass --no-probe.") from error
+
+    def _on_baselines_nodes(self, trial: Workload, record: TrialRecord) -> Workload:
+        """Runs on other hardware do not compare. A queue picks the nodes itself, and might not pick these."""
+        kinds = self._facts.node_kinds
+        if not kinds or record.role == "baseline" or trial.queue() or self._facts.has_converter:
+            return trial
+        spec_knobs = [knob.target for knob in self._plan.knobs if KNOB_KINDS[knob.kind].changes_spec]
+        if any(word in target for target in spec_knobs for word in ("nodeSelector", "nodeName", "affinity")):
+            return trial
+
+        def pin(pod: TrainingPod) -> None:
+            labels = dict(kinds.get(pod.name.lower(), {}))
+            if spec_knobs:
+                labels.pop(INSTANCE_TYPE, None)  # a larger pod may not fit on it
+            spec = pod.template["spec"]
+            if labels and not spec.get("nodeName"):
+                spec["nodeSelector"] = labels | (spec.get("nodeSelector") or {})
+
+        try:
+            return trial.with_training_pods(pin)
+        except InputError:
+            return trial
 
     def probe_settings(self, record: TrialRecord) -> dict[str, object] | None:
         """What the probe is told in this trial; None if the trial runs without it."""
@@ -93,6 +118,13 @@ class TrialBuilder:
         loader = self._facts.inspection.loader if self._facts.inspection else None
         if arguments and loader:
             settings["loader"] = {"file": loader.file, "line": loader.line, "arguments": arguments}
+        order = record.long_run
+        if order and order.bring_forward_at:
+            # A save might replace the user's own checkpoints on a volume that trials may write to.
+            settings["bring_forward"] = {
+                "at": order.bring_forward_at,
+                "save": not self._plan.protection.writable,
+            }
         return settings
 
     def _name(self, job: Workload, number: int, attempt: int) -> str:

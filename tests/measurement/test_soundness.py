@@ -28,8 +28,8 @@ def study(folder, baseline_log, trial_log, knob="X", **fields):
     ("baseline_log", "trial_log", "knob", "reason"),
     [
         (steps(8), steps(8), "X", None),
-        (steps(8), steps(1), "X", "crashed"),
-        (steps(8), "", "X", "crashed"),
+        (steps(8), steps(1), "X", "less-work"),
+        (steps(8), "", "X", "less-work"),
         (steps(8), steps(2), "BATCH_SIZE", None),
         ("", "", "X", None),
         (steps(8), steps(8, "nan"), "X", "not-finite"),
@@ -39,7 +39,7 @@ def study(folder, baseline_log, trial_log, knob="X", **fields):
     ],
 )
 def test_a_run_that_diverged_or_quit_early_does_not_win(tmp_path, baseline_log, trial_log, knob, reason):
-    found = study(tmp_path, baseline_log, trial_log, knob)
+    found = study(tmp_path, baseline_log, trial_log, knob, step_work_varies=knob == "BATCH_SIZE")
     assert (found.trials[1].reason, found.verdict.name) == (reason, "no-gain" if reason else "improved")
 
 

@@ -11,7 +11,7 @@ from kubectl_zentune.study.confirmation.significance import student_quantile
 from kubectl_zentune.study.confirmation.verdict import confirmation_reserve, judge, next_confirmation
 
 TIME = Plan(objective=Objective("duration", "minimize", kind="run-time"))
-RATE = Plan(objective=Objective("tps", "maximize", "steady", kind="rate"))
+RATE = Plan(objective=Objective("tps", "maximize", "steady", kind="rate"))  # its runs here go to their end
 LOSS = Plan(objective=Objective("loss", "minimize"))
 POINT = {"a": 1}
 
@@ -132,7 +132,7 @@ def test_confirmations_of_an_earlier_winner_do_not_count_for_a_new_one():
     history = []
     add(history, "baseline", 100)
     confirm(TIME, history, add(history, "search", 30, params=POINT), [30], [100])
-    second = add(history, "search", 20, params={"a": 2})
+    second = add(history, "search", 24, params={"a": 2})
     assert judge(TIME, history, second).name == "unconfirmed"
     verdict, sides = confirm(TIME, history, second, [25], [100])
     assert (verdict.name, verdict.speedup, sides) == ("improved", pytest.approx(4), "wb")
@@ -182,3 +182,21 @@ def test_the_reserve_covers_one_pair_for_an_obvious_gain_and_two_for_a_small_one
 )
 def test_student_quantiles_match_the_tables(freedom, quantile):
     assert student_quantile(0.975, freedom) == pytest.approx(quantile, abs=0.001)
+
+
+def test_one_pair_does_not_confirm_when_the_unchanged_jobs_own_runs_differ():
+    verdict, sides = study(TIME, 130, 20, [20], [100])
+    assert (verdict.name, sides) == ("improved", "wbwb")
+    assert study(replace(TIME, confirm=1), 130, 20, [20], [100])[0].name == "unconfirmed"
+
+
+def test_a_neighbour_that_halves_the_speed_of_half_the_runs_is_seldom_taken_for_a_gain():
+    rng, claims = random.Random(0), 0
+    for _ in range(500):
+        runs = [rng.choice([160, 320]) * rng.uniform(0.995, 1.005) for _ in range(10)]
+        history = []
+        add(history, "baseline", runs[0])
+        searched = [add(history, "search", value, params={"a": value}) for value in runs[1:4]]
+        winner = max(searched, key=lambda record: record.value)
+        claims += confirm(RATE, history, winner, runs[4:7], runs[7:])[0].name == "improved"
+    assert claims <= 10

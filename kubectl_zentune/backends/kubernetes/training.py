@@ -10,12 +10,13 @@ from dataclasses import replace
 from kubectl_zentune.backends.base import TrialRun, log_path
 from kubectl_zentune.backends.kubernetes.log_index import indexed_pod
 from kubectl_zentune.backends.kubernetes.namespace_cache import Snapshot
+from kubectl_zentune.backends.kubernetes.node_kinds import node_kind
 from kubectl_zentune.backends.kubernetes.replica import ReplicaFollower
 from kubectl_zentune.backends.kubernetes.run_time import training_start
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.pod_status import container_status, start_of, uid_of
 from kubectl_zentune.logs.failures.diagnosis import root_cause
-from kubectl_zentune.model.events import Emit, Event, Failure, Started, Timed
+from kubectl_zentune.model.events import Emit, Event, Failure, Placed, Started, Timed
 from kubectl_zentune.model.pods import Manifest
 
 
@@ -52,11 +53,20 @@ class Training:
         if self.all_began or self.exited():
             self._announce()
         for replica in fresh:
+            self._tell_node(replica, snapshot)
             replica.follow(cancel)
         for replica in self.exited():
             replica.finish()
         self.raise_log_errors()
         return waiting
+
+    def _tell_node(self, replica: ReplicaFollower, snapshot: Snapshot) -> None:
+        if replica.name.endswith("-0"):  # one pod stands for its set
+            labels = node_kind(
+                self._cluster, next(pod for pod in snapshot.pods if uid_of(pod) == replica.uid)
+            )
+            if labels:
+                self._emit(Placed(self._run.job, replica.name, labels))
 
     def raise_log_errors(self) -> None:
         for replica in self.replicas.values():

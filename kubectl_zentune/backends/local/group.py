@@ -86,6 +86,9 @@ class Group:
                     self._copy_log(key.data)
                 elif not process.read_reports():
                     self._finish(key.data)
+                elif "memory" in process.facts and self._began:
+                    used, peak = process.facts.pop("memory")
+                    self._logs[key.data].add_memory(used, peak, time.monotonic() - self._began)
         if self._kill_at is not None and not self._killed and time.monotonic() >= self._kill_at:
             self._killed = True
             for process in self._processes.values():

@@ -26,6 +26,7 @@ import psutil
 FLAG = "--supervise-local-replica"
 
 _PR_SET_CHILD_SUBREAPER = 36
+_REPORT_SECONDS = 0.5
 _POLL_SECONDS = 0.1
 _POLL_SHARE = 0.02  # of one core at most, so that measuring does not slow the trial
 _KILL_SECONDS = 30.0  # a process that is stuck in a driver cannot be killed
@@ -76,6 +77,7 @@ class _Family:
         return self._seen
 
     def watch_memory(self) -> None:
+        next_report = time.monotonic() + _REPORT_SECONDS
         while not self.is_over_limit:
             began, total = time.thread_time(), 0
             for process in self._members():
@@ -83,6 +85,9 @@ class _Family:
                     counted, mapped = _memory(process)
                     total, self._mapped = total + counted, max(self._mapped, mapped)
             self.peak = max(self.peak, total)
+            if time.monotonic() >= next_report:
+                next_report = time.monotonic() + _REPORT_SECONDS
+                _report(memory=[total, self.peak])
             if not self.is_over_limit:
                 time.sleep(max(_POLL_SECONDS, (time.thread_time() - began) / _POLL_SHARE))
         self.kill()

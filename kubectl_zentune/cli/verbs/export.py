@@ -152,6 +152,9 @@ def _check_winner(result: StudyResult, force: bool) -> None:
         warn(doubt)
     if not result.verdict.params:
         say(f"The study '{result.name}' found no gain, so nothing is changed.")
+        return
+    for caution in result.cautions():
+        warn(caution)
     for change in result.code_changes:
         say(f"Change the code, which export cannot do: {change}")
 

@@ -45,7 +45,8 @@ class CounterReader:
         return self._read(b"".join(self._blocks.feed(chunk)), at)
 
     def close(self) -> list[Timed]:
-        return self._read(self._blocks.close(), self._at or 0.0)
+        at = self._at or 0.0
+        return [*self._read(self._blocks.close(), at), *self._passed(at)]
 
     def _read(self, block: bytes, at: float) -> list[Timed]:
         passed = 0.0 if self._at is None else max(at - self._at, 0.0)

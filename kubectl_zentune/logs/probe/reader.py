@@ -69,7 +69,8 @@ class ProbeReader:
             case "progress" | "finished":
                 yield from self._progress(record)
             case "milestone" if record["name"] in ("evaluation", "checkpoint", "epoch"):
-                yield Milestone(self._job, self._replica, self._at, record["name"], float(record["seconds"]))
+                seconds, every = float(record["seconds"]), float(record.get("every", 0)) or None
+                yield Milestone(self._job, self._replica, self._at, record["name"], seconds, every)
             case "gauges":
                 yield from self._gauges(record["values"])
             case "container" if "memory" in record:

@@ -1,0 +1,135 @@
+"""What is followed of a trial besides its speed: what it learns, the steps it skips, the memory it takes."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import deque
+from functools import lru_cache
+from itertools import pairwise
+from statistics import median
+
+from kubectl_zentune.logs.metrics.line_context import EVALUATION
+from kubectl_zentune.logs.metrics.metric_names import classify
+from kubectl_zentune.model.events import Sample
+
+SKIPS = ("skipped_for_memory", "skipped_steps")  # the latter for overflow
+MOST_NAMES = 8  # of losses, and as many of evaluation metrics
+MOST_POINTS = 200
+NOT_FINITE_IN_A_ROW = 3  # under loss scaling a single one is usual
+RECENT = 12
+
+_LOSS = re.compile(r"loss(?![ _-]?scal)", re.IGNORECASE)
+_GRADIENT_NORM = re.compile(r"grad\w*[ _/-]?norm|\bgnorm", re.IGNORECASE)
+_EVALUATION = re.compile(rf"(?<![a-z])(?:{EVALUATION})(?![a-z])", re.IGNORECASE)
+_NO_QUALITY = re.compile(
+    r"time|sec|step|batch|size|sample|token|epoch|interval|every|freq|num", re.IGNORECASE
+)
+
+
+@lru_cache(maxsize=4096)
+def is_evaluation_metric(name: str) -> bool:
+    return bool(_EVALUATION.search(name)) and not _NO_QUALITY.search(name)
+
+
+@lru_cache(maxsize=4096)
+def is_loss(name: str) -> bool:
+    return bool(_LOSS.search(name)) and classify(name).kind == "other"
+
+
+@lru_cache(maxsize=4096)
+def _shows_divergence(name: str) -> bool:
+    return bool(_GRADIENT_NORM.search(name)) or (is_loss(name) and not is_evaluation_metric(name))
+
+
+class Curve:
+    """Values by time, thinned evenly. The latest is always kept."""
+
+    def __init__(self) -> None:
+        self._kept: list[tuple[float, float]] = []
+        self._latest: list[tuple[float, float]] = []
+        self._count = 0
+        self._stride = 1
+
+    def add(self, at: float, value: float) -> None:
+        self._latest = [(at, value)]
+        if self._count % self._stride == 0:
+            self._kept.append(self._latest.pop())
+        if len(self._kept) > MOST_POINTS:
+            self._kept, self._stride = self._kept[::2], 2 * self._stride
+        self._count += 1
+
+    @property
+    def points(self) -> list[tuple[float, float]]:
+        return self._kept + self._latest
+
+
+class Health:
+    def __init__(self) -> None:
+        self.quality: dict[str, Curve] = {}  # losses and evaluation metrics
+        self._owners: dict[str, tuple[str, str]] = {}  # each name comes from the first pod and source with it
+        self._last: dict[str, float] = {}
+        self._finite: dict[str, deque[bool]] = {}
+        self._skips = {name: Curve() for name in SKIPS}
+        self._memory: dict[str, Curve] = {}
+
+    def add(self, sample: Sample) -> None:
+        name, value = sample.reading.name, sample.reading.value
+        if sample.source == "probe" and name == "memory":
+            self._memory.setdefault(sample.replica, Curve()).add(sample.at, value)
+        is_quality = is_loss(name) or is_evaluation_metric(name)
+        if not (is_quality or name in SKIPS or _shows_divergence(name)):
+            return
+        if self._owners.setdefault(name, (sample.replica, sample.source)) != (sample.replica, sample.source):
+            return
+        if name in SKIPS:
+            self._skips[name].add(sample.at, value)
+        if _shows_divergence(name):
+            self._finite.setdefault(name, deque(maxlen=2 * RECENT)).append(math.isfinite(value))
+        if is_quality and math.isfinite(value):
+            self._add_quality(name, sample.at, value)
+
+    def _add_quality(self, name: str, at: float, value: float) -> None:
+        is_evaluation = is_evaluation_metric(name)
+        if is_evaluation and self._last.get(name) == value:
+            return  # a bar shows it until the next evaluation
+        self._last[name] = value
+        if name not in self.quality:
+            if sum(is_evaluation_metric(other) == is_evaluation for other in self.quality) >= MOST_NAMES:
+                return
+            self.quality[name] = Curve()
+        self.quality[name].add(at, value)
+
+    @property
+    def not_finite(self) -> str | None:
+        """A loss or gradient norm that has stayed NaN or infinite, or has often been so of late."""
+        for name, seen in self._finite.items():
+            recent = list(seen)[-RECENT:]
+            has_stayed = len(recent) >= NOT_FINITE_IN_A_ROW and not any(recent[-NOT_FINITE_IN_A_ROW:])
+            if has_stayed or (len(seen) > RECENT and recent.count(False) >= RECENT / 3):
+                return name
+        return None
+
+    def skipped(self, name: str, since: float) -> tuple[float, float]:
+        """How many steps in all, and how many after a time."""
+        points = self._skips[name].points
+        total = points[-1][1] if points else 0.0
+        return total, total - max((count for at, count in points if at <= since), default=0.0)
+
+    def memory_growth(self, since: float) -> float | None:
+        """Bytes a second, on the pod where it is most."""
+        rates = [
+            _steady_rise([each for each in pod.points if each[0] >= since]) for pod in self._memory.values()
+        ]
+        return max((rate for rate in rates if rate is not None), default=None)
+
+
+def _steady_rise(points: list[tuple[float, float]]) -> float | None:
+    """Zero for memory that rose once, or that is levelling off."""
+    quarter = len(points) // 4
+    if quarter < 2:
+        return None
+    parts = [points[len(points) - count * quarter :][:quarter] for count in (3, 2, 1)]
+    middles = [(median(at for at, _ in part), median(used for _, used in part)) for part in parts]
+    earlier, later = ((b[1] - a[1]) / max(b[0] - a[0], 1e-9) for a, b in pairwise(middles))
+    return min(earlier, later) if later > 0.6 * earlier > 0 else 0.0

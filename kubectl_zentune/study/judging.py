@@ -1,0 +1,85 @@
+"""When a running trial has shown enough, and whether what it showed counts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from kubectl_zentune.measurement import memory, soundness
+from kubectl_zentune.model.events import Failure
+from kubectl_zentune.model.objective import Objective
+from kubectl_zentune.model.plan import Plan
+from kubectl_zentune.model.result import TrialRecord
+from kubectl_zentune.model.work import Lasting
+from kubectl_zentune.probe.sitecustomize import SAVE_AFTER
+from kubectl_zentune.study.observer import LiveTrial
+
+LOOK_EVERY = 1.0  # seconds of a long run
+
+
+def long_run_deadline(trial: LiveTrial) -> float:
+    """The run time at which a long run ends whatever it is waiting for."""
+    order, found = trial.record.long_run, trial.first_score
+    if order is None or found is None:
+        return math.inf
+    return trial.speedometer.training_began + order.most_seconds
+
+
+def has_gone_far_enough(trial: LiveTrial, at: float) -> bool:
+    """For a long run whose first window is known, and that has just taken a step."""
+    order, found = trial.record.long_run, trial.first_score
+    assert order and found and found.level
+    if at < trial.next_look or at - trial.speedometer.training_began < order.least_seconds:
+        return False
+    trial.next_look = at + LOOK_EVERY
+    clock = trial.speedometer.clock()
+    if clock and clock.last.steps < order.until_steps:
+        return False
+    if order.awaits_checkpoint and "checkpoint" not in trial.measurements.milestones:
+        return False
+    if trial.record.is_unchanged_job:
+        return True  # the winner's run has shown how often the stalls come
+    lasting = trial.speedometer.lasting(found.level)
+    return lasting is None or lasting.is_settled
+
+
+def note_lasting(trial: LiveTrial, *, stalled_until: float | None = None) -> None:
+    """`stalled_until` is the run time of a long run that its deadline ends."""
+    order, found, meter = trial.record.long_run, trial.first_score, trial.speedometer
+    assert order and found and found.level
+    clock = meter.clock()
+    steps = clock.last.steps if clock else math.inf
+    is_enough = True
+    if stalled_until is not None:
+        trained = stalled_until - meter.training_began
+        is_far = steps >= order.until_steps or not trial.record.is_unchanged_job
+        is_enough = is_far and trained >= 0.99 * order.least_seconds
+    if order.bring_forward_at and 0 <= steps - order.bring_forward_at <= SAVE_AFTER:
+        stalled_until = None  # a real run would not stall here
+    lasting = meter.lasting(found.level, stalled_until) or Lasting(1.0, 0.0)
+    trial.record.lasting = replace(lasting, is_enough=is_enough)
+
+
+def fault(
+    plan: Plan, trial: LiveTrial, objective: Objective, history: Sequence[TrialRecord]
+) -> Failure | None:
+    """Why a trial's speed does not count."""
+    record, reference = trial.record, trial.speedometer.reference
+    if record.is_unchanged_job or not objective.is_speed or objective.source == "hook":
+        return None
+    unchanged = reference if reference and reference.is_unchanged_job else None
+    failure = soundness.stopped_learning(record, unchanged)
+    if failure or unchanged is None:
+        return failure
+    if trial.first_score and trial.speedometer.has_left(trial.first_clock):
+        return Failure(
+            "no-metric", "The bar that timed it ended, and another began: it was not the training's."
+        )
+    short_run = next((each for each in history if each.number == record.repeats), record)
+    failure = memory.too_little_spare(record, unchanged, short_run)
+    if record.long_run and record.cut_short:
+        failure = failure or memory.will_not_last(record, unchanged)
+    # A hook's parameters may rightly change the number of steps.
+    is_known = set(record.params) <= {knob.name for knob in plan.knobs}
+    return failure or (soundness.less_work(record, unchanged, objective) if is_known else None)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import accumulate
@@ -67,6 +67,10 @@ class Text(ABC):
     @abstractmethod
     def replace(self, start: int, end: int, new: str) -> list[Splice]:
         """The splices after which `value[start:end]` reads `new`."""
+
+    def definitions_at(self, index: int) -> Iterator[Text]:
+        """The texts of the variables through which this character came here, the nearest first."""
+        return iter(())
 
 
 class Stored(Text):
@@ -144,6 +148,17 @@ class Derived(Text):
         if not splices:
             raise Uneditable("its text is put together at run time")
         return splices
+
+    def definitions_at(self, index: int) -> Iterator[Text]:
+        for piece in self.pieces:
+            if index < len(piece.value):
+                if piece.definition is not None:
+                    yield piece.definition
+                    yield from piece.definition.definitions_at(index)
+                elif piece.literal:
+                    yield from piece.source.definitions_at(piece.start + index)
+                return
+            index -= len(piece.value)
 
 
 def splices_to(text: Text, new: str) -> list[Splice]:

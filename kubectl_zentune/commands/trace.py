@@ -19,7 +19,7 @@ from kubectl_zentune.commands.container import (
 from kubectl_zentune.commands.invocations import Invocation, resolved
 from kubectl_zentune.commands.launchers import base_name, starts_a_command
 from kubectl_zentune.commands.shell.builtins import ASSIGNMENT, after_builtin, assigned
-from kubectl_zentune.commands.shell.scope import MAX_PATHS, Scope, computed, merged, spaced
+from kubectl_zentune.commands.shell.scope import MAX_PATHS, Scope, TooComplex, computed, merged, spaced
 from kubectl_zentune.commands.shell.syntax import (
     Choice,
     Computed,
@@ -38,14 +38,9 @@ from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.model.time_limit import check_time
 
 MAX_COMMANDS = 20_000
-MAX_TEXT = 1 << 20
 _EDITORS = ("sed", "yq", "perl")  # with -i, they change a file
 _LISTERS = ("ls", "find")
 REDIRECT = ">"  # the name of an invocation whose arguments are the files that a redirect writes
-
-
-class _TooComplex(Exception):
-    pass
 
 
 @dataclass
@@ -74,7 +69,7 @@ def _traced(walker: _Walker, scope: Scope, walk: Callable[[], object]) -> Trace:
         walk()
     except ShellSyntaxError as error:
         return Trace(scope, problem=str(error))
-    except (_TooComplex, RecursionError):
+    except (TooComplex, RecursionError):
         return Trace(scope, problem="its script is too long or too deeply nested")
     return Trace(scope, walker.invocations)
 
@@ -173,8 +168,6 @@ class _Walker:
                     is_same = len(ends) == len(scopes) and all(map(operator.is_, ends, scopes))
                     if not (is_same or step.piped or step.background):
                         scopes = merged(ends)
-                        if any(len(item.value) > MAX_TEXT for at in scopes for item in at.variables.values()):
-                            raise _TooComplex
         return scopes
 
     def _call(self, name: str, before: Scope, inside: Scope, outer: Invocation) -> list[Scope]:
@@ -210,7 +203,7 @@ class _Walker:
         check_time()
         self.commands_left -= 1
         if self.commands_left < 0:
-            raise _TooComplex
+            raise TooComplex
         line = f"line {line_at(script.value, command.start)} of the script"
         raw = list(command.words)
         prefix = []

@@ -1,8 +1,9 @@
 """Makes a pod template safe to run beside the job that it was copied from.
 
 `isolate` applies the edits, and collects what the plan says about them. `volumes` makes persistent volumes
-read-only and adds empty folders, to which `outputs/` sends what the program writes. `rendezvous` points
-the pods at each other, `pod_labels` keeps the source's Services from selecting them, and `trackers` turns
-off experiment tracking and uploads. This is the last step in building a trial, so that no knob or hook can
-undo it. It sees only pod templates, and so serves every job kind.
+read-only and adds empty folders, to which `outputs/` sends what the program writes. `sharing` goes through
+all else that two pods can share. `rendezvous` points the pods at each other, `pod_labels` keeps the source's
+Services from selecting them, and `pod_groups` and `priority` settle their place in a queue. `trackers`,
+`uploads` and `recipes` turn off what would leave the pod. This is the last step in building a trial, so that
+no knob or hook can undo it. It sees only pod templates, and so serves every job kind.
 """

@@ -14,7 +14,8 @@ from kubectl_zentune.isolation.pod_groups import leave_group
 from kubectl_zentune.isolation.pod_labels import relabel
 from kubectl_zentune.isolation.recipes import with_harmless_recipes
 from kubectl_zentune.isolation.rendezvous import Hosts, with_hosts_renamed, with_own_rendezvous
-from kubectl_zentune.isolation.trackers import without_tracking, without_uploads
+from kubectl_zentune.isolation.trackers import without_tracking
+from kubectl_zentune.isolation.uploads import without_uploads
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.manifests import all_containers, copied, normal_path, overwrite
 from kubectl_zentune.model.plan import Protection
@@ -46,6 +47,12 @@ _UNPROTECTED = {
     "no queue": "The pod group {} was not read, so trials, which leave it, may not be in its queue.",
     "network": "Other writes over the network, such as to a bucket or a database, cannot be stopped.",
 }
+_ON_THIS_MACHINE = "Commands run as you, with no container: they can write wherever you can."
+_OF_THE_COMMAND = ("moved", "tracking", "uploads", "stuck", "still on", "unread")  # these hold there too
+_REPEATED = (
+    "The init container '{}' finds an empty folder at {}, so each trial repeats its work. To spare that, let "
+    "it exit at once where the volume has its files, as in `[ -d FOLDER ] || ...`."
+)
 
 
 @dataclass
@@ -67,7 +74,8 @@ class Isolation:
         """A trial's copy of a pod template, in which the container named `training` trains."""
         template: Manifest = copied(source)
         pod = template["spec"]
-        sharing.check_claims(pod)
+        if not self.identity.local_folder:
+            sharing.check_claims(pod)
         if sharing.own_shared_memory(pod, volumes.opened_volumes(pod, self.protection.writable)):
             self._noted["memory"] = {}
         if self.can_edit_pod:
@@ -89,10 +97,11 @@ class Isolation:
             return tuple(
                 text.format(", ".join(self._noted[key]))
                 for key, text in wording.items()
-                if key in self._noted
+                if key in self._noted and (key in _OF_THE_COMMAND or not self.identity.local_folder)
             )
 
-        unprotected = (*self._noted.get("shared", ()), *sentences(_UNPROTECTED))
+        shared = [_ON_THIS_MACHINE] if self.identity.local_folder else self._noted.get("shared", ())
+        unprotected = (*shared, *sentences(_UNPROTECTED))
         return SafetyNotes(sentences(_PROTECTED), unprotected, tuple(self._noted.get("guesses", ())))
 
     def _note(self, topic: str, items: Iterable[str]) -> None:
@@ -120,7 +129,14 @@ class Isolation:
         self._note("uploads", stopped)
         self._note("still on", failed)
         mounts = volumes.Mounts.of(pod, container, source_mounts.read_only)
-        redirect = OutputRedirect(editor, mounts, by_name, has_scratch=bool(self.protection.scratch))
+        folder, has_scratch = self.identity.local_folder, bool(self.protection.scratch)
+        if folder:
+            mounts = mounts.on_this_machine()
+        redirect = OutputRedirect(
+            editor, mounts, by_name, has_scratch=has_scratch, trains=is_training, start_folder=folder
+        )
+        if redirect.moved and any(container is each for each in pod.get("initContainers") or []):
+            self._note("guesses", [_REPEATED.format(container.get("name"), ", ".join(redirect.moved))])
         self._note("guesses", redirect.guesses)
         self._note("moved", redirect.moved)
         self._note("stuck", redirect.stuck)

@@ -8,7 +8,8 @@ from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.commands.launchers import option_name
 from kubectl_zentune.commands.source_text import Uneditable
 from kubectl_zentune.documents.config_file import dotted, leaves
-from kubectl_zentune.isolation.trackers import PUSHES, TRACKERS
+from kubectl_zentune.isolation.trackers import TRACKERS
+from kubectl_zentune.isolation.uploads import PUSHES
 from kubectl_zentune.knobs.config_files import ConfigFile, config_files
 from kubectl_zentune.knobs.variables import receiving_invocations
 from kubectl_zentune.model.errors import InputError

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kubectl_zentune.model.errors import InputError, did_you_mean
-from kubectl_zentune.model.manifests import all_containers, dig, is_within, normal_path
+from kubectl_zentune.model.manifests import all_containers, dig, folders_holding, is_within, normal_path
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.pods import Manifest
 
@@ -41,6 +41,10 @@ class Mounts:
             state = bool(mount.get("readOnly")) if mount.get("name") in persistent else None
             groups[state].add(normal_path(mount.get("mountPath")))
         return cls(*map(frozenset, (groups[True], groups[False], groups[None], read_only_in_source)))
+
+    def on_this_machine(self) -> Mounts:
+        """With no container around it, a program can overwrite any of the user's files."""
+        return replace(self, writable=self.writable | {"/"}, others=self.others | {"/dev", "/proc"})
 
     def holding(self, path: str) -> str | None:
         folders = (each for each in (*self.read_only, *self.writable, *self.others) if is_within(path, each))
@@ -120,10 +124,12 @@ def mount_scratch(pod: Manifest, container: Manifest, folders: Collection[str]) 
     """Mounts the scratch volume, in which `folders` exist from the start as they did for the source."""
     mount_empty_folder(pod, container, SCRATCH, SCRATCH_VOLUME)
     parts = {folder.strip("/") for folder in folders} - {""}
-    leaves = [part for part in parts if not any(other.startswith(part + "/") for other in parts)]
-    for index, part in enumerate(sorted(leaves)):
-        # The kubelet creates a subPath. It is mounted aside, so that a script can still remove the folder.
-        mount_empty_folder(pod, container, f"/zentune-folders/{index}", SCRATCH_VOLUME, part)
+    parents = {folder for part in parts for folder in folders_holding(part)[1:]}
+    # The kubelet creates a subPath. It is mounted aside, so that a script can still remove the folder.
+    wanted = {f"/zentune-folders/{index}": part for index, part in enumerate(sorted(parts - parents))}
+    mounts = [each for each in container["volumeMounts"] if each.get("mountPath") not in wanted]
+    mounts += [{"name": SCRATCH_VOLUME, "mountPath": path, "subPath": part} for path, part in wanted.items()]
+    container["volumeMounts"] = mounts
 
 
 def _names(volume: Manifest) -> set[str]:

@@ -70,5 +70,14 @@ def normal_path(path: object) -> str:
     return posixpath.normpath("/" + str(path).lstrip("/"))
 
 
+def folders_holding(path: str) -> list[str]:
+    """A normal path and all folders above it."""
+    folders = [path]
+    while path.strip("/"):
+        path = posixpath.dirname(path)
+        folders.append(path)
+    return folders
+
+
 def is_within(path: str, folder: str) -> bool:
     return (path + "/").startswith(folder.rstrip("/") + "/")

@@ -16,6 +16,7 @@ class TrialIdentity:
     study_id: str
     number: int
     env: Mapping[str, str]  # the ZENITH_TUNE_* variables
+    local_folder: str | None = None  # where a trial on the local backend starts
 
     @property
     def labels(self) -> dict[str, str]:

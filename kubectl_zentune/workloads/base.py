@@ -496,6 +496,10 @@ class Workload(ABC):
         """The last step in building a trial: its identity, and the edits that keep it from doing harm."""
         return self.with_manifest(self._trial(identity, protection, program).manifest)
 
+    def local_safety_notes(self, protection: Protection, program: str | None, folder: str) -> SafetyNotes:
+        """For trials that run on this machine, and start in `folder`."""
+        return self._trial(replace(self.sample_identity(), local_folder=folder), protection, program).notes
+
     def safety_notes(self, protection: Protection, program: str | None = None) -> SafetyNotes:
         """What is done to this job's trials. Raises InputError where `as_trial` would refuse."""
         notes = self._trial(self.sample_identity(), protection, program).notes

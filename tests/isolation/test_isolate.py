@@ -3,6 +3,7 @@
 import pytest
 
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.plan import Protection
 from tests.commands.real_shell import RealShell
 from tests.workloads.jobs import config_map, containers, env_of, job, pods, script_of, trial
 
@@ -134,7 +135,22 @@ def test_trackers_are_off_even_where_the_script_turns_them_on(tmp_path):
         ("aws s3 cp s3://b/data /tmp --endpoint-url https://minio; python t.py", None),
         ("aws --endpoint-url https://minio s3 sync s3://b/data /tmp; python t.py", None),
         ("python t.py --push_to_hub false", None),
+        ("git -C d -c a=b push o; python t.py", "true git -C d -c a=b push o; python t.py"),
+        ("git --no-pager lfs push o; python t.py", "true git --no-pager lfs push o; python t.py"),
+        ("python t.py; az -o none storage blob upload", "python t.py; true az -o none storage blob upload"),
+        ("python t.py; python -m wandb sync .", "python t.py; true python -m wandb sync ."),
+        ("python t.py; aws s3 cp -r o s3://b --acl x", "python t.py; true aws s3 cp -r o s3://b --acl x"),
+        ("python t.py; aws s3 sync /out $DEST", "python t.py; true aws s3 sync /out $DEST"),
+        ("git -C d commit -m push; git stash push; python t.py", None),
+        ("aws s3 cp --region eu s3://b/data /tmp; python t.py", None),
     ],
 )
 def test_uploads_are_off_and_downloads_stay(before, after):
     assert script_of(trial(job(before))) == (after or before)
+
+
+@pytest.mark.parametrize("hidden", ["trap 'git push' EXIT", "out=$(git push)", "ls | xargs git push"])
+def test_an_upload_that_stays_is_never_called_off(hidden):
+    notes = job(f"{hidden}\npython t.py\ngit push").safety_notes(Protection())
+    assert "git push" not in str(notes.protected)
+    assert "Could not be turned off: git push." in notes.unprotected

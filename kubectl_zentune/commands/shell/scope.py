@@ -21,8 +21,14 @@ from kubectl_zentune.commands.source_text import (
 from kubectl_zentune.commands.words import SpanPosition, Word
 
 MAX_PATHS = 32  # beyond this, variables that differ between paths count as unknown
+MAX_TEXT = 1 << 20
+MAX_VARIABLES = 2500  # each assignment copies them all
 
 _REFERENCE = re.compile(r"(\w+|[@*])(\[[@*]\])?(?:(:?)([-=?+])(.*))?", re.ASCII | re.DOTALL)
+
+
+class TooComplex(Exception):
+    """The script is past one of the limits."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,8 @@ class Scope:
     stderr: str | None = None
 
     def assigned(self, name: str, variable: Variable) -> Scope:
+        if len(variable.value) > MAX_TEXT or len(self.variables) > MAX_VARIABLES:
+            raise TooComplex
         return replace(self, variables={**self.variables, name: variable})
 
     def path_of(self, name: str) -> str:

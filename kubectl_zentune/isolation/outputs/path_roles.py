@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from typing import Literal
 
+from kubectl_zentune.commands.launchers import UTILITIES
+
 Use = Literal["output", "checkpoint", "cache", "resume", "input"]
 
 _WRITE_CACHES = re.compile(
@@ -25,6 +27,8 @@ _SETTINGS = re.compile(r"\b(config|conf|cfg|template|schema|script)( file| path)
 _CHECKPOINT = re.compile(r"\b(checkpoint|ckpt|chkpt)s?(dir)?\b")
 _FOLDER = re.compile(r"(dir|directory|folder|root|dirpath)$")
 _INPUTS = re.compile(r"\b(data|datasets?|models?|tokenizer|vocab|config|weights|train|val|valid|eval|test)\b")
+_OUTPUT_FOLDER = re.compile(r"/(checkpoints?|ckpts?|outputs?|results?|runs?|logs?)\d*(/|$)")
+_ONLY_READ = re.compile(r"home$|cache|^(python|ld library )?path$|cert|credential|hostfile|deepspeed")
 _PLACE = re.compile(r"(dir|directory|folder|path|file|location|root|uri|url)$")
 
 
@@ -47,6 +51,14 @@ def use_of(name: str) -> Use | None:
     if key.startswith(("output.", "logging.", "logger.", "hydra.run.")) or key == "o":
         return "output"
     return "input" if _INPUTS.search(words) else None
+
+
+def may_be_written(name: str, use: Use | None, path: str) -> bool:
+    """For a path that is not taken for an output. SageMaker and TensorFlow save to `model_dir`."""
+    words = re.sub(r"[-_.]", " ", name.lower())
+    if use == "input" and _FOLDER.search(words) and not _READS.search(words):
+        return "model" in words or bool(_OUTPUT_FOLDER.search(path.lower()))
+    return use is None and bool(name) and not (UTILITIES.fullmatch(name) or _ONLY_READ.search(words))
 
 
 def holds_only_logs(name: str) -> bool:

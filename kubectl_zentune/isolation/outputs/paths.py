@@ -25,6 +25,10 @@ PROGRAM = "the program's file"
 _WRITES_ALL = {REDIRECT, "tee", "mkdir", "touch", "rm", "rmdir"}
 _WRITES_LAST = {"cp", "mv", "rsync", "ln"}
 _DOWNLOAD_TO = {"wget": "O", "curl": "o"}
+_FETCHES = re.compile(r"fetch|download|prep|pull|stage|wget|rsync|\bcp\b")
+_KEEPS_EXISTING = re.compile(
+    r"--((skip|ignore|keep|no)[-_](if[-_])?(exist\w*|present|clobber|overwrite)|if[-_]missing)|-nc"
+)
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class PathUse:
     is_in_file: bool = False  # a value of a config file
     is_written: bool = False  # by the script itself
     is_after_training: bool = False
+    is_fetched_once: bool = False  # by a download that leaves alone what is already there
 
     @property
     def path(self) -> str | None:
@@ -60,7 +65,13 @@ def described(path_use: PathUse) -> str:
     return f"{path_use.name} {shown(path_use.text.value)}".strip()
 
 
-def path_uses_in(editor: Editor) -> Iterator[PathUse]:
+def path_uses_in(editor: Editor, start_folder: str | None = None) -> Iterator[PathUse]:
+    """`start_folder` stands in where the manifest does not tell the working folder."""
+    for path_use in _path_uses(editor):
+        yield replace(path_use, folder=start_folder) if start_folder and not path_use.folder else path_use
+
+
+def _path_uses(editor: Editor) -> Iterator[PathUse]:
     training, invocations = receiving_invocations(editor), editor.trace.invocations
     for invocation in training:
         for name, variable in invocation.scope.variables.items():
@@ -79,8 +90,15 @@ def path_uses_in(editor: Editor) -> Iterator[PathUse]:
         default=len(invocations),
     )
     for index, invocation in enumerate(invocations):
+        is_fetched_once = _fetches_once(invocation)
         for path_use in _of_utility(invocation) if is_utility(invocation) else _of_program(invocation):
-            yield replace(path_use, is_after_training=index > last)
+            yield replace(path_use, is_after_training=index > last, is_fetched_once=is_fetched_once)
+
+
+def _fetches_once(invocation: Invocation) -> bool:
+    words = [word.value for word in invocation.arguments]
+    is_a_download = _FETCHES.search(" ".join([base_name(invocation.name or ""), *words[:1]]))
+    return bool(is_a_download) and any(map(_KEEPS_EXISTING.fullmatch, words))
 
 
 def _of_program(invocation: Invocation) -> Iterator[PathUse]:
@@ -97,10 +115,8 @@ def _of_program(invocation: Invocation) -> Iterator[PathUse]:
                 quoted = re.match("[\"']?", each.value or "")  # Hydra's own quotes
                 text = excerpt(each.holder.text, each.offset + (quoted.end() if quoted else 0))
                 yield PathUse(name, text, folder, use_of(each.name))
-        taken = [word for each in named for word in (each.word, each.holder)]
-        yield from (
-            PathUse("", word.text, folder) for word in words if not any(word is each for each in taken)
-        )
+        taken = {id(word) for each in named for word in (each.word, each.holder)}
+        yield from (PathUse("", word.text, folder) for word in words if id(word) not in taken)
 
 
 def _of_utility(invocation: Invocation) -> Iterator[PathUse]:

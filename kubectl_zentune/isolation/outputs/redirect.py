@@ -13,12 +13,12 @@ from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.commands.source_text import COMPUTED, UNDEFINED, Splice, Uneditable, is_known, shown
 from kubectl_zentune.commands.trace import REDIRECT
 from kubectl_zentune.isolation.outputs.checkpoints import Checkpoints
-from kubectl_zentune.isolation.outputs.path_roles import names_a_file, names_a_place
+from kubectl_zentune.isolation.outputs.path_roles import may_be_written, names_a_file, names_a_place
 from kubectl_zentune.isolation.outputs.paths import PROGRAM, REMOTE, PathUse, described, path_uses_in
 from kubectl_zentune.isolation.volumes import SCRATCH, Mounts
 from kubectl_zentune.knobs.variables import receiving_invocations, set_variable
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.manifests import is_within
+from kubectl_zentune.model.manifests import folders_holding, is_within
 
 _MAX_ROUNDS = 100
 # A script looks into its output folder to decide whether to resume, or to skip the training.
@@ -31,13 +31,24 @@ _HOMES = {
     "XDG_CACHE_HOME": _HF_CACHES + _KERNEL_CACHES,
     "HOME": _HF_CACHES + _KERNEL_CACHES,
 }
+_BUCKET = (
+    "{} becomes a local folder in trials, so nothing is written to that bucket. A command that takes only a "
+    "bucket there will fail: skip it where ZENITH_TUNE_ENABLED is set."
+)
 
 
 class OutputRedirect:
     """Edits one container. Afterwards the attributes say what was done."""
 
     def __init__(
-        self, editor: Editor, mounts: Mounts, asked: Sequence[str] = (), *, has_scratch: bool = False
+        self,
+        editor: Editor,
+        mounts: Mounts,
+        asked: Sequence[str] = (),
+        *,
+        has_scratch: bool = False,
+        trains: bool = True,
+        start_folder: str | None = None,
     ) -> None:
         self.editor = editor
         self.moved: dict[str, None] = {}  # for people, in order
@@ -45,8 +56,10 @@ class OutputRedirect:
         self.folders: set[str] = set()  # to exist below the scratch folder
         self._mounts = mounts
         self._asked = asked  # the --scratch paths that are moved, and not mounted over
-        path_uses = list(path_uses_in(editor))
-        self._programs = [each.path for each in path_uses if each.name == PROGRAM and each.path]
+        self._trains, self._start_folder = trains, start_folder
+        path_uses = self._path_uses()
+        programs = {each.path for each in path_uses if each.name == PROGRAM and each.path}
+        self._code_folders = {folder for path in programs for folder in folders_holding(path)}
         self._checkpoints = Checkpoints(path_uses, mounts, has_scratch=has_scratch)
         self._outputs = {each.path for each in path_uses if each.path and self._is_output(each)}
         self._made = {each.path for each in path_uses if each.name == "mkdir"}
@@ -56,12 +69,29 @@ class OutputRedirect:
         self._inputs = {each.path for each in path_uses if each.use == "input" and not each.is_after_training}
         checkpoints = [each for each in path_uses if each.use == "checkpoint" and not self._is_asked(each)]
         self.guesses = list(filter(None, map(self._checkpoints.guess, checkpoints)))
+        buckets = [
+            each for each in path_uses if REMOTE.match(each.text.value) and self._is_named_output(each)
+        ]
+        self.guesses += [_BUCKET.format(described(each)) for each in buckets]
         self._redirect()
+        path_uses = self._path_uses()
+        self.folders = {self._folder_for(each) for each in path_uses if each.is_moved}
+        if trains and not (has_scratch or start_folder):
+            self.guesses += _doubtful_paths(path_uses, mounts)
         self._redirect_default_caches()
         self.resumes = [
             f"{each.name} {shown(each.text.value)}"
-            for each in path_uses_in(self.editor)
+            for each in path_uses
             if each.use == "resume" and not each.is_moved and each.path and mounts.is_persistent(each.path)
+        ]
+
+    def _path_uses(self) -> list[PathUse]:
+        """A download that will find its files on a read-only volume writes nothing, and so stays."""
+        found = path_uses_in(self.editor, self._start_folder)
+        return [
+            each
+            for each in found
+            if not (each.is_fetched_once and self._mounts.is_read_only(each.path or ""))
         ]
 
     def _is_named_output(self, path_use: PathUse) -> bool:
@@ -71,7 +101,7 @@ class OutputRedirect:
 
     def _is_output(self, path_use: PathUse) -> bool:
         path = path_use.path or ""
-        holds_code = path_use.is_variable and any(is_within(each, path) for each in self._programs)
+        holds_code = path_use.is_variable and path in self._code_folders
         return self._is_named_output(path_use) and self._mounts.source_may_write(path) and not holds_code
 
     def _is_asked(self, path_use: PathUse) -> bool:
@@ -81,7 +111,7 @@ class OutputRedirect:
         """Whether it is written to, where a trial may not write."""
         path = path_use.path or ""
         if path_use.is_written or path_use.use == "cache":
-            return self._mounts.is_read_only(path) or any(is_within(path, each) for each in self._outputs)
+            return self._mounts.is_read_only(path) or not self._outputs.isdisjoint(folders_holding(path))
         return self._is_output(path_use)
 
     def _wanted(self, path_use: PathUse) -> str:
@@ -89,9 +119,7 @@ class OutputRedirect:
         value, path = path_use.text.value, path_use.path
         if path is None:
             return self._wanted_elsewhere(path_use)
-        is_in_output = any(
-            is_within(path, each) and each not in self._mounts.read_only for each in self._outputs
-        )
+        is_in_output = bool(self._outputs.intersection(folders_holding(path)) - self._mounts.read_only)
         follows = (
             path in self._files
             or (path in self._outputs and path_use.use == "resume" and path not in self._inputs)
@@ -106,8 +134,9 @@ class OutputRedirect:
         return value
 
     def _looks_at_output(self, path_use: PathUse) -> bool:
-        is_input = any(each and is_within(path_use.path or "", each) for each in self._inputs)
-        return path_use.name in _FOLLOWERS and not is_input
+        """Outside training, such a look decides whether a download is needed, and the real one is there."""
+        is_input = not self._inputs.isdisjoint(folders_holding(path_use.path or ""))
+        return path_use.name in _FOLLOWERS and self._trains and not is_input
 
     def _wanted_elsewhere(self, path_use: PathUse) -> str:
         """For a bucket, or a path that is known only at run time."""
@@ -119,15 +148,12 @@ class OutputRedirect:
         return value
 
     def _redirect(self) -> None:
+        """Each round reads the command anew, so it edits all that it safely can."""
         for _ in range(_MAX_ROUNDS):
-            pending = [each for each in path_uses_in(self.editor) if self._wanted(each) != each.text.value]
-            pending = [each for each in pending if described(each) not in self.stuck]
+            pending = self._pending()
             if not pending:
-                break
-            # A variable goes first and alone, since what is built on it moves with it.
-            # So does a config file's value, which another may share through an anchor.
-            goes_alone = pending[0].is_variable or pending[0].is_in_file
-            batch = pending[:1] if goes_alone else [each for each in pending if not each.is_in_file]
+                return
+            batch = _next_batch(pending)
             try:
                 self.editor = self._edited(batch)
             except (Uneditable, InputError):
@@ -135,11 +161,15 @@ class OutputRedirect:
             for each in batch:
                 if each.use and not each.is_moved and described(each) not in self.stuck:
                     self.moved[described(each)] = None
-        self.folders = {self._folder_for(each) for each in path_uses_in(self.editor) if each.is_moved}
+        self.stuck |= dict.fromkeys(map(described, self._pending()))
+
+    def _pending(self) -> list[PathUse]:
+        pending = [each for each in self._path_uses() if self._wanted(each) != each.text.value]
+        return [each for each in pending if described(each) not in self.stuck]
 
     def _edited(self, batch: Sequence[PathUse]) -> Editor:
         first = batch[0]
-        if first.is_variable and is_known(self._wanted(first)):
+        if len(batch) == 1 and first.is_variable and is_known(self._wanted(first)):
             edited = set_variable(self.editor, first.name, self._wanted(first), outdo_unread=False)
         else:
             edited = self.editor.spliced(self._splices(batch))
@@ -193,11 +223,43 @@ class OutputRedirect:
                 self.moved[name] = None
 
 
+def _next_batch(pending: Sequence[PathUse]) -> Sequence[PathUse]:
+    """Variables go first, since what is built on one moves with it.
+
+    A config file's value goes alone, as another may share it through an anchor.
+    """
+    variables = [each for each in pending if each.is_variable]
+    texts = {id(each.text) for each in variables}
+    roots = [each for each in variables if texts.isdisjoint(map(id, each.text.definitions_at(0)))]
+    if roots:
+        return list(filter(_can_take_a_prefix, roots)) or roots[:1]
+    return pending[:1] if pending[0].is_in_file else [each for each in pending if not each.is_in_file]
+
+
+def _can_take_a_prefix(path_use: PathUse) -> bool:
+    try:
+        return bool(path_use.text.replace(0, 0, SCRATCH))
+    except Uneditable:
+        return False
+
+
+def _doubtful_paths(path_uses: Sequence[PathUse], mounts: Mounts) -> list[str]:
+    """For the plan: paths that stay on a read-only volume, with no sure sign that they are only read."""
+    doubtful = {}
+    for each in path_uses:
+        path = each.path or ""
+        is_closed = not each.is_moved and mounts.is_read_only(path) and mounts.source_may_write(path)
+        if is_closed and each.name != PROGRAM and may_be_written(each.name, each.use, path):
+            doubtful[described(each)] = path
+    if not doubtful:
+        return []
+    return [
+        f"Taken to be only read, and so read-only in trials: {', '.join(doubtful)}. If the job writes there, "
+        f"pass that path as in --scratch {next(iter(doubtful.values()))}."
+    ]
+
+
 def uses_path(editor: Editor, folder: str) -> bool:
     """Whether the container names this folder or something in it, and only where that can be edited."""
     path_uses = [each for each in path_uses_in(editor) if each.path and is_within(each.path, folder)]
-    try:
-        is_editable = all(each.is_variable or each.text.replace(0, 0, SCRATCH) for each in path_uses)
-    except Uneditable:
-        return False
-    return is_editable and bool(path_uses)
+    return bool(path_uses) and all(each.is_variable or _can_take_a_prefix(each) for each in path_uses)

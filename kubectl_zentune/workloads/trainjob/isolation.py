@@ -13,7 +13,7 @@ from kubectl_zentune.isolation.isolate import Isolation
 from kubectl_zentune.isolation.outputs.redirect import OutputRedirect
 from kubectl_zentune.isolation.pod_labels import relabel
 from kubectl_zentune.isolation.rendezvous import Hosts, with_hosts_renamed
-from kubectl_zentune.isolation.trackers import without_uploads
+from kubectl_zentune.isolation.uploads import without_uploads
 from kubectl_zentune.isolation.volumes import SCRATCH, Mounts
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.manifests import all_containers, as_text, container_named, copied, normal_path

@@ -6,6 +6,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from kubectl_zentune.api.annotation_hooks import annotation_job_converter as annotation_job_converter
+    from kubectl_zentune.api.annotation_hooks import annotation_value_extractor as annotation_value_extractor
     from kubectl_zentune.api.command_builder import CommandBuilder as CommandBuilder
     from kubectl_zentune.api.job import PyTorchJob as PyTorchJob
     from kubectl_zentune.api.rules import JobFilter as JobFilter
@@ -25,6 +27,8 @@ _MODULES = {
     "PyTorchJobTuningScheduler": "scheduler",
     "TuningConfig": "rules",
     "TuningRule": "rules",
+    "annotation_job_converter": "annotation_hooks",
+    "annotation_value_extractor": "annotation_hooks",
 }
 __all__ = list(_MODULES)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from optuna.samplers import BaseSampler
 
+from kubectl_zentune.api.annotation_hooks import annotation_job_converter, annotation_value_extractor
 from kubectl_zentune.api.hooks import SEARCH_ONLY, Hook
 from kubectl_zentune.config.rules import Rule, RuleSettings
 
@@ -59,6 +60,13 @@ class TuningConfig:
     priority_class: str | None = None
     scratch: Sequence[str] | None = None
     writable: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        # Naming the defaults must not lift the limits on what an annotation may do.
+        if self.job_converter is annotation_job_converter:
+            self.job_converter = None
+        if self.value_extractor is annotation_value_extractor:
+            self.value_extractor = None
 
 
 @dataclass

@@ -121,6 +121,8 @@ class PyTorchJobTuner:
         if outcome.fault:
             logger.error("%s", outcome.fault)
         if not any(trial.role == "search" and trial.state == "complete" for trial in store.history):
+            last = next((trial for trial in reversed(store.history) if trial.state == "failed"), None)
+            logger.error("No trial gave a value. %s", last.message if last else "")
             return None, {}
         return self.study.best_value, self.study.best_params
 

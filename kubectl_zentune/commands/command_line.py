@@ -58,8 +58,22 @@ class CommandLine:
         self.text = text
 
     def options(self, key: str) -> list[WrittenOption]:
-        """Each occurrence of `--k` or of `k=`: the program's, else its launcher's."""
-        return [option for invocation in self._invocations() for option in _options_of(invocation, key)]
+        """Each occurrence of `--k` or of `k=`: the program's, else its launcher's, else a variable."""
+        invocations = self._invocations()
+        options = [option for invocation in invocations for option in _options_of(invocation, key)]
+        return options or [option for each in invocations for option in self._assignment(each, key)]
+
+    def _assignment(self, invocation: Invocation, name: str) -> list[WrittenOption]:
+        variable = invocation.scope.variables.get(name)
+        if variable is None:
+            return []
+        try:
+            [value] = variable.text.replace(0, 0, "x")  # only to learn where its value is written
+            start = self.text.rindex(f"{name}=", 0, value.start + 1)
+            position = SpanPosition(Stored(self.text, ()), start, read_word(self.text, start).end)
+        except (Uneditable, ShellSyntaxError, ValueError):
+            return []
+        return [WrittenOption(Written(position), [Written(position, f"{name}=")], joined=True)]
 
     def append(self, text: str) -> None:
         ends = [

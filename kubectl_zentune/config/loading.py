@@ -10,17 +10,14 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from kubectl_zentune.config.annotation import ANNOTATION_KEYS, REFUSED_KEYS, usable_part
 from kubectl_zentune.config.schema import Settings, UnknownKey
 from kubectl_zentune.documents.read import MAX_MANIFEST_BYTES, decode, line_of, read_documents
 from kubectl_zentune.model.errors import InputError, did_you_mean, unreadable
 from kubectl_zentune.model.pods import CONFIG_ANNOTATION, Manifest
 
 MAX_ANNOTATION_BYTES = 64 * 1024
-# An annotation is someone else's text, so it may not pick folders, namespaces or what is writable.
-ANNOTATION_KEYS = (
-    "variables", "objective", "constraints", "program", "scratch", "n_trials", "wait_resources",
-    "custom_patches", "allow",
-)  # fmt: skip
+_ANNOTATION = f"The annotation {CONFIG_ANNOTATION}"
 
 Model = TypeVar("Model", bound=BaseModel)
 KeyPath = Sequence[str | int]
@@ -52,21 +49,32 @@ def load_file(model: type[Model], path: Path) -> Model:
 
 
 def annotation_settings(job: Manifest) -> Settings:
-    text = ((job.get("metadata") or {}).get("annotations") or {}).get(CONFIG_ANNOTATION)
-    source = f"The annotation {CONFIG_ANNOTATION}"
-    if text is None:
-        return Settings()
-    if not isinstance(text, str):
-        raise InputError(f"{source} is not a string.", "Put '|' after its key.")
-    data = _one_document(text, source, MAX_ANNOTATION_BYTES)
-    keys = list(data) if isinstance(data, dict) else []
-    for key in keys:
-        if key in Settings.model_fields and key not in ANNOTATION_KEYS:
+    text, data = _annotation_of(job)
+    for key in REFUSED_KEYS:
+        if isinstance(data, dict) and key in data:
             raise InputError(
-                f"{source}, line {line_of(text, [key])}: an annotation may not set '{key}'.",
+                f"{_ANNOTATION}, line {line_of(text, [key])}: an annotation may not set '{key}'.",
                 f"Give it as an option, in --config or in a rule. Allowed: {', '.join(ANNOTATION_KEYS)}.",
             )
-    return _validate_text(Settings, data, text, source)
+    return _validate_text(Settings, usable_part(data)[0], text, _ANNOTATION)
+
+
+def annotation_warnings(job: Manifest) -> list[str]:
+    """What `annotation_settings` passes over."""
+    try:
+        _, data = _annotation_of(job)
+    except InputError:
+        return []  # a script's hooks may tune a job whose annotation is broken
+    return [f"{_ANNOTATION}: {text}" for text in usable_part(data)[1]]
+
+
+def _annotation_of(job: Manifest) -> tuple[str, Any]:
+    text = ((job.get("metadata") or {}).get("annotations") or {}).get(CONFIG_ANNOTATION)
+    if text is None:
+        return "", {}
+    if not isinstance(text, str):
+        raise InputError(f"{_ANNOTATION} is not a string.", "Put '|' after its key.")
+    return text, _one_document(text, _ANNOTATION, MAX_ANNOTATION_BYTES)
 
 
 def _one_document(text: str, source: str, max_bytes: int) -> Any:

@@ -24,6 +24,8 @@ _JSON_GAP = re.compile(r"[ \t\r\n,:]*")
 _PROPERTIES = re.compile(r"(?:[&!][^\s,\[\]{}]*(?:\s+#.*)*\s*)*")
 _FENCE = re.compile(r"^```", re.MULTILINE)
 _ODD_SPACE = re.compile("(?m)(?:^ *|[:-])[\xa0\u2007\u202f\u3000]")
+_RENDER = "Render it first, for example with `helm template`."
+_ACTION = re.compile(r"^ *\{\{.*\}\} *$", re.MULTILINE)
 _TEMPLATE = re.compile(r"\{\{.*\}\}")
 _NEAR = 200  # characters; the parser often stumbles a line after the cause
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -145,6 +147,8 @@ def _events(text: str, start: int) -> Iterator[Any]:
         unclosed = "quoted scalar" in str(error.context) or "simple key" in str(error.context)
         mark = error.context_mark if unclosed else error.problem_mark
         index, hint = _likely_cause(text, start + (mark.index if mark else 0))
+        if hint == _RENDER:
+            raise NodeError("this is a template that has not been rendered", index, hint) from None
         raise NodeError(f"this is not valid YAML: {error.problem}", index, hint) from None
 
 
@@ -160,7 +164,10 @@ def _likely_cause(text: str, index: int) -> tuple[int, str]:
         return space.start(), "That line has a non-breaking or wide space. Type a plain one."
     start, end = max(line_start(text, index), index - _NEAR), min(line_end(text, index), index + _NEAR)
     if _TEMPLATE.search(text, start, end):
-        return index, "This looks like a template. Render it first, for example with `helm template`."
+        return index, _RENDER
+    action = _ACTION.search(text, max(0, index - _NEAR), index)  # the parser may stop only a line later
+    if action:
+        return action.start(), _RENDER
     return index, "Check the indentation and the quotes there."
 
 

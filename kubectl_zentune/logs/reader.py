@@ -88,12 +88,14 @@ class LogReader:
         readings: list[Reading] = []
         for block in self._blocks.feed(chunk):
             self._read(block, readings)
+        self._read_across_lines(chunk, readings)
         return readings
 
     def close(self) -> list[Reading]:
         """What a last line with no newline holds, and readings that waited for a better fit."""
         readings: list[Reading] = []
         self._read(self._blocks.close(), readings)
+        self._read_across_lines(b"", readings, is_last=True)
         for series in self._series.values():
             series.release(readings)
         return readings
@@ -234,6 +236,10 @@ class LogReader:
                 self._series[self._name].offer(Reading(self._name, value, step), fit, out)
             else:
                 self._offer(Reading(label, value, step), Fit.EXACT, out)
+
+    def _read_across_lines(self, chunk: bytes, out: list[Reading], *, is_last: bool = False) -> None:
+        for value in self._regex.across_lines(chunk, is_last=is_last) if self._regex else ():
+            self._offer(Reading(self._name, value), Fit.EXACT, out)
 
     def _read_regex(self, regex: UserRegex, line: bytes, template: bytes, out: list[Reading]) -> None:
         fields = regex.fields(LineContext(line), self._name)

@@ -13,6 +13,7 @@ from typing import Any
 from kubectl_zentune.documents.diff import file_diff, spec_diff
 from kubectl_zentune.measurement.soundness import took_as_many_steps
 from kubectl_zentune.model.knob import Setting, settings_for
+from kubectl_zentune.model.masking import masked, secrets_in
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.result import Estimate, Quality, TrialRecord, Verdict, reference_of
 from kubectl_zentune.model.text import counted, format_number, format_params
@@ -109,7 +110,7 @@ class StudyResult:
         for source, old, new in edits_between(self.original.references, tuned.references):
             holder = "" if source.kind == BARE_FILE else f" of {source.kind} {source.name}"
             parts.append(file_diff(old, new, source.key + holder))
-        return "\n".join(filter(None, parts))
+        return masked("\n".join(filter(None, parts)), secrets_in(self.original.manifest))
 
     def headline(self) -> str:
         """The verdict in one sentence."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kubectl_zentune.backends.base import Backend
+from kubectl_zentune.config.loading import annotation_warnings
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.planning.advice import study_warnings
@@ -58,7 +59,8 @@ class Study:
 
     def warnings(self) -> list[str]:
         """What the manifest and the plan give reason to say. Needs no cluster."""
-        return [*study_warnings(self.facts.source.workload(), self.facts.plan), *self._notes]
+        source = self.facts.source.workload()
+        return [*annotation_warnings(source.manifest), *study_warnings(source, self.facts.plan), *self._notes]
 
     def baseline_trial(self) -> Workload:
         return TrialBuilder(self.folder.name, self.facts).unchanged(0)
@@ -112,6 +114,7 @@ class Study:
 
 def prepare(request: Request, inputs: Inputs) -> Study:
     """A new study, planned and with its first trial built. Nothing is stored or created."""
+    inputs = dataclasses.replace(inputs, hooks=inputs.hooks.seeing(request.source.manifest))
     folder, facts = record_for(request, inputs)
     _refuse_existing(folder)
     notes = []
@@ -156,6 +159,7 @@ def resume(store: StudyStore, settings: Settings, inputs: Inputs, *, keep_trials
     # Built before the new limits are stored, since it may refuse them.
     next_trial = TrialBuilder(store.name, facts).unchanged(unused_number)
     store.update(plan=facts.plan, site=facts.site)
+    inputs = dataclasses.replace(inputs, hooks=inputs.hooks.seeing(facts.source.manifest))
     return Study(store.folder, facts, inputs, next_trial)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import os
 
 import optuna
 
@@ -66,6 +67,7 @@ class TrialBuilder:
                 "ZENITH_TUNE_TRIAL_ID": str(record.number),
                 "ZENITH_TUNE_PARAMS_LABEL": label,
             },
+            local_folder=os.getcwd() if self._facts.site.backend == "local" else None,
         )
         job.validate()
         trial = job.as_trial(identity, self._plan.protection, self._plan.program)

@@ -126,6 +126,7 @@ BAD = {
     "line 2: .*\nIndent with spaces": "a:\n\tb: 1\n",
     "line 2: .*not valid YAML": 'a: 1\nb: "open\nc: 2\n',
     "line 1: .*\n.*template": "a: {{ .Values.a }}\n",
+    "line 1: this is a template": "{{- $size := .Values.nodes }}\nkind: PyTorchJob\n",
     "line 1: the alias '\\*x' has no anchor": "a: *x\n",
     "line 1: the anchor 'x' contains itself": "a: &x [*x]\n",
     "line 2: this is not valid JSON": '{"a": "x"\n"b": 2}',

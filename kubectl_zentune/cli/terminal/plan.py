@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from kubectl_zentune.capacity.amounts import Amounts, format_amount, pod_amounts, times, total
 from kubectl_zentune.cli.terminal.output import as_warning, unbroken, wrap
 from kubectl_zentune.config.knobs import format_knob
@@ -9,7 +11,6 @@ from kubectl_zentune.model.knob import Knob
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.text import counted
-from kubectl_zentune.model.trial import SafetyNotes
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.planning import cost
 from kubectl_zentune.planning.patches import patched_clone
@@ -18,9 +19,6 @@ from kubectl_zentune.study.lifecycle import Study
 from kubectl_zentune.workloads.base import Workload
 
 _LABEL = 13
-_LOCAL_NOTES = SafetyNotes(
-    unprotected=("Commands run as you, with no container: they can write wherever you can.",)
-)
 
 
 def describe_objective(objective: Objective) -> str:
@@ -42,11 +40,13 @@ def describe_plan(study: Study, *, in_full: bool, baseline_only: bool = False) -
     facts = study.facts
     plan, site = facts.plan, facts.site
     job = patched_clone(facts.source.workload(), plan.patches)
-    notes = job.safety_notes(plan.protection, plan.program)
     where = f"in namespace {site.namespace}" if site.namespace else "on the cluster"
     where += f" (context {site.context})" if site.context else ""
     if site.backend == "local":
-        where, notes = "on this machine", _LOCAL_NOTES
+        where = "on this machine"
+        notes = job.local_safety_notes(plan.protection, plan.program, os.getcwd())
+    else:
+        notes = job.safety_notes(plan.protection, plan.program)
     knobs = [_knob(knob, job, plan, with_reason=in_full) for knob in plan.knobs]
     if facts.has_converter:
         knobs.append("those that job_converter suggests")

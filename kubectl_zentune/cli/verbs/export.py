@@ -12,6 +12,7 @@ from kubectl_zentune.cli.terminal.output import say, show_data, show_diff, warn
 from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Knob
+from kubectl_zentune.model.masking import masked, secrets_in
 from kubectl_zentune.storage.folders import find_study, state_folder
 
 if TYPE_CHECKING:
@@ -71,6 +72,7 @@ def command(
     from kubectl_zentune.cli.job_source import completed, read_files
     from kubectl_zentune.lookup.given_files import with_bare_files
     from kubectl_zentune.results import export
+    from kubectl_zentune.results.differences import changed_since
     from kubectl_zentune.results.kustomize import component
     from kubectl_zentune.results.new_job import new_objects
     from kubectl_zentune.results.result import StudyResult
@@ -99,6 +101,9 @@ def command(
     job = completed(export.job_to_edit(job, files, result), connection)
     job = with_bare_files(job, files.bare, program)
     tuned = export.with_winner(job, result, program) if result else export.with_values(job, knobs, program)
+    changes = changed_since(result, job) if result else None
+    if changes:
+        warn(changes)
     for caution in job.cautions():
         warn(caution)
     if kustomize:
@@ -106,7 +111,7 @@ def command(
         return
     edited = files.edited(own, job, tuned)
     if in_place:
-        _write(files.files, edited, output)
+        _write(files.files, edited, output, job)
     elif output:
         _show(_objects_in(edited[0], job, tuned), output)
     else:
@@ -159,7 +164,7 @@ def _check_winner(result: StudyResult, force: bool) -> None:
         say(f"Change the code, which export cannot do: {change}")
 
 
-def _write(before: list[UserFile], after: list[UserFile], output: str | None) -> None:
+def _write(before: list[UserFile], after: list[UserFile], output: str | None, job: Workload) -> None:
     from kubectl_zentune.results.writing import check_writable, replace_file
 
     changed = [(old, new) for old, new in zip(before, after, strict=True) if old.data != new.data]
@@ -170,7 +175,7 @@ def _write(before: list[UserFile], after: list[UserFile], output: str | None) ->
     if not changed:
         for file in before:
             say(f"{file.source} is unchanged.")
-    diff = "\n".join(old.diff(new) for old, new in changed)
+    diff = masked("\n".join(old.diff(new) for old, new in changed), secrets_in(job.manifest))
     if output:
         document = {"version": 1, "file": before[0].source, "changed": bool(changed), "diff": diff}
         if len(before) > 1:

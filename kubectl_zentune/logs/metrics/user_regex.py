@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 import time
+from contextlib import suppress
 
 import regex
 
@@ -25,10 +26,15 @@ _ANY_DIGIT_OR_COUNT = re.compile(r"0-9(?=[^[\]]*\])|(?<!\\)\{\d+(?:,\d*)?\}")
 _TELLS_DIGITS_APART = re.compile(r"\d|\\[gNpP]|\(\?P=")
 _LEADING_TEXT = re.compile(r"""(?:\^|\\b)?([A-Za-z_ :=/'"-]+)(?![?*{])""")
 _MAY_SKIP_TEXT = re.compile(r"\||\(\?[^:]")  # an alternative, or a flag such as (?i)
+_FLAGS = re.compile(r"\(\?[a-z]+\)")
+_SPANS_LINES = re.compile(r"(?<!\[\^)(\\n|\n).|\(\?[a-z]*s|\\s\\S|\\S\\s|\\d\\D|\\w\\W", re.DOTALL)
+_MAY_SPAN_LINES = re.compile(r"\\[sDW]|\[\^")
+_TEXT_BYTES = 1 << 20  # of the log, searched at once
+_LONGEST_SPAN = 1 << 16
 
 
 def compile_pattern(pattern: str) -> regex.Pattern[str]:
-    """Raises InputError unless `pattern` is a valid regex with one group."""
+    """Raises InputError unless `pattern` is a valid regex with one group, or of the number alone."""
     hint = r"Put one group round the number, as in 'loss=([0-9.eE+-]+)'. Write other groups as (?:...)."
     if len(pattern) > MAX_PATTERN_LENGTH:
         raise InputError(f"The regex is longer than the limit of {MAX_PATTERN_LENGTH} characters.", hint)
@@ -38,6 +44,10 @@ def compile_pattern(pattern: str) -> regex.Pattern[str]:
         compiled = regex.compile(pattern)
     except (regex.error, RecursionError, ValueError, KeyError) as error:
         raise InputError(f"The regex '{pattern}' is not valid: {error}.", hint) from None
+    leading = _LEADING_TEXT.match(pattern)
+    if compiled.groups == 0 and not (leading and leading[1].strip(" -")):
+        flags = _FLAGS.match(pattern)
+        return regex.compile(f"{flags[0] if flags else ''}({pattern[flags.end() if flags else 0 :]})")
     if compiled.groups != 1:
         raise InputError(f"The regex '{pattern}' has {compiled.groups} groups, and needs one.", hint)
     return compiled
@@ -51,8 +61,30 @@ class UserRegex:
         self.keyword = leading[1].lower().encode() if leading else b""  # every match holds it
         # Such a pattern matches a line just as it matches its template, so one match serves them all.
         self.takes_digits_alike = not _TELLS_DIGITS_APART.search(_ANY_DIGIT_OR_COUNT.sub("", pattern))
+        self._spans_lines = bool(_SPANS_LINES.search(pattern))
+        self._keeps_text = self._spans_lines or bool(_MAY_SPAN_LINES.search(pattern))
+        self._text = bytearray()
+
+    def across_lines(self, chunk: bytes, *, is_last: bool = False) -> list[float]:
+        """Values that no single line shows. They come late, so the text is kept only until a line matches."""
+        if not self._keeps_text:
+            return []
+        self._text += chunk
+        if len(self._text) < _TEXT_BYTES and not is_last:
+            return []
+        end = len(self._text) if is_last else self._text.rfind(b"\n") + 1 or len(self._text)
+        text = self._text[:end].decode(errors="replace").replace("\r\n", "\n")
+        matches = [match for match in self._matches(text) if match[1]]
+        self._text[:end] = text[matches[-1].end() if matches else 0 :][-_LONGEST_SPAN:].encode()
+        values = []
+        for match in matches:
+            with suppress(ValueError):
+                values.append(float(match[1]))
+        return values
 
     def fields(self, template: LineContext, name: str) -> list[Field]:
+        if self._spans_lines:
+            return []
         line = template.text.replace(_CURSOR_UP, " " * len(_CURSOR_UP)).rstrip() + "\n"
         found = (
             leading_number(line, *match.span(1)) if match[1].strip() else (0, 0, missing)
@@ -60,6 +92,8 @@ class UserRegex:
             if match[1] is not None
         )
         numbers = list(filter(None, found)) or [(0, 0, constant(value)) for value in self._not_finite(line)]
+        if numbers:
+            self._keeps_text = False
         return [
             Field(name, template.place(start, end), read, Fit.EXACT, None) for start, end, read in numbers
         ]

@@ -16,6 +16,30 @@ rules:
   - apiGroups: [trainer.kubeflow.org] # a ClusterTrainingRuntime can be read only with a cluster-wide binding
     resources: [trainingruntimes, clustertrainingruntimes]
     verbs: [get]
+  - apiGroups: [batch] # this and the other kinds only for rules whose `kinds` names them
+    resources: [jobs]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [""] # only for an Indexed Job whose pods meet by name: each trial owns a headless Service
+    resources: [services]
+    verbs: [create]
+  - apiGroups: [jobset.x-k8s.io]
+    resources: [jobsets]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [kubeflow.org]
+    resources: [mpijobs]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [ray.io]
+    resources: [rayjobs]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [kueue.x-k8s.io] # optional: to see why a queue holds a trial
+    resources: [workloads]
+    verbs: [list]
+  - apiGroups: [scheduling.volcano.sh] # optional: the same, under Volcano
+    resources: [podgroups]
+    verbs: [get]
+  - apiGroups: [resource.k8s.io] # optional: to count the GPUs of a device claim
+    resources: [resourceclaimtemplates]
+    verbs: [get]
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]

@@ -5,7 +5,7 @@ metadata:
   name: zentune
 spec:
   version: v${VERSION}
-  shortDescription: Make PyTorchJobs and TrainJobs faster
+  shortDescription: Make training jobs faster
   description: |
     Runs copies of a training job with other environment variables, flags or
     resources, confirms the fastest, and writes it into your YAML. It installs

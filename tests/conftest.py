@@ -2,6 +2,7 @@ import os
 import secrets
 import shutil
 from collections import Counter
+from functools import cache
 
 import pytest
 
@@ -9,6 +10,12 @@ from tests.support.cluster import Namespace, wait_until
 from tests.support.fake_cluster import FakeCluster
 from tests.support.paths import TORCHRUN
 from tests.support.plugin import Plugin
+
+CONTROLLERS = {
+    "jobset": "jobsets.jobset.x-k8s.io",
+    "mpi_operator": "mpijobs.kubeflow.org",
+    "kuberay": "rayjobs.ray.io",
+}
 
 
 def markers_left_out():
@@ -19,9 +26,19 @@ def markers_left_out():
     return [marker for marker, path in programs.items() if not path]
 
 
+@cache
+def controllers_left_out():
+    """The markers of those that the test cluster lacks. CI has none of them."""
+    path = os.environ.get("ZENTUNE_TEST_KUBECONFIG")
+    if not path:
+        return []  # every cluster test is skipped
+    names = Namespace(path, "default").kubectl("api-resources", "-o", "name", check=False).split()
+    return [marker for marker, resource in CONTROLLERS.items() if resource not in names]
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    missing = markers_left_out()
+    missing = markers_left_out() + controllers_left_out()
     left_out = [item for item in items if any(map(item.get_closest_marker, missing))]
     config.hook.pytest_deselected(items=left_out)
     items[:] = [item for item in items if item not in left_out]
@@ -45,6 +62,9 @@ def pytest_terminal_summary(terminalreporter):
     reasons = Counter(report.longrepr[2].removeprefix("Skipped: ") for report in skips)
     lines = [f"{count} skipped: {reason}" for reason, count in reasons.most_common()]
     lines += [f"all marked `{marker}`: its program is not installed" for marker in markers_left_out()]
+    lines += [
+        f"all marked `{marker}`: the cluster lacks that controller" for marker in controllers_left_out()
+    ]
     if lines:
         terminalreporter.section("left out")
         terminalreporter.line("\n".join(lines))

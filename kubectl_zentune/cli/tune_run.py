@@ -71,9 +71,7 @@ def _hooks(path: Path | None) -> Hooks:
 def _prepare(given: TuneOptions, settings: Settings) -> lifecycle.Study:
     is_local = given.backend == "local"
     files = job_source.read_files(given.files)
-    if given.target and files.has_job:
-        raise InputError("Both a job's name and -f were given.", "Give one of them.")
-    own = None if given.target else files.job()
+    own = files.job(given.target) if files.has_job or not given.target else None
     hooks = _hooks(given.hooks)
     cluster: Cluster | None = None
     if own is None or not (is_local or given.dry_run == "client"):
@@ -156,7 +154,7 @@ def _check_same_study(given: TuneOptions, store: StudyStore, files: UserFiles) -
     source, backend = store.facts.source.workload(), store.facts.site.backend
     if (
         (given.target and given.target.rpartition("/")[2] != source.name)
-        or (given.files and files.has_job and not is_same_job(files.job(), source))
+        or (given.files and files.has_job and not is_same_job(files.job_like(source), source))
         or given.backend not in (None, backend)
         or given.study not in (None, store.name)
     ):

@@ -39,6 +39,7 @@ class Invocation:
     launcher_arguments: tuple[Word, ...] = ()
     assignment_position: WordPosition | None = None  # `NAME=value` before this reaches the program
     assignment_needs_env: bool = False
+    is_remote: bool = False  # a launcher starts it in another pod, without this one's variables
     rank_position: WordPosition | None = None  # the start of the command that mpirun runs for each rank
     background: bool = False
     is_shell: bool = False  # `code` is a script, and `arguments` are its $1, $2, ...
@@ -126,11 +127,14 @@ def _through_launcher(
             invocation, launcher=name, launcher_arguments=(*invocation.launcher_arguments, *own)
         )
     is_mpi = name in ("mpirun", "mpiexec")
-    has_hosts = options & {"H", "host", "hosts", "hostfile", "machinefile", "f"}
-    is_remote = is_mpi and (has_hosts or MPI_HOSTFILE_VARIABLE in invocation.scope.variables)
+    names_hosts = options & {"H", "host", "hosts", "hostfile", "machinefile", "f"}
+    has_hosts = names_hosts or MPI_HOSTFILE_VARIABLE in invocation.scope.variables
+    is_remote = (is_mpi and has_hosts) or name == "ray job submit"
+    if is_remote:
+        invocation = replace(invocation, is_remote=True)
     if is_mpi:
         invocation = replace(invocation, rank_position=command[0].position)
-    if is_remote or name == "ray job submit" or (name == "sudo" and not options & {"E", "preserve-env"}):
+    if is_remote or (name == "sudo" and not options & {"E", "preserve-env"}):
         invocation = replace(
             invocation,
             scope=invocation.scope.doubted(name),

@@ -759,6 +759,8 @@ def patch_training_arguments(module: Any) -> None:
 
 def patch_argparse(module: Any) -> None:
     def parsed(_began: float, result: Any, parser: Any, *_args: Any, **_kwargs: Any) -> None:
+        if "/ray/" in sys.argv[0] and sys.argv[0].endswith("_worker.py"):
+            return  # these are Ray's options, and not the program's
         is_new = id(parser) not in program.parsed
         if len(program.parsed) < 16 or not is_new:
             program.parsed[id(parser)] = (parser, result[0])

@@ -39,7 +39,7 @@ def check_winner(result: StudyResult, force: bool) -> str | None:
     return doubt
 
 
-def own_job(files: UserFiles, result: StudyResult | None) -> Workload | None:
+def own_job(files: UserFiles, result: StudyResult | None, target: str | None = None) -> Workload | None:
     """The job in the files. They may also be only config files and ConfigMaps of the study's job."""
     if result and not files.has_job:
         job, program = result.original, result.facts.plan.program
@@ -49,7 +49,7 @@ def own_job(files: UserFiles, result: StudyResult | None) -> Workload | None:
         )
         if has_object or any(uses_file(job, name, program) for name in files.bare):
             return None
-    return files.job()
+    return files.job_like(result.original) if result else files.job(target)
 
 
 def check_fits(result: StudyResult, job: Workload | None, source_name: str, force: bool) -> None:

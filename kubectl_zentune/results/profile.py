@@ -66,9 +66,7 @@ def describe_job(result: StudyResult) -> dict[str, str]:
 
 
 def _containers(result: StudyResult) -> list[Manifest]:
-    return [
-        container_named(each.pod, each.container) for each in result.original.pod_sets() if each.container
-    ]
+    return [container_named(each.pod, each.container) for each in result.original.computing_sets()]
 
 
 def _speed(profile: Profile) -> str:

@@ -15,7 +15,7 @@ from kubectl_zentune.model.manifests import dig
 from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.pods.config_maps import BARE_FILE, FileEdit, edits_between
 from kubectl_zentune.workloads.base import Workload
-from kubectl_zentune.workloads.kinds import KINDS, find_job, workload_for
+from kubectl_zentune.workloads.kinds import find_job, jobs_among, workload_for
 
 _MANIFEST_KEYS = re.compile(r"""\bapiVersion["']?\s*:|^kind: *[A-Z]""", re.MULTILINE)
 _NEVER_MANIFESTS = (".toml", ".sh", ".py")
@@ -65,13 +65,18 @@ class UserFiles:
 
     @property
     def has_job(self) -> bool:
-        kinds = [kind.resource.kind for kind in KINDS]
-        return any(document.get("kind") in kinds for document in self.documents)
+        return bool(jobs_among(self.documents))
 
-    def job(self) -> Workload:
+    def job(self, target: str | None = None) -> Workload:
+        """`target`, a NAME or KIND/NAME, says which of several."""
         if len(self.files) == 1 and self.bare:  # it was meant for the job, so say what is wrong with it
             return workload_for(find_job(_objects_in(self.files[0]), self.source))
-        return workload_for(find_job(self.documents, self.source))
+        return workload_for(find_job(self.documents, self.source, target))
+
+    def job_like(self, source: Workload) -> Workload:
+        """The one from which a study's job was made, if there is one."""
+        same = [job for job in jobs_among(self.documents) if is_same_job(job, source)]
+        return same[0] if len(same) == 1 else self.job()
 
     def edited(self, own: Workload | None, before: Workload, after: Workload) -> list[UserFile]:
         """Each file, with what differs between two jobs. `own` is the job as the files have it."""

@@ -50,7 +50,7 @@ def workload_for(manifest: Manifest, references: Sequence[Manifest] = ()) -> Wor
 def find_job(documents: Sequence[Any], source: str, target: str | None = None) -> Manifest:
     """The job among a file's documents. `target`, a NAME or KIND/NAME, says which of several."""
     objects: list[Manifest] = [document for document in documents if isinstance(document, dict)]
-    jobs = [workload_for(document) for document in objects if _kind_of(document)]
+    jobs = jobs_among(objects)
     if not jobs:
         raise _no_job(objects, source)
     word, _, name = (target or "").rpartition("/")
@@ -66,8 +66,12 @@ def find_job(documents: Sequence[Any], source: str, target: str | None = None) -
         raise InputError(f"{source} holds {len(names)} jobs named {names[0]}.", "Keep only one in the file.")
     raise InputError(
         f"{source} holds {len(names)} jobs: {', '.join(names)}.",
-        f"Name the one that trains after the file, as in: -f FILE {names[-1]}",
+        f"Name the one that trains, as in: -f FILE {names[-1]}",
     )
+
+
+def jobs_among(objects: Sequence[Manifest]) -> list[Workload]:
+    return [workload_for(each) for each in objects if _kind_of(each)]
 
 
 def target_of(job: Workload) -> str:

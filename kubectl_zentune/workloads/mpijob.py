@@ -197,9 +197,11 @@ class MPIJobWorkload(Resizable, RunsElsewhere):
         changed = changed_variables(Editor(old, inputs), editor)
         if not (changed or wrapper):
             return self.with_manifest(self.with_entry_point(new))
-        words = ["env", *(f"{name}={value}" for name, value in changed.items())]
+        invocations = receiving_invocations(editor)
+        lost = [name for name in changed if invocations[0].scope.variables[name].overridable_by]
+        words = ["env", *(f"{name}={changed[name]}" for name in lost)]
         words += [word.replace("$$", "$") for word in wrapper]  # the splice quotes them again
-        positions = [each.rank_position for each in receiving_invocations(editor)]
+        positions = [each.rank_position for each in invocations]
         with suppress(Uneditable):
             if all(positions):
                 splices = [splice for each in filter(None, positions) for splice in each.before(words)]

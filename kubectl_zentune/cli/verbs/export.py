@@ -78,7 +78,8 @@ def command(
     from kubectl_zentune.results.result import StudyResult
 
     _check_options(paths, in_place, kustomize)
-    if knobs and (study or not paths):
+    target = study if knobs and study and "/" in study else None  # the KIND/NAME of one of the file's jobs
+    if knobs and (study != target or not paths):
         raise InputError("Knob options stand in for a study, and edit a file.", "Give -f FILE and no STUDY.")
     result = None if knobs else StudyResult.read(find_study(state_folder(output_dir), study))
     program = program or (result.facts.plan.program if result else None)
@@ -90,7 +91,7 @@ def command(
         return
 
     files = read_files(paths)
-    own = export.own_job(files, result)
+    own = export.own_job(files, result, target)
     job = own
     if result:
         # The job comes first: advice to force a winner must not be given for another job's study.

@@ -30,7 +30,7 @@ class Baseline:
 def traits_of(job: Workload, program: str | None, baseline: Baseline) -> JobTraits:
     resources: dict[str, float] = {}
     memory_limits = []
-    training = [pod_set for pod_set in job.pod_sets() if pod_set.container]
+    training = job.computing_sets()
     for pod_set in training:
         asked = container_named(pod_set.pod, pod_set.container).get("resources") or {}
         limits = asked.get("limits") or {}

@@ -70,11 +70,13 @@ class JobSetWorkload(BatchWorkload):
 
     def templates(self) -> list[PodSet]:
         training = self.training_jobs()
+        uses_devices = any(map(roles.has_device, training))
         has_servers = "serves" in self.roles.values()
         others = [job for job in self.jobs() if self.roles[job.name] == "other"]
         pod_sets = [PodSet(job.name, job.pods * job.copies, job.template, None) for job in others]
         for job in training:
-            only_launches = has_servers and self.roles[job.name] == "trains" and not roles.has_device(job)
+            is_idle = not roles.has_device(job) and (uses_devices or self.roles[job.name] == "trains")
+            only_launches = has_servers and is_idle
             container = roles.training_container(job)
             pod_sets.append(PodSet(job.name, job.pods * job.copies, job.template, container, only_launches))
         return pod_sets
@@ -126,6 +128,9 @@ class JobSetWorkload(BatchWorkload):
         return replicated.pod_marks(
             self.name, next(job for job in self.jobs() if job.name == pod_set), number
         )
+
+    def starting_replicas(self) -> list[str]:
+        return [name for name, pod_set in self.replicas().items() if self.roles[pod_set.name] == "trains"]
 
     def is_finished(self, succeeded: frozenset[str]) -> bool:
         operator, deciding = self._success_policy()

@@ -61,6 +61,7 @@ def roles_of(jobs: Sequence[BatchJob], awaited: Mapping[str, Collection[str]]) -
         return is_free, rank > 0, has_device(job), rank, pods
 
     best = max(jobs, key=fitness).name
+    starts_elsewhere = any(each.is_remote for each in candidates(editors[best].trace, None))
     roles: dict[str, Role] = {}
     for job in jobs:
         name, editor = job.name, editors[job.name]
@@ -71,7 +72,7 @@ def roles_of(jobs: Sequence[BatchJob], awaited: Mapping[str, Collection[str]]) -
             continue
         elif _programs(editor) == _programs(editors[best]):
             roles[name] = "trains"
-        elif has_device(job) and not likelihood(editor.trace):
+        elif (has_device(job) or starts_elsewhere) and not likelihood(editor.trace):
             roles[name] = "serves"
     return roles
 

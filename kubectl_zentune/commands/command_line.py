@@ -58,10 +58,10 @@ class CommandLine:
         self.text = text
 
     def options(self, key: str) -> list[WrittenOption]:
-        """Each occurrence of `--k` or of `k=`: the program's, else its launcher's, else a variable."""
+        """Each occurrence of `--k` or of `k=`: the program's, else its launcher's; and a variable."""
         invocations = self._invocations()
         options = [option for invocation in invocations for option in _options_of(invocation, key)]
-        return options or [option for each in invocations for option in self._assignment(each, key)]
+        return options + [option for each in invocations for option in self._assignment(each, key)]
 
     def _assignment(self, invocation: Invocation, name: str) -> list[WrittenOption]:
         variable = invocation.scope.variables.get(name)
@@ -103,6 +103,7 @@ class CommandLine:
 
     def remove(self, words: Sequence[Written]) -> None:
         self._apply(lambda: [splice for word in words for splice in word.position.remove()])
+        self.text = self.text.lstrip(" ")
 
     def _invocations(self) -> list[Invocation]:
         found = trace_script(Stored(self.text, ()))

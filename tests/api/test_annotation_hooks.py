@@ -83,3 +83,4 @@ def test_hooks_see_the_fields_that_a_clone_drops_and_safety_edits_still_come_las
 )
 def test_command_builder_updates_a_variable_where_it_stands(command):
     assert CommandBuilder(command.format(1)).update("N=4").get_command() == command.format(4)
+    assert CommandBuilder("N=1 python t.py").remove("N").get_command() == "python t.py"

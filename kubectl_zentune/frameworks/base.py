@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
 
 from kubectl_zentune.frameworks.settings.base import SpeedSetting
 from kubectl_zentune.frameworks.traits import Override, Place
@@ -18,6 +19,9 @@ class Framework:
     override: Override | None = None  # None where the command line cannot change a key of the config
     settings: tuple[SpeedSetting, ...] = ()
     probe_name: str | None = None  # `Inspection.framework` of any program whose loop it runs
+    counts_updates: bool = False  # its log's steps are optimizer updates, and not passes
+    # Keys whose names do not tell what the program does at the path.
+    paths: Mapping[str, Literal["input", "output"]] = field(default_factory=dict)
 
 
 def as_flag(key: str, text: str) -> Place:

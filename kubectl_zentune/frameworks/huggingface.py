@@ -114,6 +114,7 @@ TRAINER = Framework(
     _runs_trainer,
     settings=(_SPLIT, _CHECKPOINTING, *_ATTENTION, _LIGER, _BF16, *_SHARED, _LOADER),
     probe_name="transformers",
+    counts_updates=True,
 )
 TRAINER_EXAMPLE = replace(TRAINER, recognises=_runs_example, override=as_flag, probe_name=None)
 
@@ -140,6 +141,7 @@ TRL = Framework(
         *_SHARED[1:],
         _LOADER,
     ),
+    counts_updates=True,
 )
 
 # LLaMA-Factory takes `key=value` after a file, and flags without one.
@@ -162,6 +164,7 @@ LLAMA_FACTORY = Framework(
         *_SHARED,
         _LOADER,
     ),
+    counts_updates=True,
 )
 LLAMA_FACTORY_FLAGS = replace(LLAMA_FACTORY, recognises=runs(_LLAMA_FACTORY), override=as_flag)
 
@@ -206,6 +209,7 @@ AXOLOTL = Framework(
         *_SHARED,
         _LOADER,
     ),
+    counts_updates=True,
 )
 AXOLOTL_MODULE = replace(AXOLOTL, recognises=runs(r"\baxolotl\.cli\.train\b"), override=as_flag)  # with Fire
 
@@ -230,4 +234,5 @@ SWIFT = Framework(
         *_SHARED,
         replace(_LOADER, default="1"),
     ),
+    counts_updates=True,
 )

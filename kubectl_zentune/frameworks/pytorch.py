@@ -23,12 +23,12 @@ from kubectl_zentune.frameworks.traits import JobTraits, Place
 
 _ANY = r"(.*\.)?"
 # Where a program has a micro-batch too, its plain `batch_size` is the global one.
-_MICRO = (
+MICRO_BATCH = (
     r"((train_)?(micro|per_device|per_gpu|device|local)_?(train_)?batch(_size)?(_per_gpu)?"
     r"|batch_size_per_(gpu|device)|mbs)"
 )
 _BATCH = r"((train(ing)?_)?batch(_?size)?|bs|bsz)"
-_GLOBAL = r"((train_)?(global|total|effective)_(train_)?batch(_size)?|gbs)"
+GLOBAL_BATCH = r"((train_)?(global|total|effective)_(train_)?batch(_size)?|gbs)"
 _ACCUMULATION = (
     r"((num_)?(grad(ient)?_)?acc(um(ulation)?)?_(steps?|iters?|freq)|grad(ient)?_acc(um(ulation)?)?"
     r"|accum(ulate|ulation)?|accumulate_grad_batches|update_freq)"
@@ -45,9 +45,9 @@ def _one_of(traits: JobTraits, pattern: str) -> Place | None:
 
 class _Batch:
     def offers(self, traits: JobTraits) -> Iterator[Offer]:
-        micro = _one_of(traits, _MICRO)
+        micro = _one_of(traits, MICRO_BATCH)
         size = micro or _one_of(traits, _BATCH)
-        steps, total = _one_of(traits, _ACCUMULATION), _one_of(traits, _GLOBAL)
+        steps, total = _one_of(traits, _ACCUMULATION), _one_of(traits, GLOBAL_BATCH)
         if size is None or may_fix_batch(traits):
             return
         if total and total.text is None and not total.is_written:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 from kubectl_zentune.frameworks import huggingface, megatron, pytorch
 from kubectl_zentune.frameworks.accelerate import ACCELERATE
 from kubectl_zentune.frameworks.base import Framework
@@ -55,3 +57,8 @@ def override_of(view: ProgramView, key: str, text: str) -> Setting | None:
             place = framework.override(key, text)
             return Setting(place.kind, place.name, place.text or "")
     return None
+
+
+def role_of_path(key: str) -> Literal["input", "output"] | None:
+    """What a framework does at the path that this key of its config holds, if its description says."""
+    return next((each.paths[key] for each in FRAMEWORKS if key in each.paths), None)

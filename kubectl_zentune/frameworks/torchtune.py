@@ -32,4 +32,6 @@ TORCHTUNE = Framework(
         Ladder("compile", "compile", TURN_ON, "false", when=can_compile),
         Ladder("kernels", "optimizer.fused", TURN_ON, when=on_gpu),
     ),
+    counts_updates=True,
+    paths={"checkpointer.checkpoint_dir": "input"},  # the model to start from
 )

@@ -62,4 +62,7 @@ VERL = Framework(
         Ladder("kernels", _ROOT + "model.use_liger", TURN_ON, when=has_liger),
         Ladder("compile", _ROOT + "rollout.enforce_eager", TURN_OFF),
     ),
+    paths=dict.fromkeys(
+        ("trainer.default_local_dir", "trainer.rollout_data_dir", "trainer.validation_data_dir"), "output"
+    ),
 )

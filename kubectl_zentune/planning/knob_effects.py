@@ -5,6 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from kubectl_zentune.frameworks.pytorch import GLOBAL_BATCH, MICRO_BATCH
+from kubectl_zentune.frameworks.table import framework_of
+from kubectl_zentune.frameworks.traits import JobTraits, is_named
 from kubectl_zentune.model.constraint import Constraint, identifier
 from kubectl_zentune.model.knob import Knob
 from kubectl_zentune.model.program import ProgramView
@@ -39,17 +42,17 @@ def _product_is_fixed(batch: Sequence[Knob], constraints: Sequence[str]) -> bool
 
 
 def _global_batch_is_fixed(batch: Sequence[Knob], view: ProgramView) -> bool:
-    """Megatron and NeMo accumulate as many micro-batches as the global batch needs."""
-    only_micro = all(re.search("micro|_mbs_", _words(knob.target)) for knob in batch)
-    return only_micro and any(re.search("global_b|_gbs_", _words(name)) for name in (*view.flags, *view.args))
+    """Such a program accumulates as many micro-batches as its global batch needs."""
+    traits = JobTraits(view)
+    total = traits.written(rf"(.*\.)?{GLOBAL_BATCH}") or traits.variables(rf"(\w+_)?{GLOBAL_BATCH}")
+    return bool(total) and all(is_named(knob.target, rf"(.*[.:_])?{MICRO_BATCH}") for knob in batch)
 
 
 def varies_step_work(knobs: Sequence[Knob], constraints: Sequence[str], view: ProgramView) -> bool:
     batch = _matching(_BATCH, knobs)
-    # Hugging Face counts optimizer steps. Lightning counts micro-batches, so a fixed product is not enough.
-    counts_optimizer_steps = any("per_device_train_batch" in _words(knob.target) for knob in batch)
+    # Lightning's log counts micro-batches, so there a fixed product is not enough.
     same = _global_batch_is_fixed(batch, view) or (
-        counts_optimizer_steps and _product_is_fixed(batch, constraints)
+        framework_of(view).counts_updates and _product_is_fixed(batch, constraints)
     )
     return bool(batch and not same) or bool(_matching(_SEQUENCE, knobs))
 

@@ -1,6 +1,7 @@
 import pytest
 
 from kubectl_zentune.frameworks.table import override_of
+from kubectl_zentune.isolation.outputs.path_roles import use_of
 from kubectl_zentune.model.knob import Setting
 from kubectl_zentune.model.program import ProgramView
 
@@ -25,3 +26,7 @@ from kubectl_zentune.model.program import ProgramView
 )
 def test_a_key_is_overridden_in_its_frameworks_own_syntax(command, key, text, expected):
     assert override_of(ProgramView(None, text=command), key, text) == (expected and Setting(*expected))
+
+
+def test_a_description_says_what_a_path_is_for_where_its_name_does_not():
+    assert (use_of("trainer.default_local_dir"), use_of("checkpointer.checkpoint_dir")) == ("output", "input")

@@ -6,6 +6,7 @@ import re
 from typing import Literal
 
 from kubectl_zentune.commands.launchers import UTILITIES
+from kubectl_zentune.frameworks.table import role_of_path
 
 Use = Literal["output", "checkpoint", "cache", "resume", "input"]
 
@@ -35,6 +36,9 @@ _PLACE = re.compile(r"(dir|directory|folder|path|file|location|root|uri|url)$")
 def use_of(name: str) -> Use | None:
     """`checkpoint` stands for a name that programs use both for a model to load and for a place to save."""
     key = name.lower().replace("-", "_")
+    described = role_of_path(key)
+    if described:
+        return described
     if _WRITE_CACHES.fullmatch(key.rpartition(".")[2]):
         return "cache"
     words = re.sub(r"[_.]", " ", key.rpartition(".")[2])
@@ -44,7 +48,7 @@ def use_of(name: str) -> Use | None:
         return "input"
     if _WRITES.search(words) and (not _READS.search(words) or re.search(r"\bbase (out|log|res|save)", words)):
         return "output"
-    if _READS.search(words) or key == "checkpointer.checkpoint_dir":  # torchtune's is the model to start from
+    if _READS.search(words):
         return "input"
     if _CHECKPOINT.search(key.replace("_", " ").replace(".", " ")):
         return "output" if _FOLDER.search(words) and "model" not in words else "checkpoint"

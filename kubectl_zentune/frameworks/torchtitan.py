@@ -1,4 +1,4 @@
-"""torchtitan, with a TOML config or a config function. Its flags are the same for both."""
+"""torchtitan, in the versions whose flags override its config. From 0.4 on, its settings are all in code."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from kubectl_zentune.frameworks.settings.ladder import TURN_OFF, TURN_ON, Ladder
 from kubectl_zentune.frameworks.settings.layout import Degree, GlobalBatch
 from kubectl_zentune.frameworks.settings.loader import Loader
 from kubectl_zentune.frameworks.traits import JobTraits, Place
+from kubectl_zentune.model.program import ProgramView
 
 
 def _as_tyro_option(key: str, text: str) -> Place:
@@ -39,7 +40,18 @@ def _least_tensor_degree(traits: JobTraits) -> int:
 
 def _has_toml(traits: JobTraits) -> bool:
     """A config function chooses its checkpointing by a subcommand, and has no `mode`."""
-    return bool(traits.written(r"job\.config_file"))
+    return _names_toml(traits.view)
+
+
+def _names_toml(view: ProgramView) -> bool:
+    return any(path.endswith(".toml") for path in (*view.files, *view.unread_files))
+
+
+def _takes_flags(view: ProgramView) -> bool:
+    """`run_train.sh` takes the config from a variable, and passes its arguments on."""
+    if runs(r"\btorchtitan[./]train\b")(view):
+        return _names_toml(view) or any("." in name for name in view.flags)
+    return runs(r"\brun_train\.sh\b")(view) and (view.env.get("CONFIG_FILE") or "").endswith(".toml")
 
 
 _DEGREES = (
@@ -49,7 +61,7 @@ _DEGREES = (
 
 TORCHTITAN = Framework(
     "torchtitan",
-    runs(r"\btorchtitan[./]train\b"),
+    _takes_flags,
     _as_tyro_option,
     (
         GlobalBatch(

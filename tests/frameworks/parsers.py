@@ -83,6 +83,39 @@ def megatron_training(words, gpus):
     ConstantNumMicroBatchesCalculator(*sizes, False, 1)
 
 
+def llamafactory(words, _gpus):
+    from llamafactory.hparams.parser import _parse_train_args
+
+    sys.argv = words
+    _parse_train_args()
+
+
+def axolotl(words, _gpus):
+    import yaml
+    from axolotl.cli.main import train
+    from axolotl.utils.schemas.config import AxolotlInputConfig
+
+    context = train.make_context("train", words[1:])
+    assert not context.args, context.args
+    config = yaml.safe_load(Path(words[1]).read_text())
+    given = {key: value for key, value in context.params.items() if value is not None}
+    for key in given.keys() & AxolotlInputConfig.model_fields.keys():
+        config[key] = yaml.safe_load(str(given[key]))
+    AxolotlInputConfig(**config)
+
+
+@functools.cache
+def swift_parser():
+    from swift.arguments import SftArguments
+    from transformers import HfArgumentParser
+
+    return HfArgumentParser(SftArguments)
+
+
+def swift(words, _gpus):
+    swift_parser().parse_args(words[1:])  # its dataclass would go on to load the model
+
+
 def verl(words, _gpus):
     from hydra import compose, initialize_config_dir
 

@@ -43,6 +43,10 @@ MEGATRON = (
     "--pipeline-model-parallel-size 2 "
     "--recompute-granularity full --recompute-method uniform --recompute-num-layers 1"
 )
+AXOLOTL = (
+    "base_model: m\nlearning_rate: 0.1\ndatasets: [{path: d, type: alpaca}]\nbf16: true\n"
+    "micro_batch_size: 2\ngradient_accumulation_steps: 2\ngradient_checkpointing: true"
+)
 VERL = (
     "trainer.n_gpus_per_node=1 trainer.nnodes=1 actor_rollout_ref.actor.ppo_mini_batch_size=4 "
     "actor_rollout_ref.actor.ppo_micro_batch_size_per_gpu=2 "
@@ -81,12 +85,14 @@ JOBS = [
     ("deepspeed", "deepspeed t.py --deepspeed_config ds.json", {"ds.json": json.dumps(ZERO)}, 1),
     ("torchtitan", "python -m torchtitan.train --job.config_file r.toml", {"r.toml": TITAN}, 4),
     ("megatron.training", f"python pretrain_gpt.py {MEGATRON}", {}, 8),
+    ("llamafactory", "llamafactory-cli train r.yaml", {"r.yaml": RECIPE + "model_name_or_path: m"}, 0),
+    ("axolotl", "axolotl train r.yaml", {"r.yaml": AXOLOTL}, 1),
+    ("swift", f"swift sft {PAIR} --deepspeed zero3 --attn_impl eager", {}, 1),
     ("verl", f"python -m verl.trainer.main_ppo {VERL}", {}, 1),
 ]
+PROGRAMS = ("python", "trl", "accelerate", "deepspeed", "llamafactory-cli", "axolotl", "swift")
 # In place of each program, a function that prints its arguments.
-STAND_INS = "".join(
-    f'{name}() {{ printf "%s\\0" "$@"; }}\n' for name in ("python", "trl", "accelerate", "deepspeed")
-)
+STAND_INS = "".join(f'{name}() {{ printf "%s\\0" "$@"; }}\n' for name in PROGRAMS)
 
 
 def commands_of(script, files, gpus, folder):

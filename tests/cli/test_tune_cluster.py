@@ -65,6 +65,19 @@ def test_the_two_replica_example_trains_with_real_pytorch(plugin, namespace):
     assert through_kubectl(plugin, namespace, "tune", "shapes", *options)["best"]["value"] > 0
 
 
+@pytest.mark.exclusive
+@pytest.mark.timeout(900)
+def test_the_tutorials_job_is_improved_by_its_name_alone(plugin, namespace):
+    example = ROOT / "examples/slow-loader.yaml"
+    create_example(namespace, example)
+    result = through_kubectl(plugin, namespace, "tune", "tones")
+    assert (result["verdict"], result["objective"]["name"]) == ("improved", "pace")
+    assert result["trial_seconds"] < 600
+    workers = result["best"]["params"]["num-workers"]
+    exported = plugin.run("export", "-f", example).stdout
+    assert workers > 0 and exported == example.read_text().replace("workers 0", f"workers {workers}")
+
+
 @pytest.mark.parametrize(
     "shape",
     [

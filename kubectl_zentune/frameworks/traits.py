@@ -103,7 +103,8 @@ class JobTraits:
 
     @property
     def world_size(self) -> int:
-        return self.nodes * self.processes
+        seen = self.inspection.processes if self.inspection else None
+        return seen or self.nodes * self.processes
 
     @property
     def cores(self) -> int | None:

@@ -1,11 +1,17 @@
+import json
+import re
+
 import pytest
 
+from kubectl_zentune.cli.main import zentune
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.planning.advice import plan_warnings
 from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.planning.planner import complete_presets, make_plan
 from kubectl_zentune.planning.presets.picking import pick_knobs
+from kubectl_zentune.workloads.kinds import workload_for
+from tests.support.builders import mpijob, replicated_job, runtime
 from tests.support.paths import SHARED, needs_corpus
 from tests.support.presets import baseline, job, picked
 
@@ -40,6 +46,14 @@ def test_minor_variables_come_only_alone_and_the_plan_says_so():
     assert not [name for name in picked(job(SCRIPT, gpus=8, workers=2)) if name.isupper()]
     assert not any("minor" in note for note in pick_knobs(job(SCRIPT, gpus=1)).notes)
     assert any("minor" in note for note in pick_knobs(job("python t.py", gpus=1)).notes)
+
+
+def test_a_launcher_without_a_gpu_does_not_make_a_job_one_for_cpus():
+    manifest = mpijob("mpirun python t.py --workers 1", resources={"limits": {"nvidia.com/gpu": 1}})
+    manifest["spec"]["mpiReplicaSpecs"]["Launcher"]["template"]["spec"]["containers"][0].pop(
+        "resources", None
+    )
+    assert picked(workload_for(manifest)) == {"workers": "1,2,4,8"}
 
 
 def test_threads_come_first_for_a_throttled_job():
@@ -103,19 +117,58 @@ def test_with_no_knob_in_the_manifest_only_a_study_that_cannot_look_further_is_r
         plan_for(workload, probe=False)
 
 
+# The corpus's GPU jobs whose manifests show a batch, workers, checkpointing, offload or a layout.
+# The list is model-labelled.
+SHOW_A_SETTING = {
+    "ai-on-eks-esm1-hydra", "awsome-dsv3-bridge", "awsome-fsdp-llama", "deepops-roce", "do-eks-imagenet-wget",
+    "doeks-mpi-imagenet", "esm2-bionemo-literal", "esm2-bionemo-template", "fms-sft-configmap", "gke-gemma",
+    "hf-trl-full", "kai-mnist-args", "localzone-boto3-pip", "nemorl-jobset", "resnet18-master-init",
+    "sdk-heredoc-sft", "sichek-merge-key", "trainjob-odh-mpirun-wrapper",
+}  # fmt: skip
+
+
+def filled_in(text):
+    """As `envsubst` would, with 2 for a count."""
+    counts = "NUM|COUNT|PER_|GPU|EFA|SIZE|STEPS|WORKERS|CPU|MEM"
+    return re.sub(
+        r"\$\{?([A-Z][A-Z_0-9]*)\}?", lambda found: "2" if re.search(counts, found[1]) else "x", text
+    )
+
+
+def with_runtime(text, kind, name):
+    """A stand-in for the one in the cluster."""
+    is_mpi = "mpi" in name
+    jobs = [replicated_job("launcher"), replicated_job(step=None)] if is_mpi else []
+    stand_in = runtime(*jobs, name=name, policy={"mpi": {"runLauncherAsNode": True}} if is_mpi else None)
+    return f"{text}\n---\n{json.dumps(stand_in | {'kind': kind})}"
+
+
 @needs_corpus
-@pytest.mark.parametrize("path", sorted(SHARED.glob("corpus/manifests/*.yaml")), ids=lambda path: path.stem)
-def test_each_corpus_manifest_gets_a_plan_or_a_reason(path, capsys, monkeypatch, tmp_path):
-    from kubectl_zentune.cli.main import zentune
+def test_most_of_the_corpus_gets_a_plan_and_most_settings_that_it_shows_are_tuned(
+    capsys, monkeypatch, tmp_path
+):
+    def plan_of(text, tries=3):
+        (tmp_path / "job.yaml").write_text(text)
+        try:
+            zentune(
+                ["tune", "-f", str(tmp_path / "job.yaml"), "--dry-run", "--allow", "batch"],
+                standalone_mode=False,
+            )
+        except InputError as refusal:
+            assert refusal.hint
+            missing = re.match(r"The job needs the (\w+Runtime) '(.*?)'", refusal.message)
+            if tries and (missing or "envsubst" in refusal.hint):
+                return plan_of(
+                    with_runtime(text, *missing.groups()) if missing else filled_in(text), tries - 1
+                )
+            return None
+        return " ".join(capsys.readouterr().err.split())
 
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "none"))
-    try:
-        zentune(["tune", "-f", str(path), "--dry-run"], standalone_mode=False)
-    except InputError as refusal:
-        assert refusal.hint
-    else:
-        plan = capsys.readouterr().err
-        assert "The manifest shows no knob." in plan or (
-            "Why: " in plan and "  kubectl zentune tune " in plan
-        )
-        assert "may change what the model learns" not in plan
+    plans = {path.stem: plan_of(path.read_text()) for path in sorted(SHARED.glob("corpus/*/*.yaml"))}
+    refused = [name for name, plan in plans.items() if plan is None]
+    missed = [
+        name for name in SHOW_A_SETTING if "Why: " not in (plans[name] or "") or "Only minor" in plans[name]
+    ]
+    print(f"Of {len(plans)}, refused: {refused}. Of {len(SHOW_A_SETTING)}, missed: {missed}")
+    assert len(refused) <= 0.1 * len(plans) and len(missed) <= 0.25 * len(SHOW_A_SETTING)

@@ -24,7 +24,7 @@ RULE = "tuning_rules:\n- job_filter: {}\n  tuning_config:\n"
         ("tuning_rules:\n- job_filter:\n    name_pattern: '*-train'", 3, "Did you mean '.*-train'?"),
         ("tuning_rules:\n- {}\n- job_filter:\n    namespace_pattern: '(a'", 4, "not a regular expression"),
         ("tuning_rules:\n- job_filter:\n    label: {a: b}", 3, "Did you mean 'labels'?"),
-        ("tuning_rules:\n- job_filter:\n    kinds: [PyTorchJb]", 3, "Did you mean 'pytorchjob'?"),
+        ("tuning_rules:\n- job_filter:\n    kinds: [PyTorchJb]", 3, "'PyTorchJb' is not supported"),
         (RULE + "    n_trails: 3", 4, "Did you mean 'n_trials'?"),
         (RULE + "    direction: max", 4, "Did you mean 'maximize'?"),
         (RULE + "    objective:\n      name: a\n      direction: max", 6, "Did you mean 'maximize'?"),

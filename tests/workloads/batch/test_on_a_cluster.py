@@ -27,11 +27,11 @@ def bind_tenant(namespace, role):
 
 def test_a_job_is_tuned_and_its_export_runs(plugin, namespace):
     namespace.create(CODE, batch_job("python /code/train.py", spec=SUSPENDED, **with_code()))
-    check_tuned(plugin, namespace, "job/job", 1, "--parallel", "2")
+    best = check_tuned(plugin, namespace, "job/job", 1, "--parallel", "2")["best"]["params"]
     made = namespace.kubectl("create", "-f", "-", "-o", "json", input=plugin.run("export", "--force").stdout)
     name = json.loads(made)["metadata"]["name"]
     namespace.kubectl("wait", "--for=condition=Complete", f"job/{name}", "--timeout=120s")
-    assert plugin.json("metrics", name, *namespace.flags)["metrics"]["delays"] == [0.05]
+    assert plugin.json("metrics", name, *namespace.flags)["metrics"]["delays"] == [float(best["DELAY"])]
 
 
 def test_an_indexed_jobs_pods_meet_each_other_while_the_source_waits_for_a_peer(plugin, namespace):

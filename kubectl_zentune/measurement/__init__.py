@@ -1,7 +1,9 @@
 """Turns what is seen of a trial into named numbers, and one of them into the trial's value.
 
-Sources emit named samples: the log while the trial runs, and the run time or a hook at its end.
-`measurements` keeps the latest of each name, and a whole `series` for the objective, which `reduce` or
-`steady` makes one value of. `objectives` says which name is the objective, and `soundness` whether a fast run
-did the job's work.
+Sources emit named samples and progress: the probe and the log while the trial runs, and the run time or a
+hook at its end. `measurements` keeps the latest of each name, a whole `series` for the objective, and a clock
+for each source of steps. `speed` makes one value of those, with `reduce` or `steady` for a series and `pace/`
+for the clocks. `objectives` says which name is the objective. `health` follows losses, skipped steps and
+memory, from which `soundness` and `memory` tell whether a fast run did the job's work and can go on doing it.
+`timings` and `soundness` write what they know into the trial's record, which is all that the verdict reads.
 """

@@ -17,7 +17,7 @@ from kubectl_zentune.measurement.lasting import in_seconds, lasting_pace, with_o
 from kubectl_zentune.measurement.measurements import WHOLE_TRIAL, Measurements
 from kubectl_zentune.measurement.objectives import best_speed, pace_objective
 from kubectl_zentune.measurement.series import CURVE_POINTS, Series
-from kubectl_zentune.measurement.steady.window import Level, Look
+from kubectl_zentune.measurement.steady.window import TO_GIVE_UP, Level, Look
 from kubectl_zentune.measurement.step_size import step_size
 from kubectl_zentune.model.objective import CLOCK_SOURCES, Objective, SourceName
 from kubectl_zentune.model.plan import Plan
@@ -55,7 +55,8 @@ class Speedometer:
         """The value so far, and whether it is known. None if there is nothing new to say."""
         clock = self.clock() if self._is_timed else None
         if clock:
-            look = clock.window.look() if self._is_training(clock) else None
+            may_tell = clock.last.at - clock.first.at >= TO_GIVE_UP.seconds and self._is_training(clock)
+            look = clock.window.look() if may_tell else None
             score = look and self._by_clock(clock, look.level)
             return (score, look) if score and look else None
         series = self.series()

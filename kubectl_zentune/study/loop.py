@@ -182,6 +182,8 @@ class StudyLoop:
         expected = phases.typical_seconds(history) * (len(self._trials.active) + 1) if count else 0.0
         if count >= plan.trial_limit or self._trials.spent() + expected >= self._search_budget - _INSTANT:
             return False
+        if phases.keeps_missing_the_hardware(self._trials.finished, history):
+            return False
         seen = for_search(plan, history)
         if plan.n_trials is None and search.is_settled(seen):
             return False

@@ -7,10 +7,11 @@ import statistics
 from collections.abc import Sequence
 
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.result import CUT_OFF, TrialRecord, Verdict
+from kubectl_zentune.model.result import CUT_OFF, TrialRecord, Verdict, reference_of
 from kubectl_zentune.planning.cost import most_runs
 from kubectl_zentune.study.confirmation.candidates import winner_of
 from kubectl_zentune.study.confirmation.verdict import confirmation_reserve, judge
+from kubectl_zentune.study.shared_faults import IN_A_ROW
 
 History = Sequence[TrialRecord]
 
@@ -27,6 +28,12 @@ def needs_baseline(plan: Plan, history: History) -> bool:
         and not any(trial.role == "baseline" and trial.state == "complete" for trial in history)
         and not any(trial.role == "search" for trial in history)
     )
+
+
+def keeps_missing_the_hardware(finished: History, history: History) -> bool:
+    """Whether the latest search trials all ran on other hardware than the baseline, and so in vain."""
+    recent = [trial for trial in finished if trial.role == "search"][-IN_A_ROW:]
+    return len(recent) == IN_A_ROW and not any(trial.ran_like(reference_of(history)) for trial in recent)
 
 
 def most_runs_left(plan: Plan, history: History, *, has_converter: bool) -> int:

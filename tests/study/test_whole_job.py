@@ -239,4 +239,5 @@ def test_a_run_on_other_hardware_is_never_compared(study):
 
     found = study(on("A100", BASE), on("H100", FAST))
     assert found.verdict.name == "unconfirmed" and said(found, "other hardware (H100)")
+    assert len(found.trials) == 4
     assert '"nvidia.com/gpu.product": "A100"' in (found.folder / "trials/1/manifest.json").read_text()

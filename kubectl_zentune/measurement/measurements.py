@@ -6,9 +6,9 @@ import math
 from collections.abc import Sequence
 
 from kubectl_zentune.logs.metrics.metric_names import classify
-from kubectl_zentune.measurement.clock import WorkClock
 from kubectl_zentune.measurement.health import Health
 from kubectl_zentune.measurement.objectives import printed_pace, speed_objective
+from kubectl_zentune.measurement.pace.clock import WorkClock
 from kubectl_zentune.measurement.series import Series
 from kubectl_zentune.model.events import Milestone, Progress, Sample, Timed
 from kubectl_zentune.model.objective import DURATION, Objective, SeriesChoice, SourceName

@@ -11,14 +11,14 @@ import math
 from dataclasses import dataclass, replace
 
 from kubectl_zentune.logs.metrics.metric_names import classify
-from kubectl_zentune.measurement.agreement import agrees_with_clock
-from kubectl_zentune.measurement.clock import LEAST_TICKS, WorkClock
-from kubectl_zentune.measurement.lasting import in_seconds, lasting_pace, with_open_stall
 from kubectl_zentune.measurement.measurements import WHOLE_TRIAL, Measurements
 from kubectl_zentune.measurement.objectives import best_speed, pace_objective
+from kubectl_zentune.measurement.pace.agreement import agrees_with_clock
+from kubectl_zentune.measurement.pace.clock import LEAST_TICKS, WorkClock
+from kubectl_zentune.measurement.pace.lasting import in_seconds, lasting_pace, with_open_stall
+from kubectl_zentune.measurement.pace.step_size import step_size
 from kubectl_zentune.measurement.series import CURVE_POINTS, Series
 from kubectl_zentune.measurement.steady.window import TO_GIVE_UP, Level, Look
-from kubectl_zentune.measurement.step_size import step_size
 from kubectl_zentune.model.objective import CLOCK_SOURCES, Objective, SourceName
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import TrialRecord

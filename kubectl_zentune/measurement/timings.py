@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from kubectl_zentune.measurement.clock import LEAST_SECONDS
-from kubectl_zentune.measurement.lasting import over_window
+from kubectl_zentune.measurement.pace.clock import LEAST_SECONDS
+from kubectl_zentune.measurement.pace.lasting import over_window
+from kubectl_zentune.measurement.pace.step_size import step_size
 from kubectl_zentune.measurement.speed import Score, Speedometer
-from kubectl_zentune.measurement.step_size import step_size
 from kubectl_zentune.model.profile import Pace
 from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.work import LINES, Lasting, Timing

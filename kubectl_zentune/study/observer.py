@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kubectl_zentune.backends.base import TrialRun, log_path
-from kubectl_zentune.measurement.clock import WorkClock
 from kubectl_zentune.measurement.measurements import Measurements
+from kubectl_zentune.measurement.pace.clock import WorkClock
 from kubectl_zentune.measurement.speed import Score, Speedometer
 from kubectl_zentune.model.events import Waiting
 from kubectl_zentune.model.objective import Objective

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from kubectl_zentune.logs.metrics.metric_names import classify
-from kubectl_zentune.measurement.clock import WorkClock
+from kubectl_zentune.measurement.pace.clock import WorkClock
 from kubectl_zentune.measurement.series import Series
 from kubectl_zentune.measurement.steady.totals import AGREEMENT, Track
 

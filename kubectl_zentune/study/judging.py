@@ -7,12 +7,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kubectl_zentune.measurement import memory, soundness
+from kubectl_zentune.measurement.speed import Score
+from kubectl_zentune.measurement.steady.window import Look
+from kubectl_zentune.measurement.timings import note_timings
 from kubectl_zentune.model.events import Failure
 from kubectl_zentune.model.objective import Objective
-from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.work import Lasting
 from kubectl_zentune.probe.sitecustomize import SAVE_AFTER
+from kubectl_zentune.study.confirmation.whole_job import WholeJob
 from kubectl_zentune.study.observer import LiveTrial
 
 LOOK_EVERY = 1.0  # seconds of a long run
@@ -44,6 +47,38 @@ def has_gone_far_enough(trial: LiveTrial, at: float) -> bool:
     return lasting is None or lasting.is_settled
 
 
+def is_slower(trial: LiveTrial, found: Score, look: Look, whole: WholeJob, best: float) -> bool:
+    """Whether a search trial is clearly slower than the best over the whole job."""
+    record = trial.record
+    if record.role != "search" or found.value <= 0 or not record.ran_like(whole.reference):
+        return False
+    lead = found.timing.lead_seconds if found.timing else whole.lead_of(record)
+    return look.is_slower(found.objective.loss(math.log(whole.with_startup(found.value, lead) / best)))
+
+
+def why_slower(found: Score, best: float) -> str:
+    if found.objective.loss(found.value - best) < 0:
+        return f"About {found.value:.4g}, but its start-up takes longer than that saves."
+    return f"About {found.value:.4g}, against {best:.4g}."
+
+
+def note_measurements(
+    trial: LiveTrial, objective: Objective | None, found: Score | None, ran: float, *, has_ended: bool
+) -> None:
+    """Put into the record all that was measured. `has_ended` is for a run that went to its end."""
+    record, measurements = trial.record, trial.measurements
+    record.cut_short, record.seconds = not has_ended, record.lost_seconds + ran
+    record.metrics = measurements.others(objective)
+    record.peak_memory = record.peak_memory or int(record.metrics.get("peak_memory", 0)) or None
+    if found:
+        record.printed = found.printed
+    if found and found.level:
+        record.error, record.window = found.level.error, found.level.window
+    note_timings(record, trial.speedometer, found, ran if has_ended else None)
+    soundness.note_health(record, measurements, trial.speedometer, ran)
+    trial.is_noted = True
+
+
 def note_lasting(trial: LiveTrial, *, stalled_until: float | None = None) -> None:
     """`stalled_until` is the run time of a long run that its deadline ends."""
     order, found, meter = trial.record.long_run, trial.first_score, trial.speedometer
@@ -61,9 +96,7 @@ def note_lasting(trial: LiveTrial, *, stalled_until: float | None = None) -> Non
     trial.record.lasting = replace(lasting, is_enough=is_enough)
 
 
-def fault(
-    plan: Plan, trial: LiveTrial, objective: Objective, history: Sequence[TrialRecord]
-) -> Failure | None:
+def fault(trial: LiveTrial, objective: Objective, history: Sequence[TrialRecord]) -> Failure | None:
     """Why a trial's speed does not count."""
     record, reference = trial.record, trial.speedometer.reference
     if record.is_unchanged_job or not objective.is_speed or objective.source == "hook":
@@ -80,6 +113,6 @@ def fault(
     failure = memory.too_little_spare(record, unchanged, short_run)
     if record.long_run and record.cut_short:
         failure = failure or memory.will_not_last(record, unchanged)
-    # A hook's parameters may rightly change the number of steps.
-    is_known = set(record.params) <= {knob.name for knob in plan.knobs}
-    return failure or (soundness.less_work(record, unchanged, objective) if is_known else None)
+    if failure or trial.speedometer.changes.by_hook:  # which may rightly change the number of steps
+        return failure
+    return soundness.less_work(record, unchanged, objective)

@@ -19,6 +19,7 @@ def knob_changes(plan: Plan, params: Params, reference: Params) -> KnobChanges:
         tuple(ratio for ratio in ratios.values() if ratio),
         resizes=bool(sizing),
         size_ratio=ratios[sizing[0]] if len(sizing) == 1 else None,
+        by_hook=not changed.keys() <= {knob.name for knob in plan.knobs},
     )
 
 

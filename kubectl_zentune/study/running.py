@@ -12,8 +12,6 @@ from kubectl_zentune.backends.base import Backend, TrialRun
 from kubectl_zentune.measurement import soundness
 from kubectl_zentune.measurement.measurements import Measurements
 from kubectl_zentune.measurement.speed import Score, Speedometer
-from kubectl_zentune.measurement.steady.window import Look
-from kubectl_zentune.measurement.timings import note_timings
 from kubectl_zentune.model import events
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.events import Emit, Event, Failure, Reason
@@ -176,10 +174,12 @@ class RunningTrials:
         trial.current = found.value
         if look.is_known:
             self._on_known(trial, found)
-        elif self._is_slower(trial, found, look):
+            return
+        whole, best = self._whole, self._incumbent
+        if whole and best and judging.is_slower(trial, found, look, whole, best):
             trial.record.estimate = found.value
             self._note_score(trial, found, None)
-            self.end(trial, "stopped", "slower", f"About {found.value:.4g}, against {self._incumbent:.4g}.")
+            self.end(trial, "stopped", "slower", judging.why_slower(found, best))
 
     def _on_known(self, trial: LiveTrial, found: Score) -> None:
         if trial.record.long_run:
@@ -187,29 +187,11 @@ class RunningTrials:
         else:
             self._complete(trial, found)
 
-    def _is_slower(self, trial: LiveTrial, found: Score, look: Look) -> bool:
-        """Than the best, over the whole job."""
-        record, whole = trial.record, self._whole
-        if record.role != "search" or not (self._incumbent and whole and found.value > 0):
-            return False
-        lead = found.timing.lead_seconds if found.timing else whole.lead_of(record)
-        lag = found.objective.loss(math.log(whole.with_startup(found.value, lead) / self._incumbent))
-        return look.is_slower(lag) and record.ran_like(whole.reference)
-
     def _note_score(self, trial: LiveTrial, found: Score | None, seconds: float | None) -> None:
-        """Put into the record all that was measured. `seconds` is for a run that went to its end."""
-        record, measurements = trial.record, trial.measurements
+        """With no `seconds`, it is still running."""
         ran = trial.run_time(self._clock.now()) if seconds is None else seconds
-        record.cut_short, record.seconds = seconds is None, record.lost_seconds + ran
-        record.metrics = measurements.others(self._store.facts.plan.objective)
-        record.peak_memory = record.peak_memory or int(record.metrics.get("peak_memory", 0)) or None
-        if found:
-            record.printed = found.printed
-        if found and found.level:
-            record.error, record.window = found.level.error, found.level.window
-        note_timings(record, trial.speedometer, found, seconds)
-        soundness.note_health(record, measurements, trial.speedometer, ran)
-        trial.is_noted = True
+        objective = self._store.facts.plan.objective
+        judging.note_measurements(trial, objective, found, ran, has_ended=seconds is not None)
 
     def _share_reference(self) -> None:
         """Tell the running trials which run gives the objective its scale."""
@@ -321,7 +303,7 @@ class RunningTrials:
             failure = knob_reach.other_batch(trial.record, reference_of(self._store.history))
             if failure:
                 return failure
-        return judging.fault(self._store.facts.plan, trial, objective, self._store.history)
+        return judging.fault(trial, objective, self._store.history)
 
     def end(
         self,

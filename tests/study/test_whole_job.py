@@ -93,6 +93,10 @@ def test_a_gain_that_a_whole_run_would_not_have_is_no_gain(study, name):
     assert study(*NO_GAIN[name]).verdict.name == "no-gain"
 
 
+def test_the_result_says_when_start_up_took_the_gain(study):
+    assert "start-up" in study(*NO_GAIN["longer start-up"]).verdict.note
+
+
 GAINS = {
     "both stall": (replace(BASE, stall=every(150, 20)), replace(FAST, stall=every(150, 20))),
     "both slow down": tuple(replace(each, drag=lambda step: 0.2 * (step > 150)) for each in (BASE, FAST)),

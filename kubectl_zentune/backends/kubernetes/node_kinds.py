@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.resources import NODES
 from kubectl_zentune.model.errors import ZentuneError
 from kubectl_zentune.model.manifests import dig
-from kubectl_zentune.model.pods import INSTANCE_TYPE, Manifest
+from kubectl_zentune.model.pods import INSTANCE_TYPE, STUDY_LABEL, Manifest
 
 _MODEL_LABELS = (
     "nvidia.com/gpu.product",
@@ -21,8 +23,14 @@ _MODEL_LABELS = (
 def node_kind(cluster: Cluster, pod: Manifest) -> dict[str, str]:
     """Empty where nodes have no such labels, or may not be read."""
     name = dig(pod, "spec", "nodeName")
+    return dict(_labels(cluster, name, dig(pod, "metadata", "labels", STUDY_LABEL))) if name else {}
+
+
+@lru_cache(maxsize=256)
+def _labels(cluster: Cluster, name: str, _study: str | None) -> dict[str, str]:
+    """Asked once a study, since a later node may have the same name."""
     try:
-        node = cluster.find(NODES, None, name) if name else None
+        node = cluster.find(NODES, None, name)
     except ZentuneError:
         return {}
     labels = dig(node or {}, "metadata", "labels") or {}

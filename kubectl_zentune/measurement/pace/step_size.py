@@ -30,7 +30,8 @@ def step_size(own: Timing, base: Timing, changes: KnobChanges, printed_gain: flo
     if printed and printed_gain:
         # Such a rate may leave stalls out, so it shows other steps only if something else points that way.
         is_smaller = printed < 1 and printed_gain < MUCH_SLOWER
-        return printed if changes.resizes or _is_a_knob(printed, changes) or is_smaller else 1.0
+        may_differ = changes.resizes or changes.by_hook or _is_a_knob(printed, changes)
+        return printed if may_differ or is_smaller else 1.0
     if not changes.resizes or (own.epoch_steps and base.epoch_steps):
         return 1.0
     ratio = changes.size_ratio

@@ -84,7 +84,7 @@ def for_baseline(case: Comparison, inspection: Inspection | None, left: float) -
     if not longest.cut_short:
         until = math.ceil(2 * until + (base.total_steps or 0))  # to its end, as the winner went
     needed = min(until, base.total_steps or math.inf) * base.step_seconds
-    if needed > most and longest.lasting.stall_step:
+    if needed > most and (longest.lasting.stall_step or not longest.cut_short):
         return None  # it would not get there. Leaving its stalls out can only make the gain look smaller
     return LongRun(0.0, most, until, bring_forward_at=forward_at) if most > 0 else None
 

@@ -143,6 +143,12 @@ def _without_winner(case: Comparison, *, has_fallen: bool) -> Verdict:
         note = "No search trial ran on the same hardware as the unchanged job."
         return Verdict("unconfirmed", case.baseline, case.baseline, note=note)
     if "slower" in reasons:
+        loss, baseline = case.objective.loss, case.baseline
+        estimates = [loss(record.estimate) for record in searched if record.estimate and record.window]
+        if baseline and estimates and min(estimates) < loss(baseline.value):
+            return _no_gain(
+                case, "The best trial trains faster, but its start-up takes more than that saves."
+            )
         note = "No trial was faster than the unchanged job."
         if case.objective.reduce == "steady":
             note += " If a setting gains speed only after a while, try again with --min-window."

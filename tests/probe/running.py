@@ -11,9 +11,9 @@ from kubectl_zentune.logs.probe.records import RecordSplitter
 from kubectl_zentune.model.events import Inspected, Milestone, Progress, Sample
 
 
-def run_probed(folder, *argv, env=None, **options):
+def run_probed(folder, *argv, env=None, settings=None, **options):
     clean = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
-    probed = with_probe(clean | (env or {}), folder / "probe", {})
+    probed = with_probe(clean | (env or {}), folder / "probe", settings or {})
     return subprocess.run(list(map(str, argv)), env=probed, capture_output=True, cwd=folder, **options)
 
 
@@ -32,6 +32,7 @@ def reported(log):
 
     return SimpleNamespace(
         text=part.text,
+        events=events,
         progress=each(Progress),
         milestones=[event.kind for event in each(Milestone)],
         inspection=each(Inspected)[-1].inspection if each(Inspected) else None,

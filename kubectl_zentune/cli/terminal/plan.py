@@ -158,4 +158,7 @@ def _most_cost(job: Workload, facts: StudyRecord) -> str:
         text += f", on {counted(gpus, 'GPU')}: {unbroken(cost.format_gpu_hours(gpus * seconds))}"
     else:
         text += ", on no GPU"
-    return text + ("." if plan.budget else ". --budget sets a lower limit.")
+    if plan.budget:
+        return f"{text}."
+    again = " A winner that does not last is replaced, and confirmed anew." if by_role["confirm"] else ""
+    return f"{text}. --budget sets a lower limit.{again}"

@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from kubectl_zentune.model.knob import KnobKind
-from kubectl_zentune.model.profile import Inspection, Option, Profile
+from kubectl_zentune.model.profile import NOTABLE_THROTTLING, Inspection, Option, Profile
 from kubectl_zentune.model.program import ProgramView
 
 FULL = 0.9  # of the memory; above it, a setting that needs more would most likely run out
@@ -114,6 +114,11 @@ class JobTraits:
     @property
     def input_wait(self) -> float | None:
         return self.profile.input_wait if self.profile else None
+
+    @property
+    def is_throttled(self) -> bool:
+        """Whether the CPU limit holds it back, even if it waits for data more."""
+        return self.profile is not None and (self.profile.cpu_throttled or 0.0) >= NOTABLE_THROTTLING
 
     @property
     def is_memory_full(self) -> bool:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from kubectl_zentune.model.profile import Bottleneck, Profile
+from kubectl_zentune.model.profile import NOTABLE_THROTTLING, Bottleneck, Profile
 from kubectl_zentune.model.result import TrialRecord
 
 NOTABLE_WAIT = 0.1  # a loader that keeps up still takes a few percent
-NOTABLE_THROTTLING = 0.25  # of the scheduler's periods; short bursts are throttled in any job with a limit
 
 
 def profile_of(history: Sequence[TrialRecord]) -> Profile | None:

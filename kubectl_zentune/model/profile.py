@@ -8,6 +8,7 @@ from typing import Literal
 from kubectl_zentune.model.space import Value
 
 Bottleneck = Literal["input", "cpu-limit", "compute", "unknown"]
+NOTABLE_THROTTLING = 0.25  # of the scheduler's periods; short bursts are throttled in any job with a limit
 
 
 @dataclass(frozen=True)

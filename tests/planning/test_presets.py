@@ -56,8 +56,15 @@ def test_a_launcher_without_a_gpu_does_not_make_a_job_one_for_cpus():
     assert picked(workload_for(manifest)) == {"workers": "1,2,4,8"}
 
 
+@pytest.mark.parametrize(("wait", "throttled"), [(0.0, 0.0), (0.6, 0.5)])
+def test_a_job_with_more_workers_than_its_cores_can_serve_gets_fewer_too(wait, throttled):
+    after = baseline(wait=wait, workers=4, options={"--workers": 4}, profile={"cpu_throttled": throttled})
+    knobs = picked(job("python t.py", cpu=1), after=after)
+    assert knobs["workers"].startswith("0,1,2,4") and "OMP_NUM_THREADS" in knobs
+
+
 def test_threads_come_first_for_a_throttled_job():
-    after = baseline(profile={"bottleneck": "cpu-limit"})
+    after = baseline(profile={"bottleneck": "cpu-limit", "cpu_throttled": 0.9})
     assert next(iter(picked(job(SCRIPT, cpu=2, gpus=1), after=after))) == "OMP_NUM_THREADS"
 
 

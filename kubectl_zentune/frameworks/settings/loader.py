@@ -76,14 +76,15 @@ def _keeps_up(traits: JobTraits) -> bool:
 def _counts(traits: JobTraits, present: int | None, *, needs_one: bool) -> list[int]:
     most = min(max(2 * (traits.cores or ASSUMED_CORES // 2), 2), MOST_WORKERS)
     wait = traits.input_wait or 0.0
-    is_throttled = traits.profile is not None and traits.profile.bottleneck == "cpu-limit"
+    counts = []
     if _waits(traits):
-        most = max(most, min(2 * (present or 0), MOST_WORKERS), WORKERS_FOR_SLOW_READS if wait > 0.5 else 4)
-        counts = [count for count in doublings(most) if count > max(present or 0, 1)]
-    elif _keeps_up(traits) and not (is_throttled and present):
-        counts = [2] if wait >= NEGLIGIBLE_WAIT and not present else []
-    else:
-        counts = doublings(most)
+        top = max(most, min(2 * (present or 0), MOST_WORKERS), WORKERS_FOR_SLOW_READS if wait > 0.5 else 4)
+        counts = [count for count in doublings(top) if count > max(present or 0, 1)]
+    elif wait >= NEGLIGIBLE_WAIT and not present:
+        counts = [2]
+    may_be_too_many = present and (traits.is_throttled or (present > most and not _waits(traits)))
+    if traits.input_wait is None or may_be_too_many:
+        counts += doublings(most)
         # A DataLoader refuses prefetching or persistent workers with no worker. A GPU needs one to stay fed.
         is_refused = traits.view.unread_files or traits.is_on(r".*prefetch_factor", r".*persistent_workers")
         counts += [] if traits.has_gpu or is_refused else [0]

@@ -70,6 +70,6 @@ def is_minor(offer: Offer, traits: JobTraits) -> bool:
     """Whether it is worth a trial only where the job has nothing else."""
     if offer.topic != "threads":
         return offer.topic == "minor"
-    if traits.profile and traits.profile.bottleneck == "cpu-limit":
+    if traits.is_throttled:
         return False
     return traits.has_gpu or (traits.input_wait or 0.0) >= _MOSTLY

@@ -163,3 +163,8 @@ def test_jobs_that_differ_only_in_numbers_are_alike_and_a_finished_one_gives_its
     assert groups[0] == groups[1] != groups[2]
     status = {"startTime": "2026-01-01T00:00:00Z", "completionTime": "2026-01-01T00:02:00Z"}
     assert judged(shell_job("job") | {"status": status}).size.guess == 120
+
+
+def test_a_job_that_is_skipped_for_a_misspelt_key_is_told_so():
+    with pytest.raises(InputError, match="Did you mean 'variables'"):
+        judged(shell_job("job", config="varaibles: []"))

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 
 from kubectl_zentune.capacity.demand import Demand
-from kubectl_zentune.config.loading import annotation_settings
+from kubectl_zentune.config.loading import annotation_settings, annotation_warnings
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.model.errors import InputError
@@ -55,7 +55,7 @@ def settings_of(job: Workload, rule: WatchRule) -> tuple[Settings, list[str]]:
     settings, warnings = rule.over(rule.own_part(annotation_settings(job.manifest)))
     if not (settings.variables or rule.converts or rule.settings.auto):
         raise InputError(
-            "The job has no variables to tune.",
+            " ".join(["The job has no variables to tune.", *annotation_warnings(job.manifest)]),
             f"List them in the annotation {CONFIG_ANNOTATION}, or set auto: true in the rule.",
         )
     return settings, warnings

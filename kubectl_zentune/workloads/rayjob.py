@@ -110,6 +110,9 @@ class RayJobWorkload(RunsElsewhere):
         for each in self.templates():
             validation.check_pod_values(each.pod, each.name)
         for at, group in enumerate(self._groups()):
+            validation.shaped(
+                group.get("rayStartParams"), dict, f"rayStartParams of {group.get('groupName')}"
+            )
             for key in ("replicas", "minReplicas", "maxReplicas", "numOfHosts"):
                 validation.check_count(group.get(key), f"{_CLUSTER}.workerGroupSpecs[{at}].{key}", least=0)
         is_interactive = self.spec.get("submissionMode") == "InteractiveMode"

@@ -71,8 +71,12 @@ class JobWorkload(BatchWorkload):
 
     def clone(self) -> Self:
         job = super().clone()
-        for holder in (job.manifest, job.job.template):
-            _drop_label(holder, self.job_name_label)
+        template = job.job.template
+        for metadata in (job.metadata, template.get("metadata") or {}):
+            if (metadata.get("labels") or {}).pop(self.job_name_label, None) and not metadata["labels"]:
+                del metadata["labels"]
+        if not template.get("metadata"):
+            template.pop("metadata", None)
         return job
 
     def trial_spec(self, hosts: Hosts, protection: Protection) -> Manifest:
@@ -133,11 +137,3 @@ class JobWorkload(BatchWorkload):
         if count != self.node_count():
             resized.job.resize(count)
         return resized.manifest
-
-
-def _drop_label(holder: Manifest, name: str) -> None:
-    metadata = holder.get("metadata") or {}
-    if (metadata.get("labels") or {}).pop(name, None) and not metadata["labels"]:
-        del metadata["labels"]
-    if not metadata:
-        holder.pop("metadata", None)

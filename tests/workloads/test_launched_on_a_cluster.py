@@ -1,7 +1,7 @@
 """MPIJobs and RayJobs under their real operators, with real PyTorch.
 
-The test image needs Open MPI and sshd for the first, and Ray for the second. A Ray that it lacks can be
-mounted from the node's folder that ZENTUNE_TEST_RAY names, as `pip install --target` fills it.
+The test image needs Open MPI and sshd for the first, and Ray 2.52 or later for the second.
+A Ray that it lacks is mounted from ZENTUNE_TEST_RAY, a folder that `pip install --target` has filled.
 """
 
 import os
@@ -64,8 +64,13 @@ def test_a_rayjobs_workers_get_the_knob_the_probe_and_the_safety_edits(plugin, n
     spec = {"runtimeEnvYAML": "env_vars:\n  OUTPUT_DIR: /data/out\n", "shutdownAfterJobFinishes": True}
     job = rayjob("python /code/train.py --ray", spec=spec | {"suspend": True}, **fields)
     cluster = job["spec"]["rayClusterSpec"]
+    cluster.update(rayVersion="2.52.0", authOptions={"mode": "token"})  # recent Rays need a token
+    address = {"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}
     for group, cpus in ((cluster["headGroupSpec"], "0"), (cluster["workerGroupSpecs"][0], "1")):
-        group["rayStartParams"] = {"num-cpus": cpus, "object-store-memory": "100000000"}
+        # Told its address, and with no usage report, Ray asks nothing outside the cluster.
+        group["template"]["spec"]["containers"][0].setdefault("env", []).append(address)
+        own = {"node-ip-address": "$POD_IP", "disable-usage-stats": "true"}
+        group["rayStartParams"] = own | {"num-cpus": cpus, "object-store-memory": "100000000"}
     job["spec"]["submitterPodTemplate"] = cluster["headGroupSpec"]["template"]
     namespace.create(CODE, job)
     check_tuned(plugin, namespace, "rayjob/job", 2)

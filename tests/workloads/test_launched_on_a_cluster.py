@@ -67,7 +67,7 @@ def test_a_rayjobs_workers_get_the_knob_the_probe_and_the_safety_edits(plugin, n
     cluster.update(rayVersion="2.52.0", authOptions={"mode": "token"})  # recent Rays need a token
     address = {"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}
     for group, cpus in ((cluster["headGroupSpec"], "0"), (cluster["workerGroupSpecs"][0], "1")):
-        # Told its address, and with no usage report, Ray asks nothing outside the cluster.
+        # Ray is told its address, which it cannot find in a cluster with no route out.
         group["template"]["spec"]["containers"][0].setdefault("env", []).append(address)
         own = {"node-ip-address": "$POD_IP", "disable-usage-stats": "true"}
         group["rayStartParams"] = own | {"num-cpus": cpus, "object-store-memory": "100000000"}

@@ -7,6 +7,7 @@ import json
 import os
 import sys
 from pathlib import Path
+from unittest import mock
 
 
 @functools.cache
@@ -75,7 +76,8 @@ def megatron_training(words, gpus):
     os.environ.update(WORLD_SIZE=str(gpus), CUDA_DEVICE_MAX_CONNECTIONS="1")
     sys.argv = words
     try:
-        arguments = validate_args(parse_args())
+        with mock.patch("megatron.training.arguments.get_device_arch_version", lambda: 9):  # an H100's
+            arguments = validate_args(parse_args())
     finally:
         del os.environ["WORLD_SIZE"]
     core_transformer_config_from_args(arguments)

@@ -1,6 +1,6 @@
 """How often `improved` is false of the whole run, and what finding that out costs, in simulated time.
 
-    python -m benchmarks.whole_job [--jobs 200] [--first-seed 0]
+    python -m benchmarks.whole_job [--jobs 200] [--first-seed 0] [--processes 2]
 
 The jobs of `simulation/traps.py` are played as their logs, through the shipped reader and study loop, with no
 probe and no objective named. A trap begins to show within the first 85 s of its training: what comes after
@@ -16,9 +16,10 @@ import argparse
 import random
 import sys
 import tempfile
-from collections import Counter
+from dataclasses import dataclass
+from multiprocessing import Pool
 from pathlib import Path
-from statistics import fmean, median
+from statistics import fmean
 
 from benchmarks.simulation.traps import MEMORY_LIMIT, draw_job
 from kubectl_zentune.config.knobs import parse_knob
@@ -60,44 +61,63 @@ def added_seconds(store):
     return added
 
 
+@dataclass(frozen=True)
+class Outcome:
+    seed: int
+    verdict: str
+    winner: str | None  # its kind, if the study ended `improved`
+    claimed: float | None
+    truth: float  # the winner's speed-up
+    best: float  # of any setting
+    seconds: float
+    added: float
+    hour_share: float | None  # for an hour-long job with a gain and no trap
+
+
+def outcome(seed):
+    job = draw_job(random.Random(seed))
+    store, verdict, winner = study(job, seed)
+    seconds, whole = sum(record.seconds for record in store.history), job.base.whole_seconds()
+    is_plain_hour = whole > 3000 and {setting.kind for setting in job.settings} == {"gain", "nothing"}
+    return Outcome(
+        seed,
+        verdict.name,
+        winner and winner.kind,
+        verdict.speedup,
+        job.speedup(winner) if winner else 0.0,
+        max(map(job.speedup, job.settings)),
+        seconds,
+        added_seconds(store),
+        seconds / whole if is_plain_hour else None,
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--jobs", type=int, default=200)
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--processes", type=int, default=2)
     options = parser.parse_args()
-    false, confirmed, errors, spent, added, hour_shares = Counter(), [], [], [], [], []
-    for seed in range(options.first_seed, options.first_seed + options.jobs):
-        job = draw_job(random.Random(seed))
-        store, verdict, winner = study(job, seed)
-        truth = job.speedup(winner) if winner else 0.0
-        kinds = [setting.kind for setting in job.settings]
-        if winner and truth < 1.02:
-            false["neighbour" if job.has_neighbour else winner.kind] += 1
-            print(f"job {seed} ({job.base.form}): falsely improved with '{winner.kind}'", flush=True)
-        elif winner:
-            errors.append(abs(verdict.speedup / truth - 1))
-        best = max(map(job.speedup, job.settings))
-        if best >= 1.2:
-            confirmed.append(truth >= 1.02)
-            if truth < 1.02:
-                print(f"job {seed} ({job.base.form}; {kinds}): {best:.2f}x ended {verdict.name}", flush=True)
-        spent.append(sum(record.seconds for record in store.history))
-        added.append(added_seconds(store))
-        if job.base.whole_seconds() > 3000 and set(kinds) == {"gain", "nothing"}:
-            hour_shares.append(spent[-1] / job.base.whole_seconds())
-
-    false_share, found = false.total() / options.jobs, fmean(confirmed)
-    print(f"\nFalse improved: {false_share:.1%} of {options.jobs} (target at most 3%) {dict(false)}")
-    print(f"True gains confirmed: {found:.1%} of {len(confirmed)} (target 90%)")
-    print(
-        f"Speed-ups within 10% of whole runs: {fmean(error <= 0.1 for error in errors):.1%} of {len(errors)}"
-    )
-    print(f"A study takes {fmean(spent):.0f} s on average, of which {fmean(added):.0f} s are added cost")
-    if hour_shares:
-        figures = f"{median(hour_shares):.1%} in the median, {max(hour_shares):.1%} at most"
-        print(
-            f"An hour-long job with a gain and no trap costs {figures}, of one run ({len(hour_shares)} jobs)"
+    with Pool(options.processes) as pool:
+        outcomes = pool.map(
+            outcome, range(options.first_seed, options.first_seed + options.jobs), chunksize=1
         )
+
+    false = [each for each in outcomes if each.winner and each.truth < 1.02]
+    true = [each for each in outcomes if each.winner and each.truth >= 1.02]
+    gains = [each for each in outcomes if each.best >= 1.2]
+    missed = [each for each in gains if each not in true]
+    for each in [*false, *missed]:
+        print(f"Wrong: {each}")
+    false_share, found = len(false) / len(outcomes), 1 - len(missed) / len(gains)
+    near = fmean(abs(each.claimed / each.truth - 1) <= 0.1 for each in true)
+    seconds, added = fmean(each.seconds for each in outcomes), fmean(each.added for each in outcomes)
+    print(f"False improved: {false_share:.1%} of {len(outcomes)} (target at most 3%)")
+    print(f"True gains confirmed: {found:.1%} of {len(gains)} (target 90%)")
+    print(f"Speed-ups within 10% of whole runs: {near:.1%} of {len(true)}")
+    print(f"A study takes {seconds:.0f} s on average, of which {added:.0f} s are added cost")
+    shares = [f"{each.hour_share:.1%} ({each.best:.1f}x)" for each in outcomes if each.hour_share]
+    print(f"Hour-long jobs with a gain and no trap cost, of one run: {', '.join(shares)}")
     return false_share > 0.03 or found < 0.9
 
 

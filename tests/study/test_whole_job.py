@@ -136,6 +136,12 @@ def test_a_trial_that_does_not_learn_or_last_fails_with_its_reason(study, reason
     assert (found.verdict.name, found.verdict.params, reasons(found)) == ("no-gain", {}, {reason})
 
 
+@pytest.mark.parametrize(("total", "verdict"), [(200, "improved"), (7200, "no-gain")])
+def test_a_winner_that_ends_is_held_against_the_unchanged_jobs_own_end(study, total, verdict):
+    base = replace(BASE, form="rate, no total", total=total)
+    assert study(base, replace(base, step_seconds=0.25, ends_at=200)).verdict.name == verdict
+
+
 def test_overflow_while_a_loss_scale_settles_is_no_fault(study):
     settling = replace(FAST, says=lambda step: "OVERFLOW! Skipping step.\n" if step < 12 else "")
     assert study(BASE, settling).verdict.name == "improved"

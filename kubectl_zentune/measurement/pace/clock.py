@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from kubectl_zentune.measurement.steady.totals import MOST_ROWS, Track
-from kubectl_zentune.measurement.steady.window import Level, Window
+from kubectl_zentune.measurement.steady.window import TO_KNOW_BY_CLOCK, Level, Window
 from kubectl_zentune.model.events import Progress
 from kubectl_zentune.model.objective import PACE, Objective
 from kubectl_zentune.model.work import Timing
@@ -82,7 +82,7 @@ class WorkClock:
         self._stride = 0.0
         self.ticks = Ticks()
         self.ticks.add(first)
-        self.window = Window(_STEPS_A_SECOND, self.ticks, min_window)
+        self.window = Window(_STEPS_A_SECOND, self.ticks, min_window, TO_KNOW_BY_CLOCK)
 
     def add(self, progress: Progress) -> None:
         if progress.steps > self.last.steps:

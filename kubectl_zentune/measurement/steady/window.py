@@ -35,6 +35,8 @@ class _LeastWindow:
 
 
 TO_KNOW = _LeastWindow(10.0, 600.0, 0.15)
+# Steps against the clock hide no stall between their readings, so they need fewer.
+TO_KNOW_BY_CLOCK = _LeastWindow(10.0, 250.0, 0.15)
 TO_GIVE_UP = _LeastWindow(5.0, 120.0, 0.08)
 
 
@@ -59,7 +61,10 @@ class Look:
 
 
 class Window:
-    def __init__(self, objective: Objective, totals: Totals, min_window: float) -> None:
+    def __init__(
+        self, objective: Objective, totals: Totals, min_window: float, to_know: _LeastWindow = TO_KNOW
+    ) -> None:
+        self._to_know = to_know
         self.totals = totals
         self._objective = objective
         self._min_window = min_window
@@ -93,7 +98,7 @@ class Window:
         if -span.drift > max(allowed_drift, min(span.drift_error, 4 * allowed_drift)):
             return Look(level)
         is_flat = span.drift <= max(allowed_drift, 2 * span.drift_error)
-        is_known = TO_KNOW.is_met(span) and is_flat and span.error <= tolerance
+        is_known = self._to_know.is_met(span) and is_flat and span.error <= tolerance
         return Look(level, is_known, TO_GIVE_UP.is_met(span) and math.isfinite(span.error))
 
     def _out_of_patience(self, track: Track, span: Span) -> Look | None:

@@ -9,6 +9,7 @@ from functools import cached_property
 from statistics import fmean, geometric_mean
 
 from kubectl_zentune.logs.metrics.metric_names import classify
+from kubectl_zentune.measurement.soundness import less_work
 from kubectl_zentune.model.events import Reason
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import BLAMELESS, CUT_OFF, Estimate, TrialRecord, VerdictName
@@ -123,6 +124,14 @@ class Comparison:
         runs = _valued([*self.baselines, *self.earlier])
         return next((run for run in runs if run.lasting and (run.long_run or not run.cut_short)), None)
 
+    @property
+    def has_unchecked_end(self) -> bool:
+        """Whether the winner ran to its end, and nothing says that the unchanged job ends there too."""
+        longest, unchanged = self.long_winner, _valued([*self.earlier, *self.baselines])
+        if longest is None or longest.cut_short or not self.objective.is_steady_speed:
+            return False
+        return not any(timing.total_steps for run in unchanged for timing in run.timings.values())
+
     def _slowdown(self, record: TrialRecord) -> float:
         """By how much the job is slower than a short window shows. A short run takes that from a long one."""
         longest = self.long_baseline if record.is_unchanged_job else self.long_winner
@@ -236,6 +245,11 @@ class Comparison:
                 when = f"after {format_duration(run.last_attempt_seconds)} of a longer run"
             return Fall(self.winner, run.reason, f"failed ({run.reason}) {when}. {run.message}")
         longest, gain = self.long_winner, self.gain
+        has_only_knobs = set(self.winner.params) <= {knob.name for knob in self.plan.knobs}
+        if longest and self.long_baseline and has_only_knobs and not longest.cut_short:
+            failure = less_work(longest, self.long_baseline, self.objective)
+            if failure:
+                return Fall(self.winner, failure.reason, f"ended early. {failure.message}")
         if longest and longest.lasting and departs(longest) and gain and self.finding(gain) == "no-gain":
             slowdown = longest.lasting.slowdown
             if slowdown > 1:

@@ -157,6 +157,8 @@ def _lead(run: TrialRecord) -> float:
 
 
 def _on_the_long_run(case: Comparison, run: TrialRecord) -> Iterator[str]:
+    if case.has_unchecked_end:
+        yield "The winner ran to its end, but the unchanged job did not. Check that both do the same work."
     if not run.cut_short:
         return
     kinds = {"evaluation": "evaluate", "checkpoint": "save a checkpoint", "epoch": "end an epoch"}

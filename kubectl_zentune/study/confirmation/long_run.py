@@ -65,9 +65,11 @@ def for_winner(case: Comparison, inspection: Inspection | None, left: float) -> 
 
 
 def for_baseline(case: Comparison, inspection: Inspection | None, left: float) -> LongRun | None:
-    """Where the winner's pace changed, the unchanged job is run as far, to see whether its own does."""
+    """Where the winner's pace changed or its run ended, the unchanged job goes as far, to compare."""
     longest, reference = case.long_winner, case.whole.reference
-    if not (longest and longest.lasting and departs(longest) and reference and reference.cut_short):
+    if not (longest and longest.lasting and reference and reference.cut_short):
+        return None
+    if not (departs(longest) or case.has_unchecked_end):
         return None
     if case.long_baseline and case.long_baseline.has_lasted and not case.long_baseline.cut_short:
         return None
@@ -82,7 +84,7 @@ def for_baseline(case: Comparison, inspection: Inspection | None, left: float) -
     steps = longest.lasting.stall_step or (0.0 if forward_at else own.steps)
     until = max(1.02 * steps * max(longest.step_size or 1.0, 1.0) + 2, (forward_at or 0) + 12)
     if not longest.cut_short:
-        until = math.ceil(2 * until + (base.total_steps or 0))  # to its end, as the winner went
+        until = math.ceil(1.15 * max(until, base.total_steps or 0))  # to its end, as the winner went
     needed = min(until, base.total_steps or math.inf) * base.step_seconds
     if needed > most and (longest.lasting.stall_step or not longest.cut_short):
         return None  # it would not get there. Leaving its stalls out can only make the gain look smaller

@@ -24,6 +24,15 @@ MPIRUN = (
     ' -o UserKnownHostsFile=/dev/null -o ConnectionAttempts=10" -x PATH -x OUTPUT_DIR'
     " -x MASTER_ADDR -x MASTER_PORT=29500 {more} python /code/train.py"
 )
+PATIENT_RAY = {  # its own limits are too short for a busy node
+    "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "300",
+    "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "300",
+    "RAY_NUM_REDIS_GET_RETRIES": "300",
+    "RAY_raylet_start_wait_time_s": "300",
+    "RAY_agent_register_timeout_ms": "300000",
+    "RAY_worker_register_timeout_seconds": "300",
+    "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "300",
+}
 
 
 def with_data(folder, volumes=(), mounts=()):
@@ -60,7 +69,7 @@ def test_a_rayjobs_workers_get_the_knob_the_probe_and_the_safety_edits(plugin, n
     volumes = [{"name": "ray", "hostPath": {"path": ray}}] if ray else []
     mounts = [{"name": "ray", "mountPath": "/ray"}] if ray else []
     env = {"PYTHONPATH": "/ray", "PATH": f"/ray/bin:{os.environ.get('ZENTUNE_TEST_TORCH_BIN')}:/usr/bin"}
-    fields = with_data(tmp_path, volumes, mounts) | {"env": env if ray else None}
+    fields = with_data(tmp_path, volumes, mounts) | {"env": PATIENT_RAY | (env if ray else {})}
     spec = {"runtimeEnvYAML": "env_vars:\n  OUTPUT_DIR: /data/out\n", "shutdownAfterJobFinishes": True}
     job = rayjob("python /code/train.py --ray", spec=spec | {"suspend": True}, **fields)
     cluster = job["spec"]["rayClusterSpec"]

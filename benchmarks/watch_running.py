@@ -24,7 +24,7 @@ import psutil
 from kubectl_zentune.kube import watching
 from kubectl_zentune.kube.cluster import connect
 from kubectl_zentune.model.connection import ConnectionOptions
-from kubectl_zentune.model.pods import CONFIG_ANNOTATION, STUDY_LABEL
+from kubectl_zentune.model.jobs.pods import CONFIG_ANNOTATION, STUDY_LABEL
 from kubectl_zentune.workloads.kinds import kind_named
 from tests.support.builders import pytorchjob
 from tests.support.cluster import Namespace, wait_until

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from kubectl_zentune.model.pods import CONFIG_ANNOTATION
+from kubectl_zentune.model.jobs.pods import CONFIG_ANNOTATION
 from tests.support.builders import pytorchjob
 from tests.support.paths import ROOT
 

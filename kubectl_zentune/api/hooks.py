@@ -17,7 +17,7 @@ import optuna
 
 from kubectl_zentune.api.job import PyTorchJob
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.planning.hooks import HookError, Hooks
 from kubectl_zentune.workloads.kinds import workload_for
 from kubectl_zentune.workloads.pytorchjob import MASTER, WORKER, replica_specs

@@ -9,8 +9,8 @@ from typing import Any, Self
 from kubectl_zentune.config.loading import MAX_ANNOTATION_BYTES, annotation_settings
 from kubectl_zentune.documents.read import read_documents
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.manifests import copied
-from kubectl_zentune.model.pods import CONFIG_ANNOTATION, Manifest
+from kubectl_zentune.model.jobs.manifests import copied
+from kubectl_zentune.model.jobs.pods import CONFIG_ANNOTATION, Manifest
 from kubectl_zentune.workloads.pytorchjob import ROLES_PATH, WORKER, replica_specs
 
 

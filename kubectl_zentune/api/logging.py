@@ -6,7 +6,7 @@ import logging
 
 from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.text import printable
-from kubectl_zentune.study.observer import LiveTrial, Observer
+from kubectl_zentune.study.trials.observer import LiveTrial, Observer
 from kubectl_zentune.watch.status import Listener
 
 logger = logging.getLogger("zenith-tune")

@@ -8,9 +8,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from kubectl_zentune.model.events import Emit, Ended, Event, Resumed
-from kubectl_zentune.model.manifests import as_text
+from kubectl_zentune.model.jobs.manifests import as_text
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.masking import masked, secrets_in
-from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.pods.references import SECRETS
 from kubectl_zentune.workloads.base import Workload
 

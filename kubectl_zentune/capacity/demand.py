@@ -18,8 +18,8 @@ from kubectl_zentune.capacity.selectors import (
     label_selector,
     selects,
 )
-from kubectl_zentune.model.manifests import dig
-from kubectl_zentune.model.pods import Manifest, PodSet
+from kubectl_zentune.model.jobs.manifests import dig
+from kubectl_zentune.model.jobs.pods import Manifest, PodSet
 
 NODE_NAME = "metadata.name"  # the one field that a node selector term may name
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"

@@ -13,7 +13,7 @@ from kubectl_zentune.capacity.nodes import Mask, NodeTable
 from kubectl_zentune.capacity.packing import pack, pack_among, places
 from kubectl_zentune.capacity.quotas import Quota
 from kubectl_zentune.model.events import Failure
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.pods import Manifest
 
 
 class Free:

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from kubectl_zentune.capacity.amounts import pod_amounts
-from kubectl_zentune.model.manifests import all_containers, dig
-from kubectl_zentune.model.pods import Manifest, Reference, Resource
+from kubectl_zentune.model.jobs.manifests import all_containers, dig
+from kubectl_zentune.model.jobs.pods import Manifest, Reference, Resource
 
 _CLAIM_TEMPLATES = Resource("resource.k8s.io/v1", "ResourceClaimTemplate", "resourceclaimtemplates")
 # These vendors' plugins let an operator name a resource after the model, as in `nvidia.com/a100`.

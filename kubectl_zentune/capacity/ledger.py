@@ -11,7 +11,7 @@ from kubectl_zentune.capacity.free import Free
 from kubectl_zentune.capacity.nodes import ClusterNode, NodeTable
 from kubectl_zentune.capacity.quotas import Quota
 from kubectl_zentune.model.events import Failure
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.pods import Manifest
 
 _MOST_VERDICTS = 50_000
 

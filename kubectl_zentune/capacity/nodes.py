@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from kubectl_zentune.capacity.amounts import Amounts, is_device, largest, read_amounts
 from kubectl_zentune.capacity.demand import NODE_NAME, NodeRules
 from kubectl_zentune.capacity.selectors import Requirement, Requirements, Taint, Toleration
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.pods import Manifest
 
 Mask = NDArray[np.bool_]
 Column = NDArray[np.int64]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from kubectl_zentune.capacity.amounts import Amounts, is_device, read_amounts, times, total
 from kubectl_zentune.capacity.demand import Demand, Footprint
 from kubectl_zentune.capacity.selectors import Requirement, Requirements, expressions
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.pods import Manifest
 
 
 @dataclass(frozen=True)

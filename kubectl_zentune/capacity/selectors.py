@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.pods import Manifest
 
 
 class Requirement(NamedTuple):

@@ -14,7 +14,7 @@ import click
 from kubectl_zentune.cli.main import VERBS, zentune
 from kubectl_zentune.cli.options import needs_value, options_by_name
 from kubectl_zentune.model.connection import ConnectionOptions
-from kubectl_zentune.model.pods import STUDY_LABEL
+from kubectl_zentune.model.jobs.pods import STUDY_LABEL
 from kubectl_zentune.storage.folders import state_folder, study_folders
 
 CLUSTER_PATIENCE = 2.0  # seconds: a person has pressed Tab

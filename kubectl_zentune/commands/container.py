@@ -9,8 +9,8 @@ from typing import Any
 from kubectl_zentune.commands.shell.scope import Scope, Variable, computed
 from kubectl_zentune.commands.source_text import COMPUTED, Derived, Fixed, Piece, Splice, Stored, Text, quote
 from kubectl_zentune.commands.words import ItemPosition, Word
-from kubectl_zentune.model.manifests import VARIABLE_REFERENCE, as_text, copied
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.manifests import VARIABLE_REFERENCE, as_text, copied
+from kubectl_zentune.model.jobs.pods import Manifest
 
 FILES = "files"  # starts the path of a splice in a mounted file
 BY_OPERATOR = "the operator"

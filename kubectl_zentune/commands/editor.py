@@ -11,8 +11,8 @@ from kubectl_zentune.commands.invocations import Invocation
 from kubectl_zentune.commands.shell.scope import MAX_PATHS
 from kubectl_zentune.commands.source_text import Splice, Uneditable
 from kubectl_zentune.commands.trace import Trace, trace
-from kubectl_zentune.model.manifests import as_text
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.manifests import as_text
+from kubectl_zentune.model.jobs.pods import Manifest
 
 PROBE = "70007"  # a value that no job has already, to try an edit with
 

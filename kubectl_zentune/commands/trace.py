@@ -33,9 +33,9 @@ from kubectl_zentune.commands.shell.words import Command, ShellSyntaxError
 from kubectl_zentune.commands.source_text import Fixed, Text, excerpt, is_known
 from kubectl_zentune.commands.streams import WRITING_SIGNS, redirected, restored
 from kubectl_zentune.commands.words import SpanPosition, Word
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.lines import line_at
-from kubectl_zentune.model.pods import Manifest
-from kubectl_zentune.model.time_limit import check_time
+from kubectl_zentune.model.process.time_limit import check_time
 
 MAX_COMMANDS = 20_000
 _EDITORS = ("sed", "yq", "perl")  # with -i, they change a file

@@ -14,7 +14,7 @@ from kubectl_zentune.config.annotation import ANNOTATION_KEYS, REFUSED_KEYS, usa
 from kubectl_zentune.config.schema import Settings, UnknownKey
 from kubectl_zentune.documents.read import MAX_MANIFEST_BYTES, decode, line_of, read_documents
 from kubectl_zentune.model.errors import InputError, did_you_mean, unreadable
-from kubectl_zentune.model.pods import CONFIG_ANNOTATION, Manifest
+from kubectl_zentune.model.jobs.pods import CONFIG_ANNOTATION, Manifest
 
 MAX_ANNOTATION_BYTES = 64 * 1024
 _ANNOTATION = f"The annotation {CONFIG_ANNOTATION}"

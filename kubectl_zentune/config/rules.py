@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, StrictBool, model_validato
 
 from kubectl_zentune.config.schema import ONE_OR_MANY, Count, Seconds, Settings, Strict, Text
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.pods import CONFIG_ANNOTATION, Manifest
+from kubectl_zentune.model.jobs.pods import CONFIG_ANNOTATION, Manifest
 from kubectl_zentune.workloads.kinds import kind_named
 
 

@@ -15,7 +15,7 @@ from kubectl_zentune.documents.splice.splice import splice
 from kubectl_zentune.documents.values import TAG_PREFIX, Builder, plain_value
 from kubectl_zentune.documents.write import dump
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.manifests import copied
+from kubectl_zentune.model.jobs.manifests import copied
 
 KeyPath = tuple[str | int, ...]
 

@@ -6,7 +6,7 @@ import difflib
 import textwrap
 
 from kubectl_zentune.documents.write import dump
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.pods import Manifest
 
 _PATH_DEPTH = 3  # enough to name the replica type
 

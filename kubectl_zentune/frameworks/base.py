@@ -9,7 +9,7 @@ from typing import Literal
 
 from kubectl_zentune.frameworks.settings.base import SpeedSetting
 from kubectl_zentune.frameworks.traits import Override, Place
-from kubectl_zentune.model.program import ProgramView
+from kubectl_zentune.model.jobs.program import ProgramView
 
 
 @dataclass(frozen=True)

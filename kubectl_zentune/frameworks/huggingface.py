@@ -21,7 +21,7 @@ from kubectl_zentune.frameworks.settings.ladder import (
 )
 from kubectl_zentune.frameworks.settings.loader import Loader
 from kubectl_zentune.frameworks.traits import JobTraits, Place
-from kubectl_zentune.model.program import ProgramView
+from kubectl_zentune.model.jobs.program import ProgramView
 
 # The Trainer
 

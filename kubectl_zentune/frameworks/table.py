@@ -12,9 +12,9 @@ from kubectl_zentune.frameworks.lightning import LIGHTNING
 from kubectl_zentune.frameworks.torchtitan import TORCHTITAN
 from kubectl_zentune.frameworks.torchtune import TORCHTUNE
 from kubectl_zentune.frameworks.verl import VERL
+from kubectl_zentune.model.jobs.program import ProgramView
 from kubectl_zentune.model.knob import Setting
 from kubectl_zentune.model.profile import Inspection
-from kubectl_zentune.model.program import ProgramView
 
 # A program uses the first that recognises it, so a framework stands before those that it is built on.
 FRAMEWORKS = (

@@ -7,7 +7,7 @@ from kubectl_zentune.frameworks.settings.ladder import TURN_OFF, TURN_ON, Ladder
 from kubectl_zentune.frameworks.settings.layout import Degree, GlobalBatch
 from kubectl_zentune.frameworks.settings.loader import Loader
 from kubectl_zentune.frameworks.traits import JobTraits, Place
-from kubectl_zentune.model.program import ProgramView
+from kubectl_zentune.model.jobs.program import ProgramView
 
 
 def _as_tyro_option(key: str, text: str) -> Place:

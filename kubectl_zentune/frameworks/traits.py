@@ -10,9 +10,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePosixPath
 
+from kubectl_zentune.model.jobs.program import ProgramView
 from kubectl_zentune.model.knob import KnobKind
 from kubectl_zentune.model.profile import NOTABLE_THROTTLING, Inspection, Option, Profile
-from kubectl_zentune.model.program import ProgramView
 
 FULL = 0.9  # of the memory; above it, a setting that needs more would most likely run out
 _NOT_TRAINING = re.compile(r"(^|[._])(val|valid|validation|test|eval|predict|infer|inference)([._]|$)")

@@ -17,10 +17,10 @@ from kubectl_zentune.isolation.rendezvous import Hosts, with_hosts_renamed, with
 from kubectl_zentune.isolation.trackers import without_tracking
 from kubectl_zentune.isolation.uploads import without_uploads
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.manifests import all_containers, copied, normal_path, overwrite
+from kubectl_zentune.model.jobs.manifests import all_containers, copied, normal_path, overwrite
+from kubectl_zentune.model.jobs.pods import Manifest
+from kubectl_zentune.model.jobs.trial import SafetyNotes, TrialIdentity
 from kubectl_zentune.model.plan import Protection
-from kubectl_zentune.model.pods import Manifest
-from kubectl_zentune.model.trial import SafetyNotes, TrialIdentity
 from kubectl_zentune.pods.carried_files import carry_file, fits_a_pod
 from kubectl_zentune.pods.config_maps import inputs_of
 

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from kubectl_zentune.model.manifests import dig, section
-from kubectl_zentune.model.pods import Manifest, Reference, Resource
+from kubectl_zentune.model.jobs.manifests import dig, section
+from kubectl_zentune.model.jobs.pods import Manifest, Reference, Resource
 from kubectl_zentune.pods.references import objects_of
 
 VOLCANO_GROUPS = Resource("scheduling.volcano.sh/v1beta1", "PodGroup", "podgroups")

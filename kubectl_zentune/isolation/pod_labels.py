@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from kubectl_zentune.model.manifests import dig, section
-from kubectl_zentune.model.pods import Manifest, Reference
-from kubectl_zentune.model.trial import TrialIdentity
+from kubectl_zentune.model.jobs.manifests import dig, section
+from kubectl_zentune.model.jobs.pods import Manifest, Reference
+from kubectl_zentune.model.jobs.trial import TrialIdentity
 from kubectl_zentune.pods.references import SERVICES, objects_of
 
 # What Services select by, as a rule. Labels for accounting and policy must keep their values.

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from kubectl_zentune.model.errors import InputError, did_you_mean
-from kubectl_zentune.model.manifests import dig, section
+from kubectl_zentune.model.jobs.manifests import dig, section
+from kubectl_zentune.model.jobs.pods import Manifest
+from kubectl_zentune.model.jobs.trial import SafetyNotes
 from kubectl_zentune.model.plan import Protection
-from kubectl_zentune.model.pods import Manifest
-from kubectl_zentune.model.trial import SafetyNotes
 
 KUEUE_LABEL = "kueue.x-k8s.io/priority-class"
 _POD_FIELD = "priorityClassName"

@@ -13,8 +13,8 @@ from kubectl_zentune.commands.invocations import Invocation
 from kubectl_zentune.commands.launchers import option_name
 from kubectl_zentune.commands.source_text import Text, Uneditable, excerpt, is_known
 from kubectl_zentune.knobs.variables import receiving_invocations, set_variable, value_seen
-from kubectl_zentune.model.manifests import copied
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.manifests import copied
+from kubectl_zentune.model.jobs.pods import Manifest
 
 _ADDRESSES = re.compile(
     r"(pet-)?(master-(addr|address|ip|host)|main-process-ip|rdzv-endpoint|dist-url|init-method)"

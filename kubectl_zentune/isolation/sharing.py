@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator
 
 from kubectl_zentune.isolation.volumes import mount_empty_folder, persistent_volumes
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.manifests import all_containers, dig, normal_path
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.manifests import all_containers, dig, normal_path
+from kubectl_zentune.model.jobs.pods import Manifest
 
 _SHARED_MEMORY, _MEMORY_VOLUME = "/dev/shm", "zentune-shm"
 _NAMESPACES = {"hostPID": "processes", "hostIPC": "shared memory and semaphores"}

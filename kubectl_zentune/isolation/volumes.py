@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
 from kubectl_zentune.model.errors import InputError, did_you_mean
-from kubectl_zentune.model.manifests import all_containers, dig, folders_holding, is_within, normal_path
+from kubectl_zentune.model.jobs.manifests import all_containers, dig, folders_holding, is_within, normal_path
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.plan import Protection
-from kubectl_zentune.model.pods import Manifest
 
 SCRATCH = "/zentune-scratch"
 SCRATCH_VOLUME = "zentune-scratch"

@@ -24,10 +24,10 @@ from kubectl_zentune.commands.source_text import Splice, Uneditable, known
 from kubectl_zentune.commands.words import Word
 from kubectl_zentune.knobs.base import CommandKind
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.jobs.manifests import as_text
+from kubectl_zentune.model.jobs.program import ProgramView
 from kubectl_zentune.model.knob import KnobLocation
-from kubectl_zentune.model.manifests import as_text
 from kubectl_zentune.model.profile import Inspection
-from kubectl_zentune.model.program import ProgramView
 
 _VARIABLE = re.compile(r"\$[{(]?([A-Za-z_]\w*)")
 _ARITHMETIC = re.compile(r"\(\((.*?)\)\)")

@@ -11,9 +11,9 @@ from typing import ClassVar, Protocol, Self, TypeVar
 from kubectl_zentune.commands.editor import PROBE, Editor
 from kubectl_zentune.knobs.field_paths import FieldRules
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.jobs.program import ProgramView
 from kubectl_zentune.model.knob import KnobKind, KnobLocation
 from kubectl_zentune.model.profile import Inspection
-from kubectl_zentune.model.program import ProgramView
 
 Result = TypeVar("Result")
 

@@ -33,7 +33,7 @@ from kubectl_zentune.documents.config_file import (
 )
 from kubectl_zentune.knobs.variables import receiving_invocations
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.manifests import is_within, normal_path
+from kubectl_zentune.model.jobs.manifests import is_within, normal_path
 
 _NAMES_A_CONFIG = re.compile(
     r"(config|cfg|conf|recipe|deepspeed)([-_]?(file|path|json|yaml))?$|^(c|ds)$", re.I

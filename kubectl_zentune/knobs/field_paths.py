@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kubectl_zentune.model.errors import InputError, did_you_mean
+from kubectl_zentune.model.jobs.manifests import as_text, copied
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.knob import KnobLocation
-from kubectl_zentune.model.manifests import as_text, copied
-from kubectl_zentune.model.pods import Manifest
 
 FIELD_NAMES = ("nodes", "nproc", "cpu", "memory", "gpu")
 Path = list[str | int]

@@ -21,9 +21,9 @@ from kubectl_zentune.knobs.base import CommandKind, Tunable
 from kubectl_zentune.knobs.config_files import ConfigFile, config_files, unnamed_files
 from kubectl_zentune.knobs.program_view import common_view
 from kubectl_zentune.model.errors import InputError, did_you_mean
+from kubectl_zentune.model.jobs.program import ProgramView
 from kubectl_zentune.model.knob import KnobLocation, Setting
 from kubectl_zentune.model.profile import Inspection
-from kubectl_zentune.model.program import ProgramView
 
 _ARGUMENT_KINDS: dict[str, CommandKind] = {
     kind.name: kind for kind in (FlagKind(), SwitchKind(), KeyValueKind())

@@ -14,7 +14,7 @@ from kubectl_zentune.commands.source_text import known, shown
 from kubectl_zentune.knobs.config_files import ConfigFile, config_files
 from kubectl_zentune.knobs.variables import value_seen
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.program import ProgramView
+from kubectl_zentune.model.jobs.program import ProgramView
 
 _PRINTERS = ("tail", "cat")
 

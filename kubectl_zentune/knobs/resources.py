@@ -6,9 +6,9 @@ from fractions import Fraction
 
 from kubectl_zentune.capacity.gpus import is_gpu
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.jobs.manifests import as_text, copied, dig
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.knob import KnobLocation
-from kubectl_zentune.model.manifests import as_text, copied, dig
-from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.model.units import quantity
 
 RESOURCE_FIELDS = ("cpu", "memory", "gpu")

@@ -13,9 +13,9 @@ from kubectl_zentune.commands.source_text import Uneditable, known
 from kubectl_zentune.commands.trace import REDIRECT
 from kubectl_zentune.knobs.base import CommandKind
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.jobs.program import ProgramView
 from kubectl_zentune.model.knob import KnobLocation
 from kubectl_zentune.model.profile import Inspection, value_text
-from kubectl_zentune.model.program import ProgramView
 
 # The operator or the launcher sets these in any distributed job.
 _RANKS = {

@@ -21,7 +21,7 @@ from kubectl_zentune.kube.errors import (
 from kubectl_zentune.kube.transport import Reply, Transport
 from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import ClusterError
-from kubectl_zentune.model.pods import Manifest, Resource
+from kubectl_zentune.model.jobs.pods import Manifest, Resource
 
 T = TypeVar("T")
 

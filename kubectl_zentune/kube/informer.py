@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 from kubectl_zentune.kube import watching
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.model.errors import ClusterError
-from kubectl_zentune.model.pods import Manifest, Resource
+from kubectl_zentune.model.jobs.pods import Manifest, Resource
 
 Key = TypeVar("Key", bound=Hashable)
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from kubectl_zentune.model.manifests import dig, epoch
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.manifests import dig, epoch
+from kubectl_zentune.model.jobs.pods import Manifest
 
 
 def created_at(item: Manifest) -> float:

@@ -1,6 +1,6 @@
 """The built-in types of object that the plugin reads."""
 
-from kubectl_zentune.model.pods import Resource
+from kubectl_zentune.model.jobs.pods import Resource
 
 EVENTS = Resource("v1", "Event", "events")
 LIMIT_RANGES = Resource("v1", "LimitRange", "limitranges")

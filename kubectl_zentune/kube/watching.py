@@ -12,7 +12,7 @@ from kubectl_zentune.kube.cluster import Cluster, path_of
 from kubectl_zentune.kube.errors import Backoff, as_object, refusal
 from kubectl_zentune.kube.transport import Reply, SilenceError
 from kubectl_zentune.model.errors import ClusterError
-from kubectl_zentune.model.pods import Manifest, Resource
+from kubectl_zentune.model.jobs.pods import Manifest, Resource
 
 SILENCE_SECONDS = 70.0  # a healthy watch gets a bookmark about once a minute
 _WATCH_SECONDS = 1800  # lets the server drop a watch whose client has vanished

@@ -9,8 +9,8 @@ from kubectl_zentune.documents.config_file import is_config_name, read_config
 from kubectl_zentune.knobs.config_files import USERS_COPY, ConfigFile, config_files
 from kubectl_zentune.knobs.variables import receiving_invocations
 from kubectl_zentune.model.errors import InputError, did_you_mean
-from kubectl_zentune.model.manifests import all_containers, dig
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.manifests import all_containers, dig
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.pods.config_maps import BARE_FILE, ORIGINAL, FileSource, file_sources, with_key
 from kubectl_zentune.pods.references import CONFIG_MAPS, objects_of
 from kubectl_zentune.workloads.base import Workload

@@ -13,7 +13,7 @@ from kubectl_zentune.kube.pod_status import created_at, start_of
 from kubectl_zentune.kube.resources import PODS
 from kubectl_zentune.lookup.references import resolve_references
 from kubectl_zentune.model.errors import ClusterError, InputError
-from kubectl_zentune.model.pods import STUDY_LABEL, Manifest
+from kubectl_zentune.model.jobs.pods import STUDY_LABEL, Manifest
 from kubectl_zentune.workloads.base import Workload
 from kubectl_zentune.workloads.kinds import FIRST_KINDS, KINDS, target_of
 

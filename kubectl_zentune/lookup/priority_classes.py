@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from kubectl_zentune.kube.errors import before_any_trial, is_outage
 from kubectl_zentune.model.errors import ClusterError
+from kubectl_zentune.model.jobs.pods import Manifest, Resource
 from kubectl_zentune.model.plan import PriorityClasses
-from kubectl_zentune.model.pods import Manifest, Resource
 from kubectl_zentune.workloads.kueue import PRIORITY_CLASSES as KUEUE_CLASSES
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from kubectl_zentune.kube.errors import NotServedError, before_any_trial, is_outage
 from kubectl_zentune.kube.pod_status import has_labels
 from kubectl_zentune.model.errors import ClusterError
-from kubectl_zentune.model.manifests import dig
-from kubectl_zentune.model.pods import SCHEMA_KIND, Manifest, Reference
+from kubectl_zentune.model.jobs.manifests import dig
+from kubectl_zentune.model.jobs.pods import SCHEMA_KIND, Manifest, Reference
 from kubectl_zentune.workloads.base import Workload
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from pathlib import Path
 import optuna
 
 from kubectl_zentune.model.errors import ZentuneError
-from kubectl_zentune.model.manifests import copied, dig, section
-from kubectl_zentune.model.pods import CREATED_BY_ANNOTATION, Manifest
+from kubectl_zentune.model.jobs.manifests import copied, dig, section
+from kubectl_zentune.model.jobs.pods import CREATED_BY_ANNOTATION, Manifest
 
 _OF_ONE_OBJECT = ("uid", "generateName", "managedFields", "resourceVersion", "creationTimestamp", "namespace")
 

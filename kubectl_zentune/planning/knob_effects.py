@@ -9,8 +9,8 @@ from kubectl_zentune.frameworks.pytorch import GLOBAL_BATCH, MICRO_BATCH
 from kubectl_zentune.frameworks.table import framework_of
 from kubectl_zentune.frameworks.traits import JobTraits, is_named
 from kubectl_zentune.model.constraint import Constraint, identifier
+from kubectl_zentune.model.jobs.program import ProgramView
 from kubectl_zentune.model.knob import Knob
-from kubectl_zentune.model.program import ProgramView
 
 _BATCH = re.compile(r"batch|accum|_(bs|bsz|mbs|gbs|gas)_")
 _NOT_TRAINING = re.compile(r"_(eval|val|valid|test)_|norm")

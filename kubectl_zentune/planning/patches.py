@@ -6,8 +6,8 @@ import functools
 from collections.abc import Iterable, Iterator, Sequence
 
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.knob import Setting
-from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.workloads.base import Workload
 from kubectl_zentune.workloads.patches import apply_patch
 

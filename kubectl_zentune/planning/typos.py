@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
+from kubectl_zentune.model.jobs.program import ProgramView
 from kubectl_zentune.model.knob import Knob
-from kubectl_zentune.model.program import ProgramView
 from kubectl_zentune.model.space import Choices
 
 _NEAR = 0.93  # one wrong letter in a long name; `num-workers` and `num-layers` are further apart

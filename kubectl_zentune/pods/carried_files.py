@@ -6,8 +6,8 @@ import hashlib
 import posixpath
 
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.manifests import all_containers, copied, dig, is_within, normal_path, section
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.manifests import all_containers, copied, dig, is_within, normal_path, section
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.pods.references import volume_sources
 
 ANNOTATION_PREFIX = "zentune/file-"

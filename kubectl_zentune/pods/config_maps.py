@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from kubectl_zentune.commands.container import ContainerInputs
-from kubectl_zentune.model.manifests import all_containers, dig, is_within, normal_path
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.manifests import all_containers, dig, is_within, normal_path
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.pods.carried_files import carried_text, carry_file
 from kubectl_zentune.pods.references import CONFIG_MAPS, objects_of, volume_sources
 

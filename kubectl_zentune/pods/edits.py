@@ -9,8 +9,8 @@ from kubectl_zentune.commands.container import with_env_entry
 from kubectl_zentune.commands.programs import SPELL_IT_OUT
 from kubectl_zentune.commands.source_text import quote
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.manifests import normal_path, overwrite, section
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.manifests import normal_path, overwrite, section
+from kubectl_zentune.model.jobs.pods import Manifest
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kubectl_zentune import probe
-from kubectl_zentune.model.manifests import overwrite
+from kubectl_zentune.model.jobs.manifests import overwrite
 from kubectl_zentune.pods.edits import TrainingPod
 
 ANNOTATION = "zentune/probe"

@@ -6,8 +6,8 @@ import re
 from typing import Any
 
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.manifests import all_containers, dig
-from kubectl_zentune.model.pods import Manifest, Resource
+from kubectl_zentune.model.jobs.manifests import all_containers, dig
+from kubectl_zentune.model.jobs.pods import Manifest, Resource
 from kubectl_zentune.model.units import quantity
 
 _PLACEHOLDER = re.compile(r"\$\{?\w|\{\{|<[\w -]+>")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from kubectl_zentune.capacity.amounts import format_amount, pod_amounts
-from kubectl_zentune.model.manifests import container_named
+from kubectl_zentune.model.jobs.manifests import container_named
 from kubectl_zentune.model.masking import MASK, is_secret_name, masked
 from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.workloads.base import Workload

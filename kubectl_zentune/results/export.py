@@ -9,8 +9,8 @@ from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.lookup.given_files import uses_file
 from kubectl_zentune.lookup.references import resolve_references
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.jobs.manifests import dig
 from kubectl_zentune.model.knob import Knob, Setting
-from kubectl_zentune.model.manifests import dig
 from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.results.user_files import UserFiles, is_same_job
 from kubectl_zentune.workloads.base import Workload

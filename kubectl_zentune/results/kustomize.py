@@ -10,7 +10,7 @@ from typing import Any
 
 from kubectl_zentune.documents.write import dump
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.pods.config_maps import BARE_FILE, edits_between
 from kubectl_zentune.workloads.base import Workload
 

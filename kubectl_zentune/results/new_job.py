@@ -6,8 +6,8 @@ import hashlib
 import json
 import posixpath
 
-from kubectl_zentune.model.manifests import copied, dig
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.manifests import copied, dig
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.pods.config_maps import is_edited
 from kubectl_zentune.pods.edits import TrainingPod
 from kubectl_zentune.pods.references import CONFIG_MAPS, objects_of, volume_sources

@@ -7,8 +7,8 @@ import shlex
 from typing import Any
 
 from kubectl_zentune.measurement.profile import NOTABLE_WAIT, profile_of
-from kubectl_zentune.model.manifests import container_named, dig
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.manifests import container_named, dig
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.profile import Inspection, Profile
 from kubectl_zentune.model.text import counted, format_number
 from kubectl_zentune.model.units import format_duration, quantity

@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 from kubectl_zentune.documents.read import decode, encode_like, read_documents
 from kubectl_zentune.documents.splice.splice import splice
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.manifests import dig
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.manifests import dig
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.pods.config_maps import BARE_FILE, FileEdit, edits_between
 from kubectl_zentune.workloads.base import Workload
 from kubectl_zentune.workloads.kinds import find_job, jobs_among, workload_for

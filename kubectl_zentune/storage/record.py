@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.objective import SeriesChoice
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.model.profile import Inspection
 from kubectl_zentune.model.result import Verdict
 from kubectl_zentune.workloads.base import Workload

@@ -16,8 +16,8 @@ from optuna.trial import FrozenTrial, TrialState
 from pydantic import TypeAdapter
 
 from kubectl_zentune.model.errors import ZentuneError
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.objective import Direction, Objective
-from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.model.result import BLAMELESS, TrialRecord
 from kubectl_zentune.storage.folders import DATABASE, trial_folder, write_private
 from kubectl_zentune.storage.listing import foreign_study, reading

@@ -10,7 +10,7 @@ from optuna.samplers import BaseSampler
 
 from kubectl_zentune.backends.base import Backend
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.storage.record import StudyRecord
 

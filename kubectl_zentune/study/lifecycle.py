@@ -23,9 +23,9 @@ from kubectl_zentune.study import second_stage
 from kubectl_zentune.study.clock import Clock
 from kubectl_zentune.study.inputs import Inputs, backend_for
 from kubectl_zentune.study.loop import StudyLoop, StudyOutcome
-from kubectl_zentune.study.observer import Observer
 from kubectl_zentune.study.request import Request, first_trial, record_for, with_priority_classes
-from kubectl_zentune.study.trial_builder import CannotCarryProbe, TrialBuilder
+from kubectl_zentune.study.trials.builder import CannotCarryProbe, TrialBuilder
+from kubectl_zentune.study.trials.observer import Observer
 from kubectl_zentune.workloads.base import Workload
 
 if TYPE_CHECKING:

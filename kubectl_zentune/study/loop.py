@@ -20,10 +20,10 @@ from kubectl_zentune.study import phases, second_stage
 from kubectl_zentune.study.clock import Clock
 from kubectl_zentune.study.confirmation.candidates import for_search, winner_of
 from kubectl_zentune.study.confirmation.next_run import next_run
-from kubectl_zentune.study.knob_reach import unreached_fault
-from kubectl_zentune.study.observer import Observer
-from kubectl_zentune.study.running import RunningTrials
 from kubectl_zentune.study.shared_faults import shared_fault
+from kubectl_zentune.study.trials.knob_reach import unreached_fault
+from kubectl_zentune.study.trials.observer import Observer
+from kubectl_zentune.study.trials.running import RunningTrials
 
 REMOVAL_PATIENCE = 20.0  # seconds to wait for deletions when the study is cut off
 ADOPTION_GRACE = 15.0  # an orphan may look overdue only because its end has not been heard of yet

@@ -23,7 +23,7 @@ from kubectl_zentune.planning.space_checks import first_point
 from kubectl_zentune.storage import folders
 from kubectl_zentune.storage.record import BackendName, RunLocation, Source, StudyRecord
 from kubectl_zentune.study.inputs import Inputs
-from kubectl_zentune.study.trial_builder import TrialBuilder
+from kubectl_zentune.study.trials.builder import TrialBuilder
 from kubectl_zentune.workloads.base import Workload
 
 _CONVERTER_TRIES = 20  # a converter may prune some points on purpose

@@ -13,7 +13,7 @@ from kubectl_zentune.planning.presets.offers import Baseline
 from kubectl_zentune.storage.folders import trial_folder
 from kubectl_zentune.storage.record import StudyRecord
 from kubectl_zentune.storage.store import StudyStore, storage_errors
-from kubectl_zentune.study import knob_reach
+from kubectl_zentune.study.trials import knob_reach
 
 _LOG_HEAD_BYTES = 1 << 18
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from kubectl_zentune.config.knobs import format_knob
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.pod_status import created_at
-from kubectl_zentune.model.pods import Manifest
-from kubectl_zentune.model.time_limit import time_limit
+from kubectl_zentune.model.jobs.pods import Manifest
+from kubectl_zentune.model.process.time_limit import time_limit
 from kubectl_zentune.watch.job_tracker import WatchScope
 from kubectl_zentune.watch.judge import JUDGING_SECONDS
 from kubectl_zentune.watch.rules import eligibility

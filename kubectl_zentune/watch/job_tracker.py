@@ -8,7 +8,7 @@ from functools import partial
 
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.pod_status import created_at
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.watch.job_events import Announcer
 from kubectl_zentune.watch.judge import Judge, Judgement
 from kubectl_zentune.watch.queue.study_queue import UNKNOWN_SIZE, Entry, StudyQueue

@@ -11,8 +11,8 @@ from typing import Literal
 
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.pod_status import uid_of
-from kubectl_zentune.model.pods import Manifest
-from kubectl_zentune.model.time_limit import OutOfTimeError, time_limit
+from kubectl_zentune.model.jobs.pods import Manifest
+from kubectl_zentune.model.process.time_limit import OutOfTimeError, time_limit
 from kubectl_zentune.watch.rules import eligibility
 from kubectl_zentune.watch.rules.rules import WatchRule
 

@@ -14,9 +14,9 @@ from kubectl_zentune.backends.waiting.capacity_monitor import CapacityMonitor
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.model.errors import ClusterError, InputError, ZentuneError
+from kubectl_zentune.model.process.time_limit import OutOfTimeError, time_limit
 from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.text import format_params
-from kubectl_zentune.model.time_limit import OutOfTimeError, time_limit
 from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.planning.patches import patched_clone
 from kubectl_zentune.results.result import StudyResult
@@ -25,8 +25,8 @@ from kubectl_zentune.storage.locks import is_in_use
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study import lifecycle, phases
 from kubectl_zentune.study.inputs import Inputs
-from kubectl_zentune.study.observer import LiveTrial, Observer
 from kubectl_zentune.study.request import Request
+from kubectl_zentune.study.trials.observer import LiveTrial, Observer
 from kubectl_zentune.watch import messages
 from kubectl_zentune.watch.rules import eligibility, job_checks
 from kubectl_zentune.watch.rules.rules import RuleSet, WatchRule

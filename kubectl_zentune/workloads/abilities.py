@@ -15,11 +15,11 @@ from kubectl_zentune.knobs import sizing
 from kubectl_zentune.knobs.base import TrainingCommand
 from kubectl_zentune.knobs.sizing import Size, WrittenCount, count_text
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.jobs.manifests import container_named, copied, normal_path, section
+from kubectl_zentune.model.jobs.pods import Manifest, PodSet, Reference
+from kubectl_zentune.model.jobs.trial import TrialIdentity
 from kubectl_zentune.model.knob import KnobLocation
-from kubectl_zentune.model.manifests import container_named, copied, normal_path, section
 from kubectl_zentune.model.plan import Protection
-from kubectl_zentune.model.pods import Manifest, PodSet, Reference
-from kubectl_zentune.model.trial import TrialIdentity
 from kubectl_zentune.pods.edits import TrainingPod
 from kubectl_zentune.workloads.base import IsolatedTrial, Replica, Workload
 

@@ -22,12 +22,19 @@ from kubectl_zentune.knobs.field_paths import FieldRules
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.knobs.program_view import common_view
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.jobs.manifests import (
+    all_containers,
+    container_named,
+    copied,
+    dig,
+    epoch,
+    overwrite,
+)
+from kubectl_zentune.model.jobs.pods import Manifest, PodSet, Reference, Resource
+from kubectl_zentune.model.jobs.program import ProgramView
+from kubectl_zentune.model.jobs.trial import SafetyNotes, TrialIdentity
 from kubectl_zentune.model.knob import KnobKind, KnobLocation, Setting
-from kubectl_zentune.model.manifests import all_containers, container_named, copied, dig, epoch, overwrite
 from kubectl_zentune.model.plan import Protection
-from kubectl_zentune.model.pods import Manifest, PodSet, Reference, Resource
-from kubectl_zentune.model.program import ProgramView
-from kubectl_zentune.model.trial import SafetyNotes, TrialIdentity
 from kubectl_zentune.pods.carried_files import carry_file
 from kubectl_zentune.pods.config_maps import BARE_FILE, carry_edited_files, inputs_of, with_files
 from kubectl_zentune.pods.edits import TrainingPod

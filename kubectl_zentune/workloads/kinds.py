@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.workloads.base import Workload
 from kubectl_zentune.workloads.batch.job import JobWorkload
 from kubectl_zentune.workloads.batch.jobset import JobSetWorkload

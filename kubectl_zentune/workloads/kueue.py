@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from kubectl_zentune.model.manifests import copied, dig
-from kubectl_zentune.model.pods import Manifest, Reference, Resource
+from kubectl_zentune.model.jobs.manifests import copied, dig
+from kubectl_zentune.model.jobs.pods import Manifest, Reference, Resource
 from kubectl_zentune.pods.references import objects_of
 from kubectl_zentune.workloads.metadata import authored_marks, queue_of
 

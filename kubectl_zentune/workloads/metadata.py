@@ -5,15 +5,15 @@ from __future__ import annotations
 import hashlib
 import re
 
-from kubectl_zentune.model.manifests import dig
-from kubectl_zentune.model.pods import (
+from kubectl_zentune.model.jobs.manifests import dig
+from kubectl_zentune.model.jobs.pods import (
     CONFIG_ANNOTATION,
     CREATED_BY_ANNOTATION,
     STUDY_LABEL,
     TRIAL_LABEL,
     Manifest,
 )
-from kubectl_zentune.model.trial import TrialIdentity
+from kubectl_zentune.model.jobs.trial import TrialIdentity
 
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 # The Training Operator makes a Service for each pod, and none of those can select a trial.

@@ -17,9 +17,9 @@ from kubectl_zentune.knobs.base import CommandKind, TrainingCommand
 from kubectl_zentune.knobs.sizing import as_count, checked_count
 from kubectl_zentune.knobs.variables import changed_variables, receiving_invocations
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.manifests import copied, dig, section
+from kubectl_zentune.model.jobs.manifests import copied, dig, section
+from kubectl_zentune.model.jobs.pods import Manifest, PodSet, Resource
 from kubectl_zentune.model.plan import Protection
-from kubectl_zentune.model.pods import Manifest, PodSet, Resource
 from kubectl_zentune.pods import validation
 from kubectl_zentune.pods.carried_files import carry_file
 from kubectl_zentune.workloads.abilities import Resizable, RunsElsewhere, take_command

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from kubectl_zentune.model.manifests import copied
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.manifests import copied
+from kubectl_zentune.model.jobs.pods import Manifest
 
 
 def apply_patch(manifest: Manifest, patch: Manifest) -> Manifest:

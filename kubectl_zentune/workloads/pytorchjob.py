@@ -16,10 +16,10 @@ from kubectl_zentune.knobs.base import TrainingCommand
 from kubectl_zentune.knobs.resources import requested
 from kubectl_zentune.knobs.sizing import MAX_NODES, as_count
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.jobs.manifests import container_named, copied, dig
+from kubectl_zentune.model.jobs.pods import Manifest, PodSet, Resource
 from kubectl_zentune.model.knob import Setting
-from kubectl_zentune.model.manifests import container_named, copied, dig
 from kubectl_zentune.model.plan import Protection
-from kubectl_zentune.model.pods import Manifest, PodSet, Resource
 from kubectl_zentune.model.units import QUANTITY
 from kubectl_zentune.pods import validation
 from kubectl_zentune.workloads.abilities import Resizable, RunsLocally

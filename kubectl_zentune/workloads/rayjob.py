@@ -19,10 +19,10 @@ from kubectl_zentune.knobs.base import CommandKind
 from kubectl_zentune.knobs.sizing import as_count
 from kubectl_zentune.knobs.variables import changed_variables
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.manifests import as_text, copied, dig, epoch, section
+from kubectl_zentune.model.jobs.manifests import as_text, copied, dig, epoch, section
+from kubectl_zentune.model.jobs.pods import STUDY_LABEL, Manifest, PodSet, Resource
+from kubectl_zentune.model.jobs.trial import TrialIdentity
 from kubectl_zentune.model.plan import Protection
-from kubectl_zentune.model.pods import STUDY_LABEL, Manifest, PodSet, Resource
-from kubectl_zentune.model.trial import TrialIdentity
 from kubectl_zentune.pods import validation
 from kubectl_zentune.workloads.abilities import RunsElsewhere
 from kubectl_zentune.workloads.base import WAIT_FOR_A_SCHEDULER, JobState, limit_run_time

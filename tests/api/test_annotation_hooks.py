@@ -14,7 +14,7 @@ from kubectl_zentune import (
 )
 from kubectl_zentune.api.hooks import adapt_hooks
 from kubectl_zentune.config.loading import annotation_settings, annotation_warnings
-from kubectl_zentune.model.pods import CONFIG_ANNOTATION
+from kubectl_zentune.model.jobs.pods import CONFIG_ANNOTATION
 from tests.support.builders import pytorchjob
 from tests.workloads.jobs import job, trial
 

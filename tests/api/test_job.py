@@ -1,7 +1,7 @@
 import pytest
 
 from kubectl_zentune import PyTorchJob
-from kubectl_zentune.model.pods import CONFIG_ANNOTATION
+from kubectl_zentune.model.jobs.pods import CONFIG_ANNOTATION
 from tests.support.builders import pytorchjob
 
 

@@ -2,7 +2,7 @@
 
 from kubectl_zentune.capacity.demand import Demand
 from kubectl_zentune.capacity.ledger import Ledger
-from kubectl_zentune.model.pods import PodSet
+from kubectl_zentune.model.jobs.pods import PodSet
 
 GPU = "nvidia.com/gpu"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"

@@ -9,7 +9,7 @@ from kubectl_zentune.backends.waiting.capacity_monitor import CapacityMonitor
 from kubectl_zentune.capacity.demand import Demand
 from kubectl_zentune.kube.cluster import connect
 from kubectl_zentune.model.connection import ConnectionOptions
-from kubectl_zentune.model.pods import PodSet
+from kubectl_zentune.model.jobs.pods import PodSet
 from tests.capacity.clusters import GPU, node, pod, pods
 from tests.capacity.test_fit import CASES
 from tests.support.builders import IMAGE

@@ -5,7 +5,7 @@ import pytest
 
 from kubectl_zentune.capacity.amounts import pod_amounts, times, total
 from kubectl_zentune.capacity.ledger import Reservation
-from kubectl_zentune.model.pods import PodSet
+from kubectl_zentune.model.jobs.pods import PodSet
 from tests.capacity.clusters import (
     GPU,
     demand,

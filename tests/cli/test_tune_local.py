@@ -8,7 +8,7 @@ import optuna
 import pytest
 import yaml
 
-from kubectl_zentune.model.pods import CONFIG_ANNOTATION
+from kubectl_zentune.model.jobs.pods import CONFIG_ANNOTATION
 from tests.support.builders import pytorchjob
 from tests.support.paths import ROOT
 

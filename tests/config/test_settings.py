@@ -4,7 +4,7 @@ from kubectl_zentune.config.knobs import format_knob
 from kubectl_zentune.config.loading import annotation_settings, load_file
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.pods import CONFIG_ANNOTATION
+from kubectl_zentune.model.jobs.pods import CONFIG_ANNOTATION
 
 CONFIG = """\
 variables:

@@ -6,7 +6,7 @@ import pytest
 
 from kubectl_zentune.config.knobs import parse_knob
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.study.observer import Observer
+from kubectl_zentune.study.trials.observer import Observer
 from tests.support.paths import SHARED, needs_corpus
 from tests.support.simulated import Script, simulated_loop, simulated_store
 

@@ -2,7 +2,7 @@ import pytest
 
 from kubectl_zentune.config.knobs import parse_knob
 from kubectl_zentune.config.schema import Settings
-from kubectl_zentune.model.program import ProgramView
+from kubectl_zentune.model.jobs.program import ProgramView
 from kubectl_zentune.planning.advice import plan_warnings
 from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.planning.knob_effects import learning_knobs

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubectl_zentune.model.manifests import container_named
+from kubectl_zentune.model.jobs.manifests import container_named
 from kubectl_zentune.pods.probe import add_probe
 from kubectl_zentune.workloads.kinds import workload_for
 from tests.support.builders import pytorchjob, runtime, trainjob

@@ -5,7 +5,7 @@ import pytest
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import TrialRecord
-from kubectl_zentune.study.early_stopping import capped_estimate, incumbent, runtime_cap
+from kubectl_zentune.study.trials.early_stopping import capped_estimate, incumbent, runtime_cap
 
 RATE = Plan(objective=Objective("tps", "maximize", "steady", kind="rate"))
 STEP = Plan(objective=Objective("time", "minimize", "steady", kind="step-time"))

@@ -8,9 +8,9 @@ from kubectl_zentune.backends.kubernetes.backend import KubernetesBackend
 from kubectl_zentune.kube.cluster import connect
 from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.events import Broken, Waiting
+from kubectl_zentune.model.jobs.trial import TrialIdentity
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Protection
-from kubectl_zentune.model.trial import TrialIdentity
 from kubectl_zentune.workloads.kinds import kind_named
 from tests.support.builders import pytorchjob
 

@@ -7,7 +7,7 @@ import time
 from http.server import ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
-from kubectl_zentune.model.pods import STUDY_LABEL
+from kubectl_zentune.model.jobs.pods import STUDY_LABEL
 from kubectl_zentune.model.units import format_stamp
 from tests.support.api_server import Handler, kubeconfig_text
 

@@ -11,7 +11,7 @@ from kubectl_zentune.backends.base import Backend
 from kubectl_zentune.backends.replica_log import ReplicaLog
 from kubectl_zentune.logs.probe.records import Part
 from kubectl_zentune.model.events import Ended, Failure, Gone, Inspected, Reading, Sample, Started, Timed
-from kubectl_zentune.model.pods import TRIAL_LABEL
+from kubectl_zentune.model.jobs.pods import TRIAL_LABEL
 from kubectl_zentune.storage.record import Source, StudyRecord
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study.clock import Clock

@@ -4,7 +4,7 @@ import json
 
 from kubectl_zentune.config.loading import validate
 from kubectl_zentune.config.rules import Rules
-from kubectl_zentune.model.pods import CONFIG_ANNOTATION
+from kubectl_zentune.model.jobs.pods import CONFIG_ANNOTATION
 from kubectl_zentune.watch.rules import eligibility
 from kubectl_zentune.watch.rules.rules import RuleSet
 from tests.support.builders import pytorchjob

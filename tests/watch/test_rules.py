@@ -4,7 +4,7 @@ import pytest
 
 from kubectl_zentune.config.loading import annotation_settings
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.pods import CREATED_BY_ANNOTATION, STUDY_LABEL
+from kubectl_zentune.model.jobs.pods import CREATED_BY_ANNOTATION, STUDY_LABEL
 from kubectl_zentune.watch.rules import eligibility
 from kubectl_zentune.watch.rules.rules import RuleSet
 from tests.support.builders import pytorchjob

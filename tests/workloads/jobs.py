@@ -1,8 +1,8 @@
 """Jobs of each kind, and a look into their pods."""
 
+from kubectl_zentune.model.jobs.trial import TrialIdentity
 from kubectl_zentune.model.knob import Setting
 from kubectl_zentune.model.plan import Protection
-from kubectl_zentune.model.trial import TrialIdentity
 from kubectl_zentune.workloads.kinds import workload_for
 from tests.support.builders import (
     batch_job,

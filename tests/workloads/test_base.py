@@ -3,9 +3,9 @@
 import pytest
 
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.jobs.manifests import copied
+from kubectl_zentune.model.jobs.pods import PodSet, Resource
 from kubectl_zentune.model.knob import Setting
-from kubectl_zentune.model.manifests import copied
-from kubectl_zentune.model.pods import PodSet, Resource
 from kubectl_zentune.workloads.base import JobState, Workload
 from tests.support.builders import container
 from tests.workloads.jobs import DATA, containers, env_of, script_of, trial, tuned

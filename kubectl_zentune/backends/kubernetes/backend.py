@@ -16,7 +16,7 @@ from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.errors import before_any_trial
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.events import Emit
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.pods.references import SECRETS
 from kubectl_zentune.workloads.base import Workload
 

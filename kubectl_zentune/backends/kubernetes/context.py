@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from kubectl_zentune.backends.kubernetes.namespace_cache import NamespaceView
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.pod_status import labels_of, uid_of
-from kubectl_zentune.model.pods import STUDY_LABEL, Manifest, Resource
+from kubectl_zentune.model.jobs.pods import STUDY_LABEL, Manifest, Resource
 from kubectl_zentune.workloads.base import Workload
 
 

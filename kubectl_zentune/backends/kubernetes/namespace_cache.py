@@ -15,7 +15,7 @@ from kubectl_zentune.kube.informer import Handlers, Informer
 from kubectl_zentune.kube.pod_status import created_at, event_time, has_labels, labels_of, uid_of
 from kubectl_zentune.kube.resources import EVENTS, PODS
 from kubectl_zentune.model.errors import ClusterError
-from kubectl_zentune.model.pods import STUDY_LABEL, Manifest, Resource
+from kubectl_zentune.model.jobs.pods import STUDY_LABEL, Manifest, Resource
 from kubectl_zentune.workloads.base import Workload
 
 _MOST_WARNINGS = 200  # for one trial

@@ -7,8 +7,8 @@ from functools import lru_cache
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.resources import NODES
 from kubectl_zentune.model.errors import ZentuneError
-from kubectl_zentune.model.manifests import dig
-from kubectl_zentune.model.pods import INSTANCE_TYPE, STUDY_LABEL, Manifest
+from kubectl_zentune.model.jobs.manifests import dig
+from kubectl_zentune.model.jobs.pods import INSTANCE_TYPE, STUDY_LABEL, Manifest
 
 _MODEL_LABELS = (
     "nvidia.com/gpu.product",

@@ -7,7 +7,7 @@ from kubectl_zentune.backends.kubernetes.diagnosis.obstacles import AT_ONCE, ref
 from kubectl_zentune.kube.errors import UnusableError, is_denial, is_outage
 from kubectl_zentune.kube.resources import EVENTS, PODS, QUOTAS
 from kubectl_zentune.model.errors import ClusterError, InputError
-from kubectl_zentune.model.pods import Resource
+from kubectl_zentune.model.jobs.pods import Resource
 from kubectl_zentune.pods.validation import check_runs_here
 from kubectl_zentune.workloads.base import Workload
 

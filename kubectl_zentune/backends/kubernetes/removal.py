@@ -20,7 +20,7 @@ from kubectl_zentune.kube.pod_status import (
 from kubectl_zentune.kube.resources import PODS
 from kubectl_zentune.model.errors import ClusterError, ZentuneError
 from kubectl_zentune.model.events import Ended
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.pods import Manifest
 
 _LAST_EXIT_SECONDS = 5.0  # for the other containers of a trial that has ended
 _FINAL_STATUS_SECONDS = 60.0  # a job's condition follows in a second, unless the cluster is busy

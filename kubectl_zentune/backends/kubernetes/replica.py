@@ -18,7 +18,7 @@ from kubectl_zentune.kube.logs import LogFollower, LogSource
 from kubectl_zentune.kube.pod_status import Exit, container_status, exit_of, uid_of
 from kubectl_zentune.logs.probe.records import Part
 from kubectl_zentune.model.events import Emit, Failure
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.pods import Manifest
 
 
 class ReplicaFollower:

@@ -21,7 +21,7 @@ from kubectl_zentune.kube.errors import CancelledError
 from kubectl_zentune.kube.pod_status import uid_of
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.events import Emit, Ended, Failure, Waiting
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.workloads.base import JobState
 
 _TICK = 0.5

@@ -15,7 +15,7 @@ from kubectl_zentune.backends.kubernetes.supervision import Supervision
 from kubectl_zentune.kube.errors import CancelledError, is_denial, retry_until_answered
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.events import Broken, Emit, Ended, Failure, Gone, Waiting
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.pods import Manifest
 
 _QUOTA_RETRY_SECONDS = 5.0
 

@@ -16,8 +16,8 @@ from kubectl_zentune.backends.local.trial import FOLDER_PREFIX, LocalTrial, need
 from kubectl_zentune.backends.secret_values import hiding_secrets
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.events import Emit
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.masking import is_secret_name
-from kubectl_zentune.model.pods import Manifest
 from kubectl_zentune.workloads.base import Workload
 
 

@@ -6,7 +6,7 @@ import base64
 from collections.abc import Sequence
 
 from kubectl_zentune.model.errors import InputError, did_you_mean
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.pods import Manifest
 
 
 class Sources:

@@ -16,9 +16,9 @@ from itertools import takewhile
 import psutil
 
 from kubectl_zentune.backends.local.config_objects import Sources
-from kubectl_zentune.model.manifests import VARIABLE_REFERENCE, dig
-from kubectl_zentune.model.pods import Manifest
-from kubectl_zentune.model.process_env import child_environment, is_bundle
+from kubectl_zentune.model.jobs.manifests import VARIABLE_REFERENCE, dig
+from kubectl_zentune.model.jobs.pods import Manifest
+from kubectl_zentune.model.process.environment import child_environment, is_bundle
 from kubectl_zentune.model.units import quantity
 
 LOOPBACK = "127.0.0.1"

@@ -15,8 +15,8 @@ from itertools import cycle, islice, takewhile
 
 from kubectl_zentune.capacity.gpus import is_gpu
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.pods import Manifest
-from kubectl_zentune.model.process_env import child_environment
+from kubectl_zentune.model.jobs.pods import Manifest
+from kubectl_zentune.model.process.environment import child_environment
 from kubectl_zentune.model.text import counted
 from kubectl_zentune.model.units import quantity
 

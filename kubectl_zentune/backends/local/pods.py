@@ -22,9 +22,9 @@ from kubectl_zentune.backends.local.probe import with_probe
 from kubectl_zentune.backends.local.process import LaunchCommand
 from kubectl_zentune.backends.local.volumes import LocalMounts
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.manifests import container_named
-from kubectl_zentune.model.pods import Manifest
-from kubectl_zentune.model.process_env import child_environment
+from kubectl_zentune.model.jobs.manifests import container_named
+from kubectl_zentune.model.jobs.pods import Manifest
+from kubectl_zentune.model.process.environment import child_environment
 from kubectl_zentune.workloads.base import Replica, Workload
 
 # Parallel trials that kept such a port would join each other's rendezvous.

@@ -13,7 +13,7 @@ from typing import Any
 
 from kubectl_zentune import probe
 from kubectl_zentune.backends.local import supervisor
-from kubectl_zentune.model.process_env import is_bundle
+from kubectl_zentune.model.process.environment import is_bundle
 
 _READ_BYTES = 64 * 1024
 

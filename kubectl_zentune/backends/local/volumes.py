@@ -8,8 +8,8 @@ from pathlib import Path, PurePosixPath
 
 from kubectl_zentune.backends.local.config_objects import Sources
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.manifests import dig, is_within, normal_path
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.manifests import dig, is_within, normal_path
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.pods.carried_files import carried_text
 from kubectl_zentune.pods.references import volume_sources
 

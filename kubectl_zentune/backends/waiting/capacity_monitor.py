@@ -18,7 +18,7 @@ from kubectl_zentune.kube.informer import Handlers, Informer
 from kubectl_zentune.kube.resources import LIMIT_RANGES, NODES, PODS, QUOTAS
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.events import Failure
-from kubectl_zentune.model.pods import Manifest, Resource
+from kubectl_zentune.model.jobs.pods import Manifest, Resource
 
 _HOLDING_RESOURCES = "status.phase!=Succeeded,status.phase!=Failed"
 _REST = 4  # times as long as a pass took, so that a busy cluster costs a fifth of a core at most

@@ -18,7 +18,7 @@ from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study import phases
-from kubectl_zentune.study.observer import LiveTrial, Observer
+from kubectl_zentune.study.trials.observer import LiveTrial, Observer
 
 
 class Progress(Observer):

@@ -11,7 +11,7 @@ from kubectl_zentune.cli import options
 from kubectl_zentune.cli.terminal.output import say, show, show_data, warn
 from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import ZentuneError
-from kubectl_zentune.model.pods import STUDY_LABEL
+from kubectl_zentune.model.jobs.pods import STUDY_LABEL
 from kubectl_zentune.storage.folders import find_study, state_folder, study_folders
 
 

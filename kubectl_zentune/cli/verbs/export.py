@@ -16,7 +16,7 @@ from kubectl_zentune.model.masking import masked, secrets_in
 from kubectl_zentune.storage.folders import find_study, state_folder
 
 if TYPE_CHECKING:
-    from kubectl_zentune.model.pods import Manifest
+    from kubectl_zentune.model.jobs.pods import Manifest
     from kubectl_zentune.results.result import StudyResult
     from kubectl_zentune.results.user_files import UserFile
     from kubectl_zentune.workloads.base import Workload

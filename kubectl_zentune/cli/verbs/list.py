@@ -10,7 +10,7 @@ import click
 from kubectl_zentune.cli import options
 from kubectl_zentune.cli.terminal.output import say, show_data, show_table, warn
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.manifests import epoch
+from kubectl_zentune.model.jobs.manifests import epoch
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.storage.folders import state_folder, study_folders
 

@@ -21,7 +21,7 @@ from kubectl_zentune.documents.splice.scalars import rewordings
 from kubectl_zentune.documents.splice.style import Style
 from kubectl_zentune.documents.values import Builder, entries, is_merge_key, key_name, scalar_value
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.pods import Manifest
 
 Parser = Callable[[str], list[Node]]
 

@@ -18,7 +18,7 @@ from kubectl_zentune.isolation.outputs.path_roles import Use, names_a_place, use
 from kubectl_zentune.isolation.volumes import SCRATCH
 from kubectl_zentune.knobs.config_files import config_files
 from kubectl_zentune.knobs.variables import receiving_invocations
-from kubectl_zentune.model.manifests import is_within, normal_path
+from kubectl_zentune.model.jobs.manifests import is_within, normal_path
 
 REMOTE = re.compile(r"(?:s3a?|gs|gcs|az|abfss?|wasbs?|hdfs|oss|r2|oci|hf)://")
 PROGRAM = "the program's file"

@@ -18,7 +18,7 @@ from kubectl_zentune.isolation.outputs.paths import PROGRAM, REMOTE, PathUse, de
 from kubectl_zentune.isolation.volumes import SCRATCH, Mounts
 from kubectl_zentune.knobs.variables import receiving_invocations, set_variable
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.manifests import folders_holding, is_within
+from kubectl_zentune.model.jobs.manifests import folders_holding, is_within
 
 _MAX_ROUNDS = 100
 # A script looks into its output folder to decide whether to resume, or to skip the training.

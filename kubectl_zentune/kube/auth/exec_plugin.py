@@ -11,7 +11,7 @@ from datetime import datetime
 
 from kubectl_zentune.kube.auth.kubeconfig import Entry, Target, pem
 from kubectl_zentune.kube.errors import LOGIN_HINT, LoginError
-from kubectl_zentune.model.process_env import child_environment
+from kubectl_zentune.model.process.environment import child_environment
 
 _LOGIN_SECONDS = 300  # long enough for a person to log in through a browser
 _CLUSTER_KEYS = ("tls-server-name", "insecure-skip-tls-verify", "proxy-url")

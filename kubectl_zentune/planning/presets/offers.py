@@ -10,7 +10,7 @@ from kubectl_zentune.capacity.gpus import gpus_of
 from kubectl_zentune.frameworks.settings.base import Offer, Topic
 from kubectl_zentune.frameworks.table import framework_of, frameworks_of
 from kubectl_zentune.frameworks.traits import JobTraits
-from kubectl_zentune.model.manifests import container_named
+from kubectl_zentune.model.jobs.manifests import container_named
 from kubectl_zentune.model.profile import Inspection, Profile
 from kubectl_zentune.model.units import quantity
 from kubectl_zentune.workloads.base import Workload

@@ -12,7 +12,7 @@ from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.errors import NotServedError, UnusableError, before_any_trial, is_denial
 from kubectl_zentune.lookup.references import resolve_references
 from kubectl_zentune.model.errors import ClusterError, ZentuneError
-from kubectl_zentune.model.pods import Manifest, Resource
+from kubectl_zentune.model.jobs.pods import Manifest, Resource
 from kubectl_zentune.watch.rules import job_checks
 from kubectl_zentune.watch.rules.rules import RuleSet, WatchRule
 from kubectl_zentune.workloads.base import Workload

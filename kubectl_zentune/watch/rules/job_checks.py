@@ -11,8 +11,8 @@ from kubectl_zentune.config.loading import annotation_settings, annotation_warni
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.jobs.pods import CONFIG_ANNOTATION, CREATED_BY_ANNOTATION, STUDY_LABEL, Manifest
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.pods import CONFIG_ANNOTATION, CREATED_BY_ANNOTATION, STUDY_LABEL, Manifest
 from kubectl_zentune.planning.cost import most_runs
 from kubectl_zentune.watch.queue.estimates import DEFAULT_GUESS
 from kubectl_zentune.watch.rules.annotation_limits import check_annotation

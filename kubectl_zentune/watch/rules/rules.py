@@ -18,7 +18,7 @@ from kubectl_zentune.config.rules import (
 )
 from kubectl_zentune.config.schema import ObjectiveSettings, Settings
 from kubectl_zentune.measurement.objectives import named_objective
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.pods import Manifest
 
 if TYPE_CHECKING:
     from optuna.samplers import BaseSampler

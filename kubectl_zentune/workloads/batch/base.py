@@ -11,8 +11,8 @@ from kubectl_zentune.knobs import field_paths, sizing
 from kubectl_zentune.knobs.base import TrainingCommand
 from kubectl_zentune.knobs.variables import receiving_invocations, set_variable, value_seen
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.manifests import copied, section
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.manifests import copied, section
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.pods import validation
 from kubectl_zentune.workloads.abilities import Resizable, RunsLocally
 from kubectl_zentune.workloads.batch import roles

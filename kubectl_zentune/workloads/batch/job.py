@@ -8,10 +8,10 @@ from typing import Self
 from kubectl_zentune.isolation.rendezvous import Hosts
 from kubectl_zentune.knobs.field_paths import FieldRules
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.manifests import copied, dig
+from kubectl_zentune.model.jobs.manifests import copied, dig
+from kubectl_zentune.model.jobs.pods import Manifest, PodSet, Resource
+from kubectl_zentune.model.jobs.trial import TrialIdentity
 from kubectl_zentune.model.plan import Protection
-from kubectl_zentune.model.pods import Manifest, PodSet, Resource
-from kubectl_zentune.model.trial import TrialIdentity
 from kubectl_zentune.pods import validation
 from kubectl_zentune.pods.references import SERVICES
 from kubectl_zentune.workloads.base import IsolatedTrial, JobState

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from kubectl_zentune.knobs.sizing import MAX_NODES, as_count
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.manifests import dig
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.manifests import dig
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.pods import validation
 
 INDEX_LABEL = "batch.kubernetes.io/job-completion-index"

@@ -13,9 +13,9 @@ from kubectl_zentune.knobs.field_paths import FieldRules
 from kubectl_zentune.knobs.sizing import as_count
 from kubectl_zentune.knobs.variables import changed_variables
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.manifests import copied, dig, section
+from kubectl_zentune.model.jobs.manifests import copied, dig, section
+from kubectl_zentune.model.jobs.pods import Manifest, PodSet, Resource
 from kubectl_zentune.model.plan import Protection
-from kubectl_zentune.model.pods import Manifest, PodSet, Resource
 from kubectl_zentune.pods import validation
 from kubectl_zentune.pods.edits import TrainingPod
 from kubectl_zentune.workloads.base import JobState, Replica, seconds_by_conditions

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from kubectl_zentune.knobs.sizing import as_count
-from kubectl_zentune.model.manifests import dig
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.manifests import dig
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.pods import validation
 from kubectl_zentune.workloads.batch.jobs import INDEX_LABEL, index_of, marks_of
 

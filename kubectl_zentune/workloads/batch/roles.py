@@ -9,8 +9,8 @@ from kubectl_zentune.capacity.gpus import gpus_of
 from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.commands.programs import candidates, likelihood
 from kubectl_zentune.model.errors import InputError, did_you_mean
-from kubectl_zentune.model.manifests import container_named, dig
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.manifests import container_named, dig
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.workloads.batch.jobs import BatchJob
 
 # `trains` starts the program. `serves` runs processes that another job starts, as a Ray or sshd worker does.

@@ -16,10 +16,10 @@ from kubectl_zentune.isolation.rendezvous import Hosts, with_hosts_renamed
 from kubectl_zentune.isolation.uploads import without_uploads
 from kubectl_zentune.isolation.volumes import SCRATCH, Mounts
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.manifests import all_containers, as_text, container_named, copied, normal_path
+from kubectl_zentune.model.jobs.manifests import all_containers, as_text, container_named, copied, normal_path
+from kubectl_zentune.model.jobs.pods import Manifest
+from kubectl_zentune.model.jobs.trial import SafetyNotes, TrialIdentity
 from kubectl_zentune.model.plan import Protection
-from kubectl_zentune.model.pods import Manifest
-from kubectl_zentune.model.trial import SafetyNotes, TrialIdentity
 from kubectl_zentune.workloads.kueue import authored_template
 from kubectl_zentune.workloads.trainjob.ml_policy import operator_env
 from kubectl_zentune.workloads.trainjob.overrides import FIXED_ENV, mount_at, override_for

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from kubectl_zentune.knobs.resources import requested
 from kubectl_zentune.knobs.sizing import AUTOMATIC, MAX_NODES
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.manifests import dig
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.manifests import dig
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.pods import validation
 from kubectl_zentune.workloads.trainjob.resolved import ResolvedTrainJob
 from kubectl_zentune.workloads.trainjob.versions import V2_0, V2_2, check_release

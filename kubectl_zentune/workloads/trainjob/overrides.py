@@ -7,8 +7,8 @@ from itertools import count
 from typing import Any
 
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.manifests import copied, dig, normal_path
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.manifests import copied, dig, normal_path
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.pods import validation
 from kubectl_zentune.workloads.metadata import authored_marks
 from kubectl_zentune.workloads.trainjob.runtime import CONTAINER, INITIALIZERS

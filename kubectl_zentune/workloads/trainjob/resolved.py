@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from kubectl_zentune.knobs.sizing import as_count
 from kubectl_zentune.model.errors import InputError, did_you_mean
-from kubectl_zentune.model.manifests import all_containers, container_named, copied, dig, section
-from kubectl_zentune.model.pods import Manifest, PodSet
+from kubectl_zentune.model.jobs.manifests import all_containers, container_named, copied, dig, section
+from kubectl_zentune.model.jobs.pods import Manifest, PodSet
 from kubectl_zentune.pods import validation
 from kubectl_zentune.workloads.batch import replicated
 from kubectl_zentune.workloads.trainjob.overrides import job_set_marks, merged, pod_overrides

@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 from kubectl_zentune.documents.read import read_documents
 from kubectl_zentune.model.errors import InputError, did_you_mean
-from kubectl_zentune.model.manifests import dig
-from kubectl_zentune.model.pods import Manifest, Reference, Resource
+from kubectl_zentune.model.jobs.manifests import dig
+from kubectl_zentune.model.jobs.pods import Manifest, Reference, Resource
 from kubectl_zentune.model.units import quantity
 from kubectl_zentune.pods import validation
 from kubectl_zentune.pods.references import CONFIG_MAPS, objects_of

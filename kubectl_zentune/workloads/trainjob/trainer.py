@@ -7,8 +7,8 @@ from typing import Any
 from kubectl_zentune.commands.container import insert_env_entry
 from kubectl_zentune.knobs import resources
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.manifests import as_text, copied, dig, section
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.manifests import as_text, copied, dig, section
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.workloads.trainjob.ml_policy import check_lengths
 from kubectl_zentune.workloads.trainjob.resolved import TORCHTUNE, ResolvedTrainJob
 from kubectl_zentune.workloads.trainjob.versions import V2_3

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from kubectl_zentune.knobs.sizing import AUTOMATIC
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.manifests import dig
-from kubectl_zentune.model.pods import SCHEMA_KIND, Manifest, Resource
+from kubectl_zentune.model.jobs.manifests import dig
+from kubectl_zentune.model.jobs.pods import SCHEMA_KIND, Manifest, Resource
 from kubectl_zentune.pods.references import objects_of
 
 API_VERSION = "trainer.kubeflow.org/v1alpha1"

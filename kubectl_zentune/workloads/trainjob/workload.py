@@ -14,11 +14,11 @@ from kubectl_zentune.knobs import field_paths, resources, sizing
 from kubectl_zentune.knobs.base import CommandKind, TrainingCommand
 from kubectl_zentune.knobs.sizing import as_count
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.jobs.manifests import container_named, copied, dig
+from kubectl_zentune.model.jobs.pods import Manifest, PodSet, Reference, Resource
+from kubectl_zentune.model.jobs.trial import TrialIdentity
 from kubectl_zentune.model.knob import KnobLocation
-from kubectl_zentune.model.manifests import container_named, copied, dig
 from kubectl_zentune.model.plan import Protection
-from kubectl_zentune.model.pods import Manifest, PodSet, Reference, Resource
-from kubectl_zentune.model.trial import TrialIdentity
 from kubectl_zentune.workloads.abilities import HasEntryPoint, Resizable, RunsLocally, UsesRuntime
 from kubectl_zentune.workloads.base import (
     WAIT_FOR_A_SCHEDULER,

@@ -9,7 +9,7 @@ from kubectl_zentune.backends.kubernetes.log_index import LogIndex, index_path
 from kubectl_zentune.backends.kubernetes.namespace_cache import Snapshot
 from kubectl_zentune.backends.kubernetes.run_time import RunInterval
 from kubectl_zentune.kube.log_cursor import Position
-from kubectl_zentune.model.pods import PodSet
+from kubectl_zentune.model.jobs.pods import PodSet
 
 FOUR_GPU_PODS = [
     PodSet("w", 4, {"spec": {"containers": [{"resources": {"limits": {"nvidia.com/gpu": 2}}}]}}, "c")

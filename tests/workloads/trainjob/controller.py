@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from kubectl_zentune.kube.cluster import connect
 from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import ClusterError
-from kubectl_zentune.model.pods import Resource
+from kubectl_zentune.model.jobs.pods import Resource
 
 API = "trainer.kubeflow.org/v1alpha1"
 TRAINJOBS = Resource(API, "TrainJob", "trainjobs")

@@ -3,7 +3,7 @@
 import json
 import re
 
-from kubectl_zentune.model.pods import CONFIG_ANNOTATION
+from kubectl_zentune.model.jobs.pods import CONFIG_ANNOTATION
 from kubectl_zentune.workloads.kinds import workload_for
 from tests.support.builders import IMAGE, replicated_job, runtime, trainjob
 from tests.support.cluster import wait_until

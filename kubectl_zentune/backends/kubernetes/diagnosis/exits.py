@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from kubectl_zentune.kube.pod_status import Exit, condition, exit_of, state_of, status_of
 from kubectl_zentune.model.events import Failure, Reason
-from kubectl_zentune.model.manifests import epoch
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.manifests import epoch
+from kubectl_zentune.model.jobs.pods import Manifest
 
 _PREPARATION_RESTARTS = 2  # a download may fail once and then work
 _OWN_STORAGE = re.compile(r"exceeds the (total )?limit|exceeded its local ephemeral storage limit")

@@ -11,8 +11,8 @@ from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.pod_status import condition, uid_of
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.events import Failure
-from kubectl_zentune.model.manifests import dig
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.manifests import dig
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.workloads.kueue import JOB_LABEL, WORKLOADS
 from kubectl_zentune.workloads.metadata import queue_of
 

@@ -14,7 +14,7 @@ from kubectl_zentune.capacity.quotas import Quota
 from kubectl_zentune.isolation.pod_groups import waits_in_a_queue
 from kubectl_zentune.kube.pod_status import condition, state_of, status_of, uid_of
 from kubectl_zentune.model.events import Reason
-from kubectl_zentune.model.pods import Manifest, PodSet
+from kubectl_zentune.model.jobs.pods import Manifest, PodSet
 
 AT_ONCE = 0.0
 SOON = 4.0  # another controller may be creating the missing object right now

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from kubectl_zentune.isolation.volumes import SCRATCH, SCRATCH_VOLUME, Mounts
 from kubectl_zentune.model.events import Failure
-from kubectl_zentune.model.manifests import all_containers, normal_path
+from kubectl_zentune.model.jobs.manifests import all_containers, normal_path
 from kubectl_zentune.workloads.base import Workload
 
 _NO_MOUNT_POINT = re.compile(r"mount.*read-only file system", re.DOTALL)

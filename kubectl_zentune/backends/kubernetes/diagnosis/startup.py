@@ -17,8 +17,8 @@ from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.logs import LogSource, read_log
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.events import Failure, Waiting
-from kubectl_zentune.model.manifests import all_containers, dig
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.manifests import all_containers, dig
+from kubectl_zentune.model.jobs.pods import Manifest
 
 _FIRST_PODS_SECONDS = 2.5
 _NO_PODS_SECONDS = 10.0

@@ -13,7 +13,7 @@ from kubectl_zentune.kube.errors import is_outage
 from kubectl_zentune.kube.pod_status import condition, uid_of
 from kubectl_zentune.kube.resources import EVENTS, NODES
 from kubectl_zentune.model.errors import ClusterError
-from kubectl_zentune.model.pods import Manifest, PodSet
+from kubectl_zentune.model.jobs.pods import Manifest, PodSet
 
 _SUMMARY = re.compile(r"0/(\d+) nodes are available: (.*?)\.(?: |$)")
 _WRONG_NODE = re.compile(r"didn't match Pod's node affinity|untolerated taint \{node-role\.kubernetes\.io/")

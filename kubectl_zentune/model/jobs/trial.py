@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from kubectl_zentune.model.pods import STUDY_LABEL, TRIAL_LABEL
+from kubectl_zentune.model.jobs.pods import STUDY_LABEL, TRIAL_LABEL
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.work import Lasting
 from kubectl_zentune.probe.sitecustomize import SAVE_AFTER
 from kubectl_zentune.study.confirmation.whole_job import WholeJob
-from kubectl_zentune.study.observer import LiveTrial
+from kubectl_zentune.study.trials.observer import LiveTrial
 
 LOOK_EVERY = 1.0  # seconds of a long run
 

@@ -15,7 +15,7 @@ from kubectl_zentune.measurement.speed import Score, Speedometer
 from kubectl_zentune.model import events
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.events import Emit, Event, Failure, Reason
-from kubectl_zentune.model.manifests import container_named, dig
+from kubectl_zentune.model.jobs.manifests import container_named, dig
 from kubectl_zentune.model.objective import Objective, SeriesChoice
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.profile import Inspection
@@ -24,15 +24,15 @@ from kubectl_zentune.model.units import format_duration, quantity
 from kubectl_zentune.planning.hooks import HookError, Hooks
 from kubectl_zentune.storage.folders import trial_folder
 from kubectl_zentune.storage.store import StudyStore, storage_errors
-from kubectl_zentune.study import early_stopping, judging, knob_reach, notices
 from kubectl_zentune.study.clock import Clock
 from kubectl_zentune.study.confirmation.candidates import for_search
 from kubectl_zentune.study.confirmation.whole_job import WholeJob
-from kubectl_zentune.study.deadlines import cluster_deadline
-from kubectl_zentune.study.knob_changes import knob_changes
-from kubectl_zentune.study.observer import LiveTrial, Observer
-from kubectl_zentune.study.scoring import score
-from kubectl_zentune.study.trial_builder import TrialBuilder
+from kubectl_zentune.study.trials import early_stopping, judging, knob_reach, notices
+from kubectl_zentune.study.trials.builder import TrialBuilder
+from kubectl_zentune.study.trials.deadlines import cluster_deadline
+from kubectl_zentune.study.trials.knob_changes import knob_changes
+from kubectl_zentune.study.trials.observer import LiveTrial, Observer
+from kubectl_zentune.study.trials.scoring import score
 from kubectl_zentune.workloads.base import Workload
 
 EVICTION_RETRIES = 2

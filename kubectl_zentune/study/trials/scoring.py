@@ -15,7 +15,7 @@ from kubectl_zentune.measurement.speed import Score
 from kubectl_zentune.model.events import Failure, Reading, Sample
 from kubectl_zentune.model.objective import DURATION, Objective, SourceName
 from kubectl_zentune.planning.hooks import HookError, Hooks
-from kubectl_zentune.study.observer import LiveTrial
+from kubectl_zentune.study.trials.observer import LiveTrial
 
 _SHORTEST_RUN = 0.001  # seconds; a coarse clock may say 0, which has no ratio to another time
 

@@ -11,17 +11,17 @@ from kubectl_zentune.frameworks.deepspeed import USE_VARIABLE
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.knobs.loader import loader_value
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.jobs.pods import INSTANCE_TYPE
+from kubectl_zentune.model.jobs.trial import TrialIdentity
 from kubectl_zentune.model.knob import settings_for
-from kubectl_zentune.model.pods import INSTANCE_TYPE
 from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.space import Params
-from kubectl_zentune.model.trial import TrialIdentity
 from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.planning.patches import patched_clone
 from kubectl_zentune.pods.edits import TrainingPod
 from kubectl_zentune.pods.probe import add_probe
 from kubectl_zentune.storage.record import StudyRecord
-from kubectl_zentune.study.deadlines import cluster_deadline
+from kubectl_zentune.study.trials.deadlines import cluster_deadline
 from kubectl_zentune.workloads.base import Workload
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from kubectl_zentune.model.pods import Manifest
+from kubectl_zentune.model.jobs.pods import Manifest
 
 # In a container's command, args and env, Kubernetes reads `$$` as `$` and `$(NAME)` as a variable.
 VARIABLE_REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")

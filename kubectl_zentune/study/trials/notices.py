@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.units import format_duration
-from kubectl_zentune.study.observer import LiveTrial
+from kubectl_zentune.study.trials.observer import LiveTrial
 
 EVERY = 30.0  # seconds between lines of progress; a tenth of the run time once that is more
 NO_PROGRESS = 60.0

@@ -14,7 +14,7 @@ from kubectl_zentune.config.loading import read_file
 from kubectl_zentune.documents.read import MAX_MANIFEST_BYTES
 from kubectl_zentune.lookup.given_files import differing_from
 from kubectl_zentune.lookup.live_job import fetch_workload
-from kubectl_zentune.lookup.references import lacking_references, resolve_references
+from kubectl_zentune.lookup.references import lacking_references, resolve_references, unread_references
 from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import ClusterError, InputError
 from kubectl_zentune.pods.references import CONFIG_MAPS, objects_of
@@ -90,3 +90,13 @@ def completed(job: Workload, connection: ConnectionOptions, *, runs_here: bool =
             job.validate()
             return job
     return asked
+
+
+def warn_of_unread_config_maps(job: Workload) -> None:
+    """For a dry run of files, which asks no cluster."""
+    names = dict.fromkeys(each.name for each in unread_references(job) if each.resource == CONFIG_MAPS)
+    if names:
+        warn(
+            f"This dry run has not read the ConfigMap {', '.join(names)}, so a real study may tune and "
+            "protect more. Add its manifest with another -f, or use --dry-run=server."
+        )

@@ -79,6 +79,8 @@ def _prepare(given: TuneOptions, settings: Settings) -> lifecycle.Study:
     if own:
         source = job_source.job_in(own, files, given.connection, cluster)
         source = source if cluster else job_source.completed(source, given.connection, runs_here=is_local)
+        if cluster is None and not is_local:
+            job_source.warn_of_unread_config_maps(source)
     else:
         assert cluster and given.target
         source = job_source.live_job(cluster, given.target)

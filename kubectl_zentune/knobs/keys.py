@@ -182,8 +182,8 @@ def _unreadable(file: ConfigFile, key: str) -> InputError:
             f"Move the settings to a ConfigMap, or {_BY_ARGUMENT}.",
         )
     return InputError(
-        f"{key} cannot be set in {shown(file.path)}, whose text is neither in the job nor in its ConfigMaps.",
-        f"Add a copy of the file with -f {file.name}, or {_BY_ARGUMENT}.",
+        f"{key} cannot be set in {shown(file.path)}, whose text is in nothing that was read.",
+        f"Add a copy of the file with -f {file.name}, or its ConfigMap's manifest, or {_BY_ARGUMENT}.",
     )
 
 

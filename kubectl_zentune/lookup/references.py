@@ -38,8 +38,12 @@ def resolve_references(
 
 def lacking_references(workload: Workload) -> list[Reference]:
     """The required references that have not been found."""
-    required = (reference for reference in workload.wanted_references() if reference.required)
-    return [each for each in required if not any(_is_named_by(has, each) for has in workload.references)]
+    return [reference for reference in unread_references(workload) if reference.required]
+
+
+def unread_references(workload: Workload) -> list[Reference]:
+    wanted = workload.wanted_references()
+    return [each for each in wanted if not any(_is_named_by(has, each) for has in workload.references)]
 
 
 def _is_named_by(document: Manifest, reference: Reference) -> bool:

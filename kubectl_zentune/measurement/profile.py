@@ -17,11 +17,12 @@ def profile_of(history: Sequence[TrialRecord]) -> Profile | None:
         return None
     baseline = baselines[-1]
     metrics = baseline.metrics
-    ran_whole = not baseline.cut_short and not baseline.resumed
+    unchanged = (trial for trial in history if trial.is_unchanged_job and trial.state == "complete")
+    whole_run = next((trial for trial in unchanged if not trial.cut_short and not trial.resumed), None)
     return Profile(
         pace=baseline.pace,
         startup_seconds=baseline.startup_seconds,
-        projected_seconds=baseline.last_attempt_seconds if ran_whole else baseline.projected_seconds,
+        projected_seconds=whole_run.last_attempt_seconds if whole_run else baseline.projected_seconds,
         bottleneck=_bottleneck(metrics.get("input_wait"), metrics.get("cpu_throttled")),
         input_wait=metrics.get("input_wait"),
         cpu_throttled=metrics.get("cpu_throttled"),

@@ -38,6 +38,7 @@ _ALWAYS = [
     re.compile(pattern)
     for pattern in (
         r"://[^\s/:@]{0,200}+:(?P<value>[^\s/]{1,500})@",
+        r"://[^\s/]{1,200}+/(?:services/T\w++/B\w++|api/webhooks/\d++)/(?P<value>[\w-]++)",  # chat webhooks
         r"(?:[Bb]earer|(?i:authorization): (?:Basic|[Tt]oken))\s++(?P<value>[\w.~+/=-]{12,}+)",
         r"(?<![A-Za-z0-9])(?P<value>(?:hf|gh[pousr])_[A-Za-z0-9]{20,}+|(?:AKIA|ASIA)[A-Z0-9]{16}"
         r"|(?:github_pat_|glpat-|xox[abps]-|AIza|ya29\.|wandb_v1_|sk-(?:proj|ant)-)[\w-]{20,}+|sk-[A-Za-z0-9]{20,}+)",

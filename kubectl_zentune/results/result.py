@@ -124,6 +124,8 @@ class StudyResult:
         if verdict.speedup is None:
             return "Improved." if verdict.name == "improved" else "Unconfirmed: a gain was not shown."
         span = " (95% interval {:.2f}x to {:.2f}x)".format(*verdict.interval) if verdict.interval else ""
+        if verdict.projected:
+            span = f" over a whole run{span}"
         if verdict.name == "improved":
             return f"Improved: {verdict.speedup:.2f}x faster{span}."
         return f"Unconfirmed: it looks {verdict.speedup:.2f}x as fast{span}."
@@ -134,10 +136,11 @@ class StudyResult:
         sides = [(verdict.baseline, "as it is"), (verdict.best if verdict.params else None, "tuned")]
         values = [f"{format_number(e.value)} {label} ({counted(e.runs, 'run')})" for e, label in sides if e]
         causes = Counter(trial.reason for trial in self.trials if trial.state == "failed")
+        measured = objective and objective.name + (f" in {objective.unit}" if objective.unit else "")
         lines = {
             "Best": format_params(verdict.params),
             "Code": "; ".join(map(str, self.code_changes)),
-            "Result": f"{objective.name}: {', '.join(values)}" if objective and values else "",
+            "Result": f"{measured}: {', '.join(values)}" if measured and values else "",
             "Job": self._whole_job(),
             "Seen": self._seen(),
             "Learns": "; ".join(map(_learned, verdict.qualities)),

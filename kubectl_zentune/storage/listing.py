@@ -1,6 +1,7 @@
 """Reads a study's attributes straight from Optuna's tables, for `list`.
 
-Opening a study through Optuna takes tens of milliseconds, and importing it a second.
+Opening a study through Optuna takes tens of milliseconds, and importing it a second. These three tables are
+the same throughout Optuna 5, to which the package is pinned.
 """
 
 from __future__ import annotations

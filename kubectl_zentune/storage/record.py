@@ -37,6 +37,7 @@ class Source:
     config_maps: list[Manifest] = field(default_factory=list)  # from its file, for the local backend
     file: str | None = None  # the first that was given; None for a live job
     more_files: list[str] = field(default_factory=list)
+    given_config_maps: list[str] = field(default_factory=list)  # the names of those in its files
 
     @property
     def files(self) -> list[str]:

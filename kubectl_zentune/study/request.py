@@ -14,6 +14,7 @@ import optuna
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.lookup.priority_classes import read_priority_classes
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.jobs.manifests import dig
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.planning.hooks import HookError, Hooks
@@ -59,18 +60,17 @@ def record_for(request: Request, inputs: Inputs, plan: Plan | None = None) -> tu
     namespace = settings.submit_namespace or source.metadata.get("namespace")
     if cluster and not namespace:
         namespace = cluster.namespace
-    config_maps = []
-    if request.backend == "local":
-        config_maps = [document for document in inputs.documents if document.get("kind") == "ConfigMap"]
+    config_maps = [document for document in inputs.documents if document.get("kind") == "ConfigMap"]
     facts = StudyRecord(
         study_id=study_id,
         created_at=time.time(),
         source=Source(
             source.manifest,
             source.references,
-            config_maps,
+            config_maps if request.backend == "local" else [],
             request.file,
             list(request.more_files),
+            [str(dig(config_map, "metadata", "name")) for config_map in config_maps],
         ),
         plan=dataclasses.replace(plan, allow_repeats=request.allow_repeats),
         site=RunLocation(

@@ -3,8 +3,14 @@
 import pytest
 
 from kubectl_zentune.config.knobs import parse_knob
+from kubectl_zentune.config.schema import ObjectiveSettings, Settings
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
+from kubectl_zentune.study import lifecycle
+from kubectl_zentune.study.inputs import Inputs
+from kubectl_zentune.study.request import Request
+from kubectl_zentune.workloads.kinds import workload_for
+from tests.support.builders import pytorchjob
 from tests.support.simulated import Script, simulated_loop, simulated_store
 
 
@@ -28,3 +34,38 @@ def test_a_budget_that_left_nothing_measured_is_not_called_no_gain(plugin, budge
 def test_a_search_that_the_default_limit_ended_offers_to_go_on(plugin, space, is_offered):
     finish(plugin, space, sampler="random")
     assert ("--n-trials 20" in plugin.run("show").stdout) is is_offered
+
+
+def recipe_job():
+    volumes = [{"name": "recipe", "configMap": {"name": "recipe"}}]
+    mounts = [{"name": "recipe", "mountPath": "/config"}]
+    return pytorchjob("python t.py --config /config/a.yaml", pod={"volumes": volumes}, volumeMounts=mounts)
+
+
+RECIPE = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "recipe"}, "data": {"a.yaml": "k: 1"}}
+
+
+@pytest.mark.parametrize("is_given", [True, False])
+def test_the_export_command_asks_for_a_config_map_that_was_in_no_file(plugin, is_given):
+    objective = ObjectiveSettings(name="duration", direction="minimize")
+    settings = Settings(
+        variables=(parse_knob("key", "k=2"),), objective=objective, output_dir=str(plugin.home)
+    )
+    request = Request(workload_for(recipe_job(), [RECIPE]), settings, file="job.yaml")
+    study = lifecycle.prepare(request, Inputs(documents=[RECIPE] if is_given else []))
+    with lifecycle.create(study.folder, study.facts) as store:
+        simulated_loop(store, lambda record: Script(10 if record.params else 100))[0].run()
+    files = "-f job.yaml" if is_given else "-f job.yaml -f CONFIGMAP.yaml"
+    assert f"{files} --in-place" in plugin.run("show").stdout
+
+
+@pytest.mark.parametrize("is_given", [True, False])
+def test_a_dry_run_of_files_names_a_config_map_that_it_has_not_read(plugin, is_given):
+    file = plugin.write("job.yaml", recipe_job(), *([RECIPE] if is_given else []))
+    said = " ".join(plugin.run("tune", "-f", file, "--env", "X=1,2", "--dry-run").stderr.split())
+    assert ("has not read the ConfigMap recipe" in said) is not is_given
+
+
+def test_the_plan_hides_the_present_value_of_a_secret(plugin):
+    file = plugin.write("job.yaml", pytorchjob("python t.py", env={"WANDB_API_KEY": "abcdef123456"}))
+    assert "now ***" in plugin.run("tune", "-f", file, "--env", "WANDB_API_KEY=a,b", "--dry-run").stderr

@@ -20,6 +20,7 @@ FAKE = "fake1fake2fake3fake4fake5"
         "  - name: AWS_SECRET_ACCESS_KEY\n    value: {}",
         "cannot reach postgres://me:{}@db.invalid/runs",
         "https://a.invalid/x?sv=1&sig={}&se=2",
+        "curl https://hooks.a.invalid/services/T000/B000/{} -d done",
         "Authorization: Bearer {}",
         "wandb login {}",
         "401: invalid token: {}",

@@ -8,6 +8,7 @@ from kubectl_zentune.capacity.amounts import Amounts, format_amount, pod_amounts
 from kubectl_zentune.cli.terminal.output import as_warning, unbroken, wrap
 from kubectl_zentune.config.knobs import format_knob
 from kubectl_zentune.model.knob import Knob
+from kubectl_zentune.model.masking import masked_data
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.text import counted
@@ -125,9 +126,8 @@ def _amounts(amounts: Amounts) -> str:
 def _knob(knob: Knob, job: Workload, plan: Plan, *, with_reason: bool) -> str:
     lines = [unbroken(format_knob(knob)) + (f" (as {knob.name})" if knob.name != knob.target else "")]
     for location in job.locate(knob.kind, knob.target, plan.program):
-        lines.append(
-            f"  {location.where}" + ("" if location.present is None else f"; now {location.present}")
-        )
+        present = masked_data(location.present, knob.target)
+        lines.append(f"  {location.where}" + ("" if present is None else f"; now {present}"))
     if with_reason and knob.reason:
         lines.append(f"  Why: {knob.reason}")
     return "\n".join(lines)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 
 from kubectl_zentune.cli.terminal.output import short_path, show, show_diff, wrap
 from kubectl_zentune.model.units import format_duration
+from kubectl_zentune.pods.config_maps import edits_between
 from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.storage.folders import state_folder
 from kubectl_zentune.study.phases import searched
@@ -39,9 +41,14 @@ def study_words(findings: StudyResult) -> str:
 
 
 def _file_options(findings: StudyResult) -> str:
-    """The files that the study was given, and a stand-in for a live job's."""
+    """The files that the study was given, and stand-ins for those of live objects that the winner changes."""
     source = findings.facts.source
     files = [short_path(source.file) if source.file else "JOB.yaml", *map(short_path, source.more_files)]
+    names = {os.path.basename(file) for file in source.files}
+    for place, _, _ in edits_between(findings.original.references, findings.tuned().references):
+        is_given = place.name in source.given_config_maps or place.key in names
+        if place.kind == "ConfigMap" and not is_given and "CONFIGMAP.yaml" not in files:
+            files.append("CONFIGMAP.yaml")
     return " ".join(f"-f {file}" for file in files)
 
 

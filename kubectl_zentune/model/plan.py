@@ -50,7 +50,7 @@ class Plan:
     """Stored with a study, so a field's name and meaning are part of the format."""
 
     knobs: tuple[Knob, ...] = ()  # may be empty when a job_converter suggests the parameters
-    objective: Objective | None = None  # None until the baseline's log decides
+    objective: Objective | None = None  # None until the baseline decides
     constraints: tuple[str, ...] = ()
     present: Params = field(default_factory=dict)  # the job's own values where known; may lie outside a space
     default_params: Params = field(default_factory=dict)  # the first point to try

@@ -215,7 +215,7 @@ def _with_limits(plan: Plan, settings: Settings) -> Plan:
     )
     if plan.objective is None and not plan.baseline:
         raise InputError(
-            "With no objective the baseline's log decides, but --no-baseline skips that run.",
+            "With no objective the baseline decides, but --no-baseline skips that run.",
             "Name one with --minimize NAME or --maximize NAME.",
         )
     return plan

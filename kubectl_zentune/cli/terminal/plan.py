@@ -136,7 +136,7 @@ def _knob(knob: Knob, job: Workload, plan: Plan, *, with_reason: bool) -> str:
 def _objective(facts: StudyRecord) -> str:
     objective = facts.plan.objective
     if objective is None:
-        return "the baseline's log decides: a per-step speed, else a printed run time, else duration"
+        return "the baseline decides: the pace of its steps, else a printed run time, else duration"
     if facts.has_extractor:
         return f"{objective.direction} what value_extractor returns"
     return describe_objective(objective) + (f", read by {objective.regex}" if objective.regex else "")

@@ -60,6 +60,8 @@ class TuningConfig:
     priority_class: str | None = None
     scratch: Sequence[str] | None = None
     writable: Sequence[str] | None = None
+    probe: bool | None = None
+    allow: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         # Naming the defaults must not lift the limits on what an annotation may do.

@@ -32,7 +32,9 @@ def test_a_trial_starts_sends_its_samples_ends_and_goes(driver):
     run = driver.trial("echo loss: 3; echo other: 9; sleep 2; printf 'loss: 1'")
     assert driver.backend.check(run.workload) == []
     driver.backend.start(run, driver.emit)
-    started, *samples, ended = driver.events_until(Ended)
+    started, *between, ended = driver.events_until(Ended)
+    # A backend may also tell of the trial's node and memory.
+    samples = [each for each in between if isinstance(each, Sample) and each.source == "log"]
     first, second, other = sorted(samples, key=lambda each: each.reading.name)
     assert (type(started), ended.failure) == (Started, None)
     assert [(each.replica, each.reading.value) for each in (first, second)] == [

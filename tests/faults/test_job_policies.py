@@ -70,9 +70,12 @@ def test_an_elastic_job_is_read_from_whichever_pod_prints(study):
 def test_a_metric_survives_the_rotation_of_its_log(study, reduce):
     # The kubelet looks every 10 s for a log above 10 MiB.
     flood = "for i in $(seq 12); do printf '%0999d\\n' $(seq 1000); done"
-    study.source(f"echo loss: 1; {flood}; echo flooded; {GATE}; echo loss: 2")
+    followed = "until [ -e /tmp/followed ]; do sleep 0.1; done"
+    study.source(f"echo loss: 1; {followed}; {flood}; echo flooded; {GATE}; echo loss: 2")
     study.start("--reduce", reduce)
-    pod = study.until_logged("flooded")
+    pod = study.until_logged("loss: 1")  # what is rotated away before anyone follows it cannot be read
+    study.namespace.kubectl("exec", pod, "-c", "pytorch", "--", "touch", "/tmp/followed")
+    study.until_logged("flooded")
     study.until(lambda: "loss" not in study.namespace.kubectl("logs", pod, "--limit-bytes=20"), "rotation")
     study.release(pod)
     assert endings(study.finish()) == [{"first": 1, "last": 2}[reduce]]

@@ -58,7 +58,9 @@ def test_one_namespace_is_all_that_is_read_without_all_namespaces(fake, watching
     fake.create(shell_job("ours"))
     fake.create(shell_job("theirs"), "other")
     assert watching(rules_of(**ONE_RUN), "team", **ALL_ONCE).summary()["counts"]["finished"] == 1
-    assert all("/namespaces/team/" in path or "reviews" in path for _, _, path in fake.requests)
+    elsewhere = {path.partition("?")[0] for _, _, path in fake.requests if "/namespaces/team/" not in path}
+    of_no_namespace = ("reviews", "priorityclasses", "/nodes/a")  # the last is the trial's own node
+    assert {path for path in elsewhere if not path.endswith(of_no_namespace)} == set()
 
 
 def test_a_job_is_known_by_its_uid_and_one_deleted_in_the_queue_is_dropped(fake, watching):

@@ -33,6 +33,7 @@ def next_confirmation(
     if is_open and len(case.winners) < plan.confirm:
         return "winner"
     # As when a resume has the budget that was lacking.
+    may_run_long = may_run_long and plan.confirm > 0
     owes_long_run = finding == "improved" and may_run_long and long_run.needs_long_run(case)
     return "winner" if owes_long_run and sum(bool(run.long_run) for run in case.winners) < 2 else None
 

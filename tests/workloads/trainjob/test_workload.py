@@ -75,7 +75,10 @@ def test_pods_are_counted_as_trainer_counts_them(base, trainer, expected):
 def test_an_mpi_job_ends_with_its_launcher_and_is_not_run_locally():
     job = resolved(trainjob("mpirun python t.py", numNodes=3), mpi_runtime(as_node=True))
     assert job.is_finished(frozenset({"launcher-0"})) and not job.is_finished(frozenset({"node-0", "node-1"}))
-    assert "-x A" in job.locate("env", "A")[0].where
+    tuned = job.with_settings([Setting("env", "A", "1")])
+    assert tuned.manifest["spec"]["trainer"]["command"][-1] == "mpirun env A=1 python t.py"  # on every node
+    hidden = resolved(trainjob("bash run.sh", numNodes=3), mpi_runtime(as_node=True))
+    assert "-x A" in hidden.locate("env", "A")[0].where
     with pytest.raises(InputError, match="on a cluster"):
         job.local_replicas(1)
 

@@ -21,7 +21,7 @@ spec:
             - -c
             - |
               python /scripts/train.py \
-                --epochs 100 \
+                --epochs 36 \
                 --batch-size 16 \
                 --num-workers 0
             resources:
@@ -46,7 +46,7 @@ data:
     from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
     parser = argparse.ArgumentParser()
-    parser.add_argument("--epochs", type=int, default=100)
+    parser.add_argument("--epochs", type=int, default=36)
     parser.add_argument("--batch-size", type=int, default=16)
     parser.add_argument("--num-workers", type=int, default=0)
     args = parser.parse_args()
@@ -58,7 +58,7 @@ data:
             return 16000
 
         def __getitem__(self, index):
-            time.sleep(0.008)  # stands for a read from a network file system
+            time.sleep(0.025)  # stands for a read from a network file system
             note = index % 12
             wave = torch.sin(torch.arange(128) * 0.3 * 2 ** (note / 12) + index)
             return torch.fft.rfft(wave + torch.randn(128)).abs(), note

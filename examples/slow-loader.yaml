@@ -1,5 +1,5 @@
 # A DistributedDataParallel job with two replicas and no GPU. It reads slow storage with no loader workers,
-# prints only its loss, and would run for about two hours.
+# prints only its loss, and would run for about an hour.
 #   kubectl create -f examples/slow-loader.yaml
 #   kubectl zentune tune tones
 apiVersion: kubeflow.org/v1
@@ -21,7 +21,7 @@ spec:
             - -c
             - |
               python /scripts/train.py \
-                --epochs 36 \
+                --epochs 9 \
                 --batch-size 16 \
                 --num-workers 0
             resources:
@@ -46,7 +46,7 @@ data:
     from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
     parser = argparse.ArgumentParser()
-    parser.add_argument("--epochs", type=int, default=36)
+    parser.add_argument("--epochs", type=int, default=9)
     parser.add_argument("--batch-size", type=int, default=16)
     parser.add_argument("--num-workers", type=int, default=0)
     args = parser.parse_args()
@@ -58,7 +58,7 @@ data:
             return 16000
 
         def __getitem__(self, index):
-            time.sleep(0.025)  # stands for a read from a network file system
+            time.sleep(0.05)  # stands for a read from a network file system
             note = index % 12
             wave = torch.sin(torch.arange(128) * 0.3 * 2 ** (note / 12) + index)
             return torch.fft.rfft(wave + torch.randn(128)).abs(), note

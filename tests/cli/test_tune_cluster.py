@@ -42,7 +42,10 @@ def test_the_main_job_gets_twice_as_fast_and_nothing_is_left(plugin, namespace, 
     create_example(namespace, SHARED / "lab/job_training.yaml")
     source = namespace.items("pytorchjobs")[0]
     result = through_kubectl(plugin, namespace, "tune", "job-training", *options)
-    # `speedup` is of the whole run, and importing PyTorch is much of so short a one.
+    # The verdict is of the whole run, and importing PyTorch is much of so short a one. On a noisy machine
+    # three pairs may not show that smaller gain, so do as the summary then says.
+    if result["verdict"] == "unconfirmed":
+        result = through_kubectl(plugin, namespace, "tune", "--resume", result["study"], "--confirm", "7")
     values = result["baseline"]["value"], result["best"]["value"]
     assert result["verdict"] == "improved" and max(values) / min(values) >= 2
     assert [(job["metadata"]["uid"], job["spec"]) for job in namespace.items("pytorchjobs")] == [

@@ -1,6 +1,7 @@
 """Real frameworks with their default logging, on the cluster: the probe against whole runs without it."""
 
 import json
+import time
 from datetime import datetime
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from tests.support.builders import pytorchjob
 from tests.support.cluster import wait_until
 
 PROGRAMS = Path(__file__).with_name("frameworks")
-SAMPLES = 240  # that one rank sees in a run
+SAMPLES = 144  # that one rank sees between the two marks in its log
 JOBS = {  # the launcher, the program, and its ranks
     "plain": ("python", "plain.py", 1),
     "ddp": ("torchrun", "ddp.py", 2),
@@ -35,10 +36,11 @@ def job_of(name, workers):
 
 
 def training_seconds(namespace, job):
-    """From outside: the time between two lines of a whole run's log. None until it has ended."""
+    """From outside: the time between two lines of a whole run's log. None until both are there."""
+    time.sleep(1)  # each call of kubectl takes processor time from the run
     log = namespace.kubectl("logs", f"{job}-master-0", "--timestamps", check=False)
     lines = (line.partition(" ") for line in log.splitlines())
-    times = [datetime.fromisoformat(stamp) for stamp, _, text in lines if text in ("begins", "ends")]
+    times = [datetime.fromisoformat(stamp) for stamp, _, text in lines if text.endswith("mark")]
     return (times[1] - times[0]).total_seconds() if len(times) == 2 else None
 
 
@@ -50,6 +52,11 @@ def test_a_short_trial_gives_the_speed_of_a_whole_run(plugin, namespace, names):
     files = [f"--from-file={path}" for path in PROGRAMS.glob("*.py")]
     namespace.kubectl("create", "configmap", "app", *files)
     namespace.create(*(job_of(name, workers) for name in names for workers in (1, 2)))
+    # These end before the studies begin, so that no trial is measured while they start.
+    whole = {
+        job: wait_until(lambda job=job: training_seconds(namespace, job), 240, f"the end of {job}")
+        for job in (f"{name}-{workers}" for name in names for workers in (1, 2))
+    }
     options = ["--flag", "workers=2", "--confirm", "0", *namespace.flags, "-o", "json"]
     studies = {name: plugin.start("tune", f"{name}-1", *options) for name in names}
     for name, study in studies.items():
@@ -60,9 +67,7 @@ def test_a_short_trial_gives_the_speed_of_a_whole_run(plugin, namespace, names):
         baseline, tuned = result["trials"]
         assert tuned["seconds"] < 90 and tuned["peak_memory"] > 50e6
         assert baseline["metrics"]["input_wait"] > 0.5
-        before, after = (
-            wait_until(lambda job=f"{name}-{workers}": training_seconds(namespace, job)) for workers in (1, 2)
-        )
+        before, after = whole[f"{name}-1"], whole[f"{name}-2"]
         assert baseline["value"] == pytest.approx(JOBS[name][2] * SAMPLES / before, rel=0.1), name
         assert tuned["value"] / baseline["value"] == pytest.approx(before / after, rel=0.1), name
         assert result["projected"]["baseline_seconds"] > 0.9 * before

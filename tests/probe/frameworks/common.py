@@ -1,12 +1,14 @@
 """What the training programs share. Their data is slow to load, so each loader worker adds to their speed."""
 
 import argparse
+import os
 import time
 
 import torch
 
 BATCH = 4
 STEPS = 60
+MARKS = (80, 224)  # samples; before the first, the test's other pods are still starting and take the cores
 
 
 def options():
@@ -32,6 +34,10 @@ class Model(torch.nn.Module):
     def __init__(self):
         super().__init__()
         self.layer = torch.nn.Linear(8, 1)
+        self.seen = 0
 
     def forward(self, x, labels):
+        self.seen += len(x)
+        if self.seen in MARKS:
+            os.write(1, b"mark\n")
         return {"loss": torch.nn.functional.mse_loss(self.layer(x), labels)}

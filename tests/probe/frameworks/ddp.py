@@ -8,7 +8,6 @@ optimizer = torch.optim.SGD(model.parameters(), 0.01)
 data = Slow(ranks=2)
 sampler = torch.utils.data.DistributedSampler(data)
 loader = torch.utils.data.DataLoader(data, BATCH, sampler=sampler, num_workers=given.workers)
-print("begins")
 for epoch in range(given.epochs):
     for step, batch in enumerate(loader):
         optimizer.zero_grad()
@@ -17,5 +16,4 @@ for epoch in range(given.epochs):
         optimizer.step()
         if step % 25 == 0:
             print(epoch, step, loss.item())
-print("ends")
 torch.distributed.destroy_process_group()

@@ -11,6 +11,4 @@ arguments = TrainingArguments(
     use_cpu=True,
 )
 trainer = Trainer(Model(), arguments, train_dataset=Slow())
-print("begins")
 trainer.train()
-print("ends")

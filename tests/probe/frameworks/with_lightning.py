@@ -19,6 +19,4 @@ class Module(lightning.LightningModule):
 
 given = options()
 trainer = lightning.Trainer(max_epochs=given.epochs, default_root_dir="/tmp/out")
-print("begins")
 trainer.fit(Module(), torch.utils.data.DataLoader(Slow(), BATCH, num_workers=given.workers))
-print("ends")

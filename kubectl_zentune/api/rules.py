@@ -60,6 +60,9 @@ class TuningConfig:
     priority_class: str | None = None
     scratch: Sequence[str] | None = None
     writable: Sequence[str] | None = None
+    cheapest: bool | None = None
+    max_slowdown: str | float | None = None
+    prices: dict[str, float] | None = None
     probe: bool | None = None
     allow: Sequence[str] | None = None
 

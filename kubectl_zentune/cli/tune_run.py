@@ -24,6 +24,7 @@ from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.lookup.given_files import with_bare_files
 from kubectl_zentune.measurement.profile import profile_of
 from kubectl_zentune.model.errors import InputError, ZentuneError
+from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.pods.config_maps import is_edited
 from kubectl_zentune.pods.probe import abridged
@@ -56,7 +57,9 @@ def run(given: TuneOptions) -> None:
 def _settings(given: TuneOptions) -> Settings:
     def option_name(path: KeyPath) -> str:
         key = str(path[-1] if path[0] == "objective" else path[0])
-        return {"constraints": "", "variables": ""}.get(key, f"--{key.replace('_', '-')}")
+        return {"constraints": "", "variables": "", "prices": "--price"}.get(
+            key, f"--{key.replace('_', '-')}"
+        )
 
     data = {"variables": given.knobs, "objective": given.objective, "program": given.program}
     from_options = validate(Settings, given.settings | data | {"output_dir": given.output_dir}, option_name)
@@ -109,6 +112,7 @@ def _prepare(given: TuneOptions, settings: Settings) -> lifecycle.Study:
 def _begin(given: TuneOptions, settings: Settings) -> None:
     study = _prepare(given, settings)
     plan, is_dry_run = study.facts.plan, given.dry_run != "none"
+    _check_cost_options(given, plan)
     if given.baseline_only and not plan.baseline:
         raise InputError(
             "profile runs the baseline, but the settings turn it off.", "Remove baseline: false."
@@ -145,10 +149,18 @@ def _resume(given: TuneOptions, settings: Settings) -> None:
         cluster = job_source.connect_to(given.connection) if facts.site.backend == "kubernetes" else None
         inputs = Inputs(cluster, hooks, files.documents)
         study = lifecycle.resume(store, settings, inputs, keep_trials=given.keep_trials)
+        _check_cost_options(given, study.facts.plan)
         say(describe_plan(study, in_full=False))
         for warning in study.check():
             warn(warning)
         _run(study, store, given)
+
+
+def _check_cost_options(given: TuneOptions, plan: Plan) -> None:
+    """A config or a rule may hold these for the jobs that want them. An option is meant for this one."""
+    for key, option in (("max_slowdown", "--max-slowdown"), ("prices", "--price")):
+        if key in given.settings and plan.cheapest is None:
+            raise InputError(f"{option} does nothing without --cheapest.", "Add --cheapest, or leave it out.")
 
 
 def _check_same_study(given: TuneOptions, store: StudyStore, files: UserFiles) -> None:

@@ -11,6 +11,7 @@ from kubectl_zentune.model.errors import did_you_mean
 # An annotation is someone else's text, so it may not pick folders, namespaces or what is writable.
 ANNOTATION_KEYS = (
     "variables", "objective", "constraints", "program", "scratch", "n_trials", "wait_resources",
+    "cheapest", "max_slowdown",
     "custom_patches", "allow",
 )  # fmt: skip
 # To run the study without these would not be what was asked for, so they are refused and not passed over.

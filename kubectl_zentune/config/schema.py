@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from kubectl_zentune.config import spaces
+from kubectl_zentune.config.cost import parse_prices, parse_slowdown
 from kubectl_zentune.config.knobs import check_distinct, make_knob, place_of
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.logs.metrics.user_regex import compile_pattern
@@ -170,6 +171,9 @@ class Settings(Strict):
     constraints: Annotated[tuple[Expression, ...], ONE_OR_MANY] | None = None
     allow: Annotated[tuple[Allowance, ...], ONE_OR_MANY] | None = None
     program: Text | None = None
+    cheapest: StrictBool | None = None
+    max_slowdown: Annotated[float, BeforeValidator(parse_slowdown)] | None = None
+    prices: Annotated[dict[str, float], BeforeValidator(parse_prices)] | None = None
     default_params: dict[str, Scalar] | None = None
     custom_patches: dict[str, Any] | None = None
     n_trials: Count | None = None
@@ -199,7 +203,7 @@ class Settings(Strict):
         kept = [knob for knob in self.variables if not taken & {knob.name, place_of(knob)}]
         merged["variables"] = (*kept, *upper.variables)
         merged["objective"] = self.objective.under(upper.objective)
-        for key in ("custom_patches", "default_params"):
+        for key in ("custom_patches", "default_params", "prices"):
             if getattr(self, key) and getattr(upper, key):
                 merged[key] = apply_patch(getattr(self, key), getattr(upper, key))
         return self.model_copy(update=merged)

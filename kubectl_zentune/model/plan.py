@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from kubectl_zentune.model.cost import Cheapest
 from kubectl_zentune.model.knob import Knob
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.space import Params
@@ -59,6 +60,7 @@ class Plan:
     protection: Protection = Protection()
     step_work_varies: bool = False  # a knob changes the work in a step, so steps do not compare
     devices_vary: bool = False
+    cheapest: Cheapest | None = None  # None where speed alone is the aim
     probe: bool = False  # whether trials carry it
     presets: Presets | None = None  # None where the user named the knobs
     allow: tuple[Allowance, ...] = ()

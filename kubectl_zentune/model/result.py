@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from kubectl_zentune.model.cost import Resources, Saving
 from kubectl_zentune.model.events import Reason
 from kubectl_zentune.model.objective import CLOCK_SOURCES
 from kubectl_zentune.model.profile import Pace
@@ -62,6 +63,7 @@ class TrialRecord:
     milestones: list[str] = field(default_factory=list)  # the kinds that it came through
     quality: dict[str, list[tuple[float, float]]] = field(default_factory=dict)  # by name: (steps, value)
     skipped: dict[str, float] = field(default_factory=dict)  # by cause: the share of its later steps
+    requested: Resources | None = None
     memory_limit: int | None = None
     memory_growth: float | None = None  # bytes a second
     machine: dict[str, str] = field(default_factory=dict)  # all that names its hardware
@@ -147,6 +149,7 @@ class Verdict:
     speedup: float | None = None
     interval: tuple[float, float] | None = None
     note: str = ""  # one sentence for people, where the name alone does not say why
+    saving: Saving | None = None  # in a study of cost
     projected: Projection | None = None
     coverage: Coverage | None = None
     qualities: list[Quality] = field(default_factory=list)

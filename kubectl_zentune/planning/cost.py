@@ -6,8 +6,10 @@ import math
 import statistics
 from collections.abc import Sequence
 
+from kubectl_zentune.capacity.amounts import pod_amounts, times, total
 from kubectl_zentune.capacity.gpus import gpus_of
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
+from kubectl_zentune.model.cost import Resources
 from kubectl_zentune.model.knob import Setting
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import Role, TrialRecord, Verdict
@@ -19,6 +21,12 @@ from kubectl_zentune.workloads.base import Workload
 def gpu_count(job: Workload) -> int:
     training = (each for each in job.pod_sets() if each.container)
     return sum(each.replicas * gpus_of(each.pod, job.references) for each in training)
+
+
+def requested_by(job: Workload) -> Resources:
+    training = (each for each in job.pod_sets() if each.container)
+    amounts = total(times(pod_amounts(each.pod, "requests"), each.replicas) for each in training)
+    return Resources(gpu_count(job), amounts.get("cpu", 0) / 1000, amounts.get("memory", 0) / 2**30)
 
 
 def most_gpus(job: Workload, plan: Plan) -> int:

@@ -12,12 +12,14 @@ from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.logs.metrics.metric_names import classify
 from kubectl_zentune.measurement.objectives import named_objective
 from kubectl_zentune.model.constraint import Constraint, identifier
+from kubectl_zentune.model.cost import Prices
 from kubectl_zentune.model.errors import InputError, did_you_mean
 from kubectl_zentune.model.knob import Knob, Setting
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan, Presets
 from kubectl_zentune.model.space import Choices, Params, Value
 from kubectl_zentune.planning import knob_effects
+from kubectl_zentune.planning.cheapest import cheapest_for, check_cheapest
 from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.planning.knob_checks import check_knobs_survive
 from kubectl_zentune.planning.patches import patched_clone
@@ -46,6 +48,7 @@ def make_plan(source: Workload, settings: Settings, hooks: Hooks, *, baseline_on
         objective=_objective(settings.objective, hooks),
         program=settings.program,
         patches=patches,
+        cheapest=cheapest_for(job, settings),
         probe=settings.probe is not False and hooks.extract is None,
         seed=secrets.randbits(31),
     )
@@ -60,13 +63,18 @@ def make_plan(source: Workload, settings: Settings, hooks: Hooks, *, baseline_on
 
 def replan(plan: Plan, source: Workload, settings: Settings, baseline: Baseline | None) -> Plan:
     """For a resume before the first search trial, as after `profile`: the presets' space may still change."""
-    asks_for_change = settings.variables or settings.allow not in (None, plan.allow)
+    job = patched_clone(source, plan.patches)
+    cheapest = cheapest_for(job, settings, plan.cheapest)
+    asks_for_change = (
+        settings.variables or settings.allow not in (None, plan.allow) or cheapest != plan.cheapest
+    )
+    plan = dataclasses.replace(plan, cheapest=cheapest)
     if plan.presets is None or not (asks_for_change or _constraints_differ(plan, settings)):
         return plan
     stored = Settings(
         allow=plan.allow, constraints=None if settings.variables else plan.presets.own_constraints
     )
-    return _with_space(plan, patched_clone(source, plan.patches), stored.under(settings), Hooks(), baseline)
+    return _with_space(plan, job, stored.under(settings), Hooks(), baseline)
 
 
 def complete_presets(plan: Plan, source: Workload, baseline: Baseline) -> Plan:
@@ -180,6 +188,9 @@ def revise_plan(plan: Plan, settings: Settings, study: str) -> Plan:
         "objective": any(new not in (None, old) for new, old in zip(asked, measured, strict=True)),
         "constraints": _constraints_differ(plan, settings),
         "allow": plan.presets is not None and settings.allow not in (None, plan.allow),
+        "aim": settings.cheapest not in (None, plan.cheapest is not None),
+        "slowdown limit": plan.cheapest and settings.max_slowdown not in (None, plan.cheapest.max_slowdown),
+        "prices": plan.cheapest and settings.prices and Prices(**settings.prices) != plan.cheapest.prices,
         "probe": settings.probe is False and plan.probe,
         "program": settings.program not in (None, plan.program),
         "custom_patches": bool(settings.custom_patches) and settings.custom_patches not in plan.patches,
@@ -213,6 +224,7 @@ def _with_limits(plan: Plan, settings: Settings) -> Plan:
     plan = dataclasses.replace(
         plan, **said(_LIMITS), protection=dataclasses.replace(plan.protection, **protection)
     )
+    check_cheapest(plan)
     if plan.objective is None and not plan.baseline:
         raise InputError(
             "With no objective the baseline decides, but --no-baseline skips that run.",

@@ -66,6 +66,11 @@ _SEARCH_OPTIONS = (
     ),
     _option("--seed", "N", "Makes the search repeatable.", type=int),
 )
+_COST_OPTIONS = (
+    _option("--cheapest", "", "Minimise the price of the requests times the time."),
+    _option("--max-slowdown", "SHARE", "How much slower --cheapest may make the job. Default: 5%."),
+    _option("--price prices", "NAME=PRICE", "For an hour: gpu=2.5,cpu=0.04,memory=0.005.", multiple=True),
+)
 TRIAL_OPTIONS = (
     _option(
         "--allow",
@@ -128,7 +133,7 @@ dry_run_option = click.option(
     "--hooks", type=options.file_path, metavar="FILE.py", help="Your job_converter and value_extractor."
 )
 @backend_option
-@setting_options(*_SEARCH_OPTIONS, *TRIAL_OPTIONS)
+@setting_options(*_SEARCH_OPTIONS, *_COST_OPTIONS, *TRIAL_OPTIONS)
 @study_option
 @options.output_dir_option
 @keep_trials_option
@@ -151,6 +156,7 @@ def command(**given: Any) -> None:
       kubectl zentune tune llama-sft --budget 30m
       kubectl zentune tune job-training --env OMP_NUM_THREADS=1..8 \\
           --flag num-workers=0..4 --minimize 'Elapsed time'
+      kubectl zentune tune llama-sft --cheapest --max-slowdown 10%
       kubectl zentune tune -f job.yaml --backend local
       kubectl zentune tune trainjob/llama-sft --dry-run
     """

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from kubectl_zentune.model.cost import relative_price
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.search.search import Search
@@ -25,7 +26,7 @@ def falls(plan: Plan, history: History) -> list[Fall]:
 
 
 def for_search(plan: Plan, history: History) -> list[TrialRecord]:
-    """The trials as the search should see them: by the whole job, and knowing which winners fell."""
+    """The trials as the search should see them: by the whole job at their price, and knowing which fell."""
     if plan.objective is None:
         return list(history)
     whole = WholeJob(plan.objective, history)
@@ -45,7 +46,19 @@ def for_search(plan: Plan, history: History) -> list[TrialRecord]:
             seen.append(replace(record, value=value, estimate=estimate))
         else:
             seen.append(record)
-    return seen
+    return [_priced(plan, record) for record in seen] if plan.cheapest else seen
+
+
+def at_price(plan: Plan, record: TrialRecord, value: float) -> float:
+    """The speed at which the unchanged job's resources would cost as much as this trial's do at `value`."""
+    assert plan.objective is not None
+    price = relative_price(plan.cheapest, record.requested)
+    return value / price if plan.objective.kind == "rate" else value * price
+
+
+def _priced(plan: Plan, record: TrialRecord) -> TrialRecord:
+    value, estimate = (each and at_price(plan, record, each) for each in (record.value, record.estimate))
+    return replace(record, value=value, estimate=estimate)
 
 
 def winner_of(plan: Plan, history: History, search: Search | None = None) -> TrialRecord | None:

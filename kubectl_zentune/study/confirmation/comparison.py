@@ -10,6 +10,7 @@ from statistics import fmean, geometric_mean
 
 from kubectl_zentune.logs.metrics.metric_names import classify
 from kubectl_zentune.measurement.soundness import less_work
+from kubectl_zentune.model.cost import relative_price
 from kubectl_zentune.model.events import Reason
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import BLAMELESS, CUT_OFF, Estimate, TrialRecord, VerdictName
@@ -88,6 +89,10 @@ class Comparison:
     # What one run counts for
 
     def loss(self, record: TrialRecord) -> float:
+        """What the study minimises: in a study of cost, the logarithm of price times time."""
+        return self.time_loss(record) + math.log(relative_price(self.plan.cheapest, record.requested))
+
+    def time_loss(self, record: TrialRecord) -> float:
         """Less is better. For a speed, the logarithm of the whole job's time, or of what stands for it."""
         assert record.value is not None
         if not self.is_ratio:
@@ -154,7 +159,8 @@ class Comparison:
         if not earlier or self.winner is None or self.winner.value is None:
             return True
         if self.winner.reason == "slower" and not self.objective.is_steady_speed:
-            return self.objective.loss(fmean(values_of(earlier)) - self.winner.value) > 0
+            priced = self.winner.value * relative_price(self.plan.cheapest, self.winner.requested)
+            return self.objective.loss(fmean(values_of(earlier)) - priced) > 0
         return fmean(map(self.loss, earlier)) - self.loss(self.winner) >= self.least_gain
 
     @property
@@ -212,7 +218,7 @@ class Comparison:
 
         A knob seldom does that, but a neighbour that is there in some runs and not in others does.
         """
-        if not (self.is_ratio and self.winner and self.baseline and self.best):
+        if self.plan.cheapest or not (self.is_ratio and self.winner and self.baseline and self.best):
             return False
         others = [run for run in self.history if run.role == "search" and run.number != self.winner.number]
         values = [value for run in others if (value := run.value or run.estimate) and value > 0]

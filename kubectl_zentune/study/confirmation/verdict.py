@@ -8,13 +8,14 @@ from dataclasses import replace
 from statistics import fmean, median
 from typing import Literal
 
+from kubectl_zentune.model.cost import Saving, relative_price
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import BLAMELESS, Projection, TrialRecord, Verdict
 from kubectl_zentune.model.text import format_params
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.model.work import NOTABLE_SLOWDOWN
 from kubectl_zentune.study.confirmation import evidence, long_run
-from kubectl_zentune.study.confirmation.candidates import falls
+from kubectl_zentune.study.confirmation.candidates import at_price, falls
 from kubectl_zentune.study.confirmation.comparison import PASSING_FAULTS, Comparison, faults_of, values_of
 
 History = Sequence[TrialRecord]
@@ -50,7 +51,10 @@ def judge(plan: Plan, history: History, winner: TrialRecord | None) -> Verdict:
     cautions = evidence.on_hardware(history, case.whole.reference)
     for fall in fallen:
         if winner is None or fall.winner.number != winner.number:
-            cautions.append(f"{format_params(fall.winner.params)} looked faster, but {fall.message}".strip())
+            looked = "cheaper" if plan.cheapest else "faster"
+            cautions.append(
+                f"{format_params(fall.winner.params)} looked {looked}, but {fall.message}".strip()
+            )
     if not verdict.params:
         return replace(verdict, cautions=cautions)
     qualities = evidence.qualities(case)
@@ -79,14 +83,13 @@ def _judge(case: Comparison) -> Verdict:
         if not case.is_promising:
             return _no_gain(case, _why_not_promising(case))
         note = "The winner was not compared in fresh runs, so its lead may be luck."
-        return replace(unconfirmed, speedup=_speedup(case), note=note)
+        return replace(_with_figures(unconfirmed, case, None), note=note)
 
     name = case.finding(gain)
     if name == "no-gain":
         return _no_gain(case, "In fresh runs the best trial was no clear gain on the unchanged job.")
     margin = min(case.margin(gain), 100.0)  # its exponential must stay finite
-    interval = (math.exp(gain.size - margin), math.exp(gain.size + margin)) if case.is_ratio else None
-    verdict = replace(unconfirmed, speedup=_speedup(case), interval=interval)
+    verdict = _with_figures(unconfirmed, case, margin)
     if name == "unconfirmed":
         return replace(verdict, note="The fresh runs are too few or too noisy to show a gain of 2%.")
     if long_run.needs_long_run(case):
@@ -99,10 +102,20 @@ def _judge(case: Comparison) -> Verdict:
     return replace(verdict, name="improved")
 
 
-def _speedup(case: Comparison) -> float | None:
+def _with_figures(verdict: Verdict, case: Comparison, margin: float | None) -> Verdict:
+    """The speed-up, and the saving in a study of cost. A price is exact, so both have the same margin."""
     if not (case.is_ratio and case.unchanged_runs and case.tuned_runs):
-        return None
-    return math.exp(fmean(map(case.loss, case.unchanged_runs)) - fmean(map(case.loss, case.tuned_runs)))
+        return verdict
+    before, after = (fmean(map(case.time_loss, runs)) for runs in (case.unchanged_runs, case.tuned_runs))
+    speedup = math.exp(before - after)
+    interval = None if margin is None else (speedup * math.exp(-margin), speedup * math.exp(margin))
+    verdict = replace(verdict, speedup=speedup, interval=interval)
+    requested = case.tuned_runs[0].requested
+    if case.plan.cheapest is None or requested is None:
+        return verdict
+    price = relative_price(case.plan.cheapest, requested)
+    shares = (1 - price / interval[0], 1 - price / interval[1]) if interval else None
+    return replace(verdict, saving=Saving(1 - price / speedup, shares, requested))
 
 
 def _no_gain(case: Comparison, note: str) -> Verdict:
@@ -124,6 +137,8 @@ def _why_not_promising(case: Comparison) -> str:
     best, baseline = (
         case.objective.loss(math.log(each.value)) if each and case.is_ratio else 0.0 for each in sides
     )
+    if case.plan.cheapest:
+        return "No trial was 2% cheaper than the unchanged job."
     if projected and baseline - best > NOTABLE_SLOWDOWN:
         after, before = format_duration(projected.best_seconds), format_duration(projected.baseline_seconds)
         return f"The best trial trains faster, but with its start-up a run takes {after}, against {before}."
@@ -143,6 +158,9 @@ def _without_winner(case: Comparison, *, has_fallen: bool) -> Verdict:
     if searched and not any(record.ran_like(case.whole.reference) for record in searched):
         note = "No search trial ran on the same hardware as the unchanged job."
         return Verdict("unconfirmed", case.baseline, case.baseline, note=note)
+    if plan.cheapest and reasons & {"slower", "guard"}:
+        limit = plan.cheapest.max_slowdown
+        return _no_gain(case, f"No trial was cheaper and at most {100 * limit:g}% slower.")
     if "slower" in reasons:
         loss, baseline = case.objective.loss, case.baseline
         estimates = [loss(record.estimate) for record in searched if record.estimate and record.window]
@@ -166,7 +184,7 @@ def confirmation_reserve(plan: Plan, history: History) -> float:
     if not unchanged:
         return 0.0
     loss = plan.objective.loss
-    best = min(complete, key=lambda record: loss(record.value or 0.0))
+    best = min(complete, key=lambda record: loss(at_price(plan, record, record.value or 0.0)))
     case = Comparison(plan, history, best)
     earlier = [run for run in case.earlier if run.value is not None] or [best]
     lead = fmean(map(case.loss, earlier)) - case.loss(best)

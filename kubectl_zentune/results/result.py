@@ -28,7 +28,7 @@ from kubectl_zentune.storage.locks import is_in_use
 from kubectl_zentune.storage.record import StudyRecord
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study.phases import verdict_so_far
-from kubectl_zentune.study.trials.running import CONVERTED_FILE, MANIFEST_FILE
+from kubectl_zentune.study.trials.submitting import CONVERTED_FILE, MANIFEST_FILE
 from kubectl_zentune.workloads.base import Workload
 
 RESULT_VERSION = 1

@@ -24,6 +24,7 @@ from kubectl_zentune.study.shared_faults import shared_fault
 from kubectl_zentune.study.trials.knob_reach import unreached_fault
 from kubectl_zentune.study.trials.observer import Observer
 from kubectl_zentune.study.trials.running import RunningTrials
+from kubectl_zentune.study.trials.time_limits import TimeLimits
 
 REMOVAL_PATIENCE = 20.0  # seconds to wait for deletions when the study is cut off
 ADOPTION_GRACE = 15.0  # an orphan may look overdue only because its end has not been heard of yet
@@ -59,9 +60,9 @@ class StudyLoop:
         self._sampler = sampler
         self._baseline_only = baseline_only
         self._events: SimpleQueue[Event | None] = SimpleQueue()
-        self._trials = RunningTrials(
-            store, backend, clock, hooks or Hooks(), observer or Observer(), self._events.put
-        )
+        observer = observer or Observer()
+        self._trials = RunningTrials(store, backend, clock, hooks or Hooks(), observer, self._events.put)
+        self._limits = TimeLimits(store, self._trials, clock, observer)
         self._search: Search | None = None
         self._search_over = False
         self._baseline_tried = False
@@ -210,23 +211,23 @@ class StudyLoop:
 
     def _time_to_deadline(self) -> float:
         now = self._clock.now()
-        waits = [self._trials.deadline(trial) - now for trial in self._trials.active]
-        waits.append(self._trials.time_to_notice())
+        waits = [self._limits.deadline(trial) - now for trial in self._trials.active]
+        waits.append(self._limits.time_to_notice())
         return max(min([_LONGEST_WAIT, self._time_to_budget(), *waits]), self._no_deadlines_until - now)
 
     def _enforce_deadlines(self) -> None:
         now = self._clock.now() + _INSTANT
         if now < self._no_deadlines_until:
             return
-        self._trials.give_notices(now)
+        self._limits.give_notices(now)
         out_of_budget = self._time_to_budget() <= _INSTANT
         for trial in self._trials.active:
-            overdue = self._trials.deadline(trial) <= now
+            overdue = self._limits.deadline(trial) <= now
             started = trial.started is not None
             if (overdue or out_of_budget) and started and not self._backend.still_runs(trial.run.job):
                 self._no_deadlines_until = now + _ASK_AGAIN  # it may have ended in time, unheard
             elif overdue:
-                self._trials.expire(trial)
+                self._limits.expire(trial)
             elif out_of_budget:
                 self._trials.end(trial, "stopped", "budget", "The budget ran out.")
             elif self._paused and trial.started is None and trial.waiting and trial.waiting.held:

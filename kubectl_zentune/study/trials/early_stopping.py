@@ -2,14 +2,37 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import TrialRecord
+from kubectl_zentune.study.confirmation.candidates import for_search
+from kubectl_zentune.study.confirmation.whole_job import WholeJob
 
 MARGIN = 0.15  # of the best run time; several times the usual noise between runs
 JITTER = 2.0  # seconds by which start-up, and the news of an exit, may be late
 START_UP_JITTER = 0.25  # of the time that a printed run time leaves out
+
+
+@dataclass(frozen=True)
+class Cutoffs:
+    """What a search trial must beat to be left running."""
+
+    whole: WholeJob | None = None
+    incumbent: float | None = None
+    runtime_cap: float | None = None
+
+    @classmethod
+    def of(cls, plan: Plan, history: Sequence[TrialRecord]) -> Cutoffs:
+        if not (plan.objective and plan.early_stop and plan.objective.source != "hook"):
+            return cls()
+        seen = for_search(plan, history)
+        return cls(WholeJob(plan.objective, history), incumbent(plan, seen), runtime_cap(plan, seen))
+
+    def most_seconds(self, record: TrialRecord) -> float:
+        return self.runtime_cap if record.role == "search" and self.runtime_cap else math.inf
 
 
 def _rivals(plan: Plan, history: Sequence[TrialRecord]) -> list[tuple[float, TrialRecord]]:

@@ -3,42 +3,32 @@
 from __future__ import annotations
 
 import dataclasses
-import json
 import math
 
 import optuna
 
-from kubectl_zentune.backends.base import Backend, TrialRun
-from kubectl_zentune.measurement import soundness
+from kubectl_zentune.backends.base import Backend
 from kubectl_zentune.measurement.measurements import Measurements
 from kubectl_zentune.measurement.speed import Score, Speedometer
 from kubectl_zentune.model import events
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.events import Emit, Event, Failure, Reason
-from kubectl_zentune.model.jobs.manifests import container_named, dig
 from kubectl_zentune.model.objective import Objective, SeriesChoice
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.profile import Inspection
 from kubectl_zentune.model.result import State, TrialRecord, reference_of
-from kubectl_zentune.model.units import format_duration, quantity
 from kubectl_zentune.planning.hooks import HookError, Hooks
-from kubectl_zentune.storage.folders import trial_folder
 from kubectl_zentune.storage.store import StudyStore, storage_errors
 from kubectl_zentune.study.clock import Clock
-from kubectl_zentune.study.confirmation.candidates import for_search
-from kubectl_zentune.study.confirmation.whole_job import WholeJob
-from kubectl_zentune.study.trials import early_stopping, judging, knob_reach, notices
-from kubectl_zentune.study.trials.builder import TrialBuilder
+from kubectl_zentune.study.trials import judging, knob_reach, notices
 from kubectl_zentune.study.trials.deadlines import cluster_deadline
+from kubectl_zentune.study.trials.early_stopping import Cutoffs
 from kubectl_zentune.study.trials.knob_changes import knob_changes
 from kubectl_zentune.study.trials.observer import LiveTrial, Observer
+from kubectl_zentune.study.trials.retries import Retries
 from kubectl_zentune.study.trials.scoring import score
+from kubectl_zentune.study.trials.submitting import Submitter
 from kubectl_zentune.workloads.base import Workload
-
-EVICTION_RETRIES = 2
-_MAY_BE_THE_PROBES: frozenset[Reason] = frozenset({"crashed", "nccl", "rejected"})
-MANIFEST_FILE = "manifest.json"
-CONVERTED_FILE = "converted.json"  # a hook's output, so that a retry or a confirmation runs the same job
 
 
 class RunningTrials:
@@ -51,32 +41,25 @@ class RunningTrials:
         self._hooks = hooks
         self._observer = observer
         self._emit = emit
-        self._builder = TrialBuilder(store.name, store.facts)
+        self._submitter = Submitter(store, hooks)
+        self._retries = Retries(store, observer)
         self.live: dict[str, LiveTrial] = {}
         self.finished: list[TrialRecord] = []  # by this process, in order
-        self._suspects_probe = False
-        self._told_no_progress = False
         self._longest_start = 0.0
-        self._whole: WholeJob | None = None
-        self._incumbent: float | None = None
-        self._runtime_cap: float | None = None
-        self._update_cutoffs()
+        self.cutoffs = Cutoffs.of(store.facts.plan, store.history)
 
     def change_plan(self, plan: Plan) -> None:
         before = self._store.facts.plan
         if plan != before:
             self._store.update(plan=plan)
-        self._builder = TrialBuilder(self._store.name, self._store.facts)
         if plan.presets != before.presets:
             self._observer.knobs_picked(plan)
 
     def start_search(self, trial: optuna.Trial) -> None:
         record = TrialRecord(trial.number, "search")
         try:
-            job = self._builder.converted(trial, trial.params, self._hooks)
+            job = self._submitter.search_job(trial)
             record.params = dict(trial.params)
-            if self._hooks.convert:
-                self._store.write_manifest(record.number, CONVERTED_FILE, job.manifest)
             self._submit(record, job)
         except (HookError, InputError, optuna.TrialPruned) as error:
             record.params = dict(trial.params)
@@ -87,25 +70,13 @@ class RunningTrials:
 
     def start_from_record(self, record: TrialRecord, *, adopt: bool = False) -> None:
         """Run a trial whose job follows from its record: a baseline, a confirmation, a retry or an orphan."""
-        if self._hooks.convert and not record.is_unchanged_job:
-            origin = record.number if record.repeats is None else record.repeats
-            with storage_errors(self._store.folder):
-                stored = (trial_folder(self._store.folder, origin) / CONVERTED_FILE).read_text()
-            job = self._builder.tuned(record.params).with_manifest(json.loads(stored))  # for its files
-        else:
-            job = self._builder.tuned(record.params)
-        self._submit(record, job, adopt=adopt)
+        self._submit(record, self._submitter.job_of(record), adopt=adopt)
 
     def _submit(self, record: TrialRecord, job: Workload, *, adopt: bool = False) -> None:
         facts = self._store.facts
         deadline = cluster_deadline(facts.plan, self.spent(), self._longest_start)
-        trial = self._builder.finished(job, record, deadline)
-        record.job, record.memory_limit = trial.name, _memory_limit(job)
-        self._store.write_manifest(record.number, MANIFEST_FILE, trial.manifest)
-        self._store.save(record)
-        folder = trial_folder(self._store.folder, record.number)
-        run = TrialRun(trial, folder, facts.plan.objective, probe=self._builder.probe_settings(record))
-        measurements = Measurements(facts.plan, trial.replica_names(), facts.series)
+        run = self._submitter.stored_run(record, job, deadline)
+        measurements = Measurements(facts.plan, run.workload.replica_names(), facts.series)
         allowance = facts.plan.start_timeout
         now = self._clock.now()
         released = -math.inf if adopt else now
@@ -162,7 +133,7 @@ class RunningTrials:
         if trial.first_score:
             if judging.has_gone_far_enough(trial, event.at):
                 judging.note_lasting(trial)
-                self._complete(trial, trial.first_score)
+                self.complete(trial, trial.first_score)
             return
         seen = trial.speedometer.look()
         if seen is None:
@@ -175,19 +146,19 @@ class RunningTrials:
         if look.is_known:
             self._on_known(trial, found)
             return
-        whole, best = self._whole, self._incumbent
+        whole, best = self.cutoffs.whole, self.cutoffs.incumbent
         if whole and best and judging.is_slower(trial, found, look, whole, best):
             trial.record.estimate = found.value
-            self._note_score(trial, found, None)
+            self.note_score(trial, found, None)
             self.end(trial, "stopped", "slower", judging.why_slower(found, best))
 
     def _on_known(self, trial: LiveTrial, found: Score) -> None:
         if trial.record.long_run:
             trial.first_score, trial.first_clock = found, trial.speedometer.clock()
         else:
-            self._complete(trial, found)
+            self.complete(trial, found)
 
-    def _note_score(self, trial: LiveTrial, found: Score | None, seconds: float | None) -> None:
+    def note_score(self, trial: LiveTrial, found: Score | None, seconds: float | None) -> None:
         """With no `seconds`, it is still running."""
         ran = trial.run_time(self._clock.now()) if seconds is None else seconds
         objective = self._store.facts.plan.objective
@@ -206,7 +177,6 @@ class RunningTrials:
         trial.record.machine |= {f"{pod_set} {label}": value for label, value in event.labels.items()}
         if trial.record.role == "baseline":
             self._store.update(node_kinds=self._store.facts.node_kinds | {pod_set: event.labels})
-            self._builder = TrialBuilder(self._store.name, self._store.facts)
 
     def _on_inspected(self, trial: LiveTrial, inspection: Inspection) -> None:
         trial.inspection = inspection
@@ -235,7 +205,7 @@ class RunningTrials:
             self._longest_start = plan.start_timeout
             words = "The cluster ended it at its deadline, before its own time was up."
             event = dataclasses.replace(event, failure=Failure("evicted", words))
-        if event.failure and self._runs_again(record, event.failure):
+        if event.failure and self._retries.runs_again(record, event.failure):
             record.lost_seconds += event.seconds
             record.seconds = record.lost_seconds
             self._remove(trial)
@@ -247,7 +217,7 @@ class RunningTrials:
             return
         if outcome.objective.is_duration:
             record.error = event.clock_error / outcome.value
-        self._complete(trial, outcome, event.seconds)
+        self.complete(trial, outcome, event.seconds)
 
     def _met_cluster_deadline(self, trial: LiveTrial, event: events.Ended) -> bool:
         """Whether it ended early because it was slow to start, or its limits have since grown."""
@@ -256,30 +226,7 @@ class RunningTrials:
         is_due = self._clock.now() - trial.released >= trial.cluster_deadline - 1  # stamps are whole seconds
         return is_timeout and is_early and is_due
 
-    def _runs_again(self, record: TrialRecord, failure: Failure) -> bool:
-        if failure.reason == "evicted" and record.attempt < EVICTION_RETRIES:
-            self._observer.warning(f"Trial {record.number} will run again. {failure.message}")
-            return True
-        if record.role != "baseline" or failure.reason not in _MAY_BE_THE_PROBES or failure.hint:
-            return False
-        if self._suspects_probe:  # it fails without the probe too, so a resume gets it back
-            self._carry_probe(True)
-            return False
-        if not self._store.facts.plan.probe:
-            return False
-        self._carry_probe(False)
-        self._observer.warning(
-            f"The baseline failed ({failure.reason}), and the probe may be the cause. It runs once more "
-            f"without it, and if that works, so do all trials. {failure.message}"
-        )
-        return True
-
-    def _carry_probe(self, probe: bool) -> None:
-        self._suspects_probe = not probe
-        self._store.update(plan=dataclasses.replace(self._store.facts.plan, probe=probe), inspection=None)
-        self._builder = TrialBuilder(self._store.name, self._store.facts)
-
-    def _complete(self, trial: LiveTrial, outcome: Score, seconds: float | None = None) -> None:
+    def complete(self, trial: LiveTrial, outcome: Score, seconds: float | None = None) -> None:
         facts = self._store.facts
         objective = facts.plan.objective
         if objective is None or (objective.may_be_pace and objective != outcome.objective):
@@ -288,7 +235,7 @@ class RunningTrials:
             self._observer.objective_chosen(outcome.objective)
         if facts.series is None and outcome.replica:
             self._store.update(series=SeriesChoice(outcome.replica, len(trial.logs())))
-        self._note_score(trial, outcome, seconds)
+        self.note_score(trial, outcome, seconds)
         trial.record.value = outcome.value
         failure = self._unsound(trial, outcome.objective)
         if failure:
@@ -316,7 +263,7 @@ class RunningTrials:
         """Store a trial's result, and only then remove its job. With no `seconds`, it is still running."""
         record = trial.record
         if not trial.is_noted:
-            self._note_score(trial, None, None)
+            self.note_score(trial, None, None)
         record.state, record.reason, record.message = state, reason, message
         if seconds is not None:
             record.cut_short, record.seconds = False, record.lost_seconds + seconds
@@ -331,7 +278,7 @@ class RunningTrials:
 
     def _announce(self, record: TrialRecord) -> None:
         self.finished.append(record)
-        self._update_cutoffs()
+        self.cutoffs = Cutoffs.of(self._store.facts.plan, self._store.history)
         self._share_reference()
         self._observer.trial_finished(record)
 
@@ -339,83 +286,13 @@ class RunningTrials:
         del self.live[event.job]
         record = trial.record
         if record.state == "running" and may_retry:
-            with storage_errors(self._store.folder):
-                for path in trial.run.folder.glob("*.log*"):
-                    kept = trial.run.folder / f"attempt-{record.attempt}"
-                    kept.mkdir(mode=0o700, exist_ok=True)
-                    path.replace(kept / path.name)
-            record.attempt, record.job, record.resumed = record.attempt + 1, "", False
+            self._retries.set_aside(trial)
             self.start_from_record(record)
             return
         if record.state == "running":
             record.state, record.reason = "stopped", "interrupted"
         record.peak_memory = record.peak_memory or event.peak_memory
         self._store.finalize(record)
-
-    def _update_cutoffs(self) -> None:
-        """Work out what a search trial must beat to be left running."""
-        plan, history = self._store.facts.plan, self._store.history
-        if plan.objective and plan.early_stop and plan.objective.source != "hook":
-            seen = for_search(plan, history)
-            self._whole = WholeJob(plan.objective, history)
-            self._incumbent = early_stopping.incumbent(plan, seen)
-            self._runtime_cap = early_stopping.runtime_cap(plan, seen)
-
-    def time_to_notice(self) -> float:
-        now = self._clock.now()
-        waits = (trial.notice_at - trial.run_time(now) for trial in self.active if trial.started is not None)
-        return min(waits, default=math.inf)
-
-    def give_notices(self, now: float) -> None:
-        for trial in self.active:
-            ran = trial.run_time(now)
-            if trial.started is None or ran < trial.notice_at:
-                continue
-            trial.notice_at = notices.next_notice(ran)
-            self._observer.trial_goes_on(trial, ran)
-            warning = notices.no_progress(self._store.facts.plan, trial, ran)
-            if warning and not self._told_no_progress:
-                self._told_no_progress = True
-                self._observer.warning(warning)
-            if notices.is_hopeless(self._store.facts.plan, trial, ran):
-                self._give_up(trial, ran)
-
-    def _give_up(self, trial: LiveTrial, ran: float) -> None:
-        self._note_score(trial, None, None)
-        failure = soundness.stopped_learning(trial.record, trial.speedometer.reference)
-        words = f"After {format_duration(ran)}, neither the probe nor the log shows it taking any steps."
-        failure = failure or Failure("no-metric", words)
-        self.end(trial, "failed", failure.reason, failure.message)
-
-    def deadline(self, trial: LiveTrial) -> float:
-        if trial.started is None:
-            return trial.start_deadline
-        limits = (
-            self._store.facts.plan.timeout_per_trial,
-            self._cap_for(trial),
-            judging.long_run_deadline(trial),
-        )
-        return trial.started + min(limits)
-
-    def _cap_for(self, trial: LiveTrial) -> float:
-        return (self._runtime_cap if trial.record.role == "search" else None) or math.inf
-
-    def expire(self, trial: LiveTrial) -> None:
-        """End a trial whose deadline has passed."""
-        plan, ran = self._store.facts.plan, trial.run_time(self._clock.now())
-        if trial.started is None:
-            why = trial.waiting or events.Waiting(trial.run.job, "No pod started.")
-            message = f"It did not start within {format_duration(plan.start_timeout)}. {why.message}"
-            self.end(trial, "failed", why.reason, message)
-        elif trial.first_score:
-            judging.note_lasting(trial, stalled_until=ran)
-            self._complete(trial, trial.first_score)
-        elif self._cap_for(trial) < plan.timeout_per_trial:
-            trial.record.estimate = early_stopping.capped_estimate(plan, self._store.history, ran)
-            self.end(trial, "stopped", "slower", f"Still running after {format_duration(ran)}.")
-        else:
-            limit = format_duration(plan.timeout_per_trial)
-            self.end(trial, "failed", "timeout", f"Still running after {limit}, the limit for a trial.")
 
     @property
     def active(self) -> list[LiveTrial]:
@@ -425,14 +302,6 @@ class RunningTrials:
         """The sum of all trials' run times, up to now."""
         now = self._clock.now()
         return sum(t.seconds for t in self._store.history) + sum(t.run_time(now) for t in self.active)
-
-
-def _memory_limit(job: Workload) -> int | None:
-    """The largest of its training containers'; None if one has none."""
-    sets = [each for each in job.pod_sets() if each.container]
-    containers = [container_named(each.template["spec"], each.container) for each in sets]
-    limits = [quantity(dig(container, "resources", "limits", "memory")) for container in containers]
-    return int(max(filter(None, limits))) if limits and all(limits) else None
 
 
 def _overruled(found: Score) -> str:

@@ -1,0 +1,68 @@
+"""Makes a trial ready for the backend: its job is built, and stored before anything is created."""
+
+from __future__ import annotations
+
+import json
+
+import optuna
+
+from kubectl_zentune.backends.base import TrialRun
+from kubectl_zentune.model.jobs.manifests import container_named, dig
+from kubectl_zentune.model.result import TrialRecord
+from kubectl_zentune.model.units import quantity
+from kubectl_zentune.planning.hooks import Hooks
+from kubectl_zentune.storage.folders import trial_folder
+from kubectl_zentune.storage.store import StudyStore, storage_errors
+from kubectl_zentune.study.trials.builder import TrialBuilder
+from kubectl_zentune.workloads.base import Workload
+
+MANIFEST_FILE = "manifest.json"
+CONVERTED_FILE = "converted.json"  # a hook's output, so that a retry or a confirmation runs the same job
+
+
+class Submitter:
+    def __init__(self, store: StudyStore, hooks: Hooks) -> None:
+        self._store = store
+        self._hooks = hooks
+        self._built_from = store.facts
+        self._latest_builder = TrialBuilder(store.name, store.facts)
+
+    @property
+    def _builder(self) -> TrialBuilder:
+        """The study's facts grow as its baseline runs."""
+        if self._built_from is not self._store.facts:
+            self._built_from = self._store.facts
+            self._latest_builder = TrialBuilder(self._store.name, self._store.facts)
+        return self._latest_builder
+
+    def search_job(self, trial: optuna.Trial) -> Workload:
+        job = self._builder.converted(trial, trial.params, self._hooks)
+        if self._hooks.convert:
+            self._store.write_manifest(trial.number, CONVERTED_FILE, job.manifest)
+        return job
+
+    def job_of(self, record: TrialRecord) -> Workload:
+        job = self._builder.tuned(record.params)
+        if not self._hooks.convert or record.is_unchanged_job:
+            return job
+        origin = record.number if record.repeats is None else record.repeats
+        with storage_errors(self._store.folder):
+            stored = (trial_folder(self._store.folder, origin) / CONVERTED_FILE).read_text()
+        return job.with_manifest(json.loads(stored))  # `job` has its files
+
+    def stored_run(self, record: TrialRecord, job: Workload, deadline: int) -> TrialRun:
+        trial = self._builder.finished(job, record, deadline)
+        record.job, record.memory_limit = trial.name, _memory_limit(job)
+        self._store.write_manifest(record.number, MANIFEST_FILE, trial.manifest)
+        self._store.save(record)
+        folder = trial_folder(self._store.folder, record.number)
+        objective = self._store.facts.plan.objective
+        return TrialRun(trial, folder, objective, probe=self._builder.probe_settings(record))
+
+
+def _memory_limit(job: Workload) -> int | None:
+    """The largest of its training containers'; None if one has none."""
+    sets = [each for each in job.pod_sets() if each.container]
+    containers = [container_named(each.template["spec"], each.container) for each in sets]
+    limits = [quantity(dig(container, "resources", "limits", "memory")) for container in containers]
+    return int(max(filter(None, limits))) if limits and all(limits) else None

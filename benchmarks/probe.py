@@ -3,7 +3,7 @@
 Usage: python -m benchmarks.probe PYTHON, where PYTHON has PyTorch.
 
 A real step's noise is larger than the probe's cost. So the loop here does next to nothing, runs with the
-probe and without it in turn, and counts the processor time of all its threads.
+probe and without it at the same time, and counts the processor time of all its threads.
 """
 
 import os
@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from kubectl_zentune import probe
@@ -19,7 +20,7 @@ from kubectl_zentune.backends.local.probe import with_probe
 
 STEP = 0.010
 TARGET = 0.01
-ROUNDS = 3
+ROUNDS = 5
 
 # It sleeps, so that the probe reports as often for each step as in a real job.
 LOOP = f"""
@@ -43,6 +44,12 @@ def printed(python, code, env):
     return subprocess.run([python, "-c", code], env=env, capture_output=True, check=True).stdout
 
 
+def side_by_side(python, sides):
+    """Both sides meet the same machine, whose speed may change from one minute to the next."""
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(lambda env: float(printed(python, LOOP, env)), sides))
+
+
 def start_up(python, env):
     began = time.monotonic()
     printed(python, "pass", env)
@@ -54,7 +61,7 @@ def main(python):
         probed = with_probe(os.environ, Path(folder), {"heartbeat": True})
         probed |= {probe.PIPES_VARIABLE: "/proc/self/fd/2", "PYTHONDONTWRITEBYTECODE": "1"}  # as in a pod
         sides = (dict(os.environ), probed)
-        steps = [[float(printed(python, LOOP, env)) for env in sides] for _ in range(ROUNDS)]
+        steps = [side_by_side(python, sides) for _ in range(ROUNDS)]
         starts = [[start_up(python, env) for env in sides] for _ in range(9)]
     cost = statistics.median(carried - bare for bare, carried in steps)
     print(

@@ -30,8 +30,9 @@ if TYPE_CHECKING:
 
 MARKER = b"\x1ezentune "
 RECORD_BYTES = 4000  # a pipe keeps a write of this size in one piece
-PROGRESS_EVERY = 0.1  # seconds
-GAUGES_EVERY = 0.5
+PROGRESS_EVERY = 0.2  # seconds
+GAUGES_EVERY = 1.0
+BEAT_EVERY = 0.5
 OTHER_RANKS_EVERY = 5.0
 MOST_SETTINGS = 600
 SAVE_AFTER = 5  # steps from an evaluation that was brought forward to such a save
@@ -56,6 +57,7 @@ MODEL_SETTINGS = (
 SETTINGS: dict[str, Any] = {}  # from the variable ZENTUNE_PROBE
 OWN_CODE = sys._getframe().f_code
 clock = time.monotonic
+to_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def guarded(function: Hook) -> Hook:
@@ -93,7 +95,7 @@ def write_to_pipe(path: str, line: bytes) -> bool:
 
 def send(kind: str, **fields: Any) -> None:
     record = {"kind": kind, "pid": os.getpid(), "clock": round(clock(), 4), **fields}
-    line = MARKER + json.dumps(record, separators=(",", ":")).encode() + b"\n"
+    line = MARKER + to_json(record).encode() + b"\n"
     if len(line) <= RECORD_BYTES and not any(write_to_pipe(path, line) for path in log_pipes()[:1]):
         os.write(2, line)
 
@@ -234,34 +236,41 @@ class Program:
 
 
 def read(path: str) -> str:
-    with open(path) as file:
-        return file.read(1 << 14)
+    with open(path, "rb", buffering=0) as file:
+        return file.read(1 << 14).decode()
 
 
 class Cgroup:
     def __init__(self) -> None:
         self.peak = 0
         self.most_cache = 0
+        self.paths: dict[str, str | None] = {}
 
-    def text(self, controller: str, name: str) -> str:
-        """A file of the container's cgroup, in version 1 or 2; empty if there is none of this name."""
+    def find(self, name: str) -> str | None:
         own = re.findall(r"(?m)^0::(/.*)", read("/proc/self/cgroup"))  # a privileged container sees them all
-        for folder in (f"/{controller}", *own, ""):
-            with contextlib.suppress(OSError):
-                return read(f"/sys/fs/cgroup{folder}/{name}")
-        return ""
+        controller = name.partition(".")[0]
+        paths = [f"/sys/fs/cgroup{folder}/{name}" for folder in (f"/{controller}", *own, "")]
+        return next(filter(os.path.exists, paths), None)
 
-    def table(self, controller: str, name: str) -> dict[str, int]:
-        return {key: int(value) for key, value in re.findall(r"(\w+) (\d+)", self.text(controller, name))}
+    def text(self, name: str) -> str:
+        """A file of the container's cgroup, in version 1 or 2; empty if there is none of this name."""
+        if name not in self.paths:
+            self.paths[name] = self.find(name)
+        path = self.paths[name]
+        return read(path) if path else ""
+
+    def table(self, name: str) -> dict[str, int]:
+        words = self.text(name).split()
+        return dict(zip(words[::2], map(int, words[1::2])))
 
     def gauges(self) -> dict[str, Any]:
-        cpu, memory = self.table("cpu", "cpu.stat"), self.table("memory", "memory.stat")
-        used = cpu.get("usage_usec", 0) / 1e6 or int(self.text("cpuacct", "cpuacct.usage") or 0) / 1e9
+        cpu, memory = self.table("cpu.stat"), self.table("memory.stat")
+        used = cpu.get("usage_usec", 0) / 1e6 or int(self.text("cpuacct.usage") or 0) / 1e9
         held = memory.get("anon", memory.get("rss", 0)) + memory.get("shmem", 0)
         # The kernel's own peak sees short spikes too, but it counts file cache, which no job is killed for.
         cache = memory.get("file", memory.get("cache", 0)) - memory.get("shmem", 0)
         self.most_cache = max(self.most_cache, cache + memory.get("slab_reclaimable", 0))
-        peak = self.text("memory", "memory.peak") or self.text("memory", "memory.max_usage_in_bytes")
+        peak = self.text("memory.peak") or self.text("memory.max_usage_in_bytes")
         self.peak = max(self.peak, held, int(peak or 0) - self.most_cache)
         return {
             "cpu_seconds": round(used, 3),
@@ -274,18 +283,18 @@ class Cgroup:
 
 def heartbeat() -> None:
     """Any line makes the container's runtime pass on a progress bar that it holds for want of a newline."""
-    cgroup = Cgroup()
+    gauges = guarded(Cgroup().gauges)
 
     @guarded
     def beat() -> None:
-        send("container", **(guarded(cgroup.gauges)() or {}))
+        send("container", **(gauges() or {}))
         for path in log_pipes()[1:]:
             write_to_pipe(path, MARKER + b"\n")
 
     atexit.register(beat)
     while True:
         beat()
-        time.sleep(GAUGES_EVERY)
+        time.sleep(BEAT_EVERY)
 
 
 class Tensors:
@@ -433,17 +442,17 @@ class Training:
         self.samples += draws.samples
         self.sees_wait = draws.thread == self.thread
 
-    def backward(self, loss: Any) -> None:
+    def backward(self, tensors: Any, *_args: Any, **_kwargs: Any) -> None:
         self.thread = _thread.get_ident()
         self.backwards += 1
         self.take_draws()
         if self.wants_loss:
             self.wants_loss = False
-            self.tensors.ask("loss", loss[0] if isinstance(loss, (list, tuple)) else loss)
+            self.tensors.ask("loss", tensors[0] if isinstance(tensors, (list, tuple)) else tensors)
         if not self.has_optimizer:
             self.update(None)
 
-    def stepped(self, optimizer: Any) -> None:
+    def stepped(self, optimizer: Any, *_args: Any) -> None:
         """Several optimizers, and one that steps in parts as under ZeRO-3, make one update."""
         key = id(optimizer)
         if self.backwards and self.backwards_at.get(key) == self.backwards:
@@ -453,7 +462,8 @@ class Training:
         if self.leader in (None, key) or self.others[key] > 10:  # or else the leader has retired
             self.steps += self.others[key] - 1
             self.leader, self.others = key, {}
-            self.take_draws()
+            if self.draws:
+                self.take_draws()
             self.update(optimizer)
 
     def scaled(self) -> None:
@@ -474,7 +484,8 @@ class Training:
         if self.inspected is False or (self.inspected is None and self.loader):
             self.inspected = self.loader
             guarded(self.inspect)()
-        self.report(optimizer)
+        if self.updated_at >= self.next_progress:
+            self.report(optimizer)
 
     def report(self, optimizer: Any) -> None:
         now = clock()
@@ -560,11 +571,15 @@ class Training:
             self.send_progress("finished")
 
 
+class InLoader(_thread._local):
+    drawing: Loader | None = None  # the loader whose batch this thread is waiting for
+
+
 program = Program()
 training = Training()
-loaders: Any = weakref.WeakKeyDictionary()  # a Loader for each DataLoader, and for each of its iterators
+loaders: Any = weakref.WeakKeyDictionary()  # a Loader for each DataLoader
 places: dict[int, dict[str, Any]] = {}  # by dataset, where its last loader outside a library was made
-in_loader = _thread._local()
+in_loader = InLoader()
 
 
 # Patches
@@ -633,40 +648,43 @@ def patch_loader(module: Any) -> None:
         loaders[loader] = Loader(loader, place)
 
     def began_epoch(began: float, iterator: Any, loader: Any) -> None:
-        if getattr(in_loader, "is_drawing", False):
+        if in_loader.drawing:
             return
-        known = loaders[iterator] = loaders.get(loader) or loaders.setdefault(loader, Loader(loader, {}))
+        known = loaders.get(loader) or loaders.setdefault(loader, Loader(loader, {}))
+        iterator._zentune_loader = known
         known.drawn = 0
         training.called(known, began).began_epoch = True
         if known.batches is None and not known.is_stream:
             known.batches = len(loader)
 
     @guarded
-    def drew(iterator: Any, began: float, batches: tuple[Any, ...]) -> None:
-        known = loaders[iterator]
+    def drew(known: Loader, began: float, batch: Any) -> None:
         draws = training.called(known, began)
-        draws.ended_epoch = not batches
-        if batches:
-            known.drawn += 1
-            training.batches += known is training.loader
-            draws.samples += known.size_of(batches[0]) or 0
+        draws.ended_epoch = False
+        known.drawn += 1
+        training.batches += known is training.loader
+        draws.samples += known.size_of(batch) or 0
+
+    @guarded
+    def ended_epoch(known: Loader, began: float) -> None:
+        training.called(known, began).ended_epoch = True
 
     draw = module._BaseDataLoaderIter.__next__
 
     @functools.wraps(draw)
     def timed_draw(iterator: Any) -> Any:
-        if getattr(in_loader, "is_drawing", False):  # a dataset with a loader of its own
+        known = getattr(iterator, "_zentune_loader", None)
+        if known is None or in_loader.drawing:  # the latter in a dataset with a loader of its own
             return draw(iterator)
-        began, in_loader.is_drawing = clock(), True
-        in_loader.is_stream = getattr(loaders.get(iterator), "is_stream", False)
+        began, in_loader.drawing = clock(), known
         try:
             batch = draw(iterator)
         except StopIteration:
-            drew(iterator, began, ())
+            ended_epoch(known, began)
             raise
         finally:
-            in_loader.is_drawing = in_loader.is_stream = False
-        drew(iterator, began, (batch,))
+            in_loader.drawing = None
+        drew(known, began, batch)
         return batch
 
     observe(module.DataLoader, "__init__", after=made)
@@ -677,7 +695,7 @@ def patch_loader(module: Any) -> None:
 def patch_worker(module: Any) -> None:
     def asked() -> None:
         code = caller().f_code
-        in_stream = code.co_name == "__iter__" or getattr(in_loader, "is_stream", False)
+        in_stream = code.co_name == "__iter__" or (in_loader.drawing and in_loader.drawing.is_stream)
         if in_stream and "/torch/" not in code.co_filename:
             program.stream_shards_itself = True
 
@@ -692,7 +710,7 @@ def patch_dispatcher(module: Any) -> None:
 
 
 def patch_optimizer(module: Any) -> None:
-    stepped = guarded(lambda optimizer, *_: training.stepped(optimizer))
+    stepped = guarded(training.stepped)
     patched: set[type] = set()
 
     def made(_began: float, _result: Any, optimizer: Any, *_args: Any, **_kwargs: Any) -> None:
@@ -710,7 +728,7 @@ def patch_optimizer(module: Any) -> None:
 
 
 def patch_autograd(module: Any) -> None:
-    observe(module, "backward", before=lambda tensors, *_args, **_kwargs: training.backward(tensors))
+    observe(module, "backward", before=training.backward)
 
 
 def patch_scaler(module: Any) -> None:

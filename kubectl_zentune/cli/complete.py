@@ -93,13 +93,14 @@ def _keys_in_files(given: dict[str, Any]) -> list[str]:
 
 
 def _jobs_in_time(given: dict[str, Any], partial: str) -> list[str]:
+    # Before the wait begins, or a slow machine would spend it all on these.
+    from kubectl_zentune.kube.cluster import connect
+    from kubectl_zentune.model.errors import ZentuneError
+    from kubectl_zentune.workloads.kinds import KINDS, kind_named
+
     names: list[str] = []
 
     def fetch() -> None:
-        from kubectl_zentune.kube.cluster import connect
-        from kubectl_zentune.model.errors import ZentuneError
-        from kubectl_zentune.workloads.kinds import KINDS, kind_named
-
         fields = ConnectionOptions.__dataclass_fields__.keys() - {"request_timeout"}
         with contextlib.suppress(ZentuneError):
             cluster = connect(ConnectionOptions(**{key: given[key] for key in fields if given.get(key)}))

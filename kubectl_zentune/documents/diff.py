@@ -14,8 +14,9 @@ _PATH_DEPTH = 3  # enough to name the replica type
 def spec_diff(before: Manifest, after: Manifest) -> str:
     """Like a unified diff, but each part is headed by its keys, since line numbers would fit no file."""
     old, new = (dump({"spec": manifest["spec"]}).splitlines() for manifest in (before, after))
+    matcher = difflib.SequenceMatcher(None, _in_their_items(old), _in_their_items(new), autojunk=False)
     lines = []
-    for group in difflib.SequenceMatcher(None, old, new, autojunk=False).get_grouped_opcodes(1):
+    for group in matcher.get_grouped_opcodes(1):
         rows = []
         if group[-1][0] == "equal":
             group.pop()  # the line after a change tells nothing of where it is
@@ -43,6 +44,15 @@ def file_diff(before: str, after: str, name: str) -> str:
             lines += [f"- {line}" for line in old[old_from:old_to]]
             lines += [f"+ {line}" for line in new[new_from:new_to]]
     return "\n".join(lines)
+
+
+def _in_their_items(lines: list[str]) -> list[tuple[str, str]]:
+    """Each line with the one that names its item, so that the equal values of two variables do not match."""
+    paired = []
+    for above, line in zip(["", *lines], lines, strict=False):
+        is_named = above.lstrip().startswith("- name:") and _indent(line) > _indent(above)
+        paired.append((above if is_named else "", line))
+    return paired
 
 
 def _indent(line: str) -> int:

@@ -13,3 +13,8 @@ def test_an_added_key_is_not_shown_under_the_end_of_the_block_before_it():
     limits = {"limits": {"cpu": 1}}
     before, after = pytorchjob(resources=limits), pytorchjob(resources=limits, workingDir="/w")
     assert spec_diff(before, after) == "@@ spec.pytorchReplicaSpecs.Worker @@\n+ workingDir: /w"
+
+
+def test_an_added_variable_is_shown_whole_though_the_one_before_has_its_value():
+    before, after = pytorchjob(env={"A": "1"}), pytorchjob(env={"A": "1", "B": "1"})
+    assert spec_diff(before, after).splitlines()[1:] == ["+ - name: B", '+   value: "1"']

@@ -251,3 +251,13 @@ def test_a_run_on_other_hardware_is_never_compared(study):
     assert found.verdict.name == "unconfirmed" and said(found, "other hardware (H100)")
     assert len(found.trials) == 4
     assert '"nvidia.com/gpu.product": "A100"' in (found.folder / "trials/1/manifest.json").read_text()
+
+
+@pytest.mark.parametrize(
+    ("step_seconds", "drag", "runs_long"), [(0.15, 0.015, False), (0.15, 0.06, True), (0.38, 0.04, True)]
+)
+def test_the_slow_job_runs_long_only_for_a_change_of_pace_that_matters(study, step_seconds, drag, runs_long):
+    winner = replace(BASE, step_seconds=step_seconds, drag=lambda step: drag * (step > 150))
+    found = study(BASE, winner)
+    assert any(trial.long_run and trial.is_unchanged_job for trial in found.trials) == runs_long
+    assert found.verdict.speedup == pytest.approx(BASE.whole_seconds() / winner.whole_seconds(), rel=0.04)

@@ -17,6 +17,7 @@ EXTRA = 2.5  # times its least length, to learn whether a stall comes again
 STUDY_SHARE = 0.1  # of one run of the job; with no budget, a long run waits for nothing beyond this
 USUAL_ALLOWANCE = 300.0  # seconds, where there is no budget and the job's length is not known
 MOST_ALLOWANCE = 1800.0
+MINOR_CHANGE = 0.15  # of the winner's pace in its long run, if that is also under a quarter of its gain
 
 _INTERVAL = re.compile(
     r"(eval|val|valid|validation|test|save|ckpt|checkpoint)\w*_(steps|interval|every\w*|freq\w*)"
@@ -69,7 +70,7 @@ def for_baseline(case: Comparison, inspection: Inspection | None, left: float) -
     longest, reference = case.long_winner, case.whole.reference
     if not (longest and longest.lasting and reference and reference.cut_short):
         return None
-    if not (departs(longest) or case.has_unchecked_end):
+    if not (_departs_notably(case, longest, reference) or case.has_unchecked_end):
         return None
     if case.long_baseline and case.long_baseline.has_lasted and not case.long_baseline.cut_short:
         return None
@@ -89,6 +90,13 @@ def for_baseline(case: Comparison, inspection: Inspection | None, left: float) -
     if needed > most and (longest.lasting.stall_step or not longest.cut_short):
         return None  # it would not get there. Leaving its stalls out can only make the gain look smaller
     return LongRun(0.0, most, until, bring_forward_at=forward_at) if most > 0 else None
+
+
+def _departs_notably(case: Comparison, longest: TrialRecord, reference: TrialRecord) -> bool:
+    """A minor change is only ever counted against the winner, and is not worth a long run of the slow job."""
+    assert longest.lasting
+    gain = case.time_loss(reference) - case.time_loss(longest)
+    return departs(longest) and abs(math.log(longest.lasting.slowdown)) > min(MINOR_CHANGE, gain / 4)
 
 
 def _startup(record: TrialRecord) -> float:

@@ -65,6 +65,7 @@ class TuningConfig:
     prices: dict[str, float] | None = None
     probe: bool | None = None
     allow: Sequence[str] | None = None
+    guards: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         # Naming the defaults must not lift the limits on what an annotation may do.

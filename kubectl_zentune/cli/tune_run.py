@@ -57,7 +57,7 @@ def run(given: TuneOptions) -> None:
 def _settings(given: TuneOptions) -> Settings:
     def option_name(path: KeyPath) -> str:
         key = str(path[-1] if path[0] == "objective" else path[0])
-        return {"constraints": "", "variables": "", "prices": "--price"}.get(
+        return {"constraints": "", "guards": "", "variables": "", "prices": "--price"}.get(
             key, f"--{key.replace('_', '-')}"
         )
 

@@ -12,7 +12,7 @@ from kubectl_zentune.model.errors import did_you_mean
 ANNOTATION_KEYS = (
     "variables", "objective", "constraints", "program", "scratch", "n_trials", "wait_resources",
     "cheapest", "max_slowdown",
-    "custom_patches", "allow",
+    "custom_patches", "allow", "guards",
 )  # fmt: skip
 # To run the study without these would not be what was asked for, so they are refused and not passed over.
 REFUSED_KEYS = (

@@ -24,6 +24,7 @@ from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.logs.metrics.user_regex import compile_pattern
 from kubectl_zentune.model.constraint import Constraint
 from kubectl_zentune.model.errors import InputError, did_you_mean
+from kubectl_zentune.model.guard import MAX_GUARDS, Guard, overriding
 from kubectl_zentune.model.knob import Knob, KnobKind
 from kubectl_zentune.model.objective import Direction, Reduce
 from kubectl_zentune.model.plan import Allowance, SamplerName
@@ -79,6 +80,7 @@ Count = Annotated[StrictInt, Field(ge=1)]
 Scalar = Annotated[Value, PlainValidator(_scalar)]
 Text = Annotated[str, Field(min_length=1)]
 Expression = Annotated[str, AfterValidator(lambda text: Constraint(text).expression)]
+GuardText = Annotated[str, AfterValidator(lambda text: Guard(text).expression)]
 ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 
@@ -170,6 +172,7 @@ class Settings(Strict):
     objective: ObjectiveSettings = ObjectiveSettings()
     constraints: Annotated[tuple[Expression, ...], ONE_OR_MANY] | None = None
     allow: Annotated[tuple[Allowance, ...], ONE_OR_MANY] | None = None
+    guards: Annotated[tuple[GuardText, ...], Field(max_length=MAX_GUARDS), ONE_OR_MANY] | None = None
     program: Text | None = None
     cheapest: StrictBool | None = None
     max_slowdown: Annotated[float, BeforeValidator(parse_slowdown)] | None = None
@@ -203,6 +206,8 @@ class Settings(Strict):
         kept = [knob for knob in self.variables if not taken & {knob.name, place_of(knob)}]
         merged["variables"] = (*kept, *upper.variables)
         merged["objective"] = self.objective.under(upper.objective)
+        if self.guards and upper.guards:
+            merged["guards"] = overriding(self.guards, upper.guards)
         for key in ("custom_patches", "default_params", "prices"):
             if getattr(self, key) and getattr(upper, key):
                 merged[key] = apply_patch(getattr(self, key), getattr(upper, key))

@@ -41,7 +41,7 @@ class Constraint:
         except (SyntaxError, ValueError, MemoryError, RecursionError):
             raise InputError(f"Cannot read the constraint '{expression}'.", hint) from None
         nodes = list(ast.walk(self._tree))
-        if not all(map(_is_allowed, nodes)) or not any(isinstance(node, ast.Compare) for node in nodes):
+        if not is_arithmetic(self._tree) or not any(isinstance(node, ast.Compare) for node in nodes):
             raise InputError(f"The constraint '{expression}' is not a plain comparison.", hint)
         self.names = {node.id for node in nodes if isinstance(node, ast.Name)}
 
@@ -57,9 +57,13 @@ class Constraint:
         """False also where the expression has no value, as for a division by zero."""
         values = {identifier(name): value for name, value in params.items()}
         try:
-            return bool(_evaluate(self._tree, values))
+            return bool(evaluate(self._tree, values))
         except (ArithmeticError, TypeError, ValueError, KeyError):
             return False
+
+
+def is_arithmetic(tree: ast.expr) -> bool:
+    return all(map(_is_allowed, ast.walk(tree)))
 
 
 def _is_allowed(node: ast.AST) -> bool:
@@ -73,22 +77,22 @@ def _operand(value: Any) -> Any:
     return value if amount is None else float(amount)
 
 
-def _evaluate(node: ast.expr, values: Mapping[str, Value]) -> Any:
+def evaluate(node: ast.expr, values: Mapping[str, Value]) -> Any:
     match node:
         case ast.Constant(value=value):
             return _operand(value)
         case ast.Name(id=name):
             return _operand(values[name])
         case ast.UnaryOp(op=op, operand=operand):
-            return _OPERATORS[type(op)](_evaluate(operand, values))
+            return _OPERATORS[type(op)](evaluate(operand, values))
         case ast.BinOp(left=left, op=op, right=right):
-            sides = _evaluate(left, values), _evaluate(right, values)
+            sides = evaluate(left, values), evaluate(right, values)
             if any(isinstance(side, str) for side in sides):
                 raise TypeError("text in arithmetic")  # 'a' * 10**9 would fill the memory
             return _OPERATORS[type(op)](*sides)
         case ast.BoolOp(op=op, values=parts):
-            return (all if isinstance(op, ast.And) else any)(_evaluate(part, values) for part in parts)
+            return (all if isinstance(op, ast.And) else any)(evaluate(part, values) for part in parts)
         case ast.Compare(left=left, ops=ops, comparators=others):
-            terms = [_evaluate(term, values) for term in (left, *others)]
+            terms = [evaluate(term, values) for term in (left, *others)]
             return all(_OPERATORS[type(op)](*terms[i : i + 2]) for i, op in enumerate(ops))
     raise TypeError(type(node).__name__)

@@ -12,7 +12,7 @@ from kubectl_zentune.model.profile import Inspection
 Reason = Literal[
     "slower", "budget", "oom-cpu", "oom-gpu", "shm", "nccl", "bad-flag", "read-only", "crashed", "no-metric",
     "not-finite", "less-work", "timeout", "image", "quota", "unschedulable", "rejected", "evicted",
-    "interrupted", "memory-margin",
+    "interrupted", "memory-margin", "guard",
 ]  # fmt: skip
 
 

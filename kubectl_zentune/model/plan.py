@@ -64,6 +64,7 @@ class Plan:
     probe: bool = False  # whether trials carry it
     presets: Presets | None = None  # None where the user named the knobs
     allow: tuple[Allowance, ...] = ()
+    guards: tuple[str, ...] = ()
 
     sampler: SamplerName = "auto"
     seed: int = 0

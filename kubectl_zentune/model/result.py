@@ -12,7 +12,7 @@ from kubectl_zentune.model.objective import CLOCK_SOURCES
 from kubectl_zentune.model.profile import Pace
 from kubectl_zentune.model.space import Params
 from kubectl_zentune.model.text import format_number
-from kubectl_zentune.model.work import LINES, Lasting, LongRun, Timing
+from kubectl_zentune.model.work import LINES, Lasting, LongRun, Readings, Timing
 
 Role = Literal["baseline", "search", "confirm"]
 State = Literal["running", "complete", "stopped", "failed"]
@@ -69,6 +69,8 @@ class TrialRecord:
     machine: dict[str, str] = field(default_factory=dict)  # all that names its hardware
     hardware: str | None = None  # the GPU's model, or else the processor's
     ignored_knobs: list[str] = field(default_factory=list)  # the probe saw that they did not take effect
+    guarded: dict[str, Readings] = field(default_factory=dict)  # by the metric's name in a guard
+    guard_excess: float | None = None  # the most by which it broke a guard, as a share; below 0 if all hold
 
     @property
     def is_unchanged_job(self) -> bool:
@@ -141,6 +143,18 @@ class Quality:
 
 
 @dataclass(frozen=True)
+class GuardResult:
+    """What the winner's runs showed of one guard."""
+
+    guard: str
+    metric: str
+    holds: bool | None  # None if it could not be checked
+    baseline: float | None = None
+    best: float | None = None
+    steps: int | None = None  # the baseline's, at which both were read
+
+
+@dataclass(frozen=True)
 class Verdict:
     name: VerdictName
     baseline: Estimate | None = None
@@ -154,3 +168,4 @@ class Verdict:
     coverage: Coverage | None = None
     qualities: list[Quality] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)
+    guards: list[GuardResult] = field(default_factory=list)

@@ -44,6 +44,15 @@ class KnobChanges:
 
 
 @dataclass(frozen=True)
+class Readings:
+    """A guarded metric over one run."""
+
+    goal: float = 0.0  # the baseline's steps at which the run was to give it
+    points: tuple[tuple[float, float | None], ...] = ()  # (its own steps, value); None for NaN or infinity
+    steps: float = 0.0  # that the run took; 0 if nothing counted them
+
+
+@dataclass(frozen=True)
 class LongRun:
     """How far a confirmation goes on after its window. Seconds count from its first step."""
 

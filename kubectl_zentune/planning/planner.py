@@ -14,6 +14,7 @@ from kubectl_zentune.measurement.objectives import named_objective
 from kubectl_zentune.model.constraint import Constraint, identifier
 from kubectl_zentune.model.cost import Prices
 from kubectl_zentune.model.errors import InputError, did_you_mean
+from kubectl_zentune.model.guard import guard_of
 from kubectl_zentune.model.knob import Knob, Setting
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan, Presets
@@ -52,7 +53,7 @@ def make_plan(source: Workload, settings: Settings, hooks: Hooks, *, baseline_on
         probe=settings.probe is not False and hooks.extract is None,
         seed=secrets.randbits(31),
     )
-    plan = _with_limits(_with_default_timeout(plan, settings), settings)
+    plan = _with_limits(_with_default_timeout(_with_guards(plan, settings), settings), settings)
     plan = _with_space(plan, job, settings, hooks, None)
     may_find_more = plan.probe and plan.baseline
     if plan.presets and not (plan.knobs or may_find_more or baseline_only):
@@ -61,8 +62,16 @@ def make_plan(source: Workload, settings: Settings, hooks: Hooks, *, baseline_on
     return plan
 
 
+def _with_guards(plan: Plan, settings: Settings) -> Plan:
+    """They may change until the first search trial."""
+    if settings.guards is None:
+        return plan
+    return dataclasses.replace(plan, guards=tuple(dict.fromkeys(settings.guards)))
+
+
 def replan(plan: Plan, source: Workload, settings: Settings, baseline: Baseline | None) -> Plan:
     """For a resume before the first search trial, as after `profile`: the presets' space may still change."""
+    plan = _with_guards(plan, settings)
     job = patched_clone(source, plan.patches)
     cheapest = cheapest_for(job, settings, plan.cheapest)
     asks_for_change = (
@@ -191,6 +200,7 @@ def revise_plan(plan: Plan, settings: Settings, study: str) -> Plan:
         "aim": settings.cheapest not in (None, plan.cheapest is not None),
         "slowdown limit": plan.cheapest and settings.max_slowdown not in (None, plan.cheapest.max_slowdown),
         "prices": plan.cheapest and settings.prices and Prices(**settings.prices) != plan.cheapest.prices,
+        "guards": not set(settings.guards or ()) <= set(plan.guards),
         "probe": settings.probe is False and plan.probe,
         "program": settings.program not in (None, plan.program),
         "custom_patches": bool(settings.custom_patches) and settings.custom_patches not in plan.patches,
@@ -230,6 +240,12 @@ def _with_limits(plan: Plan, settings: Settings) -> Plan:
             "With no objective the baseline decides, but --no-baseline skips that run.",
             "Name one with --minimize NAME or --maximize NAME.",
         )
+    for guard in map(guard_of, plan.guards):
+        if guard.uses_baseline and not plan.baseline:
+            raise InputError(
+                f"The guard '{guard.expression}' needs the baseline, but --no-baseline skips that run.",
+                "Leave out --no-baseline, or compare the metric with a number.",
+            )
     return plan
 
 

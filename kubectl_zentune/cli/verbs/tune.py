@@ -79,6 +79,7 @@ TRIAL_OPTIONS = (
         type=click.Choice(get_args(Allowance)),
         multiple=True,
     ),
+    _option("--guard guards", "EXPR", "A trial counts only if it holds: 'loss <= baseline'.", multiple=True),
     _option("--budget", "DURATION", "The sum of all trials' run times, like 30m."),
     _option("--min-window", "DURATION", "The shortest span over which a steady level is measured."),
     _option("--timeout-per-trial", "DURATION", "A trial's run time. Default: 1h, or 24h for whole runs."),
@@ -157,6 +158,8 @@ def command(**given: Any) -> None:
       kubectl zentune tune job-training --env OMP_NUM_THREADS=1..8 \\
           --flag num-workers=0..4 --minimize 'Elapsed time'
       kubectl zentune tune llama-sft --cheapest --max-slowdown 10%
+      kubectl zentune tune llama-sft --allow batch \\
+          --guard 'eval_loss <= baseline * 1.01'
       kubectl zentune tune -f job.yaml --backend local
       kubectl zentune tune trainjob/llama-sft --dry-run
     """

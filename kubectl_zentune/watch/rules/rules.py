@@ -71,6 +71,8 @@ class WatchRule:
             )
         waits = rule.wait_resources if annotation.wait_resources is None else annotation.wait_resources
         decided = {"n_trials": n_trials, "objective": objective, "wait_resources": waits}
+        if rule.guards and annotation.guards:  # neither may lift the other's
+            merged = merged.model_copy(update={"guards": (*annotation.guards, *rule.guards)})
         return merged.model_copy(update=decided | {"timeout_per_trial": timeout}), warnings
 
 

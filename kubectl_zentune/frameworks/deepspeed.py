@@ -10,6 +10,7 @@ from kubectl_zentune.frameworks.settings.base import Offer, Topic
 from kubectl_zentune.frameworks.settings.batch import split_offers
 from kubectl_zentune.frameworks.settings.ladder import TURN_ON, Ladder
 from kubectl_zentune.frameworks.settings.layout import GlobalBatch
+from kubectl_zentune.frameworks.settings.update import Update, update_of
 from kubectl_zentune.frameworks.traits import ACCELERATE_KEYS, DEEPSPEED_KEYS, JobTraits
 
 USE_VARIABLE = "ACCELERATE_USE_DEEPSPEED"  # `accelerate launch` sets it, and the probe reports it
@@ -41,6 +42,13 @@ def may_fix_batch(traits: JobTraits) -> bool:
 
 class _OwnSplit:
     """For a program that leaves its batch to DeepSpeed."""
+
+    def update(self, traits: JobTraits) -> Update | None:
+        keys = traits.keys_of_file(DEEPSPEED_KEYS)
+        micro, steps, total = (keys.get(key) for key in _BATCH_KEYS)
+        if not (micro and micro.number) or traits.find_all(r".*batch_size.*|.*accum.*"):
+            return None
+        return Update(adds_passes=True) if total and total.number and not steps else update_of(micro, steps)
 
     def offers(self, traits: JobTraits) -> Iterator[Offer]:
         keys = traits.keys_of_file(DEEPSPEED_KEYS)

@@ -19,6 +19,7 @@ from kubectl_zentune.frameworks.settings.ladder import (
 )
 from kubectl_zentune.frameworks.settings.layout import GlobalBatch
 from kubectl_zentune.frameworks.settings.loader import ASSUMED_CORES, Loader
+from kubectl_zentune.frameworks.settings.update import Update, update_of
 from kubectl_zentune.frameworks.traits import JobTraits, Place
 
 _ANY = r"(.*\.)?"
@@ -27,7 +28,7 @@ MICRO_BATCH = (
     r"((train_)?(micro|per_device|per_gpu|device|local)_?(train_)?batch(_size)?(_per_gpu)?"
     r"|batch_size_per_(gpu|device)|mbs)"
 )
-_BATCH = r"((train(ing)?_)?batch(_?size)?|bs|bsz)"
+BATCH = r"((train(ing)?_)?batch(_?size)?|bs|bsz)"
 GLOBAL_BATCH = r"((train_)?(global|total|effective)_(train_)?batch(_size)?|gbs)"
 _ACCUMULATION = (
     r"((num_)?(grad(ient)?_)?acc(um(ulation)?)?_(steps?|iters?|freq)|grad(ient)?_acc(um(ulation)?)?"
@@ -46,7 +47,7 @@ def _one_of(traits: JobTraits, pattern: str) -> Place | None:
 class _Batch:
     def offers(self, traits: JobTraits) -> Iterator[Offer]:
         micro = _one_of(traits, MICRO_BATCH)
-        size = micro or _one_of(traits, _BATCH)
+        size = micro or _one_of(traits, BATCH)
         steps, total = _one_of(traits, _ACCUMULATION), _one_of(traits, GLOBAL_BATCH)
         if size is None or may_fix_batch(traits):
             return
@@ -59,6 +60,21 @@ class _Batch:
             yield from split_offers(traits, size, steps, loss_depends=False)
         else:
             yield from larger_batch(size)
+
+    def update(self, traits: JobTraits) -> Update | None:
+        micro = _one_of(traits, MICRO_BATCH)
+        size = micro or _one_of(traits, BATCH)
+        steps, total = _one_of(traits, _ACCUMULATION), _one_of(traits, GLOBAL_BATCH)
+        if may_fix_batch(traits) or (steps and not takes_effect(traits, steps)):
+            return None
+        is_counted = bool(traits.inspection and traits.inspection.loader)
+        if traits.profile and not (is_counted or micro):
+            return None  # a plain `batch_size` may be either, and nothing would check a trial's
+        if total and total.number:
+            return None if steps else Update(adds_passes=size is not None and size.name != total.name)
+        if size is None:
+            return None
+        return update_of(size, steps) if _is_per_pass(traits, size) else Update()
 
 
 def _is_per_pass(traits: JobTraits, size: Place) -> bool:

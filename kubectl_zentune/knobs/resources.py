@@ -11,15 +11,24 @@ from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.knob import KnobLocation
 from kubectl_zentune.model.units import quantity
 
-RESOURCE_FIELDS = ("cpu", "memory", "gpu")
+CAPS = {
+    "cpu-cap": "cpu",
+    "memory-cap": "memory",
+}  # these lower each amount that is above them, and raise none
+RESOURCE_FIELDS = ("cpu", "memory", "gpu", *CAPS)
 _SIDES = ("requests", "limits")
 _LEAST_MEMORY = 1 << 20
 
 
 def locate_resource(resources: Manifest | None, field: str) -> KnobLocation:
+    if field in CAPS:
+        largest = max(
+            written_amounts(resources, CAPS[field]), key=lambda text: quantity(text) or 0, default=None
+        )
+        return KnobLocation(f"each request and limit of {CAPS[field]} that is above it", largest)
     key = resource_key(resources, field)
     sides = _sides_with(resources, key)
-    amounts = {as_text(dig(resources, side, key)) for side in sides}
+    amounts = set(written_amounts(resources, key))
     is_one_amount = len({quantity(amount) for amount in amounts} - {None}) == 1
     where = f"the {' and '.join(side[:-1] for side in sides or _SIDES)} of {key}"
     return KnobLocation(where if sides else f"{where}, both new", min(amounts) if is_one_amount else None)
@@ -27,10 +36,13 @@ def locate_resource(resources: Manifest | None, field: str) -> KnobLocation:
 
 def with_resource(resources: Manifest | None, field: str, text: str) -> Manifest:
     """A container's `resources` with whichever of request and limit exist set, else both."""
-    amount = _checked(field, text)
+    amount = _checked(CAPS.get(field, field), text)
     edited: Manifest = copied(resources or {})
     key = resource_key(resources, field)
-    for side in _sides_with(resources, key) or _SIDES:
+    sides = _sides_with(resources, key) or list(_SIDES)
+    if field in CAPS:
+        sides = [side for side in sides if (quantity(dig(resources, side, key)) or 0) > amount]
+    for side in sides:
         amounts = edited[side] = edited.get(side) or {}
         old = amounts.get(key)
         if quantity(old) != amount:
@@ -38,9 +50,14 @@ def with_resource(resources: Manifest | None, field: str, text: str) -> Manifest
     return edited
 
 
+def written_amounts(resources: Manifest | None, key: str) -> list[str]:
+    """Its request and its limit, where it has them."""
+    return [as_text(dig(resources, side, key)) for side in _sides_with(resources, key)]
+
+
 def resource_key(resources: Manifest | None, field: str) -> str:
     if field != "gpu":
-        return field
+        return CAPS.get(field, field)
     names = [str(name) for side in _SIDES for name in dig(resources, side) or {}]
     named = next(filter(is_gpu, names), None)
     if named is None and dig(resources, "claims"):

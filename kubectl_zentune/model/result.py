@@ -64,6 +64,7 @@ class TrialRecord:
     quality: dict[str, list[tuple[float, float]]] = field(default_factory=dict)  # by name: (steps, value)
     skipped: dict[str, float] = field(default_factory=dict)  # by cause: the share of its later steps
     requested: Resources | None = None
+    cpu_request: float | None = None  # cores, of its largest training container
     memory_limit: int | None = None
     memory_growth: float | None = None  # bytes a second
     machine: dict[str, str] = field(default_factory=dict)  # all that names its hardware
@@ -75,6 +76,15 @@ class TrialRecord:
     @property
     def is_unchanged_job(self) -> bool:
         return self.role != "search" and self.repeats is None
+
+    @property
+    def is_memory_run(self) -> bool:
+        """A second baseline, which goes on to a checkpoint to show the job's peak of memory."""
+        return self.role == "baseline" and self.long_run is not None and self.long_run.awaits_checkpoint
+
+    @property
+    def is_first_baseline(self) -> bool:
+        return self.role == "baseline" and not self.is_memory_run
 
     @property
     def timing(self) -> Timing | None:

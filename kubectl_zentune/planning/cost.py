@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from kubectl_zentune.capacity.amounts import pod_amounts, times, total
 from kubectl_zentune.capacity.gpus import gpus_of
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
-from kubectl_zentune.model.cost import Resources
+from kubectl_zentune.model.cost import Cheapest, Resources, relative_price
 from kubectl_zentune.model.knob import Setting
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import Role, TrialRecord, Verdict
@@ -44,7 +44,7 @@ def most_runs(plan: Plan, *, has_converter: bool = False) -> dict[Role, int]:
     may_grow = plan.presets is not None and plan.baseline and not plan.presets.saw_baseline
     points = math.inf if has_converter or may_grow else plan.points
     return {
-        "baseline": int(plan.baseline),
+        "baseline": int(plan.baseline) + int(bool(plan.cheapest and plan.presets)),  # to find its memory
         "search": int(min(plan.trial_limit, points)),
         "confirm": 2 * plan.confirm if plan.baseline else 0,
     }
@@ -55,8 +55,14 @@ def format_gpu_hours(gpu_seconds: float) -> str:
     return f"{hours:,.0f} GPU-hours" if hours >= 10 else f"{hours:.2g} GPU-hours"
 
 
-def payback(verdict: Verdict, history: Sequence[TrialRecord]) -> str | None:
+def payback(verdict: Verdict, history: Sequence[TrialRecord], cheapest: Cheapest | None = None) -> str | None:
     """How much training earns back the study's run time: "3 runs", or "2h10m of training"."""
+    if verdict.name == "improved" and verdict.saving and verdict.saving.share > 0:
+        at_todays_price = sum(trial.seconds * relative_price(cheapest, trial.requested) for trial in history)
+        seconds = at_todays_price / verdict.saving.share
+        if verdict.projected:
+            return counted(math.ceil(seconds / verdict.projected.baseline_seconds), "run")
+        return f"{format_duration(seconds)} of training at today's speed"
     if verdict.name != "improved" or not verdict.speedup or verdict.speedup <= 1:
         return None
     spent = sum(trial.seconds for trial in history)

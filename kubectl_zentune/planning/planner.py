@@ -27,6 +27,7 @@ from kubectl_zentune.planning.patches import patched_clone
 from kubectl_zentune.planning.presets.offers import Baseline
 from kubectl_zentune.planning.presets.picking import pick_knobs
 from kubectl_zentune.planning.presets.program import choose_program
+from kubectl_zentune.planning.presets.resources import least_resources
 from kubectl_zentune.planning.space_checks import check_space
 from kubectl_zentune.workloads.base import Workload
 
@@ -102,6 +103,7 @@ def complete_presets(plan: Plan, source: Workload, baseline: Baseline) -> Plan:
         if knob.name in plan.default_params
         and knob.space.text(plan.default_params[knob.name]) in knob.space.sample_values
     }
+    default_params = least_resources(completed.knobs) | default_params
     present = {knob.name: plan.present[knob.name] for knob in held if knob.name in plan.present}
     completed = dataclasses.replace(
         completed, knobs=knobs, present=completed.present | present, default_params=default_params
@@ -138,7 +140,7 @@ def _with_presets(plan: Plan, job: Workload, own: tuple[str, ...], baseline: Bas
     may_choose = program is None
     if may_choose:
         program, notes = choose_program(job, baseline.inspection if baseline else None)
-    picked = pick_knobs(job, program, plan.allow, baseline)
+    picked = pick_knobs(job, program, plan.allow, baseline, plan.cheapest)
     presets = Presets(
         saw_baseline=baseline is not None,
         own_constraints=own,

@@ -22,6 +22,7 @@ from kubectl_zentune.planning import cost
 from kubectl_zentune.planning.advice import plan_warnings
 from kubectl_zentune.planning.patches import needed_patches, patched
 from kubectl_zentune.pods.config_maps import BARE_FILE, edits_between
+from kubectl_zentune.results import saving
 from kubectl_zentune.results.code_changes import CodeChange, code_changes
 from kubectl_zentune.storage.folders import DATABASE, trial_folder
 from kubectl_zentune.storage.locks import is_in_use
@@ -121,6 +122,8 @@ class StudyResult:
             return "No trial gave a value."
         if verdict.name == "no-gain":
             return "No gain: keep the job as it is."
+        if verdict.saving:
+            return saving.headline(verdict)
         if verdict.speedup is None:
             return "Improved." if verdict.name == "improved" else "Unconfirmed: a gain was not shown."
         span = " (95% interval {:.2f}x to {:.2f}x)".format(*verdict.interval) if verdict.interval else ""
@@ -139,6 +142,7 @@ class StudyResult:
         measured = objective and objective.name + (f" in {objective.unit}" if objective.unit else "")
         lines = {
             "Best": format_params(verdict.params),
+            **saving.key_figures(verdict, self.facts.plan.cheapest),
             "Code": "; ".join(map(str, self.code_changes)),
             "Result": f"{measured}: {', '.join(values)}" if measured and values else "",
             "Job": self._whole_job(),
@@ -155,6 +159,7 @@ class StudyResult:
         cautions = list(self.verdict.cautions)
         if winner is None:
             return cautions
+        cautions += saving.on_memory(self.verdict, winner, self.trials)
         cautions += plan_warnings(plan, patched(self.original, plan.patches))
         if not self.facts.has_converter and needed_patches(
             self.original, plan.patches, self.settings, plan.program
@@ -196,8 +201,13 @@ class StudyResult:
         gpu_seconds = sum(trial.seconds * cost.gpu_count(job) for trial, job in jobs)
         text = f"{counted(len(self.trials), 'run')}, {format_duration(self.trial_seconds)} of run time"
         text += f", {cost.format_gpu_hours(gpu_seconds)}." if gpu_seconds else "."
-        payback = cost.payback(self.verdict, self.trials)
+        payback = cost.payback(self.verdict, self.trials, self.facts.plan.cheapest)
         return f"{text} It pays back after {payback}." if payback else text
+
+    def _saving(self) -> float | None:
+        if self.verdict.saving:
+            return self.verdict.saving.share
+        return 0.0 if self.facts.plan.cheapest and self.verdict.name == "no-gain" else None
 
     def document(self) -> dict[str, Any]:
         """The result of `-o json`. Programs read it, so keys may be added but never changed."""
@@ -205,12 +215,17 @@ class StudyResult:
         best = _estimate(verdict.best)
         if best:
             best |= {"params": verdict.params, "code_changes": [asdict(each) for each in self.code_changes]}
+        saved = saving.saved_by(verdict, self.facts.plan.cheapest)
+        interval = verdict.saving.interval if verdict.saving else None
         return {
             "version": RESULT_VERSION,
             "study": self.name,
             "verdict": verdict.name,
             "speedup": verdict.speedup,
             "speedup_interval": list(verdict.interval) if verdict.interval else None,
+            "saving": self._saving(),
+            "saving_interval": list(interval) if interval else None,
+            "saved": saved and asdict(saved),
             "trial_seconds": round(self.trial_seconds, 3),
             "objective": objective and _objective(objective),
             "baseline": _estimate(verdict.baseline),

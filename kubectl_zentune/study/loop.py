@@ -16,7 +16,7 @@ from kubectl_zentune.model.result import TrialRecord, Verdict
 from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.search.search import Search
 from kubectl_zentune.storage.store import StudyStore, storage_errors
-from kubectl_zentune.study import phases, second_stage
+from kubectl_zentune.study import cheapest, phases, second_stage
 from kubectl_zentune.study.clock import Clock
 from kubectl_zentune.study.confirmation.candidates import for_search, winner_of
 from kubectl_zentune.study.confirmation.next_run import next_run
@@ -154,18 +154,29 @@ class StudyLoop:
         if plan.objective is None:
             return False
         if self._search is None and not second_stage.has_searched(self.store):
+            if not self._baseline_only and self._start_memory_run():
+                return True
             self._complete_plan()
         if self._fault or self._baseline_only:
             return False
         plan = self._plan
         self._search = self._search or Search(plan, self._sampler)
-        if not self._search_over and self._start_search(self._search):
+        is_found = cheapest.is_cheapest_found(self.store.facts, history)
+        if not (self._search_over or is_found) and self._start_search(self._search):
             return True
         if live:
             return False
-        self._search_over = True
+        self._search_over |= not is_found  # if that winner falls, dearer points are worth a trial again
         winner = winner_of(plan, history, self._search)
         return winner is not None and self._start_confirmation(winner)
+
+    def _start_memory_run(self) -> bool:
+        order = cheapest.memory_run(self.store.facts, self.store.history)
+        if order:
+            self._trials.start_from_record(
+                TrialRecord(self.store.reserve_number(), "baseline", long_run=order)
+            )
+        return order is not None
 
     def _complete_plan(self) -> None:
         baseline = second_stage.baseline_of(self.store)

@@ -25,13 +25,23 @@ def has_searched(store: StudyStore) -> bool:
 
 def baseline_of(store: StudyStore) -> Baseline | None:
     profile = profile_of(store.history)
-    return Baseline(store.facts.inspection, profile, _baseline_log(store)) if profile else None
+    if profile is None:
+        return None
+    runs = [run for run in store.history if run.role == "baseline" and run.state == "complete"]
+    return Baseline(
+        store.facts.inspection,
+        profile,
+        _baseline_log(store),
+        cores=max((run.metrics["cpu_cores"] for run in runs if "cpu_cores" in run.metrics), default=None),
+        has_saved=not runs[-1].cut_short or "checkpoint" in runs[-1].milestones,
+    )
 
 
 def completed_plan(facts: StudyRecord, baseline: Baseline) -> Plan:
     """Knobs that the user named stay as they are. Only their present values are filled in."""
     plan = facts.plan
-    if plan.presets and not plan.presets.saw_baseline:
+    # A study of cost may have run the unchanged job further since.
+    if plan.presets and (plan.cheapest or not plan.presets.saw_baseline):
         plan = complete_presets(plan, facts.source.workload(), baseline)
     present = dict(plan.present)
     for knob in plan.knobs:

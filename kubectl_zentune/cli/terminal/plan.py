@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import asdict
 
 from kubectl_zentune.capacity.amounts import Amounts, format_amount, pod_amounts, times, total
 from kubectl_zentune.cli.terminal.output import as_warning, unbroken, wrap
@@ -15,6 +16,7 @@ from kubectl_zentune.model.text import counted
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.planning import cost
 from kubectl_zentune.planning.patches import patched_clone
+from kubectl_zentune.results.saving import describe_resources
 from kubectl_zentune.storage.record import StudyRecord
 from kubectl_zentune.study.lifecycle import Study
 from kubectl_zentune.workloads.base import Workload
@@ -59,6 +61,7 @@ def describe_plan(study: Study, *, in_full: bool, baseline_only: bool = False) -
         "Only where": list(plan.constraints),
         "Presets": _preset_notes(plan),
         "Objective": [_objective(facts)],
+        "Cheapest": _cheapest(plan),
         "At most": [_most_cost(job, facts)],
         "Protected": list(notes.protected),
         "Unprotected": list(notes.unprotected),
@@ -140,6 +143,20 @@ def _objective(facts: StudyRecord) -> str:
     if facts.has_extractor:
         return f"{objective.direction} what value_extractor returns"
     return describe_objective(objective) + (f", read by {objective.regex}" if objective.regex else "")
+
+
+def _cheapest(plan: Plan) -> list[str]:
+    cheapest = plan.cheapest
+    if cheapest is None:
+        return []
+    prices = ",".join(f"{name}={price:g}" for name, price in asdict(cheapest.prices).items())
+    lines = [
+        f"minimize the price of the requests times the time, at most {100 * cheapest.max_slowdown:g}% slower",
+        f"Now {describe_resources(cheapest.requested)} in all; an hour's prices are {unbroken(prices)}.",
+    ]
+    if plan.presets and not plan.presets.saw_baseline:
+        lines.append("To size its memory, the unchanged job may run a second time, as far as a checkpoint.")
+    return lines
 
 
 def _most_cost(job: Workload, facts: StudyRecord) -> str:

@@ -18,6 +18,7 @@ from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study import phases
+from kubectl_zentune.study.confirmation.candidates import at_price
 from kubectl_zentune.study.trials.observer import LiveTrial, Observer
 
 
@@ -45,6 +46,11 @@ class Progress(Observer):
         self._area.stop()
 
     def trial_changed(self, trial: LiveTrial) -> None:
+        if trial.record.is_memory_run and self._owes_profile:
+            self._owes_profile = False  # this run will show more
+            self._area.print(
+                wrap("The unchanged job runs again, to a checkpoint, for its peak of memory.", "    ")
+            )
         self._show_profile()
         self._running[trial.record.number] = trial
         waiting = trial.waiting
@@ -95,13 +101,17 @@ class Progress(Observer):
         return "\n".join([*lines, "", *filter(None, (self._best(), self._time_left()))])
 
     def _best(self) -> str:
-        objective = self._store.facts.plan.objective
+        plan = self._store.facts.plan
+        objective = plan.objective
         valued = [(t.value, t) for t in self._store.history if t.role != "confirm" and t.value is not None]
         if not objective or not valued:
             return ""
-        value, best = min(valued, key=lambda pair: objective.loss(pair[0]))
+        value, best = min(valued, key=lambda pair: objective.loss(at_price(plan, pair[1], pair[0])))
         settings = format_params(best.params) or "the unchanged job"
-        return wrap(f"{format_number(value)} with {settings}", "Best so far: ")
+        return wrap(
+            f"{format_number(value)} with {settings}",
+            "Cheapest so far: " if plan.cheapest else "Best so far: ",
+        )
 
     def _time_left(self) -> str:
         facts, history = self._store.facts, list(self._store.history)

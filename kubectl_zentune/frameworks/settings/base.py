@@ -13,6 +13,7 @@ from kubectl_zentune.model.plan import Allowance
 Topic = Literal[
     "batch", "checkpointing", "offload", "layout", "attention", "precision", "sharding", "compile", "kernels",
     "loader", "overlap", "threads", "minor",
+    "devices", "resources",  # these save, and do not make a job faster
 ]  # fmt: skip
 Test = Callable[[JobTraits], object]
 

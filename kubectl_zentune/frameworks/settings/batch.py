@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from kubectl_zentune.frameworks.settings.base import Offer, Test, Tie, never
+from kubectl_zentune.frameworks.settings.update import Update, update_of
 from kubectl_zentune.frameworks.traits import JobTraits, Place
 
 REACH = 8  # a batch this many times today's is the largest that is worth a trial
@@ -78,15 +79,28 @@ class BatchSplit:
     also_counts: str = ""  # a key that counts passes too, and has to change in step with the accumulation
     trainer_key: str = ""  # what the Trainer calls `size_key`
 
-    def offers(self, traits: JobTraits) -> Iterator[Offer]:
+    def _places(self, traits: JobTraits) -> tuple[Place, Place | None] | None:
         size = traits.find(self.size_key) or traits.added(self.size_key)
         steps = traits.find(self.steps_key) or traits.added(self.steps_key)
         if size is None or self.fixed(traits):
-            return
+            return None
         if size.text is None and self.trainer_key:
             size = replace(size, text=traits.seen(self.trainer_key))
         if not takes_effect(traits, size) or (steps and not takes_effect(traits, steps)):
+            return None
+        return size, steps
+
+    def update(self, traits: JobTraits) -> Update | None:
+        places = self._places(traits)
+        if places is None or (self.also_counts and traits.written(self.also_counts)):
+            return None
+        return update_of(*places, loss_depends=bool(self.loss_depends(traits)))
+
+    def offers(self, traits: JobTraits) -> Iterator[Offer]:
+        places = self._places(traits)
+        if places is None:
             return
+        size, steps = places
         offers = split_offers(traits, size, steps, loss_depends=bool(self.loss_depends(traits)))
         counts = traits.written(self.also_counts) if self.also_counts else []
         for offer in offers:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from kubectl_zentune.frameworks.settings.base import MAY_NOT_LOAD, Offer, Test, Tie, never
 from kubectl_zentune.frameworks.settings.batch import has_batch_statistics, larger_batch, sizes_near
+from kubectl_zentune.frameworks.settings.update import Update
 from kubectl_zentune.frameworks.traits import JobTraits, Place
 from kubectl_zentune.model.plan import Allowance
 
@@ -58,6 +60,13 @@ class GlobalBatch:
         micro = traits.find(self.micro_key)
         if micro and micro.number and not self.fixed(traits):
             yield from self.offers_at(traits, micro, traits.find(self.total_key))
+
+    def update(self, traits: JobTraits) -> Update | None:
+        total = traits.find(self.total_key)
+        if not (total and total.number) or self.fixed(traits):
+            return None
+        sizes = (traits.number(degree.key) or 1 for degree in self.degrees)
+        return Update(adds_passes=True, split=math.prod(sizes))
 
     def offers_at(self, traits: JobTraits, micro: Place, total: Place | None) -> Iterator[Offer]:
         if total and total.text is None and total.is_written:

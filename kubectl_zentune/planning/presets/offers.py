@@ -25,6 +25,8 @@ class Baseline:
     inspection: Inspection | None = None
     profile: Profile | None = None
     log: str = ""
+    cores: float | None = None  # that its busiest pod used
+    has_saved: bool = False  # it came through a checkpoint, or to its end
 
 
 def traits_of(job: Workload, program: str | None, baseline: Baseline) -> JobTraits:

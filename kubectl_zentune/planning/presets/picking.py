@@ -11,12 +11,15 @@ from kubectl_zentune.frameworks.settings.base import Offer, Tie
 from kubectl_zentune.frameworks.traits import Place
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.model.constraint import identifier
+from kubectl_zentune.model.cost import Cheapest
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Knob, Setting
 from kubectl_zentune.model.plan import Allowance
 from kubectl_zentune.model.space import SWITCH, Params
 from kubectl_zentune.planning.knob_effects import learning_caution
+from kubectl_zentune.planning.presets.devices import device_offers
 from kubectl_zentune.planning.presets.offers import Baseline, is_minor, ranked_offers, traits_of
+from kubectl_zentune.planning.presets.resources import resource_offers
 from kubectl_zentune.workloads.base import Workload
 
 MOST_KNOBS = 8  # a default study has 30 trials
@@ -39,10 +42,18 @@ def pick_knobs(
     program: str | None = None,
     allow: Collection[Allowance] = (),
     baseline: Baseline | None = None,
+    cheapest: Cheapest | None = None,
 ) -> Picked:
-    traits = traits_of(job, program, baseline or Baseline())
+    baseline = baseline or Baseline()
+    traits = traits_of(job, program, baseline)
     offers = ranked_offers(traits)
     picker = _Picker(job, program)
+    if cheapest:
+        for offer in device_offers(job, traits, program, allow, picker.notes):
+            picker.take(offer)
+        offers = _beside_fewer_devices(offers, picker)
+        for offer in resource_offers(job, cheapest, baseline, picker.notes):
+            picker.take(offer)
     if traits.is_memory_full and any(offer.spends_memory for offer in offers):
         offers = [offer for offer in offers if not offer.spends_memory]
         picker.notes.append("The baseline all but filled its memory, so nothing that needs more is tried.")
@@ -63,6 +74,13 @@ def pick_knobs(
     return picker.result()
 
 
+def _beside_fewer_devices(offers: list[Offer], picker: _Picker) -> list[Offer]:
+    """Without those that would change the global batch, or that rest on today's number of processes."""
+    if not picker.taken:
+        return offers
+    return [offer for offer in offers if not offer.changes_global_batch and offer.topic != "layout"]
+
+
 @dataclass
 class _Picker:
     job: Workload
@@ -80,7 +98,8 @@ class _Picker:
             return
         used = {key for knob in self.knobs.values() for key in (identifier(knob.name), place_of(knob))}
         is_free = not any({identifier(knob.name), place_of(knob)} & used for knob in knobs.values())
-        if knobs and is_free and len(self.knobs) + len(knobs) <= MOST_KNOBS:
+        for_speed = [place for place in self.knobs | knobs if not KNOB_KINDS[place.kind].changes_spec]
+        if knobs and is_free and len(for_speed) <= MOST_KNOBS:
             self.knobs |= knobs
             self.taken.append(offer)
 

@@ -80,6 +80,15 @@ class Canvas:
         attributes: dict[str, str | float] = {"cx": _x(point[0]), "cy": _y(point[1]), "r": 4, "class": style}
         self.elements.append(Element("circle", attributes, tip=tip))
 
+    def ring(self, point: Point, style: str) -> None:
+        attributes: dict[str, str | float] = {
+            "cx": _x(point[0]),
+            "cy": _y(point[1]),
+            "r": 7.5,
+            "class": style,
+        }
+        self.elements.append(Element("circle", attributes))
+
     def line(self, points: Iterable[Point], style: str, tip: str = "") -> None:
         path = " ".join(f"{_x(x):g},{_y(y):g}" for x, y in points)
         self.elements.append(Element("polyline", {"points": path, "class": style}, tip=tip))

@@ -14,6 +14,7 @@ from kubectl_zentune.model.text import format_number, format_params
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.results.report.canvas import Canvas, Scale
 from kubectl_zentune.results.report.effects import Effects, KnobAxis, measured
+from kubectl_zentune.results.report.trade_off import pareto_front, trade_offs
 from kubectl_zentune.results.result import StudyResult
 
 MOST_KNOBS = 12
@@ -30,6 +31,10 @@ def _clock(seconds: float) -> str:
     return format_duration(seconds).replace(".0s", "s")
 
 
+def _percent(share: float) -> str:
+    return f"{round(100 * share, 3):g}%"
+
+
 def _with_values(trials: Sequence[TrialRecord]) -> list[tuple[TrialRecord, float]]:
     pairs = [(trial, measured(trial)) for trial in trials]
     return [(trial, value) for trial, value in pairs if value is not None]
@@ -41,6 +46,7 @@ class Charts:
     def __init__(self, findings: StudyResult, objective: Objective, detail: int) -> None:
         self._objective = objective
         self._verdict = findings.verdict
+        self._findings = findings
         self.trials = self._thinned(findings.trials, detail)
         self.effects = Effects(self.trials)
 
@@ -90,6 +96,31 @@ class Charts:
         canvas.line([(x(number), y(value)) for number, value in steps], "guide")
         for trial, value in points:
             canvas.dot((x(trial.number), y(value)), self.style(trial), self._tip(trial))
+        return canvas
+
+    def cost_against_time(self) -> Canvas | None:
+        plan = self._findings.facts.plan
+        every_point = trade_offs(plan, self._findings.trials)
+        if plan.cheapest is None or len(every_point) < 2:
+            return None
+        front = pareto_front(every_point)
+        drawn = {trial.number for trial in self.trials}
+        points = [each for each in every_point if each.trial.number in drawn or each in front]
+        limit = 1 + plan.cheapest.max_slowdown
+        note = "Both are for a whole run, against the unchanged job. The dashed line is --max-slowdown."
+        canvas = self._canvas("Cost against time", note, [each.trial for each in points])
+        canvas.legend = [*canvas.legend, ("front", "no other is both cheaper and faster")]
+        x = Scale([0.98, limit, *(each.time for each in points)], label=_percent)
+        y = Scale([0, *(each.cost for each in points)], label=_percent)
+        canvas.axes(x.ticks(), y.ticks(), "time", "cost")
+        canvas.line([(x(limit), 0), (x(limit), 1)], "failed dashed")
+        canvas.line([(x(each.time), y(each.cost)) for each in front], "guide")
+        for each in front:
+            canvas.ring((x(each.time), y(each.cost)), "front")
+        for each in sorted(points, key=lambda each: self.style(each.trial) == "winner"):
+            trial = each.trial
+            tip = f"#{trial.number}: cost {each.cost:.0%}, time {each.time:.0%} {format_params(trial.params)}"
+            canvas.dot((x(each.time), y(each.cost)), self.style(trial), tip[:120])
         return canvas
 
     def effect(self, axis: KnobAxis) -> Canvas:

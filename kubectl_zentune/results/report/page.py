@@ -71,6 +71,7 @@ def _render(findings: StudyResult, without: Collection[str], trials: int, letter
         objective=objective,
         date=time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(findings.facts.created_at)),
         diff=printable(findings.diff())[:_DIFF_LETTERS].splitlines(),
+        cost_chart=charts.cost_against_time(),
         run_charts=[chart for chart in drawn if chart],
         knob_charts=[contour, *knob_charts] if contour else knob_charts,
         shares=sorted(shares.items(), key=lambda pair: -pair[1]),

@@ -44,18 +44,37 @@ def for_winner(case: Comparison, inspection: Inspection | None, left: float) -> 
     """`left` is what remains of the budget. None if that or the limit for a trial is too little."""
     winner, reference = case.winner, case.whole.reference
     assert winner is not None
+    return _order(
+        case, inspection, left, awaits_checkpoint=bool(reference and lowers_limit(winner, reference))
+    )
+
+
+def to_checkpoint(case: Comparison, inspection: Inspection | None, left: float) -> LongRun | None:
+    """For the unchanged job in the winner's place, to see its peak of memory."""
+    return _order(case, inspection, left, awaits_checkpoint=True)
+
+
+def _order(
+    case: Comparison, inspection: Inspection | None, left: float, *, awaits_checkpoint: bool
+) -> LongRun | None:
+    winner, reference = case.winner, case.whole.reference
+    assert winner is not None
     # The unchanged job still has to run beside it.
     room = _room(case, left - (1.1 * reference.last_attempt_seconds if reference else 0.0), winner)
     least = least_seconds(winner)
     if room < expected_seconds(winner) - _startup(winner):
         return None
-    allowance = min(max(least, _allowance(case, left)), room)
+    # A winner with less memory goes through all that the unchanged job was seen to.
+    saved = [run for run in case.earlier if awaits_checkpoint and "checkpoint" in run.milestones]
+    allowance = min(
+        max(least, _allowance(case, left), *(1.5 * run.last_attempt_seconds for run in saved)), room
+    )
     timing = winner.timing
     step_seconds = (timing and timing.step_seconds) or math.inf
     due = [steps for steps in _due_steps(winner, inspection) if steps * step_seconds <= allowance]
     until = 1.02 * max(due) + 2 if due else 0.0
+    until = max([until, *(run.timing.steps for run in saved if run.timing and winner.step_size == 1)])
     most = max(EXTRA * least, 1.5 * until * step_seconds if until else 0.0)
-    awaits_checkpoint = bool(reference and lowers_limit(winner, reference))
     return LongRun(
         least,
         min(max(most, allowance) if awaits_checkpoint else most, room),

@@ -87,7 +87,7 @@ class TrialBuilder:
     def _on_baselines_nodes(self, trial: Workload, record: TrialRecord) -> Workload:
         """Runs on other hardware do not compare. A queue picks the nodes itself, and might not pick these."""
         kinds = self._facts.node_kinds
-        if not kinds or record.role == "baseline" or trial.queue() or self._facts.has_converter:
+        if not kinds or record.is_first_baseline or trial.queue() or self._facts.has_converter:
             return trial
         spec_knobs = [knob.target for knob in self._plan.knobs if KNOB_KINDS[knob.kind].changes_spec]
         if any(word in target for target in spec_knobs for word in ("nodeSelector", "nodeName", "affinity")):

@@ -6,9 +6,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from kubectl_zentune.model.cost import relative_price
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import TrialRecord
-from kubectl_zentune.study.confirmation.candidates import for_search
+from kubectl_zentune.study.confirmation.candidates import at_price, for_search
 from kubectl_zentune.study.confirmation.whole_job import WholeJob
 
 MARGIN = 0.15  # of the best run time; several times the usual noise between runs
@@ -23,16 +24,36 @@ class Cutoffs:
     whole: WholeJob | None = None
     incumbent: float | None = None
     runtime_cap: float | None = None
+    plan: Plan | None = None  # of a study of cost, where those two are for the unchanged job's price
+    too_slow: float = math.inf  # the run time that is clearly past its limit on the slowdown
 
     @classmethod
     def of(cls, plan: Plan, history: Sequence[TrialRecord]) -> Cutoffs:
         if not (plan.objective and plan.early_stop and plan.objective.source != "hook"):
             return cls()
         seen = for_search(plan, history)
-        return cls(WholeJob(plan.objective, history), incumbent(plan, seen), runtime_cap(plan, seen))
+        whole, level = WholeJob(plan.objective, history), incumbent(plan, seen)
+        if plan.cheapest is None:
+            return cls(whole, level, runtime_cap(plan, seen))
+        standing = [run for run, as_seen in zip(history, seen, strict=True) if as_seen.value]
+        caps = [
+            (runtime_cap(plan, [run]) or math.inf) * relative_price(plan.cheapest, run.requested)
+            for run in standing
+        ]
+        unchanged = runtime_cap(plan, [run for run in standing if run.is_unchanged_job]) or math.inf
+        return cls(whole, level, min(caps, default=None), plan, unchanged * (1 + plan.cheapest.max_slowdown))
+
+    def level_for(self, record: TrialRecord) -> float | None:
+        """A cheaper trial may be slower, and a dearer one has to be faster."""
+        if self.plan is None or self.incumbent is None:
+            return self.incumbent
+        return self.incumbent / at_price(self.plan, record, 1.0)
 
     def most_seconds(self, record: TrialRecord) -> float:
-        return self.runtime_cap if record.role == "search" and self.runtime_cap else math.inf
+        if record.role != "search" or not self.runtime_cap:
+            return math.inf
+        price = relative_price(self.plan.cheapest if self.plan else None, record.requested)
+        return min(self.runtime_cap / price, self.too_slow)
 
 
 def _rivals(plan: Plan, history: Sequence[TrialRecord]) -> list[tuple[float, TrialRecord]]:

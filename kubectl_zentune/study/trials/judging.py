@@ -12,6 +12,7 @@ from kubectl_zentune.measurement.steady.window import Look
 from kubectl_zentune.measurement.timings import note_timings
 from kubectl_zentune.model.events import Failure
 from kubectl_zentune.model.objective import Objective
+from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.work import Lasting
 from kubectl_zentune.probe.sitecustomize import SAVE_AFTER
@@ -19,6 +20,8 @@ from kubectl_zentune.study.confirmation.whole_job import WholeJob
 from kubectl_zentune.study.trials.observer import LiveTrial
 
 LOOK_EVERY = 1.0  # seconds of a long run
+AFTER_CHECKPOINT = 2.0  # seconds, in which the probe reports the peak of memory
+BORROWING = 1.1  # times its request
 
 
 def long_run_deadline(trial: LiveTrial) -> float:
@@ -39,7 +42,9 @@ def has_gone_far_enough(trial: LiveTrial, at: float) -> bool:
     clock = trial.speedometer.clock()
     if clock and clock.last.steps < order.until_steps:
         return False
-    if order.awaits_checkpoint and "checkpoint" not in trial.measurements.milestones:
+    if trial.saved_at is None and "checkpoint" in trial.measurements.milestones:
+        trial.saved_at = at
+    if order.awaits_checkpoint and (trial.saved_at is None or at < trial.saved_at + AFTER_CHECKPOINT):
         return False
     if trial.record.is_unchanged_job:
         return True  # the winner's run has shown how often the stalls come
@@ -56,7 +61,9 @@ def is_slower(trial: LiveTrial, found: Score, look: Look, whole: WholeJob, best:
     return look.is_slower(found.objective.loss(math.log(whole.with_startup(found.value, lead) / best)))
 
 
-def why_slower(found: Score, best: float) -> str:
+def why_slower(found: Score, best: float, plan: Plan) -> str:
+    if plan.cheapest:
+        return f"About {found.value:.4g}. At its price, it would need {best:.4g} to be the cheapest so far."
     if found.objective.loss(found.value - best) < 0:
         return f"About {found.value:.4g}, but its start-up takes longer than that saves."
     return f"About {found.value:.4g}, against {best:.4g}."
@@ -94,6 +101,17 @@ def note_lasting(trial: LiveTrial, *, stalled_until: float | None = None) -> Non
         stalled_until = None  # a real run would not stall here
     lasting = meter.lasting(found.level, stalled_until) or Lasting(1.0, 0.0)
     trial.record.lasting = replace(lasting, is_enough=is_enough)
+
+
+def borrows_cpu(record: TrialRecord, unchanged: TrialRecord | None) -> Failure | None:
+    """With no limit to hold it, a lower request costs no speed until the node is busy."""
+    used, request = record.metrics.get("cpu_cores"), record.cpu_request
+    if not (used and request and unchanged and unchanged.cpu_request):
+        return None
+    if request >= unchanged.cpu_request or used <= BORROWING * request:
+        return None
+    words = f"It used {used:.2g} cores and requests {request:g}, so it would be slower on a busy node."
+    return Failure("guard", words)
 
 
 def fault(trial: LiveTrial, objective: Objective, history: Sequence[TrialRecord]) -> Failure | None:

@@ -37,6 +37,7 @@ class LiveTrial:
     first_clock: WorkClock | None = None  # which gave that
     is_noted: bool = False  # whether its measurements are in its record
     next_look: float = 0.0
+    saved_at: float | None = None  # the run time by which a long run had saved a checkpoint
     notice_at: float = 0.0  # the run time at which it is next spoken of
     leaving: bool = False  # its job is being removed
 

@@ -23,7 +23,7 @@ class Retries:
         if failure.reason == "evicted" and record.attempt < EVICTION_RETRIES:
             self._observer.warning(f"Trial {record.number} will run again. {failure.message}")
             return True
-        if record.role != "baseline" or failure.reason not in _MAY_BE_THE_PROBES or failure.hint:
+        if not record.is_first_baseline or failure.reason not in _MAY_BE_THE_PROBES or failure.hint:
             return False
         if self._suspects_probe:  # it fails without the probe too, so a resume gets it back
             self._carry_probe(True)

@@ -146,11 +146,11 @@ class RunningTrials:
         if look.is_known:
             self._on_known(trial, found)
             return
-        whole, best = self.cutoffs.whole, self.cutoffs.incumbent
+        whole, best = self.cutoffs.whole, self.cutoffs.level_for(trial.record)
         if whole and best and judging.is_slower(trial, found, look, whole, best):
             trial.record.estimate = found.value
             self.note_score(trial, found, None)
-            self.end(trial, "stopped", "slower", judging.why_slower(found, best))
+            self.end(trial, "stopped", "slower", judging.why_slower(found, best, self._store.facts.plan))
 
     def _on_known(self, trial: LiveTrial, found: Score) -> None:
         if trial.record.long_run:
@@ -175,7 +175,7 @@ class RunningTrials:
     def _on_placed(self, trial: LiveTrial, event: events.Placed) -> None:
         pod_set = event.replica.rpartition("-")[0]
         trial.record.machine |= {f"{pod_set} {label}": value for label, value in event.labels.items()}
-        if trial.record.role == "baseline":
+        if trial.record.is_first_baseline:
             self._store.update(node_kinds=self._store.facts.node_kinds | {pod_set: event.labels})
 
     def _on_inspected(self, trial: LiveTrial, inspection: Inspection) -> None:
@@ -183,7 +183,7 @@ class RunningTrials:
         trial.record.hardware = inspection.gpu or inspection.cpu
         models = {"gpu": inspection.gpu, "cpu": inspection.cpu}
         trial.record.machine |= {key: model for key, model in models.items() if model}
-        if trial.record.role == "baseline":
+        if trial.record.is_first_baseline:
             self._store.update(inspection=inspection)
             return
         plan, baseline = self._store.facts.plan, self._store.facts.inspection
@@ -248,6 +248,10 @@ class RunningTrials:
         plan = self._store.facts.plan
         if plan.presets and plan.presets.keeps_batch:
             failure = knob_reach.other_batch(trial.record, reference_of(self._store.history))
+            if failure:
+                return failure
+        if plan.cheapest:
+            failure = judging.borrows_cpu(trial.record, reference_of(self._store.history))
             if failure:
                 return failure
         return judging.fault(trial, objective, self._store.history)

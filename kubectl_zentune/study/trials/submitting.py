@@ -7,9 +7,11 @@ import json
 import optuna
 
 from kubectl_zentune.backends.base import TrialRun
+from kubectl_zentune.knobs.resources import requested
 from kubectl_zentune.model.jobs.manifests import container_named, dig
 from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.units import quantity
+from kubectl_zentune.planning.cost import requested_by
 from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.storage.folders import trial_folder
 from kubectl_zentune.storage.store import StudyStore, storage_errors
@@ -52,7 +54,8 @@ class Submitter:
 
     def stored_run(self, record: TrialRecord, job: Workload, deadline: int) -> TrialRun:
         trial = self._builder.finished(job, record, deadline)
-        record.job, record.memory_limit = trial.name, _memory_limit(job)
+        record.job = trial.name
+        _note_resources(record, job, is_of_cost=self._store.facts.plan.cheapest is not None)
         self._store.write_manifest(record.number, MANIFEST_FILE, trial.manifest)
         self._store.save(record)
         folder = trial_folder(self._store.folder, record.number)
@@ -60,9 +63,13 @@ class Submitter:
         return TrialRun(trial, folder, objective, probe=self._builder.probe_settings(record))
 
 
-def _memory_limit(job: Workload) -> int | None:
-    """The largest of its training containers'; None if one has none."""
-    sets = [each for each in job.pod_sets() if each.container]
-    containers = [container_named(each.template["spec"], each.container) for each in sets]
-    limits = [quantity(dig(container, "resources", "limits", "memory")) for container in containers]
-    return int(max(filter(None, limits))) if limits and all(limits) else None
+def _note_resources(record: TrialRecord, job: Workload, *, is_of_cost: bool) -> None:
+    """A limit is that of the largest training container, and there is none if one has none."""
+    sets = [each for each in job.computing_sets() if each.replicas]
+    asked = [container_named(each.pod, each.container).get("resources") for each in sets]
+    limits = [quantity(dig(each, "limits", "memory")) for each in asked]
+    if is_of_cost:  # a pod that uses more than it requests is the first to be evicted
+        limits = [limit or requested(each, "memory") for limit, each in zip(limits, asked, strict=True)]
+    record.requested = requested_by(job)
+    record.cpu_request = float(max((requested(each, "cpu") for each in asked), default=0)) or None
+    record.memory_limit = int(max(filter(None, limits))) if limits and all(limits) else None

@@ -13,6 +13,8 @@ from kubectl_zentune.study.trials import early_stopping, judging, notices
 from kubectl_zentune.study.trials.observer import LiveTrial, Observer
 from kubectl_zentune.study.trials.running import RunningTrials
 
+_INSTANT = 1e-3
+
 
 class TimeLimits:
     def __init__(self, store: StudyStore, trials: RunningTrials, clock: Clock, observer: Observer) -> None:
@@ -68,6 +70,9 @@ class TimeLimits:
         elif trial.first_score:
             judging.note_lasting(trial, stalled_until=ran)
             self._trials.complete(trial, trial.first_score)
+        elif trial.record.role == "search" and ran >= self._trials.cutoffs.too_slow - _INSTANT:
+            words = f"Still running after {format_duration(ran)}, which is slower than --max-slowdown allows."
+            self._trials.end(trial, "failed", "guard", words)
         elif self._trials.cutoffs.most_seconds(trial.record) < plan.timeout_per_trial:
             trial.record.estimate = early_stopping.capped_estimate(plan, self._store.history, ran)
             self._trials.end(trial, "stopped", "slower", f"Still running after {format_duration(ran)}.")

@@ -53,7 +53,7 @@ def settings_of(job: Workload, rule: WatchRule) -> tuple[Settings, list[str]]:
     if job.state().phase == "failed":
         raise InputError("The job has failed.", "Correct it and create it again.")
     settings, warnings = rule.over(rule.own_part(annotation_settings(job.manifest)))
-    if not (settings.variables or rule.converts or rule.settings.auto):
+    if not (settings.variables or rule.converts or rule.settings.auto or settings.cheapest):
         raise InputError(
             " ".join(["The job has no variables to tune.", *annotation_warnings(job.manifest)]),
             f"List them in the annotation {CONFIG_ANNOTATION}, or set auto: true in the rule.",

@@ -38,6 +38,7 @@ FRAMEWORKS = (
 )
 # These have settings beside any program's own.
 _COMPANIONS = (DEEPSPEED, ACCELERATE, pytorch.VARIABLES)
+ALL_FRAMEWORKS = (*FRAMEWORKS, *_COMPANIONS)
 
 
 def framework_of(view: ProgramView, inspection: Inspection | None = None) -> Framework:

@@ -76,6 +76,13 @@ class Axis(ABC):
         shift = 0.0 if amounts[0] else amounts[amounts > 0][0] / 2
         return coords, np.log((amounts + shift) / (amounts[0] + shift))
 
+    @property
+    def listed_values(self) -> list[Value]:
+        """All of a few values, the ends of many, and none of a real range."""
+        if self.size is None:
+            return []
+        return [self.value(code) for code in (range(self.size) if self.size <= 64 else (0, self.size - 1))]
+
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         if self.size is not None and self.size <= 64:
             return rng.integers(self.size, size=count).astype(float)

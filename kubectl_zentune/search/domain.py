@@ -6,8 +6,10 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 from optuna.distributions import BaseDistribution
 
+from kubectl_zentune.frameworks.meanings import Meaning, meaning_of
 from kubectl_zentune.model.constraint import Constraint, identifier
 from kubectl_zentune.model.space import Params
 from kubectl_zentune.search.axis import Axis, Floats, axis_of
@@ -25,17 +27,30 @@ class ConstraintGroup:
         self._axes = [list(axes.items())[column] for column in columns]
         self._constraints = constraints
         sizes = [axis.size or MOST_CHECKS + 1 for _, axis in self._axes]
-        self.is_complete = math.prod(sizes) <= MOST_CHECKS
-        found = (
-            [row for row in np.ndindex(*sizes) if self.holds(row)]
-            if self.is_complete
-            else self._sample_solutions()
-        )
+        self._grid = self._solved(sizes) if math.prod(sizes) <= MOST_CHECKS else None
+        self.is_complete = self._grid is not None
+        found = self._sample_solutions() if self._grid is None else np.argwhere(self._grid)
         self.allowed = np.array(found, dtype=float).reshape(len(found), len(columns))
 
     def holds(self, codes: Iterable[float]) -> bool:
+        if self._grid is not None:
+            return bool(self._grid[tuple(map(int, codes))])
         params = {name: axis.value(code) for (name, axis), code in zip(self._axes, codes, strict=True)}
         return all(constraint.holds(params) for constraint in self._constraints)
+
+    def _solved(self, sizes: list[int]) -> NDArray[np.bool_]:
+        """Whether each combination is allowed. A constraint is checked only over the axes that it names."""
+        grid = np.ones(sizes, dtype=bool)
+        for constraint in self._constraints:
+            others = [i for i, (name, _) in enumerate(self._axes) if identifier(name) not in constraint.names]
+            still_open = np.array(grid.any(axis=tuple(others), keepdims=True))
+            for codes in np.argwhere(still_open).tolist():
+                params = {
+                    name: axis.value(code) for (name, axis), code in zip(self._axes, codes, strict=True)
+                }
+                still_open[tuple(codes)] = constraint.holds(params)
+            grid &= still_open
+        return grid
 
     def _sample_solutions(self) -> list[tuple[float, ...]]:
         """Random points; where those fail, as with an equation, round numbers and whole lines."""
@@ -75,11 +90,22 @@ class Domain:
     """Points are rows of codes, with a column for each axis."""
 
     def __init__(
-        self, distributions: Mapping[str, BaseDistribution], constraints: Sequence[str] = ()
+        self,
+        distributions: Mapping[str, BaseDistribution],
+        constraints: Sequence[str] = (),
+        targets: Mapping[str, str] | None = None,
     ) -> None:
+        """`targets` has the program's own names for the parameters."""
         self.distributions = dict(distributions)
         self.axes = {name: axis_of(distribution) for name, distribution in distributions.items()}
         self.ordered = np.array([axis.ordered for axis in self.axes.values()], dtype=bool)
+        self.targets = dict(targets or {})
+        self.meanings: dict[int, Meaning] = {}  # by column
+        for column, (name, axis) in enumerate(self.axes.items()):
+            values = axis.listed_values
+            meaning = meaning_of(self.targets.get(name, name), values) or meaning_of(name, values)
+            if meaning:
+                self.meanings[column] = meaning
         self.constraint_groups = [
             ConstraintGroup(self.axes, sorted(columns), bound)
             for columns, bound in self._grouped(constraints)
@@ -164,6 +190,19 @@ class Domain:
             if axis.ordered:
                 ratios[:, column] = axis.ratios(coords[:, column])
         return ratios
+
+    def amounts(self, coords: Floats) -> Floats:
+        """A column for each of `meanings`: the logarithm of a size, or the level of a value."""
+        axes = list(self.axes.values())
+        amounts = np.zeros((len(coords), len(self.meanings)))
+        for index, (column, meaning) in enumerate(self.meanings.items()):
+            axis, own = axes[column], coords[:, column]
+            if meaning.levels:
+                places, levels = np.array(sorted((axis.coord(v), n) for v, n in meaning.levels.items())).T
+                amounts[:, index] = np.where(np.isnan(own), levels.mean(), np.interp(own, places, levels))
+            else:
+                amounts[:, index] = axis.ratios(own)
+        return amounts
 
     def coords_of(self, points: Sequence[Params]) -> Floats:
         coords = [[axis.coord(params.get(name)) for name, axis in self.axes.items()] for params in points]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -20,7 +21,13 @@ from kubectl_zentune.model.space import Params
 from kubectl_zentune.search.axis import Floats
 from kubectl_zentune.search.domain import Domain
 
-Outcome = Literal["measured", "at-least", "too-big", "broken", "pending", "void"]
+LISTED_POINTS = 600  # a space this small is looked at whole
+# A GPU's peak as a log names it. The probe's `peak_memory` is the container's.
+_PEAK = re.compile(r"^(?!peak_memory$).*((peak|max).*mem|mem.*(peak|max))", re.IGNORECASE)
+_LIMITS = {"peak_gpu_memory": "gpu_memory"}
+_REACHED_PEAK = ("slower", "memory-margin", "guard")  # a trial that failed otherwise may not have
+
+Outcome = Literal["measured", "at-least", "too-big", "broken", "guard", "pending", "void"]
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,7 @@ class Observation:
     loss: float = math.nan  # less is better; the logarithm of time for a speed
     error: float = 0.0
     is_baseline: bool = False
+    peak_memory: float | None = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,7 @@ class SearchState:
     is_speed: bool = False
     start: Params = field(default_factory=dict)  # the job's own values
     required: Params = field(default_factory=dict)  # values that the next point must have
+    peaks_are_shares: bool = False  # of the limit; if not, the limit is unknown
 
     @cached_property
     def coords(self) -> Floats:
@@ -74,8 +83,9 @@ class SearchState:
     def open_points(self, rng: np.random.Generator, count: int) -> Floats:
         """Untried points: all of them in a small space, so that none means none."""
         most = max(count, 4 * len(self.observations))
-        small = self.domain.size <= most
-        return self.untried(self.domain.listed(most) if small else self.domain.draw(rng, most))
+        if self.domain.size <= max(most, LISTED_POINTS):
+            return self.untried(self.domain.listed(max(most, LISTED_POINTS)))
+        return self.untried(self.domain.draw(rng, most))
 
 
 def read_history(plan: Plan, domain: Domain, history: Sequence[TrialRecord]) -> SearchState:
@@ -84,24 +94,50 @@ def read_history(plan: Plan, domain: Domain, history: Sequence[TrialRecord]) -> 
     values = [value for r in records for value in (r.value, r.estimate) if value is not None]
     is_speed = plan.objective is not None and plan.objective.is_speed and all(value > 0 for value in values)
     sign = plan.objective.loss(1.0) if plan.objective else 1.0
+    peaks, are_shares = _memory(records)
     observations = []
-    for record in records:
+    for record, peak in zip(records, peaks, strict=True):
         is_baseline = record.role == "baseline"
         value = record.value if record.value is not None else record.estimate
         loss = math.nan if value is None else sign * (math.log(value) if is_speed else value)
         params = plan.present if is_baseline else record.params
         outcome = _outcome(plan, record)
         observations.append(
-            Observation(record.number, params, outcome, loss, record.error or 0.0, is_baseline)
+            Observation(record.number, params, outcome, loss, record.error or 0.0, is_baseline, peak)
         )
     is_first = all(seen.is_baseline for seen in observations)
-    return SearchState(domain, observations, is_speed, plan.present, plan.default_params if is_first else {})
+    required = plan.default_params if is_first else {}
+    return SearchState(domain, observations, is_speed, plan.present, required, are_shares)
+
+
+def _memory(records: Sequence[TrialRecord]) -> tuple[list[float | None], bool]:
+    """Each trial's peak of the memory likeliest to run out, and whether they are shares of a limit."""
+    names = dict.fromkeys(name for record in records for name in record.metrics)
+    name = "peak_gpu_memory" if "peak_gpu_memory" in names else next(filter(_PEAK.search, names), None)
+    pairs: list[tuple[float | None, float | None]]
+    if name:
+        pairs = [(r.metrics.get(name), r.metrics.get(_LIMITS.get(name, ""))) for r in records]
+    elif any(record.reason == "oom-gpu" for record in records):
+        pairs = [(None, None)] * len(records)
+    else:
+        pairs = [(r.peak_memory, r.memory_limit) if r.memory_limit else (None, None) for r in records]
+    are_shares = all(limit for peak, limit in pairs if peak)
+    peaks: list[float | None] = []
+    for record, (peak, limit) in zip(records, pairs, strict=True):
+        is_whole = record.value is not None or record.reason in _REACHED_PEAK
+        if peak and peak > 0 and is_whole:
+            peaks.append(peak / limit if limit and are_shares else peak)
+        else:
+            peaks.append(None)
+    return peaks, are_shares
 
 
 def _outcome(plan: Plan, record: TrialRecord) -> Outcome:
     is_steady = plan.objective is not None and plan.objective.reduce == "steady"
     if record.state == "running":
         return "pending"
+    if record.reason == "guard":
+        return "guard"
     if record.resumed and not is_steady:
         return "void"  # it did less work than the others
     if record.value is not None:

@@ -112,7 +112,7 @@ def _least_repeated(state: SearchState, rng: np.random.Generator) -> Floats:
     rows = state.domain.draw(rng, RANDOM_POINTS)
     same = distances(state.domain.coords(rows), state.coords, state.domain.ordered).sum(axis=0) == 0
     ranks = np.argsort(np.argsort([seen.loss for seen in state.observations])) / len(state.observations)
-    penalties = 1 + ranks + np.where(state.having("too-big", "broken"), 100, 0)
+    penalties = 1 + ranks + np.where(state.having("too-big", "broken", "guard"), 100, 0)
     row: Floats = rows[(same @ penalties).argmin()]
     return row
 

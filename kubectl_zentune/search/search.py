@@ -88,7 +88,7 @@ class Search:
         """Take in the parameters that a hook has suggested."""
         distributions = self._knobs | {n: d for n, d in suggested.items() if n not in self._knobs}
         if distributions != self._domain.distributions:
-            self._domain = Domain(distributions, self._plan.constraints)
+            self._domain = Domain(distributions, self._plan.constraints, self._domain.targets)
 
     def _state(self, history: Sequence[TrialRecord]) -> SearchState:
         # Until the next `ask`, only the history has a hook's parameters.
@@ -96,13 +96,15 @@ class Search:
         if unknown:
             seen = {n: dict.fromkeys(r.params[n] for r in history if n in r.params) for n in sorted(unknown)}
             guessed = {name: CategoricalDistribution(list(values)) for name, values in seen.items()}
-            return read_history(self._plan, Domain(self._domain.distributions | guessed), history)
+            domain = Domain(self._domain.distributions | guessed, targets=self._domain.targets)
+            return read_history(self._plan, domain, history)
         return read_history(self._plan, self._domain, history)
 
 
 @lru_cache(maxsize=8)  # solving the constraints may take a second
 def knob_domain(knobs: tuple[Knob, ...], constraints: tuple[str, ...]) -> Domain:
-    return Domain({knob.name: distribution_of(knob.space) for knob in knobs}, constraints)
+    distributions = {knob.name: distribution_of(knob.space) for knob in knobs}
+    return Domain(distributions, constraints, {knob.name: knob.target for knob in knobs})
 
 
 def _sampler(plan: Plan, own: BaseSampler | None) -> NoRepeatSampler:

@@ -4,69 +4,19 @@ from dataclasses import replace
 
 import optuna
 import pytest
-from optuna.trial import TrialState
 
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.knob import Knob
-from kubectl_zentune.model.objective import Objective
-from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.result import BLAMELESS, TrialRecord
-from kubectl_zentune.model.space import SWITCH, Choices, FloatRange, IntRange
+from kubectl_zentune.model.result import TrialRecord
+from kubectl_zentune.model.space import SWITCH, FloatRange, IntRange
 from kubectl_zentune.planning.space_checks import check_space, first_point
 from kubectl_zentune.search.samplers import AutoSampler
 from kubectl_zentune.search.search import Search
+from tests.support.searches import LOSS, Driver, choices, plan_of
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
-TIME = Objective("time", "minimize", "steady", kind="step-time")
-LOSS = Objective("loss", "minimize")
 SAMPLERS = ["auto", "tpe", "random", "grid"]
-
-
-def choices(*values):
-    return Choices(values, tuple(map(str, values)))
-
-
-def plan_of(spaces, objective=TIME, **options):
-    return Plan(tuple(Knob(name, "env", name, space) for name, space in spaces.items()), objective, **options)
-
-
 SMALL = {"a": IntRange(1, 3), "b": choices("x", "y")}
-
-
-class Driver:
-    """Plays the loop's part. `cost` gives a value, the reason for none, or None for a trial that runs on."""
-
-    def __init__(self, plan, cost=lambda _: 1.0, sampler=None, hook=lambda _: None):
-        self.plan, self.cost, self.hook = plan, cost, hook
-        self.search, self.study, self.history = Search(plan, sampler), optuna.create_study(), []
-        if plan.present and plan.baseline:
-            self._end(self.study.ask(), "baseline", cost(plan.present))
-
-    def run(self, count=100):
-        points = []
-        while len(points) < count:
-            trial = self.search.ask(self.study, self.history)
-            if not trial:
-                break
-            self.hook(trial)
-            self._end(trial, "search", self.cost(trial.params))
-            points.append(trial.params)
-        return points
-
-    def _end(self, trial, role, result):
-        record = TrialRecord(trial.number, role, trial.params)
-        self.history.append(record)
-        if isinstance(result, str):
-            record.state, record.reason = "failed", result
-            self.study.tell(trial, state=TrialState.FAIL if result in BLAMELESS else TrialState.PRUNED)
-        elif result is not None:
-            record.state, record.value = "complete", result
-            self.study.tell(trial, *([result] if role == "search" else [None, TrialState.PRUNED]))
-
-    @property
-    def winner(self):
-        return self.search.recommend(self.history)
 
 
 def distinct(points):

@@ -4,8 +4,11 @@ With EI from `surrogate` and the probability p that the point runs from `feasibi
 
     a(x) = EI(x) * p(x) * clip((p(x) - HOPELESS) / (LONG_SHOT - HOPELESS), 1e-6, 1)^2
 
-It is maximised over a sample of the untried points and, in a space of more than RANDOM_POINTS, over two
-rounds of local search: around the three best trials, then around the three best candidates.
+A failed trial says nothing of speed, so after n failures among the RECENT trials, the point is chosen by
+a(x) * p(x)^(CAUTION * n). The search is bold at first, and returns to the edge once trials have run again.
+
+In a space of more than LISTED_POINTS, this is maximised over a sample of the untried points and two rounds of
+local search: around the three best trials, then around the three best candidates.
 
 While no trial has a value there is no EI. The job's own settings go first. After that, with r(x) the distance
 to the nearest trial, the score is min(r(x), median r) * p(x)^2, times a random factor from 0.8 to 1.
@@ -19,14 +22,15 @@ import numpy as np
 
 from kubectl_zentune.search.axis import Floats
 from kubectl_zentune.search.domain import Domain
-from kubectl_zentune.search.model.feasibility import feasibility
+from kubectl_zentune.search.model.feasibility import CAUSES, feasibility
 from kubectl_zentune.search.model.gaussian_process import distances
 from kubectl_zentune.search.model.surrogate import Surrogate
-from kubectl_zentune.search.observations import SearchState
+from kubectl_zentune.search.observations import LISTED_POINTS, SearchState
 
 RANDOM_POINTS = 200
 VARIATIONS = 150
 LINE_POINTS = 17
+CAUTION, RECENT = 2.5, 6
 # Between these chances to run, a point is shunned more and more, even if it would be far the best.
 LONG_SHOT, HOPELESS = 0.3, 0.06
 
@@ -43,24 +47,26 @@ def propose(state: SearchState, open_points: Floats, rng: np.random.Generator) -
         return Suggestion(_without_a_model(state, open_points, rng), np.inf)
     model = Surrogate(state, rng)
     chance_to_run = feasibility(state, rng)
+    caution = CAUTION * state.having(*CAUSES)[-RECENT:].sum()
 
     def gains_of(rows: Floats) -> Floats:
+        """Each row's expected gain, and the same with caution."""
         coords = domain.coords(rows)
         chance = chance_to_run(coords)
         risk_weight = np.clip((chance - HOPELESS) / (LONG_SHOT - HOPELESS), 1e-6, 1) ** 2
-        gains: Floats = model.expected_gain(coords) * chance * risk_weight
-        return gains
+        gains = model.expected_gain(coords) * chance * risk_weight
+        return np.array([gains, gains * chance**caution])
 
     rows, gains = open_points, gains_of(open_points)
     leaders = np.array([domain.nearest(coords) for coords in model.coords[np.argsort(model.means)[:3]]])
     # Look around the best trials, and then around the most promising points.
-    for _ in range(2 if domain.size > RANDOM_POINTS else 0):
+    for _ in range(2 if domain.size > LISTED_POINTS else 0):
         nearby = state.untried(np.unique(_variations(domain, leaders, rng), axis=0))
         if len(nearby):
-            rows, gains = np.vstack([rows, nearby]), np.append(gains, gains_of(nearby))
-        leaders = rows[np.argsort(-gains)[:3]]
-    jittered = gains * rng.uniform(0.99, 1, len(rows))  # breaks ties
-    return Suggestion(rows[jittered.argmax()], float(gains.max()))
+            rows, gains = np.vstack([rows, nearby]), np.hstack([gains, gains_of(nearby)])
+        leaders = rows[np.argsort(-gains[1])[:3]]
+    jittered = gains[1] * rng.uniform(0.99, 1, len(rows))  # breaks ties
+    return Suggestion(rows[jittered.argmax()], float(gains[0].max()))
 
 
 def _variations(domain: Domain, leaders: Floats, rng: np.random.Generator) -> Floats:

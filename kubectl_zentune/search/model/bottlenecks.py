@@ -8,9 +8,13 @@ more of it stops helping. With c_j the logarithm of cost j, k its knob, and p on
     c_j(x) = slope_j * (x_k - knee_j) + b_j * (x_k - 1/2) + w_j . e(x)     (the floor: the last term only)
 
 e(x) (`of_each`) holds a constant, the ordered coordinates and the categories; h(x) (`of_all`) a constant, the
-values that are unknown and the categories. Both are scaled so that w_j and v are standard normal. b_j has the
-deviation OWN_KNOB_DEVIATION, and g is a Gaussian process over the `Kernels`. Beside their noise, run i has
-the variance error_i^2 + (FAR_ERROR * y_i)^2, and BOUND_ERROR^2 more if it was stopped at a bound.
+values that are unknown, the levels of known switches and the categories. Both are scaled so that w_j and v
+are standard normal. b_j has the deviation OWN_KNOB_DEVIATION, and g is a Gaussian process over the `Kernels`.
+Beside their noise, run i has the variance error_i^2 + (FAR_ERROR * y_i)^2, and BOUND_ERROR^2 more if it was
+stopped at a bound.
+
+Knobs with a meaning start from `priors`. A known switch adds its expected effect to y, in place of two costs.
+The sizes of a split model have the OVERHEADS as their costs, each along a product of sizes in place of x_k.
 
 Each of MEMBERS members draws its own slopes, knees and kernel amplitudes. Around its current b and w, the
 soft maximum is linear in them, with the shares q_j = softmax(p * c)_j as derivatives. That makes the member a
@@ -36,6 +40,7 @@ import numpy as np
 
 from kubectl_zentune.search.axis import Floats
 from kubectl_zentune.search.domain import Domain
+from kubectl_zentune.search.model import priors
 from kubectl_zentune.search.model.gaussian_process import expected_excess, normal_cdf
 from kubectl_zentune.search.model.kernels import Kernels
 
@@ -45,12 +50,15 @@ STEP_SIZE = 0.7
 AT_ONCE = 100  # points; with many knobs, all their kernels would take hundreds of megabytes
 TEMPERING = 0.6  # so few members would otherwise stake all on one
 SHARPNESS = (1.0, 2.0, 4.0)  # 1: the costs add up; more: they overlap, and the largest decides
+SPLIT_SHARPNESS = (1.0,)
 
 # Priors, for the logarithm of a cost over an axis of length 1.
 STEEPNESS = 2.2
 FALLS_UNTIL, RISES_FROM, KNEE_DEVIATION = 0.2, 1.0, 0.35  # where a cost equals the floor
 LEVEL_DEVIATION, OWN_KNOB_DEVIATION, OTHER_KNOB_DEVIATION = 0.5, 0.8, 0.2
 CATEGORY_DEVIATION = 0.11
+OVERHEAD_SPAN = 3.0  # the logarithm of the growth that counts as such an axis
+OVERHEAD_DEVIATION = 0.7  # of its level
 UNKNOWN_DEVIATION = 0.4  # the effect of a job's own value where it has no coordinate on the axis
 
 GUESS_DEVIATION = 0.7  # of the factors behind the kernels' amplitudes
@@ -58,11 +66,32 @@ FAR_ERROR = 0.05  # of the distance from the best: how slow a slow point is matt
 BOUND_EXCESS, BOUND_ERROR = 0.15, 0.1  # for a run that was stopped at a bound
 
 
+class _Costs:
+    """Which costs a job has: the floor, two for each plain knob, and the overheads of a split model."""
+
+    def __init__(self, domain: Domain) -> None:
+        self.domain = domain
+        roles = [meaning.role for meaning in domain.meanings.values()]
+        self.is_split = any(role in priors.SPLITS for role in roles)
+        overheads = [each for each in priors.OVERHEADS if self.is_split and each.powers.keys() & roles]
+        self.levels = np.array([each.level for each in overheads])
+        self.powers = np.array([[each.powers.get(role, 0.0) for each in overheads] for role in roles])
+        self.powers = self.powers.reshape(len(roles), len(overheads))
+        self.effects = np.array([priors.EFFECTS[role].time for role in roles])
+        self.deviations = np.array([priors.EFFECTS[role].time_deviation for role in roles])
+        self.is_plain = domain.ordered.copy()
+        for column, meaning in domain.meanings.items():
+            if self.is_split or meaning.levels:
+                self.is_plain[column] = False
+
+
 class _Features:
     """Points, as the features that the costs depend on."""
 
-    def __init__(self, domain: Domain, coords: Floats) -> None:
-        self.coords = coords
+    def __init__(self, costs: _Costs, coords: Floats) -> None:
+        self.coords, domain = coords, costs.domain
+        amounts = domain.amounts(coords)
+        plain = np.nan_to_num(coords[:, costs.is_plain], nan=0.5) - 0.5
         offsets = np.nan_to_num(coords[:, domain.ordered], nan=0.5) - 0.5
         ones = np.ones((len(coords), 1))
         categories = [
@@ -70,9 +99,13 @@ class _Features:
             for column, axis in enumerate(domain.axes.values())
             if not axis.ordered
         ]
-        self.own = np.hstack([np.zeros_like(ones), offsets, offsets])  # of the knob that each cost belongs to
+        # What each cost grows along.
+        self.own = np.hstack([np.zeros_like(ones), plain, plain, amounts @ costs.powers / OVERHEAD_SPAN])
+        self.expected = amounts @ costs.effects
         self.of_each = np.hstack([LEVEL_DEVIATION * ones, OTHER_KNOB_DEVIATION * offsets, *categories])
-        self.of_all = np.hstack([2 * ones, UNKNOWN_DEVIATION * np.isnan(coords), *categories])
+        self.of_all = np.hstack(
+            [2 * ones, UNKNOWN_DEVIATION * np.isnan(coords), amounts * costs.deviations, *categories]
+        )
 
 
 class Bottlenecks:
@@ -87,7 +120,8 @@ class Bottlenecks:
         is_bound: Floats,
         rng: np.random.Generator,
     ) -> None:
-        self._domain, self._features, self._kernels = domain, _Features(domain, coords), Kernels(domain)
+        self._costs, self._kernels = _Costs(domain), Kernels(domain)
+        self._features = _Features(self._costs, coords)
         self._gram = self._kernels.among(coords)
         self._draw_members(rng)
         self._errors = errors**2 + (FAR_ERROR * losses) ** 2 + (BOUND_ERROR * is_bound) ** 2
@@ -104,19 +138,24 @@ class Bottlenecks:
         self.weights: Floats = weights / weights.sum()
 
     def _draw_members(self, rng: np.random.Generator) -> None:
-        knobs = int(self._domain.ordered.sum())
+        knobs = int(self._costs.is_plain.sum())
         signs = np.repeat([0, -1, 1], [1, knobs, knobs])
         knees = rng.normal(
             np.where(signs < 0, FALLS_UNTIL, RISES_FROM), KNEE_DEVIATION, (MEMBERS, 1, len(signs))
         )
         self._slopes = STEEPNESS * signs * rng.lognormal(0, 0.3, knees.shape)
         self._levels = self._slopes * (0.5 - knees)
-        self._sharpness = np.resize(SHARPNESS, (MEMBERS, 1, 1))
+        overheads = (MEMBERS, 1, len(self._costs.levels))
+        self._slopes = np.dstack([self._slopes, OVERHEAD_SPAN * rng.lognormal(0, 0.2, overheads)])
+        self._levels = np.dstack(
+            [self._levels, rng.normal(self._costs.levels, OVERHEAD_DEVIATION, overheads)]
+        )
+        self._sharpness = np.resize(SPLIT_SHARPNESS if self._costs.is_split else SHARPNESS, (MEMBERS, 1, 1))
         self._factors = GUESS_DEVIATION * rng.normal(size=(MEMBERS, self._kernels.loadings.shape[1]))
         # What the fit adds to these guesses.
         self._added_factors = np.zeros_like(self._factors)
         self._added_slopes = np.zeros_like(self._slopes)
-        self._added = np.zeros((MEMBERS, self._features.of_each.shape[1], len(signs)))
+        self._added = np.zeros((MEMBERS, self._features.of_each.shape[1], self._slopes.shape[2]))
 
     def _linearised(self, features: _Features) -> tuple[Floats, Floats]:
         """The prior mean as seen from the fit, and each cost's share of the time."""
@@ -126,7 +165,8 @@ class Bottlenecks:
         parts = np.exp(sharpened - top)
         total = parts.sum(axis=2, keepdims=True)
         shares = parts / total
-        return ((top + np.log(total)) / self._sharpness)[:, :, 0] - (shares * added).sum(axis=2), shares
+        soft_maximum = ((top + np.log(total)) / self._sharpness)[:, :, 0]
+        return soft_maximum + features.expected - (shares * added).sum(axis=2), shares
 
     def _cost_covariance(self, features: _Features, shares: Floats) -> Floats:
         known = self._features
@@ -186,7 +226,7 @@ class Bottlenecks:
 
     def condition_on(self, coords: Floats, losses: Floats) -> None:
         """Take losses, by member, as measured, without fitting again."""
-        self._features = _Features(self._domain, np.vstack([self._features.coords, coords]))
+        self._features = _Features(self._costs, np.vstack([self._features.coords, coords]))
         self._losses = np.hstack([self._losses, losses])
         self._errors = np.append(self._errors, np.zeros(len(coords)))
         self._gram = self._kernels.among(self._features.coords)
@@ -194,7 +234,7 @@ class Bottlenecks:
 
     def predict(self, coords: Floats) -> tuple[Floats, Floats]:
         """Each member's mean and deviation of the true loss."""
-        features = _Features(self._domain, coords)
+        features = _Features(self._costs, coords)
         mean, shares = self._linearised(features)
         variances = self._variances[:, :-1]  # the true loss has no noise
         cross = self._cost_covariance(features, shares)

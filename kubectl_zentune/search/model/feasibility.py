@@ -1,143 +1,200 @@
-"""The probability that a point runs at all, learned from the trials that did not.
+"""The probability that a point runs at all, from what its knobs mean, the peaks of memory, and the failures.
 
-Running out of memory and crashing are modelled apart. After n crashes, all were accidents with the
-probability ACCIDENT^n:
+A point runs if it is within three limits. One is memory: the sum of weights and activations, each a product
+of powers of the knobs. The other two stand for any other cause, such as a guard, and most jobs have neither.
+With u(x) the logarithms of the knobs and x0 the first trial that ran, a load must stay below 0:
 
-    p(x) = P_memory(x) * (ACCIDENT^n + (1 - ACCIDENT^n) * P_crash(x))
-    P(x) = trust * P_planes(x) + (1 - trust) * P_near(x), or 1 with no such failure
+    memory(x) = log(exp(w . u(x)) + exp(mix + a . u(x))) - the same at x0 - headroom
+    other(x)  = v . (u(x) - u(x0)) - headroom
 
-Memory is a product of a few knobs, so in their logarithms u(x) the failures lie beyond a hyperplane. For its
-normal w, `safe` is the highest load w . u of a trial that ran, and `limit` the lowest of one that failed. The
-true threshold is uniform between the two. PLANES normals are sampled by Metropolis steps, with
+A knob with a meaning draws w and a around its `priors`; any other has no part, or one of either sign. The
+posterior is held by PARTICLES draws, annealed toward the likelihood by resampling and Metropolis steps. A
+run's likelihood is its chance to be within all limits, and a failure's is its chance to be beyond one,
+weighted by CAUSES. A peak of memory measures memory(x): outright if its limit is known, or up to a constant.
 
-    likelihood(w) = softplus((limit - safe) / (|w|_1 * SOFTNESS) - 3)
-    P_planes(x)   = the mean of clip((limit - w . u(x)) / (limit - safe), 0, 1), over those with limit > safe
-    trust         = min(MOST_TRUST, 2 * the share of normals with limit > safe)
+Failures that the limits leave unexplained, n in all, are accidents with the probability ACCIDENT^n. If they
+are not, their neighbours are shunned, by inverse distance weighting:
 
-Failures that no hyperplane explains are left to inverse distance weighting:
-
-    P_near(x) = (1 + N_ran) / (1 + N_ran + N_failed)      N = sum over trials of (sum_k d_k^2 + 0.01)^-2
+    p(x)    = mean over particles of within(x) * (ACCIDENT^n + (1 - ACCIDENT^n) * near(x))
+    near(x) = (1 + N_ran) / (1 + N_ran + N_unexplained)      N = sum over trials of (sum_k d_k^2 + 0.01)^-2
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from kubectl_zentune.search.axis import Floats
+from kubectl_zentune.search.model import priors
 from kubectl_zentune.search.model.gaussian_process import distances
-from kubectl_zentune.search.observations import SearchState
+from kubectl_zentune.search.observations import Outcome, SearchState
 
-PRIOR_DRAWS = 1000
-PLANES = 64
-METROPOLIS_STEPS = 70
-SOFTNESS = 0.005
-TAKES_MEMORY = 0.6  # the chance that a knob has a part in it
-MORE_TAKES_MORE = 0.8  # the chance that memory grows with such a knob; more shards take less
+PARTICLES = 256
+PRIOR_SETS = 4  # of as many particles
+STAGES = (0.1, 0.3, 0.6, 1.0)  # the power of the likelihood
+METROPOLIS_STEPS = 10  # in each stage
+EDGE = 0.15  # the width of a limit, as a logarithm
+
+HEADROOM = 0.9  # the mean, as a logarithm
+MIX = (-0.7, 1.2)  # its mean and deviation
+MEMORY_LIMIT, OTHER_LIMIT = 0.9, 0.15  # the chance that a job has the limit
+TAKES_PART = 0.5  # the chance that a knob with no meaning has a part in a limit
+MORE_TAKES_MORE = 0.8  # the chance that memory grows with such a knob
+MISLEADING_NAME = 0.05
+POWER_DEVIATION = 0.25  # of a power in `priors`, as a share of it
 USUAL_SPAN = 3.5  # of a knob, as a logarithm: from 1 to 32
-ACCIDENT = 0.5  # the chance that a crash had nothing to do with the knobs
-MOST_TRUST = 0.95  # the rest goes to nearness, for failures that no plane explains
 
+# How well each kind of failure is explained by memory, by another limit, and by neither.
+CAUSES: dict[Outcome, tuple[float, float, float]] = {
+    "too-big": (1.0, 0.2, 0.01),
+    "broken": (0.4, 1.0, 0.1),
+    "guard": (0.0, 1.0, 0.01),
+}
+ACCIDENT = 0.5
+LEAST_CHANCE = 0.002  # of a run beyond a limit
+PEAK_ERROR = 0.12
+USABLE = 0.9  # of a device's memory
 
+RAN: tuple[Outcome, ...] = ("measured", "at-least")
+MEMORY, LIMIT_OF_ROW = slice(0, 2), np.array([0, 0, 1, 2])  # of a particle's rows
 Chance = Callable[[Floats], Floats]  # of each coordinate
 
 
 def feasibility(state: SearchState, rng: np.random.Generator) -> Chance:
-    too_big, broken = state.having("too-big"), state.having("broken")
-    fits = _avoiding(state, state.coords[too_big], MORE_TAKES_MORE, rng)
-    works = _avoiding(state, state.coords[broken], 0.5, rng)
-    accident = ACCIDENT ** int(broken.sum())
-    return lambda coords: fits(coords) * (accident + (1 - accident) * works(coords))
-
-
-def _avoiding(state: SearchState, bad: Floats, rising: float, rng: np.random.Generator) -> Chance:
-    """`rising` is the chance that a larger value of a knob is the riskier one."""
-    if not len(bad):
+    failed = state.coords[state.having(*CAUSES)]
+    ran = state.coords[state.having(*RAN)]
+    if not len(failed) and not (len(ran) and state.domain.meanings):
         return lambda coords: np.ones(len(coords))
-    good = state.coords[state.having("measured", "at-least")]
-    hyperplanes = _Hyperplanes(state, good, bad, rising, rng)
+    limits = _Limits(state, rng)
+    unexplained = limits.chance(failed)
+    accident = ACCIDENT ** unexplained.sum()
+
+    def closeness(coords: Floats, others: Floats) -> Floats:
+        squares: Floats = (distances(coords, others, state.domain.ordered) ** 2).sum(axis=0)
+        return (squares + 0.01) ** -2
 
     def chance(coords: Floats) -> Floats:
-        local = _by_neighbours(state, coords, good, bad)
-        return hyperplanes.trust * hyperplanes.chance(coords) + (1 - hyperplanes.trust) * local
+        near_runs = 1 + closeness(coords, ran).sum(axis=1)
+        near = near_runs / (near_runs + closeness(coords, failed) @ unexplained)
+        chances: Floats = limits.chance(coords) * (accident + (1 - accident) * near)
+        return chances
 
     return chance
 
 
-def _by_neighbours(state: SearchState, coords: Floats, good: Floats, bad: Floats) -> Floats:
-    def closeness(others: Floats) -> Floats:
-        squares = (distances(coords, others, state.domain.ordered) ** 2).sum(axis=0)
-        total: Floats = ((squares + 0.01) ** -2).sum(axis=1)
-        return total
+class _Limits:
+    """Particles are by row (w, a and the two v), column (the features, mix and headroom) and particle."""
 
-    near_good = closeness(good) + 1
-    return near_good / (near_good + closeness(bad))
-
-
-class _Hyperplanes:
-    """Memory is a product of a few knobs, so failures lie beyond a plane. These planes fit the trials."""
-
-    def __init__(
-        self, state: SearchState, good: Floats, bad: Floats, rising: float, rng: np.random.Generator
-    ) -> None:
-        self._domain, self._axes, self._rng = state.domain, list(state.domain.axes.values()), rng
-        # For each feature, the knob that it belongs to: an ordered knob has one, another has one a value.
-        self._knobs = np.repeat(range(len(self._axes)), [1 if a.ordered else a.size or 0 for a in self._axes])
-        self._is_ordered = state.domain.ordered[self._knobs]
-        self._rising = rising
-        self._good, self._bad = self._features(good), self._features(bad)
-        planes = self._from_prior(PRIOR_DRAWS)
-        # Gumbel noise makes the top of this order a sample that is weighted by the likelihood.
-        order = np.argsort(-self._log_likelihood(planes) - rng.gumbel(size=len(planes)))
-        self._planes = self._metropolis(planes[order[:PLANES]])
-        self._safe, self._limit = self._gap(self._planes)
-        self.trust = float(min(MOST_TRUST, 2 * np.mean(self._limit > self._safe)))
+    def __init__(self, state: SearchState, rng: np.random.Generator) -> None:
+        self._domain, self._rng = state.domain, rng
+        axes = state.domain.axes.values()
+        # The knob of each feature: an ordered knob has one, and any other has one for each value.
+        self._knobs = np.repeat(range(len(axes)), [1 if axis.ordered else axis.size or 0 for axis in axes])
+        ran, failed = (np.flatnonzero(state.having(*each)).tolist() for each in (RAN, CAUSES))
+        known = ran + failed
+        self._runs = len(ran)
+        self._known = self._features(state.coords[known])
+        causes = [CAUSES[state.observations[index].outcome] for index in failed]
+        self._causes = np.array(causes, dtype=np.float32).reshape(-1, 3).T[:, :, None]
+        peaks = np.log([state.observations[index].peak_memory or np.nan for index in known])
+        self._has_peak = ~np.isnan(peaks)
+        self._peaks = peaks[self._has_peak, None].astype(np.float32)
+        self._are_shares = state.peaks_are_shares
+        self._particles = self._annealed()
 
     def _features(self, coords: Floats) -> Floats:
+        """Each knob as it is, and then each by its meaning."""
         levels = np.arange(len(self._knobs)) - np.searchsorted(self._knobs, self._knobs)
         own = self._domain.ratios(coords)[:, self._knobs]
-        features: Floats = np.where(self._is_ordered, own / USUAL_SPAN, own == levels)
-        return features
+        plain = np.where(self._domain.ordered[self._knobs], own / USUAL_SPAN, own == levels)
+        return np.hstack([plain, self._domain.amounts(coords)]).astype(np.float32)
 
     def _from_prior(self, count: int) -> Floats:
-        rng, shape = self._rng, (count, len(self._knobs))
-        matters = (rng.random((count, len(self._axes))) < TAKES_MEMORY)[:, self._knobs]
-        slopes = rng.gamma(2, 0.5, shape) * np.where(rng.random(shape) < self._rising, 1, -1)
-        planes: Floats = np.where(self._is_ordered, slopes, rng.normal(0, 0.2, shape)) * matters
-        return planes
+        rng, domain = self._rng, self._domain
+        shape = (3, len(self._knobs), count)
+        rising = np.array([MORE_TAKES_MORE, 0.5, 0.5])[:, None, None]
+        slopes = rng.gamma(2, 0.7, shape) * np.where(rng.random(shape) < rising, 1, -1)
+        plain = np.where(domain.ordered[self._knobs, None], slopes, rng.normal(0, 0.3, shape))
+        plain *= (rng.random((3, len(domain.axes), count)) < TAKES_PART)[:, self._knobs]
+        plain = plain[LIMIT_OF_ROW]
 
-    def _gap(self, planes: Floats) -> tuple[Floats, Floats]:
-        """The highest load that ran, and the lowest that did not."""
-        limit = (self._bad @ planes.T).min(axis=0)
-        if not len(self._good):
-            return limit - np.abs(planes).sum(axis=1) / 2, limit
-        return (self._good @ planes.T).max(axis=0), limit
+        meant = np.zeros((4, len(domain.meanings), count))
+        for index, (column, meaning) in enumerate(domain.meanings.items()):
+            effect = priors.EFFECTS[meaning.role]
+            powers = np.array([[effect.weights], [effect.activations]])
+            is_true = rng.random(count) > MISLEADING_NAME
+            meant[MEMORY, index] = is_true * rng.normal(
+                powers, 0.05 + POWER_DEVIATION * abs(powers), (2, count)
+            )
+            plain[MEMORY, self._knobs == column] *= ~is_true
 
-    def _log_likelihood(self, planes: Floats) -> Floats:
-        """The margin between the two loads, softened so that Metropolis steps find it."""
-        safe, limit = self._gap(planes)
-        norm = np.abs(planes).sum(axis=1)
-        margin = np.where(norm > 0, (limit - safe) / (norm + 1e-12), -1)
-        fit: Floats = np.log(np.logaddexp(0, margin / SOFTNESS - 3))
-        return fit
-
-    def _metropolis(self, planes: Floats) -> Floats:
-        """Metropolis steps, each of which draws one knob's weights anew."""
-        fit, fresh = (
-            self._log_likelihood(planes),
-            self._from_prior(METROPOLIS_STEPS * PLANES).reshape(METROPOLIS_STEPS, PLANES, -1),
+        mix = rng.normal(*MIX, (4, 1, count))
+        headroom = rng.gamma(1.5, HEADROOM / 1.5, (3, 1, count))
+        if not self._runs:
+            headroom *= rng.choice([-1, 1], headroom.shape)
+        is_absent = (
+            rng.random(headroom.shape) > np.array([MEMORY_LIMIT, OTHER_LIMIT, OTHER_LIMIT])[:, None, None]
         )
-        for step, allowance in enumerate(self._rng.exponential(size=(METROPOLIS_STEPS, PLANES))):
-            proposed = np.where(self._knobs == step % len(self._axes), fresh[step], planes)
-            proposed_fit = self._log_likelihood(proposed)
-            accepted = proposed_fit + allowance > fit
-            planes[accepted], fit[accepted] = proposed[accepted], proposed_fit[accepted]
-        return planes
+        headroom[is_absent] = 100
+        return np.hstack([plain, meant, mix, headroom[LIMIT_OF_ROW]]).astype(np.float32)
+
+    def _loads(self, particles: Floats, features: Floats) -> tuple[Floats, Floats]:
+        """Of memory, and of the nearer of the other limits; by point and particle."""
+        sums = np.vstack([self._known[:1], features]) @ particles[:, :-2]
+        mix, headroom = particles[1, -2], particles[1:, -1:]
+        weights, activations = sums[0], mix + sums[1]
+        # As `np.logaddexp`, which takes several times as long.
+        sums[1] = np.maximum(weights, activations) + np.log(1 + np.exp(-abs(weights - activations)))
+        memory, *others = sums[1:, 1:] - (sums[1:, :1] + headroom)
+        return memory, np.maximum(*others)
+
+    def _log_likelihood(self, particles: Floats) -> Floats:
+        memory, other = self._loads(particles, self._known)
+        fits, works = _within(memory), _within(other)
+        chances = LEAST_CHANCE + fits * works
+        by_memory, by_other, by_neither = self._causes
+        failed = slice(self._runs, None)
+        explained = np.maximum(by_memory * (1 - fits[failed]), by_other * (1 - works[failed]))
+        chances[failed] = by_neither + explained
+        total: Floats = np.log(chances).sum(axis=0)
+        if len(self._peaks):
+            sizes = self._peaks - memory[self._has_peak]
+            size = math.log(USABLE) if self._are_shares else sizes.mean(axis=0)
+            total -= 2.5 * np.log(1 + ((sizes - size) / PEAK_ERROR) ** 2 / 4).sum(axis=0)  # Student's t
+        return total
+
+    def _annealed(self) -> Floats:
+        """Each Metropolis step draws anew one knob's part in one limit, or its mix or its headroom."""
+        rng, knobs = self._rng, len(self._domain.axes)
+        block_of_column = np.array([*self._knobs, *self._domain.meanings, knobs, knobs + 1])
+        prior = self._from_prior(PRIOR_SETS * PARTICLES)
+        particles, fit, before = prior, self._log_likelihood(prior), 0.0
+        for power in STAGES:
+            weights = np.exp((power - before) * (fit - fit.max()), dtype=float)
+            kept = np.searchsorted(weights.cumsum() / weights.sum(), (np.arange(PARTICLES) + 0.5) / PARTICLES)
+            particles, fit, before = particles.take(kept, axis=2), fit[kept], power
+            # Memory and the headrooms get twice their share of the steps.
+            blocks = np.minimum(rng.integers(knobs + 3, size=(METROPOLIS_STEPS, PARTICLES)), knobs + 1)
+            limits = np.maximum(rng.integers(-1, 3, size=blocks.shape), 0)
+            for block, limit, allowance in zip(
+                blocks, limits, rng.exponential(size=blocks.shape), strict=True
+            ):
+                first = rng.integers((PRIOR_SETS - 1) * PARTICLES)
+                is_drawn = (block_of_column[:, None] == block) & (LIMIT_OF_ROW[:, None, None] == limit)
+                proposed = np.where(is_drawn, prior[:, :, first : first + PARTICLES], particles)
+                proposed_fit = self._log_likelihood(proposed)
+                is_accepted = power * (proposed_fit - fit) > -allowance
+                particles = np.where(is_accepted, proposed, particles)
+                fit = np.where(is_accepted, proposed_fit, fit)
+        return particles
 
     def chance(self, coords: Floats) -> Floats:
-        fits = self._limit > self._safe
-        margin = self._limit[fits] - self._features(coords) @ self._planes[fits].T
-        by_plane = np.clip(margin / (self._limit - self._safe)[fits], 0, 1)
-        chance: Floats = by_plane.sum(axis=1) / max(1, fits.sum())
-        return chance
+        memory, other = self._loads(self._particles, self._features(coords))
+        chances: Floats = (_within(memory) * _within(other)).mean(axis=1).astype(float)
+        return np.maximum(chances, LEAST_CHANCE)
+
+
+def _within(loads: Floats) -> Floats:
+    return (0.5 - loads / EDGE).clip(0, 1)

@@ -84,7 +84,7 @@ def default_sampler(job, seed, trials):
     best, is_near, trace = float("inf"), False, []
     for _ in range(trials):
         trial = study.ask()
-        params = {name: _suggest(trial, name, values) for name, values in job.model.space.items()}
+        params = {name: suggest(trial, name, values) for name, values in job.model.space.items()}
         run = job.run(params, rng, prints_speed=False)
         if run.failure:
             study.tell(trial, state=optuna.trial.TrialState.PRUNED)
@@ -96,7 +96,7 @@ def default_sampler(job, seed, trials):
     return trace
 
 
-def _suggest(trial, name, values):
+def suggest(trial, name, values):
     if isinstance(values[0], bool | str):
         return trial.suggest_categorical(name, values)
     return values[trial.suggest_int(name, 0, len(values) - 1)]

@@ -70,7 +70,7 @@ def test_the_two_replica_example_trains_with_real_pytorch(plugin, namespace):
     assert through_kubectl(plugin, namespace, "tune", "shapes", *options)["best"]["value"] > 0
 
 
-@pytest.mark.exclusive
+@pytest.mark.timed
 @pytest.mark.timeout(900)
 def test_the_tutorials_job_is_improved_by_its_name_alone(plugin, namespace):
     example = ROOT / "examples/slow-loader.yaml"

@@ -44,7 +44,7 @@ def training_seconds(namespace, job):
     return (times[1] - times[0]).total_seconds() if len(times) == 2 else None
 
 
-@pytest.mark.exclusive
+@pytest.mark.timed
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("names", [("plain", "hugging-face"), ("ddp", "lightning")], ids=" and ".join)
 def test_a_short_trial_gives_the_speed_of_a_whole_run(plugin, namespace, names):

@@ -21,6 +21,7 @@ class TrialRun:
     objective: Objective | None  # its samples are never thinned; None means those of every speed
     read_samples: bool = True  # False for a container that does not train
     probe: Mapping[str, object] | None = None  # its settings; None if the trial does not carry it
+    guarded: tuple[str, ...] = ()  # metrics, as guards write them, whose samples are never thinned either
 
     @property
     def job(self) -> str:

@@ -35,7 +35,7 @@ class ReplicaLog:
         self._in_bar = False
         self._objective = run.objective
         self._reader = _reader_for(run)
-        self._overview = Overview() if run.read_samples else None
+        self._overview = Overview(run.guarded) if run.read_samples else None
         self._counters = CounterReader(run.job, replica) if run.read_samples else None
 
     def write(self, chunk: bytes, at: float) -> None:

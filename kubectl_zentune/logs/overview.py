@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 
 from kubectl_zentune.logs.reader import LogReader
+from kubectl_zentune.model.constraint import identifier
 from kubectl_zentune.model.events import Reading
 
 # Looking for every name is slow. Nearly all logs stay within this rate, and are read in full.
@@ -15,7 +17,11 @@ _CUT_LINE = re.compile(rb"[^\r\n]*")
 
 
 class Overview:
-    def __init__(self) -> None:
+    def __init__(self, in_full: Collection[str] = ()) -> None:
+        """`in_full` has metrics, as guards write them, that are read however fast the log comes."""
+        self._in_full = in_full
+        words = [max(re.split(r"[\d_]+", name), key=len) for name in in_full]
+        self._full_reader = LogReader.of_lines_with(words) if words else None
         self._reader = LogReader()
         self._unread = bytearray()
         self._read_bytes = 0
@@ -35,7 +41,12 @@ class Overview:
             self._read_bytes += end
         if len(self._unread) > 2 * _STRETCH:
             self._unread = bytearray(_CUT_LINE.sub(b"", self._unread[-_STRETCH:], count=1))
-        return readings
+        return self._joined(readings, self._full_reader.feed(chunk)) if self._full_reader else readings
 
     def close(self) -> list[Reading]:
-        return self._reader.feed(bytes(self._unread)) + self._reader.close()
+        readings = self._reader.feed(bytes(self._unread)) + self._reader.close()
+        return self._joined(readings, self._full_reader.close()) if self._full_reader else readings
+
+    def _joined(self, thinned: list[Reading], full: list[Reading]) -> list[Reading]:
+        readings = [each for each in thinned if identifier(each.name) not in self._in_full]
+        return readings + [each for each in full if identifier(each.name) in self._in_full]

@@ -84,6 +84,13 @@ class LogReader:
         reader._discovers, reader._keywords = False, ()
         return reader
 
+    @classmethod
+    def of_lines_with(cls, words: Collection[str]) -> LogReader:
+        """A reader of every metric on the lines that hold one of `words`, which have no digits."""
+        reader = cls()
+        reader._keywords = [word.encode().lower() for word in words]
+        return reader
+
     def feed(self, chunk: bytes) -> list[Reading]:
         readings: list[Reading] = []
         for block in self._blocks.feed(chunk):

@@ -5,5 +5,6 @@ hook at its end. `measurements` keeps the latest of each name, a whole `series` 
 for each source of steps. `speed` makes one value of those, with `reduce` or `steady` for a series and `pace/`
 for the clocks. `objectives` says which name is the objective. `health` follows losses, skipped steps and
 memory, from which `soundness` and `memory` tell whether a fast run did the job's work and can go on doing it.
+`guarded` follows the metrics that guards name, and `same_work` reads two such curves at the same work.
 `timings` and `soundness` write what they know into the trial's record, which is all that the verdict reads.
 """

@@ -6,11 +6,13 @@ import math
 from collections.abc import Sequence
 
 from kubectl_zentune.logs.metrics.metric_names import classify
+from kubectl_zentune.measurement.guarded import GuardedMetrics
 from kubectl_zentune.measurement.health import Health
 from kubectl_zentune.measurement.objectives import printed_pace, speed_objective
 from kubectl_zentune.measurement.pace.clock import WorkClock
 from kubectl_zentune.measurement.series import Series
 from kubectl_zentune.model.events import Milestone, Progress, Sample, Timed
+from kubectl_zentune.model.guard import metrics_of
 from kubectl_zentune.model.objective import DURATION, Objective, SeriesChoice, SourceName
 from kubectl_zentune.model.plan import Plan
 
@@ -30,6 +32,7 @@ class Measurements:
         self.milestones: set[str] = set()
         self.brought_forward: list[Milestone] = []
         self.health = Health()
+        self.guarded = GuardedMetrics(metrics_of(plan.guards))
         self._clocks: dict[tuple[SourceName, str], WorkClock] = {}
         # Which pod prints may depend on their number, as when it is the last rank.
         followed = list(replicas)
@@ -41,6 +44,7 @@ class Measurements:
         """Returns whether it bears on the trial's value."""
         if isinstance(event, Milestone):
             self.milestones.add(event.kind)
+            self.guarded.note(event)
             if event.every:
                 self.brought_forward.append(event)
             return False
@@ -48,6 +52,7 @@ class Measurements:
             self._add_progress(event)
             return True
         self.health.add(event)
+        self.guarded.add(event)
         return self._add_sample(event)
 
     def _add_progress(self, progress: Progress) -> None:

@@ -8,11 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from kubectl_zentune.measurement.guarded import steps_done
 from kubectl_zentune.measurement.health import NOT_FINITE_IN_A_ROW, SKIPS, is_loss
 from kubectl_zentune.measurement.measurements import Measurements
 from kubectl_zentune.measurement.speed import Speedometer
 from kubectl_zentune.model.events import Failure
-from kubectl_zentune.model.objective import CLOCK_SOURCES, Objective
+from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.text import format_number
 from kubectl_zentune.model.work import LINES, Timing
@@ -33,14 +34,20 @@ def note_health(
     record.milestones = sorted(measurements.milestones)
     record.diverged = bool(health.not_finite) or _lost_its_loss(measurements)
     record.memory_growth = health.memory_growth(record.startup_seconds or 0.0)
-    clock = speedometer.clock() or next(filter(None, map(measurements.clock, CLOCK_SOURCES)), None)
+    clock = speedometer.step_counter()
     seconds, steps, ticks = [0.0], [0.0], 0
     if clock:
         track = clock.ticks.track()
         seconds, steps, ticks = list(track.seconds), list(track.work), clock.ticks.count
-    record.quality = {
-        name: [(round(float(np.interp(at, seconds, steps)), 3), value) for at, value in curve.points]
-        for name, curve in health.quality.items()
+    record.quality = {}
+    for name, curve in health.quality.items():
+        places = steps_done([at for at, _ in curve.points], clock) if clock else [0.0] * len(curve.points)
+        points = [(place, value) for place, (_, value) in zip(places, curve.points, strict=True)]
+        if places[-1] or clock is None:  # what is printed only before the first step was not learned
+            record.quality[name] = points
+    record.guarded = {
+        metric: measurements.guarded.readings(metric, clock, order.goal)
+        for metric, order in record.guarded.items()
     }
     middle = (seconds[0] + now) / 2
     done = min(steps[-1] - float(np.interp(middle, seconds, steps)), _STEPS_A_TICK * ticks / 2)

@@ -97,6 +97,10 @@ class Speedometer:
         """The best source that tells the time, and that the reference has too."""
         return next((clock for clock in self._shared() if clock.tells_time and self._speaks(clock)), None)
 
+    def step_counter(self) -> WorkClock | None:
+        """The clock, or for a run too short to be timed, any source that counted its steps."""
+        return self.clock() or next(filter(None, map(self._measurements.clock, CLOCK_SOURCES)), None)
+
     def _shared(self) -> list[WorkClock]:
         clocks = [clock for clock in map(self._measurements.clock, CLOCK_SOURCES) if clock]
         if self.reference is None:

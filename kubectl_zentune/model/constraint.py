@@ -7,6 +7,7 @@ import math
 import operator
 import re
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from kubectl_zentune.model.errors import InputError, did_you_mean
@@ -25,6 +26,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 _STRUCTURE = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.And, ast.Or, ast.Compare, ast.Name, ast.Load)
 
 
+@lru_cache(maxsize=4096)
 def identifier(name: str) -> str:
     """A parameter's name as a constraint writes it."""
     return re.sub(r"\W", "_", name.lstrip("+"))

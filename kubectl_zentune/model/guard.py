@@ -6,6 +6,7 @@ import ast
 import math
 import re
 from collections.abc import Iterable
+from difflib import get_close_matches
 from functools import lru_cache
 from itertools import pairwise
 
@@ -54,9 +55,9 @@ class Guard:
         if not names:
             raise self._error("names no metric", _EXAMPLES)
         if len(names) > 1:
-            raise self._error(
-                f"names several metrics ({', '.join(sorted(names))})", _hint_for(self.expression)
-            )
+            is_typo = not self.uses_baseline and get_close_matches(BASELINE, names, 1)
+            hint = f"Did you mean '{BASELINE}'?" if is_typo else _hint_for(self.expression)
+            raise self._error(f"names several metrics ({', '.join(sorted(names))})", hint)
         return names.pop()
 
     def _error(self, fault: str, hint: str) -> InputError:
@@ -90,10 +91,14 @@ def guard_of(expression: str) -> Guard:
     return Guard(expression)
 
 
+def metrics_of(expressions: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(guard_of(each).metric for each in expressions))
+
+
 def overriding(lower: Iterable[str], upper: Iterable[str]) -> tuple[str, ...]:
     """Both sources' guards, but only `upper`'s for a metric that both guard."""
     own = tuple(upper)
-    taken = {guard_of(each).metric for each in own}
+    taken = metrics_of(own)
     return (*(each for each in lower if guard_of(each).metric not in taken), *own)
 
 

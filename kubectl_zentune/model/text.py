@@ -27,6 +27,13 @@ def format_number(value: float) -> str:
     return f"{value:.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
+def format_metric(name: str, value: float) -> str:
+    """Bytes of memory are written as a guard may write them."""
+    if "memory" in name and value >= 2**20:
+        return f"{value / 2**30:.3g}Gi" if value >= 1000 * 2**20 else f"{value / 2**20:.3g}Mi"
+    return format_number(value)
+
+
 def format_value(value: Value) -> str:
     if isinstance(value, bool):
         return str(value).lower()

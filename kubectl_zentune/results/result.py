@@ -12,11 +12,12 @@ from typing import Any
 
 from kubectl_zentune.documents.diff import file_diff, spec_diff
 from kubectl_zentune.measurement.soundness import took_as_many_steps
+from kubectl_zentune.model.constraint import identifier
 from kubectl_zentune.model.knob import Setting, settings_for
 from kubectl_zentune.model.masking import masked, secrets_in
 from kubectl_zentune.model.objective import Objective
-from kubectl_zentune.model.result import Estimate, Quality, TrialRecord, Verdict, reference_of
-from kubectl_zentune.model.text import counted, format_number, format_params
+from kubectl_zentune.model.result import Estimate, GuardResult, Quality, TrialRecord, Verdict, reference_of
+from kubectl_zentune.model.text import counted, format_metric, format_number, format_params
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.planning import cost
 from kubectl_zentune.planning.advice import plan_warnings
@@ -28,6 +29,8 @@ from kubectl_zentune.storage.folders import DATABASE, trial_folder
 from kubectl_zentune.storage.locks import is_in_use
 from kubectl_zentune.storage.record import StudyRecord
 from kubectl_zentune.storage.store import StudyStore
+from kubectl_zentune.study.guards.rulings import rejudged
+from kubectl_zentune.study.guards.wording import at_step
 from kubectl_zentune.study.phases import verdict_so_far
 from kubectl_zentune.study.trials.submitting import CONVERTED_FILE, MANIFEST_FILE
 from kubectl_zentune.workloads.base import Workload
@@ -44,7 +47,7 @@ class StudyResult:
 
     @classmethod
     def of(cls, store: StudyStore) -> StudyResult:
-        return cls(store.name, store.folder, store.facts, list(store.history))
+        return cls(store.name, store.folder, store.facts, rejudged(store.facts.plan, store.history))
 
     @classmethod
     def read(cls, folder: Path) -> StudyResult:
@@ -140,6 +143,7 @@ class StudyResult:
         values = [f"{format_number(e.value)} {label} ({counted(e.runs, 'run')})" for e, label in sides if e]
         causes = Counter(trial.reason for trial in self.trials if trial.state == "failed")
         measured = objective and objective.name + (f" in {objective.unit}" if objective.unit else "")
+        guarded = [each.metric for each in verdict.guards]
         lines = {
             "Best": format_params(verdict.params),
             **saving.key_figures(verdict, self.facts.plan.cheapest),
@@ -147,7 +151,10 @@ class StudyResult:
             "Result": f"{measured}: {', '.join(values)}" if measured and values else "",
             "Job": self._whole_job(),
             "Seen": self._seen(),
-            "Learns": "; ".join(map(_learned, verdict.qualities)),
+            "Guards": "; ".join(map(_guarded, verdict.guards)) or "; ".join(self.facts.plan.guards),
+            "Learns": "; ".join(
+                _learned(each) for each in verdict.qualities if identifier(each.name) not in guarded
+            ),
             "Failed": ", ".join(f"{count} {reason}" for reason, count in causes.most_common()),
             "Cost": self._cost(),
         }
@@ -233,6 +240,7 @@ class StudyResult:
             "projected": verdict.projected and asdict(verdict.projected),
             "coverage": verdict.coverage and asdict(verdict.coverage),
             "quality": [_quality(each) for each in verdict.qualities],
+            "guards": [asdict(each) for each in verdict.guards],
             "cautions": self.cautions(),
             "trials": [_trial(trial) for trial in self.trials],
         }
@@ -249,6 +257,15 @@ def _learned(quality: Quality) -> str:
     when = f" at step {quality.steps:,}" if quality.steps else ""
     before, after = format_number(quality.baseline), format_number(quality.best)
     return f"{quality.name}{when}: {before} as it is, {after} tuned"
+
+
+def _guarded(found: GuardResult) -> str:
+    outcome = {True: "holds", False: "does not hold", None: "was not checked"}[found.holds]
+    if found.holds is None or found.best is None:
+        return f"{found.guard} {outcome}"
+    sides = [(found.baseline, "as it is"), (found.best, "tuned")]
+    values = (f"{format_metric(found.metric, value)} {label}" for value, label in sides if value is not None)
+    return f"{found.guard} {outcome}{at_step(found.steps or 0)}: {', '.join(values)}"
 
 
 def _quality(quality: Quality) -> dict[str, Any]:

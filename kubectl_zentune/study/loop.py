@@ -20,6 +20,7 @@ from kubectl_zentune.study import cheapest, phases, second_stage
 from kubectl_zentune.study.clock import Clock
 from kubectl_zentune.study.confirmation.candidates import for_search, winner_of
 from kubectl_zentune.study.confirmation.next_run import next_run
+from kubectl_zentune.study.guards import catching_up
 from kubectl_zentune.study.shared_faults import shared_fault
 from kubectl_zentune.study.trials.knob_reach import unreached_fault
 from kubectl_zentune.study.trials.observer import Observer
@@ -60,7 +61,7 @@ class StudyLoop:
         self._sampler = sampler
         self._baseline_only = baseline_only
         self._events: SimpleQueue[Event | None] = SimpleQueue()
-        observer = observer or Observer()
+        self._observer = observer = observer or Observer()
         self._trials = RunningTrials(store, backend, clock, hooks or Hooks(), observer, self._events.put)
         self._limits = TimeLimits(store, self._trials, clock, observer)
         self._search: Search | None = None
@@ -161,6 +162,9 @@ class StudyLoop:
             return False
         plan = self._plan
         self._search = self._search or Search(plan, self._sampler)
+        owed = catching_up.owed_run(plan, history)
+        if owed:
+            return not live and self._start_unchanged(*owed)
         is_found = cheapest.is_cheapest_found(self.store.facts, history)
         if not (self._search_over or is_found) and self._start_search(self._search):
             return True
@@ -169,6 +173,12 @@ class StudyLoop:
         self._search_over |= not is_found  # if that winner falls, dearer points are worth a trial again
         winner = winner_of(plan, history, self._search)
         return winner is not None and self._start_confirmation(winner)
+
+    def _start_unchanged(self, record: TrialRecord, why: str) -> bool:
+        self._observer.finding(why)
+        record.number = self.store.reserve_number()
+        self._trials.start_from_record(record)
+        return True
 
     def _start_memory_run(self) -> bool:
         order = cheapest.memory_run(self.store.facts, self.store.history)

@@ -11,6 +11,7 @@ from kubectl_zentune.model.result import CUT_OFF, TrialRecord, Verdict, referenc
 from kubectl_zentune.planning.cost import most_runs
 from kubectl_zentune.study.confirmation.candidates import winner_of
 from kubectl_zentune.study.confirmation.verdict import confirmation_reserve, judge
+from kubectl_zentune.study.guards.reach import follows_guards
 from kubectl_zentune.study.shared_faults import IN_A_ROW
 
 History = Sequence[TrialRecord]
@@ -23,9 +24,10 @@ def searched(history: History) -> int:
 
 def needs_baseline(plan: Plan, history: History) -> bool:
     """A baseline that failed is run again on resume, unless the search already went on without it."""
+    baselines = [trial for trial in history if trial.role == "baseline" and trial.state == "complete"]
     return (
         plan.baseline
-        and not any(trial.role == "baseline" and trial.state == "complete" for trial in history)
+        and not any(follows_guards(plan, trial) for trial in baselines)
         and not any(trial.role == "search" for trial in history)
     )
 
@@ -40,15 +42,17 @@ def most_runs_left(plan: Plan, history: History, *, has_converter: bool) -> int:
     """A trial that is running counts as left."""
     most = most_runs(plan, has_converter=has_converter)
     done = [trial for trial in history if trial.state != "running"]
-    is_confirming = any(trial.role == "confirm" for trial in history)
+    is_confirming = any(trial.repeats is not None for trial in history)
     searches = 0 if is_confirming else most["search"] - searched(done)
-    confirmations = most["confirm"] - sum(trial.role == "confirm" for trial in done)
+    confirmations = most["confirm"] - (sum(trial.role == "confirm" for trial in done) if is_confirming else 0)
     return needs_baseline(plan, done) + max(searches, 0) + max(confirmations, 0)
 
 
 def typical_seconds(history: History) -> float:
     """What one more trial is likely to cost."""
-    ran = [t.last_attempt_seconds for t in history if t.state == "complete" or t.reason == "slower"]
+    ran = [
+        t.last_attempt_seconds for t in history if t.state == "complete" or t.reason in ("slower", "guard")
+    ]
     return statistics.median(ran) if ran else 0.0
 
 

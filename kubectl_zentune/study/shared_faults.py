@@ -43,12 +43,18 @@ def shared_fault(
     alike = len(recent) == IN_A_ROW and all(trial.reason == last.reason for trial in recent)
     searched = [trial for trial in finished if trial.role == "search"]
     cure = last.hint or _CURES.get(last.reason, f"Read its log: kubectl zentune logs {study} {last.number}")
+    lacks_guarded_metric = last.reason == "no-metric" and bool(last.hint)
+    is_lacking = not worked and (last.reason == "image" or lacks_guarded_metric)
     # Other settings may well cure a lack of memory, so that does not end a study at its baseline.
     if last.role == "baseline" and (last.reason not in MEMORY_FAULTS or plan.objective is None):
-        who = "The baseline could not run" if last.hint else "The unchanged job failed"
+        who = (
+            "The baseline could not run"
+            if last.hint and last.reason != "no-metric"
+            else "The unchanged job failed"
+        )
         if not last.hint and last.reason not in ("image", "no-metric", "read-only", "evicted"):
             cure += "\nIf the job works only with the knobs set, pass --no-baseline."
-    elif (last.reason == "image" and not worked) or (last.reason == "read-only" and last.long_run):
+    elif is_lacking or (last.reason == "read-only" and last.long_run):
         who = f"Trial {last.number} failed"
     elif alike and last.reason == "evicted":
         who = f"{IN_A_ROW} trials in a row failed"
@@ -65,6 +71,8 @@ def shared_fault(
 
 
 def _ends_study(reason: Reason, plan: Plan, worked: bool) -> bool:
+    if reason == "guard":  # the search has yet to find the edge
+        return False
     if plan.allow_repeats:  # ZenithTune's scripts reject trials on purpose, and expect the rest to run
         return False
     return reason in _WRONG_KNOB if worked else True

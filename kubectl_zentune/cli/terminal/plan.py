@@ -8,6 +8,8 @@ from dataclasses import asdict
 from kubectl_zentune.capacity.amounts import Amounts, format_amount, pod_amounts, times, total
 from kubectl_zentune.cli.terminal.output import as_warning, unbroken, wrap
 from kubectl_zentune.config.knobs import format_knob
+from kubectl_zentune.measurement.guarded import is_learned
+from kubectl_zentune.model.guard import guard_of, metrics_of
 from kubectl_zentune.model.knob import Knob
 from kubectl_zentune.model.masking import masked_data
 from kubectl_zentune.model.objective import Objective
@@ -62,6 +64,7 @@ def describe_plan(study: Study, *, in_full: bool, baseline_only: bool = False) -
         "Presets": _preset_notes(plan),
         "Objective": [_objective(facts)],
         "Cheapest": _cheapest(plan),
+        "Guards": _guards(plan),
         "At most": [_most_cost(job, facts)],
         "Protected": list(notes.protected),
         "Unprotected": list(notes.unprotected),
@@ -156,6 +159,19 @@ def _cheapest(plan: Plan) -> list[str]:
     ]
     if plan.presets and not plan.presets.saw_baseline:
         lines.append("To size its memory, the unchanged job may run a second time, as far as a checkpoint.")
+    return lines
+
+
+def _guards(plan: Plan) -> list[str]:
+    lines = list(plan.guards)
+    learned = [metric for metric in metrics_of(plan.guards) if is_learned(metric)]
+    if learned and (plan.objective is None or plan.objective.reduce == "steady"):
+        lines.append(
+            f"Trials go on until they give {' and '.join(learned)}, at an evaluation or the job's end "
+            "if need be, unless they are clearly slower. The baseline shows how long that takes."
+        )
+    if any(guard_of(each).uses_baseline for each in plan.guards):
+        lines.append("The unchanged job may run again, to show the noise or to go as far as a trial.")
     return lines
 
 

@@ -93,6 +93,9 @@ class Progress(Observer):
         for caution in plan.presets.cautions if plan.presets else ():
             self.warning(caution)
 
+    def finding(self, text: str) -> None:
+        self._area.print(wrap(text, "    Guard: "))
+
     def warning(self, text: str) -> None:
         self._area.print(as_warning(text))
 

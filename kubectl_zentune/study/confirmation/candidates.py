@@ -11,6 +11,7 @@ from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.search.search import Search
 from kubectl_zentune.study.confirmation.comparison import Comparison, Fall
 from kubectl_zentune.study.confirmation.whole_job import WholeJob
+from kubectl_zentune.study.guards.rulings import rejudged
 
 History = Sequence[TrialRecord]
 
@@ -32,7 +33,9 @@ def for_search(plan: Plan, history: History) -> list[TrialRecord]:
     whole = WholeJob(plan.objective, history)
     fallen = {fall.winner.number: fall for fall in falls(plan, history)}
     seen = []
-    for record in history:
+    for record in rejudged(plan, history):
+        if record.reason == "guard":
+            record = replace(record, estimate=None)
         if record.number in fallen:
             reason = fallen[record.number].reason
             seen.append(replace(record, state="failed", reason=reason, value=None, estimate=None))
@@ -90,7 +93,9 @@ def _next_best(plan: Plan, history: History, seen: History, fallen: list[TrialRe
     promising = [
         each
         for each in ranked
-        if not each.resumed and Comparison(plan, history, _as_winner(by_number[each.number])).is_promising
+        if each.reason != "guard"
+        and not each.resumed
+        and Comparison(plan, history, _as_winner(by_number[each.number])).is_promising
     ]
     # The best trials are often neighbours with the same fault, so what all the fallen share is avoided.
     changes = [set(each.params.items()) - set(plan.present.items()) for each in fallen]
@@ -101,7 +106,8 @@ def _next_best(plan: Plan, history: History, seen: History, fallen: list[TrialRe
         is_last_chance = len(fallen) == MOST_FALLS - 1
         return shared if is_last_chance else int(bool(suspects) and shared == len(suspects))
 
-    return min(promising, key=suspicion, default=None)
+    # One that was let pass for the sake of noise is likely to fall too.
+    return min(promising, key=lambda each: ((each.guard_excess or 0) > 0, suspicion(each)), default=None)
 
 
 def _as_winner(record: TrialRecord) -> TrialRecord:

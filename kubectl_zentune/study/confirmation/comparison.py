@@ -18,6 +18,9 @@ from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.model.work import NOTABLE_SLOWDOWN
 from kubectl_zentune.study.confirmation.significance import ASSUMED_NOISE, Gain, compare
 from kubectl_zentune.study.confirmation.whole_job import WholeJob
+from kubectl_zentune.study.guards.checks import Check, Checker, guards_of
+from kubectl_zentune.study.guards.rulings import Ruling, on_winner
+from kubectl_zentune.study.guards.wording import why_broken
 
 LEAST_GAIN = 0.02
 # The runs are looked at after each pair. These one-sided risks add up to 3%, inside the promised 5%.
@@ -240,6 +243,21 @@ class Comparison:
             plausible = gain.size + gain.margin(0.2) >= self.least_gain and (self.pairs < 2 or gain.size > 0)
         return "unconfirmed" if plausible else "no-gain"
 
+    @cached_property
+    def guard_checks(self) -> list[Check]:
+        """By the winner's fresh runs. Later runs beside another winner do not undo what these decided."""
+        if self.winner is None or not guards_of(self.plan):
+            return []
+        last = max((run.number for run in (*self.winners, *self.baselines)), default=math.inf)
+        history = [run for run in self.history if run.number <= last]
+        checker = Checker(self.plan, history, lambda run: math.exp(self.time_loss(run)))
+        earlier = [self.winner] if _valued(self.winners) and self.winner.state == "complete" else []
+        return [checker.check(guard, self.tuned_runs, earlier) for guard in guards_of(self.plan)]
+
+    def guards_that_are(self, ruling: Ruling) -> list[Check]:
+        is_last = self.pairs >= self.plan.confirm
+        return [check for check in self.guard_checks if on_winner(check, is_last_look=is_last) == ruling]
+
     @property
     def fall(self) -> Fall | None:
         if self.winner is None:
@@ -250,6 +268,8 @@ class Comparison:
             if run.long_run:
                 when = f"after {format_duration(run.last_attempt_seconds)} of a longer run"
             return Fall(self.winner, run.reason, f"failed ({run.reason}) {when}. {run.message}")
+        for check in self.guards_that_are("broken") if _valued(self.winners) else ():
+            return Fall(self.winner, "guard", f"failed (guard) in fresh runs. {why_broken(check)}")
         longest, gain = self.long_winner, self.gain
         has_only_knobs = set(self.winner.params) <= {knob.name for knob in self.plan.knobs}
         if longest and self.long_baseline and has_only_knobs and not longest.cut_short:

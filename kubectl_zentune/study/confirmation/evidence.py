@@ -8,11 +8,16 @@ from statistics import fmean, geometric_mean, stdev
 
 from kubectl_zentune.measurement.health import is_evaluation_metric, is_loss
 from kubectl_zentune.measurement.memory import seconds_to_limit
+from kubectl_zentune.model.constraint import identifier
+from kubectl_zentune.model.guard import guard_of, metrics_of
 from kubectl_zentune.model.objective import CLOCK_SOURCES
-from kubectl_zentune.model.result import Coverage, Projection, Quality, TrialRecord
-from kubectl_zentune.model.text import counted, format_number
+from kubectl_zentune.model.result import Coverage, GuardResult, Projection, Quality, TrialRecord
+from kubectl_zentune.model.text import counted, format_metric, format_number
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.study.confirmation.comparison import Comparison, departs
+from kubectl_zentune.study.guards.checks import Checker, SlowdownGuard
+from kubectl_zentune.study.guards.rulings import on_winner
+from kubectl_zentune.study.guards.wording import at_step
 
 SAME_QUALITY = 0.1
 SAME_WORK = 0.1
@@ -84,13 +89,65 @@ def _around(points: Points, work: float) -> list[float]:
 
 
 def cautions(case: Comparison, speedup: float | None, found: Sequence[Quality]) -> list[str]:
-    said = [_parting(each) for each in found if each.parts]
+    guarded = metrics_of(case.plan.guards)
+    said = [_parting(each) for each in found if each.parts and identifier(each.name) not in guarded]
+    said += _on_the_guards(case)
     run = _furthest(case.tuned_runs)
     if run and case.objective.is_steady_speed:
         said += _on_the_work(case, run)
         said += _on_the_start(case, speedup)
         said += _on_the_long_run(case, run)
     return said
+
+
+def guard_results(case: Comparison) -> list[GuardResult]:
+    """Of the user's own guards. The speed-up tells of `--max-slowdown`."""
+    return [
+        GuardResult(
+            check.guard.expression,
+            check.guard.metric,
+            None if check.gap else check.holds,
+            check.baseline,
+            check.value,
+            round(check.steps) or None,
+        )
+        for check in case.guard_checks
+        if not isinstance(check.guard, SlowdownGuard)
+    ]
+
+
+def _on_the_guards(case: Comparison) -> Iterator[str]:
+    base = case.whole.reference and case.whole.reference.timing
+    total = base and base.total_steps
+    for check in case.guard_checks:
+        guard = check.guard
+        if check.holds and check.freedom and on_winner(check, is_last_look=False) != "kept":
+            error = format_metric(guard.metric, check.error)
+            if isinstance(guard, SlowdownGuard):
+                error = f"{check.error / (check.baseline or 1):.1%}"
+            yield (
+                f"'{guard.expression}' holds on average, but the runs are too noisy to prove it: the "
+                f"difference has a standard error of {error}. A higher --confirm narrows that."
+            )
+        if (
+            check.steps
+            and any(run.cut_short for run in case.tuned_runs)
+            and check.steps < (total or math.inf) / 2
+        ):
+            whole = f" of {round(total):,}" if total else ""
+            yield f"{guard.metric} was checked{at_step(check.steps)}{whole}, and may differ by the job's end."
+
+
+def on_unchanged_job(case: Comparison) -> list[str]:
+    checker = Checker(case.plan, case.history)
+    guards = map(guard_of, case.plan.guards) if checker.unchanged else ()
+    checks = (checker.check(guard, checker.unchanged) for guard in guards)
+    return [
+        f"The unchanged job itself breaks '{check.guard.expression}': its {check.guard.metric} is "
+        f"{format_metric(check.guard.metric, check.value)}."
+        for check in checks
+        if check.value is not None and not check.holds
+    ]
 
 
 def on_hardware(history: Sequence[TrialRecord], reference: TrialRecord | None) -> list[str]:

@@ -17,6 +17,7 @@ from kubectl_zentune.model.work import NOTABLE_SLOWDOWN
 from kubectl_zentune.study.confirmation import evidence, long_run
 from kubectl_zentune.study.confirmation.candidates import at_price, falls
 from kubectl_zentune.study.confirmation.comparison import PASSING_FAULTS, Comparison, faults_of, values_of
+from kubectl_zentune.study.guards.rulings import rejudged
 
 History = Sequence[TrialRecord]
 
@@ -30,7 +31,8 @@ def next_confirmation(
     if len(case.winners) > len(case.baselines) and len(case.baselines) < plan.confirm:
         return "baseline"
     finding = case.finding(case.gain) if case.gain else "unconfirmed"
-    is_open = finding == "unconfirmed" or (finding == "improved" and case.may_be_two_kinds_of_node)
+    has_doubts = case.may_be_two_kinds_of_node or any(c.gap is None for c in case.guards_that_are("unsure"))
+    is_open = finding == "unconfirmed" or (finding == "improved" and has_doubts)
     if is_open and len(case.winners) < plan.confirm:
         return "winner"
     # As when a resume has the budget that was lacking.
@@ -41,6 +43,8 @@ def next_confirmation(
 
 def judge(plan: Plan, history: History, winner: TrialRecord | None) -> Verdict:
     if plan.objective is None or not values_of(history):
+        if any(record.reason == "guard" for record in history):
+            return Verdict("failed", note="None kept the guards.")
         is_cut_off = any(record.reason == "budget" for record in history)
         return Verdict("failed", note="The budget ran out before any did." if is_cut_off else "")
     fallen = falls(plan, history)
@@ -55,6 +59,7 @@ def judge(plan: Plan, history: History, winner: TrialRecord | None) -> Verdict:
             cautions.append(
                 f"{format_params(fall.winner.params)} looked {looked}, but {fall.message}".strip()
             )
+    cautions += evidence.on_unchanged_job(case)
     if not verdict.params:
         return replace(verdict, cautions=cautions)
     qualities = evidence.qualities(case)
@@ -63,6 +68,7 @@ def judge(plan: Plan, history: History, winner: TrialRecord | None) -> Verdict:
         projected=evidence.projection(case),
         coverage=evidence.coverage(case),
         qualities=qualities,
+        guards=evidence.guard_results(case),
         cautions=[*evidence.cautions(case, verdict.speedup, qualities), *cautions],
     )
 
@@ -92,6 +98,11 @@ def _judge(case: Comparison) -> Verdict:
     verdict = _with_figures(unconfirmed, case, margin)
     if name == "unconfirmed":
         return replace(verdict, note="The fresh runs are too few or too noisy to show a gain of 2%.")
+    for check in case.guard_checks:
+        if not check.holds:
+            return replace(
+                verdict, note=f"The fresh runs do not show that it keeps '{check.guard.expression}'."
+            )
     if long_run.needs_long_run(case):
         needed = format_duration(long_run.expected_seconds(case.winner))
         note = (
@@ -137,6 +148,8 @@ def _why_not_promising(case: Comparison) -> str:
     best, baseline = (
         case.objective.loss(math.log(each.value)) if each and case.is_ratio else 0.0 for each in sides
     )
+    if case.plan.guards and any(run.reason == "guard" for run in rejudged(case.plan, case.history)):
+        return "No trial was a gain of 2% and kept the guards."
     if case.plan.cheapest:
         return "No trial was 2% cheaper than the unchanged job."
     if projected and baseline - best > NOTABLE_SLOWDOWN:
@@ -148,8 +161,8 @@ def _why_not_promising(case: Comparison) -> str:
 def _without_winner(case: Comparison, *, has_fallen: bool) -> Verdict:
     plan, history = case.plan, case.history
     if has_fallen:
-        return _no_gain(case, "No trial's gain lasted.")
-    searched = [record for record in history if record.role == "search"]
+        return _no_gain(case, "No trial's gain lasted" + (" and kept the guards." if plan.guards else "."))
+    searched = [record for record in rejudged(plan, history) if record.role == "search"]
     reasons = {record.reason for record in searched}
     is_spent = "budget" in reasons or sum(record.seconds for record in history) >= (plan.budget or math.inf)
     if is_spent and reasons <= BLAMELESS:
@@ -158,6 +171,8 @@ def _without_winner(case: Comparison, *, has_fallen: bool) -> Verdict:
     if searched and not any(record.ran_like(case.whole.reference) for record in searched):
         note = "No search trial ran on the same hardware as the unchanged job."
         return Verdict("unconfirmed", case.baseline, case.baseline, note=note)
+    if plan.guards and "guard" in reasons:
+        return _no_gain(case, "No trial was a gain and kept the guards.")
     if plan.cheapest and reasons & {"slower", "guard"}:
         limit = plan.cheapest.max_slowdown
         return _no_gain(case, f"No trial was cheaper and at most {100 * limit:g}% slower.")

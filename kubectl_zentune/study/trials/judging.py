@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 
 from kubectl_zentune.measurement import memory, soundness
@@ -27,15 +28,19 @@ BORROWING = 1.1  # times its request
 def long_run_deadline(trial: LiveTrial) -> float:
     """The run time at which a long run ends whatever it is waiting for."""
     order, found = trial.record.long_run, trial.first_score
-    if order is None or found is None:
+    if order is None or found is None or trial.reach.awaited:
         return math.inf
     return trial.speedometer.training_began + order.most_seconds
 
 
 def has_gone_far_enough(trial: LiveTrial, at: float) -> bool:
-    """For a long run whose first window is known, and that has just taken a step."""
+    """For a run whose first window is known, and that has just taken a step."""
     order, found = trial.record.long_run, trial.first_score
-    assert order and found and found.level
+    assert found and found.level
+    if not has_guarded_metrics(trial, found, at):
+        return False
+    if order is None:
+        return True
     if at < trial.next_look or at - trial.speedometer.training_began < order.least_seconds:
         return False
     trial.next_look = at + LOOK_EVERY
@@ -50,6 +55,17 @@ def has_gone_far_enough(trial: LiveTrial, at: float) -> bool:
         return True  # the winner's run has shown how often the stalls come
     lasting = trial.speedometer.lasting(found.level)
     return lasting is None or lasting.is_settled
+
+
+def has_guarded_metrics(trial: LiveTrial, found: Score, at: float) -> bool:
+    return trial.reach.has_come(trial.speedometer.step_counter, found.step_size, at)
+
+
+def so_far(trial: LiveTrial, found: Score, ran: float) -> TrialRecord:
+    """The record that a running trial would have if it were ended now."""
+    ended = replace(trial, record=deepcopy(trial.record))
+    note_measurements(ended, found.objective, found, ran, has_ended=False)
+    return replace(ended.record, value=found.value)
 
 
 def is_slower(trial: LiveTrial, found: Score, look: Look, whole: WholeJob, best: float) -> bool:
@@ -89,7 +105,9 @@ def note_measurements(
 def note_lasting(trial: LiveTrial, *, stalled_until: float | None = None) -> None:
     """`stalled_until` is the run time of a long run that its deadline ends."""
     order, found, meter = trial.record.long_run, trial.first_score, trial.speedometer
-    assert order and found and found.level
+    assert found and found.level
+    if order is None:
+        return  # it went on only for its guards
     clock = meter.clock()
     steps = clock.last.steps if clock else math.inf
     is_enough = True

@@ -15,6 +15,7 @@ from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.profile import Inspection
 from kubectl_zentune.model.result import TrialRecord
+from kubectl_zentune.study.guards.reach import Reach
 
 
 @dataclass
@@ -25,6 +26,7 @@ class LiveTrial:
     run: TrialRun
     measurements: Measurements
     speedometer: Speedometer
+    reach: Reach
     start_deadline: float  # infinite while a queue holds the trial
     start_allowance: float  # what is left of the start timeout
     cluster_deadline: float = math.inf  # seconds, from `released`
@@ -33,7 +35,7 @@ class LiveTrial:
     started: float | None = None
     current: float | None = None  # the objective's latest level
     inspection: Inspection | None = None
-    first_score: Score | None = None  # of a long run, once its window is known
+    first_score: Score | None = None  # of a run that goes on after its window is known
     first_clock: WorkClock | None = None  # which gave that
     is_noted: bool = False  # whether its measurements are in its record
     next_look: float = 0.0
@@ -71,5 +73,8 @@ class Observer:
 
     def knobs_picked(self, plan: Plan) -> None:
         """The presets have taken in the baseline."""
+
+    def finding(self, text: str) -> None:
+        """What a run has shown about the guards, or why another is needed."""
 
     def warning(self, text: str) -> None: ...

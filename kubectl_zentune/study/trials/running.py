@@ -20,6 +20,8 @@ from kubectl_zentune.model.result import State, TrialRecord, reference_of
 from kubectl_zentune.planning.hooks import HookError, Hooks
 from kubectl_zentune.storage.store import StudyStore, storage_errors
 from kubectl_zentune.study.clock import Clock
+from kubectl_zentune.study.guards import rulings, wording
+from kubectl_zentune.study.guards.reach import Reach, goals_for
 from kubectl_zentune.study.trials import judging, knob_reach, notices
 from kubectl_zentune.study.trials.deadlines import cluster_deadline
 from kubectl_zentune.study.trials.early_stopping import Cutoffs
@@ -75,14 +77,16 @@ class RunningTrials:
     def _submit(self, record: TrialRecord, job: Workload, *, adopt: bool = False) -> None:
         facts = self._store.facts
         deadline = cluster_deadline(facts.plan, self.spent(), self._longest_start)
+        record.guarded = goals_for(facts.plan, self._store.history, record)
         run = self._submitter.stored_run(record, job, deadline)
         measurements = Measurements(facts.plan, run.workload.replica_names(), facts.series)
         allowance = facts.plan.start_timeout
         now = self._clock.now()
         released = -math.inf if adopt else now
         speedometer = Speedometer(facts.plan, measurements)
+        reach = Reach(facts.plan, self._store.history, record, measurements)
         self.live[run.job] = LiveTrial(
-            record, run, measurements, speedometer, now + allowance, allowance, deadline, released
+            record, run, measurements, speedometer, reach, now + allowance, allowance, deadline, released
         )
         self._share_reference()
         (self._backend.adopt if adopt else self._backend.start)(run, self._emit)
@@ -143,19 +147,26 @@ class RunningTrials:
             return
         found, look = seen
         trial.current = found.value
-        if look.is_known:
-            self._on_known(trial, found)
-            return
+        may_end = look.is_known and judging.has_guarded_metrics(trial, found, event.at)
         whole, best = self.cutoffs.whole, self.cutoffs.level_for(trial.record)
-        if whole and best and judging.is_slower(trial, found, look, whole, best):
+        if may_end and not trial.record.long_run:
+            self.complete(trial, found)
+        elif whole and best and judging.is_slower(trial, found, look, whole, best):
             trial.record.estimate = found.value
             self.note_score(trial, found, None)
             self.end(trial, "stopped", "slower", judging.why_slower(found, best, self._store.facts.plan))
-
-    def _on_known(self, trial: LiveTrial, found: Score) -> None:
-        if trial.record.long_run:
+        elif look.is_known:
             trial.first_score, trial.first_clock = found, trial.speedometer.clock()
-        else:
+            if not may_end:
+                self._wait_for_guards(trial, found)
+
+    def _wait_for_guards(self, trial: LiveTrial, found: Score) -> None:
+        """Unless it has already broken one that needs no waiting."""
+        plan = self._store.facts.plan
+        so_far = judging.so_far(trial, found, trial.run_time(self._clock.now()))
+        if so_far.is_first_baseline:
+            self._observer.finding(wording.still_awaited(plan, trial.reach.awaited, so_far))
+        elif so_far.role == "search" and rulings.has_broken_early(plan, self._store.history, so_far):
             self.complete(trial, found)
 
     def note_score(self, trial: LiveTrial, found: Score | None, seconds: float | None) -> None:
@@ -239,7 +250,9 @@ class RunningTrials:
         trial.record.value = outcome.value
         failure = self._unsound(trial, outcome.objective)
         if failure:
-            trial.record.value = None
+            trial.record.value, trial.record.hint = None, failure.hint
+            if failure.reason == "guard":
+                trial.record.estimate = outcome.value
             self.end(trial, "failed", failure.reason, failure.message, seconds)
             return
         self.end(trial, "complete", None, _overruled(outcome), seconds)
@@ -254,7 +267,8 @@ class RunningTrials:
             failure = judging.borrows_cpu(trial.record, reference_of(self._store.history))
             if failure:
                 return failure
-        return judging.fault(trial, objective, self._store.history)
+        history = self._store.history
+        return judging.fault(trial, objective, history) or rulings.trial_fault(plan, history, trial.record)
 
     def end(
         self,
@@ -285,6 +299,9 @@ class RunningTrials:
         self.cutoffs = Cutoffs.of(self._store.facts.plan, self._store.history)
         self._share_reference()
         self._observer.trial_finished(record)
+        if record.is_first_baseline and record.state == "complete":
+            for text in wording.after_baseline(self._store.facts.plan, self._store.history, record):
+                self._observer.finding(text)
 
     def _on_gone(self, trial: LiveTrial, event: events.Gone, may_retry: bool) -> None:
         del self.live[event.job]

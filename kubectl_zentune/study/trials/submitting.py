@@ -8,6 +8,7 @@ import optuna
 
 from kubectl_zentune.backends.base import TrialRun
 from kubectl_zentune.knobs.resources import requested
+from kubectl_zentune.model.guard import metrics_of
 from kubectl_zentune.model.jobs.manifests import container_named, dig
 from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.units import quantity
@@ -59,8 +60,8 @@ class Submitter:
         self._store.write_manifest(record.number, MANIFEST_FILE, trial.manifest)
         self._store.save(record)
         folder = trial_folder(self._store.folder, record.number)
-        objective = self._store.facts.plan.objective
-        return TrialRun(trial, folder, objective, probe=self._builder.probe_settings(record))
+        plan, probe = self._store.facts.plan, self._builder.probe_settings(record)
+        return TrialRun(trial, folder, plan.objective, probe=probe, guarded=metrics_of(plan.guards))
 
 
 def _note_resources(record: TrialRecord, job: Workload, *, is_of_cost: bool) -> None:

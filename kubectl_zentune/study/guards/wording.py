@@ -1,0 +1,150 @@
+"""What people are told of guards: why a trial broke one, what they cost, and which one to add."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+
+from kubectl_zentune.measurement.guarded import GAUGES, is_learned
+from kubectl_zentune.measurement.health import is_evaluation_metric, is_loss
+from kubectl_zentune.model.constraint import identifier
+from kubectl_zentune.model.events import Failure
+from kubectl_zentune.model.guard import Guard, guard_of
+from kubectl_zentune.model.plan import Plan
+from kubectl_zentune.model.result import TrialRecord
+from kubectl_zentune.model.text import format_metric
+from kubectl_zentune.model.units import format_duration
+from kubectl_zentune.study.guards.checks import Check, Checker, SlowdownGuard
+
+_MOST_NAMES = 30
+
+
+def at_step(steps: float) -> str:
+    return f" at step {round(steps):,}" if round(steps) else ""
+
+
+def found(check: Check) -> str:
+    """Both sides, as a sentence with no full stop."""
+    metric = check.guard.metric
+    if check.value is None:
+        how = "became NaN or infinite" if check.gap == "not-finite" else "was not given"
+        return f"{metric} {how}"
+    if isinstance(check.guard, SlowdownGuard):
+        return f"The job takes {check.value / (check.baseline or check.value) - 1:.1%} longer"
+    text = f"{metric} is {format_metric(metric, check.value)}{at_step(check.steps)}"
+    if check.baseline is None or not check.guard.uses_baseline:
+        return text
+    when = " after less work" if check.gap == "ahead" else ""
+    return f"{text}, against {format_metric(metric, check.baseline)}{when} in the unchanged job"
+
+
+def why_broken(check: Check) -> str:
+    guard = check.guard
+    if check.gap == "missing":
+        return f"It did not give {guard.metric} where the unchanged job did, so its guard cannot be checked."
+    if check.gap == "ahead" and not check.is_broken_despite(0.0):
+        return (
+            f"It gives {guard.metric} only after the work of {round(check.steps):,} unchanged steps, and the "
+            "unchanged job does not get that far. Have the job train and evaluate by epochs or samples."
+        )
+    return f"{found(check)}, which breaks '{guard.expression}'."
+
+
+def why_again(best: TrialRecord, check: Check) -> str:
+    if check.gap == "ahead":
+        return (
+            f"Trial {best.number} gave {check.guard.metric} only after the work of {round(check.steps):,} "
+            "unchanged steps. The unchanged job runs again, as far as that."
+        )
+    return (
+        f"Trial {best.number}: {found(check)}. The unchanged job runs again, to tell whether that is noise."
+    )
+
+
+def never_given(plan: Plan, check: Check, record: TrialRecord) -> Failure:
+    metric = check.guard.metric
+    names = _names(record)
+    listed = ", ".join(names[:_MOST_NAMES]) or "no metric at all"
+    hint = "Guard one of those, or have the job print it."
+    nearest = get_close_matches(metric, names, 1, cutoff=0.75)
+    if metric in names:
+        hint = "It came only before the first step, or with no count of steps. Have the job print both."
+    elif nearest:
+        hint = f"Did you mean '{nearest[0]}'?"
+    elif metric in GAUGES:
+        hint = "The probe measures it, in a PyTorch program. Leave out --no-probe, or guard one of those."
+    if record.cut_short and metric not in GAUGES:
+        hint += (
+            f"\nIf it comes later, raise --timeout-per-trial from {format_duration(plan.timeout_per_trial)}, "
+            "or have the job evaluate sooner."
+        )
+    how_far = f"in {format_duration(record.last_attempt_seconds)}" if record.cut_short else "in a whole run"
+    return Failure(
+        "no-metric", f"It gave no '{metric}' {how_far}, which a guard names. It gave: {listed}.", hint
+    )
+
+
+def _names(record: TrialRecord) -> list[str]:
+    """As a guard writes them, with those first that tell what was learned."""
+    names = dict.fromkeys(identifier(name) for name in (*record.quality, *record.metrics))
+    return [name for name in names if name.isidentifier()]
+
+
+def still_awaited(plan: Plan, guards: Sequence[Guard], record: TrialRecord) -> str:
+    """When the baseline's speed is known and it has to go on. `record` has what it has shown so far."""
+    metrics = list(dict.fromkeys(guard.metric for guard in guards))
+    limit = format_duration(min(plan.timeout_per_trial, plan.budget or plan.timeout_per_trial))
+    text = (
+        f"The speed is known. The baseline goes on until it gives {' and '.join(metrics)}, for up to {limit}."
+    )
+    if record.projected_seconds:
+        text += f" A whole run takes about {format_duration(record.projected_seconds)}."
+    names = _names(record)
+    if any(metric not in names for metric in metrics):
+        text += f" So far it gave: {', '.join(names[:_MOST_NAMES]) or 'no metric'}."
+    return text
+
+
+def after_baseline(plan: Plan, history: Sequence[TrialRecord], baseline: TrialRecord) -> Iterator[str]:
+    """Where each guard is checked and what that costs, or else a guard that the study should have."""
+    checker = Checker(plan, history)
+    for guard in map(guard_of, plan.guards):
+        check = checker.check(guard, [baseline])
+        if check.value is None:
+            continue
+        text = f"{guard.metric} is {format_metric(guard.metric, check.value)}{at_step(check.steps)}."
+        if not check.holds:
+            text += f" So the unchanged job itself breaks '{guard.expression}'."
+        if is_learned(guard.metric):
+            text += f" {_cost(baseline)}"
+        yield text
+    if plan.allow and not any(is_learned(guard_of(each).metric) for each in plan.guards):
+        yield suggestion(plan, baseline)
+
+
+def _cost(baseline: TrialRecord) -> str:
+    how_far = "that far" if baseline.cut_short else "to the job's end"
+    text = f"Trials run {how_far}, which takes {format_duration(baseline.last_attempt_seconds)} at this speed"
+    if baseline.window and baseline.last_attempt_seconds > 1.5 * baseline.window[1]:
+        text += f", where {format_duration(baseline.window[1])} would show the speed alone"
+    return f"{text}."
+
+
+def suggestion(plan: Plan, baseline: TrialRecord) -> str:
+    allowed = " and ".join(f"--allow {what}" for what in plan.allow)
+    text = f"With {allowed} the model may learn something else, and no guard checks that."
+    names = _names(baseline)
+    losses = sorted(filter(is_loss, names), key=lambda name: (not is_evaluation_metric(name), len(name)))
+    scores = [name for name in names if is_evaluation_metric(name) and _rises(name)]
+    if scores and not (losses and is_evaluation_metric(losses[0])):
+        guard = f"{scores[0]} >= baseline * 0.99"
+    elif losses:
+        guard = f"{losses[0]} <= baseline * 1.01"
+    else:
+        return f"{text} The baseline gave no loss. Have the job print one, and name it in a --guard."
+    return f"{text} Add: --guard {shlex.quote(guard)}"
+
+
+def _rises(name: str) -> bool:
+    return any(word in name.lower() for word in ("acc", "f1", "auc", "bleu", "rouge", "map", "iou", "reward"))

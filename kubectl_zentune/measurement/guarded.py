@@ -65,8 +65,8 @@ class GuardedMetrics:
                 if not (is_fresh and at > self._evaluated_at + REPORT_DELAY):
                     return
                 at = self._evaluated_at
-            elif is_fresh and at - self._evaluated_at < REPORT_DELAY:
-                at = self._evaluated_at
+            elif sample.source == "probe" and is_fresh and at - self._evaluated_at < REPORT_DELAY:
+                at = self._evaluated_at  # it reports only now and then
         else:
             series.not_finite = 0 if math.isfinite(value) else series.not_finite + 1
             if series.latest is not None and 0 < series.not_finite < NOT_FINITE_IN_A_ROW:

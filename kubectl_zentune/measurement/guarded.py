@@ -16,10 +16,8 @@ from kubectl_zentune.model.events import Milestone, Sample
 from kubectl_zentune.model.work import Readings
 
 # What is measured of a run as a whole, and not at a step.
-GAUGES = frozenset({
-    "pace", "memory", "peak_memory", "gpu_memory", "peak_gpu_memory", "input_wait", "cpu_cores",
-    "cpu_throttled",
-})  # fmt: skip
+PEAKS = frozenset({"peak_memory", "peak_gpu_memory"})
+GAUGES = PEAKS | {"pace", "memory", "gpu_memory", "input_wait", "cpu_cores", "cpu_throttled"}
 REPORT_DELAY = 10.0  # seconds within which an evaluation's result is shown
 
 

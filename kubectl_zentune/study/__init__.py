@@ -5,4 +5,5 @@ a `request` or resumes a stored one, and hands it to the `loop`. The loop asks `
 comes next, and `trials/` runs it. After the baseline, `second_stage` completes the plan. `confirmation/`
 picks the fresh runs that confirm a winner, and judges them. The loop is given its backend and its `clock`, so
 that tests and benchmarks drive it in simulated time. `cheapest` has what a study of cost adds to the loop.
+`guards/` says which trials keep the user's conditions, and how far a trial must run to show that.
 """

@@ -49,7 +49,7 @@ def shared_fault(
     if last.role == "baseline" and (last.reason not in MEMORY_FAULTS or plan.objective is None):
         who = (
             "The baseline could not run"
-            if last.hint and last.reason != "no-metric"
+            if last.hint and last.reason not in ("no-metric", "guard")
             else "The unchanged job failed"
         )
         if not last.hint and last.reason not in ("image", "no-metric", "read-only", "evicted"):

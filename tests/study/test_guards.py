@@ -157,6 +157,7 @@ def test_a_small_loss_of_a_job_with_no_noise_is_found_by_one_more_baseline(study
     assert found.outcome == ("improved", 64)
     assert [found.trial(batch).reason for batch in (128, 256)] == ["guard", "guard"]
     assert found.has_said("to tell whether that is noise")
+    assert found.has_said("does not count. eval_loss is")
     assert {trial.repeats for trial in found.result.trials} == {None, found.trial(64).number}
 
 
@@ -237,6 +238,21 @@ def test_with_no_baseline_a_trial_runs_until_it_meets_a_fixed_limit(study):
     found = study(worse_from(256, samples=19200), "eval_loss < 1.2", baseline=False, objective=speed)
     assert found.outcome == ("unconfirmed", 128)
     assert (found.trial(256).reason, found.trial(128).cut_short) == ("guard", True)
+
+
+def test_a_fixed_limit_that_the_baseline_does_not_reach_in_time_ends_the_study(study):
+    found = study(worse_from(256), "eval_loss < 0.1", timeout_per_trial=70)
+    assert (found.verdict.name, len(found.result.trials)) == ("failed", 1)
+    assert "does not yet meet 'eval_loss < 0.1'" in found.fault.message
+
+
+def test_a_peak_that_comes_late_on_both_sides_is_not_held_against_the_winner(study):
+    def program(batch, _):
+        return replace(
+            job(batch, learning()), says=lambda step: Reading("peak_memory", GIB * (1 + step // 90))
+        )
+
+    assert study(program, "peak_memory <= baseline * 1.1", batches="64").outcome == ("improved", 64)
 
 
 def test_with_no_count_of_steps_whole_runs_are_compared(study):

@@ -19,6 +19,7 @@ from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study import phases
 from kubectl_zentune.study.confirmation.candidates import at_price
+from kubectl_zentune.study.guards.rulings import rejudged
 from kubectl_zentune.study.trials.observer import LiveTrial, Observer
 
 
@@ -32,11 +33,12 @@ class Progress(Observer):
         self._began = time.monotonic()
         self._wall_per_trial = 0.0
         self._finished = 0
+        self._judged = rejudged(store.facts.plan, store.history)
 
     def __enter__(self) -> Self:
         self._area.start()
         self._area.print(trial_table.HEADER)
-        for trial in self._store.history:
+        for trial in self._judged:
             if trial.state != "running":
                 self._area.print(trial_table.stored_row(trial))
         return self
@@ -71,6 +73,7 @@ class Progress(Observer):
     def trial_finished(self, record: TrialRecord) -> None:
         self._running.pop(record.number, None)
         self._finished += 1
+        self._judged = rejudged(self._store.facts.plan, self._store.history)
         self._wall_per_trial = (time.monotonic() - self._began) / self._finished
         self._area.print(trial_table.stored_row(record))
         if record.role == "baseline" and record.state == "complete":
@@ -106,7 +109,7 @@ class Progress(Observer):
     def _best(self) -> str:
         plan = self._store.facts.plan
         objective = plan.objective
-        valued = [(t.value, t) for t in self._store.history if t.role != "confirm" and t.value is not None]
+        valued = [(t.value, t) for t in self._judged if t.role != "confirm" and t.value is not None]
         if not objective or not valued:
             return ""
         value, best = min(valued, key=lambda pair: objective.loss(at_price(plan, pair[1], pair[0])))

@@ -34,8 +34,6 @@ def for_search(plan: Plan, history: History) -> list[TrialRecord]:
     fallen = {fall.winner.number: fall for fall in falls(plan, history)}
     seen = []
     for record in rejudged(plan, history):
-        if record.reason == "guard":
-            record = replace(record, estimate=None)
         if record.number in fallen:
             reason = fallen[record.number].reason
             seen.append(replace(record, state="failed", reason=reason, value=None, estimate=None))

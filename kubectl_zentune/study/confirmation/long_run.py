@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 import re
 
+from kubectl_zentune.measurement.guarded import PEAKS
 from kubectl_zentune.measurement.memory import lowers_limit
+from kubectl_zentune.model.guard import guard_of
 from kubectl_zentune.model.profile import Inspection
 from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.work import LongRun
@@ -89,7 +91,7 @@ def for_baseline(case: Comparison, inspection: Inspection | None, left: float) -
     longest, reference = case.long_winner, case.whole.reference
     if not (longest and longest.lasting and reference and reference.cut_short):
         return None
-    if not (_departs_notably(case, longest, reference) or case.has_unchecked_end):
+    if not (_departs_notably(case, longest, reference) or case.has_unchecked_end or _compares_peaks(case)):
         return None
     if case.long_baseline and case.long_baseline.has_lasted and not case.long_baseline.cut_short:
         return None
@@ -109,6 +111,12 @@ def for_baseline(case: Comparison, inspection: Inspection | None, left: float) -
     if needed > most and (longest.lasting.stall_step or not longest.cut_short):
         return None  # it would not get there. Leaving its stalls out can only make the gain look smaller
     return LongRun(0.0, most, until, bring_forward_at=forward_at) if most > 0 else None
+
+
+def _compares_peaks(case: Comparison) -> bool:
+    """A longer run has more chances of a peak, so a guard on one needs a long run on both sides."""
+    guards = map(guard_of, case.plan.guards)
+    return any(guard.uses_baseline and guard.metric in PEAKS for guard in guards)
 
 
 def _departs_notably(case: Comparison, longest: TrialRecord, reference: TrialRecord) -> bool:

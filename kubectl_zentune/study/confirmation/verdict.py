@@ -43,7 +43,7 @@ def next_confirmation(
 
 def judge(plan: Plan, history: History, winner: TrialRecord | None) -> Verdict:
     if plan.objective is None or not values_of(history):
-        if any(record.reason == "guard" for record in history):
+        if any(record.reason == "guard" and record.role == "search" for record in history):
             return Verdict("failed", note="None kept the guards.")
         is_cut_off = any(record.reason == "budget" for record in history)
         return Verdict("failed", note="The budget ran out before any did." if is_cut_off else "")

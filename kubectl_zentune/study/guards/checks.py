@@ -88,11 +88,11 @@ class Checker:
         if not is_on_learning(guard):
             own, base, other = (self._overalls(guard, side) for side in (runs, self.unchanged, earlier))
             repeats = [base, [*own, *other]]
-            # A first run may have met cold caches, so times are held against the runs beside them.
+            # A first run may have met cold caches and was short, so fresh runs are held against theirs.
             beside = [
                 run for run in self.unchanged if run.number > runs[0].number and runs[0].role == "confirm"
             ]
-            if beside and isinstance(guard, SlowdownGuard):
+            if beside:
                 base = self._overalls(guard, beside)
             return _compared(guard, own, base, repeats, 0.0)
         curves = self.curves(guard.metric, runs)

@@ -41,6 +41,9 @@ def trial_fault(plan: Plan, history: History, record: TrialRecord) -> Failure | 
             return wording.never_given(plan, check, record)
         if check.gap == "not-finite" and record.role == "baseline":
             return Failure("not-finite", wording.why_broken(check))
+        is_out_of_reach = record.cut_short and not (check.holds or check.guard.uses_baseline)
+        if is_out_of_reach and is_on_learning(check.guard) and record.role == "baseline":
+            return wording.out_of_reach(check, record)
     if record.role == "baseline":
         return None
     record.guard_excess = _worst_excess(checks)
@@ -113,6 +116,13 @@ def rejudged(plan: Plan, history: History) -> list[TrialRecord]:
                 record.message = wording.why_broken(broken)
         seen.append(record)
     return seen
+
+
+def newly_broken(plan: Plan, history: History, latest: TrialRecord) -> list[TrialRecord]:
+    """The trials that the latest run of the unchanged job has shown to break a guard."""
+    before = rejudged(plan, [record for record in history if record is not latest])
+    known = {record.number for record in before if record.reason == "guard"}
+    return [each for each in rejudged(plan, history) if each.reason == "guard" and each.number not in known]
 
 
 def open_checks(plan: Plan, history: History, best: TrialRecord) -> list[Check]:

@@ -85,6 +85,16 @@ def never_given(plan: Plan, check: Check, record: TrialRecord) -> Failure:
     )
 
 
+def out_of_reach(check: Check, baseline: TrialRecord) -> Failure:
+    """For a baseline that ran to its time limit. Each trial would do the same."""
+    ran = format_duration(baseline.last_attempt_seconds)
+    return Failure(
+        "guard",
+        f"After {ran}, {found(check)}, which does not yet meet '{check.guard.expression}'.",
+        "Compare it with `baseline` in place of a number, or raise --timeout-per-trial.",
+    )
+
+
 def _names(record: TrialRecord) -> list[str]:
     """As a guard writes them, with those first that tell what was learned."""
     names = dict.fromkeys(identifier(name) for name in (*record.quality, *record.metrics))

@@ -299,9 +299,16 @@ class RunningTrials:
         self.cutoffs = Cutoffs.of(self._store.facts.plan, self._store.history)
         self._share_reference()
         self._observer.trial_finished(record)
-        if record.is_first_baseline and record.state == "complete":
-            for text in wording.after_baseline(self._store.facts.plan, self._store.history, record):
+        if record.is_unchanged_job and record.state == "complete":
+            self._tell_of_guards(record)
+
+    def _tell_of_guards(self, unchanged: TrialRecord) -> None:
+        plan, history = self._store.facts.plan, self._store.history
+        if unchanged.is_first_baseline:
+            for text in wording.after_baseline(plan, history, unchanged):
                 self._observer.finding(text)
+        for record in rulings.newly_broken(plan, history, unchanged):
+            self._observer.finding(f"So trial {record.number} does not count. {record.message}")
 
     def _on_gone(self, trial: LiveTrial, event: events.Gone, may_retry: bool) -> None:
         del self.live[event.job]

@@ -11,7 +11,7 @@ from kubectl_zentune.frameworks.settings.batch import split_offers
 from kubectl_zentune.frameworks.settings.ladder import TURN_ON, Ladder
 from kubectl_zentune.frameworks.settings.layout import GlobalBatch
 from kubectl_zentune.frameworks.settings.update import Update, update_of
-from kubectl_zentune.frameworks.traits import ACCELERATE_KEYS, DEEPSPEED_KEYS, JobTraits
+from kubectl_zentune.frameworks.traits import ACCELERATE_KEYS, DEEPSPEED_KEYS, JobTraits, Place
 
 USE_VARIABLE = "ACCELERATE_USE_DEEPSPEED"  # `accelerate launch` sets it, and the probe reports it
 _BATCH_KEYS = ("train_micro_batch_size_per_gpu", "gradient_accumulation_steps", "train_batch_size")
@@ -43,18 +43,25 @@ def may_fix_batch(traits: JobTraits) -> bool:
 class _OwnSplit:
     """For a program that leaves its batch to DeepSpeed."""
 
-    def update(self, traits: JobTraits) -> Update | None:
+    def _places(self, traits: JobTraits) -> tuple[Place, Place | None, Place | None] | None:
         keys = traits.keys_of_file(DEEPSPEED_KEYS)
         micro, steps, total = (keys.get(key) for key in _BATCH_KEYS)
         if not (micro and micro.number) or traits.find_all(r".*batch_size.*|.*accum.*"):
             return None
+        return micro, steps, total
+
+    def update(self, traits: JobTraits) -> Update | None:
+        places = self._places(traits)
+        if places is None:
+            return None
+        micro, steps, total = places
         return Update(adds_passes=True) if total and total.number and not steps else update_of(micro, steps)
 
     def offers(self, traits: JobTraits) -> Iterator[Offer]:
-        keys = traits.keys_of_file(DEEPSPEED_KEYS)
-        micro, steps, total = (keys.get(key) for key in _BATCH_KEYS)
-        if not (micro and micro.number) or traits.find_all(r".*batch_size.*|.*accum.*"):
+        places = self._places(traits)
+        if places is None:
             return
+        micro, steps, total = places
         if total and not steps:
             yield from GlobalBatch(micro.name, total.name).offers_at(traits, micro, total)
         else:

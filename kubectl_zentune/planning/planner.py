@@ -56,7 +56,7 @@ def make_plan(source: Workload, settings: Settings, hooks: Hooks, *, baseline_on
     )
     plan = _with_limits(_with_default_timeout(_with_guards(plan, settings), settings), settings)
     plan = _with_space(plan, job, settings, hooks, None)
-    may_find_more = plan.probe and plan.baseline
+    may_find_more = (plan.probe or plan.cheapest) and plan.baseline
     if plan.presets and not (plan.knobs or may_find_more or baseline_only):
         why = " ".join([f"No preset finds anything safe to tune in '{job.name}'.", *plan.presets.notes])
         raise InputError(why, NAME_A_KNOB)

@@ -94,6 +94,18 @@ def test_failed_jobs_and_those_of_katib_are_skipped_and_a_suspended_one_waits():
     assert judged(pytorchjob(), auto=True, maximize=True).settings.objective.direction is None
 
 
+def test_cheapest_needs_no_variables_and_the_rule_has_the_last_word():
+    job = shell_job("job", config="{cheapest: true, max_slowdown: 50%, prices: {gpu: 0}}")
+    own, ruled = judged(job).settings, judged(job, max_slowdown="10%", prices="gpu=3").settings
+    assert (own.cheapest, own.max_slowdown, own.prices) == (True, 0.5, None)
+    assert (ruled.cheapest, ruled.max_slowdown, ruled.prices) == (True, 0.1, {"gpu": 3})
+    assert judged(pytorchjob(), cheapest=True).settings.cheapest
+    with pytest.raises(InputError, match="no variables"):
+        judged(job, cheapest=False)
+    with pytest.raises(InputError, match=r"line 1 \(max_slowdown\).*not a slowdown"):
+        judged(shell_job("job", config="{cheapest: true, max_slowdown: 1e9%}"))
+
+
 @pytest.mark.parametrize(
     ("annotation", "rule", "key", "value", "warns"),
     [

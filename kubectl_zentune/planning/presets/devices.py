@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -37,10 +38,7 @@ class _Counts:
 
     @property
     def product(self) -> int:
-        product = 1
-        for place in self.factors:
-            product *= self.values[place][0]
-        return product
+        return math.prod(self.values[place][0] for place in self.factors)
 
 
 def device_offers(
@@ -93,7 +91,8 @@ def _keeping_the_batch(traits: JobTraits, update: Update, counts: _Counts, *, ke
     ties = list(counts.ties)
     size, steps = update.size, update.steps
     if size and size.number:
-        samples = size.number * (steps.number or 1 if steps else 1)  # of one process, in an update
+        passes = steps.number if steps and steps.number else 1
+        samples = size.number * passes  # of one process, in an update
         grown = [size.number * cut for cut in counts.cuts]
         values[size] = [size.number, *grown]
         if steps:

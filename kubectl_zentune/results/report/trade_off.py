@@ -47,8 +47,8 @@ def trade_offs(plan: Plan, history: Sequence[TrialRecord]) -> list[TradeOff]:
 
 
 def pareto_front(points: Sequence[TradeOff]) -> list[TradeOff]:
-    """From the fastest to the cheapest. A repeat of a trial is no rival to it."""
-    rivals = (each for each in points if each.is_usable and each.trial.role != "confirm")
+    """From the fastest to the cheapest."""
+    rivals = (each for each in points if each.is_usable)
     front: list[TradeOff] = []
     for point in sorted(rivals, key=lambda each: (each.time, each.cost)):
         if not front or point.cost < front[-1].cost:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from statistics import fmean, median
 from typing import Literal
 
-from kubectl_zentune.model.cost import Saving, relative_price
+from kubectl_zentune.model.cost import Cheapest, Saving, relative_price
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import BLAMELESS, Projection, TrialRecord, Verdict
 from kubectl_zentune.model.text import format_params
@@ -142,6 +142,11 @@ def _no_gain(case: Comparison, note: str) -> Verdict:
     )
 
 
+def _nothing_cheaper(cheapest: Cheapest) -> str:
+    limit = 100 * cheapest.max_slowdown
+    return f"No trial was both 2% cheaper than the unchanged job and at most {limit:g}% slower."
+
+
 def _why_not_promising(case: Comparison) -> str:
     projected = evidence.projection(case)
     sides = (case.best, case.baseline)
@@ -151,7 +156,7 @@ def _why_not_promising(case: Comparison) -> str:
     if case.plan.guards and any(run.reason == "guard" for run in rejudged(case.plan, case.history)):
         return "No trial was a gain of 2% and kept the guards."
     if case.plan.cheapest:
-        return "No trial was 2% cheaper than the unchanged job."
+        return _nothing_cheaper(case.plan.cheapest)
     if projected and baseline - best > NOTABLE_SLOWDOWN:
         after, before = format_duration(projected.best_seconds), format_duration(projected.baseline_seconds)
         return f"The best trial trains faster, but with its start-up a run takes {after}, against {before}."
@@ -174,8 +179,7 @@ def _without_winner(case: Comparison, *, has_fallen: bool) -> Verdict:
     if plan.guards and "guard" in reasons:
         return _no_gain(case, "No trial was a gain and kept the guards.")
     if plan.cheapest and reasons & {"slower", "guard"}:
-        limit = plan.cheapest.max_slowdown
-        return _no_gain(case, f"No trial was cheaper and at most {100 * limit:g}% slower.")
+        return _no_gain(case, _nothing_cheaper(plan.cheapest))
     if "slower" in reasons:
         loss, baseline = case.objective.loss, case.baseline
         estimates = [loss(record.estimate) for record in searched if record.estimate and record.window]

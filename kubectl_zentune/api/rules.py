@@ -64,6 +64,8 @@ class TuningConfig:
     max_slowdown: str | float | None = None
     prices: dict[str, float] | None = None
     probe: bool | None = None
+    history: bool = False  # a script counts on its `n_trials`
+    reuse: str | float | None = None
     allow: Sequence[str] | None = None
     guards: Sequence[str] | None = None
 

@@ -111,7 +111,7 @@ class PyTorchJobTuner:
         with self._reopen() as store:
             store.facts = _with_more_trials(store, n_trials, default_params or {})
             inputs = Inputs(self._cluster, hooks, sampler=self._sampler)
-            study = lifecycle.resume(store, self._settings(), inputs)
+            study = lifecycle.resume(store, self._settings(history=False), inputs)
             for warning in study.check():
                 observer.warning(warning)
             with catching_signals(study.interrupt) as caught:

@@ -70,7 +70,7 @@ def _values(parameter: click.Parameter, given: dict[str, Any], partial: str) -> 
             return _keys_in_files(given), _NO_FILES | _NO_SPACE
         case "target":
             return _jobs_in_time(given, partial), _NO_FILES
-        case "study" | "words" | "resume" if "--study" not in parameter.opts:
+        case "study" | "words" | "resume" | "start_from" if "--study" not in parameter.opts:
             return [folder.name for folder in study_folders(state_folder(given.get("output_dir")))], _NO_FILES
     return [], _NO_FILES
 

@@ -102,6 +102,7 @@ def _prepare(given: TuneOptions, settings: Settings) -> lifecycle.Study:
         file=first,
         more_files=paths,
         baseline_only=given.baseline_only,
+        start_from=given.start_from,
     )
     made_from_files = [each for each in objects_of(source.references, CONFIG_MAPS) if is_edited(each)]
     inputs = Inputs(None if is_local else cluster, hooks, [*made_from_files, *files.documents])
@@ -148,7 +149,9 @@ def _resume(given: TuneOptions, settings: Settings) -> None:
         hooks = _hooks(given.hooks or (Path(facts.hooks_file) if facts.hooks_file else None))
         cluster = job_source.connect_to(given.connection) if facts.site.backend == "kubernetes" else None
         inputs = Inputs(cluster, hooks, files.documents)
-        study = lifecycle.resume(store, settings, inputs, keep_trials=given.keep_trials)
+        study = lifecycle.resume(
+            store, settings, inputs, keep_trials=given.keep_trials, start_from=given.start_from
+        )
         _check_cost_options(given, study.facts.plan)
         say(describe_plan(study, in_full=False))
         for warning in study.check():

@@ -74,6 +74,7 @@ class RuleSettings(Settings):
     default_custom_patches: dict[str, Any] | None = None
     allow_paths: Annotated[tuple[Text, ...], ONE_OR_MANY] = ()
     auto: StrictBool = False
+    reuse: Seconds | None = None
     trust_jobs: StrictBool = False
 
     @model_validator(mode="after")

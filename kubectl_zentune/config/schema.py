@@ -184,6 +184,7 @@ class Settings(Strict):
     parallel: Count | None = None
     baseline: StrictBool | None = None
     probe: StrictBool | None = None
+    history: StrictBool | None = None
     early_stop: StrictBool | None = None
     confirm: Annotated[StrictInt, Field(ge=0)] | None = None
     min_window: Annotated[float, BeforeValidator(_seconds)] | None = None

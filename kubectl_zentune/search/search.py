@@ -13,6 +13,7 @@ from optuna.samplers import BaseSampler, TPESampler
 from kubectl_zentune.model.knob import Knob
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import TrialRecord
+from kubectl_zentune.model.space import Params
 from kubectl_zentune.search.axis import distribution_of
 from kubectl_zentune.search.domain import Domain
 from kubectl_zentune.search.model.acquisition import RANDOM_POINTS
@@ -37,10 +38,17 @@ class Search:
         self._knobs = self._domain.distributions
         self._sampler = _sampler(plan, sampler)
 
-    def ask(self, study: optuna.Study, history: Sequence[TrialRecord]) -> optuna.Trial | None:
-        """A trial with every knob suggested; None, and no trial, when no point is left."""
+    def ask(
+        self, study: optuna.Study, history: Sequence[TrialRecord], first: Params | None = None
+    ) -> optuna.Trial | None:
+        """A trial with every knob suggested; None, and no trial, when no point is left.
+
+        It has the values in `first`, if an untried point has.
+        """
         self._widen(suggested_so_far(study))
         state = self._state(history)
+        if first:
+            state = replace(state, required=first)
         if self._domain.size == 0:
             return None
         is_exhausted = not len(state.open_points(self._sampler.rng_for(state), RANDOM_POINTS))

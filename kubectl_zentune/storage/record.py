@@ -10,6 +10,7 @@ from kubectl_zentune.model.objective import SeriesChoice
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.profile import Inspection
 from kubectl_zentune.model.result import Verdict
+from kubectl_zentune.storage.earlier import EarlierStudy
 from kubectl_zentune.workloads.base import Workload
 from kubectl_zentune.workloads.kinds import workload_for
 
@@ -63,5 +64,6 @@ class StudyRecord:
     series: SeriesChoice | None = None
     inspection: Inspection | None = None  # what the probe saw in the baseline
     node_kinds: dict[str, dict[str, str]] = field(default_factory=dict)  # the baseline's labels, by pod set
+    earlier: tuple[EarlierStudy, ...] = ()  # those that it starts from, the newest first
     verdict: Verdict | None = None  # set while no process works on the study and its work is done
     verdict_so_far: Verdict | None = None  # set while it is paused, so that `list` need not work it out

@@ -21,6 +21,8 @@ from kubectl_zentune.storage.record import StudyRecord
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study import second_stage
 from kubectl_zentune.study.clock import Clock
+from kubectl_zentune.study.history import choosing
+from kubectl_zentune.study.history.named import read_named, with_its_question
 from kubectl_zentune.study.inputs import Inputs, backend_for
 from kubectl_zentune.study.loop import StudyLoop, StudyOutcome
 from kubectl_zentune.study.request import Request, first_trial, record_for, with_priority_classes
@@ -115,8 +117,15 @@ class Study:
 def prepare(request: Request, inputs: Inputs) -> Study:
     """A new study, planned and with its first trial built. Nothing is stored or created."""
     inputs = dataclasses.replace(inputs, hooks=inputs.hooks.seeing(request.source.manifest))
+    settings, named = request.settings, None
+    home = folders.state_folder(settings.output_dir)
+    if request.start_from is not None:
+        named = read_named(home, request.start_from)
+        request = dataclasses.replace(request, settings=with_its_question(settings, named))
     folder, facts = record_for(request, inputs)
     _refuse_existing(folder)
+    if inputs.sampler is None:
+        facts = dataclasses.replace(facts, earlier=choosing.for_new_study(home, facts, settings, named))
     notes = []
     try:
         trial = first_trial(folder.name, facts, inputs.hooks)
@@ -131,7 +140,14 @@ def _without_probe(facts: StudyRecord) -> StudyRecord:
     return dataclasses.replace(facts, plan=dataclasses.replace(facts.plan, probe=False))
 
 
-def resume(store: StudyStore, settings: Settings, inputs: Inputs, *, keep_trials: bool = False) -> Study:
+def resume(
+    store: StudyStore,
+    settings: Settings,
+    inputs: Inputs,
+    *,
+    keep_trials: bool = False,
+    start_from: str | None = None,
+) -> Study:
     """A stored study with the limits in `settings`. Anything else that differs is refused."""
     facts, site = store.facts, store.facts.site
     if (bool(inputs.hooks.convert), bool(inputs.hooks.extract)) != (facts.has_converter, facts.has_extractor):
@@ -155,10 +171,14 @@ def resume(store: StudyStore, settings: Settings, inputs: Inputs, *, keep_trials
         plan=with_priority_classes(revise_plan(plan, settings, store.name), facts.source.workload(), inputs),
         site=dataclasses.replace(site, keep_trials=site.keep_trials or keep_trials, wait_resources=waits),
     )
+    home = folders.state_folder(settings.output_dir)
+    named = None if start_from is None else read_named(home, start_from)
+    earlier = choosing.for_resume(facts, store.facts, settings, named, second_stage.has_searched(store))
+    facts = dataclasses.replace(facts, earlier=earlier)
     unused_number = max((trial.number for trial in store.history), default=0) + 1
     # Built before the new limits are stored, since it may refuse them.
     next_trial = TrialBuilder(store.name, facts).unchanged(unused_number)
-    store.update(plan=facts.plan, site=facts.site)
+    store.update(plan=facts.plan, site=facts.site, earlier=earlier)
     inputs = dataclasses.replace(inputs, hooks=inputs.hooks.seeing(facts.source.manifest))
     return Study(store.folder, facts, inputs, next_trial)
 

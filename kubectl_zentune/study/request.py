@@ -41,6 +41,7 @@ class Request:
     more_files: Sequence[str] = ()
     allow_repeats: bool = False
     baseline_only: bool = False
+    start_from: str | None = None  # a study's name or folder
 
 
 def record_for(request: Request, inputs: Inputs, plan: Plan | None = None) -> tuple[Path, StudyRecord]:

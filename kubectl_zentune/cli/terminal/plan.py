@@ -14,7 +14,7 @@ from kubectl_zentune.model.knob import Knob
 from kubectl_zentune.model.masking import masked_data
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.text import counted
+from kubectl_zentune.model.text import counted, format_params
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.planning import cost
 from kubectl_zentune.planning.patches import patched_clone
@@ -65,6 +65,7 @@ def describe_plan(study: Study, *, in_full: bool, baseline_only: bool = False) -
         "Objective": [_objective(facts)],
         "Cheapest": _cheapest(plan),
         "Guards": _guards(plan),
+        "History": [] if baseline_only else _history(facts),
         "At most": [_most_cost(job, facts)],
         "Protected": list(notes.protected),
         "Unprotected": list(notes.unprotected),
@@ -173,6 +174,18 @@ def _guards(plan: Plan) -> list[str]:
     if any(guard_of(each).uses_baseline for each in plan.guards):
         lines.append("The unchanged job may run again, to show the noise or to go as far as a trial.")
     return lines
+
+
+def _history(facts: StudyRecord) -> list[str]:
+    if not facts.earlier:
+        return []
+    lines = []
+    for study in facts.earlier:
+        age = format_duration(max(round(facts.created_at - study.created_at), 0))
+        best = "the job as it was" if study.winner == study.plan.present else format_params(study.winner)
+        lines.append(f"{study.name}, {age} earlier: {best}")
+    off = "" if facts.earlier[0].is_named else " --no-history starts afresh."
+    return [*lines, f"The old winner is tried first, and the search may end once it is seen to hold.{off}"]
 
 
 def _most_cost(job: Workload, facts: StudyRecord) -> str:

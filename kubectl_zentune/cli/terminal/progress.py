@@ -99,6 +99,10 @@ class Progress(Observer):
     def finding(self, text: str) -> None:
         self._area.print(wrap(text, "    Guard: "))
 
+    def history_checked(self, text: str) -> None:
+        self._show_profile()
+        self._area.print(wrap(text, "    History: "))
+
     def warning(self, text: str) -> None:
         self._area.print(as_warning(text))
 

@@ -32,6 +32,7 @@ class TuneOptions:
     output_dir: str | None
     output: str | None
     connection: ConnectionOptions
+    start_from: str | None = None
     baseline_only: bool = False  # for `profile`
 
 
@@ -64,7 +65,8 @@ _SEARCH_OPTIONS = (
     _option(
         "--sampler", "NAME", "auto (default), tpe, random or grid.", type=click.Choice(get_args(SamplerName))
     ),
-    _option("--seed", "N", "Makes the search repeatable.", type=int),
+    _option("--seed", "N", "Makes the search repeatable, and ignores earlier studies.", type=int),
+    _option("--no-history", "", "Do not start from earlier studies of the same job."),
 )
 _COST_OPTIONS = (
     _option("--cheapest", "", "Minimise the price of the requests times the time."),
@@ -126,6 +128,7 @@ dry_run_option = click.option(
 @click.argument("target", metavar="[[KIND/]NAME]", required=False)
 @file_option
 @click.option("--resume", metavar="STUDY", help="Go on with a study, even if its source is gone.")
+@click.option("--from", "start_from", metavar="STUDY", help="Start from this study: a name or a folder.")
 @options.knob_options
 @options.program_option
 @options.objective_options

@@ -77,4 +77,7 @@ class Observer:
     def finding(self, text: str) -> None:
         """What a run has shown about the guards, or why another is needed."""
 
+    def history_checked(self, text: str) -> None:
+        """What has come of the earlier studies."""
+
     def warning(self, text: str) -> None: ...

@@ -1,0 +1,146 @@
+"""Finds the stored studies of the same job."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from kubectl_zentune.config.spaces import value_in
+from kubectl_zentune.knobs.kinds import KNOB_KINDS
+from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.knob import Knob, KnobKind, settings_for
+from kubectl_zentune.model.plan import Plan
+from kubectl_zentune.model.space import Params
+from kubectl_zentune.planning.patches import patched_clone
+from kubectl_zentune.storage.earlier import EarlierStudy
+from kubectl_zentune.storage.folders import DATABASE, study_folders
+from kubectl_zentune.storage.listing import read_stored, reading
+from kubectl_zentune.storage.record import StudyRecord
+from kubectl_zentune.storage.store import StudyStore
+from kubectl_zentune.study.history import fitting
+from kubectl_zentune.study.history.lessons import lesson_of
+from kubectl_zentune.study.history.traits import SETTING, Traits, plain_name, traits_of
+
+MOST_STUDIES = 3
+_MOST_OPENED = 20  # each takes tens of milliseconds
+
+_FACTS = TypeAdapter(StudyRecord)
+
+
+@dataclass(frozen=True)
+class LikeStudy:
+    folder: Path
+    facts: StudyRecord
+    trials: int
+    present: Params  # the new job's own values at its knobs
+
+
+class NewJob:
+    """The job of a study that is about to start, to hold stored studies against."""
+
+    def __init__(self, facts: StudyRecord) -> None:
+        self._facts = facts
+        self._job = patched_clone(facts.source.workload(), facts.plan.patches)
+        self._text_at = cache(self._locate)
+
+    def _locate(self, kind: KnobKind, target: str, program: str | None) -> str | None:
+        try:
+            texts = {location.present for location in self._job.locate(kind, target, program)}
+        except InputError:
+            return None
+        return texts.pop() if len(texts) == 1 else None
+
+    def written_values(self, plan: Plan) -> Params:
+        """What its manifest has at the knobs of another study."""
+        texts = {knob: self._text_at(knob.kind, knob.target, plan.program) for knob in plan.knobs}
+        return {knob.name: value_in(knob.space, text) for knob, text in texts.items() if text is not None}
+
+    def knowing(self, study: EarlierStudy) -> EarlierStudy:
+        """Where the manifest has no value, the program's own default is taken to be as it was."""
+        return replace(study, present=study.plan.present | self.written_values(study.plan))
+
+    @cached_property
+    def _traits(self) -> Traits:
+        return traits_of(self._job, self._facts.plan.program)
+
+    def is_job_of(self, old: StudyRecord) -> bool:
+        """Its knobs may have other values now, as when the winner was written into it."""
+        site, program = self._facts.site, self._facts.plan.program
+        if old.site.backend != site.backend or (site.server and old.site.server != site.server):
+            return False
+        try:
+            job = patched_clone(old.source.workload(), old.plan.patches)
+            traits = traits_of(job, program)
+            if traits == self._traits:
+                return True
+            differing = {trait for trait, _ in traits.items() ^ self._traits.items()}
+            if not all(_may_follow(trait, old.plan.knobs) for trait in differing):
+                return False
+            written = self.written_values(old.plan)
+            knobs = [
+                knob
+                for knob in old.plan.knobs
+                if knob.name in written and fitting.contains(knob.space, written[knob.name])
+            ]
+            tuned = job.with_settings(settings_for(knobs, written), old.plan.program)
+            return traits_of(tuned, program) == self._traits
+        except InputError:
+            return False
+
+    def like_studies(self, home: Path) -> Iterator[LikeStudy]:
+        """The newest first. One that cannot be read is passed over; `list` names it."""
+        for folder in study_folders(home):
+            try:
+                stored = read_stored(folder)
+                with reading(folder):
+                    if not self._may_be(stored.facts):
+                        continue
+                    facts = _FACTS.validate_python(stored.facts)
+                    if not self.is_job_of(facts):
+                        continue
+            except InputError:
+                continue
+            yield LikeStudy(folder, facts, stored.trials, self.written_values(facts.plan))
+
+    def _may_be(self, facts: dict[str, Any]) -> bool:
+        return True
+
+
+def _may_follow(trait: tuple[str, str], knobs: tuple[Knob, ...]) -> bool:
+    """Whether these knobs could change it. Editing a job to find out takes much longer."""
+    group, name = trait
+    if group != SETTING or any(KNOB_KINDS[knob.kind].changes_spec for knob in knobs):
+        return True
+    return not name or any(plain_name(knob.target.rpartition(":")[2]).endswith(name) for knob in knobs)
+
+
+def earlier_studies(home: Path, facts: StudyRecord) -> tuple[EarlierStudy, ...]:
+    """Those that a new study starts from, the newest first."""
+    plan = facts.plan
+
+    def is_of_use(like: LikeStudy) -> bool:
+        has_knobs = plan.presets is not None or bool(fitting.pairs(like.facts.plan, plan))
+        has_searched = like.trials > like.facts.plan.baseline
+        is_plain = not (like.facts.has_converter or like.facts.has_extractor != facts.has_extractor)
+        return has_knobs and has_searched and is_plain and fitting.asks_the_same(like.facts.plan, plan)
+
+    job = NewJob(facts)
+    found = []
+    for like in islice(filter(is_of_use, job.like_studies(home)), _MOST_OPENED):
+        try:
+            with closing(StudyStore.open(like.folder / DATABASE)) as store:
+                lesson = lesson_of(like.folder.name, store.facts, store.history)
+        except InputError:
+            continue
+        if lesson:
+            found.append(job.knowing(lesson))
+        if len(found) == MOST_STUDIES:
+            break
+    return tuple(found)

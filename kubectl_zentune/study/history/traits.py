@@ -1,0 +1,158 @@
+"""What makes two jobs the same job: program, settings, size and hardware, with tags, dates and paths aside."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+
+from kubectl_zentune.commands.editor import Editor
+from kubectl_zentune.commands.invocations import Invocation
+from kubectl_zentune.commands.programs import training_invocations
+from kubectl_zentune.commands.source_text import shown
+from kubectl_zentune.commands.words import Word
+from kubectl_zentune.knobs.program_view import common_view
+from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.jobs.manifests import container_named, dig
+from kubectl_zentune.model.jobs.pods import PodSet
+from kubectl_zentune.model.masking import is_secret_name
+from kubectl_zentune.model.units import quantity
+from kubectl_zentune.workloads.base import Workload
+
+Trait = tuple[str, str]  # a group, such as SETTING, and a name
+Traits = dict[Trait, str]
+
+SETTING, SIZE, PROGRAM = "setting", "size", "program"
+ASIDE = "*"
+
+_DAY = r"20[0-9]{2}([-_./]?)(?:0[1-9]|1[0-2])\1(?:0[1-9]|[12][0-9]|3[01])"
+_TIME = r"(?:[T_ -]?[0-9]{2}[-:_]?[0-9]{2}(?:[-:_]?[0-9]{2})?(?:\.[0-9]+)?(?:Z|[+-][0-9]{2}:[0-9]{2})?)?"
+_DATE = re.compile(rf"(?<![0-9]){_DAY}{_TIME}(?![0-9])")
+_HASH = re.compile(
+    r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b(?=[0-9]*[a-f])(?=[a-f]*[0-9])[0-9a-f]{7,64}\b"
+)
+_PATH_IN_TEXT = re.compile(r"""(?<![\w/)\]}])(?:\w+:/|\.{1,2}|~)?/[\w*$][^\s"'`;|&<>(),]*""")
+_CODE_OR_CONFIG = re.compile(r"\.(py|sh|ya?ml|json|toml|gin)$")
+# Names, in lower case with `_` between their words.
+_NAMES_A_RUN = re.compile(
+    r"(^|_)(seed|tags?|date|timestamp|commit|sha|revision|notes|run|experiment"
+    r"|(run|job|exp|experiment|build|rdzv|project)_(name|id|number)|master_addr|rdzv_endpoint)$"
+    r"|(^|_)(wandb|mlflow|comet|neptune|clearml)_(?!mode|disabled|watch|log_model)"
+)
+_NAMES_A_PLACE = re.compile(r"(^|_)(dir|directory|folder|path|paths|root|file|files|url|uri|output)$")
+_NAMES_THE_WORK = re.compile(r"model|config|recipe|arch|deepspeed")
+_NAMES_AN_OUTPUT = re.compile(r"out|save|log|cache|dir$")
+
+
+def traits_of(job: Workload, program: str | None) -> Traits:
+    """Of a job's clone. They are equal for the same job."""
+    traits: Traits = {(PROGRAM, "kind"): job.resource.kind}
+    for pod_set in job.pod_sets():
+        if pod_set.container:
+            traits |= _pod_traits(pod_set)
+    commands = job.commands(program)
+    view = common_view([command.editor for command in commands], job.nproc(commands))
+    traits[SIZE, "processes"] = str(view.nproc)
+    settings = [*view.env.items(), *(pair for values in view.files.values() for pair in values.items())]
+    for command in commands:
+        invocations = _training_in(command.editor)
+        for invocation in invocations:
+            settings += _arguments(invocation.launcher_arguments)
+            settings += _arguments(invocation.arguments)
+        texts = _program_texts(command.editor, invocations)
+        traits[PROGRAM, f"{command.pod_set} code"] = "\n".join(_plain_text(each, job.name) for each in texts)
+    for name, value in settings:
+        key = plain_name(name)
+        if not (_NAMES_A_RUN.search(key) or is_secret_name(key)):
+            traits[SETTING, key] = traits.get((SETTING, key), "") + _plain_value(key, value, job.name) + "\n"
+    return traits
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"[\W_]+", "_", name.lower()).strip("_")
+
+
+def repository(image: str) -> str:
+    """An image's name without its tag or digest."""
+    return re.sub(r":[^/]*$", "", image.partition("@")[0])
+
+
+def _pod_traits(pod_set: PodSet) -> Traits:
+    pod = pod_set.pod
+    container = container_named(pod, pod_set.container)
+    limits = dig(container, "resources", "limits") or {}
+    requests = limits | (dig(container, "resources", "requests") or {})
+    size = {
+        "replicas": pod_set.replicas,
+        "requests": {name: str(quantity(amount)) for name, amount in requests.items()},
+        "limits": {name: str(quantity(amount)) for name, amount in limits.items()},
+        "nodes": pod.get("nodeSelector") or {},
+        "affinity": dig(pod, "affinity", "nodeAffinity") or {},
+        "devices": pod.get("resourceClaims") or [],
+    }
+    return {
+        (PROGRAM, f"{pod_set.name} image"): repository(str(container.get("image"))),
+        (SIZE, pod_set.name): json.dumps(size, sort_keys=True),
+    }
+
+
+def _training_in(editor: Editor) -> list[Invocation]:
+    """Empty where the command shows no one training program."""
+    try:
+        return training_invocations(editor.trace, editor.program)
+    except InputError:
+        return []
+
+
+def _program_texts(editor: Editor, invocations: Sequence[Invocation]) -> list[str]:
+    """The program's name, and as much of its code as the job holds."""
+    files = [text for _, text in sorted(editor.inputs.files.items())]
+    if not invocations:
+        return [editor.command_text, *files]
+    texts = [text for path, text in sorted(editor.inputs.files.items()) if path.endswith(".py")]
+    for invocation in invocations:
+        code = invocation.code or invocation.mounted_code
+        texts += [invocation.launcher, (invocation.name or "").rpartition("/")[2], code.value if code else ""]
+    return list(dict.fromkeys(texts))
+
+
+def _arguments(words: Sequence[Word]) -> Iterator[tuple[str, str]]:
+    """Each as a name and a value, however it is spelled. A positional one has no name."""
+    flag = ""
+    for text in (shown(word.value) for word in words):
+        name, is_pair, value = text.partition("=")
+        if re.match(r"--?[a-zA-Z]", text):
+            flag = "" if is_pair else name
+            yield name, ""
+            if is_pair:
+                yield name, value
+        elif is_pair and re.fullmatch(r"[+~\w.@/-]+", name):
+            flag = ""
+            yield name, value
+        else:
+            yield flag, text
+
+
+def _plain_value(key: str, value: str | None, job: str) -> str:
+    """A path is set aside, but for the last part of one that says which model or config is used."""
+    if value is None:
+        return ASIDE
+    amount = quantity(value)
+    if amount is not None:
+        return ASIDE if _DATE.fullmatch(value) else str(amount)
+    is_path = "/" in value and not re.search(r"[\s{]", value.replace("${...}", ""))
+    if not (is_path or _NAMES_A_PLACE.search(key)):
+        return _plain_text(value, job)
+    names_the_work = _NAMES_THE_WORK.search(key) and not _NAMES_AN_OUTPUT.search(key)
+    if names_the_work or (not key and _CODE_OR_CONFIG.search(value)):
+        return _plain_text(value.rstrip("/").rpartition("/")[2], job)
+    return ASIDE
+
+
+def _plain_text(text: str, job: str) -> str:
+    def last_part(path: re.Match[str]) -> str:
+        return path[0].rpartition("/")[2] if _CODE_OR_CONFIG.search(path[0]) else ASIDE
+
+    text = _PATH_IN_TEXT.sub(last_part, text)
+    text = re.sub(rf"(?<![\w-]){re.escape(job)}(?=-[a-z]+-[0-9])", ASIDE, text)  # in its pods' host names
+    return _HASH.sub(ASIDE, _DATE.sub(ASIDE, text))

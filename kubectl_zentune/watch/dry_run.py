@@ -13,6 +13,7 @@ from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.process.time_limit import time_limit
 from kubectl_zentune.watch.job_tracker import WatchScope
 from kubectl_zentune.watch.judge import JUDGING_SECONDS
+from kubectl_zentune.watch.reuse import instead_of_study
 from kubectl_zentune.watch.rules import eligibility
 from kubectl_zentune.watch.rules.rules import RuleSet, WatchRule
 from kubectl_zentune.watch.state import WatchState, peek_state
@@ -24,7 +25,7 @@ class Prospect:
     job: str
     kind: str
     rule: int | None
-    action: str  # tune, older, wait, skip, done or ignore
+    action: str  # tune, reuse, older, wait, skip, done or ignore
     message: str
 
 
@@ -61,7 +62,9 @@ def _action(
             accepted = eligibility.judge(job, rule, cluster)
             if accepted == "suspended":
                 return "wait", "The job is suspended."
-            plan = prepare(accepted, home, inputs_of(rule, cluster)).facts.plan
+            planned = prepare(accepted, home, inputs_of(rule, cluster))
+        seconds, plan = rule.settings.reuse, planned.facts.plan
+        instead = instead_of_study(planned.folder, planned.facts, seconds) if seconds else None
     except Exception as error:
         if eligibility.may_pass(error):
             raise
@@ -69,4 +72,9 @@ def _action(
     since = state.first_start
     is_new = record.status != "older" if record else since is not None and created_at(job) >= since
     study = " ".join([*map(format_knob, plan.knobs), f"--n-trials {plan.n_trials}"])
-    return ("tune", study) if is_new or scope.existing else ("older", f"With --existing: {study}")
+    if planned.facts.earlier:
+        study += f", starting from {', '.join(earlier.name for earlier in planned.facts.earlier)}"
+    action = "tune"
+    if instead:
+        action, study = "reuse" if instead.reused else "wait", instead.message
+    return (action, study) if is_new or scope.existing else ("older", f"With --existing: {study}")

@@ -47,12 +47,20 @@ class Warned:
 
 
 @dataclass(frozen=True)
+class Noted:
+    """About the earlier studies that it starts from."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Over:
     ending: Ending
     message: str = ""
     verdict: str = ""
     may_pass: bool = False  # it is worth trying again
     counts_as_attempt: bool = True  # if not, no number of tries makes it the job's fault
+    reused: str = ""  # the folder of another job's study, whose result this one gets
 
 
-Report = Placed | Begun | TrialWaits | TrialEnded | Warned | Over
+Report = Placed | Begun | TrialWaits | TrialEnded | Warned | Noted | Over

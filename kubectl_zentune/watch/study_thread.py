@@ -7,7 +7,8 @@ import dataclasses
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from kubectl_zentune.backends.waiting.capacity_monitor import CapacityMonitor
@@ -28,6 +29,7 @@ from kubectl_zentune.study.inputs import Inputs
 from kubectl_zentune.study.request import Request
 from kubectl_zentune.study.trials.observer import LiveTrial, Observer
 from kubectl_zentune.watch import messages
+from kubectl_zentune.watch.reuse import instead_of_study
 from kubectl_zentune.watch.rules import eligibility, job_checks
 from kubectl_zentune.watch.rules.rules import RuleSet, WatchRule
 from kubectl_zentune.watch.state import JobRecord
@@ -43,6 +45,7 @@ class WatchContext:
     rule_set: RuleSet
     home: Path
     monitor: Callable[[], CapacityMonitor]
+    reusing: threading.Lock = field(default_factory=threading.Lock)  # so that like jobs do not both begin
 
 
 def prepare(accepted: eligibility.AcceptedJob, home: Path, inputs: Inputs) -> lifecycle.Study:
@@ -130,11 +133,20 @@ class StudyRun(Observer):
             raise
         if self._paused:
             return messages.Over("paused")
-        record.study = str(study.folder)
-        self._report(messages.Placed(record.study))
-        self._stored.wait()  # else a kill at this point would leave a study that nobody resumes
-        with lifecycle.create(study.folder, study.facts) as store:
+        seconds = rule.settings.reuse
+        with ExitStack() as stack:
+            with around.reusing if seconds else nullcontext():
+                over = instead_of_study(study.folder, study.facts, seconds) if seconds else None
+                if over:
+                    return over
+                store = stack.enter_context(self._create(study))
             return self._work(study, store, accepted.size, warnings, resumed=False)
+
+    def _create(self, study: lifecycle.Study) -> AbstractContextManager[StudyStore]:
+        self._record.study = str(study.folder)
+        self._report(messages.Placed(self._record.study))
+        self._stored.wait()  # else a kill at this point would leave a study that nobody resumes
+        return lifecycle.create(study.folder, study.facts)
 
     def _resume(self, database: Path) -> messages.Over:
         if is_in_use(database.parent):
@@ -166,6 +178,9 @@ class StudyRun(Observer):
         if self._paused:
             self.stop(now=False)
         self._report(messages.Begun(store.facts.study_id, size, *self._count(), resumed))
+        if store.facts.earlier and not resumed:
+            names = ", ".join(earlier.name for earlier in store.facts.earlier)
+            self._report(messages.Noted(f"It starts from earlier studies of the same job: {names}."))
         for warning in warnings:
             self.warning(warning)
         outcome = study.run(store, self)
@@ -206,6 +221,9 @@ class StudyRun(Observer):
         began = self._began.pop(record.number, None)
         seconds = max(record.seconds, time.monotonic() - began if began else 0.0)
         self._report(messages.TrialEnded(dataclasses.replace(record, curve=[]), seconds, *self._count()))
+
+    def history_checked(self, text: str) -> None:
+        self._report(messages.Noted(text))
 
     def warning(self, text: str) -> None:
         self._report(messages.Warned(text))

@@ -61,6 +61,8 @@ class Supervisor:
                 self._trial_ended(entry, report)
             case messages.Warned(text):
                 self._listener.event("warning", record.label, text)
+            case messages.Noted(text):
+                self._listener.event("history", record.label, text)
             case messages.Over():
                 self._over(entry, report)
 
@@ -119,6 +121,7 @@ class Supervisor:
         else:
             if over.ending == "skipped":
                 record.study = ""
+            record.study = over.reused or record.study
             if over.ending == "finished" and entry.promise:
                 began, seconds = entry.promise
                 tracker.summary.study_errors.append(relative_error(seconds, time.monotonic() - began))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -94,13 +95,13 @@ class NewJob:
         except InputError:
             return False
 
-    def like_studies(self, home: Path) -> Iterator[LikeStudy]:
+    def like_studies(self, home: Path, since: float = -math.inf) -> Iterator[LikeStudy]:
         """The newest first. One that cannot be read is passed over; `list` names it."""
         for folder in study_folders(home):
             try:
                 stored = read_stored(folder)
                 with reading(folder):
-                    if not self._may_be(stored.facts):
+                    if stored.facts["created_at"] < since or not self._may_be(stored.facts):
                         continue
                     facts = _FACTS.validate_python(stored.facts)
                     if not self.is_job_of(facts):

@@ -17,6 +17,7 @@ from kubectl_zentune.model.jobs.manifests import container_named, dig
 from kubectl_zentune.model.jobs.pods import PodSet
 from kubectl_zentune.model.masking import is_secret_name
 from kubectl_zentune.model.units import quantity
+from kubectl_zentune.pods.references import CONFIG_MAPS, config_map_references, objects_of
 from kubectl_zentune.workloads.base import Workload
 
 Trait = tuple[str, str]  # a group, such as SETTING, and a name
@@ -50,6 +51,7 @@ def traits_of(job: Workload, program: str | None) -> Traits:
     for pod_set in job.pod_sets():
         if pod_set.container:
             traits |= _pod_traits(pod_set)
+    traits[PROGRAM, "unread"] = _plain_text(" ".join(_unread_config_maps(job)), job.name)
     commands = job.commands(program)
     view = common_view([command.editor for command in commands], job.nproc(commands))
     traits[SIZE, "processes"] = str(view.nproc)
@@ -94,6 +96,14 @@ def _pod_traits(pod_set: PodSet) -> Traits:
         (PROGRAM, f"{pod_set.name} image"): repository(str(container.get("image"))),
         (SIZE, pod_set.name): json.dumps(size, sort_keys=True),
     }
+
+
+def _unread_config_maps(job: Workload) -> list[str]:
+    """Their names are all that tells what the job mounts."""
+    wanted = {each.name for each in config_map_references(pod_set.pod for pod_set in job.pod_sets())}
+    return sorted(
+        wanted - {dig(each, "metadata", "name") for each in objects_of(job.references, CONFIG_MAPS)}
+    )
 
 
 def _training_in(editor: Editor) -> list[Invocation]:

@@ -1,0 +1,74 @@
+"""A rule's `reuse`: a job like one that was tuned a short while ago gets that result, and no study."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.plan import Plan
+from kubectl_zentune.model.text import format_params
+from kubectl_zentune.model.units import format_duration
+from kubectl_zentune.results.result import StudyResult
+from kubectl_zentune.storage.locks import is_in_use
+from kubectl_zentune.storage.record import StudyRecord
+from kubectl_zentune.study.history import fitting
+from kubectl_zentune.study.history.finding import LikeStudy, NewJob
+from kubectl_zentune.study.shared_faults import shared_fault
+from kubectl_zentune.watch import messages
+
+
+def instead_of_study(folder: Path, facts: StudyRecord, seconds: float) -> messages.Over | None:
+    """None if the study that is planned in `folder` has to run."""
+    for like in NewJob(facts).like_studies(folder.parent, since=facts.created_at - seconds):
+        if not _has_the_same_plan(like.facts, facts):
+            continue
+        if like.facts.verdict is None and is_in_use(like.folder):
+            text = f"A job like it is being tuned in the study {like.folder.name}, whose result it may reuse."
+            return messages.Over("skipped", text, may_pass=True, counts_as_attempt=False)
+        result = _result_of(like)
+        if result:
+            age = format_duration(max(round(facts.created_at - like.facts.created_at), 0))
+            text = f"A job like this one was tuned {age} ago, so it gets no study. {_outcome(like, result)}"
+            return messages.Over("finished", text, result.verdict.name, reused=str(like.folder))
+    return None
+
+
+def _has_the_same_plan(old: StudyRecord, new: StudyRecord) -> bool:
+    if (old.has_converter, old.has_extractor) != (new.has_converter, new.has_extractor):
+        return False
+    return fitting.asks_the_same(old.plan, new.plan) and _has_the_same_space(old.plan, new.plan)
+
+
+def _has_the_same_space(old: Plan, new: Plan) -> bool:
+    if old.presets and new.presets:
+        return (old.allow, old.presets.own_constraints) == (new.allow, new.presets.own_constraints)
+    return fitting.has_no_new_point(old, new) and fitting.has_no_new_point(new, old)
+
+
+def _result_of(like: LikeStudy) -> StudyResult | None:
+    """None unless it found something out about a job with these very settings."""
+    verdict, plan = like.facts.verdict, like.facts.plan
+    if verdict is None or not (verdict.params or verdict.name == "no-gain"):
+        return None
+    for name, value in like.present.items():
+        if value not in (plan.present.get(name), verdict.params.get(name)):
+            return None
+    try:
+        result = StudyResult.read(like.folder)
+    except InputError:
+        return None
+    searched = [trial for trial in result.trials if trial.role == "search"]
+    is_measured = any(trial.value is not None or trial.estimate is not None for trial in searched)
+    if not is_measured or shared_fault(plan, result.trials, result.name, worked=True):
+        return None
+    return result
+
+
+def _outcome(like: LikeStudy, result: StudyResult) -> str:
+    best = result.verdict.params
+    words = [f"Study {result.name}: {result.headline()}"]
+    if best:
+        words.append(f"Best: {format_params(best)}.")
+    if best and best.items() <= like.present.items():
+        words.append("This job has those values already.")
+    return " ".join(words)

@@ -10,6 +10,7 @@ from kubectl_zentune.model.errors import InputError, did_you_mean
 
 DATABASE = "study.db"
 LOCK = "lock"
+MANIFEST_FILE = "manifest.json"  # in a trial's folder
 _ELSEWHERE = "elsewhere"  # links to studies that a watch rule sent to another folder
 
 

@@ -1,6 +1,6 @@
-"""Reads a study's attributes straight from Optuna's tables, for `list`.
+"""Reads a study's attributes straight from Optuna's tables, for `list` and to find a job's earlier studies.
 
-Opening a study through Optuna takes tens of milliseconds, and importing it a second. These three tables are
+Opening a study through Optuna takes tens of milliseconds, and importing it a second. These four tables are
 the same throughout Optuna 5, to which the package is pinned.
 """
 
@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.storage.folders import DATABASE
@@ -21,10 +21,25 @@ from kubectl_zentune.storage.migrations import FACTS_KEY, FORMAT_KEY, migrated
 _STUDY = "SELECT study_id, study_name FROM studies ORDER BY study_name != ?, study_id LIMIT 1"
 _ATTRIBUTES = "SELECT key, value_json FROM study_user_attributes WHERE study_id = ?"
 _TRIALS = "SELECT count(*) FROM trials WHERE study_id = ? AND state != 'WAITING'"
+_RUNS = """
+SELECT number, json_extract(
+    value_json, '$.params', '$.state', '$.cut_short', '$.seconds', '$.lost_seconds', '$.requested.gpus'
+) FROM trials JOIN trial_user_attributes USING (trial_id) WHERE study_id = ? AND key = ? AND json_valid(value_json)
+"""
 
 
 class UnreadableStudyError(InputError):
     """Its database is damaged, or is not one of ours."""
+
+
+class StoredRun(NamedTuple):
+    """As much of a trial's record as its cost needs."""
+
+    number: int
+    params: dict[str, Any]
+    seconds: float
+    whole_seconds: float | None  # of a run that went to its end
+    gpus: float | None
 
 
 @dataclass(frozen=True)
@@ -32,6 +47,7 @@ class StoredStudy:
     name: str
     facts: dict[str, Any]  # a StudyRecord as JSON, in today's format
     trials: int
+    runs: list[StoredRun]  # empty unless asked for
 
 
 @contextmanager
@@ -49,7 +65,7 @@ def reading(folder: Path) -> Iterator[None]:
         ) from error
 
 
-def read_stored(folder: Path) -> StoredStudy:
+def read_stored(folder: Path, *, with_runs: bool = False) -> StoredStudy:
     address = f"{(folder / DATABASE).absolute().as_uri()}?mode=rw"  # a killed writer leaves a journal to undo
     with reading(folder), closing(sqlite3.connect(address, uri=True)) as database:
         [(study_id, name)] = database.execute(_STUDY, [folder.name])
@@ -58,7 +74,14 @@ def read_stored(folder: Path) -> StoredStudy:
             raise foreign_study(folder)
         facts, version = attributes[FACTS_KEY], attributes.get(FORMAT_KEY, 1)
         [(trials,)] = database.execute(_TRIALS, [study_id])
-        return StoredStudy(name, migrated(facts, version, folder), trials)
+        runs = [_run(*row) for row in database.execute(_RUNS, [study_id, FACTS_KEY])] if with_runs else []
+        return StoredStudy(name, migrated(facts, version, folder), trials, runs)
+
+
+def _run(number: int, fields: str) -> StoredRun:
+    params, state, cut_short, seconds, lost, gpus = json.loads(fields)
+    is_whole = state == "complete" and not cut_short
+    return StoredRun(number, params, seconds, seconds - lost if is_whole else None, gpus)
 
 
 def foreign_study(folder: Path) -> InputError:

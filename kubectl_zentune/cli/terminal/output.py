@@ -71,10 +71,13 @@ def show_diff(diff: str, indent: str = "") -> None:
         show(indent + line, **({"fg": colour} if colour else {}))
 
 
-def show_table(rows: Sequence[Sequence[str]]) -> None:
+def table_lines(rows: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(len(cell) for cell in column) for column in zip(*rows, strict=True)]
-    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-    show("\n".join(lines))
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def show_table(rows: Sequence[Sequence[str]]) -> None:
+    show("\n".join(table_lines(rows)))
 
 
 def show_data(data: Any, form: str) -> None:

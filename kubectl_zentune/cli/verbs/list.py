@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import time
-from typing import Any
+import shutil
+import sys
 
 import click
 
 from kubectl_zentune.cli import options
-from kubectl_zentune.cli.terminal.output import say, show_data, show_table, warn
+from kubectl_zentune.cli.terminal.output import say, show, show_data, warn
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.jobs.manifests import epoch
-from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.storage.folders import state_folder, study_folders
 
 
@@ -19,32 +17,26 @@ from kubectl_zentune.storage.folders import state_folder, study_folders
 @options.output_dir_option
 @options.output_option
 def command(output_dir: str | None, output: str | None) -> None:
-    """List the stored studies, the newest first.
+    """List the stored studies, the newest first, with what each cost and what it saves.
 
     \b
     Examples:
       kubectl zentune list
       kubectl zentune list --output-dir outputs -o json
     """
-    from kubectl_zentune.results.overview import overview_of
+    from kubectl_zentune.cli.terminal.study_list import format_studies
+    from kubectl_zentune.results.overview import overview_of, totals_of
 
     home = state_folder(output_dir)
-    entries: list[dict[str, Any]] = []
-    table = [["STUDY", "STATUS", "VERDICT", "SPEED-UP", "TRIALS", "AGE"]]
+    entries = []
     for folder in study_folders(home):
         try:
-            entry = overview_of(folder)
+            entries.append(overview_of(folder))
         except InputError as error:
             warn(error.message)
-            continue
-        entries.append(entry)
-        speedup = f"{entry['speedup']:.2f}x" if entry["speedup"] else "-"
-        age = format_duration(round(time.time() - (epoch(entry["created"]) or 0)))
-        verdict = entry["verdict"] if entry["status"] == "finished" else "-"
-        table.append([entry["study"], entry["status"], verdict, speedup, str(entry["trials"]), age])
     if output:
-        show_data({"version": 1, "studies": entries}, output)
+        show_data({"version": 1, "studies": entries, "totals": totals_of(entries)}, output)
     elif entries:
-        show_table(table)
+        show(format_studies(entries, shutil.get_terminal_size().columns if sys.stdout.isatty() else None))
     else:
         say(f"There is no study in {home}. Start one with 'kubectl zentune tune'.")

@@ -5,7 +5,7 @@
 The jobs are the synthetic models, and the tables of real throughput in the folder TABLES, with 2% of noise.
 All studies have the default options, and their own seeds.
 
-Again: the job comes back, and runs a fifth slower at every point. It is also tried with the winner written in.
+Again: the job comes back, a fifth slower at every point. It is also tried with the winner written in.
     A winner's speed is its noise-free speed, as a share of the best point's.
 Misleading: the job comes back with the same manifest and runs as another. A model's knobs are each turned
     end for end. A table is replaced by the next one of its name, which is another GPU or number of GPUs.
@@ -25,11 +25,12 @@ from itertools import groupby, pairwise
 from pathlib import Path
 from statistics import fmean
 
+from benchmarks.simulation.tables import NOISE, Table
+
 from benchmarks.simulation.jobs import NEAR, Job
 from benchmarks.simulation.new_shapes import NEW_SHAPES
 from benchmarks.simulation.practice_shapes import PRACTICE_SHAPES
 from benchmarks.simulation.shared_shapes import SHARED_SHAPES
-from benchmarks.simulation.tables import NOISE, Table
 from benchmarks.simulation.tuners import SPEED
 from kubectl_zentune.config.knobs import parse_knob
 from kubectl_zentune.config.schema import Settings
@@ -190,9 +191,9 @@ def misleading(label, cases):
         one.trials <= 3 and NEAR * one.speed < other.speed for one, other in zip(led, alone, strict=True)
     )
     figure = (
-        f"{trials[0]:.1f} search trials against {trials[1]:.1f}, {to_near[0]:.1f} against {to_near[1]:.1f} to get "
-        f"within 5%; {speed[0]:.1%} of the best speed against {speed[1]:.1%}; {wrong} of {len(cases)} "
-        "stopped at a winner 5% behind the rival's"
+        f"{trials[0]:.1f} search trials against {trials[1]:.1f}, {to_near[0]:.1f} against {to_near[1]:.1f} "
+        f"to get within 5%; {speed[0]:.1%} of the best speed against {speed[1]:.1%}; "
+        f"{wrong} of {len(cases)} stopped at a winner 5% behind the rival's"
     )
     extra = max(trials[0] - trials[1], to_near[0] - to_near[1])
     is_good = extra <= MOST_EXTRA_TRIALS and speed[0] >= LEAST_SHARE_OF_SPEED * speed[1]
@@ -209,7 +210,7 @@ def finding():
     def store(home, name, rate):
         planned = prepare(home, name, rate)
         with lifecycle.create(planned.folder, planned.facts) as stored:
-            simulated_loop(stored, lambda record: Script(100 - 5 * record.params.get("workers", 0)))[0].run()
+            simulated_loop(stored, lambda run: Script(100 - 5 * run.params.get("workers", 0)))[0].run()
 
     with tempfile.TemporaryDirectory() as temporary:
         home = Path(temporary)
@@ -221,9 +222,8 @@ def finding():
         database = (home / "other/study.db").read_bytes()
         for number in range(2, STUDIES):
             folder = shutil.copytree(home / "other", home / f"other-{number}", copy_function=shutil.copy)
-            (folder / "study.db").write_bytes(
-                database.replace(b"--lr 0.25", b"--lr .%03d" % (1000 - number // 2 * 2 + 1))
-            )
+            rate = b"--lr .%03d" % (number | 1)  # never 0.5
+            (folder / "study.db").write_bytes(database.replace(b"--lr 0.25", rate))
         began = time.process_time()
         assert [each.name for each in prepare(home, "new", 0.5).facts.earlier] == ["wanted"]
         seconds = time.process_time() - began - alone
@@ -245,7 +245,9 @@ def main():
         tables = [Table.read(path) for path in sorted(options.tables.glob("*.csv"))]
         sources["Tables"] = lambda seed: table_pairs(tables, seed)
     is_met = True
-    for label, pairs_of in sources.items() if options.only != "finding" else ():
+    if options.only == "finding":
+        sources = {}
+    for label, pairs_of in sources.items():
         cases = [(seed, *pair) for seed in range(options.seeds) for pair in pairs_of(seed)]
         firsts = [(seed, case, other, study(case, seed)) for seed, case, other in cases]
         if options.only != "misleading":

@@ -25,14 +25,14 @@ from kubectl_zentune.planning.patches import needed_patches, patched
 from kubectl_zentune.pods.config_maps import BARE_FILE, edits_between
 from kubectl_zentune.results import saving
 from kubectl_zentune.results.code_changes import CodeChange, code_changes
-from kubectl_zentune.storage.folders import DATABASE, trial_folder
+from kubectl_zentune.storage.folders import DATABASE, MANIFEST_FILE, trial_folder
 from kubectl_zentune.storage.locks import is_in_use
 from kubectl_zentune.storage.record import StudyRecord
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study.guards.rulings import rejudged
 from kubectl_zentune.study.guards.wording import at_step
 from kubectl_zentune.study.phases import verdict_so_far
-from kubectl_zentune.study.trials.submitting import CONVERTED_FILE, MANIFEST_FILE
+from kubectl_zentune.study.trials.submitting import CONVERTED_FILE
 from kubectl_zentune.workloads.base import Workload
 
 RESULT_VERSION = 1

@@ -17,6 +17,8 @@ class TriedPoint:
     losses: tuple[float, ...] = ()  # one a run; less is better, and a speed's is the logarithm of time
     is_bound: bool = False  # it was stopped as slower, so its loss is at least this
     failure: Reason | None = None  # why it has no loss
+    guard_excess: float | None = None  # by how much it broke a guard
+    peak_memory: float | None = None  # a GPU's, or else a pod's
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,8 @@ _TRIALS = "SELECT count(*) FROM trials WHERE study_id = ? AND state != 'WAITING'
 _RUNS = """
 SELECT number, json_extract(
     value_json, '$.params', '$.state', '$.cut_short', '$.seconds', '$.lost_seconds', '$.requested.gpus'
-) FROM trials JOIN trial_user_attributes USING (trial_id) WHERE study_id = ? AND key = ? AND json_valid(value_json)
+) FROM trials JOIN trial_user_attributes USING (trial_id)
+WHERE study_id = ? AND key = ? AND json_valid(value_json)
 """
 
 

@@ -1,14 +1,19 @@
-"""One damaged study hides no other, and is never taken for clean."""
+"""What `list` shows. One damaged study hides no other, and is never taken for clean."""
 
 import sqlite3
 from contextlib import closing
 
 import pytest
 
+from kubectl_zentune.cli.terminal.study_list import format_studies
+from kubectl_zentune.config.knobs import parse_knob
+from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import Verdict
 from kubectl_zentune.storage.record import RunLocation
-from tests.support.simulated import simulated_store
+from tests.storage.test_store import restore
+from tests.support.builders import pytorchjob
+from tests.support.simulated import Script, simulated_loop, simulated_store
 
 DAMAGE = {
     "not-json": "UPDATE study_user_attributes SET value_json = '{' WHERE key = 'zentune'",
@@ -36,3 +41,27 @@ def test_list_and_clean_go_on_and_name_what_they_could_not_read(plugin, home):
     assert sorted(plugin.json("clean", code=1)["skipped"]) == sorted(["cut", *DAMAGE])
     said = plugin.run("clean", code=1).stderr
     assert "trials may be left" in said and "No trial job" not in said
+
+
+def test_list_gives_each_studys_cost_and_saving_with_totals_and_fits_a_terminal(plugin):
+    job = pytorchjob("python train.py", workers=2, resources={"limits": {"nvidia.com/gpu": 4}})
+    job["metadata"]["namespace"] = "research"
+    plan = Plan((parse_knob("env", "THREADS=4"),), Objective("duration", "minimize", kind="run-time"))
+    store = simulated_store(plugin.home / "llama-sft-nightly-3f9a2", plan, job, on_disk=True)
+    simulated_loop(store, lambda record: Script(900 if record.params else 3600))[0].run()
+    store.close()
+    seconds = sum(trial.seconds for trial in store.history)
+    restore(1, plugin.home)
+
+    listed = plugin.json("list")
+    old, new = sorted(listed["studies"], key=lambda each: each["created"] + each["study"], reverse=True)
+    assert (new["namespace"], new["winner"], new["trial_seconds"]) == ("research", {"THREADS": 4}, seconds)
+    assert (new["gpu_hours"], new["saved_seconds"]) == (8 * seconds / 3600, pytest.approx(2700))
+    assert (old["winner"]["THREADS"], old["trial_seconds"], old["gpu_hours"]) == (6, 419, 0)
+    totals = listed["totals"]
+    assert (totals["improved"], totals["trial_seconds"]) == (2, seconds + 419)
+    assert totals["saved_seconds"] == new["saved_seconds"] + (old["saved_seconds"] or 0)
+    line = next(line for line in plugin.run("list").stdout.splitlines() if line.startswith("llama"))
+    assert line.split()[-5:] == ["research", f"{new['gpu_hours']:.0f}", "GPU-h", "45m", "THREADS=4"]
+    narrow = format_studies(listed["studies"], 80).splitlines()
+    assert max(map(len, narrow)) <= 80 and "  winner: THREADS=4" in narrow

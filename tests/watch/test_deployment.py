@@ -19,7 +19,7 @@ WATCHER = "app=zentune-watch"
 
 
 def run_this_installation(pod, api_server):
-    """In place of an image, the pod is lent this Python. The cluster has no kube-proxy to reach its Service."""
+    """In place of an image, the pod is lent this Python. The cluster has no kube-proxy for a Service."""
     (container,) = pod["containers"]
     container |= {"image": IMAGE, "command": [str(BIN / container["command"][0])]}
     container["env"].append({"name": "KUBERNETES_SERVICE_HOST", "value": api_server["addresses"][0]["ip"]})

@@ -70,7 +70,7 @@ def _hours(hours: float) -> str:
 
 def _saved(entry: Entry) -> str:
     if entry["saving"] is not None:
-        return f"{entry['saving']:.0%} cost"
+        return f"{entry['saving']:.0%} of cost"
     return "-" if entry["saved_seconds"] is None else _signed(entry["saved_seconds"])
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -16,9 +18,10 @@ from pydantic import TypeAdapter
 from kubectl_zentune.config.spaces import value_in
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.knob import Knob, KnobKind, settings_for
+from kubectl_zentune.model.knob import KnobKind, settings_for
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.space import Params
+from kubectl_zentune.model.units import NUMBER
 from kubectl_zentune.planning.patches import patched_clone
 from kubectl_zentune.storage.earlier import EarlierStudy
 from kubectl_zentune.storage.folders import DATABASE, study_folders
@@ -27,11 +30,22 @@ from kubectl_zentune.storage.record import StudyRecord
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study.history import fitting
 from kubectl_zentune.study.history.lessons import lesson_of
-from kubectl_zentune.study.history.traits import SETTING, Traits, plain_name, traits_of
+from kubectl_zentune.study.history.traits import (
+    IMAGE,
+    NAME,
+    SETTING,
+    SIZE,
+    Trait,
+    Traits,
+    plain_name,
+    traits_of,
+)
 
 MOST_STUDIES = 3
 _MOST_OPENED = 20  # each takes tens of milliseconds
 
+_WORD = re.compile(r"[\w.+-]+")
+_NUMBER = re.compile(NUMBER)
 _FACTS = TypeAdapter(StudyRecord)
 
 
@@ -82,7 +96,8 @@ class NewJob:
             if traits == self._traits:
                 return True
             differing = {trait for trait, _ in traits.items() ^ self._traits.items()}
-            if not all(_may_follow(trait, old.plan.knobs) for trait in differing):
+            places = [(knob.kind, knob.target) for knob in old.plan.knobs]
+            if not all(_may_follow(trait, places) for trait in differing):
                 return False
             written = self.written_values(old.plan)
             knobs = [
@@ -110,16 +125,37 @@ class NewJob:
                 continue
             yield LikeStudy(folder, facts, stored.trials, self.written_values(facts.plan))
 
+    @cached_property
+    def _literals(self) -> dict[Trait, set[str | float]]:
+        """The words and numbers of each trait that the job spells out."""
+        written = _tokens(json.dumps([self._job.manifest, self._job.references]))
+        return {trait: _tokens(value) & written for trait, value in self._traits.items() if trait[0] != SIZE}
+
     def _may_be(self, facts: dict[str, Any]) -> bool:
-        return True
+        """A first look at a stored record, many times quicker than reading its commands."""
+        source, plan = facts["source"], facts["plan"]
+        written = _tokens(json.dumps([source["manifest"], source.get("references"), plan["patches"]]))
+        places = [(knob["kind"], knob["target"]) for knob in plan["knobs"]]
+        return all(
+            tokens <= written or _may_follow(trait, places) for trait, tokens in self._literals.items()
+        )
 
 
-def _may_follow(trait: tuple[str, str], knobs: tuple[Knob, ...]) -> bool:
-    """Whether these knobs could change it. Editing a job to find out takes much longer."""
+def _tokens(text: str) -> set[str | float]:
+    words = set(_WORD.findall(text.replace("\\n", " ").replace("\\t", " ")))
+    return {float(word) if _NUMBER.fullmatch(word) else word for word in words}
+
+
+def _may_follow(trait: Trait, places: Sequence[tuple[KnobKind, str]]) -> bool:
+    """Whether knobs of these kinds and targets could change it. To edit a job and see takes longer."""
     group, name = trait
-    if group != SETTING or any(KNOB_KINDS[knob.kind].changes_spec for knob in knobs):
+    if group == NAME:
+        return False
+    if group == IMAGE:
+        return any(target.endswith("image") for _, target in places)
+    if group != SETTING or not name or any(KNOB_KINDS[kind].changes_spec for kind, _ in places):
         return True
-    return not name or any(plain_name(knob.target.rpartition(":")[2]).endswith(name) for knob in knobs)
+    return any(plain_name(target).endswith(name) for _, target in places)
 
 
 def earlier_studies(home: Path, facts: StudyRecord) -> tuple[EarlierStudy, ...]:

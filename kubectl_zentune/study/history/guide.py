@@ -1,7 +1,8 @@
-"""What the earlier studies say to a search, given its trials so far. It keeps no state, so a resume agrees."""
+"""What the earlier studies say to a search, given its trials. It keeps no state, so a resume agrees."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal
@@ -109,7 +110,15 @@ class Guide:
             others = [*chosen, plan.present]
             return min(sum(params[name] != other.get(name) for name in params) for other in others)
 
-        for _ in range(WITNESSES):
+        # A guard that no longer binds would leave every gap as it was, so its nearest miss is one of them.
+        misses = [
+            point
+            for point in old.values()
+            if point.failure == "guard" and fitting.may_run(plan, point.params)
+        ]
+        if misses:
+            chosen.append(min(misses, key=lambda point: point.guard_excess or math.inf).params)
+        for _ in range(WITNESSES - bool(misses)):
             left = [point for point in rivals if distance(point.params)]
             behind = [point for point in left if loss_of(point) - best >= CLEARLY_BEHIND * scale]
             if left:

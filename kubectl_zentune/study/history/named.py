@@ -48,7 +48,7 @@ def _folder_of(home: Path, name: str) -> Path:
     if os.sep in name or not name:
         raise InputError(
             f"There is no study at '{name}'.",
-            f"Give --from the folder that holds its {folders.DATABASE}, or a name from 'kubectl zentune list'.",
+            f"Give --from the folder with its {folders.DATABASE}, or a name from 'kubectl zentune list'.",
         )
     return folders.find_study(home, name)
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from statistics import fmean, median
 
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.result import BLAMELESS, TrialRecord
+from kubectl_zentune.model.result import BLAMELESS, MEMORY_FAULTS, TrialRecord
 from kubectl_zentune.model.space import Params, Value
 from kubectl_zentune.storage.earlier import TriedPoint
 
@@ -19,6 +19,7 @@ Points = dict[Key, TriedPoint]
 # runs, so with 2% of noise in each, the first figure is 2.5 standard deviations.
 LEAST_CHANGE = 0.1
 RELATIVE_CHANGE = 0.2
+FREED_MEMORY = 0.15
 
 
 def key_of(params: Params) -> Key:
@@ -43,14 +44,19 @@ def points_in(plan: Plan, seen: Sequence[TrialRecord]) -> Points:
         params = plan.present if record.is_unchanged_job else record.params
         known = points.get(key_of(params))
         value = record.value if record.value is not None else record.estimate
-        if value is None or (is_ratio(plan) and value <= 0):
-            points[key_of(params)] = known or TriedPoint(params, failure=record.reason or "crashed")
+        if value is None or record.state == "failed" or (is_ratio(plan) and value <= 0):
+            points[key_of(params)] = known or TriedPoint(
+                params, failure=record.reason or "crashed", guard_excess=record.guard_excess
+            )
             continue
         if known and known.failure and record.repeats is not None:
             continue  # a winner that fell
         loss = plan.objective.loss(math.log(value) if is_ratio(plan) else value)
         is_bound = record.value is None and plan.objective.reduce != "steady"
-        points[key_of(params)] = TriedPoint(params, (*(known.losses if known else ()), loss), is_bound)
+        peak = record.metrics.get("peak_gpu_memory") or record.peak_memory
+        # The first run's peak, since a long confirmation sees more than the next study's trial will.
+        first = known if known and known.losses else TriedPoint(params, peak_memory=peak)
+        points[key_of(params)] = replace(first, losses=(*first.losses, loss), is_bound=is_bound)
     return points
 
 
@@ -58,7 +64,14 @@ def as_trial(plan: Plan, number: int, point: TriedPoint) -> TrialRecord:
     """For the search's model."""
     assert plan.objective is not None
     if point.failure:
-        return TrialRecord(number, "search", point.params, state="failed", reason=point.failure)
+        return TrialRecord(
+            number,
+            "search",
+            point.params,
+            state="failed",
+            reason=point.failure,
+            guard_excess=point.guard_excess,
+        )
     value = plan.objective.loss(loss_of(point))
     value = math.exp(value) if is_ratio(plan) else value
     if point.is_bound:
@@ -85,6 +98,8 @@ def agree(old: Points, new: Points, anchor: Key, scale: float) -> bool:
     """
     if old[anchor].failure or new[anchor].failure or new[anchor].is_bound:
         return False
+    if _has_room_now(old, old[anchor], new[anchor]):
+        return False
     for key in old.keys() & new.keys() - {anchor}:
         if old[key].failure or new[key].failure:
             if not (old[key].failure and new[key].failure):
@@ -98,6 +113,14 @@ def agree(old: Points, new: Points, anchor: Key, scale: float) -> bool:
     return True
 
 
+def _has_room_now(old: Points, before: TriedPoint, now: TriedPoint) -> bool:
+    """Whether points that ran out of memory might fit today. They are not run again to find out."""
+    if not (before.peak_memory and now.peak_memory):
+        return False
+    met_the_edge = any(point.failure in MEMORY_FAULTS for point in old.values())
+    return met_the_edge and now.peak_memory < (1 - FREED_MEMORY) * before.peak_memory
+
+
 def _gap(point: TriedPoint, anchor: TriedPoint, scale: float) -> tuple[float, float]:
     """The least and the most that its runs show, so that a noisy job is allowed its noise."""
     low = min(point.losses) - max(anchor.losses)
@@ -106,7 +129,7 @@ def _gap(point: TriedPoint, anchor: TriedPoint, scale: float) -> tuple[float, fl
 
 
 def merged(first: Points, second: Points) -> Points:
-    """`first`, and the points that only `second` has, moved to its level. They must share a measured point."""
+    """`first`, and the points that only `second` has, moved to its level. They must share an exact one."""
     shared = [key for key in first.keys() & second.keys() if _is_exact(first[key]) and _is_exact(second[key])]
     shift = median(loss_of(first[key]) - loss_of(second[key]) for key in shared)
     moved = {

@@ -1,9 +1,10 @@
-"""What makes two jobs the same job: program, settings, size and hardware, with tags, dates and paths aside."""
+"""What makes two jobs the same: program, settings, size and hardware, with tags, dates and paths aside."""
 
 from __future__ import annotations
 
 import json
 import re
+import sys
 from collections.abc import Iterator, Sequence
 
 from kubectl_zentune.commands.editor import Editor
@@ -23,7 +24,7 @@ from kubectl_zentune.workloads.base import Workload
 Trait = tuple[str, str]  # a group, such as SETTING, and a name
 Traits = dict[Trait, str]
 
-SETTING, SIZE, PROGRAM = "setting", "size", "program"
+NAME, IMAGE, CODE, SETTING, SIZE = "name", "image", "code", "setting", "size"
 ASIDE = "*"
 
 _DAY = r"20[0-9]{2}([-_./]?)(?:0[1-9]|1[0-2])\1(?:0[1-9]|[12][0-9]|3[01])"
@@ -47,11 +48,11 @@ _NAMES_AN_OUTPUT = re.compile(r"out|save|log|cache|dir$")
 
 def traits_of(job: Workload, program: str | None) -> Traits:
     """Of a job's clone. They are equal for the same job."""
-    traits: Traits = {(PROGRAM, "kind"): job.resource.kind}
+    traits: Traits = {(NAME, "kind"): job.resource.kind}
     for pod_set in job.pod_sets():
         if pod_set.container:
             traits |= _pod_traits(pod_set)
-    traits[PROGRAM, "unread"] = _plain_text(" ".join(_unread_config_maps(job)), job.name)
+    traits[NAME, "unread ConfigMaps"] = _plain_text(" ".join(_unread_config_maps(job)), job.name)
     commands = job.commands(program)
     view = common_view([command.editor for command in commands], job.nproc(commands))
     traits[SIZE, "processes"] = str(view.nproc)
@@ -61,8 +62,10 @@ def traits_of(job: Workload, program: str | None) -> Traits:
         for invocation in invocations:
             settings += _arguments(invocation.launcher_arguments)
             settings += _arguments(invocation.arguments)
+        names = {f"{each.launcher} {(each.name or '').rpartition('/')[2]}" for each in invocations}
+        traits[NAME, f"{command.pod_set} program"] = _plain_text(" ".join(sorted(names)), job.name)
         texts = _program_texts(command.editor, invocations)
-        traits[PROGRAM, f"{command.pod_set} code"] = "\n".join(_plain_text(each, job.name) for each in texts)
+        traits[CODE, command.pod_set] = "\n".join(_plain_text(each, job.name) for each in texts)
     for name, value in settings:
         key = plain_name(name)
         if not (_NAMES_A_RUN.search(key) or is_secret_name(key)):
@@ -93,7 +96,7 @@ def _pod_traits(pod_set: PodSet) -> Traits:
         "devices": pod.get("resourceClaims") or [],
     }
     return {
-        (PROGRAM, f"{pod_set.name} image"): repository(str(container.get("image"))),
+        (IMAGE, pod_set.name): repository(str(container.get("image"))),
         (SIZE, pod_set.name): json.dumps(size, sort_keys=True),
     }
 
@@ -115,14 +118,14 @@ def _training_in(editor: Editor) -> list[Invocation]:
 
 
 def _program_texts(editor: Editor, invocations: Sequence[Invocation]) -> list[str]:
-    """The program's name, and as much of its code as the job holds."""
+    """As much of the program's code as the job holds."""
     files = [text for _, text in sorted(editor.inputs.files.items())]
     if not invocations:
         return [editor.command_text, *files]
     texts = [text for path, text in sorted(editor.inputs.files.items()) if path.endswith(".py")]
     for invocation in invocations:
         code = invocation.code or invocation.mounted_code
-        texts += [invocation.launcher, (invocation.name or "").rpartition("/")[2], code.value if code else ""]
+        texts.append(code.value if code else "")
     return list(dict.fromkeys(texts))
 
 
@@ -148,8 +151,8 @@ def _plain_value(key: str, value: str | None, job: str) -> str:
     if value is None:
         return ASIDE
     amount = quantity(value)
-    if amount is not None:
-        return ASIDE if _DATE.fullmatch(value) else str(amount)
+    if amount is not None and abs(amount) < sys.float_info.max:
+        return ASIDE if _DATE.fullmatch(value) else str(float(amount))
     is_path = "/" in value and not re.search(r"[\s{]", value.replace("${...}", ""))
     if not (is_path or _NAMES_A_PLACE.search(key)):
         return _plain_text(value, job)

@@ -14,12 +14,11 @@ from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.units import quantity
 from kubectl_zentune.planning.cost import requested_by
 from kubectl_zentune.planning.hooks import Hooks
-from kubectl_zentune.storage.folders import trial_folder
+from kubectl_zentune.storage.folders import MANIFEST_FILE, trial_folder
 from kubectl_zentune.storage.store import StudyStore, storage_errors
 from kubectl_zentune.study.trials.builder import TrialBuilder
 from kubectl_zentune.workloads.base import Workload
 
-MANIFEST_FILE = "manifest.json"
 CONVERTED_FILE = "converted.json"  # a hook's output, so that a retry or a confirmation runs the same job
 
 

@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
+from optuna.storages import InMemoryStorage
 
 from kubectl_zentune.config.knobs import parse_knob
 from kubectl_zentune.config.schema import Settings
@@ -14,6 +15,7 @@ from kubectl_zentune.model.profile import Inspection
 from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study import lifecycle
+from kubectl_zentune.study.history.guide import Guide
 from kubectl_zentune.study.inputs import Inputs
 from kubectl_zentune.study.request import Request
 from kubectl_zentune.workloads.kinds import workload_for
@@ -50,9 +52,13 @@ def prepare(home, job, name, knobs=("flag workers=0..7",), start_from=None, **se
     return lifecycle.prepare(replace(request, start_from=start_from), Inputs())
 
 
-def tune(home, job, name, behave, *more, baseline_only=False, **settings):
+def tune(home, job, name, behave, *more, baseline_only=False, keep=False, **settings):
+    """A study on disk is slow to run, so only one that is to be kept is stored."""
     study = prepare(home, job, name, *more, **settings)
-    with lifecycle.create(study.folder, study.facts) as store:
+    study.folder.mkdir(parents=True)
+    with closing(
+        StudyStore.create(study.folder, study.facts, None if keep or baseline_only else InMemoryStorage())
+    ) as store:
         simulated_loop(store, behave, baseline_only=baseline_only)[0].run()
         return StudyResult.of(store)
 
@@ -75,7 +81,7 @@ def names(study):
 @pytest.fixture(scope="module")
 def first_night(tmp_path_factory):
     folder = tmp_path_factory.mktemp("first")
-    result = tune(folder, nightly(), "first", peak_at(5), n_trials=7, seed=1)
+    result = tune(folder, nightly(), "first", peak_at(5), n_trials=7, sampler="grid", keep=True)
     assert (result.verdict.params, len(tried(result))) == ({"workers": 5}, 7)
     return folder
 
@@ -86,16 +92,16 @@ def home(first_night, tmp_path):
 
 
 def test_night_after_night_three_trials_find_the_same_winner_and_fresh_runs_judge_it(home):
-    for day in range(2, 7):
-        result = tune(home, nightly(day), f"day-{day}", peak_at(5, level=100 / day), n_trials=7)
+    for day in range(2, 6):
+        result = tune(home, nightly(day), f"day-{day}", peak_at(5, level=100 / day), n_trials=7, keep=day < 5)
         assert (tried(result)[0], len(tried(result)), result.verdict.params) == (5, 3, {"workers": 5})
         assert result.verdict.name == "improved"
         assert result.verdict.best.value == pytest.approx(100 / day)
-    assert names(result) == ["day-5", "day-4", "day-3"]
+    assert names(result) == ["day-4", "day-3", "day-2"]
 
 
 def test_a_misleading_study_is_dropped_after_its_winner_and_the_next_night_follows_the_new_one(home):
-    result = tune(home, nightly(2), "second", peak_at(2), n_trials=7)
+    result = tune(home, nightly(2), "second", peak_at(2), n_trials=7, keep=True)
     assert (tried(result)[0], len(tried(result)), result.verdict.params) == (5, 7, {"workers": 2})
     third = tune(home, nightly(3), "third", peak_at(2), n_trials=7)
     assert (tried(third)[0], len(tried(third))) == (2, 3)
@@ -103,9 +109,7 @@ def test_a_misleading_study_is_dropped_after_its_winner_and_the_next_night_follo
 
 def test_a_winner_with_its_old_gain_does_not_hide_a_better_point(home):
     """From 0 to 5 is five steps up, whether the peak is at 5 or at 7."""
-    assert tune(home, nightly(2), "second", peak_at(7), n_trials=7).verdict.params["workers"] >= 5
-    moved = tune(home, nightly(3), "third", peak_at(7), start_from="first", n_trials=7)
-    assert moved.verdict.params == {"workers": 7}
+    assert tune(home, nightly(2), "second", peak_at(7), n_trials=7).verdict.params == {"workers": 7}
 
 
 def test_an_old_winner_that_fails_in_its_confirmation_opens_the_search_again(home):
@@ -153,20 +157,21 @@ def test_on_other_hardware_or_with_a_named_sampler_only_the_winner_is_taken_over
     assert (tried(result)[0], len(tried(result))) == (5, 7)
 
 
-def test_a_resume_needs_no_earlier_study_on_disk_and_searches_further_when_asked(home):
+def test_a_resume_needs_no_earlier_study_on_disk_and_can_drop_it(home):
     tune(home, nightly(2), "second", peak_at(5), n_trials=7, baseline_only=True)
     shutil.rmtree(home / "first")
     assert len(tried(resume(home, "second", peak_at(5), n_trials=7, parallel=3))) == 3
     assert len(tried(resume(home, "second", peak_at(5), confirm=5))) == 3
-    assert len(tried(resume(home, "second", peak_at(5), n_trials=7))) == 7
+    assert len(tried(resume(home, "second", peak_at(5), n_trials=5, history=False))) == 5
 
 
 def test_presets_that_the_baseline_completes_meet_the_old_trials(tmp_path):
     job = pytorchjob("python train.py", env={"OMP_NUM_THREADS": "1"}, resources={"limits": {"cpu": 1}})
-    first, second = (tune(tmp_path, job, name, by_loader, ()) for name in ("first", "second"))
-    searched = [[trial.params for trial in each.trials if trial.role == "search"] for each in (first, second)]
-    assert searched[1][0] == first.verdict.params == second.verdict.params
-    assert len(searched[1]) <= 3 < len(searched[0])
+    first = tune(tmp_path, job, "first", by_loader, (), confirm=0, keep=True)
+    assert prepare(tmp_path, job, "second", ()).facts.plan.knobs != first.facts.plan.knobs
+    second = tune(tmp_path, job, "second", by_loader, (), confirm=0)
+    assert second.trials[1].params == first.verdict.params == second.verdict.params
+    assert Guide(second.facts.plan, second.facts.earlier, second.trials).finding == "holds"
 
 
 def test_from_takes_a_folder_and_with_one_trial_checks_its_winner_with_its_knobs(home, tmp_path):

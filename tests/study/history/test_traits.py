@@ -7,7 +7,8 @@ from kubectl_zentune.workloads.kinds import workload_for
 from tests.support.builders import batch_job, job_set, job_set_entry, mpijob, pytorchjob, rayjob
 
 COMMAND = (
-    "torchrun --nproc_per_node 4 --rdzv-id night-1 /app/v1/train.py sft --model_name_or_path /models/llama-8b "
+    "torchrun --nproc_per_node 4 --rdzv-id night-1 /app/v1/train.py sft "
+    "--model_name_or_path /models/llama-8b "
     "--data /data/2026-12-25/a.jsonl --output_dir out --run_name monday --seed 1 --max_len 2048 --bf16 "
     "--note at-20261225-0300 optim.lr=1e-4 --sizes 1 2"
 )

@@ -25,12 +25,11 @@ from itertools import groupby, pairwise
 from pathlib import Path
 from statistics import fmean
 
-from benchmarks.simulation.tables import NOISE, Table
-
 from benchmarks.simulation.jobs import NEAR, Job
 from benchmarks.simulation.new_shapes import NEW_SHAPES
 from benchmarks.simulation.practice_shapes import PRACTICE_SHAPES
 from benchmarks.simulation.shared_shapes import SHARED_SHAPES
+from benchmarks.simulation.tables import NOISE, Table
 from benchmarks.simulation.tuners import SPEED
 from kubectl_zentune.config.knobs import parse_knob
 from kubectl_zentune.config.schema import Settings
@@ -172,8 +171,9 @@ def again(label, cases):
         trials, speeds = mean_of(seconds, "trials"), [mean_of(each, "speed") for each in (firsts, seconds)]
         same = fmean(first.winner == second.winner for first, second in zip(firsts, seconds, strict=True))
         figure = (
-            f"{trials:.1f} search trials after {mean_of(firsts, 'trials'):.1f}; the winner has {speeds[1]:.1%} "
-            f"of the best speed after {speeds[0]:.1%}, and is the same in {same:.0%} of {len(cases)}"
+            f"{trials:.1f} search trials after {mean_of(firsts, 'trials'):.1f}; "
+            f"the winner has {speeds[1]:.1%} of the best speed after {speeds[0]:.1%}, "
+            f"and is the same in {same:.0%} of {len(cases)}"
         )
         is_good = trials <= MOST_TRIALS_AGAIN and speeds[1] >= LEAST_SHARE_OF_SPEED * speeds[0]
         is_met &= check(f"{label}, {how}", figure, is_good)

@@ -52,14 +52,14 @@ def _row(entry: Entry) -> dict[str, str]:
         "STUDY": entry["study"],
         "STATUS": entry["status"],
         "VERDICT": entry["verdict"] if is_finished else "-",
-        "SPEED-UP": f"{entry['speedup']:.2f}x" if entry["speedup"] else "-",
+        "SPEED-UP": _gain(entry),
         "TRIALS": str(entry["trials"]),
         "AGE": format_duration(round(time.time() - (epoch(entry["created"]) or 0))),
         "NAMESPACE": str(entry["namespace"] or "-"),
         "COST": f"{_hours(entry['gpu_hours'])} GPU-h"
         if entry["gpu_hours"]
         else format_duration(entry["trial_seconds"]),
-        "SAVED/RUN": _saved(entry),
+        "SAVED/RUN": "-" if entry["saved_seconds"] is None else _signed(entry["saved_seconds"]),
         "WINNER": winner or "-",
     }
 
@@ -68,10 +68,10 @@ def _hours(hours: float) -> str:
     return f"{hours:.0f}" if hours >= 10 else f"{hours:.2g}"
 
 
-def _saved(entry: Entry) -> str:
+def _gain(entry: Entry) -> str:
     if entry["saving"] is not None:
-        return f"{entry['saving']:.0%} of cost"
-    return "-" if entry["saved_seconds"] is None else _signed(entry["saved_seconds"])
+        return f"{entry['saving']:.0%} less"  # a study of cost
+    return f"{entry['speedup']:.2f}x" if entry["speedup"] else "-"
 
 
 def _signed(seconds: float) -> str:

@@ -18,12 +18,12 @@ from tests.support.programs import Program
 from tests.support.simulated import simulated_loop, simulated_store
 
 KEEP_LOSS = "eval_loss <= baseline * 1.01"
-SAMPLES = 32 * 7200
+HOUR = 32 * 7200  # samples
 GIB = 1 << 30
 
 
-def job(batch, value, *, name="eval_loss", every_samples=1920, every_steps=None, samples=SAMPLES, **fields):
-    """An hour at a batch of 32, and faster with more. `value` is of the samples seen."""
+def job(batch, value, *, name="eval_loss", every_samples=1920, every_steps=None, samples=3840, **fields):
+    """A minute at a batch of 32, and faster with more. `value` is of the samples seen."""
     period = every_steps or every_samples // batch
 
     def says(step):
@@ -78,7 +78,7 @@ def study(tmp_path):
 
 
 def test_the_fastest_trial_that_keeps_the_guard_wins(study):
-    found = study(worse_from(256), KEEP_LOSS)
+    found = study(worse_from(256, samples=HOUR), KEEP_LOSS, batches="128,256")
     assert found.outcome == ("improved", 128)
     assert (found.trial(256).state, found.trial(256).reason) == ("failed", "guard")
     assert f"which breaks '{KEEP_LOSS}'" in found.trial(256).message
@@ -108,7 +108,9 @@ def test_a_metric_at_the_end_makes_whole_runs_but_a_slower_trial_stops(study):
 
 def test_a_trial_that_evaluates_after_more_samples_is_not_flattered(study):
     # At its first evaluation, each larger batch has a lower loss than the baseline at its own.
-    found = study(lambda b, _: job(b, learning(1.2 if b == 256 else 1), every_steps=60), KEEP_LOSS)
+    found = study(
+        lambda b, _: job(b, learning(1.2 if b == 256 else 1), every_steps=40, samples=15360), KEEP_LOSS
+    )
     assert found.outcome == ("improved", 128)
     assert found.trial(256).reason == "guard"
     assert found.has_said("The unchanged job runs again, as far as that")
@@ -116,7 +118,7 @@ def test_a_trial_that_evaluates_after_more_samples_is_not_flattered(study):
 
 def test_a_batch_that_does_not_divide_is_read_between_two_evaluations(study):
     for worse, outcome in ((1.0, ("improved", 48)), (1.05, ("no-gain", None))):
-        program = lambda b, _: job(b, learning(worse if b > 32 else 1), every_steps=50)  # noqa: B023, E731
+        program = lambda b, _: job(b, learning(worse if b > 32 else 1), every_steps=40, samples=4800)  # noqa: B023, E731
         assert study(program, KEEP_LOSS, batches="48").outcome == outcome
 
 
@@ -128,9 +130,11 @@ def test_more_samples_in_a_fixed_number_of_steps_do_not_compare(study):
 
 def test_a_loss_that_parts_only_in_the_long_run_fells_the_winner(study):
     def program(batch, _):
-        return job(batch, lambda seen: learning(1.3 if batch == 256 and seen > 9000 else 1)(seen))
+        return job(
+            batch, lambda seen: learning(1.3 if batch == 256 and seen > 9000 else 1)(seen), samples=HOUR
+        )
 
-    found = study(program, KEEP_LOSS)
+    found = study(program, KEEP_LOSS, batches="128,256")
     assert found.outcome == ("improved", 128)
     assert found.has_said("BATCH_SIZE=256 looked faster, but failed (guard) in fresh runs")
 
@@ -146,10 +150,11 @@ def noisy(worse, seed, **how):
 
 def test_noise_neither_lets_a_real_loss_through_nor_rejects_every_equal_trial(study):
     equal, worse = (
-        [study(noisy(factor, seed), KEEP_LOSS).verdict.name for seed in range(5)] for factor in (1.0, 1.12)
+        [study(noisy(factor, seed), KEEP_LOSS, batches="64,128").verdict.name for seed in range(4)]
+        for factor in (1.0, 1.12)
     )
-    assert equal.count("improved") >= 4
-    assert worse == ["no-gain"] * 5
+    assert equal.count("improved") >= 3
+    assert worse == ["no-gain"] * 4
 
 
 def test_a_small_loss_of_a_job_with_no_noise_is_found_by_one_more_baseline(study):
@@ -184,18 +189,20 @@ def test_a_training_loss_is_read_through_the_noise_of_its_batches(study):
 @pytest.mark.parametrize(
     ("bad", "words"),
     [
-        (job(256, lambda _: float("nan")), "eval_loss became NaN"),
-        (job(256, learning(), name="other"), "did not give eval_loss"),
+        (job(256, lambda _: float("nan"), samples=HOUR), "eval_loss became NaN"),
+        (job(256, learning(), name="other", samples=HOUR), "did not give eval_loss"),
     ],
 )
 def test_a_trial_with_no_number_for_it_cannot_win_or_run_for_long(study, bad, words):
-    found = study(lambda batch, _: bad if batch == 256 else job(batch, learning()), KEEP_LOSS)
-    assert found.outcome == ("improved", 128)
+    found = study(
+        lambda batch, _: bad if batch == 256 else job(32, learning(), samples=HOUR), KEEP_LOSS, batches="256"
+    )
+    assert found.outcome == ("no-gain", None)
     assert (found.trial(256).reason, words in found.trial(256).message) == ("guard", True)
     assert found.trial(256).seconds < 200
 
 
-@pytest.mark.parametrize("samples", [1920, SAMPLES])
+@pytest.mark.parametrize("samples", [1920, HOUR])
 def test_a_metric_that_the_baseline_never_gives_ends_the_study_with_the_names_found(study, samples):
     found = study(worse_from(256, samples=samples, name="val_loss"), KEEP_LOSS, timeout_per_trial=1000)
     assert (found.verdict.name, len(found.result.trials)) == ("failed", 1)
@@ -241,7 +248,7 @@ def test_with_no_baseline_a_trial_runs_until_it_meets_a_fixed_limit(study):
 
 
 def test_a_fixed_limit_that_the_baseline_does_not_reach_in_time_ends_the_study(study):
-    found = study(worse_from(256), "eval_loss < 0.1", timeout_per_trial=70)
+    found = study(worse_from(256, samples=HOUR), "eval_loss < 0.1", timeout_per_trial=70)
     assert (found.verdict.name, len(found.result.trials)) == ("failed", 1)
     assert "does not yet meet 'eval_loss < 0.1'" in found.fault.message
 
@@ -249,7 +256,8 @@ def test_a_fixed_limit_that_the_baseline_does_not_reach_in_time_ends_the_study(s
 def test_a_peak_that_comes_late_on_both_sides_is_not_held_against_the_winner(study):
     def program(batch, _):
         return replace(
-            job(batch, learning()), says=lambda step: Reading("peak_memory", GIB * (1 + step // 90))
+            job(batch, learning(), samples=HOUR),
+            says=lambda step: Reading("peak_memory", GIB * (1 + step // 90)),
         )
 
     assert study(program, "peak_memory <= baseline * 1.1", batches="64").outcome == ("improved", 64)

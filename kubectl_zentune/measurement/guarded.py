@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -27,8 +27,10 @@ def is_learned(metric: str) -> bool:
 
 
 class _Series:
+    """One metric on one pod, from the first source that gave it there."""
+
     def __init__(self, first: Sample) -> None:
-        self.owner = (first.replica, first.source, first.reading.name)
+        self.owner = (first.source, first.reading.name)
         self.curve = Curve()
         self.latest: float | None = None
         self.latest_at = -math.inf
@@ -36,9 +38,10 @@ class _Series:
 
 
 class GuardedMetrics:
-    def __init__(self, metrics: Collection[str]) -> None:
+    def __init__(self, metrics: Collection[str], replicas: Sequence[str]) -> None:
         self._metrics = frozenset(metrics) - GAUGES
-        self._series: dict[str, _Series] = {}
+        self._replicas = replicas
+        self._series: dict[str, dict[str, _Series]] = {}  # by metric, then by pod
         self._evaluated_at = -math.inf
         self.count = 0  # of values, over all metrics
 
@@ -50,10 +53,11 @@ class GuardedMetrics:
         metric = identifier(sample.reading.name) if self._metrics else ""
         if metric not in self._metrics:
             return
-        if metric not in self._series:
-            self._series[metric] = _Series(sample)
-        series, value, at = self._series[metric], sample.reading.value, sample.at
-        if series.owner != (sample.replica, sample.source, sample.reading.name):
+        by_pod = self._series.setdefault(metric, {})
+        if sample.replica not in by_pod:
+            by_pod[sample.replica] = _Series(sample)
+        series, value, at = by_pod[sample.replica], sample.reading.value, sample.at
+        if series.owner != (sample.source, sample.reading.name):
             return
         if is_evaluation_metric(metric):
             is_fresh = self._evaluated_at > series.latest_at
@@ -77,7 +81,9 @@ class GuardedMetrics:
         return metric in self._series
 
     def readings(self, metric: str, clock: WorkClock | None, goal: float) -> Readings:
-        series = self._series.get(metric)
+        """From the first pod that gives it, since each may have its own share of the data."""
+        by_pod = self._series.get(metric, {})
+        series = next((by_pod[pod] for pod in (*self._replicas, *by_pod) if pod in by_pod), None)
         timed = series.curve.points if series else []
         steps = steps_done([at for at, _ in timed], clock) if clock else [0.0] * len(timed)
         points = [

@@ -32,7 +32,7 @@ class Measurements:
         self.milestones: set[str] = set()
         self.brought_forward: list[Milestone] = []
         self.health = Health()
-        self.guarded = GuardedMetrics(metrics_of(plan.guards))
+        self.guarded = GuardedMetrics(metrics_of(plan.guards), replicas)
         self._clocks: dict[tuple[SourceName, str], WorkClock] = {}
         # Which pod prints may depend on their number, as when it is the last rank.
         followed = list(replicas)

@@ -30,7 +30,7 @@ from kubectl_zentune.storage.locks import is_in_use
 from kubectl_zentune.storage.record import StudyRecord
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study.guards.rulings import rejudged
-from kubectl_zentune.study.guards.wording import at_step
+from kubectl_zentune.study.guards.wording import at_step, lacks_guard, suggestion
 from kubectl_zentune.study.phases import verdict_so_far
 from kubectl_zentune.study.trials.submitting import CONVERTED_FILE
 from kubectl_zentune.workloads.base import Workload
@@ -168,6 +168,8 @@ class StudyResult:
             return cautions
         cautions += saving.on_memory(self.verdict, winner, self.trials)
         cautions += plan_warnings(plan, patched(self.original, plan.patches))
+        if lacks_guard(plan):
+            cautions.append(suggestion(plan, reference_of(self.trials) or winner))
         if not self.facts.has_converter and needed_patches(
             self.original, plan.patches, self.settings, plan.program
         ):

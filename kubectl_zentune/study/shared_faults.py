@@ -54,6 +54,8 @@ def shared_fault(
         )
         if not last.hint and last.reason not in ("image", "no-metric", "read-only", "evicted"):
             cure += "\nIf the job works only with the knobs set, pass --no-baseline."
+        if lacks_guarded_metric or last.reason == "guard":
+            cure += f"\nTo go on: kubectl zentune tune --resume {study} --guard '...'"
     elif is_lacking or (last.reason == "read-only" and last.long_run):
         who = f"Trial {last.number} failed"
     elif alike and last.reason == "evicted":

@@ -274,6 +274,17 @@ def test_a_guard_holds_a_study_of_whole_runs_too(study):
     assert study(worse_from(256, samples=3840), KEEP_LOSS, objective=duration).outcome == ("improved", 128)
 
 
+def test_what_is_printed_only_before_the_first_step_is_not_something_learned(study):
+    class Summarised(Program):
+        def _lines(self, rng, slowness):
+            yield 0.1, "val_modules=0\n"
+            yield from super()._lines(rng, slowness)
+
+    found = study(lambda batch, _: Summarised(16 / batch, 20), batches="64")
+    assert "val_modules" in found.trial(64).metrics
+    assert list(found.trial(64).quality) == ["loss"]
+
+
 def test_allow_suggests_a_guard_which_a_resume_may_add_before_the_search(tmp_path):
     found = Study(tmp_path, worse_from(256, every_samples=256), allow=("batch",)).run(baseline_only=True)
     assert found.has_said(f"--guard '{KEEP_LOSS}'")

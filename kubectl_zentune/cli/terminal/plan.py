@@ -20,6 +20,7 @@ from kubectl_zentune.planning import cost
 from kubectl_zentune.planning.patches import patched_clone
 from kubectl_zentune.results.saving import describe_resources
 from kubectl_zentune.storage.record import StudyRecord
+from kubectl_zentune.study.guards.wording import lacks_guard
 from kubectl_zentune.study.lifecycle import Study
 from kubectl_zentune.workloads.base import Workload
 
@@ -171,6 +172,8 @@ def _guards(plan: Plan) -> list[str]:
             f"Trials go on until they give {' and '.join(learned)}, at an evaluation or the job's end "
             "if need be, unless they are clearly slower. The baseline shows how long that takes."
         )
+    if lacks_guard(plan):
+        lines.append("No --guard checks what the model learns. One is suggested after the baseline.")
     if any(guard_of(each).uses_baseline for each in plan.guards):
         lines.append("The unchanged job may run again, to show the noise or to go as far as a trial.")
     return lines

@@ -36,4 +36,4 @@ def owed_run(plan: Plan, history: Sequence[TrialRecord]) -> tuple[TrialRecord, s
     if times * checker.unchanged[-1].last_attempt_seconds > left / 2:
         return None
     goals = {check.guard.metric: Readings(check.steps) for check in ahead}
-    return TrialRecord(-1, "confirm", guarded=goals), wording.why_again(best, (ahead or checks)[0])
+    return TrialRecord(-1, "confirm", guarded=goals), wording.why_again(best, checks[0])

@@ -128,11 +128,11 @@ def newly_broken(plan: Plan, history: History, latest: TrialRecord) -> list[Tria
 def open_checks(plan: Plan, history: History, best: TrialRecord) -> list[Check]:
     """Those of the best trial that another run of the unchanged job would decide."""
     was_repeated = any(run.role == "confirm" and run.state in ("complete", "failed") for run in history)
-    return [
-        check
-        for check in checks_of(plan, history, best)
-        if check.gap == "ahead" or not (check.holds or check.freedom or was_repeated)
-    ]
+    checks = checks_of(plan, history, best)
+    ahead = [check for check in checks if check.gap == "ahead" and _may_go_further(history, check)]
+    if ahead or was_repeated:
+        return ahead
+    return [check for check in checks if not (check.holds or check.gap or check.freedom)]
 
 
 def on_winner(check: Check, *, is_last_look: bool) -> Ruling:

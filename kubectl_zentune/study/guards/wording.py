@@ -10,7 +10,7 @@ from kubectl_zentune.measurement.guarded import GAUGES, is_learned
 from kubectl_zentune.measurement.health import is_evaluation_metric, is_loss
 from kubectl_zentune.model.constraint import identifier
 from kubectl_zentune.model.events import Failure
-from kubectl_zentune.model.guard import Guard, guard_of
+from kubectl_zentune.model.guard import Guard, guard_of, metrics_of
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.text import format_metric
@@ -129,8 +129,13 @@ def after_baseline(plan: Plan, history: Sequence[TrialRecord], baseline: TrialRe
         if is_learned(guard.metric):
             text += f" {_cost(baseline)}"
         yield text
-    if plan.allow and not any(is_learned(guard_of(each).metric) for each in plan.guards):
+    if lacks_guard(plan):
         yield suggestion(plan, baseline)
+
+
+def lacks_guard(plan: Plan) -> bool:
+    """Whether the maths may change with nothing to check what the model then learns."""
+    return bool(plan.allow) and not any(map(is_learned, metrics_of(plan.guards)))
 
 
 def _cost(baseline: TrialRecord) -> str:

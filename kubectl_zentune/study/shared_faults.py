@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from kubectl_zentune.model.errors import ZentuneError
 from kubectl_zentune.model.events import Reason
+from kubectl_zentune.model.guard import guard_of
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import MEMORY_FAULTS, TrialRecord
 
@@ -45,8 +46,9 @@ def shared_fault(
     cure = last.hint or _CURES.get(last.reason, f"Read its log: kubectl zentune logs {study} {last.number}")
     lacks_guarded_metric = last.reason == "no-metric" and bool(last.hint)
     is_lacking = not worked and (last.reason == "image" or lacks_guarded_metric)
+    needs_baseline = plan.objective is None or any(guard_of(each).uses_baseline for each in plan.guards)
     # Other settings may well cure a lack of memory, so that does not end a study at its baseline.
-    if last.role == "baseline" and (last.reason not in MEMORY_FAULTS or plan.objective is None):
+    if last.role == "baseline" and (last.reason not in MEMORY_FAULTS or needs_baseline):
         who = (
             "The baseline could not run"
             if last.hint and last.reason not in ("no-metric", "guard")

@@ -14,7 +14,7 @@ from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.planning.planner import revise_plan
 from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.study.trials.observer import Observer
-from tests.support.programs import Program
+from tests.support.programs import Program, crash_at
 from tests.support.simulated import simulated_loop, simulated_store
 
 KEEP_LOSS = "eval_loss <= baseline * 1.01"
@@ -29,7 +29,7 @@ def job(batch, value, *, name="eval_loss", every_samples=1920, every_steps=None,
     def says(step):
         return f"{name}={value(step * batch):.6f}\n" if step % period == 0 else ""
 
-    return Program(0.4 + batch / 320, samples // batch, batch, says=says, **fields)
+    return Program(0.4 + batch / 320, samples // batch, batch, says=says, **{"form": "counter"} | fields)
 
 
 def learning(worse=1.0):
@@ -49,7 +49,7 @@ class Listener(Observer):
 
 
 class Study:
-    def __init__(self, folder, program, *guards, batches="64,128,256", **fields):
+    def __init__(self, folder, program, *guards, batches="128,256", **fields):
         knobs = (parse_knob("env", f"BATCH_SIZE={batches}"),)
         plan = Plan(knobs, guards=guards, **{"present": {"BATCH_SIZE": 32}, "sampler": "grid"} | fields)
         self.store, self.program, self.heard = simulated_store(folder, plan), program, Listener()
@@ -78,7 +78,7 @@ def study(tmp_path):
 
 
 def test_the_fastest_trial_that_keeps_the_guard_wins(study):
-    found = study(worse_from(256, samples=HOUR), KEEP_LOSS, batches="128,256")
+    found = study(worse_from(256, samples=HOUR), KEEP_LOSS)
     assert found.outcome == ("improved", 128)
     assert (found.trial(256).state, found.trial(256).reason) == ("failed", "guard")
     assert f"which breaks '{KEEP_LOSS}'" in found.trial(256).message
@@ -123,7 +123,9 @@ def test_a_batch_that_does_not_divide_is_read_between_two_evaluations(study):
 
 
 def test_more_samples_in_a_fixed_number_of_steps_do_not_compare(study):
-    found = study(lambda b, _: job(b, learning(), samples=80 * b, every_steps=80), KEEP_LOSS, batches="128")
+    found = study(
+        lambda b, _: job(b, learning(), samples=80 * b, every_steps=80, form="rate"), KEEP_LOSS, batches="128"
+    )
     assert found.outcome == ("no-gain", None)
     assert "only after the work of 320 unchanged steps" in found.trial(128).message
 
@@ -134,15 +136,15 @@ def test_a_loss_that_parts_only_in_the_long_run_fells_the_winner(study):
             batch, lambda seen: learning(1.3 if batch == 256 and seen > 9000 else 1)(seen), samples=HOUR
         )
 
-    found = study(program, KEEP_LOSS, batches="128,256")
+    found = study(program, KEEP_LOSS)
     assert found.outcome == ("improved", 128)
     assert found.has_said("BATCH_SIZE=256 looked faster, but failed (guard) in fresh runs")
 
 
-def noisy(worse, seed, **how):
+def noisy(worse, seed):
     def program(batch, number):
         luck = random.Random(f"{seed} {number}").gauss(1, 0.03)
-        short = {"samples": 1024, "every_samples": 1024} | how
+        short = {"samples": 512, "every_samples": 512, "start_up": 0.2}
         return job(batch, learning(luck * (worse if batch > 32 else 1)), **short)
 
     return program
@@ -158,7 +160,7 @@ def test_noise_neither_lets_a_real_loss_through_nor_rejects_every_equal_trial(st
 
 
 def test_a_small_loss_of_a_job_with_no_noise_is_found_by_one_more_baseline(study):
-    found = study(lambda b, _: job(b, learning(1.03 if b > 64 else 1)), KEEP_LOSS)
+    found = study(lambda b, _: job(b, learning(1.03 if b > 64 else 1)), KEEP_LOSS, batches="64,128,256")
     assert found.outcome == ("improved", 64)
     assert [found.trial(batch).reason for batch in (128, 256)] == ["guard", "guard"]
     assert found.has_said("to tell whether that is noise")
@@ -211,6 +213,12 @@ def test_a_metric_that_the_baseline_never_gives_ends_the_study_with_the_names_fo
     assert "Did you mean 'val_loss'?" in found.fault.hint
 
 
+def test_a_baseline_that_runs_out_of_memory_leaves_nothing_to_guard_against(study):
+    duration = named_objective("duration", "minimize", None, None)
+    found = study(lambda batch, _: Program(says=crash_at(3)), KEEP_LOSS, objective=duration)
+    assert (len(found.result.trials), "oom-gpu" in found.fault.message) == (1, True)
+
+
 def with_memory(batch, number):
     program = worse_from(128)(batch, number)
     return replace(program, says=lambda step: program.says(step) or Reading("peak_memory", batch * GIB / 8))
@@ -224,7 +232,7 @@ def test_a_limit_on_memory_needs_no_longer_trials(study):
 
 
 def test_every_guard_must_hold(study):
-    found = study(with_memory, KEEP_LOSS, "peak_memory < 30Gi")
+    found = study(with_memory, KEEP_LOSS, "peak_memory < 30Gi", batches="64,128,256")
     assert found.outcome == ("improved", 64)
     assert "peak_memory" in found.trial(256).message
     assert "eval_loss" in found.trial(128).message
@@ -242,7 +250,9 @@ def test_the_result_says_when_the_unchanged_job_breaks_a_guard_itself(study):
 
 def test_with_no_baseline_a_trial_runs_until_it_meets_a_fixed_limit(study):
     speed = named_objective("samples_per_second", "maximize", None, None)
-    found = study(worse_from(256, samples=19200), "eval_loss < 1.2", baseline=False, objective=speed)
+    found = study(
+        worse_from(256, samples=19200, form="rate"), "eval_loss < 1.2", baseline=False, objective=speed
+    )
     assert found.outcome == ("unconfirmed", 128)
     assert (found.trial(256).reason, found.trial(128).cut_short) == ("guard", True)
 

@@ -45,7 +45,7 @@ _LEVELS: tuple[tuple[Role, str, Mapping[str, float]], ...] = (
         "checkpointing",
         r"(act(ivations?)?|grad(ient)?)_(checkpoint(ing)?|ckpt|recomput(e|ation))|checkpoint(ing|_activations)|"
         r"recomput(e|ation)(_granularity|_activations)?|remat",
-        {**_SWITCH, "sel.*|partial": 0.3, "full|all|every.*": 1.0},
+        {**_SWITCH, "sel.*|partial": 0.3, "full.*|all|every.*": 1.0},
     ),
     ("offload", r"(\w+_)?offload(ing)?(_\w+)?", {**_SWITCH, "cpu|nvme": 1.0}),
     (
@@ -71,25 +71,27 @@ _LEVELS: tuple[tuple[Role, str, Mapping[str, float]], ...] = (
             f"{_ON}|flash.*|sdpa|xformers|triton": 0.8,
         },
     ),
+    ("kernels", r"fused?_\w+|\w+_(fusion|kernels?)", _SWITCH),
     ("precision", r"(mixed_)?precision|dtype", {"(fp|float)?32.*|no": 0.0, "tf32": 0.5, r"\D*16.*|fp8": 1.0}),
 )
+_NEGATION = re.compile(r"\b(no|disable)[-_]", re.IGNORECASE)
 # A ladder ends with its fastest value, which has the least of these.
 _SAVERS = ("checkpointing", "offload", "sharding")
 
 
 def meaning_of(name: str, values: Sequence[Value]) -> Meaning | None:
-    """None unless the name is known and so is every value: `checkpointing=100,500` is something else."""
+    """None unless the name is known and the values fit it: `checkpointing=100,500` is something else."""
     if len(values) < 2:
         return None
     for role, names in _SIZES.items():
         if _ends_with(name, names) and all((quantity(value) or 0) >= 1 for value in values):
             return Meaning(role)
-    candidates = [(role, levels) for role, names, levels in _LEVELS if _ends_with(name, names)]
-    for role, levels in candidates + _ladders_named(name):
-        found = {value: _level(value, levels) for value in values}
-        known = {value: level for value, level in found.items() if level is not None}
-        if len(known) == len(found):
-            return Meaning(role, known)
+    plain_name, negations = _NEGATION.subn("", name)
+    candidates = [(role, levels) for role, names, levels in _LEVELS if _ends_with(plain_name, names)]
+    for role, patterns in candidates + _ladders_named(plain_name):
+        levels = _levels(values, patterns)
+        if levels:
+            return Meaning(role, {v: 1 - level for v, level in levels.items()} if negations else levels)
     return None
 
 
@@ -108,6 +110,13 @@ def _ladders_named(name: str) -> list[tuple[Role, Mapping[str, float]]]:
     return found
 
 
-def _level(value: Value, levels: Mapping[str, float]) -> float | None:
-    matches = (level for pattern, level in levels.items() if re.fullmatch(pattern, str(value), re.IGNORECASE))
-    return next(matches, None)
+def _levels(values: Sequence[Value], patterns: Mapping[str, float]) -> dict[Value, float]:
+    """Empty unless two values are known. Any other word counts as half way, and a number rules it out."""
+    known: dict[Value, float] = {}
+    for pattern, level in patterns.items():
+        for value in values:
+            if re.fullmatch(pattern, str(value), re.IGNORECASE):
+                known.setdefault(value, level)
+    if len(known) < 2 or any(quantity(value) is not None for value in values if value not in known):
+        return {}
+    return {value: known.get(value, 0.5) for value in values}

@@ -42,6 +42,8 @@ def test_a_size_is_known_by_its_name(name, role):
         ("zero_optimization.offload_param.device", "offload", ["none", "cpu"]),
         ("attn_implementation", "attention", ["eager", "sdpa", "flash_attention_2"]),
         ("precision", "precision", ["fp32", "tf32", "bf16-mixed"]),
+        ("recompute", "checkpointing", ["none", "attention_only", "full"]),
+        ("no-bias-gelu-fusion", "kernels", [True, False]),
         ("torch_compile", "compile", [False, True]),
         ("actor_rollout_ref.rollout.enforce_eager", "compile", [True, False]),
     ],

@@ -58,6 +58,7 @@ FALLS_UNTIL, RISES_FROM, KNEE_DEVIATION = 0.2, 1.0, 0.35  # where a cost equals 
 LEVEL_DEVIATION, OWN_KNOB_DEVIATION, OTHER_KNOB_DEVIATION = 0.5, 0.8, 0.2
 CATEGORY_DEVIATION = 0.11
 OVERHEAD_SPAN = 3.0  # the logarithm of the growth that counts as such an axis
+BESIDE_A_SPLIT = 1.5  # a model so large spends most time computing, so other knobs cost this much less
 OVERHEAD_DEVIATION = 0.7  # of its level
 UNKNOWN_DEVIATION = 0.4  # the effect of a job's own value where it has no coordinate on the axis
 
@@ -145,6 +146,8 @@ class Bottlenecks:
         )
         self._slopes = STEEPNESS * signs * rng.lognormal(0, 0.3, knees.shape)
         self._levels = self._slopes * (0.5 - knees)
+        if self._costs.is_split:
+            self._levels -= BESIDE_A_SPLIT * abs(signs)
         overheads = (MEMBERS, 1, len(self._costs.levels))
         self._slopes = np.dstack([self._slopes, OVERHEAD_SPAN * rng.lognormal(0, 0.2, overheads)])
         self._levels = np.dstack(

@@ -40,7 +40,8 @@ EDGE = 0.15  # the width of a limit, as a logarithm
 HEADROOM = 0.9  # the mean, as a logarithm
 MIX = (-0.7, 1.2)  # its mean and deviation
 MEMORY_LIMIT, OTHER_LIMIT = 0.9, 0.15  # the chance that a job has the limit
-TAKES_PART = 0.5  # the chance that a knob with no meaning has a part in a limit
+# The chance that a knob with no meaning has a part in a limit. For memory, known knobs halve it.
+TAKES_PART = 0.5
 MORE_TAKES_MORE = 0.8  # the chance that memory grows with such a knob
 MISLEADING_NAME = 0.05
 POWER_DEVIATION = 0.25  # of a power in `priors`, as a share of it
@@ -117,7 +118,9 @@ class _Limits:
         rising = np.array([MORE_TAKES_MORE, 0.5, 0.5])[:, None, None]
         slopes = rng.gamma(2, 0.7, shape) * np.where(rng.random(shape) < rising, 1, -1)
         plain = np.where(domain.ordered[self._knobs, None], slopes, rng.normal(0, 0.3, shape))
-        plain *= (rng.random((3, len(domain.axes), count)) < TAKES_PART)[:, self._knobs]
+        in_memory = TAKES_PART / 2 if domain.meanings else TAKES_PART
+        takes_part = np.array([in_memory, TAKES_PART, TAKES_PART])[:, None, None]
+        plain *= (rng.random((3, len(domain.axes), count)) < takes_part)[:, self._knobs]
         plain = plain[LIMIT_OF_ROW]
 
         meant = np.zeros((4, len(domain.meanings), count))

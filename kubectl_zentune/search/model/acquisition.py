@@ -5,7 +5,7 @@ With EI from `surrogate` and the probability p that the point runs from `feasibi
     a(x) = EI(x) * p(x) * clip((p(x) - HOPELESS) / (LONG_SHOT - HOPELESS), 1e-6, 1)^2
 
 A failed trial says nothing of speed, so after n failures among the RECENT trials, the point is chosen by
-a(x) * p(x)^(CAUTION * n). The search is bold at first, and returns to the edge once trials have run again.
+a(x) * p(x)^(CAUTION * n * min(1, EARLY / trials)^2). The caution fades, as the safe points get used up.
 
 In a space of more than LISTED_POINTS, this is maximised over a sample of the untried points and two rounds of
 local search: around the three best trials, then around the three best candidates.
@@ -30,7 +30,7 @@ from kubectl_zentune.search.observations import LISTED_POINTS, SearchState
 RANDOM_POINTS = 200
 VARIATIONS = 150
 LINE_POINTS = 17
-CAUTION, RECENT = 2.5, 6
+CAUTION, RECENT, EARLY = 2.5, 6, 9
 # Between these chances to run, a point is shunned more and more, even if it would be far the best.
 LONG_SHOT, HOPELESS = 0.3, 0.06
 
@@ -47,7 +47,8 @@ def propose(state: SearchState, open_points: Floats, rng: np.random.Generator) -
         return Suggestion(_without_a_model(state, open_points, rng), np.inf)
     model = Surrogate(state, rng)
     chance_to_run = feasibility(state, rng)
-    caution = CAUTION * state.having(*CAUSES)[-RECENT:].sum()
+    failures = state.having(*CAUSES)[-RECENT:].sum()
+    caution = CAUTION * failures * min(1, EARLY / len(state.observations)) ** 2
 
     def gains_of(rows: Floats) -> Floats:
         """Each row's expected gain, and the same with caution."""

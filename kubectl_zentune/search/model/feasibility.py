@@ -34,15 +34,16 @@ from kubectl_zentune.search.observations import Outcome, SearchState
 PARTICLES = 256
 PRIOR_SETS = 4  # of as many particles
 STAGES = (0.1, 0.3, 0.6, 1.0)  # the power of the likelihood
-METROPOLIS_STEPS = 10  # in each stage
+STEPS, STEPS_PER_FAILURE, MOST_STEPS = 6, 3, 30  # of Metropolis, in each stage
+MOST_WORK = 1800  # steps times trials, so that a long study stays quick
 EDGE = 0.15  # the width of a limit, as a logarithm
 
 HEADROOM = 0.9  # the mean, as a logarithm
 MIX = (-0.7, 1.2)  # its mean and deviation
 MEMORY_LIMIT, OTHER_LIMIT = 0.9, 0.15  # the chance that a job has the limit
-# The chance that a knob with no meaning has a part in a limit. For memory, known knobs halve it.
+# The chance that a knob with no meaning has a part in a limit. Known knobs halve it for memory.
 TAKES_PART = 0.5
-MORE_TAKES_MORE = 0.8  # the chance that memory grows with such a knob
+MORE_TAKES_MORE = 0.7  # the chance that memory grows with such a knob
 MISLEADING_NAME = 0.05
 POWER_DEVIATION = 0.25  # of a power in `priors`, as a share of it
 USUAL_SPAN = 3.5  # of a knob, as a logarithm: from 1 to 32
@@ -118,7 +119,7 @@ class _Limits:
         rising = np.array([MORE_TAKES_MORE, 0.5, 0.5])[:, None, None]
         slopes = rng.gamma(2, 0.7, shape) * np.where(rng.random(shape) < rising, 1, -1)
         plain = np.where(domain.ordered[self._knobs, None], slopes, rng.normal(0, 0.3, shape))
-        in_memory = TAKES_PART / 2 if domain.meanings else TAKES_PART
+        in_memory = TAKES_PART / 2 if len(domain.meanings) > 1 else TAKES_PART
         takes_part = np.array([in_memory, TAKES_PART, TAKES_PART])[:, None, None]
         plain *= (rng.random((3, len(domain.axes), count)) < takes_part)[:, self._knobs]
         plain = plain[LIMIT_OF_ROW]
@@ -172,6 +173,8 @@ class _Limits:
         """Each Metropolis step draws anew one knob's part in one limit, or its mix or its headroom."""
         rng, knobs = self._rng, len(self._domain.axes)
         block_of_column = np.array([*self._knobs, *self._domain.meanings, knobs, knobs + 1])
+        steps = min(STEPS + STEPS_PER_FAILURE * (len(self._known) - self._runs), MOST_STEPS)
+        steps = min(steps, max(STEPS, MOST_WORK // len(self._known)))
         prior = self._from_prior(PRIOR_SETS * PARTICLES)
         particles, fit, before = prior, self._log_likelihood(prior), 0.0
         for power in STAGES:
@@ -179,7 +182,7 @@ class _Limits:
             kept = np.searchsorted(weights.cumsum() / weights.sum(), (np.arange(PARTICLES) + 0.5) / PARTICLES)
             particles, fit, before = particles.take(kept, axis=2), fit[kept], power
             # Memory and the headrooms get twice their share of the steps.
-            blocks = np.minimum(rng.integers(knobs + 3, size=(METROPOLIS_STEPS, PARTICLES)), knobs + 1)
+            blocks = np.minimum(rng.integers(knobs + 3, size=(steps, PARTICLES)), knobs + 1)
             limits = np.maximum(rng.integers(-1, 3, size=blocks.shape), 0)
             for block, limit, allowance in zip(
                 blocks, limits, rng.exponential(size=blocks.shape), strict=True

@@ -41,7 +41,7 @@ def overview_of(folder: Path) -> Entry:
             "winner": dict(verdict.get("params") or {}),
             "trial_seconds": round(sum(run.seconds for run in runs), 3),
             "gpu_hours": round(_gpu_seconds(folder, facts, runs) / 3600, 4),
-            "saved_seconds": _saved_seconds(verdict, runs) if is_adoptable else None,
+            "saved_seconds": _saved_seconds(verdict, runs) if is_adoptable and not saving else None,
             "saving": float(saving["share"]) if saving else None,
         }
 

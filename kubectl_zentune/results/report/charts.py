@@ -107,7 +107,7 @@ class Charts:
         drawn = {trial.number for trial in self.trials}
         points = [each for each in every_point if each.trial.number in drawn or each in front]
         limit = 1 + plan.cheapest.max_slowdown
-        note = "Both are for a whole run, against the unchanged job. The dashed line is --max-slowdown."
+        note = "Both are for a whole run, against the first baseline. The dashed line is the slowdown limit."
         canvas = self._canvas("Cost against time", note, [each.trial for each in points])
         canvas.legend = [*canvas.legend, ("front", "no other is both cheaper and faster")]
         x = Scale([0.98, limit, *(each.time for each in points)], label=_percent)

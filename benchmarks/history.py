@@ -1,8 +1,8 @@
 """A job's second study, by the shipped loop in simulated time, and finding its first among 1,000.
 
-    python -m benchmarks.history [TABLES] [--seeds 5] [--only again|misleading|finding]
+    python -m benchmarks.history [TABLE.csv ...] [--seeds 5] [--only again|misleading|finding]
 
-The jobs are the synthetic models, and the tables of real throughput in the folder TABLES, with 2% of noise.
+The jobs are the given tables of real throughput, with 2% of noise, or else the synthetic models.
 All studies have the default options, and their own seeds.
 
 Again: the job comes back, a fifth slower at every point. It is also tried with the winner written in.
@@ -127,7 +127,7 @@ def study(case, seed, earlier=None, *, is_slower=False, present=None):
     return Outcome(lesson, len(speeds), winner, case.speed(winner), to_near)
 
 
-def model_pairs(seed):
+def model_pairs():
     models = SHARED_SHAPES | PRACTICE_SHAPES | NEW_SHAPES
     return [(model_case(model), model_case(turned(model))) for model in models.values()]
 
@@ -236,20 +236,17 @@ def finding():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("tables", nargs="?", type=Path)
+    parser.add_argument("tables", nargs="*", type=Path)
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--only", choices=["again", "misleading", "finding"])
     options = parser.parse_args()
-    sources = {"Models": model_pairs}
-    if options.tables:
-        tables = [Table.read(path) for path in sorted(options.tables.glob("*.csv"))]
-        sources["Tables"] = lambda seed: table_pairs(tables, seed)
     is_met = True
-    if options.only == "finding":
-        sources = {}
-    for label, pairs_of in sources.items():
-        cases = [(seed, *pair) for seed in range(options.seeds) for pair in pairs_of(seed)]
-        firsts = [(seed, case, other, study(case, seed)) for seed, case, other in cases]
+    if options.only != "finding":
+        tables = [Table.read(path) for path in sorted(options.tables)]
+        label, firsts = "Tables" if tables else "Models", []
+        for seed in range(options.seeds):
+            for case, other in table_pairs(tables, seed) if tables else model_pairs():
+                firsts.append((seed, case, other, study(case, seed)))
         if options.only != "misleading":
             is_met &= again(label, [(seed, case, first) for seed, case, _, first in firsts])
         if options.only != "again":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import lru_cache
 
 from kubectl_zentune.config.knobs import place_of
 from kubectl_zentune.config.spaces import value_in
@@ -13,7 +14,7 @@ from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.space import Choices, FloatRange, IntRange, Params, Space, Value
 from kubectl_zentune.search.search import knob_domain
 from kubectl_zentune.storage.earlier import EarlierStudy
-from kubectl_zentune.study.history.points import Points, by_key
+from kubectl_zentune.study.history.points import Key, Points, by_key, key_of
 
 
 def asks_the_same(old: Plan, new: Plan) -> bool:
@@ -73,7 +74,17 @@ def may_run(plan: Plan, params: Params) -> bool:
     """Whether it is a whole point of the plan's space."""
     if len(params) < len(plan.knobs) or not within(plan, params):
         return False
-    return all(Constraint(expression).holds(params) for expression in plan.constraints)
+    return _is_allowed(plan.constraints, key_of(params))
+
+
+@lru_cache(maxsize=4096)  # the guide asks about each old point before every trial
+def _is_allowed(constraints: tuple[str, ...], point: Key) -> bool:
+    return all(constraint.holds(dict(point)) for constraint in _parsed(constraints))
+
+
+@lru_cache(maxsize=8)
+def _parsed(constraints: tuple[str, ...]) -> list[Constraint]:
+    return [Constraint(expression) for expression in constraints]
 
 
 def within(plan: Plan, params: Params) -> bool:

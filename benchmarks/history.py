@@ -21,7 +21,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import groupby, pairwise
+from itertools import count, groupby, pairwise
 from pathlib import Path
 from statistics import fmean
 
@@ -33,9 +33,8 @@ from benchmarks.simulation.tables import NOISE, Table
 from benchmarks.simulation.tuners import SPEED
 from kubectl_zentune.config.knobs import parse_knob
 from kubectl_zentune.config.schema import Settings
-from kubectl_zentune.model.events import Failure
+from kubectl_zentune.model.events import Failure, Reading
 from kubectl_zentune.model.knob import Knob
-from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.space import Choices
 from kubectl_zentune.results.overview import overview_of
@@ -94,12 +93,10 @@ def table_case(table, start):
     def script(point, rng, is_slower):
         if not speed(point):
             return Script(60, failure=Failure("oom-gpu", "CUDA out of memory."))
-        return Script(
-            120, [(120, speed(point) * rng.lognormvariate(0, NOISE) / (SLOWER if is_slower else 1))]
-        )
+        level = speed(point) * rng.lognormvariate(0, NOISE) / (SLOWER if is_slower else 1)
+        return Script(86400, ((60 + step / level, Reading(SPEED.name, level, step)) for step in count(1)))
 
-    objective = Objective("throughput", "maximize", kind="rate")
-    return Case(Plan(table.knobs, objective, table.constraints, table.params(start)), speed, script)
+    return Case(Plan(table.knobs, SPEED, table.constraints, table.params(start)), speed, script)
 
 
 @dataclass(frozen=True)
@@ -122,7 +119,7 @@ def study(case, seed, earlier=None, *, is_slower=False, present=None):
         store.update(earlier=(replace(earlier, present=plan.present),) if earlier else ())
         winner = simulated_loop(store, behave)[0].run().verdict.params or plan.present
     speeds = [case.speed(record.params) for record in store.history if record.role == "search"]
-    to_near = next((count for count, speed in enumerate(speeds, 1) if NEAR * speed >= 1), len(speeds))
+    to_near = next((number for number, speed in enumerate(speeds, 1) if NEAR * speed >= 1), len(speeds))
     lesson = lesson_of("earlier", store.facts, store.history)
     return Outcome(lesson, len(speeds), winner, case.speed(winner), to_near)
 

@@ -141,9 +141,10 @@ class Charts:
         return canvas
 
     def contour(self) -> Canvas | None:
-        if len(self.effects.axes) < 2:
+        pair = self.effects.leading_pair()
+        if pair is None:
             return None
-        across, up = self.effects.axes[:2]
+        across, up = pair
         surface = self.effects.surface(across, up, _CELLS)
         if surface is None:
             return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -77,6 +78,16 @@ class Effects:
         weights = np.linalg.solve(normal, design.T @ (self._scores - self._scores.mean()))
         each = np.split(weights, np.cumsum([block.shape[1] for block in blocks])[:-1])
         return {axis.name: block @ own for axis, block, own in zip(axes, blocks, each, strict=True)}
+
+    def leading_pair(self) -> tuple[KnobAxis, KnobAxis] | None:
+        """The two knobs that matter most. Two that move as one, as in a batch split, span no plane."""
+        for across, up in itertools.combinations(self.axes, 2):
+            pairs = {(trial.params.get(across.name), trial.params.get(up.name)) for trial in self.searched}
+            # Where no pair repeats, as with real ranges, the match may be chance.
+            is_tied = len(pairs) == len(across.values) == len(up.values) < len(self.searched)
+            if not is_tied:
+                return across, up
+        return None
 
     def surface(self, across: KnobAxis, up: KnobAxis, cells: int) -> Array | None:
         """The objective over two knobs, rows from the bottom, with the other knobs' parts taken out."""

@@ -43,7 +43,6 @@ def common_view(editors: Sequence[Editor], nproc: int | None) -> ProgramView:
         env=_common([_variables(invocation) for invocation in invocations]),
         files=_file_values(files),
         unread_files=tuple(dict.fromkeys(shown(file.path) for file in files if not file.is_readable)),
-        file_options={shown(file.path): file.option for file in files},
         nproc=nproc,
         text=text,
         stdout=_hiding_file(

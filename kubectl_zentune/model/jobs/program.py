@@ -22,4 +22,3 @@ class ProgramView:
     # Its config files by path, and their values by dotted key, as written: an argument may override one.
     files: Mapping[str, Mapping[str, str | None]] = field(default_factory=dict)
     unread_files: tuple[str, ...] = ()  # in the image, on a volume or in a Secret, or they do not parse
-    file_options: Mapping[str, str] = field(default_factory=dict)  # what names each file; "" if positional

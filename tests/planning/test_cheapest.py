@@ -93,7 +93,7 @@ def test_memory_is_left_alone_with_the_reason(after, gpus, why):
     assert "memory" not in spaces(chosen) and said(chosen, why)
 
 
-@pytest.mark.parametrize("kind", ALL_MAKERS.keys() - {"RayJob"})
+@pytest.mark.parametrize("kind", sorted(ALL_MAKERS.keys() - {"RayJob"}))
 def test_every_kind_that_can_be_resized_keeps_its_global_batch_on_fewer_gpus(kind):
     launcher = "mpirun -np 8 python" if kind == "MPIJob" else "torchrun --nnodes 2 --nproc-per-node 4"
     workload = ALL_MAKERS[kind](f"{launcher} {TRAINER}", resources={"limits": {"nvidia.com/gpu": 4}})

@@ -29,6 +29,7 @@ def job_of(name, workers):
         master=True,
         workers=ranks - 1,
         env={"OMP_NUM_THREADS": "1"},
+        resources={"requests": {"cpu": "100m"}},  # with none, another pod's start stalls it for seconds
         volumeMounts=[{"name": "app", "mountPath": "/app"}],
         pod={"volumes": volumes, "terminationGracePeriodSeconds": 1},
         spec={"nprocPerNode": "1"},

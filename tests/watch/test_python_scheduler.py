@@ -103,6 +103,7 @@ def test_from_yaml_gives_the_rules_that_watch_reads(tmp_path):
     assert scheduler.tuning_rules[1].job_filter.labels == {"zentune": "auto"}
     for ours, theirs in zip(scheduler._rulebook().rules, RuleSet.load(path).rules, strict=True):
         assert ours.filter.model_dump() == theirs.filter.model_dump()
-        assert dict(ours.settings) | {"output_dir": None} == dict(theirs.settings)
+        assert ours.settings.history is False  # a script counts on its `n_trials`
+        assert dict(ours.settings) | {"output_dir": None, "history": None} == dict(theirs.settings)
     with pytest.raises(FileNotFoundError):
         PyTorchJobTuningScheduler.from_yaml(tmp_path / "absent.yaml")

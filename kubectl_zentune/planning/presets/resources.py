@@ -8,6 +8,7 @@ from fractions import Fraction
 
 from kubectl_zentune.frameworks.settings.base import Offer
 from kubectl_zentune.frameworks.traits import Place
+from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.knobs.resources import CAPS, written_amounts
 from kubectl_zentune.model.cost import Cheapest
 from kubectl_zentune.model.errors import InputError
@@ -71,7 +72,7 @@ def resource_offers(job: Workload, cheapest: Cheapest, baseline: Baseline, notes
 
 
 def is_cpu_or_memory(knob: Knob) -> bool:
-    return knob.kind == "field" and knob.target in (*CAPS, *CAPS.values())
+    return KNOB_KINDS[knob.kind].changes_spec and knob.target in (*CAPS, *CAPS.values())
 
 
 def least_resources(knobs: Iterable[Knob]) -> Params:

@@ -36,6 +36,9 @@ FORMS = {
     "ranks": ([f"step {s} loss=1.0" for s in (10, 10, 20, 30, 20, 30)], (30, None, None)),
     "settings first": (["step: 500", *epochs("step {s} loss=1.0", 1)], (30, None, None)),
     "validation": ([*epochs("step {s} loss=1.0", 1), "Test: [5/20]\tLoss 1.0"], (30, None, None)),
+    "epoch's summary": (epochs("[epoch {e}/9] train loss: 0.8 | eval loss: 0.9", 3, (1,)), (3, 9, 1)),
+    "summary, dotted": (epochs("Epoch: 0{e} | Train Loss: 0.8 | Val. Loss: 0.9", 3, (1,)), (3, None, 1)),
+    "summary, untitled": (epochs("Epoch {e} - loss 0.8 | val acc 0.9", 3, (1,)), (3, None, 1)),
     "bar": ([bar("Epoch 0:", n, 50) for n in (1, 2, 3)], (3, None, 50)),
     "other bars": (
         [bar("Sorting:", 90, 99), bar("Steps:", 1, 50), bar("Steps:", 2, 50), bar("", 7, 8)],
@@ -54,6 +57,11 @@ def test_a_counter_adds_up_over_epochs_and_knows_what_its_total_is_of(name):
 @pytest.mark.parametrize("title", ["Validation:", "Dropping long rows:", "Processed prompts:", "Map:"])
 def test_a_bar_with_some_other_title_is_never_training(title):
     assert read([bar(title, count, 50) for count in range(1, 20)]) == []
+
+
+@pytest.mark.parametrize("form", ["Epoch {e} Validation: loss 0.1", "Epoch {e} loss 0.1 (validation)"])
+def test_an_evaluations_own_line_counts_no_epoch(form):
+    assert read(epochs(form, 3, (1,))) == []
 
 
 def test_a_bar_with_no_title_is_training_once_a_loss_is_printed_beside_it():

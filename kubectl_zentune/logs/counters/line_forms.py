@@ -24,6 +24,7 @@ _LEADING_EPOCH = re.compile(r"^ *(0{1,9})/(0{1,9}) ")  # as in Ultralytics' tabl
 _LOSS = re.compile(r"""loss(?![ _-]?scal)[\w/ ]{0,20}?["']?[:= ] *["']?(?:-?0|nan|inf)""", re.IGNORECASE)
 _SPEED = re.compile(r"/s\b|/step|per[_ ]sec|\btime\b|throughput|batch", re.IGNORECASE)
 _EVALUATED = re.compile(rf"""\b(?:{EVALUATION})[_/ -][\w/@-]{{1,30}}["']?[:= ] *["']?-?0""", re.IGNORECASE)
+_OF_BOTH = re.compile(rf"\btrain|{_EVALUATED.pattern}", re.IGNORECASE)
 _EVALUATES = re.compile(rf"\b(?:{EVALUATION}|(?-i:mAP0*))\b", re.IGNORECASE)
 _SIGNS: dict[Sign, re.Pattern[str]] = {
     "skipped_for_memory": re.compile(
@@ -73,14 +74,15 @@ def line_form(template: bytes) -> LineForm | None:
     if not _MAY_MATTER.search(template):
         return None
     line = LineContext(template)
-    loss = _LOSS.search(line.text)
+    losses = _LOSS.finditer(line.text)
+    has_loss = any(_is_of_training(line, loss) for loss in losses)
     is_evaluation = _is_evaluation(line)
-    has_loss = bool(loss) and not is_evaluation
-    if loss and _EVALUATED.search(line.text, max(loss.start() - 11, 0), loss.end()):
-        has_loss = False
     sign = next((sign for sign, pattern in _SIGNS.items() if pattern.search(line.text)), None)
     if sign is None and (is_evaluation or _EVALUATED.search(line.text)):
         sign = "evaluation"
+    if has_loss and not (line.bar or line.step) and _OF_BOTH.search(line.text):
+        is_evaluation = False  # an epoch's summary, with the figures of training and of evaluation
+    has_loss &= not is_evaluation
     found = _EPOCH.search(line.text) or (_LEADING_EPOCH.search(line.text) if line.bar else None)
     if is_evaluation:
         return LineForm(None, None, None, line.rank, False, sign)
@@ -90,6 +92,11 @@ def line_form(template: bytes) -> LineForm | None:
     if counter is None and epoch and not line.bar and (has_loss or epochs):
         counter = CounterPlaces(Form.EPOCH, epoch, epochs)
     return LineForm(counter, epoch, epochs, line.rank, has_loss, sign)
+
+
+def _is_of_training(line: LineContext, loss: re.Match[str]) -> bool:
+    is_named_so = _EVALUATED.search(line.text, max(loss.start() - 11, 0), loss.end())
+    return not is_named_so and (bool(line.bar) or not line.is_evaluation_at(loss.start()))
 
 
 def _is_evaluation(line: LineContext) -> bool:

@@ -26,10 +26,12 @@ def spec_diff(before: Manifest, after: Manifest) -> str:
             else:
                 rows += [("-", line) for line in old[old_from:old_to]]
                 rows += [("+", line) for line in new[new_from:new_to]]
+        above = old[: group[0][1] + 1]
         if rows[0][0] == " " and _indent(rows[0][1]) > _indent(rows[1][1]):
             del rows[0]  # the end of another block, to which the change would seem to belong
+            above.append(rows[0][1].removesuffix(":"))
         texts = textwrap.dedent("\n".join(line for _, line in rows)).split("\n")
-        lines.append(f"@@ {_keys_above(old, group[0][1])} @@")
+        lines.append(f"@@ {_keys_of_last(above)} @@")
         lines += [f"{mark} {text}" for (mark, _), text in zip(rows, texts, strict=True)]
     return "\n".join(lines)
 
@@ -59,9 +61,9 @@ def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
 
 
-def _keys_above(lines: list[str], index: int) -> str:
+def _keys_of_last(lines: list[str]) -> str:
     keys, depth = [], float("inf")
-    for line in reversed(lines[: index + 1]):
+    for line in reversed(lines):
         indent = _indent(line)
         if line and indent < depth:
             depth = indent

@@ -18,3 +18,8 @@ def test_an_added_key_is_not_shown_under_the_end_of_the_block_before_it():
 def test_an_added_variable_is_shown_whole_though_the_one_before_has_its_value():
     before, after = pytorchjob(env={"A": "1"}), pytorchjob(env={"A": "1", "B": "1"})
     assert spec_diff(before, after).splitlines()[1:] == ["+ - name: B", '+   value: "1"']
+
+
+def test_a_removed_replica_type_is_not_headed_by_its_neighbour():
+    diff = spec_diff(pytorchjob(master=True), pytorchjob(master=True, workers=0))
+    assert diff.splitlines()[:2] == ["@@ spec.pytorchReplicaSpecs @@", "- Worker:"]

@@ -213,6 +213,24 @@ def test_a_metric_that_the_baseline_never_gives_ends_the_study_with_the_names_fo
     assert "Did you mean 'val_loss'?" in found.fault.hint
 
 
+def test_a_misspelt_metric_is_not_waited_for_unless_the_user_insists(study):
+    found = study(worse_from(256, samples=19200), "eval_los <= baseline")
+    assert (found.verdict.name, found.result.trial_seconds < 70) == ("failed", True)
+    assert "Did you mean 'eval_loss'?" in found.fault.hint and "the same guard" in found.fault.hint
+    again = found.run().result.trials[1]
+    assert (again.reason, again.cut_short, "in a whole run" in again.message) == ("no-metric", False, True)
+
+
+def test_a_metric_that_comes_at_the_end_is_waited_for_beside_one_of_a_like_name(study):
+    def program(batch, _):
+        def says(step):
+            return "test_acc=0.9\n" if step == 3840 // batch else f"best_acc={step / 1000}\n"
+
+        return replace(job(batch, learning()), says=says)
+
+    assert study(program, "test_acc >= baseline").outcome == ("improved", 256)
+
+
 def test_a_baseline_that_runs_out_of_memory_leaves_nothing_to_guard_against(study):
     duration = named_objective("duration", "minimize", None, None)
     found = study(lambda batch, _: Program(says=crash_at(3)), KEEP_LOSS, objective=duration)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from difflib import get_close_matches
 
 from kubectl_zentune.measurement import same_work
 from kubectl_zentune.measurement.guarded import GAUGES, is_learned
 from kubectl_zentune.measurement.health import is_evaluation_metric
 from kubectl_zentune.measurement.measurements import Measurements
 from kubectl_zentune.measurement.pace.clock import WorkClock
+from kubectl_zentune.model.constraint import identifier
 from kubectl_zentune.model.guard import Guard, guard_of, metrics_of
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import TrialRecord
@@ -22,6 +24,7 @@ PATIENCE = 2.0  # times the baseline's steps and time, after which a metric is n
 TO_MEET_A_LIMIT = 3.0  # times the baseline's work, for a fixed limit on what is learned
 MOST_TO_CATCH_UP = 300.0  # seconds that the unchanged job runs to go as far as a winner's long run
 LOOK_EVERY = 1.0
+SLIP = 0.9  # the likeness of a misspelt name; `best_acc` and `test_acc` have less
 
 
 def goals_for(plan: Plan, history: History, record: TrialRecord) -> dict[str, Readings]:
@@ -63,11 +66,19 @@ def follows_guards(plan: Plan, record: TrialRecord) -> bool:
     return set(metrics_of(plan.guards)) - GAUGES <= record.guarded.keys()
 
 
+def seems_misspelt(metric: str, given: Iterable[str], history: History) -> bool:
+    """Not if an earlier baseline ended for want of it, and the user has resumed with the same name."""
+    if any(run.reason == "no-metric" and metric in run.guarded for run in history):
+        return False
+    return bool(get_close_matches(metric.lower(), [identifier(name).lower() for name in given], 1, SLIP))
+
+
 class Reach:
     """Follows one running trial."""
 
     def __init__(self, plan: Plan, history: History, record: TrialRecord, measurements: Measurements) -> None:
         self._plan = plan
+        self._history = history
         self._record = record
         self._measurements = measurements
         unchanged = [run for run in Checker(plan, history).unchanged if follows_guards(plan, run)]
@@ -126,9 +137,11 @@ class Reach:
         return is_past and at > PATIENCE * self._usual_seconds
 
     def _will_not_come(self, guard: Guard, clock: WorkClock, at: float) -> bool:
-        """Evaluations have come without it, and the job's end lies beyond the limit for a trial."""
+        """It is misspelt, or evaluations have come without it and the job's end is beyond a trial's limit."""
         if self._measurements.guarded.has(guard.metric):
             return False
+        if seems_misspelt(guard.metric, self._measurements.values(), self._history):
+            return True
         curves = (
             curve for name, curve in self._measurements.health.quality.items() if is_evaluation_metric(name)
         )

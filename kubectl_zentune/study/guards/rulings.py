@@ -38,7 +38,7 @@ def trial_fault(plan: Plan, history: History, record: TrialRecord) -> Failure | 
     for check in checks:
         is_absent = check.gap == "missing" and not isinstance(check.guard, SlowdownGuard)
         if is_absent and (sets_the_scale or record.role == "baseline"):
-            return wording.never_given(plan, check, record)
+            return wording.never_given(plan, history, check, record)
         if check.gap == "not-finite" and record.role == "baseline":
             return Failure("not-finite", wording.why_broken(check))
         is_out_of_reach = record.cut_short and not (check.holds or check.guard.uses_baseline)

@@ -16,6 +16,7 @@ from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.text import format_metric
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.study.guards.checks import Check, Checker, SlowdownGuard
+from kubectl_zentune.study.guards.reach import seems_misspelt
 
 _MOST_NAMES = 30
 
@@ -62,19 +63,21 @@ def why_again(best: TrialRecord, check: Check) -> str:
     )
 
 
-def never_given(plan: Plan, check: Check, record: TrialRecord) -> Failure:
+def never_given(plan: Plan, history: Sequence[TrialRecord], check: Check, record: TrialRecord) -> Failure:
     metric = check.guard.metric
     names = _names(record)
     listed = ", ".join(names[:_MOST_NAMES]) or "no metric at all"
     hint = "Guard one of those, or have the job print it."
-    nearest = get_close_matches(metric, names, 1, cutoff=0.75)
+    nearest = _nearest(metric, names)
     if metric in names:
         hint = "It came only before the first step, or with no count of steps. Have the job print both."
     elif nearest:
-        hint = f"Did you mean '{nearest[0]}'?"
+        hint = f"Did you mean '{nearest}'?"
     elif metric in GAUGES:
         hint = "The probe measures it, in a PyTorch program. Leave out --no-probe, or guard one of those."
-    if record.cut_short and metric not in GAUGES:
+    if record.cut_short and seems_misspelt(metric, names, history):
+        hint += "\nIf the name is right and it comes later, resume with the same guard."
+    elif record.cut_short and metric not in GAUGES:
         hint += (
             f"\nIf it comes later, raise --timeout-per-trial from {format_duration(plan.timeout_per_trial)}, "
             "or have the job evaluate sooner."
@@ -99,6 +102,11 @@ def _names(record: TrialRecord) -> list[str]:
     """As a guard writes them, with those first that tell what was learned."""
     names = dict.fromkeys(identifier(name) for name in (*record.quality, *record.metrics))
     return [name for name in names if name.isidentifier()]
+
+
+def _nearest(metric: str, names: Sequence[str]) -> str | None:
+    by_case = {name.lower(): name for name in names}
+    return next((by_case[name] for name in get_close_matches(metric.lower(), by_case, 1, cutoff=0.75)), None)
 
 
 def still_awaited(plan: Plan, guards: Sequence[Guard], record: TrialRecord) -> str:

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from kubectl_zentune.frameworks.traits import plain_key
-from kubectl_zentune.measurement.guarded import is_learned
 from kubectl_zentune.measurement.objectives import misleads
-from kubectl_zentune.model.guard import metrics_of
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.planning import knob_effects
 from kubectl_zentune.planning.knob_checks import trial_warnings
@@ -57,7 +55,4 @@ def _cautions_for_named_knobs(plan: Plan, job: Workload) -> list[str]:
             learning += [name for name in names if name not in learning]
         if offer.caution and names:
             cautions.append(f"{', '.join(names)}: {offer.caution}")
-    is_guarded = any(map(is_learned, metrics_of(plan.guards)))
-    if learning and not is_guarded and (plan.objective is None or plan.objective.is_speed):
-        cautions.insert(0, knob_effects.learning_caution(learning))
-    return list(dict.fromkeys(cautions))
+    return [*knob_effects.learning_cautions(learning, plan), *dict.fromkeys(cautions)]

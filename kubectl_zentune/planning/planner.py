@@ -147,7 +147,7 @@ def _with_presets(plan: Plan, job: Workload, own: tuple[str, ...], baseline: Bas
         chose_program=may_choose,
         keeps_batch=picked.keeps_batch,
         notes=(*notes, *picked.notes),
-        cautions=picked.cautions,
+        cautions=(*knob_effects.learning_cautions(picked.learning, plan), *picked.cautions),
     )
     return dataclasses.replace(
         plan,

@@ -114,6 +114,7 @@ def test_a_preset_draws_the_warning_about_learning_only_with_leave():
     assert plan_warnings(plan_for(workload), workload) == []
     (warning,) = plan_warnings(plan_for(workload, allow="batch"), workload)
     assert warning.startswith("batch-size, accum may change what the model learns")
+    assert plan_warnings(plan_for(workload, allow="batch", guards=["loss <= baseline"]), workload) == []
 
 
 @pytest.mark.parametrize("workload", [job("sleep 1"), job("OMP_NUM_THREADS=1 python t.py", cpu=1)])

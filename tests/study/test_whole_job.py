@@ -202,6 +202,17 @@ def test_quality_is_shown_at_the_same_work_with_a_caution_if_it_parts(study):
     assert said(found, "eval_loss is 8.86") and "0.095 as it is" in found.key_figures()["Learns"]
 
 
+def test_a_training_loss_draws_no_caution_while_the_evaluation_loss_agrees(study):
+    def program(base, loss):
+        return replace(
+            base, loss=lambda _: loss, says=lambda step: f"eval_loss={1 / step}\n" * (step % 10 == 0)
+        )
+
+    found = study(program(BASE, 0.5), program(FAST, 0.3))
+    assert [each["name"] for each in found.document()["quality"]] == ["loss", "eval_loss"]
+    assert not said(found, "After the same work")
+
+
 def limited(limit="1000Mi"):
     return pytorchjob("python train.py", resources={"limits": {"memory": limit}})
 

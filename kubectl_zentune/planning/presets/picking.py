@@ -16,7 +16,6 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Knob, Setting
 from kubectl_zentune.model.plan import Allowance
 from kubectl_zentune.model.space import SWITCH, Params
-from kubectl_zentune.planning.knob_effects import learning_caution
 from kubectl_zentune.planning.presets.devices import device_offers
 from kubectl_zentune.planning.presets.offers import Baseline, is_minor, ranked_offers, traits_of
 from kubectl_zentune.planning.presets.resources import resource_offers
@@ -35,6 +34,7 @@ class Picked:
     keeps_batch: bool
     notes: tuple[str, ...]  # what was left out, and why
     cautions: tuple[str, ...]
+    learning: tuple[str, ...]  # the knobs that may change what the model learns
 
 
 def pick_knobs(
@@ -138,8 +138,6 @@ class _Picker:
         ties = [tie for offer in self.taken for tie in offer.ties]
         cautions = []
         learning = [self.knobs[place].name for offer in self.taken if offer.needs for place in offer.values]
-        if learning:
-            cautions.append(learning_caution(learning))
         for offer in self.taken:
             if offer.caution:
                 names = ", ".join(self.knobs[place].name for place in offer.values)
@@ -155,6 +153,7 @@ class _Picker:
             keeps_batch=not any(offer.changes_global_batch for offer in self.taken),
             notes=tuple(dict.fromkeys(self.notes)),
             cautions=tuple(cautions),
+            learning=tuple(learning),
         )
 
     def _constraint(self, tie: Tie) -> str:

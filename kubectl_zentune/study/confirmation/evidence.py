@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from statistics import fmean, geometric_mean, stdev
 
 from kubectl_zentune.measurement.health import is_evaluation_metric, is_loss
@@ -56,7 +57,12 @@ def qualities(case: Comparison) -> list[Quality]:
     shared = [name for name in base.quality if name in tuned.quality]
     losses = [name for name in shared if not is_evaluation_metric(name)]
     names = sorted(losses, key=len)[:1] + [name for name in shared if is_evaluation_metric(name)]
-    return [found for name in names if (found := quality_at_same_work(name, base, tuned))]
+    found = [each for name in names if (each := quality_at_same_work(name, base, tuned))]
+    held_out = [each for each in found if is_evaluation_metric(each.name) and is_loss(each.name)]
+    if held_out and not any(each.parts for each in held_out):
+        # A training loss may be one batch's, with a noise that no line shows.
+        return [replace(each, parts=False) if each.name in losses else each for each in found]
+    return found
 
 
 def quality_at_same_work(name: str, base: TrialRecord, other: TrialRecord) -> Quality | None:

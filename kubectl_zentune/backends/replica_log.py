@@ -31,7 +31,7 @@ class ReplicaLog:
         self._told_resume = False
         self._splitter = None if run.probe is None else RecordSplitter()
         self._records_path = self._path.with_name(f"{self._path.name}.probe")
-        self._probe = ProbeReader(run.job, replica)
+        self._probe = ProbeReader(run.job, replica, run.counts_in_files)
         self._in_bar = False
         self._objective = run.objective
         self._reader = _reader_for(run)

@@ -3,10 +3,11 @@ import random
 
 import pytest
 
-from kubectl_zentune.logs.probe.length import total_steps
+from kubectl_zentune.logs.probe.length import counts_in_files, total_steps
 from kubectl_zentune.logs.probe.reader import ProbeReader
 from kubectl_zentune.logs.probe.records import RecordSplitter
 from kubectl_zentune.model.events import Progress
+from kubectl_zentune.model.jobs.program import ProgramView
 from kubectl_zentune.model.profile import Inspection, Loader, Option
 from kubectl_zentune.probe.sitecustomize import MARKER
 
@@ -73,4 +74,21 @@ def test_a_scripts_length_comes_from_its_options_where_they_leave_no_doubt(
     seen = Inspection(
         options={name: Option(value) for name, value in options.items()}, loader=Loader(batches=batches)
     )
-    assert total_steps(seen, accumulation) == total
+    assert total_steps(seen, accumulation, {}) == total
+    assert total_steps(seen, accumulation, {"epochs": 77}) == total
+
+
+@pytest.mark.parametrize(
+    ("files", "flags", "total"),
+    [
+        ([{"train.epochs": "40", "warmup.epochs": "1", "logging.steps": "5"}], {}, 4000),
+        ([{"max_steps": "250", "num_epochs": None}], {}, 250),
+        ([{"scheduler.max_steps": "250"}], {}, None),
+        ([{"epochs": "40"}], {"train.epochs": "2"}, None),
+        ([{"epochs": "40"}, {"epochs": "2"}], {}, None),
+        ([{"epochs": "${base.epochs}"}], {}, None),
+    ],
+)
+def test_without_such_an_option_the_length_comes_from_a_config_file(files, flags, total):
+    view = ProgramView("train.py", flags, files={f"{n}.yaml": values for n, values in enumerate(files)})
+    assert total_steps(Inspection(loader=Loader(batches=100)), 1, counts_in_files(view)) == total

@@ -1,19 +1,45 @@
-"""How many updates a run has, by the program's own options."""
+"""How many updates a run has, by the program's own options, or else by its config files."""
 
 from __future__ import annotations
 
 import math
 import re
+from collections.abc import Mapping
 
+from kubectl_zentune.model.jobs.program import ProgramView
 from kubectl_zentune.model.profile import Inspection
+from kubectl_zentune.model.units import quantity
 
 _EPOCHS = re.compile(r"((n|num|max|total|train)_)*epochs")
 _STEPS = re.compile(r"((n|num|max|total|train|training)_)*(steps|iters|iterations)")
+_TRAINING_SECTION = re.compile(r"(train(ing|er)?|solver|run|hparams|hyperparameters)?")
+
+Counts = Mapping[str, float]
 
 
-def total_steps(inspection: Inspection, batches_a_step: int) -> int | None:
-    """None wherever the options can be read in two ways."""
-    epochs, steps = _named(_EPOCHS, inspection), _named(_STEPS, inspection)
+def counts_in_files(view: ProgramView) -> Counts:
+    """The epochs and steps in its config files. None if the command or two files may say otherwise."""
+    if any(_is_count(name) for name in (*view.flags, *view.args, *view.env)):
+        return {}
+    found = [
+        (key, quantity(text or ""))
+        for values in view.files.values()
+        for key, text in values.items()
+        if _is_count(key) and _TRAINING_SECTION.fullmatch(key.rpartition(".")[0].lower())
+    ]
+    is_clear = len(dict(found)) == len(found)
+    return {key: float(count) for key, count in found if is_clear and count is not None}
+
+
+def total_steps(inspection: Inspection, batches_a_step: int, in_files: Counts) -> int | None:
+    """None wherever the settings can be read in two ways."""
+    in_options = {
+        key: float(option.value)
+        for key, option in inspection.options.items()
+        if _is_count(key) and isinstance(option.value, int | float) and not isinstance(option.value, bool)
+    }
+    counts = in_options or in_files
+    epochs, steps = _named(_EPOCHS, counts), _named(_STEPS, counts)
     batches = inspection.loader.batches if inspection.loader else None
     if len(epochs) > 1 or len(steps) > 1 or (steps and batches_a_step > 1):
         return None  # under accumulation, a script's steps may be batches or updates
@@ -28,11 +54,14 @@ def total_steps(inspection: Inspection, batches_a_step: int) -> int | None:
     return min(total, math.ceil(limit)) if name.startswith("max_") else None
 
 
-def _named(pattern: re.Pattern[str], inspection: Inspection) -> list[tuple[str, float]]:
-    found = []
-    for key, option in inspection.options.items():
-        name = key.rpartition(".")[2].lower()
-        is_count = isinstance(option.value, int | float) and not isinstance(option.value, bool)
-        if pattern.fullmatch(name) and is_count and float(option.value or 0) > 0:
-            found.append((name, float(option.value or 0)))
-    return found
+def _name_of(key: str) -> str:
+    return key.rpartition(".")[2].lower().replace("-", "_")
+
+
+def _is_count(key: str) -> bool:
+    return any(pattern.fullmatch(_name_of(key)) for pattern in (_EPOCHS, _STEPS))
+
+
+def _named(pattern: re.Pattern[str], counts: Counts) -> list[tuple[str, float]]:
+    named = ((_name_of(key), count) for key, count in counts.items())
+    return [(name, count) for name, count in named if pattern.fullmatch(name) and count > 0]

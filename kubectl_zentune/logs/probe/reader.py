@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from kubectl_zentune.logs.probe.length import total_steps
+from kubectl_zentune.logs.probe.length import Counts, total_steps
 from kubectl_zentune.model.events import Event, Inspected, Milestone, Progress, Reading, Sample
 from kubectl_zentune.model.profile import Inspection
 
@@ -41,8 +41,9 @@ class _Share:
 
 
 class ProbeReader:
-    def __init__(self, job: str, replica: str) -> None:
+    def __init__(self, job: str, replica: str, counts_in_files: Counts | None = None) -> None:
         self._job, self._replica = job, replica
+        self._counts_in_files = counts_in_files or {}
         self._offset: float | None = None  # from the pod's clock to the trial's
         self._at = 0.0
         self._settings: dict[int, dict[str, Record]] = {}  # by process, until it has sent them all
@@ -132,9 +133,8 @@ class ProbeReader:
         total: float | None = record["total_steps"]
         steps = record["steps"] - first["steps"]
         if total is None and steps and not self._inspection.framework:
-            total = total_steps(
-                self._inspection, max(round((record["batches"] - first["batches"]) / steps), 1)
-            )
+            batches_a_step = max(round((record["batches"] - first["batches"]) / steps), 1)
+            total = total_steps(self._inspection, batches_a_step, self._counts_in_files)
         return total if total and total >= record["steps"] else None
 
     def _gauges(self, values: Record) -> Iterator[Sample]:

@@ -8,6 +8,7 @@ import optuna
 
 from kubectl_zentune.backends.base import TrialRun
 from kubectl_zentune.knobs.resources import requested
+from kubectl_zentune.logs.probe.length import counts_in_files
 from kubectl_zentune.model.guard import metrics_of
 from kubectl_zentune.model.jobs.manifests import container_named, dig
 from kubectl_zentune.model.result import TrialRecord
@@ -60,7 +61,9 @@ class Submitter:
         self._store.save(record)
         folder = trial_folder(self._store.folder, record.number)
         plan, probe = self._store.facts.plan, self._builder.probe_settings(record)
-        return TrialRun(trial, folder, plan.objective, probe=probe, guarded=metrics_of(plan.guards))
+        counts = counts_in_files(job.program_view(plan.program)) if probe else {}
+        guarded = metrics_of(plan.guards)
+        return TrialRun(trial, folder, plan.objective, probe=probe, guarded=guarded, counts_in_files=counts)
 
 
 def _note_resources(record: TrialRecord, job: Workload, *, is_of_cost: bool) -> None:

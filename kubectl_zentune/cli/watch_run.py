@@ -37,7 +37,7 @@ def run(given: WatchOptions) -> None:
         if given.dry_run:
             from kubectl_zentune.watch.dry_run import preview
 
-            return _show_preview(preview(cluster, book, home, scope), given.output)
+            return _show_preview(preview(cluster, book, home, scope), book.kinds, given.output)
         view = WatchView()
         scheduler = Scheduler(cluster, book, home, scope, view, given.launched)
         with catching_signals(scheduler.pause, scheduler.interrupt) as caught, view:
@@ -53,12 +53,13 @@ def run(given: WatchOptions) -> None:
     sys.exit(128 + caught[0] if caught else 0)
 
 
-def _show_preview(prospects: Iterable[Prospect], output: str | None) -> None:
+def _show_preview(prospects: Iterable[Prospect], kinds: list[str], output: str | None) -> None:
     if output:
-        return show_data({"version": 1, "jobs": list(map(asdict, prospects))}, output)
+        show_data({"version": 1, "jobs": list(map(asdict, prospects))}, output)
+        return
     rows = [[p.job, str(p.rule or "-"), p.action, " ".join(p.message.split())] for p in prospects]
-    return (
+    if rows:
         show_table([["JOB", "RULE", "ACTION", "DETAIL"], *rows])
-        if rows
-        else say("There is no job to look at.")
-    )
+    else:
+        say("There is no job to look at.")
+    say(f"The rules cover {', '.join(kinds)}. A rule's job_filter names other kinds in `kinds`.")

@@ -25,6 +25,7 @@ from kubectl_zentune.storage import folders
 from kubectl_zentune.storage.locks import is_in_use
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study import lifecycle, phases
+from kubectl_zentune.study.confirmation.comparison import faults_of
 from kubectl_zentune.study.inputs import Inputs
 from kubectl_zentune.study.request import Request
 from kubectl_zentune.study.trials.observer import LiveTrial, Observer
@@ -193,9 +194,10 @@ class StudyRun(Observer):
         verdict = result.verdict
         best = f"Best: {format_params(verdict.params)}." if verdict.params else ""
         last = next((trial for trial in reversed(store.history) if trial.state == "failed"), None)
-        why = ""
+        # This text becomes an Event, which many may read who may not read logs.
+        may_quote_a_log = faults_of([trial for trial in store.history if trial.role == "confirm"])
+        why = verdict.note if verdict.name == "unconfirmed" and not may_quote_a_log else ""
         if last and (fault or verdict.name == "failed"):
-            # This text becomes an Event, which many may read who may not read logs.
             self.warning(fault.message if fault else f"Trial {last.number} failed: {last.message}")
             cause = last.message if last.reason in _IN_THE_CLUSTERS_WORDS else ""
             hint = fault.hint if fault else f"Read its log: kubectl zentune logs {store.name} {last.number}"

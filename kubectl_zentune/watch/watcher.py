@@ -236,7 +236,9 @@ class Scheduler:
                         if self._scope.namespace
                         else "all namespaces"
                     )
-                    self._listener.event("watching", "", f"Watching {where}. State is kept in {self._home}.")
+                    kinds = ", ".join(self._rule_set.kinds)
+                    text = f"Watching {where} for {kinds}. State is kept in {self._home}."
+                    self._listener.event("watching", "", text)
             case watching.Interrupted(error):
                 self._listener.event("warning", "", f"{error.message} It is tried until it answers.")
             case watching.Restored():

@@ -141,6 +141,15 @@ def test_an_outcome_that_could_not_be_posted_is_posted_on_the_next_start(fake, w
     assert [event["reason"] for event in fake.items("events")] == ["TuningFinished"]
 
 
+def test_an_unconfirmed_outcome_says_why_and_no_estimate_passes_the_budget(fake, watching):
+    fake.create(shell_job("job"))
+    watcher = watching(rules_of(**ONE_RUN, budget="2m"), **ALL_ONCE)
+    watcher.summary()
+    assert "about 2m" in watcher.until("started", "job")
+    assert "nothing to compare with" in fake.items("events")[-1]["message"]
+    assert "for PyTorchJob." in watcher.until("watching")
+
+
 def test_studies_share_the_free_gpus_and_one_that_could_never_fit_is_refused(fake, watching):
     fake.trial_seconds = None
     fake.create(node("a", gpu=8))

@@ -73,9 +73,8 @@ class StudyQueue:
             if entry.trial_began is None
             else min(time.monotonic() - entry.trial_began, each * (1 - _LEAST_LEFT))
         )
-        allowed = (
-            max(entry.size.budget - entry.trials_done * each, each) if entry.size.budget else trials * each
-        )
+        budget = entry.size.budget
+        allowed = min(max(budget - entry.trials_done * each, each), budget) if budget else trials * each
         return max(min(trials * each, allowed) - spent, 0.0)
 
     def work(self, entry: Entry, placements: Sequence[Placement] = ()) -> Work:

@@ -214,10 +214,14 @@ def _location(file: ConfigFile, key: str) -> KnobLocation:
     found = find_key(file.data(), key)
     where = f"{key if found else f'a new {key}'} in {shown(file.path)}, from {file.origin}"
     present = known(value_text(found[1])) if found else None
-    if file.option or file.word:
-        return KnobLocation(where, present)
-    caution = f"Nothing names {file.name}, so {key} counts only if the program opens that file."
-    return KnobLocation(where, present, caution, file.path)
+    if not (file.option or file.word):
+        caution = f"Nothing names {file.name}, so {key} counts only if the program opens that file."
+        return KnobLocation(where, present, caution, file.path)
+    if found and isinstance(found[1], dict) and found[1]:
+        example = f"{key}.{next(iter(found[1]))}"
+        caution = f"{key} is a whole section, which each value replaces. Name one key, such as {example}."
+        return KnobLocation(where, present, caution)
+    return KnobLocation(where, present)
 
 
 def _splices(file: ConfigFile, key: str, text: str) -> list[Splice]:

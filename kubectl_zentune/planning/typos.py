@@ -24,6 +24,9 @@ def likely_typos(knobs: Sequence[Knob], view: ProgramView) -> Iterator[str]:
         near = [] if name in known else get_close_matches(name, known, 1, _NEAR)
         if near:
             yield f"The job has no '{knob.target}', so it is added. Did you mean '{known[near[0]]}'?"
+        keys = [key for values in view.files.values() for key in values if _plain(key).split(".")[-1] == name]
+        if keys and kind.is_argument and name not in known and knob.target not in keys:
+            yield f"The command has no '{knob.target}', so it is added. Did you mean --key {keys[0]}?"
         if kind.is_on_off and f"no_{name}" in known:
             yield f"The command also has --{known[f'no_{name}']}, which stays. To tune that, name it instead."
         texts = knob.space.texts if isinstance(knob.space, Choices) else ()

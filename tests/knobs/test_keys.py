@@ -41,6 +41,11 @@ def test_a_file_is_found_however_it_is_named(script, fields):
     assert files_of(job) == {"/cfg/a.yaml": RECIPE}
 
 
+def test_a_key_that_is_a_whole_section_draws_a_caution():
+    (location,) = recipe_job("python t.py --config /cfg/a.yaml").locate("key", "data")
+    assert "whole section" in location.caution and "such as data." in location.caution
+
+
 def test_a_file_that_another_names_is_found_and_data_is_not():
     files = {"a.yaml": "deepspeed: /cfg/ds.json\ntrain_file: /data/t.json\n", "ds.json": '{"stage": 2}'}
     job = recipe_job("python t.py /cfg/a.yaml --base /app/b.yaml --stage 1", files)

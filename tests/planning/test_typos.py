@@ -20,3 +20,9 @@ def test_a_likely_typo_in_a_knob_is_pointed_out(kind, text, said):
     view = ProgramView("t.py", flags={"batch_size": "8", "no-amp": ""}, env={"OMP_NUM_THREADS": "1"})
     warning = "".join(likely_typos([parse_knob(kind, text)], view))
     assert said in warning and bool(warning) is bool(said)
+
+
+def test_a_flag_that_only_a_config_file_has_points_to_its_key():
+    view = ProgramView("train.py", files={"/cfg/recipe.yaml": {"data.num_workers": "0"}})
+    assert "--key data.num_workers" in "".join(likely_typos([parse_knob("flag", "num-workers=2,4")], view))
+    assert not list(likely_typos([parse_knob("arg", "data.num_workers=2,4")], view))

@@ -31,7 +31,7 @@ from kubectl_zentune.storage.record import StudyRecord
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study.guards.rulings import rejudged
 from kubectl_zentune.study.guards.wording import at_step, lacks_guard, suggestion
-from kubectl_zentune.study.phases import verdict_so_far
+from kubectl_zentune.study.phases import budget_ended_search, searched, verdict_so_far
 from kubectl_zentune.study.trials.submitting import CONVERTED_FILE
 from kubectl_zentune.workloads.base import Workload
 
@@ -168,6 +168,11 @@ class StudyResult:
             return cautions
         cautions += saving.on_memory(self.verdict, winner, self.trials)
         cautions += plan_warnings(plan, patched(self.original, plan.patches))
+        if budget_ended_search(plan, self.trials):
+            cautions.append(
+                f"The budget left room for only {counted(searched(self.trials), 'search trial')}. Better "
+                "settings may be untried, and some of the winner's may not help. A larger --budget tells."
+            )
         if lacks_guard(plan):
             cautions.append(suggestion(plan, reference_of(self.trials) or winner))
         if not self.facts.has_converter and needed_patches(

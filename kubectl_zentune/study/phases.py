@@ -65,6 +65,16 @@ def search_budget(plan: Plan, history: History) -> float:
     return plan.budget - confirmation_reserve(plan, history)
 
 
+def budget_ended_search(plan: Plan, history: History) -> bool:
+    """Whether it did so before the search could tell the knobs' effects apart."""
+    before = [trial for trial in history if trial.role != "confirm"]
+    wanted = min(2 * len(plan.knobs), most_runs(plan, has_converter=False)["search"])
+    if plan.budget is None or searched(before) >= wanted:
+        return False
+    spent = sum(trial.seconds for trial in before)
+    return spent + typical_seconds(before) >= search_budget(plan, before)
+
+
 def verdict_of(plan: Plan, history: History) -> Verdict:
     return judge(plan, history, winner_of(plan, history))
 

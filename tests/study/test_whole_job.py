@@ -249,6 +249,11 @@ def test_the_search_leaves_the_budget_for_a_long_run(study):
     assert found.verdict.name == "improved" and found.trial_seconds <= 170
 
 
+@pytest.mark.parametrize(("budget", "is_short"), [(160, True), (600, False)])
+def test_a_search_that_the_budget_cut_short_says_so(study, budget, is_short):
+    assert said(study(BASE, FAST, FAST, FAST, budget=budget), "only 1 search trial") is is_short
+
+
 def test_a_run_on_other_hardware_is_never_compared(study):
     def on(model, program):
         def script(record):

@@ -16,6 +16,11 @@ _STRETCH = 1 << 18  # of a log that comes faster: its start, its end, and this m
 _CUT_LINE = re.compile(rb"[^\r\n]*")
 
 
+def _at_once(reader: LogReader, chunk: bytes) -> list[Reading]:
+    """A value is placed at a step by the time of its arrival, so none is held back."""
+    return reader.feed(chunk) + (reader.release() if chunk else [])
+
+
 class Overview:
     def __init__(self, in_full: Collection[str] = ()) -> None:
         """`in_full` has metrics, as guards write them, that are read however fast the log comes."""
@@ -36,12 +41,12 @@ class Overview:
         if self._read_bytes < _STRETCH + _BYTES_PER_SECOND * (at - self._first_at):
             # Only whole lines, since half of a number beside a gap would be read as another number.
             end = max(self._unread.rfind(byte, 0, _STRETCH) for byte in (b"\r", b"\n")) + 1
-            readings = self._reader.feed(bytes(self._unread[:end]))
+            readings = _at_once(self._reader, bytes(self._unread[:end]))
             del self._unread[:end]
             self._read_bytes += end
         if len(self._unread) > 2 * _STRETCH:
             self._unread = bytearray(_CUT_LINE.sub(b"", self._unread[-_STRETCH:], count=1))
-        return self._joined(readings, self._full_reader.feed(chunk)) if self._full_reader else readings
+        return self._joined(readings, _at_once(self._full_reader, chunk)) if self._full_reader else readings
 
     def close(self) -> list[Reading]:
         readings = self._reader.feed(bytes(self._unread)) + self._reader.close()

@@ -103,6 +103,11 @@ class LogReader:
         readings: list[Reading] = []
         self._read(self._blocks.close(), readings)
         self._read_across_lines(b"", readings, is_last=True)
+        return readings + self.release()
+
+    def release(self) -> list[Reading]:
+        """The readings that wait for a better fit, as from an evaluation's line."""
+        readings: list[Reading] = []
         for series in self._series.values():
             series.release(readings)
         return readings

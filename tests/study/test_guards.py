@@ -231,6 +231,18 @@ def test_a_metric_that_comes_at_the_end_is_waited_for_beside_one_of_a_like_name(
     assert study(program, "test_acc >= baseline").outcome == ("improved", 256)
 
 
+def test_a_metric_under_an_evaluations_heading_is_read_as_it_comes(study):
+    def program(batch, _):
+        def says(step):
+            accuracy = step * batch / (1e5 if batch < 256 else 2e5)
+            return f"Test set: Average loss: 0.4, Accuracy: {accuracy}\n" * (step * batch % 3840 == 0)
+
+        return replace(job(batch, learning(), samples=HOUR), says=says)
+
+    found = study(program, "Accuracy >= baseline * 0.99")
+    assert found.outcome == ("improved", 128) and found.result.trials[0].seconds < 70
+
+
 def test_a_baseline_that_runs_out_of_memory_leaves_nothing_to_guard_against(study):
     duration = named_objective("duration", "minimize", None, None)
     found = study(lambda batch, _: Program(says=crash_at(3)), KEEP_LOSS, objective=duration)

@@ -202,6 +202,14 @@ def test_quality_is_shown_at_the_same_work_with_a_caution_if_it_parts(study):
     assert said(found, "eval_loss is 8.86") and "0.095 as it is" in found.key_figures()["Learns"]
 
 
+def test_what_a_bar_prints_before_training_is_not_taken_for_what_was_learned(study):
+    def program(base):
+        first = (0.5, "Generating test split: 200 examples [00:00, 525.75 examples/s]\n")
+        return lambda _: Script(0, lines=[first, *replace(base, total=20).script().lines])
+
+    assert [each["name"] for each in study(program(BASE), program(FAST)).document()["quality"]] == ["loss"]
+
+
 def test_a_training_loss_draws_no_caution_while_the_evaluation_loss_agrees(study):
     def program(base, loss):
         return replace(

@@ -124,6 +124,8 @@ class StudyResult:
         if verdict.name == "failed":
             return "No trial gave a value."
         if verdict.name == "no-gain":
+            if {trial.state for trial in self.trials if trial.role == "search"} == {"failed"}:
+                return "No gain: every trial with other settings failed. Keep the job as it is."
             return "No gain: keep the job as it is."
         if verdict.saving:
             return saving.headline(verdict)

@@ -93,7 +93,18 @@ def test_a_study_with_flat_values_is_drawn(tmp_path, value):
         tmp_path, Plan(KNOBS, Objective("loss", "minimize")), lambda _: Script(5, [(1, value), (2, value)])
     )
     page = render_page(found)
-    assert "No gain" in page and "History" in page and not re.search(r"\bnan\b", page)
+    assert "No gain: keep" in page and "History" in page and not re.search(r"\bnan\b", page)
+
+
+def test_no_gain_says_when_nothing_but_the_unchanged_job_ran(tmp_path):
+    def script(record):
+        if record.params:
+            return Script(1, failure=Failure("oom-gpu", "CUDA out of memory"))
+        return Script(5, [(1, 3.0), (2, 3.0)])
+
+    found = findings_of(tmp_path, Plan(KNOBS, Objective("loss", "minimize"), n_trials=2), script)
+    assert found.verdict.name == "no-gain"
+    assert "every trial with other settings failed" in render_page(found)
 
 
 def test_a_failed_study_shows_why(tmp_path):

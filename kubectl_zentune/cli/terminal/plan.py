@@ -188,7 +188,8 @@ def _history(facts: StudyRecord) -> list[str]:
         best = "the job as it was" if study.winner == study.plan.present else format_params(study.winner)
         lines.append(f"{study.name}, {age} earlier: {best}")
     off = "" if facts.earlier[0].is_named else " --no-history starts afresh."
-    return [*lines, f"The old winner is tried first, and the search may end once it is seen to hold.{off}"]
+    use = "The old winner is tried first, if these knobs can reach it. The search may end once it holds."
+    return [*lines, use + off]
 
 
 def _most_cost(job: Workload, facts: StudyRecord) -> str:

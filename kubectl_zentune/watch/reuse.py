@@ -6,7 +6,6 @@ from pathlib import Path
 
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.text import format_params
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.storage.locks import is_in_use
@@ -15,6 +14,7 @@ from kubectl_zentune.study.history import fitting
 from kubectl_zentune.study.history.finding import LikeStudy, NewJob
 from kubectl_zentune.study.shared_faults import shared_fault
 from kubectl_zentune.watch import messages
+from kubectl_zentune.watch.outcome import outcome_of
 
 
 def instead_of_study(folder: Path, facts: StudyRecord, seconds: float) -> messages.Over | None:
@@ -66,9 +66,6 @@ def _result_of(like: LikeStudy) -> StudyResult | None:
 
 def _outcome(like: LikeStudy, result: StudyResult) -> str:
     best = result.verdict.params
-    words = [f"Study {result.name}: {result.headline()}"]
-    if best:
-        words.append(f"Best: {format_params(best)}.")
     if best and best.items() <= like.present.items():
-        words.append("This job has those values already.")
-    return " ".join(words)
+        return f"{outcome_of(result)} This job has those values already."
+    return outcome_of(result)

@@ -17,7 +17,6 @@ from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.model.errors import ClusterError, InputError, ZentuneError
 from kubectl_zentune.model.process.time_limit import OutOfTimeError, time_limit
 from kubectl_zentune.model.result import TrialRecord
-from kubectl_zentune.model.text import format_params
 from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.planning.patches import patched_clone
 from kubectl_zentune.results.result import StudyResult
@@ -25,11 +24,11 @@ from kubectl_zentune.storage import folders
 from kubectl_zentune.storage.locks import is_in_use
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study import lifecycle, phases
-from kubectl_zentune.study.confirmation.comparison import faults_of
 from kubectl_zentune.study.inputs import Inputs
 from kubectl_zentune.study.request import Request
 from kubectl_zentune.study.trials.observer import LiveTrial, Observer
 from kubectl_zentune.watch import messages
+from kubectl_zentune.watch.outcome import outcome_of
 from kubectl_zentune.watch.reuse import instead_of_study
 from kubectl_zentune.watch.rules import eligibility, job_checks
 from kubectl_zentune.watch.rules.rules import RuleSet, WatchRule
@@ -192,17 +191,14 @@ class StudyRun(Observer):
     def _ending(self, store: StudyStore, fault: ZentuneError | None) -> messages.Over:
         result = StudyResult.of(store)
         verdict = result.verdict
-        best = f"Best: {format_params(verdict.params)}." if verdict.params else ""
         last = next((trial for trial in reversed(store.history) if trial.state == "failed"), None)
-        # This text becomes an Event, which many may read who may not read logs.
-        may_quote_a_log = faults_of([trial for trial in store.history if trial.role == "confirm"])
-        why = verdict.note if verdict.name == "unconfirmed" and not may_quote_a_log else ""
+        why = ""  # it becomes part of an Event, so it quotes no log
         if last and (fault or verdict.name == "failed"):
             self.warning(fault.message if fault else f"Trial {last.number} failed: {last.message}")
             cause = last.message if last.reason in _IN_THE_CLUSTERS_WORDS else ""
             hint = fault.hint if fault else f"Read its log: kubectl zentune logs {store.name} {last.number}"
             why = f"Trial {last.number} failed ({last.reason}). {cause} {hint}"
-        text = " ".join(f"Study {store.name}: {result.headline()} {best} {why}".split())
+        text = outcome_of(result, why)
         return messages.Over("failed" if verdict.name == "failed" else "finished", text, verdict.name)
 
     def _count(self) -> tuple[int, int]:

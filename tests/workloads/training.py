@@ -54,8 +54,9 @@ def with_code(volumes=(), mounts=(), **pod):
 def check_tuned(plugin, namespace, target, ranks, *words):
     """Every rank gets the knob, the probe measures each value, and no object of a trial is left."""
     options = ["--env", "DELAY=0.2,0.05", "--maximize", "pace", *ONCE, *words, *namespace.flags]
-    result = plugin.json("tune", target, *options)
+    result = plugin.json("tune", target, *options, "--no-early-stop")
     assert (result["objective"]["source"], result["objective"]["unit"]) == ("probe", "samples/s")
+    assert not any("unchanged job" in caution for caution in result["cautions"])  # which never ran
     trials = {float(trial["params"]["DELAY"]): trial for trial in result["trials"]}
     assert trials.keys() == {0.2, 0.05}
     for delay, trial in trials.items():

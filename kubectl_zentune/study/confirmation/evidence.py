@@ -220,7 +220,7 @@ def _lead(run: TrialRecord) -> float:
 
 
 def _on_the_long_run(case: Comparison, run: TrialRecord) -> Iterator[str]:
-    if case.has_unchecked_end:
+    if case.plan.baseline and case.has_unchecked_end:
         yield "The winner ran to its end, but the unchanged job did not. Check that both do the same work."
     if not run.cut_short:
         return

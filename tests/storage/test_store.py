@@ -44,7 +44,8 @@ def test_a_study_of_each_released_format_opens_whole_and_goes_on(version, tmp_pa
     assert "The change" in render_page(findings)
 
     store = StudyStore.open(folder / "study.db")
-    store.update(plan=dataclasses.replace(store.facts.plan, n_trials=7, confirm=0))
+    searched = sum(trial["role"] == "search" for trial in shown["trials"])
+    store.update(plan=dataclasses.replace(store.facts.plan, n_trials=searched + 1, confirm=0))
     simulated_loop(store, lambda record: Script(9, [(at, 5.0) for at in range(9)]))[0].run()
     assert [trial.role for trial in store.history[len(shown["trials"]) :]] == ["search"]
 

@@ -56,9 +56,11 @@ def test_the_knob_that_matters_most_comes_first(findings):
 def test_two_knobs_that_a_constraint_ties_are_not_plotted_against_each_other(tmp_path):
     knobs = tuple(parse_knob("env", text) for text in ("BIG=1,2,4", "parts=1,2,4", "small=1..3"))
     plan = Plan(knobs, SPEED, constraints=("BIG * parts == 4",), sampler="grid", n_trials=9)
-    effects = Effects(findings_of(tmp_path, plan, behave).trials)
-    assert [axis.name for axis in effects.axes] == ["BIG", "parts", "small"]
-    assert [axis.name for axis in effects.leading_pair()] == ["BIG", "small"]
+    trials = list(findings_of(tmp_path, plan, behave).trials)
+    for first in range(len(trials)):  # each order of the sums rounds the two equal shares in its own way
+        effects = Effects(trials[first:] + trials[:first])
+        assert [axis.name for axis in effects.axes] == ["BIG", "parts", "small"]
+        assert [axis.name for axis in effects.leading_pair()] == ["BIG", "small"]
 
 
 def test_the_page_has_every_part_and_keeps_text_as_text(findings):

@@ -62,7 +62,8 @@ class Effects:
         self._parts = self._fit(axes) if axes and len(self.scored) >= MIN_TRIALS else {}
         total = sum(float(part.var()) for part in self._parts.values())
         self.shares = {name: float(part.var()) / total for name, part in self._parts.items() if total > 1e-18}
-        self.axes = sorted(axes, key=lambda axis: -self.shares.get(axis.name, 0))
+        # Knobs that move as one have equal shares, up to rounding that differs between processors.
+        self.axes = sorted(axes, key=lambda axis: -round(self.shares.get(axis.name, 0), 9))
 
     def _fit(self, axes: Sequence[KnobAxis]) -> dict[str, Array]:
         """Each knob's part of each trial's score, by ridge regression on its levels."""

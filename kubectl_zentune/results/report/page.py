@@ -74,7 +74,7 @@ def _render(findings: StudyResult, without: Collection[str], trials: int, letter
         cost_chart=charts.cost_against_time(),
         run_charts=[chart for chart in drawn if chart],
         knob_charts=[contour, *knob_charts] if contour else knob_charts,
-        shares=sorted(shares.items(), key=lambda pair: -pair[1]),
+        shares=[(axis.name, shares[axis.name]) for axis in charts.effects.axes if axis.name in shares],
         drawn=len(charts.trials),
         style=charts.style,
         letters=letters,

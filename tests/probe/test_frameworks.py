@@ -66,6 +66,7 @@ def test_a_short_trial_gives_the_speed_of_a_whole_run(plugin, namespace, names):
         result = json.loads(stdout)
         assert (result["objective"]["unit"], result["objective"]["source"]) == ("samples/s", "probe")
         baseline, tuned = result["trials"]
+        assert tuned["state"] == "complete", stderr
         assert tuned["seconds"] < 90 and tuned["peak_memory"] > 50e6
         assert baseline["metrics"]["input_wait"] > 0.5
         before, after = whole[f"{name}-1"], whole[f"{name}-2"]

@@ -34,7 +34,7 @@ def may_fix_batch(traits: JobTraits) -> bool:
         return True  # ms-swift's built-in configs all say `auto`
     if "deepspeed_config_file" in launcher_flags or "deepspeed_config.deepspeed_config_file" in launch:
         return True
-    if traits.inspection and traits.inspection.torch:
+    if traits.inspection and traits.inspection.trains:
         uses_it = traits.inspection.variables.get(USE_VARIABLE) == "true"
         return bool(traits.seen("deepspeed")) or (uses_it and "config_file" in launcher_flags and not launch)
     return "config_file" in launcher_flags and not launch

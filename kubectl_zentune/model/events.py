@@ -115,6 +115,15 @@ class Inspected:
 
 
 @dataclass(frozen=True)
+class ProbeFailed:
+    """The probe met an error of its own. The program goes on, but some of its figures may be missing."""
+
+    job: str
+    replica: str
+    message: str  # the probe's module and line, and the exception
+
+
+@dataclass(frozen=True)
 class Resumed:
     """The log shows a resume from a checkpoint, so this run did less work than a fresh one."""
 
@@ -150,5 +159,5 @@ class Broken:
 
 
 Timed = Sample | Progress | Milestone
-Event = Waiting | Started | Timed | Placed | Inspected | Resumed | Ended | Gone | Broken
+Event = Waiting | Started | Timed | Placed | Inspected | ProbeFailed | Resumed | Ended | Gone | Broken
 Emit = Callable[[Event], None]

@@ -64,6 +64,12 @@ class Inspection:
     cpu: str | None = None
     variables: dict[str, Value | None] = field(default_factory=dict)  # those that the probe was asked about
     trainer_place: tuple[str, int] | None = None  # the user's file and line that make its TrainingArguments
+    trains: bool = False  # it has made an update, so it is the training program and not a helper
+    refused: dict[str, str] = field(default_factory=dict)  # what the probe was to change and did not, and why
+
+    def __post_init__(self) -> None:
+        if self.torch:  # all that earlier releases stored to say so
+            object.__setattr__(self, "trains", True)
 
     def option(self, name: str) -> Option | None:
         """By its flag, or else by its name, with `-` and `_` alike."""

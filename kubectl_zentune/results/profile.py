@@ -97,7 +97,7 @@ def _bottleneck(profile: Profile, inspection: Inspection, result: StudyResult) -
         return f"Input: the job {waits}.{overlap}{_loader(inspection)}"
     if not result.facts.plan.probe:
         return "Not known: the trial ran without the probe."
-    if inspection.torch:
+    if inspection.trains:
         return "Not known: the probe saw no DataLoader that the training loop waits for."
     return "Not known: the probe saw no PyTorch training."
 

@@ -95,7 +95,7 @@ class ProbeReader:
         }
         parts = {"options": options, "trainer": groups.get("trainer", {}), "model": groups.get("model", {})}
         inspection = _INSPECTION.validate_python(groups["general"] | parts)
-        if inspection.torch or not self._inspection.torch:  # a helper's options do not replace the trainer's
+        if inspection.trains or not self._inspection.trains:  # a helper does not replace the trainer
             self._inspection = inspection
             yield Inspected(self._job, self._replica, inspection)
 

@@ -52,7 +52,7 @@ def pick_knobs(
         for offer in device_offers(job, traits, program, allow, picker.notes):
             picker.take(offer)
         offers = _beside_fewer_devices(offers, picker)
-        if not (traits.inspection and traits.inspection.torch):  # then they would only clutter the winner
+        if not (traits.inspection and traits.inspection.trains):  # then they would only clutter the winner
             offers = [offer for offer in offers if offer.topic not in ("threads", "minor")]
         for offer in resource_offers(job, cheapest, baseline, picker.notes):
             picker.take(offer)

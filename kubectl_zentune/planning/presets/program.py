@@ -17,7 +17,7 @@ def choose_program(job: Workload, inspection: Inspection | None) -> tuple[str | 
     if len(names) < 2:
         return None, ()
     chosen = [name for name in names if is_named_for_training(name)]
-    if inspection and inspection.torch and inspection.program in names:
+    if inspection and inspection.trains and inspection.program in names:
         chosen = [inspection.program]
     if len(chosen) == 1:
         return chosen[0], (f"Of the command's programs, {chosen[0]} is tuned. --program names another.",)

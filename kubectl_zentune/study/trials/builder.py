@@ -7,9 +7,8 @@ import os
 
 import optuna
 
-from kubectl_zentune.frameworks.deepspeed import USE_VARIABLE
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
-from kubectl_zentune.knobs.loader import loader_value
+from kubectl_zentune.knobs.probe_settings import probe_settings
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.pods import INSTANCE_TYPE
 from kubectl_zentune.model.jobs.trial import TrialIdentity
@@ -108,26 +107,8 @@ class TrialBuilder:
 
     def probe_settings(self, record: TrialRecord) -> dict[str, object] | None:
         """What the probe is told in this trial; None if the trial runs without it."""
-        if not self._plan.probe:
-            return None
-        variables = [knob.target for knob in self._plan.knobs if KNOB_KINDS[knob.kind].is_variable]
-        settings: dict[str, object] = {"variables": [*variables, USE_VARIABLE]}
-        arguments = {
-            setting.target: loader_value(setting.target, setting.text)
-            for setting in settings_for(self._plan.knobs, record.params)
-            if KNOB_KINDS[setting.kind].is_set_by_probe
-        }
-        loader = self._facts.inspection.loader if self._facts.inspection else None
-        if arguments and loader:
-            settings["loader"] = {"file": loader.file, "line": loader.line, "arguments": arguments}
-        order = record.long_run
-        if order and order.bring_forward_at:
-            # A save might replace the user's own checkpoints on a volume that trials may write to.
-            settings["bring_forward"] = {
-                "at": order.bring_forward_at,
-                "save": not self._plan.protection.writable,
-            }
-        return settings
+        forward_at = record.long_run.bring_forward_at if record.long_run else None
+        return probe_settings(self._plan, record.params, self._facts.inspection, forward_at)
 
     def _name(self, job: Workload, number: int, attempt: int) -> str:
         return job.trial_name(self._study, self._facts.study_id, number, attempt)

@@ -16,7 +16,7 @@ from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.work import Lasting
-from kubectl_zentune.probe.sitecustomize import SAVE_AFTER
+from kubectl_zentune.probe.protocol import SAVE_AFTER
 from kubectl_zentune.study.confirmation.whole_job import WholeJob
 from kubectl_zentune.study.trials.observer import LiveTrial
 

@@ -42,10 +42,14 @@ def ignored_knobs(
 
     A program may scale a value that it is given, so it need not be the very one that was asked for.
     """
-    if baseline is None or (seen.program, seen.torch) != (baseline.program, baseline.torch):
+    if baseline is None or (seen.program, seen.trains) != (baseline.program, baseline.trains):
         return {}  # a helper that runs before the training program
     ignored = {}
     for knob in plan.knobs:
+        refusal = seen.refused.get(KNOB_KINDS[knob.kind].parameter_name(knob.target))
+        if refusal and knob.name in params:
+            ignored[knob.name] = f"{knob.name}={knob.space.text(params[knob.name])} was not set: {refusal}."
+            continue
         text = value_seen(knob, seen, plan)
         if text is None or text != value_seen(knob, baseline, plan) or knob.name not in params:
             continue

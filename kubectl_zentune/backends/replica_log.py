@@ -10,12 +10,12 @@ from typing import BinaryIO
 from kubectl_zentune.backends.base import TrialRun, log_path
 from kubectl_zentune.logs.counters.reader import CounterReader
 from kubectl_zentune.logs.failures.diagnosis import diagnose
-from kubectl_zentune.logs.metrics.metric_names import classify
 from kubectl_zentune.logs.overview import Overview
 from kubectl_zentune.logs.probe.reader import ProbeReader
 from kubectl_zentune.logs.probe.records import Part, RecordSplitter
 from kubectl_zentune.logs.reader import LogReader
 from kubectl_zentune.model.events import Emit, Failure, Reading, Resumed, Sample
+from kubectl_zentune.model.metric import meaning_of
 
 
 class ReplicaLog:
@@ -117,7 +117,7 @@ class ReplicaLog:
     def _others(self, readings: list[Reading]) -> list[Reading]:
         """Those that are not the objective's, of which every one is read."""
         if self._objective is None:
-            return [each for each in readings if classify(each.name).kind not in ("rate", "step-time")]
+            return [each for each in readings if meaning_of(each.name).kind not in ("rate", "step-time")]
         return [each for each in readings if each.name != self._objective.name]
 
     def _send(self, readings: list[Reading]) -> None:

@@ -11,11 +11,11 @@ from kubectl_zentune.logs.metrics.best_match import BestMatch, TrainingBar
 from kubectl_zentune.logs.metrics.fields import Field, Fit, NamedFinder, find_all
 from kubectl_zentune.logs.metrics.line_cache import Context, LinePlan, bar_seconds, context_of
 from kubectl_zentune.logs.metrics.line_context import LineContext, without_digits, without_digits_and_ids
-from kubectl_zentune.logs.metrics.metric_names import classify
 from kubectl_zentune.logs.metrics.tables import Tables, header_cells
 from kubectl_zentune.logs.metrics.user_regex import UserRegex
 from kubectl_zentune.logs.numbers import missing
 from kubectl_zentune.model.events import Failure, Reading
+from kubectl_zentune.model.metric import meaning_of
 
 TAIL_LINES = 20
 MAX_NAMES = 5000  # in discovery
@@ -32,7 +32,7 @@ _new_tuple = tuple.__new__  # twice as fast as calling a NamedTuple
 
 
 def _is_speed(name: str) -> bool:
-    return classify(name).kind in ("rate", "step-time")
+    return meaning_of(name).is_running_speed
 
 
 def _containing(templates: Collection[bytes], *keyword_sets: Collection[bytes]) -> Iterator[set[bytes]]:
@@ -228,7 +228,7 @@ class LogReader:
 
     def _offer(self, reading: Reading, fit: Fit, out: list[Reading]) -> None:
         name = reading.name
-        if self._only_speeds and reading.value > _TIMESTAMP and classify(name).kind == "step-time":
+        if self._only_speeds and reading.value > _TIMESTAMP and meaning_of(name).kind == "step-time":
             return
         if name not in self._series and len(self._series) < MAX_NAMES:
             self._series[name] = BestMatch(_is_speed(name))

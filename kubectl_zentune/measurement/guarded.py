@@ -8,22 +8,14 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from kubectl_zentune.logs.metrics.metric_names import classify
-from kubectl_zentune.measurement.health import NOT_FINITE_IN_A_ROW, Curve, is_evaluation_metric
+from kubectl_zentune.measurement.health import NOT_FINITE_IN_A_ROW, Curve
 from kubectl_zentune.measurement.pace.clock import WorkClock
 from kubectl_zentune.model.constraint import identifier
 from kubectl_zentune.model.events import Milestone, Sample
+from kubectl_zentune.model.metric import GAUGES, meaning_of
 from kubectl_zentune.model.work import Readings
 
-# What is measured of a run as a whole, and not at a step.
-PEAKS = frozenset({"peak_memory", "peak_gpu_memory"})
-GAUGES = PEAKS | {"pace", "memory", "gpu_memory", "input_wait", "cpu_cores", "cpu_throttled"}
 REPORT_DELAY = 10.0  # seconds within which an evaluation's result is shown
-
-
-def is_learned(metric: str) -> bool:
-    """Whether it changes as the model learns, so that only values after the same work compare."""
-    return metric not in GAUGES and classify(metric).kind == "other" and "mem" not in metric.lower()
 
 
 class _Series:
@@ -59,7 +51,7 @@ class GuardedMetrics:
         series, value, at = by_pod[sample.replica], sample.reading.value, sample.at
         if series.owner != (sample.source, sample.reading.name):
             return
-        if is_evaluation_metric(metric):
+        if meaning_of(metric).is_evaluation:
             is_fresh = self._evaluated_at > series.latest_at
             is_same = repr(value) == repr(series.latest)
             # A bar and the probe go on showing an evaluation's result until the next.
@@ -91,7 +83,7 @@ class GuardedMetrics:
             for step, (_, value) in zip(steps, timed, strict=True)
             if step > 0
             or clock is None
-            or not is_learned(metric)  # before the first step, nothing is learned
+            or not meaning_of(metric).is_learned  # before the first step, nothing is learned
         ]
         return Readings(goal, tuple(points), clock.last.steps if clock else 0.0)
 

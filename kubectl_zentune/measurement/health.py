@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import math
-import re
 from collections import deque
-from functools import lru_cache
 from itertools import pairwise
 from statistics import median
 
-from kubectl_zentune.logs.metrics.line_context import EVALUATION
-from kubectl_zentune.logs.metrics.metric_names import classify
 from kubectl_zentune.model.events import Sample
+from kubectl_zentune.model.metric import meaning_of
 
 SKIPS = ("skipped_for_memory", "skipped_steps")  # the latter for overflow
 MOST_NAMES = 8  # of losses, and as many of evaluation metrics
@@ -19,27 +16,10 @@ MOST_POINTS = 200
 NOT_FINITE_IN_A_ROW = 3  # under loss scaling a single one is usual
 RECENT = 12
 
-_LOSS = re.compile(r"loss(?![ _-]?scal)", re.IGNORECASE)
-_GRADIENT_NORM = re.compile(r"grad\w*[ _/-]?norm|\bgnorm", re.IGNORECASE)
-_EVALUATION = re.compile(rf"(?<![a-z])(?:{EVALUATION})(?![a-z])", re.IGNORECASE)
-_NO_QUALITY = re.compile(
-    r"time|sec|step|batch|size|sample|token|epoch|interval|every|freq|num", re.IGNORECASE
-)
 
-
-@lru_cache(maxsize=4096)
-def is_evaluation_metric(name: str) -> bool:
-    return bool(_EVALUATION.search(name)) and not _NO_QUALITY.search(name)
-
-
-@lru_cache(maxsize=4096)
-def is_loss(name: str) -> bool:
-    return bool(_LOSS.search(name)) and classify(name).kind == "other"
-
-
-@lru_cache(maxsize=4096)
 def _shows_divergence(name: str) -> bool:
-    return bool(_GRADIENT_NORM.search(name)) or (is_loss(name) and not is_evaluation_metric(name))
+    metric = meaning_of(name)
+    return metric.role in ("loss", "gradient") and not metric.is_evaluation
 
 
 class Curve:
@@ -77,7 +57,7 @@ class Health:
         name, value = sample.reading.name, sample.reading.value
         if sample.source == "probe" and name == "memory":
             self._memory.setdefault(sample.replica, Curve()).add(sample.at, value)
-        is_quality = is_loss(name) or is_evaluation_metric(name)
+        is_quality = meaning_of(name).role == "loss" or meaning_of(name).is_evaluation
         if not (is_quality or name in SKIPS or _shows_divergence(name)):
             return
         if self._owners.setdefault(name, (sample.replica, sample.source)) != (sample.replica, sample.source):
@@ -90,12 +70,12 @@ class Health:
             self._add_quality(name, sample.at, value)
 
     def _add_quality(self, name: str, at: float, value: float) -> None:
-        is_evaluation = is_evaluation_metric(name)
+        is_evaluation = meaning_of(name).is_evaluation
         if is_evaluation and self._last.get(name) == value:
             return  # a bar shows it until the next evaluation
         self._last[name] = value
         if name not in self.quality:
-            if sum(is_evaluation_metric(other) == is_evaluation for other in self.quality) >= MOST_NAMES:
+            if sum(meaning_of(other).is_evaluation == is_evaluation for other in self.quality) >= MOST_NAMES:
                 return
             self.quality[name] = Curve()
         self.quality[name].add(at, value)

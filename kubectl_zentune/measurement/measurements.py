@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from kubectl_zentune.logs.metrics.metric_names import classify
 from kubectl_zentune.measurement.guarded import GuardedMetrics
 from kubectl_zentune.measurement.health import Health
 from kubectl_zentune.measurement.objectives import printed_pace, speed_objective
@@ -13,6 +12,7 @@ from kubectl_zentune.measurement.pace.clock import WorkClock
 from kubectl_zentune.measurement.series import Series
 from kubectl_zentune.model.events import Milestone, Progress, Sample, Timed
 from kubectl_zentune.model.guard import metrics_of
+from kubectl_zentune.model.metric import meaning_of
 from kubectl_zentune.model.objective import DURATION, Objective, SeriesChoice, SourceName
 from kubectl_zentune.model.plan import Plan
 
@@ -91,7 +91,7 @@ class Measurements:
         """The objective that a sample counts for, or may count for once the baseline has decided."""
         objective, name = self._plan.objective, sample.reading.name
         if objective is None:
-            is_speed = sample.source == "log" and classify(name).kind in ("rate", "step-time")
+            is_speed = sample.source == "log" and meaning_of(name).is_running_speed
             return speed_objective(name) if is_speed else None
         source = "run-time" if objective.is_duration else objective.source
         if (name, sample.source) != (objective.name, source):

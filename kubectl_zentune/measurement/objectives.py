@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from kubectl_zentune.logs.metrics.metric_names import classify, speed_preference
+from kubectl_zentune.model.metric import meaning_of, speed_preference
 from kubectl_zentune.model.objective import PACE, Direction, Objective, Reduce, SourceName
 from kubectl_zentune.model.plan import Plan
 
@@ -13,14 +13,14 @@ from kubectl_zentune.model.plan import Plan
 def named_objective(name: str, direction: Direction, reduce: Reduce | None, regex: str | None) -> Objective:
     if (name, direction, reduce, regex) == (PACE, "maximize", None, None):
         return Objective(PACE, direction, "steady", kind="rate")
-    kind = classify(name).kind
+    kind = meaning_of(name).kind
     is_speed = Objective(name, direction, kind=kind).is_speed
     default: Reduce = "steady" if is_speed and kind != "run-time" and regex is None else "last"
     return Objective(name, direction, reduce or default, regex, kind)
 
 
 def speed_objective(name: str) -> Objective:
-    return named_objective(name, "maximize" if classify(name).kind == "rate" else "minimize", None, None)
+    return named_objective(name, "maximize" if meaning_of(name).kind == "rate" else "minimize", None, None)
 
 
 def pace_objective(source: SourceName, *, has_samples: bool) -> Objective:
@@ -35,7 +35,7 @@ def printed_pace(asked: Objective) -> Objective:
 
 def misleads(name: str, plan: Plan) -> bool:
     """Whether the knobs change what one unit of this metric stands for."""
-    traits = classify(name)
+    traits = meaning_of(name)
     return (traits.per_step and plan.step_work_varies) or (
         (traits.per_step or traits.per_device) and plan.devices_vary
     )

@@ -9,10 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from kubectl_zentune.measurement.guarded import steps_done
-from kubectl_zentune.measurement.health import NOT_FINITE_IN_A_ROW, SKIPS, is_loss
+from kubectl_zentune.measurement.health import NOT_FINITE_IN_A_ROW, SKIPS
 from kubectl_zentune.measurement.measurements import Measurements
 from kubectl_zentune.measurement.speed import Speedometer
 from kubectl_zentune.model.events import Failure
+from kubectl_zentune.model.metric import meaning_of
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.text import format_number
@@ -62,7 +63,7 @@ def _lost_its_loss(measurements: Measurements) -> bool:
         return True
     for latest in measurements.latest.values():
         # An empty validation set gives one NaN loss beside a sound one.
-        losses = [value for name, value in latest.items() if is_loss(name)]
+        losses = [value for name, value in latest.items() if meaning_of(name).role == "loss"]
         if losses and not any(map(math.isfinite, losses)):
             return True
     return False

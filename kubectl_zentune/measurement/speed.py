@@ -10,7 +10,6 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 
-from kubectl_zentune.logs.metrics.metric_names import classify
 from kubectl_zentune.measurement.measurements import WHOLE_TRIAL, Measurements
 from kubectl_zentune.measurement.objectives import best_speed, pace_objective
 from kubectl_zentune.measurement.pace.agreement import agrees_with_clock
@@ -19,6 +18,7 @@ from kubectl_zentune.measurement.pace.lasting import in_seconds, lasting_pace, w
 from kubectl_zentune.measurement.pace.step_size import step_size
 from kubectl_zentune.measurement.series import CURVE_POINTS, Series
 from kubectl_zentune.measurement.steady.window import TO_GIVE_UP, Level, Look
+from kubectl_zentune.model.metric import meaning_of
 from kubectl_zentune.model.objective import CLOCK_SOURCES, Objective, SourceName
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import TrialRecord
@@ -185,7 +185,7 @@ class Speedometer:
         printed_gain = None
         if score.printed and reference.printed:
             printed_gain = math.exp(objective.loss(math.log(reference.printed / score.printed)))
-        counts_work = not classify(objective.name).per_step
+        counts_work = not meaning_of(objective.name).per_step
         size = step_size(timing, base, self.changes, printed_gain if counts_work else None)
         gain = base.step_seconds / timing.step_seconds * (size or 1.0)
         tolerance = max(SAME_SPEED, 2 * math.hypot(timing.error or 0.0, base.error or 0.0))

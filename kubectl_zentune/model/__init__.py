@@ -3,5 +3,5 @@
 A `plan` names the `knob`s to vary, each with its `space`, the `constraint`s between them and the `objective`.
 A study reports `events` as it runs, and leaves a `result`: a record of each trial, and a verdict. Several of
 these dataclasses are stored with a study, so their fields keep their names. `errors` has the failures that
-users see. The rest are small helpers that several layers need, for jobs, units and text.
+users see, and `metric` what a name means. The rest are small helpers for jobs, units and text.
 """

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from kubectl_zentune.frameworks.pytorch import GLOBAL_BATCH, MICRO_BATCH
 from kubectl_zentune.frameworks.table import framework_of
 from kubectl_zentune.frameworks.traits import JobTraits, is_named
-from kubectl_zentune.measurement.guarded import is_learned
 from kubectl_zentune.model.constraint import Constraint, identifier
 from kubectl_zentune.model.guard import metrics_of
 from kubectl_zentune.model.jobs.program import ProgramView
 from kubectl_zentune.model.knob import Knob
+from kubectl_zentune.model.metric import meaning_of
 from kubectl_zentune.model.plan import Plan
 
 _BATCH = re.compile(r"batch|accum|_(bs|bsz|mbs|gbs|gas)_")
@@ -83,7 +83,7 @@ def learning_knobs(knobs: Sequence[Knob], constraints: Sequence[str], view: Prog
 
 def learning_cautions(names: Sequence[str], plan: Plan) -> list[str]:
     """None where a guard or the objective checks what is learned."""
-    is_guarded = any(map(is_learned, metrics_of(plan.guards)))
+    is_guarded = any(meaning_of(name).is_learned for name in metrics_of(plan.guards))
     if not names or is_guarded or (plan.objective and not plan.objective.is_speed):
         return []
     return [

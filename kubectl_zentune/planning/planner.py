@@ -9,13 +9,13 @@ from typing import Any
 from kubectl_zentune.config.schema import ObjectiveSettings, Settings
 from kubectl_zentune.config.spaces import value_in
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
-from kubectl_zentune.logs.metrics.metric_names import classify
 from kubectl_zentune.measurement.objectives import named_objective
 from kubectl_zentune.model.constraint import Constraint, identifier
 from kubectl_zentune.model.cost import Prices
 from kubectl_zentune.model.errors import InputError, did_you_mean
 from kubectl_zentune.model.guard import guard_of
 from kubectl_zentune.model.knob import Knob, Setting
+from kubectl_zentune.model.metric import meaning_of
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan, Presets
 from kubectl_zentune.model.space import Choices, Params, Value
@@ -255,7 +255,7 @@ def _objective(given: ObjectiveSettings, hooks: Hooks) -> Objective | None:
     direction = given.direction or "minimize"
     if hooks.extract:
         name = given.name or "value"
-        return Objective(name, direction, kind=classify(name).kind, source="hook")
+        return Objective(name, direction, kind=meaning_of(name).kind, source="hook")
     if given.name or (given.regex and given.direction):
         return named_objective(given.name or "value", direction, given.selector, given.regex)
     if given != ObjectiveSettings():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
 
+from kubectl_zentune.model.metric import meaning_of
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import BLAMELESS, MEMORY_FAULTS, TrialRecord
 from kubectl_zentune.model.space import Params
@@ -22,8 +22,6 @@ from kubectl_zentune.search.axis import Floats
 from kubectl_zentune.search.domain import Domain
 
 LISTED_POINTS = 600  # a space this small is looked at whole
-# A GPU's peak as a log names it. The probe's `peak_memory` is the container's.
-_PEAK = re.compile(r"^(?!peak_memory$).*((peak|max).*mem|mem.*(peak|max))", re.IGNORECASE)
 _LIMITS = {"peak_gpu_memory": "gpu_memory"}
 _REACHED_PEAK = ("slower", "memory-margin", "guard")  # a trial that failed otherwise may not have
 
@@ -113,7 +111,9 @@ def read_history(plan: Plan, domain: Domain, history: Sequence[TrialRecord]) -> 
 def _memory(records: Sequence[TrialRecord]) -> tuple[list[float | None], bool]:
     """Each trial's peak of the memory likeliest to run out, and whether they are shares of a limit."""
     names = dict.fromkeys(name for record in records for name in record.metrics)
-    name = "peak_gpu_memory" if "peak_gpu_memory" in names else next(filter(_PEAK.search, names), None)
+    # A GPU's peak as a log names it. The probe's `peak_memory` is the container's.
+    printed = (name for name in names if meaning_of(name).is_peak and name != "peak_memory")
+    name = "peak_gpu_memory" if "peak_gpu_memory" in names else next(printed, None)
     pairs: list[tuple[float | None, float | None]]
     if name:
         pairs = [(r.metrics.get(name), r.metrics.get(_LIMITS.get(name, ""))) for r in records]

@@ -8,10 +8,10 @@ from dataclasses import asdict
 from kubectl_zentune.capacity.amounts import Amounts, format_amount, pod_amounts, times, total
 from kubectl_zentune.cli.terminal.output import as_warning, unbroken, wrap
 from kubectl_zentune.config.knobs import format_knob
-from kubectl_zentune.measurement.guarded import is_learned
 from kubectl_zentune.model.guard import guard_of, metrics_of
 from kubectl_zentune.model.knob import Knob
 from kubectl_zentune.model.masking import masked_data
+from kubectl_zentune.model.metric import meaning_of
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.text import counted, format_params
@@ -166,7 +166,7 @@ def _cheapest(plan: Plan) -> list[str]:
 
 def _guards(plan: Plan) -> list[str]:
     lines = list(plan.guards)
-    learned = [metric for metric in metrics_of(plan.guards) if is_learned(metric)]
+    learned = [metric for metric in metrics_of(plan.guards) if meaning_of(metric).is_learned]
     if learned and (plan.objective is None or plan.objective.reduce == "steady"):
         lines.append(
             f"Trials go on until they give {' and '.join(learned)}, at an evaluation or the job's end "

@@ -80,13 +80,13 @@ def _show_values(logs: Logs, name: str | None, regex: str | None, output: str) -
 
 def _show_overview(logs: Logs, name: str | None, objective: dict[str, Any]) -> Survey:
     from kubectl_zentune.logs.failures.diagnosis import root_cause
-    from kubectl_zentune.logs.metrics.metric_names import classify
     from kubectl_zentune.logs.survey import survey_logs
+    from kubectl_zentune.model.metric import meaning_of
 
     value = _TrialValue(name, objective) if name else None
     found = survey_logs(logs, name, objective["regex"], value.add if value else None)
     rows = [
-        [key, str(seen.count), *map(format_number, (seen.first, seen.last)), _KINDS[classify(key).kind]]
+        [key, str(seen.count), *map(format_number, (seen.first, seen.last)), _KINDS[meaning_of(key).kind]]
         for key, seen in found.series.items()
     ]
     if rows:

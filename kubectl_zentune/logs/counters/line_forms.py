@@ -7,7 +7,8 @@ from enum import IntEnum
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from kubectl_zentune.logs.metrics.line_context import AUXILIARY, EVALUATION, LineContext
+from kubectl_zentune.logs.metrics.line_context import AUXILIARY, LineContext
+from kubectl_zentune.model.metric import EVALUATION
 
 Sign = Literal["evaluation", "checkpoint", "skipped_for_memory", "skipped_steps"]
 

@@ -8,8 +8,8 @@ from enum import IntEnum
 from kubectl_zentune.logs.failures import patterns
 from kubectl_zentune.logs.metrics.fields import find_all
 from kubectl_zentune.logs.metrics.line_context import LineContext, without_digits
-from kubectl_zentune.logs.metrics.metric_names import classify
 from kubectl_zentune.model.events import Failure, Reason
+from kubectl_zentune.model.metric import meaning_of
 
 _QUIET_LINES = 200  # this many ordinary lines after an error show that the program lived on
 _LAST_REDRAWS = 2  # a dying program still closes its progress bars
@@ -135,7 +135,7 @@ class ErrorTracker:
         if self._quiet_lines > _QUIET_LINES or (_GOES_ON.search(text) and not self._uncaught):
             return True
         template = LineContext(without_digits(text.encode()))
-        kinds = {classify(field.name).kind for field in find_all(template)}
+        kinds = {meaning_of(field.name).kind for field in find_all(template)}
         if self._recent and self._recent[0] > _Severity.CRASH and self._recent[1].reason.startswith("oom"):
             # Such an error may go on for many lines, with tables of who used how much.
             return bool(has_objective or template.step or kinds & {"rate", "step-time"} or "loss" in text)

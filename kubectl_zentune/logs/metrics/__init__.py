@@ -1,8 +1,7 @@
-"""Where a log line holds a metric, and what the metric's name means.
+"""Where a log line holds a metric.
 
 Three modules find values: `fields` those with a label or a unit, `tables` those under a header, and
 `user_regex` those that the user's pattern matches. `line_context` finds the step, the rank and the progress
 bar that go with them. All work on a line's template and give positions, which `line_cache` keeps for the
 reader. A name may match several labels, such as `loss` and `lm loss`; `best_match` keeps the closest.
-`metric_names` says whether a name is a rate, a step time or a run time.
 """

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from kubectl_zentune.logs.metrics.line_context import EVALUATION, LineContext, without_digits_and_ids
-from kubectl_zentune.logs.metrics.metric_names import classify
+from kubectl_zentune.logs.metrics.line_context import LineContext, without_digits_and_ids
 from kubectl_zentune.logs.numbers import NUMBER, Convert, converter, inverted, missing, times
+from kubectl_zentune.model.metric import EVALUATION, meaning_of
 
 _MAX_LABEL_WORDS = 6
 _LOOK_BACK = 64  # characters; it keeps a long line's cost linear
@@ -96,7 +96,7 @@ def _field(template: LineContext, start: int, end: int, name: str) -> Field | No
     text = template.text
     label = template.place(start, end) if "0" in text[start:end] else None
     fit = Fit.EVALUATION if template.is_evaluation_at(start) else Fit.EXACT
-    scaled = classify(name).kind == "rate"
+    scaled = meaning_of(name).kind == "rate"
     after = _AFTER.match(text, end)
     may_follow = not after or (not after["sign"] and (template.bar or _UNIT_NEXT.match(text, after.end())))
     if may_follow and _IS_UNIT.fullmatch(text, start, end):
@@ -179,7 +179,7 @@ def find_all(template: LineContext) -> Iterator[Field]:
             start = earlier.start()
         name = template.text[start:end]
         is_prose = (
-            after and not after["sign"] and after["number"].isdigit() and classify(name).kind == "other"
+            after and not after["sign"] and after["number"].isdigit() and meaning_of(name).kind == "other"
         )
         if is_prose or not name.isprintable():
             continue

@@ -12,8 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from kubectl_zentune.logs.lines import CURSOR_UP
-
-EVALUATION = r"val|valid|validat(?:e|ing|ion)|eval|evaluat(?:e|ing|ion)|test|testing|sanity|predicting"
+from kubectl_zentune.model.metric import EVALUATION
 
 _ZERO_DIGITS = bytes.maketrans(b"123456789", b"000000000")
 _HEX_ID = re.compile(rb"0x(?<!\w0x)[0a-f]{6,}")

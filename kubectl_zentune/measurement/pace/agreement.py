@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from kubectl_zentune.logs.metrics.metric_names import classify
 from kubectl_zentune.measurement.pace.clock import WorkClock
 from kubectl_zentune.measurement.series import Series
 from kubectl_zentune.measurement.steady.totals import AGREEMENT, Track
+from kubectl_zentune.model.metric import meaning_of
 
 _TIME_UNITS = (1.0, 1e3, 1e6, 1 / 60)  # in a second
 _BLOCKS = 6
@@ -19,7 +19,7 @@ def agrees_with_clock(series: Series, clock: WorkClock) -> bool:
     if series.window.totals.count < 2:
         return False
     printed = series.window.totals.track()
-    if not classify(series.objective.name).per_step:
+    if not meaning_of(series.objective.name).per_step:
         return _keeps_in_step(printed)
     # The usual step, since a speed that leaves out an evaluation is true of the steps.
     usual = _usual_cost(clock.ticks.track())

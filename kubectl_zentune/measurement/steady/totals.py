@@ -10,8 +10,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from kubectl_zentune.logs.metrics.metric_names import is_running_average
 from kubectl_zentune.model.events import Reading
+from kubectl_zentune.model.metric import meaning_of
 from kubectl_zentune.model.objective import Objective
 
 Floats = NDArray[np.float64]
@@ -71,7 +71,7 @@ class RunningTotals:
     def __init__(self, objective: Objective) -> None:
         self._is_rate = objective.kind == "rate"
         self._is_time = objective.kind in ("rate", "step-time")
-        self._is_average = is_running_average(objective.name)
+        self._is_average = meaning_of(objective.name).is_average
         self._rows: list[_Row] = []
         self._stride = 1
         self._before = self.head = _Row()

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean, geometric_mean
 
-from kubectl_zentune.logs.metrics.metric_names import classify
 from kubectl_zentune.measurement.soundness import less_work
 from kubectl_zentune.model.cost import relative_price
 from kubectl_zentune.model.events import Reason
+from kubectl_zentune.model.metric import meaning_of
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import BLAMELESS, CUT_OFF, Estimate, TrialRecord, VerdictName
 from kubectl_zentune.model.units import format_duration
@@ -176,7 +176,7 @@ class Comparison:
         faults = faults_of([*self.earlier, *self.baselines])
         if self.baseline is None and faults and (len(faults) > 1 or faults[0].reason not in PASSING_FAULTS):
             return f"The unchanged job failed ({faults[-1].reason}), so there is nothing to compare with."
-        counts_steps = self.objective.is_pace or classify(self.objective.name).per_step
+        counts_steps = self.objective.is_pace or meaning_of(self.objective.name).per_step
         if self.winner and self.winner.step_size is None and self.objective.is_steady_speed and counts_steps:
             return (
                 "The winner's steps may hold less work, and nothing shows how much. "

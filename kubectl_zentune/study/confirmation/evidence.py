@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean, geometric_mean, stdev
 
-from kubectl_zentune.measurement.health import is_evaluation_metric, is_loss
 from kubectl_zentune.measurement.memory import seconds_to_limit
 from kubectl_zentune.model.constraint import identifier
 from kubectl_zentune.model.guard import guard_of, metrics_of
+from kubectl_zentune.model.metric import meaning_of
 from kubectl_zentune.model.objective import CLOCK_SOURCES
 from kubectl_zentune.model.result import Coverage, GuardResult, Projection, Quality, TrialRecord
 from kubectl_zentune.model.text import counted, format_metric, format_number
@@ -55,10 +55,12 @@ def qualities(case: Comparison) -> list[Quality]:
     if base is None or tuned is None or not case.objective.is_speed:
         return []
     shared = [name for name in base.quality if name in tuned.quality]
-    losses = [name for name in shared if not is_evaluation_metric(name)]
-    names = sorted(losses, key=len)[:1] + [name for name in shared if is_evaluation_metric(name)]
+    losses = [name for name in shared if not meaning_of(name).is_evaluation]
+    names = sorted(losses, key=len)[:1] + [name for name in shared if meaning_of(name).is_evaluation]
     found = [each for name in names if (each := quality_at_same_work(name, base, tuned))]
-    held_out = [each for each in found if is_evaluation_metric(each.name) and is_loss(each.name)]
+    held_out = [
+        each for each in found if meaning_of(each.name).is_evaluation and meaning_of(each.name).role == "loss"
+    ]
     if held_out and not any(each.parts for each in held_out):
         # A training loss may be one batch's, with a noise that no line shows.
         return [replace(each, parts=False) if each.name in losses else each for each in found]
@@ -73,7 +75,7 @@ def quality_at_same_work(name: str, base: TrialRecord, other: TrialRecord) -> Qu
     work = min(before[-1][0], after[-1][0])
     if work == 0 and (base.cut_short or other.cut_short):
         return None  # no counter says how far they were
-    if is_evaluation_metric(name) or work == 0:
+    if meaning_of(name).is_evaluation or work == 0:
         nearest = [
             min(reversed(points), key=lambda point: abs(point[0] - work)) for points in (before, after)
         ]
@@ -169,7 +171,7 @@ def on_hardware(history: Sequence[TrialRecord], reference: TrialRecord | None) -
 
 
 def _parting(quality: Quality) -> str:
-    is_better = is_loss(quality.name) and quality.best < quality.baseline
+    is_better = meaning_of(quality.name).role == "loss" and quality.best < quality.baseline
     return (
         f"After the same work, {quality.name} is {format_number(quality.best)} with the winner and "
         f"{format_number(quality.baseline)} without it. "

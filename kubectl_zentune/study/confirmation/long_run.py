@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 import re
 
-from kubectl_zentune.measurement.guarded import PEAKS
 from kubectl_zentune.measurement.memory import lowers_limit
 from kubectl_zentune.model.guard import guard_of
+from kubectl_zentune.model.metric import PEAKS
 from kubectl_zentune.model.profile import Inspection
 from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.work import LongRun

@@ -9,10 +9,9 @@ from statistics import fmean
 from typing import Literal
 
 from kubectl_zentune.measurement import same_work
-from kubectl_zentune.measurement.guarded import GAUGES, is_learned
-from kubectl_zentune.measurement.health import is_evaluation_metric
 from kubectl_zentune.measurement.same_work import Points, Value
 from kubectl_zentune.model.guard import Guard, guard_of
+from kubectl_zentune.model.metric import GAUGES, meaning_of
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import TrialRecord, reference_of
 from kubectl_zentune.study.confirmation.whole_job import WholeJob
@@ -40,7 +39,7 @@ def guards_of(plan: Plan) -> list[Guard]:
 
 
 def is_on_learning(guard: Guard) -> bool:
-    return not isinstance(guard, SlowdownGuard) and is_learned(guard.metric)
+    return not isinstance(guard, SlowdownGuard) and meaning_of(guard.metric).is_learned
 
 
 @dataclass(frozen=True)
@@ -168,7 +167,7 @@ class Checker:
         return total / steps if is_same or run.step_size is None else size
 
     def _values(self, guard: Guard, curves: Sequence[Points], work: float) -> list[Value]:
-        is_noisy = not is_evaluation_metric(guard.metric)
+        is_noisy = not meaning_of(guard.metric).is_evaluation
         reaching = (curve for curve in curves if same_work.covers(curve, work))
         return [same_work.value_at(curve, work, is_noisy=is_noisy) for curve in reaching]
 

@@ -7,12 +7,11 @@ from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
 
 from kubectl_zentune.measurement import same_work
-from kubectl_zentune.measurement.guarded import GAUGES, is_learned
-from kubectl_zentune.measurement.health import is_evaluation_metric
 from kubectl_zentune.measurement.measurements import Measurements
 from kubectl_zentune.measurement.pace.clock import WorkClock
 from kubectl_zentune.model.constraint import identifier
 from kubectl_zentune.model.guard import Guard, guard_of, metrics_of
+from kubectl_zentune.model.metric import GAUGES, meaning_of
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.work import Readings
@@ -32,7 +31,7 @@ def goals_for(plan: Plan, history: History, record: TrialRecord) -> dict[str, Re
     checker = Checker(plan, history)
     goals: dict[str, Readings] = {}
     for guard in map(guard_of, plan.guards):
-        goal = checker.first_goal(guard.metric) if is_learned(guard.metric) else 0.0
+        goal = checker.first_goal(guard.metric) if meaning_of(guard.metric).is_learned else 0.0
         if record.role == "confirm" and goal and guard.uses_baseline:
             goal = _goal_in_confirmation(plan, history, record, guard, checker)
         given = record.guarded.get(guard.metric) or goals.get(guard.metric)
@@ -110,11 +109,11 @@ class Reach:
 
     def _is_met(self, guard: Guard, readings: Readings, size: float) -> bool:
         points = [(steps * size, value) for steps, value in readings.points if value is not None]
-        if not points or not is_learned(guard.metric):
+        if not points or not meaning_of(guard.metric).is_learned:
             return bool(points)
         goal = self._record.guarded[guard.metric].goal
         if not guard.uses_baseline:
-            work, is_noisy = points[-1][0], not is_evaluation_metric(guard.metric)
+            work, is_noisy = points[-1][0], not meaning_of(guard.metric).is_evaluation
             if goal and work >= TO_MEET_A_LIMIT * goal:
                 return True
             is_early = work < (self._window_steps or 0.0) * size / 2
@@ -143,7 +142,9 @@ class Reach:
         if seems_misspelt(guard.metric, self._measurements.values(), self._history):
             return True
         curves = (
-            curve for name, curve in self._measurements.health.quality.items() if is_evaluation_metric(name)
+            curve
+            for name, curve in self._measurements.health.quality.items()
+            if meaning_of(name).is_evaluation
         )
         evaluated = max((sum(t > clock.first.at for t, _ in curve.points) for curve in curves), default=0)
         limit = min(self._plan.timeout_per_trial, self._plan.budget or math.inf)

@@ -6,11 +6,10 @@ import shlex
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
-from kubectl_zentune.measurement.guarded import GAUGES, is_learned
-from kubectl_zentune.measurement.health import is_evaluation_metric, is_loss
 from kubectl_zentune.model.constraint import identifier
 from kubectl_zentune.model.events import Failure
 from kubectl_zentune.model.guard import Guard, guard_of, metrics_of
+from kubectl_zentune.model.metric import GAUGES, meaning_of
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.text import format_metric
@@ -134,7 +133,7 @@ def after_baseline(plan: Plan, history: Sequence[TrialRecord], baseline: TrialRe
         text = f"{guard.metric} is {format_metric(guard.metric, check.value)}{at_step(check.steps)}."
         if not check.holds:
             text += f" So the unchanged job itself breaks '{guard.expression}'."
-        if is_learned(guard.metric):
+        if meaning_of(guard.metric).is_learned:
             text += f" {_cost(baseline)}"
         yield text
     if lacks_guard(plan):
@@ -143,7 +142,7 @@ def after_baseline(plan: Plan, history: Sequence[TrialRecord], baseline: TrialRe
 
 def lacks_guard(plan: Plan) -> bool:
     """Whether the maths may change with nothing to check what the model then learns."""
-    return bool(plan.allow) and not any(map(is_learned, metrics_of(plan.guards)))
+    return bool(plan.allow) and not any(meaning_of(name).is_learned for name in metrics_of(plan.guards))
 
 
 def _cost(baseline: TrialRecord) -> str:
@@ -158,16 +157,13 @@ def suggestion(plan: Plan, baseline: TrialRecord) -> str:
     allowed = " and ".join(f"--allow {what}" for what in plan.allow)
     text = f"With {allowed} the model may learn something else, and no guard checks that."
     names = _names(baseline)
-    losses = sorted(filter(is_loss, names), key=lambda name: (not is_evaluation_metric(name), len(name)))
-    scores = [name for name in names if is_evaluation_metric(name) and _rises(name)]
-    if scores and not (losses and is_evaluation_metric(losses[0])):
+    losses = [name for name in names if meaning_of(name).role == "loss"]
+    losses.sort(key=lambda name: (not meaning_of(name).is_evaluation, len(name)))
+    scores = [name for name in names if meaning_of(name).is_evaluation and meaning_of(name).rises]
+    if scores and not (losses and meaning_of(losses[0]).is_evaluation):
         guard = f"{scores[0]} >= baseline * 0.99"
     elif losses:
         guard = f"{losses[0]} <= baseline * 1.01"
     else:
         return f"{text} The baseline gave no loss. Have the job print one, and name it in a --guard."
     return f"{text} Add: --guard {shlex.quote(guard)}"
-
-
-def _rises(name: str) -> bool:
-    return any(word in name.lower() for word in ("acc", "f1", "auc", "bleu", "rouge", "map", "iou", "reward"))

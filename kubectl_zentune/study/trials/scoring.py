@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import math
 
-from kubectl_zentune.logs.metrics.metric_names import classify
 from kubectl_zentune.measurement.measurements import WHOLE_TRIAL, Measurements
 from kubectl_zentune.measurement.objectives import speed_objective
 from kubectl_zentune.measurement.saved_logs import describe_missing
 from kubectl_zentune.measurement.speed import Score
 from kubectl_zentune.model.events import Failure, Reading, Sample
+from kubectl_zentune.model.metric import meaning_of
 from kubectl_zentune.model.objective import DURATION, Objective, SourceName
 from kubectl_zentune.planning.hooks import HookError, Hooks
 from kubectl_zentune.study.trials.observer import LiveTrial
@@ -47,7 +47,7 @@ def _printed_run_time(measurements: Measurements) -> Score | None:
         times = {
             name: value
             for name, value in latest.items()
-            if classify(name).kind == "run-time" and name != DURATION and 0 < value < math.inf
+            if meaning_of(name).kind == "run-time" and name != DURATION and 0 < value < math.inf
         }
         if times:
             whole_run = max(times, key=times.__getitem__)  # the others time its parts

@@ -185,7 +185,8 @@ def misleading(label, cases):
         [mean_of(each, field) for each in (led, alone)] for field in ("trials", "trials_to_near", "speed")
     )
     wrong = sum(
-        one.trials <= 3 and NEAR * one.speed < other.speed for one, other in zip(led, alone, strict=True)
+        one.trials <= MOST_TRIALS_AGAIN and NEAR * one.speed < other.speed
+        for one, other in zip(led, alone, strict=True)
     )
     figure = (
         f"{trials[0]:.1f} search trials against {trials[1]:.1f}, {to_near[0]:.1f} against {to_near[1]:.1f} "

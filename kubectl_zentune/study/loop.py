@@ -21,7 +21,7 @@ from kubectl_zentune.study.clock import Clock
 from kubectl_zentune.study.confirmation.candidates import for_search, winner_of
 from kubectl_zentune.study.confirmation.next_run import next_run
 from kubectl_zentune.study.guards import catching_up
-from kubectl_zentune.study.history.guide import Finding, Guide
+from kubectl_zentune.study.history.guide import Advice, advise
 from kubectl_zentune.study.shared_faults import shared_fault
 from kubectl_zentune.study.trials.knob_reach import unreached_fault
 from kubectl_zentune.study.trials.observer import Observer
@@ -67,7 +67,7 @@ class StudyLoop:
         self._limits = TimeLimits(store, self._trials, clock, observer)
         self._search: Search | None = None
         self._search_over = False
-        self._finding: Finding | None = None
+        self._advice = Advice()
         self._baseline_tried = False
         self._fault: ZentuneError | None = None
         self._faults_checked = 0
@@ -173,7 +173,7 @@ class StudyLoop:
         if live:
             return False
         # A search that ended early for the sake of this winner opens again if the winner falls.
-        self._search_over |= not (is_found or self._finding == "holds")
+        self._search_over |= not (is_found or self._advice.holds)
         winner = winner_of(plan, history, self._search)
         return winner is not None and self._start_confirmation(winner)
 
@@ -209,15 +209,13 @@ class StudyLoop:
             return False
         if phases.keeps_missing_the_hardware(self._trials.finished, history):
             return False
-        seen = for_search(plan, history)
-        first = None
-        if self.store.facts.earlier:
-            guide = Guide(plan, self.store.facts.earlier, seen)
-            self._note_finding(guide)
-            first = guide.next_point()
-            if first is None and guide.finding in ("checking", "holds"):
-                return False
-            seen = [*guide.old_trials(), *seen]
+        advice = advise(self.store.facts, history)
+        if advice.finding not in ("", self._advice.finding):
+            self._observer.history_checked(advice.finding)
+        self._advice = advice
+        if advice.waits or advice.holds:
+            return False
+        seen, first = for_search(plan, history), advice.point
         if first is None and plan.n_trials is None and search.is_settled(seen):
             return False
         with storage_errors(self.store.folder):
@@ -225,11 +223,6 @@ class StudyLoop:
         if trial is not None:
             self._trials.start_search(trial)
         return trial is not None
-
-    def _note_finding(self, guide: Guide) -> None:
-        if guide.finding not in (self._finding, "checking"):
-            self._observer.history_checked(guide.explain())
-        self._finding = guide.finding
 
     def _start_confirmation(self, winner: TrialRecord) -> bool:
         record = next_run(self._plan, self.store.history, winner, self.store.facts.inspection)

@@ -42,5 +42,5 @@ def test_with_no_reuse_the_second_job_gets_a_shorter_study(fake, watching):
     for name in ("monday", "tuesday"):
         fake.create(shell_job(name))
     watcher = watching(rules, **ALL_ONCE)
-    assert watcher.summary()["trials"] == 4 + 3
+    assert watcher.summary()["trials"] == 4 + 2
     assert watcher.jobs("history") == ["tuesday"] * 2

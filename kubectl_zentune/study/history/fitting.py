@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from functools import lru_cache
 
 from kubectl_zentune.config.knobs import place_of
 from kubectl_zentune.config.spaces import value_in
@@ -14,7 +13,6 @@ from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.space import Choices, FloatRange, IntRange, Params, Space, Value
 from kubectl_zentune.search.search import knob_domain
 from kubectl_zentune.storage.earlier import EarlierStudy
-from kubectl_zentune.study.history.points import Key, Points, by_key, key_of
 
 
 def asks_the_same(old: Plan, new: Plan) -> bool:
@@ -65,26 +63,11 @@ def point_in(plan: Plan, study: EarlierStudy, params: Params) -> Params | None:
     return untouched | renamed(params, study.plan, plan)
 
 
-def points_for(plan: Plan, study: EarlierStudy) -> Points:
-    moved = ((point, point_in(plan, study, point.params)) for point in study.points)
-    return by_key(replace(point, params=params) for point, params in moved if params is not None)
-
-
 def may_run(plan: Plan, params: Params) -> bool:
     """Whether it is a whole point of the plan's space."""
     if len(params) < len(plan.knobs) or not within(plan, params):
         return False
-    return _is_allowed(plan.constraints, key_of(params))
-
-
-@lru_cache(maxsize=4096)  # the guide asks about each old point before every trial
-def _is_allowed(constraints: tuple[str, ...], point: Key) -> bool:
-    return all(constraint.holds(dict(point)) for constraint in _parsed(constraints))
-
-
-@lru_cache(maxsize=8)
-def _parsed(constraints: tuple[str, ...]) -> list[Constraint]:
-    return [Constraint(expression) for expression in constraints]
+    return all(Constraint(expression).holds(params) for expression in plan.constraints)
 
 
 def within(plan: Plan, params: Params) -> bool:
@@ -122,10 +105,10 @@ def _lies_within(inner: Space, outer: Space) -> bool:
     return all(contains(outer, value_in(outer, text)) for text in texts)
 
 
-def searched_enough(study: EarlierStudy, plan: Plan) -> bool:
+def _searched_enough(study: EarlierStudy, plan: Plan) -> bool:
     """Whether it took as much trouble as `plan` asks for."""
     old = study.plan
-    tried = sum(may_run(old, point.params) for point in study.points)
+    tried = study.searched + (old.baseline and may_run(old, old.present))
     if tried > plan.trial_limit or tried >= knob_domain(old.knobs, old.constraints).size:
         return True
     if not study.is_finished or (old.budget or math.inf) < (plan.budget or math.inf):
@@ -133,3 +116,39 @@ def searched_enough(study: EarlierStudy, plan: Plan) -> bool:
     if old.n_trials is None or plan.n_trials is None:
         return old.n_trials == plan.n_trials
     return old.n_trials >= plan.n_trials
+
+
+def point_to_run(plan: Plan, study: EarlierStudy, params: Params) -> Params | None:
+    """An old point as one that `plan` can measure, by a trial or by its baseline."""
+    point = point_in(plan, study, params)
+    is_baseline = plan.baseline and point == plan.present
+    return point if point is not None and (is_baseline or may_run(plan, point)) else None
+
+
+def why_not_enough(study: EarlierStudy, plan: Plan, machine: dict[str, str]) -> str | None:
+    """None if the search may end once that study's winner is seen to lead."""
+    # A guard is measured from the unchanged job, so with another one it allows other points.
+    has_moved = point_in(plan, study, study.plan.present) != plan.present
+    if plan.sampler != "auto":
+        return f"--sampler {plan.sampler} asks for that sampler's trials"
+    if any(study.machine.get(key, own) != own for key, own in machine.items()):
+        return "it had other hardware"
+    if not asks_the_same(study.plan, plan) or (has_moved and (plan.guards or plan.cheapest)):
+        return "it had another objective, or other limits on a winner"
+    if not has_no_new_point(study.plan, plan) or point_to_run(plan, study, study.winner) is None:
+        return "it had other knobs or ranges"
+    if all(point_to_run(plan, study, rival.params) is None for rival in study.rivals):
+        return "it left no rival to hold its winner against"
+    if not (study.may_stop and _searched_enough(study, plan)):
+        return "this study asks for more trials"
+    return None
+
+
+def first_guess(plan: Plan, study: EarlierStudy) -> Params:
+    """As much of its winner as the plan can try. Empty if that is the job as it is."""
+    if not (study.is_named or asks_the_same(study.plan, plan)):
+        return {}
+    spaces = {knob.name: knob.space for knob in plan.knobs}
+    winner = renamed(study.winner, study.plan, plan)
+    guess = {name: value for name, value in winner.items() if contains(spaces[name], value)}
+    return {} if plan.baseline and guess.items() <= plan.present.items() else guess

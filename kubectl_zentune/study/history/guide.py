@@ -1,210 +1,120 @@
-"""What the earlier studies say to a search, given its trials. It keeps no state, so a resume agrees."""
+"""What the earlier studies say to a search, given its runs. It keeps no state, so a resume agrees."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from functools import cached_property
-from typing import Literal
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import BLAMELESS, TrialRecord, reference_of
 from kubectl_zentune.model.space import Params
 from kubectl_zentune.storage.earlier import EarlierStudy
+from kubectl_zentune.storage.record import StudyRecord
+from kubectl_zentune.study.confirmation.candidates import for_search
 from kubectl_zentune.study.history import fitting
-from kubectl_zentune.study.history.points import (
-    Key,
-    Points,
-    agree,
-    as_trial,
-    key_of,
-    loss_of,
-    merged,
-    points_in,
-    scale_of,
-)
 
-WITNESSES = 2
-CLEARLY_BEHIND = 0.05  # a nearer rival could take the winner's place by luck alone
-
-Finding = Literal[
-    "checking",  # old points have yet to run again
-    "holds",  # they ran as before, and the search may end
-    "guides",  # they ran as before, but the plan asks for more than was done then
-    "differs",  # they did not
-    "unfit",  # the old runs do not compare with this study's, so at most their winner is tried
-]
+# A lead may change by this much, and by this share of its size, and still be the same. It rests on four
+# runs, so with 2% of noise in each, the first figure is 2.5 standard deviations.
+LEAST_CHANGE = 0.1
+RELATIVE_CHANGE = 0.2
 
 
-class Guide:
-    """`seen` are the study's trials as its search sees them."""
-
-    def __init__(self, plan: Plan, studies: Sequence[EarlierStudy], seen: Sequence[TrialRecord]) -> None:
-        self._plan = plan
-        self._seen = [record for record in seen if record.role != "confirm"]
-        self._new = points_in(plan, self._seen)
-        self._comparable = [study for study in studies if self._compares(study)]
-        enough = [study for study in self._comparable if self._is_enough(study)]
-        self._may_stop = bool(enough)
-        self.study = (enough or self._comparable or studies)[0]
-        self._old = fitting.points_for(plan, self.study) if self._comparable else {}
-
-    def _compares(self, study: EarlierStudy) -> bool:
-        if self._plan.sampler != "auto":
-            return False  # whoever names a sampler wants that sampler's trials
-        reference = reference_of(self._seen)
-        machine = reference.machine if reference else {}
-        if any(study.machine.get(key, own) != own for key, own in machine.items()):
-            return False
-        if not fitting.asks_the_same(study.plan, self._plan):
-            return False
-        return self._anchor_in(study) is not None
-
-    def _is_enough(self, study: EarlierStudy) -> bool:
-        plan = self._plan
-        winner = fitting.point_in(plan, study, study.winner)
-        # A guard is measured from the unchanged job, so with another one it allows other points.
-        has_moved = fitting.point_in(plan, study, study.plan.present) != plan.present
-        return (
-            study.may_stop
-            and not (has_moved and (plan.guards or plan.cheapest))
-            and winner is not None
-            and key_of(winner) == self._anchor_in(study)
-            and fitting.has_no_new_point(study.plan, plan)
-            and fitting.searched_enough(study, plan)
-        )
-
-    def _anchor_in(self, study: EarlierStudy) -> Key | None:
-        """Its winner, or else its best point that this study can run."""
-        points = fitting.points_for(self._plan, study)
-        usable = [
-            key
-            for key, point in points.items()
-            if point.losses and not point.is_bound and self._can_measure(point.params)
-        ]
-        winner = fitting.point_in(self._plan, study, study.winner)
-        if winner is not None and key_of(winner) in usable:
-            return key_of(winner)
-        if not any(fitting.may_run(self._plan, points[key].params) for key in usable):
-            return None
-        return min(usable, key=lambda key: loss_of(points[key]))
-
-    def _can_measure(self, params: Params) -> bool:
-        return (self._plan.baseline and params == self._plan.present) or fitting.may_run(self._plan, params)
-
-    @cached_property
-    def _anchor(self) -> Key:
-        anchor = self._anchor_in(self.study)
-        assert anchor is not None
-        return anchor
-
-    @cached_property
-    def _checks(self) -> list[Params]:
-        """The old winner, then old points that differ most from all that will have run."""
-        plan, old = self._plan, self._old
-        best, scale = loss_of(old[self._anchor]), scale_of(plan, old)
-        chosen = [old[self._anchor].params]
-        rivals = [point for point in old.values() if point.losses and fitting.may_run(plan, point.params)]
-
-        def distance(params: Params) -> int:
-            others = [*chosen, plan.present]
-            return min(sum(params[name] != other.get(name) for name in params) for other in others)
-
-        # A guard that no longer binds would leave every gap as it was, so its nearest miss is one of them.
-        misses = [
-            point
-            for point in old.values()
-            if point.failure == "guard" and fitting.may_run(plan, point.params)
-        ]
-        if misses:
-            chosen.append(min(misses, key=lambda point: point.guard_excess or math.inf).params)
-        for _ in range(WITNESSES - bool(misses)):
-            left = [point for point in rivals if distance(point.params)]
-            behind = [point for point in left if loss_of(point) - best >= CLEARLY_BEHIND * scale]
-            if left:
-                witness = max(
-                    behind or left,
-                    key=lambda point: (not point.is_bound, distance(point.params), -loss_of(point)),
-                )
-                chosen.append(witness.params)
-        return chosen
-
-    @cached_property
-    def finding(self) -> Finding:
-        if not self._comparable:
-            return "unfit"
-        if self._anchor not in self._new:
-            return "checking"
-        if not agree(self._old, self._new, self._anchor, scale_of(self._plan, self._old)):
-            return "differs"
-        if any(key_of(params) not in self._new for params in self._checks):
-            return "checking"
-        if len(self._old.keys() & self._new.keys()) < 2:
-            return "unfit"  # one point shows no gap
-        return "holds" if self._may_stop else "guides"
-
-    @property
-    def is_borne_out(self) -> bool:
-        """Whether all that has run of the old points ran as before."""
-        has_gap = len(self._old.keys() & self._new.keys()) >= 2 and self._anchor in self._new
-        return has_gap and self.finding != "differs"
-
-    def explain(self) -> str:
-        """The finding, for people."""
-        name = self.study.name
-        if self.finding == "holds":
-            return f"The result of {name} holds, so the search ends here."
-        if self.finding == "guides":
-            return f"The trials of {name} hold. This study asks for more, so the search goes on from them."
-        if self.finding == "differs":
-            return f"The job no longer runs as it did in {name}, so the search starts afresh."
-        if self._plan.sampler != "auto":
-            return f"With --sampler {self._plan.sampler}, only the winner of {name} is tried again."
-        why = "it had other hardware, or other knobs"
-        if not fitting.asks_the_same(self.study.plan, self._plan):
-            why = "it had another objective, or other limits on a winner"
-        return f"The trials of {name} do not compare with this study's: {why}."
-
-    def next_point(self) -> Params | None:
-        """The old point to run now. It may lack knobs that the earlier study did not have."""
-        started = [record.params for record in self._seen if record.reason not in BLAMELESS]
-        if self._plan.default_params and not (any(started) or self.study.is_named):
-            return self._plan.default_params
-        if self.finding == "checking":
-            waiting = (each for each in self._checks if key_of(each) not in self._new)
-            return next((each for each in waiting if each not in started), None)
-        if self.finding != "unfit" or any(started):
-            return None
-        return first_guess(self._plan, self.study) or None
-
-    def points(self) -> Points:
-        """This study's points, with those of each earlier study that they bear out."""
-        known = self._new
-        if not self.is_borne_out:
-            return known
-        known = merged(known, self._old)
-        for study in self._comparable:
-            other = fitting.points_for(self._plan, study)
-            has_anchor = self._anchor in other and not other[self._anchor].is_bound
-            has_gap = has_anchor and len(other.keys() & known.keys()) >= 2
-            if has_gap and agree(other, known, self._anchor, scale_of(self._plan, known)):
-                known = merged(known, other)
-        return known
-
-    def old_trials(self) -> list[TrialRecord]:
-        """For the search to know, ahead of the study's own. Their numbers are negative."""
-        if self.finding != "guides":
-            return []
-        old = [point for key, point in self.points().items() if key not in self._new]
-        whole = [point for point in old if fitting.may_run(self._plan, point.params)]
-        return [as_trial(self._plan, index - len(whole), point) for index, point in enumerate(whole)]
+@dataclass(frozen=True)
+class Run:
+    params: Params
+    loss: float | None  # for a speed, the logarithm of time; None if it failed, broke a guard or fell
+    is_running: bool = False
+    is_bound: bool = False  # it was stopped as slower, so its loss is at least this
+    guard_excess: float | None = None  # where it broke a guard, by how much
 
 
-def first_guess(plan: Plan, study: EarlierStudy) -> Params:
-    """As much of its winner as the plan can try. Empty if that is the job as it is."""
-    if not (study.is_named or fitting.asks_the_same(study.plan, plan)):
-        return {}
-    spaces = {knob.name: knob.space for knob in plan.knobs}
-    winner = fitting.renamed(study.winner, study.plan, plan)
-    guess = {name: value for name, value in winner.items() if fitting.contains(spaces[name], value)}
-    return {} if plan.baseline and guess.items() <= plan.present.items() else guess
+@dataclass(frozen=True)
+class Advice:
+    """With no field set, the search goes on by itself."""
+
+    point: Params | None = None  # to run now; it may lack knobs that the earlier study did not have
+    waits: bool = False  # for the winner or the rival to end
+    holds: EarlierStudy | None = None  # the study whose winner still leads, so that the search may end
+    finding: str = ""  # for people
+
+
+def advise(facts: StudyRecord, history: Sequence[TrialRecord]) -> Advice:
+    if not facts.earlier:
+        return Advice()
+    reference = reference_of(history)
+    machine = reference.machine if reference else {}
+    return advice_from(facts.plan, facts.earlier, runs_of(facts.plan, history), machine)
+
+
+def runs_of(plan: Plan, history: Sequence[TrialRecord]) -> list[Run]:
+    """The baselines and search trials that say something about their points."""
+    objective = plan.objective
+    assert objective is not None
+    runs = []
+    for record in for_search(plan, history):
+        if record.role == "confirm" or record.reason in BLAMELESS:
+            continue
+        value = record.estimate if record.value is None else record.value
+        loss = None
+        if value is not None and record.state != "failed" and (value > 0 or not objective.is_speed):
+            loss = objective.loss(math.log(value) if objective.is_speed else value)
+        params = plan.present if record.role == "baseline" else record.params
+        is_bound = record.value is None and objective.reduce != "steady"
+        excess = record.guard_excess if record.reason == "guard" else None
+        runs.append(Run(params, loss, record.state == "running", is_bound, excess))
+    return runs
+
+
+def advice_from(
+    plan: Plan, studies: Sequence[EarlierStudy], runs: Sequence[Run], machine: dict[str, str]
+) -> Advice:
+    is_first = all(plan.baseline and run.params == plan.present for run in runs)
+    if is_first and plan.default_params and not studies[0].is_named:
+        return Advice(plan.default_params)
+    for study in studies:
+        if not fitting.why_not_enough(study, plan, machine):
+            return _check(plan, study, runs)
+    study = studies[0]
+    guess = fitting.first_guess(plan, study) if is_first else None
+    why = fitting.why_not_enough(study, plan, machine)
+    return Advice(guess or None, finding=f"The search goes on past the result of {study.name}, since {why}.")
+
+
+def _check(plan: Plan, study: EarlierStudy, runs: Sequence[Run]) -> Advice:
+    winner = fitting.point_to_run(plan, study, study.winner)
+    rivals = [(fitting.point_to_run(plan, study, rival.params), rival.lead) for rival in study.rivals]
+    own, unit = run_at(winner, runs), unit_of(plan, (lead for _, lead in rivals))
+    if own and not all(_leads_as_before(own, run_at(point, runs), lead, unit) for point, lead in rivals):
+        return Advice(finding=f"The job no longer runs as it did in {study.name}, so the search goes on.")
+    for point in (winner, *(point for point, _ in rivals)):
+        if point is not None and all(run.params != point for run in runs):
+            return Advice(point)
+    if any(run.is_running for run in runs):
+        return Advice(waits=True)
+    return Advice(holds=study, finding=f"The result of {study.name} holds, so the search ends here.")
+
+
+def _leads_as_before(winner: Run, rival: Run | None, lead: float | None, unit: float) -> bool:
+    """To lead at all is too little: a job that has changed throughout often keeps two points in order."""
+    if winner.loss is None or winner.is_bound:
+        return False
+    if rival is None:
+        return True
+    if lead is None or rival.loss is None:
+        return lead is None and rival.loss is None
+    change, allowed = rival.loss - winner.loss - lead, LEAST_CHANGE * unit + RELATIVE_CHANGE * abs(lead)
+    return change <= allowed and (rival.is_bound or change >= -allowed)
+
+
+def run_at(point: Params | None, runs: Sequence[Run]) -> Run | None:
+    """Of those that have ended there, the first with a value."""
+    ended = [run for run in runs if run.params == point and not run.is_running]
+    return min(ended, key=lambda run: run.loss is None, default=None)
+
+
+def unit_of(plan: Plan, leads: Iterable[float | None]) -> float:
+    """What a lead of 1 is. A metric that is no speed has no natural unit, so its largest lead serves."""
+    if plan.objective and plan.objective.is_speed:
+        return 1.0
+    return max((abs(lead) for lead in leads if lead), default=0.0)

@@ -2,41 +2,71 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import TrialRecord, reference_of
-from kubectl_zentune.storage.earlier import EarlierStudy
+from kubectl_zentune.model.space import Params
+from kubectl_zentune.storage.earlier import EarlierStudy, Rival
 from kubectl_zentune.storage.record import StudyRecord
 from kubectl_zentune.study import phases
-from kubectl_zentune.study.confirmation.candidates import for_search
 from kubectl_zentune.study.history import fitting
-from kubectl_zentune.study.history.guide import Guide
-from kubectl_zentune.study.history.points import key_of, loss_of, merged, points_in
+from kubectl_zentune.study.history.guide import Run, advise, run_at, runs_of, unit_of
 from kubectl_zentune.study.shared_faults import shared_fault
 
-MOST_POINTS = 200  # the best are kept; with more, the search would be slow to suggest
+CLEARLY_BEHIND = 0.05  # a nearer rival could take the winner's place by luck alone
 
 
 def lesson_of(name: str, facts: StudyRecord, history: Sequence[TrialRecord]) -> EarlierStudy | None:
-    """None if it has compared nothing. It includes what that study had from earlier ones and bore out."""
-    plan, reference = facts.plan, reference_of(history)
-    if plan.objective is None or reference is None or not phases.searched(history):
+    """None if it has compared nothing."""
+    plan, reference, searched = facts.plan, reference_of(history), phases.searched(history)
+    if plan.objective is None or reference is None or not searched:
         return None
-    seen = for_search(plan, history)
-    points = points_in(plan, seen)
-    verdict = facts.verdict or phases.verdict_so_far(plan, history)
-    winner = verdict.params or plan.present
-    if facts.earlier:
-        guide = Guide(plan, facts.earlier, seen)
-        is_same_winner = fitting.point_in(plan, guide.study, guide.study.winner) == winner
-        if guide.is_borne_out and is_same_winner and guide.finding != "guides":
-            # So each night is held against the full search, and a slow drift adds up until it shows.
-            return replace(guide.study, name=name, created_at=facts.created_at, is_named=False, may_stop=True)
-        if guide.is_borne_out:
-            points = merged(points, guide.points())
-    kept = sorted(points.values(), key=lambda point: (key_of(point.params) != key_of(winner), loss_of(point)))
+    winner = (facts.verdict or phases.verdict_so_far(plan, history)).params or plan.present
+    held = advise(facts, history).holds
+    if held and fitting.point_in(plan, held, held.winner) == winner:
+        # So each night is held against the full search, and a slow drift adds up until it shows.
+        return replace(held, name=name, created_at=facts.created_at, is_named=False)
     is_finished = facts.verdict is not None and not shared_fault(plan, history, name, worked=True)
+    rivals = rivals_of(plan, winner, runs_of(plan, history))
     return EarlierStudy(
-        name, facts.created_at, plan, tuple(kept[:MOST_POINTS]), winner, is_finished, reference.machine
+        name, facts.created_at, plan, winner, is_finished, rivals, searched, reference.machine
     )
+
+
+def rivals_of(plan: Plan, winner: Params, runs: Sequence[Run]) -> tuple[Rival, ...]:
+    """The trial likeliest to overtake the winner if the job changes, and the unchanged job."""
+    own = run_at(winner, runs)
+    if own is None or own.loss is None:
+        return ()
+    best = own.loss
+
+    def lead_over(run: Run) -> float:
+        return math.inf if run.loss is None else run.loss - best
+
+    others = [run for run in runs if run.params not in (winner, plan.present)]
+    ranked = sorted((run for run in others if run.loss is not None), key=lead_over)
+    margin = CLEARLY_BEHIND * unit_of(plan, map(lead_over, ranked))
+    behind = [run for run in ranked if lead_over(run) >= margin] or ranked[-1:]
+    beyond = [run for run in behind if _lies_beyond(run.params, winner, plan.present)]
+    # A guard that no longer binds would leave every lead as it was, so its nearest miss comes first.
+    misses = sorted((run for run in others if run.guard_excess), key=lambda run: run.guard_excess or 0.0)
+    chosen = [*(misses or beyond or behind)[:1], run_at(plan.present, runs)]
+    return tuple(
+        Rival(run.params, None if run.loss is None else lead_over(run))
+        for run in chosen
+        if run and run is not own
+    )
+
+
+def _lies_beyond(point: Params, winner: Params, present: Params) -> bool:
+    """Whether it takes a knob past the winner's value. The unchanged job watches the other side."""
+    for name, value in point.items():
+        own, best = present.get(name, ""), winner.get(name, "")
+        if isinstance(value, str) or isinstance(own, str) or isinstance(best, str):
+            continue
+        if own < best < value or value < best < own:
+            return True
+    return False

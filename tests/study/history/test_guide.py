@@ -13,12 +13,13 @@ from kubectl_zentune.model.result import TrialRecord, Verdict
 from kubectl_zentune.storage.earlier import EarlierStudy
 from kubectl_zentune.storage.record import Source, StudyRecord
 from kubectl_zentune.study.history.choosing import for_resume
-from kubectl_zentune.study.history.guide import Guide
-from kubectl_zentune.study.history.points import points_in
+from kubectl_zentune.study.history.guide import advice_from, runs_of
+from kubectl_zentune.study.history.lessons import rivals_of
 
 RATE = Objective("samples/s", "maximize", kind="rate")
 PLAN = Plan((parse_knob("env", "X=1..20"),), RATE, present={"X": 1})
 SPEEDS = {1: 100.0, 2: 130.0, 3: 160.0, 4: 200.0, 5: 199.0}
+DIFFERS, MORE, WIDER, OTHER = "no longer runs", "more trials", "other knobs", "another objective"
 
 
 def run(x, outcome, **fields):
@@ -31,30 +32,55 @@ def run(x, outcome, **fields):
     return TrialRecord(x, "baseline" if x == 1 else "search", {} if x == 1 else {"X": x}, **ending | fields)
 
 
-def earlier(plan=PLAN, *more, is_finished=True):
-    runs = [*(run(x, speed, peak_memory=1000) for x, speed in SPEEDS.items()), *more]
-    points = tuple(points_in(plan, runs).values())
-    return EarlierStudy("old", 0.0, plan, points, {"X": 4}, is_finished, present=plan.present)
+def as_runs(plan, records):
+    """The records are ruled on already, and hold no readings for a guard."""
+    return runs_of(replace(plan, guards=(), cheapest=None), records)
 
 
-def follow(study, plan=PLAN, now=SPEEDS, peak=1000):
-    """The finding once the guide has no more to try, and what it tried."""
+def earlier(plan=PLAN, *more, is_finished=True, values=SPEEDS):
+    runs = as_runs(plan, [*(run(x, value) for x, value in values.items()), *more])
+    rivals = rivals_of(plan, {"X": 4}, runs)
+    return EarlierStudy("old", 0.0, plan, {"X": 4}, is_finished, rivals, len(runs) - 1, present=plan.present)
+
+
+def follow(study, plan=PLAN, now=SPEEDS):
+    """Whether the search ends once the guide has no more to try, and what it tried."""
     seen = [run(1, now[1])]
-    while point := Guide(plan, [study], seen).next_point():
-        seen.append(run(point["X"], now[point["X"]], peak_memory=peak))
-    return Guide(plan, [study], seen).finding, [record.number for record in seen[1:]]
+    while (advice := advice_from(plan, [study], as_runs(plan, seen), {})).point:
+        seen.append(run(advice.point["X"], now[advice.point["X"]]))
+    return "holds" if advice.holds else advice.finding, [record.number for record in seen[1:]]
 
 
 def test_a_rival_that_ties_is_not_run_so_that_luck_cannot_change_the_winner():
-    assert follow(earlier()) == ("holds", [4, 3, 2])
+    assert follow(earlier()) == ("holds", [4, 3])
 
 
 @pytest.mark.parametrize(
     ("change", "finding"),
-    [({4: 210.0}, "holds"), ({4: 120.0}, "differs"), ({3: 230.0}, "differs"), ({2: "crashed"}, "differs")],
+    [
+        ({4: 210.0}, "holds"),
+        ({4: 120.0}, DIFFERS),
+        ({3: 230.0}, DIFFERS),
+        ({3: "crashed"}, DIFFERS),
+        ({4: "crashed"}, DIFFERS),
+        ({1: 180.0}, DIFFERS),
+    ],
 )
 def test_noise_passes_and_a_change_does_not(change, finding):
-    assert follow(earlier(), now=SPEEDS | change)[0] == finding
+    assert finding in follow(earlier(), now=SPEEDS | change)[0]
+
+
+def test_a_metric_that_is_no_speed_is_judged_by_the_size_of_its_own_leads():
+    plan = replace(PLAN, objective=Objective("loss", "minimize"))
+    losses = {1: 2.10, 2: 2.06, 3: 2.03, 4: 2.0}
+    study = earlier(plan, values=losses)
+    assert follow(study, plan, {x: loss + 1 for x, loss in losses.items()}) == ("holds", [4, 3])
+    assert DIFFERS in follow(study, plan, losses | {3: 1.99})[0]
+
+
+def test_the_search_waits_for_a_rival_that_still_runs():
+    seen = [run(1, 100.0), run(4, 200.0), TrialRecord(3, "search", {"X": 3})]
+    assert advice_from(PLAN, [earlier()], runs_of(PLAN, seen), {}).waits
 
 
 @pytest.mark.parametrize(
@@ -62,43 +88,40 @@ def test_noise_passes_and_a_change_does_not(change, finding):
     [
         ({"n_trials": 10}, {"n_trials": 10}, "holds"),
         ({}, {"n_trials": 4}, "holds"),
-        ({"n_trials": 10}, {"n_trials": 11}, "guides"),
-        ({"n_trials": 4}, {}, "guides"),
-        ({"budget": 600}, {"budget": 1200}, "guides"),
-        ({"constraints": ("X < 6",)}, {}, "guides"),
-        ({}, {"knobs": (parse_knob("env", "X=1..21"),)}, "guides"),
+        ({"n_trials": 10}, {"n_trials": 11}, MORE),
+        ({"n_trials": 4}, {}, MORE),
+        ({"budget": 600}, {"budget": 1200}, MORE),
+        ({"constraints": ("X < 6",)}, {}, WIDER),
+        ({}, {"knobs": (parse_knob("env", "X=1..21"),)}, WIDER),
         ({}, {"knobs": (parse_knob("env", "X=2..9"),)}, "holds"),
-        ({}, {"guards": ("loss < 3",)}, "unfit"),
-        ({"cheapest": Cheapest(Resources(1))}, {}, "unfit"),
-        ({"cheapest": Cheapest(Resources(1))}, {"cheapest": Cheapest(Resources(1), 0.2)}, "unfit"),
-        ({}, {"objective": Objective("tokens/s", "maximize", kind="rate")}, "unfit"),
+        ({}, {"guards": ("loss < 3",)}, OTHER),
+        ({"cheapest": Cheapest(Resources(1))}, {}, OTHER),
+        ({"cheapest": Cheapest(Resources(1))}, {"cheapest": Cheapest(Resources(1), 0.2)}, OTHER),
+        ({}, {"objective": Objective("tokens/s", "maximize", kind="rate")}, OTHER),
     ],
 )
 def test_only_a_study_that_asked_as_much_of_the_same_question_ends_a_search(before, now, finding):
-    assert follow(earlier(replace(PLAN, **before)), replace(PLAN, **now))[0] == finding
+    assert finding in follow(earlier(replace(PLAN, **before)), replace(PLAN, **now))[0]
 
 
-def test_a_study_that_was_paused_guides_with_the_points_that_were_not_run_again():
-    seen = [run(x, SPEEDS[x] / 2) for x in (1, 4, 3, 2)]
-    (old,) = Guide(PLAN, [earlier(is_finished=False)], seen).old_trials()
-    assert (old.number, old.params, old.value) == (-1, {"X": 5}, pytest.approx(199 / 2))
+def test_a_study_that_was_paused_gives_its_winner_and_ends_no_search():
+    finding, tried = follow(earlier(is_finished=False))
+    assert (MORE in finding, tried) == (True, [4])
 
 
 def test_a_guard_that_binds_no_more_is_seen_by_its_nearest_miss():
     plan = replace(PLAN, guards=("loss < 3",))
     study = earlier(plan, run(9, "guard", guard_excess=0.9), run(6, "guard", guard_excess=0.1))
-    assert follow(study, plan, SPEEDS | {6: "guard"}) == ("holds", [4, 6, 3])
-    assert follow(study, plan, SPEEDS | {6: 300.0}) == ("differs", [4, 6])
+    assert follow(study, plan, SPEEDS | {6: "guard"}) == ("holds", [4, 6])
+    finding, tried = follow(study, plan, SPEEDS | {6: 300.0})
+    assert (DIFFERS in finding, tried) == (True, [4, 6])
 
 
-def test_a_point_that_ran_out_of_memory_is_not_run_again_but_freed_memory_opens_the_search():
-    study = earlier(PLAN, run(8, "oom-gpu"))
-    assert follow(study, peak=950) == ("holds", [4, 3, 2])
-    assert follow(study, peak=600) == ("differs", [4])
-    assert follow(earlier(), peak=600)[0] == "holds"
+def test_a_point_that_ran_out_of_memory_is_not_run_again():
+    assert follow(earlier(PLAN, run(8, "oom-gpu"))) == ("holds", [4, 3])
 
 
 def test_a_resume_with_more_trials_searches_further():
     facts = StudyRecord("id", 0.0, Source({}), PLAN, earlier=(earlier(),), verdict=Verdict("improved"))
     (study,) = for_resume(facts, facts, Settings(n_trials=4), None, has_searched=True)
-    assert follow(study, replace(PLAN, n_trials=4))[0] == "guides"
+    assert MORE in follow(study, replace(PLAN, n_trials=4))[0]

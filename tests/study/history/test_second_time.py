@@ -13,9 +13,10 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.events import Failure, Inspected, Reading
 from kubectl_zentune.model.profile import Inspection
 from kubectl_zentune.results.result import StudyResult
+from kubectl_zentune.storage.migrations import FACTS_KEY
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study import lifecycle
-from kubectl_zentune.study.history.guide import Guide
+from kubectl_zentune.study.history.guide import advise
 from kubectl_zentune.study.inputs import Inputs
 from kubectl_zentune.study.request import Request
 from kubectl_zentune.workloads.kinds import workload_for
@@ -91,10 +92,10 @@ def home(first_night, tmp_path):
     return shutil.copytree(first_night, tmp_path / "state")
 
 
-def test_night_after_night_three_trials_find_the_same_winner_and_fresh_runs_judge_it(home):
+def test_night_after_night_two_trials_find_the_same_winner_and_fresh_runs_judge_it(home):
     for day in range(2, 6):
         result = tune(home, nightly(day), f"day-{day}", peak_at(5, level=100 / day), n_trials=7, keep=day < 5)
-        assert (tried(result)[0], len(tried(result)), result.verdict.params) == (5, 3, {"workers": 5})
+        assert (tried(result)[0], len(tried(result)), result.verdict.params) == (5, 2, {"workers": 5})
         assert result.verdict.name == "improved"
         assert result.verdict.best.value == pytest.approx(100 / day)
     assert names(result) == ["day-4", "day-3", "day-2"]
@@ -104,7 +105,7 @@ def test_a_misleading_study_is_dropped_after_its_winner_and_the_next_night_follo
     result = tune(home, nightly(2), "second", peak_at(2), n_trials=7, keep=True)
     assert (tried(result)[0], len(tried(result)), result.verdict.params) == (5, 7, {"workers": 2})
     third = tune(home, nightly(3), "third", peak_at(2), n_trials=7)
-    assert (tried(third)[0], len(tried(third))) == (2, 3)
+    assert (tried(third)[0], len(tried(third))) == (2, 2)
 
 
 def test_a_winner_with_its_old_gain_does_not_hide_a_better_point(home):
@@ -146,9 +147,21 @@ def test_another_job_another_question_or_the_users_word_starts_from_nothing(home
     assert names(prepare(home, job, "second", **settings)) == []
 
 
-def test_asking_for_more_goes_on_from_the_old_trials_and_repeats_only_the_three(home):
-    result = tune(home, nightly(2), "second", peak_at(5), ["flag workers=0..9"], n_trials=9)
-    assert (len(tried(result)), sorted(tried(result)[3:])) == (5, [8, 9])
+def test_a_wider_space_is_searched_on_from_the_old_winner(home):
+    result = tune(home, nightly(2), "second", peak_at(9), ["flag workers=0..9"], n_trials=9)
+    assert (tried(result)[0], len(tried(result)), result.verdict.params) == (5, 9, {"workers": 9})
+
+
+def test_a_study_that_format_2_stored_with_old_points_goes_on_from_the_old_winner(home):
+    tune(home, nightly(2), "second", peak_at(5), n_trials=7, baseline_only=True)
+    with closing(StudyStore.open(home / "second/study.db")) as store:
+        facts = store.study.user_attrs[FACTS_KEY]
+        (old,) = facts["earlier"]
+        del old["rivals"], old["searched"]
+        old["points"] = [{"params": {"workers": 5}, "losses": [-4.6], "is_bound": False, "failure": None}]
+        store.study.set_user_attr(FACTS_KEY, facts)
+    result = resume(home, "second", peak_at(5))
+    assert (names(result), tried(result)[0], result.verdict.params) == (["first"], 5, {"workers": 5})
 
 
 @pytest.mark.parametrize("settings", [{"behave": peak_at(5, gpu="H100")}, {"sampler": "grid"}])
@@ -160,8 +173,8 @@ def test_on_other_hardware_or_with_a_named_sampler_only_the_winner_is_taken_over
 def test_a_resume_needs_no_earlier_study_on_disk_and_can_drop_it(home):
     tune(home, nightly(2), "second", peak_at(5), n_trials=7, baseline_only=True)
     shutil.rmtree(home / "first")
-    assert len(tried(resume(home, "second", peak_at(5), n_trials=7, parallel=3))) == 3
-    assert len(tried(resume(home, "second", peak_at(5), confirm=5))) == 3
+    assert len(tried(resume(home, "second", peak_at(5), n_trials=7, parallel=3))) == 2
+    assert len(tried(resume(home, "second", peak_at(5), confirm=5))) == 2
     assert len(tried(resume(home, "second", peak_at(5), n_trials=5, history=False))) == 5
 
 
@@ -171,7 +184,7 @@ def test_presets_that_the_baseline_completes_meet_the_old_trials(tmp_path):
     assert prepare(tmp_path, job, "second", ()).facts.plan.knobs != first.facts.plan.knobs
     second = tune(tmp_path, job, "second", by_loader, (), confirm=0)
     assert second.trials[1].params == first.verdict.params == second.verdict.params
-    assert Guide(second.facts.plan, second.facts.earlier, second.trials).finding == "holds"
+    assert advise(second.facts, second.trials).holds.name == "first"
 
 
 def test_from_takes_a_folder_and_with_one_trial_checks_its_winner_with_its_knobs(home, tmp_path):

@@ -12,7 +12,7 @@ from kubectl_zentune.measurement.pace.clock import WorkClock
 from kubectl_zentune.measurement.series import Series
 from kubectl_zentune.model.events import Milestone, Progress, Sample, Timed
 from kubectl_zentune.model.guard import metrics_of
-from kubectl_zentune.model.metric import meaning_of
+from kubectl_zentune.model.metric import GAUGES, meaning_of
 from kubectl_zentune.model.objective import DURATION, Objective, SeriesChoice, SourceName
 from kubectl_zentune.model.plan import Plan
 
@@ -126,8 +126,14 @@ class Measurements:
                 values.setdefault(name, value)
         return values
 
+    def gauges(self) -> dict[str, float]:
+        """What the probe or the backend measured of the run, and never what a log printed by such a name."""
+        probed = [item for on_pod in self._probed.values() for item in on_pod.items() if item[0] in GAUGES]
+        return dict(sorted(probed))  # the largest over the pods
+
     def others(self, objective: Objective | None) -> dict[str, float]:
         """What is stored with a trial, beside its value and its run time."""
         left_out = (DURATION, objective.name if objective else None)
-        kept = [item for item in self.values().items() if item[0] not in left_out and math.isfinite(item[1])]
-        return dict(kept[:MAX_STORED_NAMES])
+        printed = [(name, value) for name, value in self.values().items() if name not in GAUGES]
+        kept = [item for item in printed if item[0] not in left_out and math.isfinite(item[1])]
+        return self.gauges() | dict(kept[:MAX_STORED_NAMES])

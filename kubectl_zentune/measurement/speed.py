@@ -8,6 +8,7 @@ speaks, and a printed speed stands only as long as the clock bears it out.
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from kubectl_zentune.measurement.measurements import WHOLE_TRIAL, Measurements
@@ -21,13 +22,21 @@ from kubectl_zentune.measurement.steady.window import TO_GIVE_UP, Level, Look
 from kubectl_zentune.model.metric import meaning_of
 from kubectl_zentune.model.objective import CLOCK_SOURCES, Objective, SourceName
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.result import TrialRecord
-from kubectl_zentune.model.work import KnobChanges, Lasting, Timing
+from kubectl_zentune.model.work import Lasting, Timing
 
 MIN_SPEED_SAMPLES = 3  # printed less often than this, a number is a summary and not a per-step speed
 SAME_SPEED = 0.02  # a printed gain this near to the clock's is taken as printed
 SHORT_BAR = 150.0  # seconds; a bar with no sign of training that ends within these is waited out
 READINGS_TO_TAKE_OVER = 10
+
+
+@dataclass(frozen=True)
+class Reference:
+    """What the run that gives the objective its scale has shown."""
+
+    value: float
+    timings: Mapping[str, Timing]  # by source
+    printed: float | None = None
 
 
 @dataclass(frozen=True)
@@ -45,11 +54,12 @@ class Speedometer:
     def __init__(self, plan: Plan, measurements: Measurements) -> None:
         self._plan = plan
         self._measurements = measurements
-        self.reference: TrialRecord | None = None  # None while this run is the one that sets the scale
-        self.changes = KnobChanges()
+        self.reference: Reference | None = None  # None while this run is the one that sets the scale
+        self.may_resize = False
 
-    def compare_with(self, reference: TrialRecord, changes: KnobChanges) -> None:
-        self.reference, self.changes = reference, changes
+    def compare_with(self, reference: Reference, *, may_resize: bool) -> None:
+        """`may_resize` says that this run's settings may change the work in a step."""
+        self.reference, self.may_resize = reference, may_resize
 
     def look(self) -> tuple[Score, Look] | None:
         """The value so far, and whether it is known. None if there is nothing new to say."""
@@ -186,7 +196,7 @@ class Speedometer:
         if score.printed and reference.printed:
             printed_gain = math.exp(objective.loss(math.log(reference.printed / score.printed)))
         counts_work = not meaning_of(objective.name).per_step
-        size = step_size(timing, base, self.changes, printed_gain if counts_work else None)
+        size = step_size(timing, base, self.may_resize, printed_gain if counts_work else None)
         gain = base.step_seconds / timing.step_seconds * (size or 1.0)
         tolerance = max(SAME_SPEED, 2 * math.hypot(timing.error or 0.0, base.error or 0.0))
         if printed_gain and abs(math.log(printed_gain / gain)) <= min(tolerance, 5 * SAME_SPEED):

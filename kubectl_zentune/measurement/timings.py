@@ -1,9 +1,9 @@
-"""Writes what the clocks know of a trial into its record: its pace, its start-up and its length."""
+"""What the clocks know of a run: its pace, its start-up and its length."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,34 +12,55 @@ from kubectl_zentune.measurement.pace.lasting import over_window
 from kubectl_zentune.measurement.pace.step_size import step_size
 from kubectl_zentune.measurement.speed import Score, Speedometer
 from kubectl_zentune.model.profile import Pace
-from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.work import LINES, Lasting, Timing
 
 NEAR_THE_END = 0.9  # a last line may come a little before the last step
 
 
-def note_timings(
-    record: TrialRecord, meter: Speedometer, found: Score | None, ended_at: float | None
-) -> None:
-    """`ended_at` is for a run that went to its end."""
+@dataclass(frozen=True)
+class RunTimings:
+    by_source: dict[str, Timing]
+    pace: Pace | None = None
+    startup_seconds: float | None = None  # until its first step of training
+    step_size: float | None = 1.0  # the work in a step, against the reference's; None if that cannot be told
+    lasting: Lasting | None = None
+    projected_seconds: float | None = None  # a whole run, with its start-up, where its length is known
+
+
+def timings_of(
+    meter: Speedometer, found: Score | None, ended_at: float | None, lasting: Lasting | None = None
+) -> RunTimings:
+    """`ended_at` is for a run that went to its end, and `lasting` for a long run that was cut short."""
+    by_source: dict[str, Timing] = {}
+    pace = startup = None
     leading = meter.clock()
     for source, clock in meter.all_clocks().items():
         level = found.level if found and found.timing and clock is leading else clock.level()
-        timing = record.timings[source] = _ended(clock.timing(level), ended_at)
-        if timing.step_seconds and record.pace is None:
-            pace = (timing.step_samples or 1) / timing.step_seconds
-            record.pace = Pace(
-                pace,
+        timing = by_source[source] = _ended(clock.timing(level), ended_at)
+        if timing.step_seconds and pace is None:
+            pace = Pace(
+                (timing.step_samples or 1) / timing.step_seconds,
                 "samples/s" if timing.step_samples else "steps/s",
                 "probe" if source == "probe" else "log",
             )
-            record.startup_seconds = clock.startup_seconds(timing.step_seconds)
-    by_lines = _by_lines(meter, found) if found and record.timing is None else None
+            startup = clock.startup_seconds(timing.step_seconds)
+    by_lines = _by_lines(meter, found) if found and startup is None else None
     if by_lines:
-        record.timings[LINES] = _ended(by_lines, ended_at)
+        by_source[LINES] = _ended(by_lines, ended_at)
+    size: float | None = 1.0
     if found:
-        record.step_size = found.step_size if found.timing else _step_size(record, meter)
-    _note_length(record, ended_at)
+        size = found.step_size if found.timing else _step_size(by_source, meter)
+    projected = ended_at
+    for timing in by_source.values():
+        if timing.step_seconds and timing.total_steps:
+            training = timing.total_steps * timing.step_seconds
+            if ended_at is None:
+                projected = timing.lead_seconds + training * (lasting.slowdown if lasting else 1.0)
+            else:
+                seen = max(ended_at - timing.lead_seconds, training / 2)
+                lasting = Lasting(seen / training, seen)
+            break
+    return RunTimings(by_source, pace, startup, size, lasting, projected)
 
 
 def _ended(timing: Timing, ended_at: float | None) -> Timing:
@@ -61,24 +82,10 @@ def _by_lines(meter: Speedometer, found: Score) -> Timing | None:
     return Timing(float(track.work[-1]), step_seconds=seconds / lines, lead_seconds=lead)
 
 
-def _step_size(record: TrialRecord, meter: Speedometer) -> float | None:
+def _step_size(by_source: dict[str, Timing], meter: Speedometer) -> float | None:
     """For a run whose value no clock gave."""
     known = meter.reference.timings if meter.reference else {}
-    for source, own in record.timings.items():
+    for source, own in by_source.items():
         if source != LINES and source in known and own.form == known[source].form:
-            return step_size(own, known[source], meter.changes, None)
-    return None if meter.changes.resizes else 1.0
-
-
-def _note_length(record: TrialRecord, ended_at: float | None) -> None:
-    for timing in record.timings.values():
-        if timing.step_seconds and timing.total_steps:
-            training = timing.total_steps * timing.step_seconds
-            if ended_at is not None:
-                seen = max(ended_at - timing.lead_seconds, training / 2)
-                record.lasting = Lasting(seen / training, seen)
-            slowdown = record.lasting.slowdown if record.lasting else 1.0
-            record.projected_seconds = timing.lead_seconds + training * slowdown
-            break
-    if ended_at is not None:
-        record.projected_seconds = ended_at
+            return step_size(own, known[source], meter.may_resize, None)
+    return None if meter.may_resize else 1.0

@@ -34,16 +34,6 @@ class Timing:
 
 
 @dataclass(frozen=True)
-class KnobChanges:
-    """What a trial's settings suggest about the size of its steps, where nothing measures it."""
-
-    ratios: tuple[float, ...] = ()  # of each changed number to the job's own
-    resizes: bool = False  # a knob of the batch, the sequence or the devices has changed
-    size_ratio: float | None = None  # that knob's ratio, if it is the only one and its own value is known
-    by_hook: bool = False  # a job_converter made some, so anything may have changed
-
-
-@dataclass(frozen=True)
 class Readings:
     """A guarded metric over one run."""
 

@@ -14,6 +14,7 @@ from kubectl_zentune.model.jobs.program import ProgramView
 from kubectl_zentune.model.knob import Knob
 from kubectl_zentune.model.metric import meaning_of
 from kubectl_zentune.model.plan import Plan
+from kubectl_zentune.model.space import Params
 
 _BATCH = re.compile(r"batch|accum|_(bs|bsz|mbs|gbs|gas)_")
 _NOT_TRAINING = re.compile(r"_(eval|val|valid|test)_|norm")
@@ -64,6 +65,16 @@ def sizing_knobs(knobs: Sequence[Knob]) -> list[str]:
     """The names of those that may change the work in a step."""
     sizing = [knob for pattern in (_BATCH, _SEQUENCE, _DEVICES) for knob in _matching(pattern, knobs)]
     return [knob.name for knob in knobs if knob in sizing]
+
+
+def may_resize_steps(plan: Plan, params: Params, reference: Params) -> bool:
+    """Whether two runs differ in a setting of the batch, the sequence or the devices."""
+    before = plan.present | reference
+    changed = {name for name, value in (plan.present | params).items() if value != before.get(name)}
+    if (plan.step_work_varies or plan.devices_vary) and changed.intersection(sizing_knobs(plan.knobs)):
+        return True
+    by_hook = changed - {knob.name for knob in plan.knobs}  # of which only the names are known
+    return any(pattern.search(_words(name)) for name in by_hook for pattern in (_BATCH, _SEQUENCE, _DEVICES))
 
 
 def varies_devices(knobs: Sequence[Knob]) -> bool:

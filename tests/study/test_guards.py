@@ -51,7 +51,8 @@ class Listener(Observer):
 class Study:
     def __init__(self, folder, program, *guards, batches="128,256", **fields):
         knobs = (parse_knob("env", f"BATCH_SIZE={batches}"),)
-        plan = Plan(knobs, guards=guards, **{"present": {"BATCH_SIZE": 32}, "sampler": "grid"} | fields)
+        usual = {"present": {"BATCH_SIZE": 32}, "sampler": "grid", "step_work_varies": True}
+        plan = Plan(knobs, guards=guards, **usual | fields)
         self.store, self.program, self.heard = simulated_store(folder, plan), program, Listener()
 
     def run(self, **options):

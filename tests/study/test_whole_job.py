@@ -160,12 +160,13 @@ def test_when_the_winner_falls_the_next_best_is_tried_even_if_it_was_stopped(stu
     def batch(size, **fields):
         return replace(BASE, batch=size, step_seconds=0.4 + size / 1000, total=1000, **fields)
 
-    options = {"values": "64,32", "present": {"X": 16}, "default_params": {"X": 64}}
+    options = {"knob": "BATCH", "values": "64,32", "present": {"BATCH": 16}, "default_params": {"BATCH": 64}}
+    options["step_work_varies"] = True
     found = study(batch(16), batch(64, says=crash_at(150)), batch(32), **options)
     assert found.trials[2].reason == "slower"
-    assert (found.verdict.name, found.verdict.params) == ("improved", {"X": 32})
+    assert (found.verdict.name, found.verdict.params) == ("improved", {"BATCH": 32})
     assert found.verdict.speedup == pytest.approx(2 * 0.416 / 0.432, rel=0.03)
-    assert said(found, "X=64 looked faster") and said(found, "2 times the work")
+    assert said(found, "BATCH=64 looked faster") and said(found, "2 times the work")
 
 
 def test_a_bar_that_only_prepares_the_data_is_waited_out(study):

@@ -10,7 +10,7 @@ from dataclasses import replace
 from kubectl_zentune.measurement import memory, soundness
 from kubectl_zentune.measurement.speed import Score
 from kubectl_zentune.measurement.steady.window import Look
-from kubectl_zentune.measurement.timings import note_timings
+from kubectl_zentune.measurement.timings import timings_of
 from kubectl_zentune.model.events import Failure
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
@@ -97,7 +97,10 @@ def note_measurements(
         record.printed = found.printed
     if found and found.level:
         record.error, record.window = found.level.error, found.level.window
-    note_timings(record, trial.speedometer, found, ran if has_ended else None)
+    timed = timings_of(trial.speedometer, found, ran if has_ended else None, record.lasting)
+    record.timings, record.pace, record.step_size = timed.by_source, timed.pace, timed.step_size
+    record.startup_seconds, record.projected_seconds = timed.startup_seconds, timed.projected_seconds
+    record.lasting = timed.lasting
     soundness.note_health(record, measurements, trial.speedometer, ran)
     trial.is_noted = True
 
@@ -132,9 +135,11 @@ def borrows_cpu(record: TrialRecord, unchanged: TrialRecord | None) -> Failure |
     return Failure("guard", words)
 
 
-def fault(trial: LiveTrial, objective: Objective, history: Sequence[TrialRecord]) -> Failure | None:
+def fault(
+    plan: Plan, trial: LiveTrial, objective: Objective, history: Sequence[TrialRecord]
+) -> Failure | None:
     """Why a trial's speed does not count."""
-    record, reference = trial.record, trial.speedometer.reference
+    record, reference = trial.record, trial.reference
     if record.is_unchanged_job or not objective.is_speed or objective.source == "hook":
         return None
     unchanged = reference if reference and reference.is_unchanged_job else None
@@ -149,6 +154,7 @@ def fault(trial: LiveTrial, objective: Objective, history: Sequence[TrialRecord]
     failure = memory.too_little_spare(record, unchanged, short_run)
     if record.long_run and record.cut_short:
         failure = failure or memory.will_not_last(record, unchanged)
-    if failure or trial.speedometer.changes.by_hook:  # which may rightly change the number of steps
+    is_by_hook = not record.params.keys() <= {knob.name for knob in plan.knobs}
+    if failure or is_by_hook:  # which may rightly change the number of steps
         return failure
     return soundness.less_work(record, unchanged, objective)

@@ -18,7 +18,7 @@ def next_notice(ran: float) -> float:
 
 def is_hopeless(plan: Plan, trial: LiveTrial, ran: float) -> bool:
     """Whether a search trial that needs steps to be measured has long shown none."""
-    reference, objective = trial.speedometer.reference, plan.objective
+    reference, objective = trial.reference, plan.objective
     if not (reference and objective and objective.is_pace and trial.record.role == "search"):
         return False
     clocks = trial.speedometer.all_clocks().values()
@@ -31,7 +31,7 @@ def no_progress(plan: Plan, trial: LiveTrial, ran: float) -> str | None:
     """A warning, if the trial should end once its speed is known, and there is none to be seen."""
     if (plan.objective and plan.objective.reduce != "steady") or trial.speedometer.sees_progress:
         return None
-    reference = trial.speedometer.reference
+    reference = trial.reference
     usual_start = reference and (reference.startup_seconds or reference.last_attempt_seconds)
     if ran < NO_PROGRESS + 2 * (usual_start or 0.0):
         return None

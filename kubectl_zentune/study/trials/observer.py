@@ -31,6 +31,7 @@ class LiveTrial:
     start_allowance: float  # what is left of the start timeout
     cluster_deadline: float = math.inf  # seconds, from `released`
     released: float = 0.0  # when it was submitted, or a queue last let it go; long ago for an adopted trial
+    reference: TrialRecord | None = None  # the run that gives the objective its scale
     waiting: Waiting | None = None
     started: float | None = None
     current: float | None = None  # the objective's latest level

@@ -9,7 +9,7 @@ import optuna
 
 from kubectl_zentune.backends.base import Backend
 from kubectl_zentune.measurement.measurements import Measurements
-from kubectl_zentune.measurement.speed import Score, Speedometer
+from kubectl_zentune.measurement.speed import Reference, Score, Speedometer
 from kubectl_zentune.model import events
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.events import Emit, Event, Failure, Reason
@@ -18,6 +18,7 @@ from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.profile import Inspection
 from kubectl_zentune.model.result import State, TrialRecord, reference_of
 from kubectl_zentune.planning.hooks import HookError, Hooks
+from kubectl_zentune.planning.knob_effects import may_resize_steps
 from kubectl_zentune.storage.store import StudyStore, storage_errors
 from kubectl_zentune.study.clock import Clock
 from kubectl_zentune.study.guards import rulings, wording
@@ -25,7 +26,6 @@ from kubectl_zentune.study.guards.reach import Reach, goals_for
 from kubectl_zentune.study.trials import judging, knob_reach, notices
 from kubectl_zentune.study.trials.deadlines import cluster_deadline
 from kubectl_zentune.study.trials.early_stopping import Cutoffs
-from kubectl_zentune.study.trials.knob_changes import knob_changes
 from kubectl_zentune.study.trials.observer import LiveTrial, Observer
 from kubectl_zentune.study.trials.retries import Retries
 from kubectl_zentune.study.trials.scoring import score
@@ -179,9 +179,14 @@ class RunningTrials:
         """Tell the running trials which run gives the objective its scale."""
         reference = reference_of(self._store.history)
         for trial in self.active:
-            if reference and trial.speedometer.reference is None:
-                changes = knob_changes(self._store.facts.plan, trial.record.params, reference.params)
-                trial.speedometer.compare_with(reference, changes)
+            if reference and trial.reference is None:
+                trial.reference = reference
+                trial.speedometer.compare_with(
+                    Reference(reference.value or 0.0, reference.timings, reference.printed),
+                    may_resize=may_resize_steps(
+                        self._store.facts.plan, trial.record.params, reference.params
+                    ),
+                )
 
     def _on_placed(self, trial: LiveTrial, event: events.Placed) -> None:
         pod_set = event.replica.rpartition("-")[0]
@@ -268,7 +273,9 @@ class RunningTrials:
             if failure:
                 return failure
         history = self._store.history
-        return judging.fault(trial, objective, history) or rulings.trial_fault(plan, history, trial.record)
+        return judging.fault(plan, trial, objective, history) or rulings.trial_fault(
+            plan, history, trial.record
+        )
 
     def end(
         self,

@@ -45,7 +45,7 @@ class TimeLimits:
 
     def _give_up(self, trial: LiveTrial, ran: float) -> None:
         self._trials.note_score(trial, None, None)
-        failure = soundness.stopped_learning(trial.record, trial.speedometer.reference)
+        failure = soundness.stopped_learning(trial.record, trial.reference)
         words = f"After {format_duration(ran)}, neither the probe nor the log shows it taking any steps."
         failure = failure or Failure("no-metric", words)
         self._trials.end(trial, "failed", failure.reason, failure.message)

@@ -9,6 +9,18 @@ from typing import Literal
 from kubectl_zentune.model.space import Params, Space
 
 KnobKind = Literal["env", "flag", "switch", "arg", "key", "loader", "field"]
+KnobRole = Literal[
+    "workers",  # of the data loader
+    "micro-batch",
+    "accumulation",
+    "batch",  # any other size of a batch
+    "sequence",  # the size of a sample
+    "devices",
+    "resources",  # a request or a limit of `cpu` or `memory`
+    "threads",
+    "maths",  # it may change what is learned, but not the work in a step
+    "speed",  # nothing else is known to change
+]
 
 
 @dataclass(frozen=True)
@@ -18,6 +30,7 @@ class Knob:
     target: str  # a variable, a flag without its dashes, a key, or a field
     space: Space
     reason: str = ""  # why a preset picked it
+    role: KnobRole | None = None  # as a preset knew it; ask `knobs.roles.role_of`
 
 
 @dataclass(frozen=True)

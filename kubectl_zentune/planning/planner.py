@@ -9,6 +9,7 @@ from typing import Any
 from kubectl_zentune.config.schema import ObjectiveSettings, Settings
 from kubectl_zentune.config.spaces import value_in
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
+from kubectl_zentune.knobs.roles import having
 from kubectl_zentune.measurement.objectives import named_objective
 from kubectl_zentune.model.constraint import Constraint, identifier
 from kubectl_zentune.model.cost import Prices
@@ -180,7 +181,7 @@ def _checked(plan: Plan, job: Workload) -> Plan:
     return dataclasses.replace(
         plan,
         step_work_varies=knob_effects.varies_step_work(plan.knobs, plan.constraints, view),
-        devices_vary=knob_effects.varies_devices(plan.knobs),
+        devices_vary=bool(having(plan.knobs, "devices")),
     )
 
 
@@ -217,7 +218,7 @@ def revise_plan(plan: Plan, settings: Settings, study: str) -> Plan:
 
 
 def _spaces(knobs: tuple[Knob, ...]) -> set[Knob]:
-    return {dataclasses.replace(knob, reason="") for knob in knobs}
+    return {dataclasses.replace(knob, reason="", role=None) for knob in knobs}
 
 
 def _with_default_timeout(plan: Plan, settings: Settings) -> Plan:

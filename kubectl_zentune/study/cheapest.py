@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Sequence
 
+from kubectl_zentune.knobs.roles import having, role_of
 from kubectl_zentune.model.cost import relative_price
 from kubectl_zentune.model.knob import settings_for
 from kubectl_zentune.model.result import CUT_OFF, TrialRecord, reference_of
@@ -13,7 +14,7 @@ from kubectl_zentune.model.space import Choices
 from kubectl_zentune.model.work import LongRun
 from kubectl_zentune.planning.cost import requested_by
 from kubectl_zentune.planning.patches import patched_clone
-from kubectl_zentune.planning.presets.resources import is_cpu_or_memory, may_cut_memory
+from kubectl_zentune.planning.presets.resources import may_cut_memory
 from kubectl_zentune.storage.record import StudyRecord
 from kubectl_zentune.study.confirmation import long_run
 from kubectl_zentune.study.confirmation.candidates import for_search
@@ -49,7 +50,7 @@ def is_cheapest_found(facts: StudyRecord, history: History) -> bool:
     if not (plan.cheapest and plan.presets and plan.objective and baseline and baseline.value):
         return False
     if plan.n_trials is not None or any(
-        each.space.size != 1 and not is_cpu_or_memory(each) for each in plan.knobs
+        each.space.size != 1 and role_of(each) != "resources" for each in plan.knobs
     ):
         return False
     searched = [run for run in for_search(plan, history) if run.role == "search"]
@@ -58,7 +59,7 @@ def is_cheapest_found(facts: StudyRecord, history: History) -> bool:
         return False
     to_beat = math.exp(min(costs)) / (1 + LEAST_GAIN)
     job = patched_clone(facts.source.workload(), plan.patches)
-    knobs = [knob for knob in plan.knobs if is_cpu_or_memory(knob)]
+    knobs = having(plan.knobs, "resources")
     tried = {tuple(run.params.get(knob.name) for knob in knobs) for run in searched}
     spaces = [knob.space.values for knob in knobs if isinstance(knob.space, Choices)]
     for values in set(itertools.product(*spaces)) - tried:

@@ -10,6 +10,7 @@ from kubectl_zentune.config.spaces import choices, value_in
 from kubectl_zentune.frameworks.settings.base import Offer, Tie
 from kubectl_zentune.frameworks.traits import Place
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
+from kubectl_zentune.knobs.roles import preset_role
 from kubectl_zentune.model.constraint import identifier
 from kubectl_zentune.model.cost import Cheapest
 from kubectl_zentune.model.errors import InputError
@@ -119,7 +120,7 @@ class _Picker:
             self.job.locate(knob.kind, knob.target, self.program)
             other = next((text for text in texts if text != place.text), texts[0])
             self.job.with_settings([Setting(knob.kind, knob.target, other)], self.program)
-            knobs[place] = replace(knob, reason=offer.reason)
+            knobs[place] = replace(knob, reason=offer.reason, role=preset_role(knob, offer))
         return knobs
 
     def note_withheld(self, offers: Sequence[Offer]) -> None:

@@ -8,8 +8,8 @@ from fractions import Fraction
 
 from kubectl_zentune.frameworks.settings.base import Offer
 from kubectl_zentune.frameworks.traits import Place
-from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.knobs.resources import CAPS, written_amounts
+from kubectl_zentune.knobs.roles import having
 from kubectl_zentune.model.cost import Cheapest
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import container_named
@@ -71,13 +71,9 @@ def resource_offers(job: Workload, cheapest: Cheapest, baseline: Baseline, notes
     return offers
 
 
-def is_cpu_or_memory(knob: Knob) -> bool:
-    return KNOB_KINDS[knob.kind].changes_spec and knob.target in (*CAPS, *CAPS.values())
-
-
 def least_resources(knobs: Iterable[Knob]) -> Params:
     """The presets' best guess, which is tried first: what the baseline used, with the smallest margin."""
-    cuts = filter(is_cpu_or_memory, knobs)
+    cuts = having(knobs, "resources")
     return {knob.name: knob.space.values[0] for knob in cuts if isinstance(knob.space, Choices)}
 
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from kubectl_zentune.config.spaces import value_in
-from kubectl_zentune.frameworks.settings.loader import WORKERS, WORKERS_VARIABLE
-from kubectl_zentune.frameworks.traits import is_named
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
+from kubectl_zentune.knobs.roles import having, role_of
 from kubectl_zentune.model.errors import ZentuneError
 from kubectl_zentune.model.events import Failure
 from kubectl_zentune.model.knob import Knob
@@ -20,17 +19,10 @@ _SAME_BATCH = 1.1  # an epoch's last batch is smaller, and two windows hold othe
 REPEATS_DATA = "Its loader reads a stream that does not share its data among workers, so each repeats it."
 
 
-def sets_workers(knob: Knob) -> bool:
-    kind = KNOB_KINDS[knob.kind]
-    if kind.is_set_by_probe:
-        return knob.target == "num_workers"
-    return is_named(kind.parameter_name(knob.target), WORKERS_VARIABLE if kind.is_variable else WORKERS)
-
-
 def value_seen(knob: Knob, inspection: Inspection, plan: Plan) -> str | None:
     """None where the probe cannot tell."""
     loader = inspection.loader
-    if loader and sets_workers(knob) and sum(map(sets_workers, plan.knobs)) == 1:
+    if loader and having(plan.knobs, "workers") == [knob]:
         return str(loader.arguments.get("num_workers"))
     return KNOB_KINDS[knob.kind].seen(inspection, knob.target)
 
@@ -97,7 +89,7 @@ def unreached_fault(plan: Plan, history: Sequence[TrialRecord]) -> ZentuneError 
         is_only_other = knob.space.size == len(knob.space.sample_values) and len(others) == 1
         if values and not has_worked and (len(values) > 1 or is_only_other):
             cure = "Tune the setting where the program takes it from, or leave this knob out."
-            if sets_workers(knob) and not KNOB_KINDS[knob.kind].is_set_by_probe:
+            if role_of(knob) == "workers" and not KNOB_KINDS[knob.kind].is_set_by_probe:
                 cure = "If its code sets the workers, tune them with --loader num_workers=0..8."
             return ZentuneError(ignoring[-1].message, cure)
     return None
@@ -112,7 +104,7 @@ def loader_fault(plan: Plan, baseline: Inspection | None) -> ZentuneError | None
             f"{knobs[0].name} cannot be set: the probe saw no PyTorch DataLoader feed the training.",
             "Tune the program's own setting, with --flag, --key or --env.",
         )
-    if loader and loader.may_repeat_data and any(map(sets_workers, knobs)):
+    if loader and loader.may_repeat_data and having(knobs, "workers"):
         return ZentuneError(
             f"The DataLoader on line {loader.line} of {loader.file} reads a stream that was not seen to "
             "share its data among workers, so each might repeat it.",

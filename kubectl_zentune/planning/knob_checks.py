@@ -8,6 +8,7 @@ from kubectl_zentune.model.knob import Setting
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.space import Choices
 from kubectl_zentune.workloads.base import Workload
+from kubectl_zentune.workloads.trials import as_trial, safety_notes, sample_identity
 
 
 def check_knobs_survive(job: Workload, plan: Plan) -> None:
@@ -31,7 +32,7 @@ def trial_warnings(job: Workload, plan: Plan) -> list[str]:
             for name, (asked, given) in _values_in_trial(job, plan, index).items()
             if given != asked
         ),
-        *job.safety_notes(plan.protection, plan.program).guesses,
+        *safety_notes(job, plan.protection, plan.program).guesses,
         _hidden_output(job, plan),
     ]
     return list(dict.fromkeys(filter(None, warnings)))
@@ -52,7 +53,7 @@ def _values_in_trial(job: Workload, plan: Plan, index: int) -> dict[str, tuple[s
     values = {}
     try:
         tuned = job.with_settings(list(settings.values()), plan.program)
-        trial = tuned.as_trial(job.sample_identity(), plan.protection, plan.program)
+        trial = as_trial(tuned, sample_identity(job), plan.protection, plan.program)
         for name, setting in settings.items():
             given = trial.locate(setting.kind, setting.target, plan.program)[0].present
             if given is not None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import ClassVar, Self
 
@@ -16,12 +16,10 @@ from kubectl_zentune.knobs.base import TrainingCommand
 from kubectl_zentune.knobs.sizing import Size, WrittenCount, count_text
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import container_named, copied, normal_path, section
-from kubectl_zentune.model.jobs.pods import Manifest, PodSet, Reference
-from kubectl_zentune.model.jobs.trial import TrialIdentity
+from kubectl_zentune.model.jobs.pods import Manifest, PodSet
 from kubectl_zentune.model.knob import KnobLocation
-from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.pods.edits import TrainingPod
-from kubectl_zentune.workloads.base import IsolatedTrial, Replica, Workload
+from kubectl_zentune.workloads.base import Replica, Workload
 
 
 class RunsLocally(Workload):
@@ -207,42 +205,3 @@ def take_command(container: Manifest, source: Manifest) -> None:
             container[key] = copied(source[key])
         else:
             container.pop(key, None)
-
-
-class UsesRuntime(Workload):
-    """Its pod templates are in another object, which a trial must not change.
-
-    So `templates` gives copies, and the adapter writes each edit into the job as an override.
-    """
-
-    owns_templates = False
-
-    @abstractmethod
-    def runtime(self) -> Reference: ...
-
-    @abstractmethod
-    def require_runtime(self) -> None:
-        """Raise InputError if it could not be read."""
-
-    @abstractmethod
-    def with_templates(self, edited: Mapping[str, Manifest]) -> Self:
-        """Raises InputError for a change that no override can make."""
-
-    @abstractmethod
-    def _isolated(
-        self, identity: TrialIdentity, protection: Protection, hosts: Hosts, program: str | None
-    ) -> IsolatedTrial:
-        """Must refuse, or put in the notes, each safety edit that no override can make."""
-
-    def needed_objects(self) -> list[Reference]:
-        return [self.runtime(), *super().needed_objects()]
-
-    def _own_references(self) -> list[Reference]:
-        return [self.runtime()]
-
-    def _authored_templates(self) -> dict[str, Manifest]:
-        return {}  # what a queue adds is among the job's overrides
-
-    def _trial(self, identity: TrialIdentity, protection: Protection, program: str | None) -> IsolatedTrial:
-        self.require_runtime()
-        return super()._trial(identity, protection, program)

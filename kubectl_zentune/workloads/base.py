@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,9 +13,8 @@ from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.isolation import pod_groups
 from kubectl_zentune.isolation.isolate import Isolation
 from kubectl_zentune.isolation.pod_labels import service_references
-from kubectl_zentune.isolation.priority import PrioritySettings, set_priority
+from kubectl_zentune.isolation.priority import PrioritySettings
 from kubectl_zentune.isolation.rendezvous import Hosts, with_hosts_renamed
-from kubectl_zentune.isolation.volumes import check_protection
 from kubectl_zentune.knobs import field_paths, resources
 from kubectl_zentune.knobs.base import CommandKind, TrainingCommand
 from kubectl_zentune.knobs.config_files import with_copies_named
@@ -35,11 +35,10 @@ from kubectl_zentune.model.jobs.program import ProgramView
 from kubectl_zentune.model.jobs.trial import SafetyNotes, TrialIdentity
 from kubectl_zentune.model.knob import KnobKind, KnobLocation, Setting
 from kubectl_zentune.model.plan import Protection
-from kubectl_zentune.pods.carried_files import carry_file
-from kubectl_zentune.pods.config_maps import BARE_FILE, carry_edited_files, inputs_of, with_files
+from kubectl_zentune.pods import validation
+from kubectl_zentune.pods.config_maps import BARE_FILE, inputs_of, with_files
 from kubectl_zentune.pods.edits import TrainingPod
 from kubectl_zentune.pods.references import config_map_references, needed_by
-from kubectl_zentune.pods.validation import check_api_version
 from kubectl_zentune.workloads import kueue, metadata
 
 # Seconds that a job's own deadline allows for it: the job is not suspended there, so the deadline runs.
@@ -51,33 +50,11 @@ class JobState:
     phase: Literal["active", "suspended", "succeeded", "failed"]
     message: str = ""
 
-    @classmethod
-    def of(cls, manifest: Manifest, *, success: str, is_suspended: bool) -> JobState:
-        """`success` is the kind's name for the condition of a job that ended well."""
-        conditions = dig(manifest, "status", "conditions") or []
-        holding = {
-            each.get("type"): each.get("message") or "" for each in conditions if each.get("status") == "True"
-        }
-        if "Failed" in holding:  # an elastic job can have both
-            return cls("failed", holding["Failed"])
-        if success in holding:
-            return cls("succeeded", holding[success])
-        return cls("suspended", holding.get("Suspended", "")) if is_suspended else cls("active")
-
 
 def limit_run_time(spec: Manifest, seconds: int) -> None:
     """Changes the spec of a pod or a job, unless its own limit is shorter."""
     own = spec.get("activeDeadlineSeconds")
     spec["activeDeadlineSeconds"] = min(own, seconds) if isinstance(own, int) else seconds
-
-
-def seconds_by_conditions(manifest: Manifest, *, success: str) -> float | None:
-    """How long a job ran whose status has no times but those of its conditions."""
-    conditions = dig(manifest, "status", "conditions") or []
-    changed = {each.get("type"): epoch(each.get("lastTransitionTime")) for each in conditions}
-    began = changed.get("Suspended") or epoch(dig(manifest, "metadata", "creationTimestamp"))
-    ended = changed.get(success)
-    return ended - began if began and ended else None
 
 
 @dataclass(frozen=True)
@@ -106,6 +83,11 @@ class Workload(ABC):
     owns_templates: ClassVar[bool] = True  # whether they are in the manifest, where any field can change
     single_hosts: ClassVar[tuple[str, ...]] = ()  # the host names `<job>-<this>`, which have no index
     exits_tell_result: ClassVar[bool] = True  # if not, the job may have failed although they are all 0
+    policy_path: ClassVar[tuple[str, ...]] = ("spec",)  # to `suspend`, `managedBy` and `schedulingPolicy`
+    success_condition: ClassVar[str] = "Complete"  # in the status of a job that ended well
+    set_in_trials: ClassVar[str] = r"(?!)"  # a pattern of the fields that `trial_spec` sets
+    dropped_annotations: ClassVar[tuple[str, ...]] = ()  # those of the job that a trial must not have
+    command_of_controller: ClassVar[Sequence[str]] = ()  # one that it acts on, so it takes no wrapper
 
     def __init__(self, manifest: Manifest, references: Sequence[Manifest] = ()) -> None:
         self.manifest = manifest
@@ -132,11 +114,7 @@ class Workload(ABC):
         """Raise InputError if the controller could not run this job here."""
 
     @abstractmethod
-    def authored_spec(self) -> Manifest:
-        """A copy of the spec without what the server, the controller or a queue wrote outside the pods."""
-
-    @abstractmethod
-    def trial_spec(self, hosts: Hosts, protection: Protection) -> Manifest:
+    def trial_spec(self, hosts: Hosts) -> Manifest:
         """A copy of a clone's spec that starts at once, never restarts, and keeps its pods for their logs."""
 
     @abstractmethod
@@ -155,11 +133,30 @@ class Workload(ABC):
     def is_finished(self, succeeded: frozenset[str]) -> bool:
         """Whether training is over once these replicas' training containers have exited with 0."""
 
-    @abstractmethod
+    # What a kind may add.
+
+    def authored_spec(self) -> Manifest:
+        """A copy of the spec without what the server, the controller or a queue wrote outside the pods."""
+        spec: Manifest = copied(self.spec)
+        policy = dig({"spec": spec}, *self.policy_path) or {}
+        policy.pop("suspend", None)
+        if metadata.queue_of(self.manifest):
+            policy.pop("managedBy", None)  # Kueue's webhook sets it again
+        return spec
+
     def state(self) -> JobState:
         """What the manifest's `spec` and `status` say. Needs no references."""
-
-    # What a kind may add.
+        conditions = dig(self.manifest, "status", "conditions") or []
+        holding = {
+            each.get("type"): each.get("message") or "" for each in conditions if each.get("status") == "True"
+        }
+        if "Failed" in holding:  # an elastic job can have both
+            return JobState("failed", holding["Failed"])
+        if self.success_condition in holding:
+            return JobState("succeeded", holding[self.success_condition])
+        if dig(self.manifest, *self.policy_path, "suspend"):
+            return JobState("suspended", holding.get("Suspended", ""))
+        return JobState("active")
 
     def with_deadline(self, seconds: int) -> Self | None:
         """The trial with a limit that the cluster itself enforces; None if the kind has no such field.
@@ -171,18 +168,15 @@ class Workload(ABC):
             limit_run_time(template["spec"], seconds)
         return self.with_templates(templates)
 
-    def gang_policy(self) -> Manifest:
-        """The manifest's own mapping with the `queue` and `priorityClass` of its pod group, if it has one."""
-        return {}
-
-    def manager(self) -> str | None:
-        """The controller to which the spec hands the job, such as MultiKueue."""
-        return dig(self.manifest, "spec", "managedBy") or None
-
     def run_seconds(self) -> float | None:
         """How long a job that succeeded ran, by its status. Needs no references."""
         status = self.manifest.get("status") or {}
         began, ended = epoch(status.get("startTime")), epoch(status.get("completionTime"))
+        if not began:  # some kinds have no times but those of their conditions
+            conditions = status.get("conditions") or []
+            changed = {each.get("type"): epoch(each.get("lastTransitionTime")) for each in conditions}
+            began = changed.get("Suspended") or epoch(self.metadata.get("creationTimestamp"))
+            ended = changed.get(self.success_condition)
         return ended - began if began and ended else None
 
     def subdomains(self) -> list[str]:
@@ -214,6 +208,9 @@ class Workload(ABC):
         """Where a trial or an edit rests on a guess, or may differ from the source."""
         return []
 
+    def require_references(self) -> None:  # noqa: B027
+        """Raise InputError if no trial can be built, since an object that it refers to was not read."""
+
     def check_served(self, served: Manifest) -> None:  # noqa: B027 (most kinds have nothing to check)
         """Raise InputError if the server's copy of this trial, or of a needed object, is not as planned."""
 
@@ -230,6 +227,8 @@ class Workload(ABC):
 
     def resolve_path(self, target: str) -> tuple[Manifest, field_paths.Path]:
         """A field's keys, and the manifest to set it in. Raises InputError if it cannot be tuned."""
+        if re.fullmatch(self.set_in_trials, target):
+            raise InputError(f"Every trial sets {target} itself, to stay harmless.", "Tune another field.")
         return self.manifest, field_paths.resolve_path(self.manifest, target, self.fields)
 
     # The job and its pods.
@@ -237,6 +236,12 @@ class Workload(ABC):
     @property
     def metadata(self) -> Manifest:
         return self.manifest.get("metadata") or {}
+
+    @property
+    def spec(self) -> Manifest:
+        validation.check_metadata_shape(self.manifest.get("metadata"), "metadata")
+        spec: Manifest = validation.shaped(self.manifest.get("spec"), dict, "spec")
+        return spec
 
     @property
     def name(self) -> str:
@@ -247,8 +252,9 @@ class Workload(ABC):
 
     def validate(self) -> None:
         """Raise InputError unless a trial could be made and run from this manifest."""
-        check_api_version(self.manifest, self.resource)
+        validation.check_api_version(self.manifest, self.resource)
         self.check_spec()
+        validation.check_runs_here(self.manager())
 
     def wanted_references(self) -> list[Reference]:
         """What must be fetched before the other methods are used."""
@@ -272,6 +278,14 @@ class Workload(ABC):
     def queue(self) -> str | None:
         """The Kueue queue that admits this job."""
         return metadata.queue_of(self.manifest)
+
+    def manager(self) -> str | None:
+        """The controller to which the spec hands the job, such as MultiKueue."""
+        return dig(self.manifest, *self.policy_path, "managedBy") or None
+
+    def gang_policy(self) -> Manifest:
+        """The manifest's own mapping with the `queue` and `priorityClass` of its pod group, if it has one."""
+        return dig(self.manifest, *self.policy_path, "schedulingPolicy") or {}
 
     def scheduler_queue(self) -> str | None:
         """For people: its queue, where a scheduler such as Volcano or KAI has pods wait their turn."""
@@ -320,14 +334,10 @@ class Workload(ABC):
         for pod_set in self._training_sets():
             template = copied(pod_set.template)
             container = container_named(template["spec"], pod_set.container)
-            may_wrap = bool(container.get("command")) and not self._reads_command(container)
+            may_wrap = (container.get("command") or ()) not in ((), self.command_of_controller)
             edit(TrainingPod(pod_set.name, template, container, pod_set.name in starters, may_wrap))
             edited[pod_set.name] = template
         return self.with_templates(edited)
-
-    def _reads_command(self, container: Manifest) -> bool:
-        """Whether the controller acts on this very command, so that nothing may be put in front of it."""
-        return False
 
     def with_templates(self, edited: Mapping[str, Manifest]) -> Self:
         """The job with these pod templates, by pod set."""
@@ -358,17 +368,6 @@ class Workload(ABC):
             job = job._with_files_of(command, edited)
             overwrite(command.editor.container, edited.container)
         return job
-
-    def with_files_carried(self, program: str | None) -> Self:
-        """The job whose pods bring the edits to its files along, so that no ConfigMap need change."""
-        edited = {}
-        for pod_set in self.templates():
-            template = copied(pod_set.template)
-            carry_edited_files(template, self.references)
-            if template != pod_set.template:
-                edited[pod_set.name] = template
-        job = self.with_templates(edited) if edited else self
-        return job.with_copies(program, lambda pod, *file: carry_file(pod.template, pod.container, *file))
 
     def with_copies(self, program: str | None, mount: Callable[[TrainingPod, str, str], None]) -> Self:
         """The job that reads the config files that the user gave by themselves.
@@ -470,7 +469,7 @@ class Workload(ABC):
         manifest, path = self.resolve_path(target)
         return self.with_manifest(field_paths.with_path(manifest, path, text, self.fields))
 
-    # Its copies: the clone, the trial, and the job that `export` prints.
+    # Its copies: the clone, the job that `export` prints, and the steps that `trials` takes.
 
     def clone(self) -> Self:
         """The job as its author wrote it: no status, server fields, owners, GitOps or admission state."""
@@ -491,49 +490,7 @@ class Workload(ABC):
             templates[pod_set.name] = kueue.authored_template(pod_set.template, submitted)
         return templates
 
-    def trial_name(self, study: str, study_id: str, number: int, attempt: int = 0) -> str:
-        """A name that fits this job's limits and differs for each study id, number and attempt."""
-        return metadata.trial_name(study, study_id, number, attempt, self.name_limit())
-
-    def sample_identity(self) -> TrialIdentity:
-        """For a trial that is only looked at."""
-        return TrialIdentity(self.trial_name("trial", "", 0), self.name, None, "", 0, {})
-
-    def as_trial(self, identity: TrialIdentity, protection: Protection, program: str | None = None) -> Self:
-        """The last step in building a trial: its identity, and the edits that keep it from doing harm."""
-        return self.with_manifest(self._trial(identity, protection, program).manifest)
-
-    def local_safety_notes(self, protection: Protection, program: str | None, folder: str) -> SafetyNotes:
-        """For trials that run on this machine, and start in `folder`."""
-        return self._trial(replace(self.sample_identity(), local_folder=folder), protection, program).notes
-
-    def safety_notes(self, protection: Protection, program: str | None = None) -> SafetyNotes:
-        """What is done to this job's trials. Raises InputError where `as_trial` would refuse."""
-        notes = self._trial(self.sample_identity(), protection, program).notes
-        if self.with_deadline(1):
-            return notes.and_also(
-                protected=["The cluster ends a trial that outlives this process and its limit."]
-            )
-        return notes.and_also(
-            unprotected=[
-                f"This {self.resource.kind} takes no deadline. If this process is killed, its trial runs on "
-                "until `clean` or a resume."
-            ]
-        )
-
-    def _trial(self, identity: TrialIdentity, protection: Protection, program: str | None) -> IsolatedTrial:
-        clone = self.clone().with_files_carried(program)
-        check_protection((each.pod for each in clone.templates()), protection)
-        namespace = self.metadata.get("namespace")
-        hosts = clone._hosts(identity.source, identity.name)
-        hosts = replace(hosts, source_namespace=namespace, namespace=identity.namespace)
-        job = clone.with_manifest(clone.manifest | {"spec": clone.trial_spec(hosts, protection)})
-        trial = job._isolated(identity, protection, hosts, program)
-        trial.manifest["metadata"] = metadata.trial_metadata(trial.manifest["metadata"], identity)
-        priority = set_priority(self.with_manifest(trial.manifest).priority_settings(), protection)
-        return IsolatedTrial(trial.manifest, trial.notes.and_also(priority.protected, priority.unprotected))
-
-    def _hosts(self, source: str, new_name: str) -> Hosts:
+    def hosts(self, source: str, new_name: str) -> Hosts:
         pod_sets, first = self.pod_hosts(new_name)
         return Hosts(
             source, new_name, pod_sets, first, singles=self.single_hosts, subdomains=self.subdomains()
@@ -544,9 +501,10 @@ class Workload(ABC):
             {each.name: isolation.template(each.template, each.container) for each in self.templates()}
         )
 
-    def _isolated(
+    def isolated(
         self, identity: TrialIdentity, protection: Protection, hosts: Hosts, program: str | None
     ) -> IsolatedTrial:
+        """This job with the edits to its pods that keep a trial from doing harm."""
         isolation = Isolation(identity, protection, hosts, self.controller_env(), self.references, program)
         job = self._with_isolated_pods(isolation)
         return IsolatedTrial(job.manifest, isolation.notes())
@@ -556,7 +514,7 @@ class Workload(ABC):
         clone = self.clone()
         # The server picks the name, so a command that names the job's own pods must learn it at run time.
         variable = metadata.label_variable(f"{self.resource.kind.upper()}_NAME", self.job_name_label)
-        hosts = clone._hosts(self.name, f"$({variable['name']})")
+        hosts = clone.hosts(self.name, f"$({variable['name']})")
         job = clone._with_hosts_from(variable, hosts).manifest
         job["metadata"] = metadata.export_metadata(job["metadata"], self.name, clone.name_limit())
         return job

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
+from collections.abc import Iterable
 
 from kubectl_zentune.model.jobs.manifests import dig
 from kubectl_zentune.model.jobs.pods import (
@@ -52,10 +52,11 @@ def authored_metadata(metadata: Manifest) -> Manifest:
     return authored_marks({key: metadata[key] for key in keys if metadata.get(key)})
 
 
-def trial_metadata(metadata: Manifest, identity: TrialIdentity) -> Manifest:
+def trial_metadata(metadata: Manifest, identity: TrialIdentity, dropped: Iterable[str]) -> Manifest:
     authored = authored_metadata(metadata)
     annotations = authored.get("annotations") or {}
-    annotations.pop(CONFIG_ANNOTATION, None)
+    for name in (CONFIG_ANNOTATION, *dropped):
+        annotations.pop(name, None)
     return {
         "name": identity.name,
         **({"namespace": identity.namespace} if identity.namespace else {}),
@@ -80,12 +81,3 @@ def label_variable(name: str, label: str) -> Manifest:
 def queue_of(manifest: Manifest) -> str | None:
     marks = [dig(manifest, "metadata", key, QUEUE_LABEL) for key in ("labels", "annotations")]
     return next(filter(None, marks), None)
-
-
-def trial_name(study: str, study_id: str, number: int, attempt: int, limit: int) -> str:
-    """A DNS-1035 label of at most `limit` characters."""
-    mark = hashlib.sha256(study_id.encode()).hexdigest()[:6]
-    ending = f"-{mark}-{number}r{attempt}" if attempt else f"-{mark}-{number}"
-    stem = re.sub(r"[^a-z0-9]+", "-", study.lower()).strip("-")
-    stem = stem if stem[:1].isalpha() else f"trial-{stem}"
-    return stem[: limit - len(ending)].rstrip("-") + ending

@@ -19,18 +19,13 @@ from kubectl_zentune.knobs.variables import changed_variables, receiving_invocat
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import copied, dig, section
 from kubectl_zentune.model.jobs.pods import Manifest, PodSet, Resource
-from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.pods import validation
 from kubectl_zentune.pods.carried_files import carry_file
 from kubectl_zentune.workloads.abilities import Resizable, RunsElsewhere, take_command
-from kubectl_zentune.workloads.base import JobState
 
 LAUNCHER, WORKER = "Launcher", "Worker"
 _ROLES = "spec.mpiReplicaSpecs"
 _SLOTS, _WORKERS = "spec.slotsPerWorker", f"{_ROLES}.{WORKER}.replicas"
-_SET_IN_TRIALS = re.compile(
-    r"spec\.(launcherCreationPolicy|runPolicy\.(?!activeDeadline|scheduling).*|.*restartPolicy)"
-)
 _FORWARDED = "/zentune-mpi/forwarded"
 _FORWARDED_VARIABLE = "OMPI_MCA_mca_base_envar_file_prefix"  # a file of `-x` options, as `--tune` names one
 
@@ -44,16 +39,15 @@ class MPIJobWorkload(Resizable, RunsElsewhere):
         size_paths=(_SLOTS, _WORKERS),
         node_count_key="replicas",
     )
+    policy_path = ("spec", "runPolicy")
+    success_condition = "Succeeded"
+    set_in_trials = (
+        r"spec\.(launcherCreationPolicy|runPolicy\.(?!activeDeadline|scheduling).*|.*restartPolicy)"
+    )
     single_hosts = ("launcher",)
     may_wrap_entry_point = True
 
-    @property
-    def spec(self) -> Manifest:
-        spec: Manifest = validation.shaped(self.manifest.get("spec"), dict, "spec")
-        return spec
-
     def templates(self) -> list[PodSet]:
-        validation.check_metadata_shape(self.manifest.get("metadata"), "metadata")
         policy = validation.shaped(self.spec.get("runPolicy"), dict, "spec.runPolicy")
         validation.shaped(policy.get("schedulingPolicy"), dict, "spec.runPolicy.schedulingPolicy")
         entries = validation.shaped(self.spec.get("mpiReplicaSpecs"), dict, _ROLES)
@@ -95,17 +89,8 @@ class MPIJobWorkload(Resizable, RunsElsewhere):
                 raise InputError(f"{_WORKERS} is missing.", "The MPI Operator needs it. Give 1 or more.")
             validation.check_pod_values(each.pod, each.name)
         validation.check_count(self.spec.get("slotsPerWorker"), _SLOTS)
-        validation.check_runs_here(self.manager())
 
-    def authored_spec(self) -> Manifest:
-        spec: Manifest = copied(self.spec)
-        policy = spec.get("runPolicy") or {}
-        policy.pop("suspend", None)
-        if self.queue():
-            policy.pop("managedBy", None)  # Kueue's webhook sets it again
-        return spec
-
-    def trial_spec(self, hosts: Hosts, protection: Protection) -> Manifest:
+    def trial_spec(self, hosts: Hosts) -> Manifest:
         spec: Manifest = copied(self.spec)
         policy = section(spec, "runPolicy")
         policy.pop("ttlSecondsAfterFinished", None)
@@ -146,16 +131,6 @@ class MPIJobWorkload(Resizable, RunsElsewhere):
     def is_finished(self, succeeded: frozenset[str]) -> bool:
         return "launcher-0" in succeeded
 
-    def state(self) -> JobState:
-        is_suspended = bool(dig(self.manifest, "spec", "runPolicy", "suspend"))
-        return JobState.of(self.manifest, success="Succeeded", is_suspended=is_suspended)
-
-    def gang_policy(self) -> Manifest:
-        return dig(self.manifest, "spec", "runPolicy", "schedulingPolicy") or {}
-
-    def manager(self) -> str | None:
-        return dig(self.manifest, "spec", "runPolicy", "managedBy") or None
-
     def cautions(self) -> list[str]:
         if not self._hides_mpirun(None):
             return []
@@ -163,11 +138,6 @@ class MPIJobWorkload(Resizable, RunsElsewhere):
             "The launcher's command shows no mpirun. The probe, and the variables that turn tracking off, "
             "reach the workers only by a setting that was tried with Open MPI 4 alone."
         ]
-
-    def resolve_path(self, target: str) -> tuple[Manifest, field_paths.Path]:
-        if _SET_IN_TRIALS.fullmatch(target):
-            raise InputError(f"Every trial sets {target} itself, to stay harmless.", "Tune another field.")
-        return super().resolve_path(target)
 
     def with_path(self, target: str, text: str, program: str | None) -> Self:
         if target == _WORKERS:
@@ -253,7 +223,7 @@ class MPIJobWorkload(Resizable, RunsElsewhere):
         if not workers or WORKER not in self.spec["mpiReplicaSpecs"]:
             raise InputError("An MPIJob that is resized needs a Worker.", "Give it one, and 2 nodes or more.")
         edited["spec"]["mpiReplicaSpecs"][WORKER]["replicas"] = workers
-        gang = dig(edited, "spec", "runPolicy", "schedulingPolicy") or {}
+        gang = self.with_manifest(edited).gang_policy()
         if "minAvailable" in gang:
             gang["minAvailable"] = workers + (
                 self.spec.get("launcherCreationPolicy") != "WaitForWorkersReady"

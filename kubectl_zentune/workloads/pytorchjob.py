@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -19,11 +18,9 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import container_named, copied, dig
 from kubectl_zentune.model.jobs.pods import Manifest, PodSet, Resource
 from kubectl_zentune.model.knob import Setting
-from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.model.units import QUANTITY
 from kubectl_zentune.pods import validation
 from kubectl_zentune.workloads.abilities import Resizable, RunsLocally
-from kubectl_zentune.workloads.base import JobState
 
 CONTAINER = "pytorch"
 MASTER, WORKER = "Master", "Worker"
@@ -31,7 +28,7 @@ ROLES_PATH = "spec.pytorchReplicaSpecs"
 _PORT_NAME, _DEFAULT_PORT = "pytorchjob-port", 23456
 # Each would delete a trial's pods, and so its logs, or keep it from starting.
 _DROPPED_POLICIES = ("backoffLimit", "ttlSecondsAfterFinished", "cleanPodPolicy", "suspend")
-_SET_IN_TRIALS = re.compile(
+_SET_IN_TRIALS = (
     rf"spec\.runPolicy\.({'|'.join(_DROPPED_POLICIES)})|spec\.elasticPolicy\.(maxRestarts|rdzvId|rdzvHost|metrics.*)"
     r"|spec\.pytorchReplicaSpecs\.\w+\.(template\.spec\.)?(restartPolicy|terminationGracePeriodSeconds)"
 )
@@ -55,6 +52,9 @@ class PyTorchJobWorkload(Resizable, RunsLocally):
     resource = Resource("kubeflow.org/v1", "PyTorchJob", "pytorchjobs")
     job_name_label = "training.kubeflow.org/job-name"
     fields = _FIELDS
+    policy_path = ("spec", "runPolicy")
+    success_condition = "Succeeded"
+    set_in_trials = _SET_IN_TRIALS
 
     def templates(self) -> list[PodSet]:
         return [
@@ -91,20 +91,15 @@ class PyTorchJobWorkload(Resizable, RunsLocally):
             validation.check_count(elastic.get(key), f"spec.elasticPolicy.{key}")
         if self._is_elastic() and not (roles[-1].name == WORKER and roles[-1].replicas):
             raise InputError("An elastic job needs a Worker.", "Add one, or remove spec.elasticPolicy.")
-        validation.check_runs_here(self.manager())
 
     def authored_spec(self) -> Manifest:
-        spec: Manifest = copied(self.manifest["spec"])
-        spec["pytorchReplicaSpecs"] = {role.name: copied(role.spec) for role in roles_of(self.manifest)}
-        policy = spec.get("runPolicy") or {}
-        policy.pop("suspend", None)
-        if self.queue():
-            policy.pop("managedBy", None)  # Kueue's webhook sets it again
-        if not policy:
+        spec = super().authored_spec()
+        spec["pytorchReplicaSpecs"] = {role.name: role.spec for role in roles_of({"spec": spec})}
+        if not spec.get("runPolicy"):
             spec.pop("runPolicy", None)
         return spec
 
-    def trial_spec(self, hosts: Hosts, protection: Protection) -> Manifest:
+    def trial_spec(self, hosts: Hosts) -> Manifest:
         spec: Manifest = copied(self.manifest["spec"])
         for key in _DROPPED_POLICIES:
             spec.get("runPolicy", {}).pop(key, None)
@@ -139,16 +134,6 @@ class PyTorchJobWorkload(Resizable, RunsLocally):
         names = set(self.replica_names())
         return bool(names & succeeded) if self._is_elastic() else names <= succeeded
 
-    def state(self) -> JobState:
-        is_suspended = bool(dig(self.manifest, "spec", "runPolicy", "suspend"))
-        return JobState.of(self.manifest, success="Succeeded", is_suspended=is_suspended)
-
-    def gang_policy(self) -> Manifest:
-        return dig(self.manifest, "spec", "runPolicy", "schedulingPolicy") or {}
-
-    def manager(self) -> str | None:
-        return dig(self.manifest, "spec", "runPolicy", "managedBy") or None
-
     # Resizing.
 
     def node_count(self) -> int | None:
@@ -181,7 +166,7 @@ class PyTorchJobWorkload(Resizable, RunsLocally):
             del entries[roles[-1].key]  # the operator refuses zero workers
         elastic = dig(edited, "spec", "elasticPolicy") or {}
         elastic |= dict.fromkeys(elastic.keys() & {"minReplicas", "maxReplicas"}, count)
-        gang = dig(edited, "spec", "runPolicy", "schedulingPolicy") or {}
+        gang = self.with_manifest(edited).gang_policy()
         if "minAvailable" in gang:
             gang["minAvailable"] = count
         return edited
@@ -203,11 +188,6 @@ class PyTorchJobWorkload(Resizable, RunsLocally):
         return edited
 
     # Fields that depend on others.
-
-    def resolve_path(self, target: str) -> tuple[Manifest, field_paths.Path]:
-        if _SET_IN_TRIALS.fullmatch(target):
-            raise InputError(f"Every trial sets {target} itself, to stay harmless.", "Tune another field.")
-        return super().resolve_path(target)
 
     def with_path(self, target: str, text: str, program: str | None) -> Self:
         roles, workers = roles_of(self.manifest), as_count(text)

@@ -21,17 +21,12 @@ from kubectl_zentune.knobs.variables import changed_variables
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import as_text, copied, dig, epoch, section
 from kubectl_zentune.model.jobs.pods import STUDY_LABEL, Manifest, PodSet, Resource
-from kubectl_zentune.model.jobs.trial import TrialIdentity
-from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.pods import validation
 from kubectl_zentune.workloads.abilities import RunsElsewhere
 from kubectl_zentune.workloads.base import WAIT_FOR_A_SCHEDULER, JobState, limit_run_time
 
 SUBMITTER, HEAD = "submitter", "head"  # as Kueue names these pod sets
 _CLUSTER, _RUNTIME_ENV = "spec.rayClusterSpec", "spec.runtimeEnvYAML"
-_SET_IN_TRIALS = re.compile(
-    r"spec\.(backoffLimit|ttlSeconds|shutdownAfter|suspend|submissionMode|submitterConfig|deletionStrategy).*"
-)
 _SHUTDOWN_SECONDS = 10  # an operator may be set to delete the RayJob too, and its status is read first
 # Each would put the trial into the source's cluster, or into its state in Redis.
 _SHARED_VARIABLES = ("RAY_ADDRESS", "RAY_REDIS_ADDRESS", "RAY_external_storage_namespace")
@@ -51,14 +46,14 @@ class RayJobWorkload(RunsElsewhere):
         ),
         node_count_key="replicas",
     )
+    set_in_trials = (
+        r"spec\.(backoffLimit|ttlSeconds|shutdownAfter|suspend|submissionMode|submitterConfig"
+        r"|deletionStrategy).*"
+    )
+    dropped_annotations = _SHARED_ANNOTATIONS  # the operator copies them to the cluster
     single_hosts = ("head-svc",)
     exits_tell_result = False  # the submitter ends with `ray job logs`, which exits with 0 for a failed job
     may_wrap_entry_point = False
-
-    @property
-    def spec(self) -> Manifest:
-        spec: Manifest = validation.shaped(self.manifest.get("spec"), dict, "spec")
-        return spec
 
     @property
     def cluster(self) -> Manifest:
@@ -73,7 +68,6 @@ class RayJobWorkload(RunsElsewhere):
 
     def templates(self) -> list[PodSet]:
         """The submitter's is a copy where the job leaves it to the operator."""
-        validation.check_metadata_shape(self.manifest.get("metadata"), "metadata")
         head = validation.shaped(self.cluster.get("headGroupSpec"), dict, f"{_CLUSTER}.headGroupSpec")
         workers = [
             _pod_set(
@@ -127,16 +121,8 @@ class RayJobWorkload(RunsElsewhere):
                 "Move the command into a script, and run that in spec.entrypoint.",
             )
         self._runtime_env()
-        validation.check_runs_here(self.manager())
 
-    def authored_spec(self) -> Manifest:
-        spec: Manifest = copied(self.spec)
-        spec.pop("suspend", None)
-        if self.queue():
-            spec.pop("managedBy", None)  # Kueue's webhook sets it again
-        return spec
-
-    def trial_spec(self, hosts: Hosts, protection: Protection) -> Manifest:
+    def trial_spec(self, hosts: Hosts) -> Manifest:
         trial = self.with_manifest(copied(self.manifest))
         spec, cluster = trial.spec, trial.cluster
         if spec.get("submissionMode") == "HTTPMode":  # there, a shell on the head reads all of it
@@ -162,12 +148,6 @@ class RayJobWorkload(RunsElsewhere):
         if (runtime_env.get("env_vars") or {}).pop("RAY_ADDRESS", None):
             spec["runtimeEnvYAML"] = dump(runtime_env)
         return spec
-
-    def as_trial(self, identity: TrialIdentity, protection: Protection, program: str | None = None) -> Self:
-        trial = super().as_trial(identity, protection, program)
-        for name in _SHARED_ANNOTATIONS:  # the operator copies them to the cluster
-            trial.metadata["annotations"].pop(name, None)
-        return trial
 
     def with_deadline(self, seconds: int) -> Self | None:
         """The operator would replace a Ray pod, but a submitter that fails ends the job and its cluster."""
@@ -224,11 +204,6 @@ class RayJobWorkload(RunsElsewhere):
         if not self.cluster.get("enableInTreeAutoscaling"):
             return []
         return ["The Ray cluster autoscales. Workers that it adds are not counted here, and not measured."]
-
-    def resolve_path(self, target: str) -> tuple[Manifest, field_paths.Path]:
-        if _SET_IN_TRIALS.fullmatch(target):
-            raise InputError(f"Every trial sets {target} itself, to stay harmless.", "Tune another field.")
-        return super().resolve_path(target)
 
     def with_path(self, target: str, text: str, program: str | None) -> Self:
         job, path = super().with_path(target, text, program), self.resolve_path(target)[1]

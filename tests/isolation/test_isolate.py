@@ -4,6 +4,7 @@ import pytest
 
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.plan import Protection
+from kubectl_zentune.workloads.trials import safety_notes
 from tests.commands.real_shell import RealShell
 from tests.workloads.jobs import config_map, containers, env_of, job, pods, script_of, trial
 
@@ -151,6 +152,6 @@ def test_uploads_are_off_and_downloads_stay(before, after):
 
 @pytest.mark.parametrize("hidden", ["trap 'git push' EXIT", "out=$(git push)", "ls | xargs git push"])
 def test_an_upload_that_stays_is_never_called_off(hidden):
-    notes = job(f"{hidden}\npython t.py\ngit push").safety_notes(Protection())
+    notes = safety_notes(job(f"{hidden}\npython t.py\ngit push"), Protection())
     assert "git push" not in str(notes.protected)
     assert "Could not be turned off: git push." in notes.unprotected

@@ -6,6 +6,7 @@ from kubectl_zentune.isolation.priority import KUEUE_LABEL
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.plan import PriorityClasses, Protection
 from kubectl_zentune.workloads.metadata import QUEUE_LABEL
+from kubectl_zentune.workloads.trials import safety_notes
 from tests.workloads.jobs import MAKERS, job, pods, trial
 
 CLASSES = PriorityClasses({"high": 1000, "usual": 10, "low": -5}, {"urgent": 900, "spare": 1}, default=10)
@@ -41,7 +42,7 @@ def test_only_a_class_that_is_not_above_the_default_is_kept(own, kept):
 
 def test_where_the_classes_are_not_known_the_plan_says_so():
     assert classes_in(trial(ranked("high"))) == {None}
-    assert "--priority-class high" in " ".join(ranked("high").safety_notes(Protection()).unprotected)
+    assert "--priority-class high" in " ".join(safety_notes(ranked("high"), Protection()).unprotected)
 
 
 @pytest.mark.parametrize("classes", [CLASSES, PriorityClasses()])

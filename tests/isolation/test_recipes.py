@@ -7,6 +7,7 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Setting
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.workloads.kinds import workload_for
+from kubectl_zentune.workloads.trials import as_trial, safety_notes, sample_identity
 from tests.support.builders import mpijob, runtime, trainjob
 from tests.support.recipes import MOUNTS, RECIPE, files_of, pod_with, recipe_job, recipe_map
 
@@ -17,7 +18,7 @@ SCRIPT = "python t.py --config /cfg/a.yaml"
 
 def trial(job):
     """With the references that the cluster has, so that only what travels shows."""
-    made = job.as_trial(job.sample_identity(), Protection())
+    made = as_trial(job, sample_identity(job), Protection())
     served = [each for each in job.references if "data" not in each]
     return workload_for(made.manifest, [*served, recipe_map()])
 
@@ -83,7 +84,9 @@ def test_a_path_is_spelled_out_by_one_source_only_and_keeps_its_mode():
 
 def test_a_large_file_is_refused_for_a_knob_and_only_noted_for_an_output():
     job = recipe_job(files={"a.yaml": f"{RECIPE}#{'x' * 200_000}\n"})
-    assert "Could not be sent to an empty folder: output_dir" in job.safety_notes(Protection()).unprotected[0]
+    assert (
+        "Could not be sent to an empty folder: output_dir" in safety_notes(job, Protection()).unprotected[0]
+    )
     with pytest.raises(InputError, match=r"/cfg/a\.yaml is too large.*\n.*--flag"):
         trial(job.with_settings(WORKERS))
 

@@ -4,6 +4,7 @@ import pytest
 
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.plan import Protection
+from kubectl_zentune.workloads.trials import safety_notes
 from tests.workloads.jobs import MAKERS, containers, job, pods, trial
 
 every_kind = pytest.mark.parametrize("make", MAKERS.values(), ids=MAKERS)
@@ -50,7 +51,7 @@ def test_a_named_device_claim_is_refused(make):
 )
 def test_what_reaches_the_node_is_left_out_or_else_named(make, fields, word):
     source = make(**fields)
-    notes, is_kept = source.safety_notes(Protection()), word in str(pods(trial(source)))
+    notes, is_kept = safety_notes(source, Protection()), word in str(pods(trial(source)))
     assert is_kept != source.owns_templates
     assert (word in str(notes.unprotected), word in str(notes.protected)) == (is_kept, not is_kept)
 
@@ -66,7 +67,7 @@ def test_what_reaches_the_node_is_left_out_or_else_named(make, fields, word):
     ],
 )
 def test_what_the_job_may_need_is_named(fields, words):
-    assert words in str(job(**fields).safety_notes(Protection()).unprotected)
+    assert words in str(safety_notes(job(**fields), Protection()).unprotected)
 
 
 @pytest.mark.parametrize(
@@ -80,7 +81,7 @@ def test_a_trial_leaves_the_pod_group_and_stays_in_its_queue(annotation, part, k
     source = job()
     source.pod_sets()[0].template["metadata"] = {"annotations": {annotation: "gang"}}
     assert "gang" in [each.name for each in source.wanted_references()]
-    assert "pod group gang was not read" in str(source.safety_notes(Protection()).unprotected)
+    assert "pod group gang was not read" in str(safety_notes(source, Protection()).unprotected)
     source.references.append({"kind": "PodGroup", "metadata": {"name": "gang"}, "spec": {"queue": "team-a"}})
     marks = trial(source).pod_sets()[0].template["metadata"]
     assert (marks[part][key], annotation in marks["annotations"]) == ("team-a", False)

@@ -12,6 +12,7 @@ from kubectl_zentune.model.jobs.trial import TrialIdentity
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.workloads.kinds import kind_named
+from kubectl_zentune.workloads.trials import as_trial, trial_name
 from tests.support.builders import pytorchjob
 
 KIND = kind_named("pytorchjob")
@@ -34,7 +35,7 @@ class Driver:
     def trial(self, script, **fields):
         self._count += 1
         job = KIND(pytorchjob(script, **fields))
-        name = job.trial_name("study", self._study_id, self._count)
+        name = trial_name(job, "study", self._study_id, self._count)
         identity = TrialIdentity(
             name=name,
             source="job",
@@ -45,7 +46,7 @@ class Driver:
         )
         (self._folder / name).mkdir()
         return TrialRun(
-            job.as_trial(identity, Protection()), self._folder / name, Objective("loss", "minimize")
+            as_trial(job, identity, Protection()), self._folder / name, Objective("loss", "minimize")
         )
 
     def next_event(self):

@@ -4,6 +4,7 @@ from kubectl_zentune.model.jobs.trial import TrialIdentity
 from kubectl_zentune.model.knob import Setting
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.workloads.kinds import workload_for
+from kubectl_zentune.workloads.trials import as_trial
 from tests.support.builders import (
     batch_job,
     job_set,
@@ -62,7 +63,7 @@ def job(script="torchrun train.py", references=(), **fields):
 
 
 def trial(workload, **protection):
-    return workload.clone().as_trial(IDENTITY, Protection(**protection))
+    return as_trial(workload.clone(), IDENTITY, Protection(**protection))
 
 
 def tuned(workload, **fields):

@@ -3,10 +3,9 @@
 import pytest
 
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.jobs.manifests import copied
 from kubectl_zentune.model.jobs.pods import PodSet, Resource
 from kubectl_zentune.model.knob import Setting
-from kubectl_zentune.workloads.base import JobState, Workload
+from kubectl_zentune.workloads.base import Workload
 from tests.support.builders import container
 from tests.workloads.jobs import DATA, containers, env_of, script_of, trial, tuned
 
@@ -25,10 +24,7 @@ class Gang(Workload):
     def check_spec(self):
         pass
 
-    def authored_spec(self):
-        return copied(self.manifest["spec"])
-
-    def trial_spec(self, hosts, protection):
+    def trial_spec(self, hosts):
         return self.authored_spec() | {"retries": 0}
 
     def pod_hosts(self, job_name):
@@ -42,9 +38,6 @@ class Gang(Workload):
 
     def is_finished(self, succeeded):
         return "member-0" in succeeded
-
-    def state(self):
-        return JobState("active")
 
 
 @pytest.fixture

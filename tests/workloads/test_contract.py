@@ -12,6 +12,7 @@ from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.workloads.abilities import Resizable, RunsLocally
 from kubectl_zentune.workloads.base import WAIT_FOR_A_SCHEDULER
 from kubectl_zentune.workloads.kinds import KINDS, kind_named
+from kubectl_zentune.workloads.trials import as_trial, safety_notes, trial_name
 from tests.commands.real_shell import RealShell
 from tests.workloads.jobs import (
     ALL_MAKERS,
@@ -94,10 +95,10 @@ def test_no_method_changes_the_source(make):
     job = make("torchrun train.py --output_dir /data/out", **copy.deepcopy(DATA))
     before = copy.deepcopy((job.manifest, job.references))
     job.with_settings(SETTINGS + SIZES if isinstance(job, Resizable) else SETTINGS)
-    job.as_trial(IDENTITY, Protection(scratch=("/x",)))
+    as_trial(job, IDENTITY, Protection(scratch=("/x",)))
     with suppress(InputError):  # not every kind can set a class
-        job.as_trial(IDENTITY, Protection(priority_class="low"))
-    job.clone().safety_notes(Protection())
+        as_trial(job, IDENTITY, Protection(priority_class="low"))
+    safety_notes(job.clone(), Protection())
     job.as_export()
     assert (job.manifest, job.references) == before
 
@@ -157,7 +158,7 @@ def test_a_trial_keeps_its_queue(make):
 def test_trial_names_are_valid_and_distinct(make, study):
     job = tuned(make(), nodes=100) if isinstance(make(), Resizable) else make()
     names = [
-        job.trial_name(study, id_, n, attempt) for id_ in "ab" for n in (1, 11, 1000) for attempt in (0, 1)
+        trial_name(job, study, id_, n, attempt) for id_ in "ab" for n in (1, 11, 1000) for attempt in (0, 1)
     ]
     assert len(set(names)) == len(names)
     for name in names:
@@ -213,10 +214,19 @@ def test_the_program_view_shows_what_the_program_gets(make):
 def test_a_command_that_cannot_be_read_is_named_as_unprotected(make):
     job = make("python 'train.py")
     assert job.program_view().name is None
-    assert any("cannot be read" in note for note in job.safety_notes(Protection()).unprotected)
+    assert any("cannot be read" in note for note in safety_notes(job, Protection()).unprotected)
 
 
 def test_every_kind_takes_a_deadline_and_keeps_a_shorter_one(make):
     limited = trial(make()).with_deadline(75).with_deadline(900)
     limits = set(map(int, re.findall(r"'activeDeadlineSeconds': (\d+)", str(limited.manifest))))
     assert limits - {75 + WAIT_FOR_A_SCHEDULER} == {75}
+
+
+@pytest.mark.parametrize("kind", sorted(ALL_MAKERS.keys() - {"RayJob"}))  # whose status has no conditions
+def test_a_finished_job_tells_its_run_time_by_its_conditions_where_it_has_no_times(kind):
+    job = ALL_MAKERS[kind]()
+    began = {"type": "Suspended", "status": "False", "lastTransitionTime": "2026-01-01T00:00:00Z"}
+    ended = {"type": job.success_condition, "status": "True", "lastTransitionTime": "2026-01-01T00:10:00Z"}
+    job = job.with_manifest(job.manifest | {"status": {"conditions": [began, ended]}})
+    assert (job.state().phase, job.run_seconds()) == ("succeeded", 600)

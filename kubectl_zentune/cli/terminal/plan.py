@@ -23,6 +23,7 @@ from kubectl_zentune.storage.record import StudyRecord
 from kubectl_zentune.study.guards.wording import lacks_guard
 from kubectl_zentune.study.lifecycle import Study
 from kubectl_zentune.workloads.base import Workload
+from kubectl_zentune.workloads.trials import safety_notes
 
 _LABEL = 13
 
@@ -50,9 +51,8 @@ def describe_plan(study: Study, *, in_full: bool, baseline_only: bool = False) -
     where += f" (context {site.context})" if site.context else ""
     if site.backend == "local":
         where = "on this machine"
-        notes = job.local_safety_notes(plan.protection, plan.program, os.getcwd())
-    else:
-        notes = job.safety_notes(plan.protection, plan.program)
+    folder = os.getcwd() if site.backend == "local" else None
+    notes = safety_notes(job, plan.protection, plan.program, folder)
     knobs = [_knob(knob, job, plan, with_reason=in_full) for knob in plan.knobs]
     if facts.has_converter:
         knobs.append("those that job_converter suggests")

@@ -22,6 +22,7 @@ from kubectl_zentune.pods.probe import add_probe
 from kubectl_zentune.storage.record import StudyRecord
 from kubectl_zentune.study.trials.deadlines import cluster_deadline
 from kubectl_zentune.workloads.base import Workload
+from kubectl_zentune.workloads.trials import as_trial, trial_name
 
 
 class CannotCarryProbe(InputError):
@@ -69,7 +70,7 @@ class TrialBuilder:
             local_folder=os.getcwd() if self._facts.site.backend == "local" else None,
         )
         job.validate()
-        trial = job.as_trial(identity, self._plan.protection, self._plan.program)
+        trial = as_trial(job, identity, self._plan.protection, self._plan.program)
         if self._facts.site.backend == "local":  # no pods to carry the probe, and it ends with the plugin
             return trial
         trial = self._on_baselines_nodes(trial, record)
@@ -111,4 +112,4 @@ class TrialBuilder:
         return probe_settings(self._plan, record.params, self._facts.inspection, forward_at)
 
     def _name(self, job: Workload, number: int, attempt: int) -> str:
-        return job.trial_name(self._study, self._facts.study_id, number, attempt)
+        return trial_name(job, self._study, self._facts.study_id, number, attempt)

@@ -2,29 +2,27 @@
 
 from __future__ import annotations
 
-import re
 from abc import abstractmethod
 from collections.abc import Sequence
 
 from kubectl_zentune.commands.editor import Editor
-from kubectl_zentune.knobs import field_paths, sizing
+from kubectl_zentune.knobs import sizing
 from kubectl_zentune.knobs.base import TrainingCommand
 from kubectl_zentune.knobs.variables import receiving_invocations, set_variable, value_seen
-from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import copied, section
 from kubectl_zentune.model.jobs.pods import Manifest
-from kubectl_zentune.pods import validation
 from kubectl_zentune.workloads.abilities import Resizable, RunsLocally
 from kubectl_zentune.workloads.batch import roles
 from kubectl_zentune.workloads.batch.jobs import DROPPED_IN_TRIALS, INDEX_VARIABLE, BatchJob
 
 _NPROC = "PET_NPROC_PER_NODE"
-_SET_IN_TRIALS = re.compile(
-    rf"\.({'|'.join(DROPPED_IN_TRIALS)}|backoffLimit|failurePolicy|restartPolicy|subdomain)(\.|$)"
-)
 
 
 class BatchWorkload(Resizable, RunsLocally):
+    set_in_trials = (
+        rf".*\.({'|'.join(DROPPED_IN_TRIALS)}|backoffLimit|failurePolicy|restartPolicy|subdomain)(\..*)?"
+    )
+
     @abstractmethod
     def jobs(self) -> list[BatchJob]:
         """Raises InputError if the manifest is not in shape to be read."""
@@ -46,7 +44,6 @@ class BatchWorkload(Resizable, RunsLocally):
         for job in self.training_jobs():
             job.check_trains_as_one()
             roles.check_one_trainer(job)
-        validation.check_runs_here(self.manager())
 
     def subdomains(self) -> list[str]:
         return [str(job.pod["subdomain"]) for job in self.jobs() if job.pod.get("subdomain")]
@@ -54,11 +51,6 @@ class BatchWorkload(Resizable, RunsLocally):
     def details(self) -> list[str]:
         crowded = (job for job in self.training_jobs() if len(job.pod["containers"]) > 1)
         return [f"In {job.name}, the container '{roles.training_container(job)}' trains." for job in crowded]
-
-    def resolve_path(self, target: str) -> tuple[Manifest, field_paths.Path]:
-        if _SET_IN_TRIALS.search(target):
-            raise InputError(f"Every trial sets {target} itself, to stay harmless.", "Tune another field.")
-        return super().resolve_path(target)
 
     def _run_once(self) -> None:
         """Changes this job's manifest."""

@@ -12,9 +12,8 @@ from kubectl_zentune.model.jobs.manifests import copied, dig
 from kubectl_zentune.model.jobs.pods import Manifest, PodSet, Resource
 from kubectl_zentune.model.jobs.trial import TrialIdentity
 from kubectl_zentune.model.plan import Protection
-from kubectl_zentune.pods import validation
 from kubectl_zentune.pods.references import SERVICES
-from kubectl_zentune.workloads.base import IsolatedTrial, JobState
+from kubectl_zentune.workloads.base import IsolatedTrial
 from kubectl_zentune.workloads.batch.base import BatchWorkload
 from kubectl_zentune.workloads.batch.jobs import INDEX_LABEL, BatchJob, index_of
 from kubectl_zentune.workloads.batch.roles import training_container
@@ -33,11 +32,11 @@ class JobWorkload(BatchWorkload):
         size_paths=_SIZES,
         node_count_key="parallelism",
     )
+    dropped_annotations = ("kueue.x-k8s.io/job-min-parallelism",)  # Kueue might start fewer pods
 
     @property
     def job(self) -> BatchJob:
-        validation.check_metadata_shape(self.manifest.get("metadata"), "metadata")
-        return BatchJob.read(_POD_SET, "spec", self.manifest.get("spec"), "NonIndexed")
+        return BatchJob.read(_POD_SET, "spec", self.spec, "NonIndexed")
 
     def jobs(self) -> list[BatchJob]:
         return [self.job]
@@ -62,11 +61,9 @@ class JobWorkload(BatchWorkload):
         super().check_spec()
 
     def authored_spec(self) -> Manifest:
-        spec: Manifest = copied(self.job.spec)
-        for key in ("selector", "manualSelector", "suspend"):
+        spec = super().authored_spec()
+        for key in ("selector", "manualSelector"):
             spec.pop(key, None)
-        if self.queue():
-            spec.pop("managedBy", None)  # Kueue's webhook sets it again
         return spec
 
     def clone(self) -> Self:
@@ -79,7 +76,7 @@ class JobWorkload(BatchWorkload):
             template.pop("metadata", None)
         return job
 
-    def trial_spec(self, hosts: Hosts, protection: Protection) -> Manifest:
+    def trial_spec(self, hosts: Hosts) -> Manifest:
         trial = self.with_manifest(copied(self.manifest))
         trial._run_once()
         job = trial.job
@@ -87,15 +84,13 @@ class JobWorkload(BatchWorkload):
             job.pod["subdomain"] = hosts.trial
         return job.spec
 
-    def _isolated(
+    def isolated(
         self, identity: TrialIdentity, protection: Protection, hosts: Hosts, program: str | None
     ) -> IsolatedTrial:
-        trial = super()._isolated(identity, protection, hosts, program)
+        trial = super().isolated(identity, protection, hosts, program)
         job = self.with_manifest(trial.manifest).job
         if job.is_indexed and hosts.first in str(job.pod):  # in place of an address of the source
             job.pod["subdomain"] = hosts.trial
-        # With it, Kueue may start fewer pods than were to be measured.
-        (dig(trial.manifest, "metadata", "annotations") or {}).pop("kueue.x-k8s.io/job-min-parallelism", None)
         return trial
 
     def owned_objects(self) -> list[tuple[Resource, Manifest]]:
@@ -127,10 +122,6 @@ class JobWorkload(BatchWorkload):
 
     def is_finished(self, succeeded: frozenset[str]) -> bool:
         return self.job.has_succeeded([int(name.rpartition("-")[2]) for name in succeeded])
-
-    def state(self) -> JobState:
-        is_suspended = bool(dig(self.manifest, "spec", "suspend"))
-        return JobState.of(self.manifest, success="Complete", is_suspended=is_suspended)
 
     def with_node_count(self, count: int) -> Manifest:
         resized = self.with_manifest(copied(self.manifest))

@@ -15,10 +15,9 @@ from kubectl_zentune.knobs.variables import changed_variables
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import copied, dig, section
 from kubectl_zentune.model.jobs.pods import Manifest, PodSet, Resource
-from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.pods import validation
 from kubectl_zentune.pods.edits import TrainingPod
-from kubectl_zentune.workloads.base import JobState, Replica, seconds_by_conditions
+from kubectl_zentune.workloads.base import Replica
 from kubectl_zentune.workloads.batch import replicated, roles
 from kubectl_zentune.workloads.batch.base import BatchWorkload
 from kubectl_zentune.workloads.batch.jobs import BatchJob
@@ -36,14 +35,9 @@ class JobSetWorkload(BatchWorkload):
         ),
         node_count_key="parallelism",
     )
-
-    @property
-    def spec(self) -> Manifest:
-        spec: Manifest = validation.shaped(self.manifest.get("spec"), dict, "spec")
-        return spec
+    success_condition = "Completed"
 
     def jobs(self) -> list[BatchJob]:
-        validation.check_metadata_shape(self.manifest.get("metadata"), "metadata")
         for key in ("network", "successPolicy", "coordinator"):
             validation.shaped(self.spec.get(key), dict, f"spec.{key}")
         jobs = []
@@ -86,14 +80,7 @@ class JobSetWorkload(BatchWorkload):
         for index, entry in enumerate(self.spec["replicatedJobs"]):
             validation.check_count(entry.get("replicas"), f"{_JOBS}[{index}].replicas", least=0)
 
-    def authored_spec(self) -> Manifest:
-        spec: Manifest = copied(self.spec)
-        spec.pop("suspend", None)
-        if self.queue():
-            spec.pop("managedBy", None)  # Kueue's webhook sets it again
-        return spec
-
-    def trial_spec(self, hosts: Hosts, protection: Protection) -> Manifest:
+    def trial_spec(self, hosts: Hosts) -> Manifest:
         trial = self.with_manifest(copied(self.manifest))
         trial._run_once()
         trial._use_own_subdomain()
@@ -142,13 +129,6 @@ class JobSetWorkload(BatchWorkload):
             for copy in range(job.copies)
         ]
         return any(complete) if operator == "Any" else all(complete)
-
-    def state(self) -> JobState:
-        is_suspended = bool(dig(self.manifest, "spec", "suspend"))
-        return JobState.of(self.manifest, success="Completed", is_suspended=is_suspended)
-
-    def run_seconds(self) -> float | None:
-        return seconds_by_conditions(self.manifest, success="Completed")
 
     def details(self) -> list[str]:
         later = self._later_jobs()

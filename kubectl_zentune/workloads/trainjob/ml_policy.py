@@ -93,7 +93,6 @@ def check_runnable(view: ResolvedTrainJob) -> None:
                 f"spec.trainer.env has {name}, which Trainer sets itself, so it refuses the job.",
                 "Remove it. The job's size is in spec.trainer.numNodes and numProcPerNode.",
             )
-    validation.check_runs_here(view.spec.get("managedBy"))
 
 
 def check_lengths(trainer: Manifest) -> None:

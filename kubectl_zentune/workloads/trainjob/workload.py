@@ -19,14 +19,12 @@ from kubectl_zentune.model.jobs.pods import Manifest, PodSet, Reference, Resourc
 from kubectl_zentune.model.jobs.trial import TrialIdentity
 from kubectl_zentune.model.knob import KnobLocation
 from kubectl_zentune.model.plan import Protection
-from kubectl_zentune.workloads.abilities import HasEntryPoint, Resizable, RunsLocally, UsesRuntime
+from kubectl_zentune.workloads.abilities import HasEntryPoint, Resizable, RunsLocally
 from kubectl_zentune.workloads.base import (
     WAIT_FOR_A_SCHEDULER,
     IsolatedTrial,
-    JobState,
     Replica,
     limit_run_time,
-    seconds_by_conditions,
 )
 from kubectl_zentune.workloads.batch import replicated
 from kubectl_zentune.workloads.metadata import queue_of
@@ -54,10 +52,17 @@ _FIELDS = field_paths.FieldRules(
 )
 
 
-class TrainJobWorkload(Resizable, RunsLocally, HasEntryPoint, UsesRuntime):
+class TrainJobWorkload(Resizable, RunsLocally, HasEntryPoint):
+    """Its pod templates are in a runtime, which a trial must not change.
+
+    So `templates` gives copies, and each edit is written into the job as an override, or is refused.
+    """
+
     resource = Resource(API_VERSION, "TrainJob", "trainjobs")
     job_name_label = replicated.NAME_LABEL
     fields = _FIELDS
+    owns_templates = False
+    command_of_controller = TORCHTUNE
 
     @cached_property
     def view(self) -> ResolvedTrainJob:
@@ -77,13 +82,12 @@ class TrainJobWorkload(Resizable, RunsLocally, HasEntryPoint, UsesRuntime):
         ml_policy.check_runnable(self.view)
 
     def authored_spec(self) -> Manifest:
-        spec = overrides.authored_spec(self.view.manifest)
-        spec.pop("suspend", None)
-        if queue_of(self.manifest) or spec.get("managedBy") == _DEFAULT_MANAGER:
-            spec.pop("managedBy", None)  # the server or Kueue's webhook sets it again
+        spec = overrides.authored_spec(self.view.manifest | {"spec": super().authored_spec()})
+        if spec.get("managedBy") == _DEFAULT_MANAGER:
+            del spec["managedBy"]  # the server sets it again
         return spec
 
-    def trial_spec(self, hosts: Hosts, protection: Protection) -> Manifest:
+    def trial_spec(self, hosts: Hosts) -> Manifest:
         spec = dict(copied(self.view.spec))  # restarts and clean-up are the runtime's alone
         for key in spec.keys() & {"trainer", "initializer"}:
             spec[key] = trainer.without_empty_fields(spec[key])
@@ -109,15 +113,8 @@ class TrainJobWorkload(Resizable, RunsLocally, HasEntryPoint, UsesRuntime):
         first = self.view.training()[0].name
         return {name for name, pod_set in self.replicas().items() if pod_set.name == first} <= succeeded
 
-    def state(self) -> JobState:
-        is_suspended = bool(dig(self.manifest, "spec", "suspend"))
-        return JobState.of(self.manifest, success="Complete", is_suspended=is_suspended)
-
     def queue(self) -> str | None:
         return super().queue() or queue_of({"metadata": self.view.marks})
-
-    def run_seconds(self) -> float | None:
-        return seconds_by_conditions(self.manifest, success="Complete")
 
     def with_deadline(self, seconds: int) -> Self | None:
         """No override reaches a pod's deadline. The job's own counts from when Kueue lets it start."""
@@ -140,24 +137,25 @@ class TrainJobWorkload(Resizable, RunsLocally, HasEntryPoint, UsesRuntime):
 
     # The runtime.
 
-    def runtime(self) -> Reference:
-        return self.view.runtime.reference
-
-    def require_runtime(self) -> None:
+    def require_references(self) -> None:
         self.view.runtime.require()
 
+    def needed_objects(self) -> list[Reference]:
+        return [self.view.runtime.reference, *super().needed_objects()]
+
+    def _authored_templates(self) -> dict[str, Manifest]:
+        return {}  # what a queue adds is among the job's overrides
+
     def _own_references(self) -> list[Reference]:
-        return [self.runtime(), Reference(SCHEMA, required=False), *snapshot_references(self.manifest)]
+        runtime = self.view.runtime.reference
+        return [runtime, Reference(SCHEMA, required=False), *snapshot_references(self.manifest)]
 
     def schema_summary(self, schema: Manifest) -> Manifest:
         return summary_of(schema)
 
-    def _reads_command(self, container: Manifest) -> bool:
-        return bool(container.get("command") == TORCHTUNE)
-
     def with_templates(self, edited: Mapping[str, Manifest]) -> Self:
         view = self.view
-        self.require_runtime()
+        self.require_references()
         main = edited.get(view.main.name, view.main.template)
         manifest = self.with_entry_point(container_named(main["spec"], CONTAINER))
         changes = {
@@ -170,7 +168,7 @@ class TrainJobWorkload(Resizable, RunsLocally, HasEntryPoint, UsesRuntime):
         result.view.check_has(edited)
         return result
 
-    def _isolated(
+    def isolated(
         self, identity: TrialIdentity, protection: Protection, hosts: Hosts, program: str | None
     ) -> IsolatedTrial:
         isolation = RuntimeIsolation(self.view, identity, protection, hosts, program)

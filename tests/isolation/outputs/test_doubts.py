@@ -6,12 +6,13 @@ import pytest
 
 from kubectl_zentune.commands import editor
 from kubectl_zentune.model.plan import Protection
+from kubectl_zentune.workloads.trials import as_trial, safety_notes
 from tests.support.builders import container
 from tests.workloads.jobs import DATA, IDENTITY, job, pods, script_of, trial
 
 
 def warnings_for(script):
-    return " ".join(job(script, **DATA).safety_notes(Protection()).guesses)
+    return " ".join(safety_notes(job(script, **DATA), Protection()).guesses)
 
 
 @pytest.mark.parametrize(
@@ -46,7 +47,7 @@ def test_a_download_that_is_already_on_the_volume_is_not_repeated(before, after)
 
 def test_on_this_machine_outputs_move_wherever_they_are():
     source = job("python t.py --output_dir out --log-file /dev/stdout --save /tmp/m --data d/x && ls out/a")
-    made = source.as_trial(replace(IDENTITY, local_folder="/home/me"), Protection())
+    made = as_trial(source, replace(IDENTITY, local_folder="/home/me"), Protection())
     moved = "/zentune-scratch/home/me/out"
     assert script_of(made) == (
         f"python t.py --output_dir {moved} --log-file /dev/stdout --save /zentune-scratch/tmp/m --data d/x"

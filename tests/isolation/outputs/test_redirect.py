@@ -4,6 +4,7 @@ import pytest
 
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.plan import Protection
+from kubectl_zentune.workloads.trials import safety_notes
 from tests.workloads.jobs import DATA, config_map, containers, env_of, job, pods, script_of, trial
 
 
@@ -136,11 +137,11 @@ def test_scratch_that_the_command_names_needs_no_folder_on_the_volume():
 )
 def test_a_wrong_protection_option_is_refused(protection, cause):
     with pytest.raises(InputError, match=cause):
-        job(**DATA).safety_notes(Protection(**protection))
+        safety_notes(job(**DATA), Protection(**protection))
 
 
 def test_the_plan_says_what_is_protected_and_what_is_not():
-    notes = job("python t.py --output_dir /data/o --resume /data/last.pt", **DATA).safety_notes(Protection())
+    notes = safety_notes(job("python t.py --output_dir /data/o --resume /data/last.pt", **DATA), Protection())
     assert "Read-only volumes: data." in notes.protected
     assert any("--output_dir /data/o" in note for note in notes.protected)
     assert any("--resume /data/last.pt" in note for note in notes.unprotected)

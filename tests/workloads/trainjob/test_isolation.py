@@ -5,6 +5,7 @@ import pytest
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Setting
 from kubectl_zentune.model.plan import Protection
+from kubectl_zentune.workloads.trials import safety_notes, trial_name
 from tests.support.builders import IMAGE, replicated_job, runtime, trainjob
 from tests.workloads.jobs import DATA, containers, env_of, pods, script_of, trial
 from tests.workloads.trainjobs import RELEASES, mpi_runtime, override, patch, resolved
@@ -89,7 +90,7 @@ def test_a_write_that_cannot_be_moved_is_refused_and_the_named_option_lets_it_go
     job, option, protection
 ):
     with pytest.raises(InputError, match=option):
-        job.safety_notes(Protection())
+        safety_notes(job, Protection())
     trial(job, **protection).validate()
 
 
@@ -148,7 +149,7 @@ def test_what_a_trainjob_cannot_say_is_refused(job, protection, words):
     ],
 )
 def test_what_cannot_be_stopped_is_named_and_not_claimed(job, words):
-    notes = job.safety_notes(Protection())
+    notes = safety_notes(job, Protection())
     assert words in notes.unprotected[0]
     assert not any("Uploads" in note or "labels" in note for note in notes.protected)
 
@@ -202,7 +203,7 @@ def test_a_clone_keeps_the_users_overrides_and_drops_kueues(release, kueues, ann
 )
 def test_names_leave_room_for_the_longest_pod_name(base, nodes, length):
     job = resolved(trainjob(name="j" * 60, numNodes=nodes), base)
-    assert len(job.trial_name("s" * 63, "id", 1)) == length
+    assert len(trial_name(job, "s" * 63, "id", 1)) == length
     assert len(job.as_export()["metadata"]["generateName"]) == length - 5
 
 

@@ -17,7 +17,7 @@ from dataclasses import dataclass, replace
 from kubectl_zentune.capacity.demand import Demand, Placement
 from kubectl_zentune.capacity.ledger import Ledger
 from kubectl_zentune.model.jobs.pods import Manifest, PodSet
-from kubectl_zentune.watch.queue.estimates import DEFAULT_GUESS, Correction
+from kubectl_zentune.watch.estimates import DEFAULT_GUESS, Correction
 from kubectl_zentune.watch.queue.ordering import Slots, Work, choose
 
 GPU = "nvidia.com/gpu"

@@ -5,6 +5,8 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from kubectl_zentune.model.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from kubectl_zentune.api.annotation_hooks import annotation_job_converter as annotation_job_converter
     from kubectl_zentune.api.annotation_hooks import annotation_value_extractor as annotation_value_extractor
@@ -15,8 +17,6 @@ if TYPE_CHECKING:
     from kubectl_zentune.api.rules import TuningRule as TuningRule
     from kubectl_zentune.api.scheduler import PyTorchJobTuningScheduler as PyTorchJobTuningScheduler
     from kubectl_zentune.api.tuner import PyTorchJobTuner as PyTorchJobTuner
-
-__version__ = "0.1.0"
 
 # Imported on first use, so that `--help` does not wait for Optuna.
 _MODULES = {

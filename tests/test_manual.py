@@ -7,7 +7,7 @@ import click
 import pytest
 
 import kubectl_zentune
-from kubectl_zentune.cli.main import zentune
+from kubectl_zentune.cli.group import zentune
 from kubectl_zentune.config.schema import KnobSetting, ObjectiveSettings, Settings
 from kubectl_zentune.model.events import Reason
 from tests.support.paths import ROOT

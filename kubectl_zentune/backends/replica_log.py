@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from kubectl_zentune.backends.base import TrialRun, log_path
 from kubectl_zentune.logs.counters.reader import CounterReader
-from kubectl_zentune.logs.failures.diagnosis import diagnose
+from kubectl_zentune.logs.diagnosis import diagnose
 from kubectl_zentune.logs.overview import Overview
 from kubectl_zentune.logs.probe.reader import ProbeReader
 from kubectl_zentune.logs.probe.records import Part, RecordSplitter

@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from kubectl_zentune.cli.main import VERBS, zentune
+from kubectl_zentune.cli.group import VERBS, zentune
 from kubectl_zentune.cli.options import needs_value, options_by_name
 from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.jobs.pods import STUDY_LABEL

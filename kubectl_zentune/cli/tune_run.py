@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import sys
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
@@ -18,12 +19,13 @@ from kubectl_zentune.cli.terminal.profile import format_profile
 from kubectl_zentune.cli.terminal.progress import Progress
 from kubectl_zentune.cli.terminal.spelled_out import explicit_command
 from kubectl_zentune.cli.terminal.summary import show_summary, study_words
-from kubectl_zentune.cli.verbs.tune import TuneOptions
 from kubectl_zentune.config.loading import KeyPath, annotation_settings, load_file, validate
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.lookup.given_files import with_bare_files
 from kubectl_zentune.measurement.profile import profile_of
+from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import InputError, ZentuneError
+from kubectl_zentune.model.knob import Knob
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.pods.config_maps import is_edited
@@ -41,6 +43,28 @@ from kubectl_zentune.study.signals import catching_signals
 
 if TYPE_CHECKING:
     from kubectl_zentune.kube.cluster import Cluster
+
+
+@dataclass(frozen=True)
+class TuneOptions:
+    target: str | None
+    files: tuple[Path, ...]
+    resume: str | None
+    knobs: tuple[Knob, ...]
+    objective: dict[str, Any]
+    settings: dict[str, Any]  # the options that are keys of the tuning config
+    config: Path | None
+    hooks: Path | None
+    backend: Literal["kubernetes", "local"] | None
+    study: str | None
+    keep_trials: bool
+    dry_run: str
+    program: str | None
+    output_dir: str | None
+    output: str | None
+    connection: ConnectionOptions
+    start_from: str | None = None
+    baseline_only: bool = False  # for `profile`
 
 
 def run(given: TuneOptions) -> None:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kubectl_zentune.cli.terminal.output import say, show_data, show_table
 from kubectl_zentune.cli.terminal.watch import WatchView, show_watch_summary
-from kubectl_zentune.cli.verbs.watch import WatchOptions
 from kubectl_zentune.kube.cluster import connect
+from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.storage.folders import state_folder
 from kubectl_zentune.study.signals import catching_signals
@@ -21,6 +22,19 @@ from kubectl_zentune.watch.watcher import Scheduler
 
 if TYPE_CHECKING:
     from kubectl_zentune.watch.dry_run import Prospect
+
+
+@dataclass(frozen=True)
+class WatchOptions:
+    config: Path | None
+    all_namespaces: bool
+    existing: bool
+    once: bool
+    dry_run: bool
+    output_dir: str | None
+    output: str | None
+    connection: ConnectionOptions
+    launched: float
 
 
 def run(given: WatchOptions) -> None:

@@ -14,12 +14,12 @@ from urllib.parse import urlencode
 
 import urllib3
 
-from kubectl_zentune import __version__
 from kubectl_zentune.kube.auth.credentials import Credentials
 from kubectl_zentune.kube.auth.kubeconfig import Target
 from kubectl_zentune.kube.connection_pool import open_pool
 from kubectl_zentune.kube.errors import UntrustedError, refusal
 from kubectl_zentune.model.errors import ClusterError
+from kubectl_zentune.model.version import __version__
 
 CONNECT_SECONDS = 5.0
 _CHUNK_BYTES = 2**16

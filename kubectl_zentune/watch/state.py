@@ -13,7 +13,7 @@ from typing import Literal
 from kubectl_zentune.model.errors import InputError, ZentuneError
 from kubectl_zentune.storage.folders import make_study_folder
 from kubectl_zentune.storage.locks import StudyLock
-from kubectl_zentune.watch.queue.estimates import Correction
+from kubectl_zentune.watch.estimates import Correction
 
 FORMAT_VERSION = 1
 FOLDER = ".watch"

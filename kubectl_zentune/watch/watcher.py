@@ -19,10 +19,10 @@ from kubectl_zentune.watch.job_events import Announcer
 from kubectl_zentune.watch.job_tracker import JobTracker, WatchScope
 from kubectl_zentune.watch.judge import Judge
 from kubectl_zentune.watch.queue.ordering import Slots
-from kubectl_zentune.watch.queue.starting import Admission
 from kubectl_zentune.watch.queue.study_queue import StudyQueue
 from kubectl_zentune.watch.rules import eligibility
 from kubectl_zentune.watch.rules.rules import RuleSet
+from kubectl_zentune.watch.starting import Admission
 from kubectl_zentune.watch.state import WatchState, own_state
 from kubectl_zentune.watch.status import Listener, Summary
 from kubectl_zentune.watch.supervisor import MakeRun, Supervisor

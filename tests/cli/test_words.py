@@ -6,7 +6,7 @@ import sys
 import click
 import pytest
 
-from kubectl_zentune.cli.main import zentune
+from kubectl_zentune.cli.group import zentune
 from kubectl_zentune.cli.options import needs_value, options_by_name
 
 CONNECTING = [

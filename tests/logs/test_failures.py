@@ -1,7 +1,7 @@
 import pytest
 
+from kubectl_zentune.logs.diagnosis import diagnose, root_cause
 from kubectl_zentune.logs.failures import patterns
-from kubectl_zentune.logs.failures.diagnosis import diagnose, root_cause
 from kubectl_zentune.logs.reader import LogReader
 from kubectl_zentune.model.events import Failure
 

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from kubectl_zentune.cli.main import zentune
+from kubectl_zentune.cli.group import zentune
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.planning.advice import plan_warnings

@@ -15,7 +15,7 @@ from kubectl_zentune.backends.kubernetes.replica import ReplicaFollower
 from kubectl_zentune.backends.kubernetes.run_time import training_start
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.pod_status import container_status, start_of, uid_of
-from kubectl_zentune.logs.failures.diagnosis import root_cause
+from kubectl_zentune.logs.diagnosis import root_cause
 from kubectl_zentune.model.events import Emit, Event, Failure, Placed, Started, Timed
 from kubectl_zentune.model.jobs.pods import Manifest
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from kubectl_zentune.backends.local.process import LaunchCommand, Process
 from kubectl_zentune.backends.replica_log import ReplicaLog
 from kubectl_zentune.capacity.amounts import format_amount
-from kubectl_zentune.logs.failures.diagnosis import root_cause
+from kubectl_zentune.logs.diagnosis import root_cause
 from kubectl_zentune.model.errors import ZentuneError
 from kubectl_zentune.model.events import Failure
 

@@ -67,7 +67,7 @@ def _show_values(logs: Logs, name: str | None, regex: str | None, output: str) -
     import tempfile
 
     from kubectl_zentune.cli.terminal.series import SeriesOutput
-    from kubectl_zentune.logs.failures.diagnosis import root_cause
+    from kubectl_zentune.logs.diagnosis import root_cause
     from kubectl_zentune.logs.survey import survey_logs
 
     with tempfile.TemporaryFile() as spool:
@@ -79,7 +79,7 @@ def _show_values(logs: Logs, name: str | None, regex: str | None, output: str) -
 
 
 def _show_overview(logs: Logs, name: str | None, objective: dict[str, Any]) -> Survey:
-    from kubectl_zentune.logs.failures.diagnosis import root_cause
+    from kubectl_zentune.logs.diagnosis import root_cause
     from kubectl_zentune.logs.survey import survey_logs
     from kubectl_zentune.model.metric import meaning_of
 

@@ -34,6 +34,6 @@ def command(**given: Any) -> None:
       kubectl zentune profile llama-sft
       kubectl zentune profile -f job.yaml -o json
     """
-    from kubectl_zentune.cli.tune_run import run
+    from kubectl_zentune.cli.tune_run import TuneOptions, run
 
-    run(tune.TuneOptions(**given, resume=None, knobs=(), objective={}, hooks=None, baseline_only=True))
+    run(TuneOptions(**given, resume=None, knobs=(), objective={}, hooks=None, baseline_only=True))

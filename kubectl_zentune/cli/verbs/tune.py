@@ -2,38 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import click
 
 from kubectl_zentune.cli import options
-from kubectl_zentune.model.connection import ConnectionOptions
-from kubectl_zentune.model.knob import Knob
 from kubectl_zentune.model.plan import Allowance, SamplerName
-
-
-@dataclass(frozen=True)
-class TuneOptions:
-    target: str | None
-    files: tuple[Path, ...]
-    resume: str | None
-    knobs: tuple[Knob, ...]
-    objective: dict[str, Any]
-    settings: dict[str, Any]  # the options that are keys of the tuning config
-    config: Path | None
-    hooks: Path | None
-    backend: Literal["kubernetes", "local"] | None
-    study: str | None
-    keep_trials: bool
-    dry_run: str
-    program: str | None
-    output_dir: str | None
-    output: str | None
-    connection: ConnectionOptions
-    start_from: str | None = None
-    baseline_only: bool = False  # for `profile`
 
 
 def _settings(**given: Any) -> dict[str, Any]:
@@ -166,6 +140,6 @@ def command(**given: Any) -> None:
       kubectl zentune tune -f job.yaml --backend local
       kubectl zentune tune trainjob/llama-sft --dry-run
     """
-    from kubectl_zentune.cli.tune_run import run
+    from kubectl_zentune.cli.tune_run import TuneOptions, run
 
     run(TuneOptions(**given))

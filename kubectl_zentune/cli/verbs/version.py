@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import click
 
-from kubectl_zentune import __version__
 from kubectl_zentune.cli import options
 from kubectl_zentune.cli.terminal.output import show, show_data
+from kubectl_zentune.model.version import __version__
 
 
 @click.command("version", short_help="Print the version.")

@@ -3,27 +3,11 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import click
 
 from kubectl_zentune.cli import options
-from kubectl_zentune.model.connection import ConnectionOptions
-
-
-@dataclass(frozen=True)
-class WatchOptions:
-    config: Path | None
-    all_namespaces: bool
-    existing: bool
-    once: bool
-    dry_run: bool
-    output_dir: str | None
-    output: str | None
-    connection: ConnectionOptions
-    launched: float = field(default_factory=time.time)
 
 
 @click.command("watch", cls=options.KubectlCommand, short_help="Tune new jobs by rule, until stopped.")
@@ -50,7 +34,7 @@ def command(**given: Any) -> None:
       kubectl zentune watch --config rules.yaml --existing --dry-run
       kubectl zentune watch --existing --once
     """
-    chosen = WatchOptions(**given)
-    from kubectl_zentune.cli.watch_run import run
+    launched = time.time()  # before the slow import, so that a job created meanwhile counts as new
+    from kubectl_zentune.cli.watch_run import WatchOptions, run
 
-    run(chosen)
+    run(WatchOptions(**given, launched=launched))

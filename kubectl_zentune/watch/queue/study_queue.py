@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from kubectl_zentune.capacity.demand import Placement
-from kubectl_zentune.watch.queue.estimates import DEFAULT_GUESS, Correction, time_to_finish
+from kubectl_zentune.watch.estimates import DEFAULT_GUESS, Correction, time_to_finish
 from kubectl_zentune.watch.queue.ordering import Slots, Work
 from kubectl_zentune.watch.rules.job_checks import StudySize
 from kubectl_zentune.watch.state import JobRecord

@@ -14,7 +14,7 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.pods import CONFIG_ANNOTATION, CREATED_BY_ANNOTATION, STUDY_LABEL, Manifest
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.planning.cost import most_runs
-from kubectl_zentune.watch.queue.estimates import DEFAULT_GUESS
+from kubectl_zentune.watch.estimates import DEFAULT_GUESS
 from kubectl_zentune.watch.rules.annotation_limits import check_annotation
 from kubectl_zentune.watch.rules.namespace_limits import check_foreign_namespace
 from kubectl_zentune.watch.rules.rules import WatchRule

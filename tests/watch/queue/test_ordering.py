@@ -1,6 +1,6 @@
 import pytest
 
-from kubectl_zentune.watch.queue.estimates import Correction, time_to_finish
+from kubectl_zentune.watch.estimates import Correction, time_to_finish
 from kubectl_zentune.watch.queue.ordering import HEAD_START, Slots, Work, choose
 from tests.capacity.clusters import demand, ledger_of, node, pod, pods
 

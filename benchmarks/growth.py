@@ -16,12 +16,13 @@ from pathlib import Path
 
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.result import TrialRecord, Verdict
+from kubectl_zentune.model.result import Verdict
 from kubectl_zentune.study import lifecycle
 from kubectl_zentune.study.inputs import Inputs
 from kubectl_zentune.study.request import Request
 from tests.support.plugin import BIN
 from tests.support.simulated import simulated_store
+from tests.support.trials import trial_record
 from tests.workloads.jobs import DATA, job
 
 MAX_GROWTH = 2.0  # of the time for each variable, in a script that is ten times as long
@@ -53,7 +54,7 @@ def list_seconds(home, count):
 def store_study(folder):
     store = simulated_store(folder, Plan(), on_disk=True)
     for _ in range(20):
-        store.finalize(TrialRecord(store.reserve_number(), "confirm", state="complete", value=1.0))
+        store.finalize(trial_record(store.reserve_number(), "confirm", state="complete", value=1.0))
     store.update(verdict=Verdict("improved", speedup=1.5))
     store.close()
 

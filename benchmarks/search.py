@@ -49,7 +49,7 @@ def study(job, seed, objective, **options):
     """A study in which no run reached its end would go the same way on a longer job, so it is not redone."""
     if job.shorter:
         same = study(job.shorter, seed, objective, **options)
-        if all(record.cut_short or record.state == "failed" for record in same.history):
+        if all(record.measured.cut_short or record.state == "failed" for record in same.history):
             return same
     return zentune(job, seed, objective, **options)
 

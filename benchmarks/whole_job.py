@@ -24,7 +24,7 @@ from statistics import fmean
 from benchmarks.simulation.traps import MEMORY_LIMIT, draw_job
 from kubectl_zentune.config.knobs import parse_knob
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.study.confirmation.candidates import falls
+from kubectl_zentune.study.ranking import Ranking
 from tests.support.builders import pytorchjob
 from tests.support.simulated import simulated_loop, simulated_store
 
@@ -49,15 +49,15 @@ def study(job, seed):
 
 
 def added_seconds(store):
-    fallen = {fall.winner.number for fall in falls(store.facts.plan, store.history)}
+    fallen = Ranking(store.facts.plan, store.history).falls
     added, is_for_fallen = 0.0, False
     for record in store.history:
-        if record.repeats is not None:
-            is_for_fallen = record.repeats in fallen
+        if record.order.repeats is not None:
+            is_for_fallen = record.order.repeats in fallen
         if is_for_fallen:
             added += record.seconds
-        elif record.long_run and record.window:
-            added += record.seconds - record.window[1]
+        elif record.order.goal.is_long and record.measured.window:
+            added += record.seconds - record.measured.window[1]
     return added
 
 

@@ -12,8 +12,9 @@ import optuna
 from benchmarks.simulation.tuners import SPEED, suggest
 from kubectl_zentune.model.events import Failure, Reading, Sample
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.study.phases import verdict_of
+from kubectl_zentune.study.ranking import Ranking
 from kubectl_zentune.study.trials.observer import Observer
+from kubectl_zentune.study.verdict import verdict_of
 from tests.support.simulated import Script, simulated_loop, simulated_store
 
 MOST_TRIALS = 60
@@ -61,7 +62,7 @@ def zentune(table, seed, gpu_memory=None):
     class Judge(Observer):
         def trial_finished(self, _record):
             if replay.found_at is None and any(map(table.is_near_best, replay.rows)):
-                answer = verdict_of(plan, store.history).params
+                answer = verdict_of(Ranking(plan, store.history)).params
                 replay.note_answer(table, table.row(answer) if answer else start)
             if replay.is_over:
                 loop.pause()

@@ -11,11 +11,14 @@ import optuna
 from kubectl_zentune.model.knob import Knob
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.result import TrialRecord, Verdict
+from kubectl_zentune.model.result import Verdict
 from kubectl_zentune.model.space import Choices
+from kubectl_zentune.model.trial import TrialRecord
 from kubectl_zentune.search.search import Search
-from kubectl_zentune.study.phases import verdict_of
+from kubectl_zentune.study.ranking import Ranking
+from kubectl_zentune.study.verdict import verdict_of
 from tests.support.simulated import simulated_loop, simulated_store
+from tests.support.trials import standings, trial_record
 
 SPEED = Objective("samples_per_second", "maximize", "steady", kind="rate")
 RUN_TIME = Objective("Elapsed time", "minimize", kind="run-time")
@@ -38,7 +41,7 @@ class Study:
     def answers(self):
         """What it would have answered after each trial, the baseline being the first."""
         for count in range(1, len(self.history) - self.runs("confirm") + 1):
-            yield verdict_of(replace(self.plan, confirm=0), self.history[:count]).params
+            yield verdict_of(Ranking(replace(self.plan, confirm=0), self.history[:count])).params
 
 
 def _plan(job, objective, **options):
@@ -68,9 +71,10 @@ def suggestion_seconds(job, trials, objective):
         ending = (
             {"state": "complete", "value": 1 / pace} if pace else {"state": "failed", "reason": "oom-gpu"}
         )
-        history.append(TrialRecord(number, "search", params, **ending))
+        history.append(trial_record(number, "search", params, **ending))
     began = time.process_time()
-    Search(_plan(job, objective)).ask(optuna.create_study(), history)
+    plan = _plan(job, objective)
+    Search(plan).ask(optuna.create_study(), standings(plan, history))
     return time.process_time() - began
 
 

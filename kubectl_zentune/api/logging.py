@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import logging
 
-from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.text import printable
-from kubectl_zentune.study.trials.observer import LiveTrial, Observer
+from kubectl_zentune.model.trial import TrialRecord
+from kubectl_zentune.study.trials.live import LiveTrial
+from kubectl_zentune.study.trials.observer import Observer
 from kubectl_zentune.watch.status import Listener
 
 logger = logging.getLogger("zenith-tune")

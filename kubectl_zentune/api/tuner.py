@@ -69,12 +69,11 @@ class PyTorchJobTuner:
         self._source.validate()
 
         direction: Direction = "maximize" if maximize else "minimize"
-        plan = Plan(objective=Objective("value", direction, source="hook"), **SEARCH_ONLY)
+        plan = Plan(objective=Objective("value", direction, source="hook"), open_ended=True, **SEARCH_ONLY)
         settings = self._settings(output_dir=os.fspath(output_dir or "outputs"))
         request = Request(self._source, settings, study=study_name, allow_repeats=True)
         # The hooks come only with `optimize`, but a script may look at `self.study` before that.
-        folder, facts = record_for(request, Inputs(self._cluster), plan)
-        self._facts = dataclasses.replace(facts, has_converter=True, has_extractor=True)
+        folder, self._facts = record_for(request, Inputs(self._cluster), plan)
         self._database = Path(db_path).absolute() if db_path is not None else folder / DATABASE
         self.is_load_study = self._database.exists()
         opened = self._reopen() if self.is_load_study else lifecycle.create(folder, self._facts)
@@ -162,7 +161,8 @@ def _with_more_trials(store: StudyStore, count: int, default_params: dict[str, A
         default_params={} if store.history else default_params,
         budget=None,
         probe=False,
+        open_ended=True,
         allow_repeats=True,
         **SEARCH_ONLY,
     )
-    return dataclasses.replace(store.facts, plan=plan, has_converter=True, has_extractor=True)
+    return dataclasses.replace(store.facts, plan=plan)

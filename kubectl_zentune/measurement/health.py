@@ -1,115 +1,87 @@
-"""What is followed of a trial besides its speed: what it learns, the steps it skips, the memory it takes."""
+"""Signs that a run is in trouble: a loss that is not finite, skipped steps, memory that keeps growing."""
 
 from __future__ import annotations
 
 import math
-from collections import deque
+from collections import defaultdict, deque
 from itertools import pairwise
 from statistics import median
 
+import numpy as np
+
+from kubectl_zentune.measurement.curves import MOST_POINTS, NOT_FINITE_IN_A_ROW
+from kubectl_zentune.measurement.pace.clock import WorkClock
 from kubectl_zentune.model.events import Sample
 from kubectl_zentune.model.metric import meaning_of
+from kubectl_zentune.model.thinning import Thinned
 
-SKIPS = ("skipped_for_memory", "skipped_steps")  # the latter for overflow
-MOST_NAMES = 8  # of losses, and as many of evaluation metrics
-MOST_POINTS = 200
-NOT_FINITE_IN_A_ROW = 3  # under loss scaling a single one is usual
-RECENT = 12
+# By cause, the skipped steps that mean nothing. A loss scale that starts too high is halved once a step.
+LEAST_SKIPS = {"skipped_for_memory": 3, "skipped_steps": 25}
+RECENT = 12  # values of a loss; a third of them not finite is more than loss scaling explains
+STEPS_A_TICK = 10  # at most; some counters count samples
+LEVELLING = 0.6  # a rise that slows to this share in a quarter of the run is a cache filling, and no leak
 
-
-def _shows_divergence(name: str) -> bool:
-    metric = meaning_of(name)
-    return metric.role in ("loss", "gradient") and not metric.is_evaluation
-
-
-class Curve:
-    """Values by time, thinned evenly. The latest is always kept."""
-
-    def __init__(self) -> None:
-        self._kept: list[tuple[float, float]] = []
-        self._latest: list[tuple[float, float]] = []
-        self._count = 0
-        self._stride = 1
-
-    def add(self, at: float, value: float) -> None:
-        self._latest = [(at, value)]
-        if self._count % self._stride == 0:
-            self._kept.append(self._latest.pop())
-        if len(self._kept) > MOST_POINTS:
-            self._kept, self._stride = self._kept[::2], 2 * self._stride
-        self._count += 1
-
-    @property
-    def points(self) -> list[tuple[float, float]]:
-        return self._kept + self._latest
+Series = Thinned[tuple[float, float]]
 
 
 class Health:
     def __init__(self) -> None:
-        self.quality: dict[str, Curve] = {}  # losses and evaluation metrics
-        self._owners: dict[str, tuple[str, str]] = {}  # each name comes from the first pod and source with it
-        self._last: dict[str, float] = {}
-        self._finite: dict[str, deque[bool]] = {}
-        self._skips = {name: Curve() for name in SKIPS}
-        self._memory: dict[str, Curve] = {}
+        self._finite: dict[tuple[str, str, str], deque[bool]] = {}  # by pod, source and name
+        self._probe_saw_divergence = False
+        self._skips: dict[str, Series] = defaultdict(lambda: Series(MOST_POINTS))
+        self._memory: dict[str, Series] = defaultdict(lambda: Series(MOST_POINTS))
 
     def add(self, sample: Sample) -> None:
         name, value = sample.reading.name, sample.reading.value
         if sample.source == "probe" and name == "memory":
-            self._memory.setdefault(sample.replica, Curve()).add(sample.at, value)
-        is_quality = meaning_of(name).role == "loss" or meaning_of(name).is_evaluation
-        if not (is_quality or name in SKIPS or _shows_divergence(name)):
-            return
-        if self._owners.setdefault(name, (sample.replica, sample.source)) != (sample.replica, sample.source):
-            return
-        if name in SKIPS:
-            self._skips[name].add(sample.at, value)
-        if _shows_divergence(name):
-            self._finite.setdefault(name, deque(maxlen=2 * RECENT)).append(math.isfinite(value))
-        if is_quality and math.isfinite(value):
-            self._add_quality(name, sample.at, value)
-
-    def _add_quality(self, name: str, at: float, value: float) -> None:
-        is_evaluation = meaning_of(name).is_evaluation
-        if is_evaluation and self._last.get(name) == value:
-            return  # a bar shows it until the next evaluation
-        self._last[name] = value
-        if name not in self.quality:
-            if sum(meaning_of(other).is_evaluation == is_evaluation for other in self.quality) >= MOST_NAMES:
-                return
-            self.quality[name] = Curve()
-        self.quality[name].add(at, value)
+            self._memory[sample.replica].add((sample.at, value))
+        elif sample.source == "probe" and name == "not_finite":
+            self._probe_saw_divergence = value >= NOT_FINITE_IN_A_ROW
+        elif name in LEAST_SKIPS:
+            self._skips[name].add((sample.at, value))
+        elif meaning_of(name).role in ("loss", "gradient") and not meaning_of(name).is_evaluation:
+            key = (sample.replica, sample.source, name)
+            self._finite.setdefault(key, deque(maxlen=RECENT + 1)).append(math.isfinite(value))
 
     @property
-    def not_finite(self) -> str | None:
-        """A loss or gradient norm that has stayed NaN or infinite, or has often been so of late."""
-        for name, seen in self._finite.items():
-            recent = list(seen)[-RECENT:]
-            has_stayed = len(recent) >= NOT_FINITE_IN_A_ROW and not any(recent[-NOT_FINITE_IN_A_ROW:])
-            if has_stayed or (len(seen) > RECENT and recent.count(False) >= RECENT / 3):
-                return name
-        return None
+    def diverged(self) -> bool:
+        """A loss or gradient norm has stayed NaN or infinite or often is, or no loss is finite any more."""
+        for seen in map(list, self._finite.values()):
+            has_stayed = len(seen) >= NOT_FINITE_IN_A_ROW and not any(seen[-NOT_FINITE_IN_A_ROW:])
+            if has_stayed or (len(seen) > RECENT and seen.count(False) >= RECENT / 3):
+                return True
+        losses = [seen[-1] for (_, _, name), seen in self._finite.items() if meaning_of(name).role == "loss"]
+        return self._probe_saw_divergence or (bool(losses) and not any(losses))
 
-    def skipped(self, name: str, since: float) -> tuple[float, float]:
-        """How many steps in all, and how many after a time."""
-        points = self._skips[name].points
-        total = points[-1][1] if points else 0.0
-        return total, total - max((count for at, count in points if at <= since), default=0.0)
+    def skipped(self, clock: WorkClock | None, now: float) -> dict[str, float]:
+        """By cause, the share of its steps in the later half of its training."""
+        middle, done = now / 2, 0.0
+        if clock and self._skips:
+            track, middle = clock.ticks.track(), (clock.first.at + now) / 2
+            done = track.work[-1] - float(np.interp(middle, track.seconds, track.work))
+            done = min(done, STEPS_A_TICK * clock.ticks.count / 2)
+        shares = {}
+        for name, series in self._skips.items():
+            total = max(count for _, count in series.items)
+            late = total - max((count for at, count in series.items if at <= middle), default=0.0)
+            if total >= LEAST_SKIPS[name] and late > 1:
+                shares[name] = late / max(done, late)
+        return shares
 
     def memory_growth(self, since: float) -> float | None:
         """Bytes a second, on the pod where it is most."""
         rates = [
-            _steady_rise([each for each in pod.points if each[0] >= since]) for pod in self._memory.values()
+            _steady_rise([each for each in pod.items if each[0] >= since]) for pod in self._memory.values()
         ]
         return max((rate for rate in rates if rate is not None), default=None)
 
 
 def _steady_rise(points: list[tuple[float, float]]) -> float | None:
-    """Zero for memory that rose once, or that is levelling off."""
+    """Between the medians of the last three quarters. Zero for memory that rose once, or is levelling off."""
     quarter = len(points) // 4
     if quarter < 2:
         return None
     parts = [points[len(points) - count * quarter :][:quarter] for count in (3, 2, 1)]
     middles = [(median(at for at, _ in part), median(used for _, used in part)) for part in parts]
     earlier, later = ((b[1] - a[1]) / max(b[0] - a[0], 1e-9) for a, b in pairwise(middles))
-    return min(earlier, later) if later > 0.6 * earlier > 0 else 0.0
+    return min(earlier, later) if later > LEVELLING * earlier > 0 else 0.0

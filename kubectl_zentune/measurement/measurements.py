@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from kubectl_zentune.measurement.guarded import GuardedMetrics
+from kubectl_zentune.measurement.curves import Curves
 from kubectl_zentune.measurement.health import Health
 from kubectl_zentune.measurement.objectives import printed_pace, speed_objective
 from kubectl_zentune.measurement.pace.clock import WorkClock
@@ -28,11 +28,10 @@ class Measurements:
         self._plan = plan
         self.latest: dict[str, dict[str, float]] = {replica: {} for replica in (*replicas, WHOLE_TRIAL)}
         self._probed: dict[str, dict[str, float]] = {replica: {} for replica in replicas}
-        self.last_step: int | None = None
         self.milestones: set[str] = set()
         self.brought_forward: list[Milestone] = []
         self.health = Health()
-        self.guarded = GuardedMetrics(metrics_of(plan.guards), replicas)
+        self.curves = Curves(metrics_of(plan.guards), replicas)
         self._clocks: dict[tuple[SourceName, str], WorkClock] = {}
         # Which pod prints may depend on their number, as when it is the last rank.
         followed = list(replicas)
@@ -44,7 +43,7 @@ class Measurements:
         """Returns whether it bears on the trial's value."""
         if isinstance(event, Milestone):
             self.milestones.add(event.kind)
-            self.guarded.note(event)
+            self.curves.note(event)
             if event.every:
                 self.brought_forward.append(event)
             return False
@@ -52,7 +51,7 @@ class Measurements:
             self._add_progress(event)
             return True
         self.health.add(event)
-        self.guarded.add(event)
+        self.curves.add(event)
         return self._add_sample(event)
 
     def _add_progress(self, progress: Progress) -> None:
@@ -69,13 +68,11 @@ class Measurements:
                 del on_pod[name]
 
     def _add_sample(self, sample: Sample) -> bool:
-        name, step = sample.reading.name, sample.reading.step
+        name = sample.reading.name
         if sample.source == "probe":
             self._probed.setdefault(sample.replica, {})[name] = sample.reading.value
         elif sample.replica in self.latest:
             self.latest[sample.replica][name] = sample.reading.value
-        if step and step > (self.last_step or 0):
-            self.last_step = step
         on_pod = self._series.get(sample.replica)
         objective = self._objective_of(sample)
         if on_pod is None or objective is None:

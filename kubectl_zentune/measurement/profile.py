@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from kubectl_zentune.model.profile import NOTABLE_THROTTLING, Bottleneck, Profile
-from kubectl_zentune.model.result import TrialRecord
+from kubectl_zentune.model.trial import TrialRecord
 
 NOTABLE_WAIT = 0.1  # a loader that keeps up still takes a few percent
 
@@ -15,20 +15,20 @@ def profile_of(history: Sequence[TrialRecord]) -> Profile | None:
     baselines = [trial for trial in history if trial.role == "baseline" and trial.state == "complete"]
     if not baselines:
         return None
-    baseline = baselines[-1]
-    metrics = baseline.metrics
-    unchanged = (trial for trial in history if trial.is_unchanged_job and trial.state == "complete")
-    whole_run = next((trial for trial in unchanged if not trial.cut_short and not trial.resumed), None)
+    baseline = baselines[-1].measured
+    gauges = baseline.gauges
+    unchanged = (trial.measured for trial in history if trial.is_unchanged_job and trial.state == "complete")
+    whole_run = next((each for each in unchanged if not each.cut_short and not each.resumed), None)
     return Profile(
         pace=baseline.pace,
         startup_seconds=baseline.startup_seconds,
-        projected_seconds=whole_run.last_attempt_seconds if whole_run else baseline.projected_seconds,
-        bottleneck=_bottleneck(metrics.get("input_wait"), metrics.get("cpu_throttled")),
-        input_wait=metrics.get("input_wait"),
-        cpu_throttled=metrics.get("cpu_throttled"),
+        projected_seconds=whole_run.seconds if whole_run else baseline.projected_seconds,
+        bottleneck=_bottleneck(gauges.get("input_wait"), gauges.get("cpu_throttled")),
+        input_wait=gauges.get("input_wait"),
+        cpu_throttled=gauges.get("cpu_throttled"),
         peak_memory=baseline.peak_memory,
-        peak_gpu_memory=int(metrics.get("peak_gpu_memory", 0)) or None,
-        gpu_memory=int(metrics.get("gpu_memory", 0)) or None,
+        peak_gpu_memory=int(gauges.get("peak_gpu_memory", 0)) or None,
+        gpu_memory=int(gauges.get("gpu_memory", 0)) or None,
     )
 
 

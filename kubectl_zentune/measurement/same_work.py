@@ -11,7 +11,7 @@ import numpy as np
 NEAR = 0.05  # a counter is printed only now and then, so a value's place is known no better
 LEAST_FITTED = 5
 
-Points = Sequence[tuple[float, float]]
+Curve = Sequence[tuple[float, float]]
 
 
 class Value(NamedTuple):
@@ -19,15 +19,15 @@ class Value(NamedTuple):
     error: float = 0.0  # its standard error, where its own run shows one
 
 
-def reaches(points: Points, work: float) -> bool:
+def reaches(points: Curve, work: float) -> bool:
     return bool(points) and points[-1][0] >= (1 - NEAR) * work
 
 
-def covers(points: Points, work: float) -> bool:
+def covers(points: Curve, work: float) -> bool:
     return reaches(points, work) and points[0][0] <= (1 + NEAR) * work
 
 
-def shared_work(one: Points, other: Points) -> float | None:
+def shared_work(one: Curve, other: Curve) -> float | None:
     """The most work at which both can be read. A little less is better if both have a value there."""
     end = min(one[-1][0], other[-1][0])
     if not (covers(one, end) and covers(other, end)):
@@ -40,7 +40,7 @@ def shared_work(one: Points, other: Points) -> float | None:
     return end
 
 
-def value_at(points: Points, work: float, *, is_noisy: bool) -> Value:
+def value_at(points: Curve, work: float, *, is_noisy: bool) -> Value:
     """`is_noisy` is for a value of one batch, such as a training loss, which is fitted over many."""
     if is_noisy and work:
         recent = [point for point in points if 0.5 * work <= point[0] <= (1 + NEAR) * work]
@@ -51,12 +51,12 @@ def value_at(points: Points, work: float, *, is_noisy: bool) -> Value:
     return Value(nearest[1] if nearest else _between(points, work))
 
 
-def _nearest(points: Points, work: float) -> tuple[float, float] | None:
+def _nearest(points: Curve, work: float) -> tuple[float, float] | None:
     point = min(reversed(points), key=lambda point: abs(point[0] - work))
     return point if abs(point[0] - work) <= NEAR * work else None
 
 
-def _fitted(points: Points, work: float) -> Value:
+def _fitted(points: Curve, work: float) -> Value:
     """A line, and not a mean, since a mean lags behind a curve that falls."""
     works, values = np.array(points).T
     offsets = works - works.mean()
@@ -67,7 +67,7 @@ def _fitted(points: Points, work: float) -> Value:
     return Value(float(values.mean() + slope * (work - works.mean())), noise * math.sqrt(leverage))
 
 
-def _between(points: Points, work: float) -> float:
+def _between(points: Curve, work: float) -> float:
     """On logarithmic scales, on which a learning curve is nearly straight."""
     works, values = np.array(points).T
     place, places = math.log1p(work), np.log1p(works)

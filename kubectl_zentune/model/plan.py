@@ -58,6 +58,7 @@ class Plan:
     program: str | None = None
     patches: tuple[dict[str, Any], ...] = ()
     protection: Protection = Protection()
+    open_ended: bool = False  # trials have parameters and edits that no knob describes
     step_work_varies: bool = False  # a knob changes the work in a step, so steps do not compare
     devices_vary: bool = False
     cheapest: Cheapest | None = None  # None where speed alone is the aim
@@ -82,7 +83,12 @@ class Plan:
     @property
     def points(self) -> float:
         """How many the knobs span, whatever the constraints say."""
-        return math.prod(knob.space.size or math.inf for knob in self.knobs)
+        return math.inf if self.open_ended else math.prod(knob.space.size or math.inf for knob in self.knobs)
+
+    @property
+    def is_scored_outside(self) -> bool:
+        """Whether the user's own code gives each trial its value."""
+        return self.objective is not None and self.objective.source == "hook"
 
     @property
     def trial_limit(self) -> int:

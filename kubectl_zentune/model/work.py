@@ -34,26 +34,6 @@ class Timing:
 
 
 @dataclass(frozen=True)
-class Readings:
-    """A guarded metric over one run."""
-
-    goal: float = 0.0  # the baseline's steps at which the run was to give it
-    points: tuple[tuple[float, float | None], ...] = ()  # (its own steps, value); None for NaN or infinity
-    steps: float = 0.0  # that the run took; 0 if nothing counted them
-
-
-@dataclass(frozen=True)
-class LongRun:
-    """How far a confirmation goes on after its window. Seconds count from its first step."""
-
-    least_seconds: float
-    most_seconds: float
-    until_steps: float = 0.0
-    awaits_checkpoint: bool = False
-    bring_forward_at: int | None = None  # the step at which the probe asks for an evaluation, then a save
-
-
-@dataclass(frozen=True)
 class Lasting:
     """What a long or a whole run showed beyond its window."""
 

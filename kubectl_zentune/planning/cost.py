@@ -12,8 +12,9 @@ from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.model.cost import Cheapest, Resources, relative_price
 from kubectl_zentune.model.knob import Setting
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.result import Role, TrialRecord, Verdict
+from kubectl_zentune.model.result import Verdict
 from kubectl_zentune.model.text import counted
+from kubectl_zentune.model.trial import Role, TrialRecord
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.workloads.base import Workload
 
@@ -39,10 +40,10 @@ def most_gpus(job: Workload, plan: Plan) -> int:
     return max(gpu_count(job), gpu_count(largest))
 
 
-def most_runs(plan: Plan, *, has_converter: bool = False) -> dict[Role, int]:
+def most_runs(plan: Plan) -> dict[Role, int]:
     """By role. With no baseline there is nothing to confirm against."""
     may_grow = plan.presets is not None and plan.baseline and not plan.presets.saw_baseline
-    points = math.inf if has_converter or may_grow else plan.points
+    points = math.inf if may_grow else plan.points
     return {
         "baseline": int(plan.baseline) + int(bool(plan.cheapest and plan.presets)),  # to find its memory
         "search": int(min(plan.trial_limit, points)),
@@ -58,7 +59,9 @@ def format_gpu_hours(gpu_seconds: float) -> str:
 def payback(verdict: Verdict, history: Sequence[TrialRecord], cheapest: Cheapest | None = None) -> str | None:
     """How much training earns back the study's run time: "3 runs", or "2h10m of training"."""
     if verdict.name == "improved" and verdict.saving and verdict.saving.share > 0:
-        at_todays_price = sum(trial.seconds * relative_price(cheapest, trial.requested) for trial in history)
+        at_todays_price = sum(
+            trial.seconds * relative_price(cheapest, trial.order.requested) for trial in history
+        )
         seconds = at_todays_price / verdict.saving.share
         if verdict.projected:
             return counted(math.ceil(seconds / verdict.projected.baseline_seconds), "run")
@@ -69,9 +72,9 @@ def payback(verdict: Verdict, history: Sequence[TrialRecord], cheapest: Cheapest
     projected = verdict.projected
     if projected and projected.baseline_seconds > projected.best_seconds:
         return counted(math.ceil(spent / (projected.baseline_seconds - projected.best_seconds)), "run")
-    whole = [trial for trial in history if trial.state == "complete" and not trial.cut_short]
-    before = [t.last_attempt_seconds for t in whole if t.is_unchanged_job]
-    after = [t.last_attempt_seconds for t in whole if t.params == verdict.params]
+    whole = [trial for trial in history if trial.state == "complete" and not trial.measured.cut_short]
+    before = [t.measured.seconds for t in whole if t.is_unchanged_job]
+    after = [t.measured.seconds for t in whole if t.params == verdict.params]
     if before and after and (saved := statistics.median(before) - statistics.median(after)) > 0:
         return counted(math.ceil(spent / saved), "run")
     return f"{format_duration(spent / (1 - 1 / verdict.speedup))} of training at today's speed"

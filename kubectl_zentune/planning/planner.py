@@ -51,6 +51,7 @@ def make_plan(source: Workload, settings: Settings, hooks: Hooks, *, baseline_on
         objective=_objective(settings.objective, hooks),
         program=settings.program,
         patches=patches,
+        open_ended=hooks.convert is not None,
         cheapest=cheapest_for(job, settings),
         probe=settings.probe is not False and hooks.extract is None,
         seed=secrets.randbits(31),
@@ -124,7 +125,7 @@ def _with_space(
 ) -> Plan:
     constraints = settings.constraints or ()
     plan = dataclasses.replace(plan, allow=settings.allow or ())
-    if settings.variables or hooks.convert:
+    if settings.variables or plan.open_ended:
         present = _present_values(job, settings.variables, plan.program)
         plan = dataclasses.replace(
             plan, knobs=settings.variables, constraints=constraints, present=present, presets=None

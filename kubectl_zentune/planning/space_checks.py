@@ -10,8 +10,8 @@ from kubectl_zentune.model.constraint import Constraint
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.space import Params
+from kubectl_zentune.model.trial import Measured, Order, Ruling, Standing, TrialRecord
 from kubectl_zentune.search.domain import Domain
 from kubectl_zentune.search.observations import SearchState
 from kubectl_zentune.search.samplers import (
@@ -62,7 +62,8 @@ def first_point(plan: Plan) -> Params:
     """What the first search trial would be; the job's own point if the space holds no other."""
     some_speed = Objective("", "minimize", kind="run-time")  # as the baseline will choose
     plan = replace(plan, objective=plan.objective or some_speed, allow_repeats=True)
-    history = [TrialRecord(0, "baseline", state="complete", value=1.0)] if plan.baseline else []
+    baseline = TrialRecord(0, Order("baseline"), Measured(value=1.0), Ruling("complete"))
+    history = [Standing(baseline, 0.0)] if plan.baseline else []
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     try:

@@ -53,7 +53,7 @@ def own_job(files: UserFiles, result: StudyResult | None, target: str | None = N
 
 
 def check_fits(result: StudyResult, job: Workload | None, source_name: str, force: bool) -> None:
-    if result.facts.has_converter:
+    if result.facts.plan.open_ended:
         raise InputError(
             f"The study '{result.name}' was made with hooks, so its values have no place in a file.",
             "Leave -f out to print the tuned job, or name the values: export -f FILE --env NAME=VALUE",

@@ -88,7 +88,7 @@ def _gpu_seconds(folder: Path, facts: Entry, runs: Sequence[StoredRun]) -> float
 
     source = workload_for(facts["source"]["manifest"], facts["source"].get("references") or [])
     own = gpu_count(source)
-    may_vary = facts["plan"].get("devices_vary") or facts["plan"].get("patches") or facts.get("has_converter")
+    may_vary = any(map(facts["plan"].get, ("devices_vary", "patches", "open_ended")))
     for run in uncounted:
         path = trial_folder(folder, run.number) / MANIFEST_FILE
         is_known = may_vary and path.is_file()

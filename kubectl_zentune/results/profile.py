@@ -53,7 +53,8 @@ def describe_job(result: StudyResult) -> dict[str, str]:
     gpus = gpu_count(result.original)
     if gpus:
         size += f", {counted(gpus, 'GPU')}"
-    models = dict.fromkeys(trial.hardware for trial in result.trials if trial.hardware)
+    machines = (trial.measured.machine for trial in result.trials)
+    models = dict.fromkeys(filter(None, (each.get("gpu") or each.get("cpu") for each in machines)))
     lines = {
         "Command": "\n".join(dict.fromkeys(shlex.join(map(str, words)) for words in commands if words)),
         "Image": ", ".join(dict.fromkeys(str(each.get("image")) for each in containers)),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -11,13 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from kubectl_zentune.documents.diff import file_diff, spec_diff
-from kubectl_zentune.measurement.soundness import took_as_many_steps
 from kubectl_zentune.model.constraint import identifier
 from kubectl_zentune.model.knob import Setting, settings_for
 from kubectl_zentune.model.masking import masked, secrets_in
 from kubectl_zentune.model.objective import Objective
-from kubectl_zentune.model.result import Estimate, GuardResult, Quality, TrialRecord, Verdict, reference_of
+from kubectl_zentune.model.result import Caution, Estimate, GuardResult, Quality, Verdict
 from kubectl_zentune.model.text import counted, format_metric, format_number, format_params
+from kubectl_zentune.model.trial import TrialRecord
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.planning import cost
 from kubectl_zentune.planning.advice import plan_warnings
@@ -25,14 +26,14 @@ from kubectl_zentune.planning.patches import needed_patches, patched
 from kubectl_zentune.pods.config_maps import BARE_FILE, edits_between
 from kubectl_zentune.results import saving
 from kubectl_zentune.results.code_changes import CodeChange, code_changes
-from kubectl_zentune.storage.folders import DATABASE, MANIFEST_FILE, trial_folder
+from kubectl_zentune.storage.folders import CONVERTED_FILE, DATABASE, MANIFEST_FILE, trial_folder
 from kubectl_zentune.storage.locks import is_in_use
 from kubectl_zentune.storage.record import StudyRecord
 from kubectl_zentune.storage.store import StudyStore
-from kubectl_zentune.study.guards.rulings import rejudged
 from kubectl_zentune.study.guards.wording import at_step, lacks_guard, suggestion
-from kubectl_zentune.study.phases import budget_ended_search, searched, verdict_so_far
-from kubectl_zentune.study.trials.submitting import CONVERTED_FILE
+from kubectl_zentune.study.phases import budget_ended_search, searched
+from kubectl_zentune.study.ranking import Ranking
+from kubectl_zentune.study.verdict import verdict_so_far
 from kubectl_zentune.workloads.base import Workload
 
 RESULT_VERSION = 1
@@ -43,11 +44,11 @@ class StudyResult:
     name: str
     folder: Path
     facts: StudyRecord
-    trials: list[TrialRecord]
+    history: list[TrialRecord]
 
     @classmethod
     def of(cls, store: StudyStore) -> StudyResult:
-        return cls(store.name, store.folder, store.facts, rejudged(store.facts.plan, store.history))
+        return cls(store.name, store.folder, store.facts, store.history)
 
     @classmethod
     def read(cls, folder: Path) -> StudyResult:
@@ -55,8 +56,16 @@ class StudyResult:
             return cls.of(store)
 
     @cached_property
+    def runs(self) -> Ranking:
+        return Ranking(self.facts.plan, self.history)
+
+    @property
+    def trials(self) -> list[TrialRecord]:
+        return self.runs.judged
+
+    @cached_property
     def verdict(self) -> Verdict:
-        return self.facts.verdict or verdict_so_far(self.facts.plan, self.trials)
+        return self.facts.verdict or verdict_so_far(self.runs)
 
     @property
     def status(self) -> str:
@@ -66,7 +75,7 @@ class StudyResult:
 
     @property
     def trial_seconds(self) -> float:
-        return sum(trial.seconds for trial in self.trials)
+        return self.runs.spent
 
     @cached_property
     def original(self) -> Workload:
@@ -75,14 +84,14 @@ class StudyResult:
     @property
     def _winner(self) -> TrialRecord | None:
         params = self.verdict.params
-        measured = (t for t in self.trials if t.role == "search" and (t.state == "complete" or t.estimate))
+        measured = (t for t in self.trials if t.role == "search" and t.is_ranked)
         return next((trial for trial in measured if params and trial.params == params), None)
 
     def tuned(self) -> Workload:
         """The source with the winner's values; the source itself where nothing won."""
         winner = self._winner
         tuned = self.with_room_for_winner(self.original).with_settings(self.settings, self.facts.plan.program)
-        if self.facts.has_converter and winner:
+        if self.facts.plan.open_ended and winner:
             job = self._stored_job(winner, CONVERTED_FILE)
             if job is None:
                 return self.original  # another tool ran that trial, and kept no manifest
@@ -162,35 +171,38 @@ class StudyResult:
         }
         return {label: text for label, text in lines.items() if text}
 
-    def cautions(self) -> list[str]:
+    def cautions(self) -> list[Caution]:
         """What to know before adopting the winner."""
-        plan, winner = self.facts.plan, self._winner
-        cautions = list(self.verdict.cautions)
-        if winner is None:
-            return cautions
-        cautions += saving.on_memory(self.verdict, winner, self.trials)
-        cautions += plan_warnings(plan, patched(self.original, plan.patches))
-        if budget_ended_search(plan, self.trials):
-            cautions.append(
+        winner = self._winner
+        return [*self.verdict.cautions, *(self._on_adopting(winner) if winner else ())]
+
+    def _on_adopting(self, winner: TrialRecord) -> Iterator[Caution]:
+        plan, reference = self.facts.plan, self.runs.reference or winner
+        yield from saving.on_memory(self.verdict, winner, self.trials)
+        yield from (
+            Caution("plan", text) for text in plan_warnings(plan, patched(self.original, plan.patches))
+        )
+        if budget_ended_search(self.runs):
+            yield Caution(
+                "short-search",
                 f"The budget left room for only {counted(searched(self.trials), 'search trial')}. Better "
-                "settings may be untried, and some of the winner's may not help. A larger --budget tells."
+                "settings may be untried, and some of the winner's may not help. A larger --budget tells.",
             )
         if lacks_guard(plan):
-            cautions.append(suggestion(plan, reference_of(self.trials) or winner))
-        if not self.facts.has_converter and needed_patches(
-            self.original, plan.patches, self.settings, plan.program
-        ):
-            cautions.append(
+            yield Caution("no-guard", suggestion(plan, reference))
+        if not plan.open_ended and needed_patches(self.original, plan.patches, self.settings, plan.program):
+            yield Caution(
+                "needs-patches",
                 "The tuned values have no place in the job without custom_patches, so the change "
-                "includes the part of them that is needed."
+                "includes the part of them that is needed.",
             )
-        is_run_time = plan.objective and plan.objective.kind == "run-time"
-        if is_run_time and plan.step_work_varies and took_as_many_steps(reference_of(self.trials), winner):
-            cautions.append(
+        has_same_steps = reference is not winner and 0 < winner.measured.steps == reference.measured.steps
+        if self.runs.objective.kind == "run-time" and plan.step_work_varies and has_same_steps:
+            yield Caution(
+                "same-steps",
                 "The winner took as many steps as the unchanged job, but the knobs change the work in a "
-                "step. It may be faster only by doing less. Measure samples a second instead."
+                "step. It may be faster only by doing less. Measure samples a second instead.",
             )
-        return cautions
 
     def _whole_job(self) -> str:
         projected = self.verdict.projected
@@ -250,7 +262,7 @@ class StudyResult:
             "coverage": verdict.coverage and asdict(verdict.coverage),
             "quality": [_quality(each) for each in verdict.qualities],
             "guards": [asdict(each) for each in verdict.guards],
-            "cautions": self.cautions(),
+            "cautions": [each.text for each in self.cautions()],
             "trials": [_trial(trial) for trial in self.trials],
         }
 
@@ -290,6 +302,6 @@ def _trial(trial: TrialRecord) -> dict[str, Any]:
     return {field: getattr(trial, field) for field in fields} | {
         "seconds": round(trial.seconds, 3),
         "job": trial.job,
-        "peak_memory": trial.peak_memory,
-        "metrics": trial.metrics,
+        "peak_memory": trial.measured.peak_memory,
+        "metrics": trial.measured.metrics,
     }

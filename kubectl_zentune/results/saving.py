@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kubectl_zentune.capacity.amounts import format_amount
-from kubectl_zentune.measurement.memory import lowers_limit
 from kubectl_zentune.model.cost import Cheapest, Resources
-from kubectl_zentune.model.result import TrialRecord, Verdict, reference_of
+from kubectl_zentune.model.result import Caution, Verdict
 from kubectl_zentune.model.text import format_number
+from kubectl_zentune.model.trial import TrialRecord, reference_of
+from kubectl_zentune.study.soundness import lowers_limit
 
 _HOUR = 3600.0
 _AS_FAST = 0.005  # rounds to 0%
@@ -92,19 +93,17 @@ def describe_resources(resources: Resources) -> str:
     return ", ".join(parts) or "nothing"
 
 
-def on_memory(verdict: Verdict, winner: TrialRecord, history: Sequence[TrialRecord]) -> list[str]:
+def on_memory(verdict: Verdict, winner: TrialRecord, history: Sequence[TrialRecord]) -> list[Caution]:
     """The caution for a winner with less memory that was not seen at each of a job's peaks."""
     unchanged, seen = reference_of(history), verdict.coverage
     if not (unchanged and lowers_limit(winner, unchanged)):
         return []
     runs = (run for run in history if run.params == winner.params and run.state == "complete")
-    if any(not run.cut_short for run in runs):
+    if any(not run.measured.cut_short for run in runs):
         return []
     peaks = {"evaluate": seen and seen.evaluation, "save a checkpoint": seen and seen.checkpoint}
     unseen = " or ".join(words for words, was_seen in peaks.items() if not was_seen)
     if not unseen:
         return []
-    return [
-        f"The winner has less memory, and was not seen to {unseen}. "
-        "If the job does that later, it may run out of memory there."
-    ]
+    text = f"The winner has less memory, and was not seen to {unseen}. "
+    return [Caution("less-memory", f"{text}If the job does that later, it may run out of memory there.")]

@@ -12,18 +12,15 @@ import numpy as np
 import optuna
 from numpy.typing import NDArray
 from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
-from optuna.trial import TrialState
 
 from kubectl_zentune.model.metric import meaning_of
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.result import BLAMELESS, MEMORY_FAULTS, TrialRecord
 from kubectl_zentune.model.space import Params
+from kubectl_zentune.model.trial import MEMORY_FAULTS, Standing, TrialRecord, has_ratios
 from kubectl_zentune.search.axis import Floats
 from kubectl_zentune.search.domain import Domain
 
 LISTED_POINTS = 600  # a space this small is looked at whole
-_LIMITS = {"peak_gpu_memory": "gpu_memory"}
-_REACHED_PEAK = ("slower", "memory-margin", "guard")  # a trial that failed otherwise may not have
 
 Outcome = Literal["measured", "at-least", "too-big", "broken", "guard", "pending", "void"]
 
@@ -86,82 +83,65 @@ class SearchState:
         return self.untried(self.domain.draw(rng, most))
 
 
-def read_history(plan: Plan, domain: Domain, history: Sequence[TrialRecord]) -> SearchState:
-    """Confirmations are left out, so that the winner does not change while it is being confirmed."""
-    records = [r for r in history if r.role != "confirm" and r.reason not in BLAMELESS]
-    values = [value for r in records for value in (r.value, r.estimate) if value is not None]
-    is_speed = plan.objective is not None and plan.objective.is_speed and all(value > 0 for value in values)
-    sign = plan.objective.loss(1.0) if plan.objective else 1.0
+def read_history(plan: Plan, domain: Domain, standings: Sequence[Standing]) -> SearchState:
+    records = [each.trial for each in standings]
     peaks, are_shares = _memory(records)
     observations = []
-    for record, peak in zip(records, peaks, strict=True):
+    for (record, loss), peak in zip(standings, peaks, strict=True):
         is_baseline = record.role == "baseline"
-        value = record.value if record.value is not None else record.estimate
-        loss = math.nan if value is None else sign * (math.log(value) if is_speed else value)
         params = plan.present if is_baseline else record.params
-        outcome = _outcome(plan, record)
-        observations.append(
-            Observation(record.number, params, outcome, loss, record.error or 0.0, is_baseline, peak)
-        )
+        outcome, error = _outcome(plan, record, loss), record.measured.error or 0.0
+        loss = math.nan if loss is None else loss
+        observations.append(Observation(record.number, params, outcome, loss, error, is_baseline, peak))
     is_first = all(seen.is_baseline for seen in observations)
     required = plan.default_params if is_first else {}
-    return SearchState(domain, observations, is_speed, plan.present, required, are_shares)
+    return SearchState(
+        domain, observations, has_ratios(plan.objective, records), plan.present, required, are_shares
+    )
 
 
 def _memory(records: Sequence[TrialRecord]) -> tuple[list[float | None], bool]:
     """Each trial's peak of the memory likeliest to run out, and whether they are shares of a limit."""
-    names = dict.fromkeys(name for record in records for name in record.metrics)
+    measured = [record.measured for record in records]
     # A GPU's peak as a log names it. The probe's `peak_memory` is the container's.
-    printed = (name for name in names if meaning_of(name).is_peak and name != "peak_memory")
-    name = "peak_gpu_memory" if "peak_gpu_memory" in names else next(printed, None)
+    printed = (
+        name
+        for each in measured
+        for name in each.metrics
+        if meaning_of(name).is_peak and name != "peak_memory"
+    )
     pairs: list[tuple[float | None, float | None]]
-    if name:
-        pairs = [(r.metrics.get(name), r.metrics.get(_LIMITS.get(name, ""))) for r in records]
+    if any("peak_gpu_memory" in each.gauges for each in measured):
+        pairs = [(each.gauges.get("peak_gpu_memory"), each.gauges.get("gpu_memory")) for each in measured]
+    elif name := next(printed, None):
+        pairs = [(each.metrics.get(name), None) for each in measured]
     elif any(record.reason == "oom-gpu" for record in records):
         pairs = [(None, None)] * len(records)
     else:
-        pairs = [(r.peak_memory, r.memory_limit) if r.memory_limit else (None, None) for r in records]
+        pairs = [(r.order.memory_limit and r.measured.peak_memory, r.order.memory_limit) for r in records]
     are_shares = all(limit for peak, limit in pairs if peak)
     peaks: list[float | None] = []
     for record, (peak, limit) in zip(records, pairs, strict=True):
-        is_whole = record.value is not None or record.reason in _REACHED_PEAK
-        if peak and peak > 0 and is_whole:
+        # A trial that failed otherwise may not have reached its peak.
+        if peak and peak > 0 and (record.is_ranked or record.reason == "memory-margin"):
             peaks.append(peak / limit if limit and are_shares else peak)
         else:
             peaks.append(None)
     return peaks, are_shares
 
 
-def _outcome(plan: Plan, record: TrialRecord) -> Outcome:
-    is_steady = plan.objective is not None and plan.objective.reduce == "steady"
+def _outcome(plan: Plan, record: TrialRecord, loss: float | None) -> Outcome:
     if record.state == "running":
         return "pending"
     if record.reason == "guard":
         return "guard"
-    if record.resumed and not is_steady:
+    if record.measured.resumed and not (plan.objective and plan.objective.reduce == "steady"):
         return "void"  # it did less work than the others
-    if record.value is not None:
-        return "measured"
-    if record.estimate is not None:
-        return "measured" if is_steady else "at-least"
-    if record.role == "baseline" and record.reason not in MEMORY_FAULTS:
-        return "void"
-    return "too-big" if record.reason in MEMORY_FAULTS else "broken"
-
-
-def read_study(study: optuna.Study) -> SearchState:
-    """From a plain Optuna study, where a pruned trial is a bad point and a failed one says nothing."""
-    sign = 1 if study.direction == optuna.study.StudyDirection.MINIMIZE else -1
-    observations = []
-    for trial in study.get_trials(deepcopy=False):
-        if not trial.params or trial.state == TrialState.FAIL:
-            continue
-        if trial.state == TrialState.COMPLETE and trial.value is not None and math.isfinite(trial.value):
-            observations.append(Observation(trial.number, trial.params, "measured", sign * trial.value))
-        else:
-            outcome: Outcome = "broken" if trial.state.is_finished() else "pending"
-            observations.append(Observation(trial.number, trial.params, outcome))
-    return SearchState(Domain(suggested_so_far(study)), observations)
+    if loss is not None:
+        return "at-least" if record.measured.value is None else "measured"
+    if record.reason in MEMORY_FAULTS:
+        return "too-big"
+    return "void" if record.role == "baseline" else "broken"
 
 
 def suggested_so_far(study: optuna.Study) -> dict[str, BaseDistribution]:

@@ -18,7 +18,7 @@ from kubectl_zentune.model.space import Params
 from kubectl_zentune.search.axis import Floats, axis_of
 from kubectl_zentune.search.model.acquisition import RANDOM_POINTS, Suggestion, propose
 from kubectl_zentune.search.model.gaussian_process import distances
-from kubectl_zentune.search.observations import SearchState, read_study
+from kubectl_zentune.search.observations import SearchState
 
 REDRAWS = 20
 
@@ -50,10 +50,7 @@ class NoRepeatSampler(BaseSampler):
             self._rng = self.rng_for(self._state)
 
     def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
-        if self._state is None:
-            self._state = read_study(study)
-            self._rng = self.rng_for(self._state)
-        return self._state.domain.distributions
+        return self._state.domain.distributions if self._state else {}
 
     def sample_relative(
         self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]

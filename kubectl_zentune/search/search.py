@@ -12,8 +12,8 @@ from optuna.samplers import BaseSampler, TPESampler
 
 from kubectl_zentune.model.knob import Knob
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.space import Params
+from kubectl_zentune.model.trial import Standing, TrialRecord
 from kubectl_zentune.search.axis import distribution_of
 from kubectl_zentune.search.domain import Domain
 from kubectl_zentune.search.model.acquisition import RANDOM_POINTS
@@ -39,7 +39,7 @@ class Search:
         self._sampler = _sampler(plan, sampler)
 
     def ask(
-        self, study: optuna.Study, history: Sequence[TrialRecord], first: Params | None = None
+        self, study: optuna.Study, history: Sequence[Standing], first: Params | None = None
     ) -> optuna.Trial | None:
         """A trial with every knob suggested; None, and no trial, when no point is left.
 
@@ -58,7 +58,7 @@ class Search:
         study.sampler = self._sampler
         return study.ask(self._knobs)
 
-    def is_settled(self, history: Sequence[TrialRecord]) -> bool:
+    def is_settled(self, history: Sequence[Standing]) -> bool:
         """Whether, after each of the last two trials, no point promised a gain worth a trial."""
         if not isinstance(self._sampler, AutoSampler):
             return False  # whoever names a sampler wants that sampler's trials
@@ -70,27 +70,22 @@ class Search:
         proposals = map(self._sampler.proposal, (state, earlier))
         return all(proposal is None or proposal.gain < NEGLIGIBLE_GAIN for proposal in proposals)
 
-    def recommend(self, history: Sequence[TrialRecord]) -> TrialRecord | None:
+    def recommend(self, history: Sequence[Standing]) -> TrialRecord | None:
         """The complete search trial that is likely best, judged by its neighbours too."""
         complete = [
-            r for r in history if r.role == "search" and r.state == "complete" and r.value is not None
+            each for each in history if each.trial.role == "search" and each.trial.state == "complete"
         ]
-        from_scratch = [r for r in complete if not r.resumed]
-        eligible = {r.number: r for r in from_scratch or complete}
+        from_scratch = [each for each in complete if not each.trial.measured.resumed]
+        eligible = {each.trial.number: each for each in from_scratch or complete}
         if not eligible:
             return None
-        latest = next(r for r in reversed(history) if not r.is_unchanged_job)
-        if latest.repeats in eligible:
-            return eligible[latest.repeats]  # its confirmation has begun
         state = self._state(history)
-        objective = self._plan.objective
-        assert objective is not None
         # A loss may be exact, and rough between neighbours, so it is taken as it was measured.
         if state.is_speed and state.having("measured").any():
             for number in Surrogate(state, self._sampler.rng_for(state)).ranking():
                 if number in eligible:
-                    return eligible[number]
-        return min(eligible.values(), key=lambda record: objective.loss(record.value or 0.0))
+                    return eligible[number].trial
+        return min(eligible.values(), key=lambda each: each.loss or 0.0).trial
 
     def _widen(self, suggested: dict[str, BaseDistribution]) -> None:
         """Take in the parameters that a hook has suggested."""
@@ -98,11 +93,13 @@ class Search:
         if distributions != self._domain.distributions:
             self._domain = Domain(distributions, self._plan.constraints, self._domain.targets)
 
-    def _state(self, history: Sequence[TrialRecord]) -> SearchState:
+    def _state(self, history: Sequence[Standing]) -> SearchState:
         # Until the next `ask`, only the history has a hook's parameters.
-        unknown = {name for record in history for name in record.params} - self._domain.axes.keys()
+        unknown = {name for record, _ in history for name in record.params} - self._domain.axes.keys()
         if unknown:
-            seen = {n: dict.fromkeys(r.params[n] for r in history if n in r.params) for n in sorted(unknown)}
+            seen = {
+                n: dict.fromkeys(r.params[n] for r, _ in history if n in r.params) for n in sorted(unknown)
+            }
             guessed = {name: CategoricalDistribution(list(values)) for name, values in seen.items()}
             domain = Domain(self._domain.distributions | guessed, targets=self._domain.targets)
             return read_history(self._plan, domain, history)

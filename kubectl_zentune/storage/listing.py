@@ -16,15 +16,13 @@ from typing import Any, NamedTuple
 
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.storage.folders import DATABASE
-from kubectl_zentune.storage.migrations import FACTS_KEY, FORMAT_KEY, migrated
+from kubectl_zentune.storage.migrations import FACTS_KEY, FORMAT_KEY, migrated, migrated_trial
 
 _STUDY = "SELECT study_id, study_name FROM studies ORDER BY study_name != ?, study_id LIMIT 1"
 _ATTRIBUTES = "SELECT key, value_json FROM study_user_attributes WHERE study_id = ?"
 _TRIALS = "SELECT count(*) FROM trials WHERE study_id = ? AND state != 'WAITING'"
 _RUNS = """
-SELECT number, json_extract(
-    value_json, '$.params', '$.state', '$.cut_short', '$.seconds', '$.lost_seconds', '$.requested.gpus'
-) FROM trials JOIN trial_user_attributes USING (trial_id)
+SELECT value_json FROM trials JOIN trial_user_attributes USING (trial_id)
 WHERE study_id = ? AND key = ? AND json_valid(value_json)
 """
 
@@ -75,14 +73,18 @@ def read_stored(folder: Path, *, with_runs: bool = False) -> StoredStudy:
             raise foreign_study(folder)
         facts, version = attributes[FACTS_KEY], attributes.get(FORMAT_KEY, 1)
         [(trials,)] = database.execute(_TRIALS, [study_id])
-        runs = [_run(*row) for row in database.execute(_RUNS, [study_id, FACTS_KEY])] if with_runs else []
+        runs = [_run(text) for (text,) in database.execute(_RUNS, [study_id, FACTS_KEY])] if with_runs else []
         return StoredStudy(name, migrated(facts, version, folder), trials, runs)
 
 
-def _run(number: int, fields: str) -> StoredRun:
-    params, state, cut_short, seconds, lost, gpus = json.loads(fields)
-    is_whole = state == "complete" and not cut_short
-    return StoredRun(number, params, seconds, seconds - lost if is_whole else None, gpus)
+def _run(text: str) -> StoredRun:
+    trial = migrated_trial(json.loads(text))
+    order, measured = trial["order"], trial["measured"]
+    is_whole = trial["ruling"]["state"] == "complete" and not measured["cut_short"]
+    whole, gpus = measured["seconds"] if is_whole else None, (order.get("requested") or {}).get("gpus")
+    return StoredRun(
+        trial["number"], order["params"], trial["lost_seconds"] + measured["seconds"], whole, gpus
+    )
 
 
 def foreign_study(folder: Path) -> InputError:

@@ -59,11 +59,10 @@ class StudyRecord:
     plan: Plan
     site: RunLocation = field(default_factory=RunLocation)
     hooks_file: str | None = None
-    has_converter: bool = False
-    has_extractor: bool = False
     series: SeriesChoice | None = None
     inspection: Inspection | None = None  # what the probe saw in the baseline
     node_kinds: dict[str, dict[str, str]] = field(default_factory=dict)  # the baseline's labels, by pod set
     earlier: tuple[EarlierStudy, ...] = ()  # those that it starts from, the newest first
+    search_ended_at: tuple[int | None, float | None] | None = None  # its limits on trials and seconds then
     verdict: Verdict | None = None  # set while no process works on the study and its work is done
     verdict_so_far: Verdict | None = None  # set while it is paused, so that `list` need not work it out

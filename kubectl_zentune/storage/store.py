@@ -18,10 +18,10 @@ from pydantic import TypeAdapter
 from kubectl_zentune.model.errors import ZentuneError
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.objective import Direction, Objective
-from kubectl_zentune.model.result import BLAMELESS, TrialRecord
+from kubectl_zentune.model.trial import BLAMELESS, Measured, Order, Ruling, TrialRecord
 from kubectl_zentune.storage.folders import DATABASE, trial_folder, write_private
 from kubectl_zentune.storage.listing import foreign_study, reading
-from kubectl_zentune.storage.migrations import FACTS_KEY, FORMAT_KEY, FORMAT_VERSION, migrated
+from kubectl_zentune.storage.migrations import FACTS_KEY, FORMAT_KEY, FORMAT_VERSION, migrated, migrated_trial
 from kubectl_zentune.storage.record import StudyRecord
 from kubectl_zentune.storage.sqlite import STORAGE_ERRORS, close_database, new_database, open_database
 
@@ -106,8 +106,9 @@ class StudyStore:
         with storage_errors(self.folder):
             trial_id = self._storage.get_trial_id_from_study_id_trial_number(self._id, record.number)
             self._storage.set_trial_user_attr(trial_id, FACTS_KEY, _RECORD.dump_python(record, mode="json"))
-        if not any(known is record for known in reversed(self.history)):
-            self.history.append(record)
+        # A new list, so that what was read from the old one stays true of it.
+        others = [known for known in self.history if known.number != record.number]
+        self.history = sorted([*others, record], key=lambda known: known.number)
 
     def finalize(self, record: TrialRecord) -> None:
         """Tell Optuna how a trial ended, after which it cannot change.
@@ -131,6 +132,15 @@ class StudyStore:
     def write_manifest(self, number: int, name: str, manifest: Manifest) -> None:
         with storage_errors(self.folder):
             write_private(trial_folder(self.folder, number) / name, json.dumps(manifest, indent=1))
+
+    def set_logs_aside(self, record: TrialRecord) -> None:
+        """Keep an attempt's logs, and leave the trial's folder ready for the next."""
+        folder = trial_folder(self.folder, record.number)
+        with storage_errors(self.folder):
+            for path in folder.glob("*.log*"):
+                kept = folder / f"attempt-{record.attempt}"
+                kept.mkdir(mode=0o700, exist_ok=True)
+                path.replace(kept / path.name)
 
     def close(self) -> None:
         close_database(self._storage)
@@ -195,16 +205,13 @@ def _facts_of(
 def _record_of(trial: FrozenTrial) -> TrialRecord:
     stored = trial.user_attrs.get(FACTS_KEY)
     if stored:
-        return _RECORD.validate_python(stored)
+        return _RECORD.validate_python(migrated_trial(stored))
     # Another tool made this trial, or a process died between asking for it and describing it.
-    record = TrialRecord(trial.number, "search", dict(trial.params), state="failed")
-    if trial.datetime_start:
-        record.started_at = trial.datetime_start.timestamp()
-        record.seconds = trial.duration.total_seconds() if trial.duration else 0.0
+    value, ruling = None, Ruling("stopped", "interrupted")
     if trial.state == TrialState.COMPLETE and trial.value is not None and abs(trial.value) != float("inf"):
-        record.state, record.value = "complete", trial.value
+        value, ruling = trial.value, Ruling("complete")
     elif trial.state in (TrialState.COMPLETE, TrialState.PRUNED):
-        record.reason, record.message = "no-metric", "It gave no value."
-    else:
-        record.state, record.reason = "stopped", "interrupted"
-    return record
+        ruling = Ruling("failed", "no-metric", "It gave no value.")
+    measured = Measured(trial.duration.total_seconds() if trial.duration else 0.0, value=value)
+    began = trial.datetime_start.timestamp() if trial.datetime_start else None
+    return TrialRecord(trial.number, Order("search", dict(trial.params)), measured, ruling, started_at=began)

@@ -1,9 +1,11 @@
 """Runs a study: the baseline, the search, confirmation, and the verdict.
 
 `lifecycle` is the one way in, for `tune`, `profile`, `watch` and the Python API. It prepares a new study from
-a `request` or resumes a stored one, and hands it to the `loop`. The loop asks `phases` which kind of trial
-comes next, and `trials/` runs it. After the baseline, `second_stage` completes the plan. `confirmation/`
-picks the fresh runs that confirm a winner, and judges them. The loop is given its backend and its `clock`, so
-that tests and benchmarks drive it in simulated time. `cheapest` has what a study of cost adds to the loop.
-`guards/` says which trials keep the user's conditions, and how far a trial must run to show that.
+a `request` or resumes a stored one, and hands it to the `loop`. The loop is given its backend and its
+`clock`, so that tests and benchmarks drive it in simulated time.
+
+Every decision is a function of one read model. `runs` says what the finished runs mean for the whole job,
+and `ranking` adds what later runs have shown of them. From that, `phases` orders the next run, `goals` says
+how far it goes, `trials/` runs it, `soundness` and `guards/` rule on it, and `verdict` gives the answer.
+After the baseline, `second_stage` completes the plan. `cheapest` and `history/` may end a search early.
 """

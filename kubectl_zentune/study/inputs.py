@@ -48,5 +48,5 @@ def backend_for(facts: StudyRecord, inputs: Inputs) -> Backend:
     from kubectl_zentune.backends.waiting.backend import CapacityWaitingBackend
 
     monitor = inputs.capacity() if inputs.capacity else None
-    sizes_vary = facts.has_converter or any(KNOB_KINDS[knob.kind].changes_spec for knob in facts.plan.knobs)
+    sizes_vary = facts.plan.open_ended or any(KNOB_KINDS[knob.kind].changes_spec for knob in facts.plan.knobs)
     return CapacityWaitingBackend(backend, *place, monitor, sizes_vary=sizes_vary)

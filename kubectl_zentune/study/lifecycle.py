@@ -116,7 +116,6 @@ class Study:
 
 def prepare(request: Request, inputs: Inputs) -> Study:
     """A new study, planned and with its first trial built. Nothing is stored or created."""
-    inputs = dataclasses.replace(inputs, hooks=inputs.hooks.seeing(request.source.manifest))
     settings, named = request.settings, None
     home = folders.state_folder(settings.output_dir)
     if request.start_from is not None:
@@ -150,11 +149,7 @@ def resume(
 ) -> Study:
     """A stored study with the limits in `settings`. Anything else that differs is refused."""
     facts, site = store.facts, store.facts.site
-    if (bool(inputs.hooks.convert), bool(inputs.hooks.extract)) != (facts.has_converter, facts.has_extractor):
-        raise InputError(
-            f"The study '{store.name}' began with other hooks.",
-            "Give the same ones again, with --hooks FILE.py or in its rule.",
-        )
+    inputs.hooks.check_same(facts.plan, store.name)
     if inputs.cluster:
         _check_same_cluster(store, inputs.cluster)
     if settings.submit_namespace not in (None, site.namespace):
@@ -179,7 +174,6 @@ def resume(
     # Built before the new limits are stored, since it may refuse them.
     next_trial = TrialBuilder(store.name, facts).unchanged(unused_number)
     store.update(plan=facts.plan, site=facts.site, earlier=earlier)
-    inputs = dataclasses.replace(inputs, hooks=inputs.hooks.seeing(facts.source.manifest))
     return Study(store.folder, facts, inputs, next_trial)
 
 

@@ -12,27 +12,27 @@ from kubectl_zentune.backends.base import Backend
 from kubectl_zentune.model.errors import InputError, ZentuneError
 from kubectl_zentune.model.events import Event, Timed
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.result import TrialRecord, Verdict
+from kubectl_zentune.model.result import Verdict
+from kubectl_zentune.model.space import Params
+from kubectl_zentune.model.trial import Order, TrialRecord
 from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.search.search import Search
 from kubectl_zentune.storage.store import StudyStore, storage_errors
-from kubectl_zentune.study import cheapest, phases, second_stage
+from kubectl_zentune.study import cheapest, goals, phases, second_stage
 from kubectl_zentune.study.clock import Clock
-from kubectl_zentune.study.confirmation.candidates import for_search, winner_of
-from kubectl_zentune.study.confirmation.next_run import next_run
-from kubectl_zentune.study.guards import catching_up
-from kubectl_zentune.study.history.guide import Advice, advise
-from kubectl_zentune.study.shared_faults import shared_fault
+from kubectl_zentune.study.history.guide import advise
+from kubectl_zentune.study.shared_faults import IN_A_ROW, shared_fault
 from kubectl_zentune.study.trials.knob_reach import unreached_fault
 from kubectl_zentune.study.trials.observer import Observer
 from kubectl_zentune.study.trials.running import RunningTrials
-from kubectl_zentune.study.trials.time_limits import TimeLimits
+from kubectl_zentune.study.trials.stopping import INTERRUPTED, OUT_OF_BUDGET
+from kubectl_zentune.study.verdict import verdict_of, verdict_so_far
 
 REMOVAL_PATIENCE = 20.0  # seconds to wait for deletions when the study is cut off
 ADOPTION_GRACE = 15.0  # an orphan may look overdue only because its end has not been heard of yet
-_ASK_AGAIN = 0.1
-_LONGEST_WAIT = 3600.0
-_INSTANT = 1e-6
+_ASK_AGAIN = 0.1  # seconds, while the backend cannot say whether a trial still runs
+_LONGEST_WAIT = 3600.0  # a queue takes no infinite timeout
+_INSTANT = 1e-6  # sums of seconds round, and a deadline must not be missed by that
 
 
 @dataclass(frozen=True)
@@ -64,10 +64,8 @@ class StudyLoop:
         self._events: SimpleQueue[Event | None] = SimpleQueue()
         self._observer = observer = observer or Observer()
         self._trials = RunningTrials(store, backend, clock, hooks or Hooks(), observer, self._events.put)
-        self._limits = TimeLimits(store, self._trials, clock, observer)
         self._search: Search | None = None
-        self._search_over = False
-        self._advice = Advice()
+        self._finding = ""
         self._baseline_tried = False
         self._fault: ZentuneError | None = None
         self._faults_checked = 0
@@ -97,7 +95,7 @@ class StudyLoop:
         finally:
             self._wind_down()
         done = self._fault is not None or not (self._paused or self._baseline_only)
-        verdict = (phases.verdict_of if done else phases.verdict_so_far)(self._plan, self.store.history)
+        verdict = (verdict_of if done else verdict_so_far)(self._trials.runs)
         self.store.update(verdict=verdict if done else None, verdict_so_far=None if done else verdict)
         return StudyOutcome(verdict, done, self._fault)
 
@@ -109,7 +107,7 @@ class StudyLoop:
         unfinalized = store.unfinalized()
         orphans = [trial for trial in store.history if trial.state == "running"]
         if unfinalized:
-            kept = [t for t in store.history if store.facts.site.keep_trials and not t.cut_short]
+            kept = [t for t in store.history if store.facts.site.keep_trials and not t.measured.cut_short]
             self._backend.clean(keep={trial.job for trial in (*orphans, *kept)})
         for record in store.history:
             if record.number in unfinalized and record.state != "running":
@@ -117,7 +115,7 @@ class StudyLoop:
         for record in orphans:
             self._baseline_tried |= record.role == "baseline"
             self._no_deadlines_until = self._clock.now() + ADOPTION_GRACE
-            self._trials.start_from_record(record, adopt=True)
+            self._trials.submit(record, adopt=True)
 
     def _work(self) -> None:
         event: Event | None = None
@@ -141,96 +139,79 @@ class StudyLoop:
                 seen = finished[: self._faults_checked]
                 self._fault = shared_fault(self._plan, seen, self.store.name, worked=worked)
                 self._fault = self._fault or unreached_fault(self._plan, self.store.history)
-            if self._plan.objective:
-                self._search_budget = phases.search_budget(self._plan, self.store.history)
+            self._search_budget = phases.search_budget(self._trials.runs)
             if self._paused or self._fault or not self._start_one():
                 return
 
     def _start_one(self) -> bool:
-        plan, history, live = self._plan, self.store.history, self._trials.live.values()
-        if len(live) >= plan.parallel or any(trial.record.role != "search" for trial in live):
+        runs, live = self._trials.runs, self._trials.live.values()
+        if len(live) >= runs.plan.parallel or any(trial.record.role != "search" for trial in live):
             return False  # baselines and confirmations run alone, so that nothing of ours disturbs them
-        if not self._baseline_tried and phases.needs_baseline(plan, history):
+        if not self._baseline_tried and phases.needs_baseline(runs):
             self._baseline_tried = True
-            self._trials.start_from_record(TrialRecord(self.store.reserve_number(), "baseline"))
-            return True
-        if plan.objective is None:
+            return self._start(Order("baseline", goal=goals.usual(runs)))
+        if runs.plan.objective is None:
             return False
-        if self._search is None and not second_stage.has_searched(self.store):
-            if not self._baseline_only and self._start_memory_run():
+        if self._search is None and not runs.having("search"):
+            if not self._baseline_only and self._start(cheapest.memory_run(self.store.facts, runs)):
                 return True
             self._complete_plan()
         if self._fault or self._baseline_only:
             return False
-        plan = self._plan
-        self._search = self._search or Search(plan, self._sampler)
-        owed = catching_up.owed_run(plan, history)
-        if owed:
-            return not live and self._start_unchanged(*owed)
-        is_found = cheapest.is_cheapest_found(self.store.facts, history)
-        if not (self._search_over or is_found) and self._start_search(self._search):
+        runs, facts = self._trials.runs, self.store.facts
+        self._search = self._search or Search(runs.plan, self._sampler)
+        if owed := phases.catching_up(runs):
+            return not live and self._start(*owed)
+        limits, advice = (runs.plan.n_trials, runs.plan.budget), advise(facts, runs)
+        if advice.finding not in ("", self._finding) and facts.search_ended_at != limits:
+            self._finding = advice.finding
+            self._observer.history_checked(advice.finding)
+        # A search that ends early for the sake of one winner opens again if that winner falls.
+        is_found = advice.holds or cheapest.is_cheapest_found(facts, runs)
+        is_open = not (is_found or advice.waits or facts.search_ended_at == limits)
+        if is_open and self._start_search(self._search, advice.point):
             return True
-        if live:
-            return False
-        # A search that ended early for the sake of this winner opens again if the winner falls.
-        self._search_over |= not (is_found or self._advice.holds)
-        winner = winner_of(plan, history, self._search)
-        return winner is not None and self._start_confirmation(winner)
+        winner = None if live else runs.winner(self._search)
+        order = phases.next_confirmation(runs, winner, facts.inspection) if winner else None
+        if order and is_open:
+            self.store.update(search_ended_at=limits)
+        return self._start(order)
 
-    def _start_unchanged(self, record: TrialRecord, why: str) -> bool:
-        self._observer.finding(why)
-        record.number = self.store.reserve_number()
-        self._trials.start_from_record(record)
-        return True
-
-    def _start_memory_run(self) -> bool:
-        order = cheapest.memory_run(self.store.facts, self.store.history)
+    def _start(self, order: Order | None, why: str = "") -> bool:
+        if why:
+            self._observer.finding(why)
         if order:
-            self._trials.start_from_record(
-                TrialRecord(self.store.reserve_number(), "baseline", long_run=order)
-            )
+            self._trials.submit(TrialRecord(self.store.reserve_number(), order))
         return order is not None
 
     def _complete_plan(self) -> None:
-        baseline = second_stage.baseline_of(self.store)
+        before, baseline = self._plan, second_stage.baseline_of(self.store)
         try:
-            if baseline:
-                self._trials.change_plan(second_stage.completed_plan(self.store.facts, baseline))
+            plan = second_stage.completed_plan(self.store.facts, baseline) if baseline else before
+            self.store.update(plan=plan)
+            if plan.presets != before.presets:
+                self._observer.knobs_picked(plan)
         except InputError as refusal:
             self._fault = refusal
         if not (self._fault or self._baseline_only):
             self._fault = second_stage.reason_not_to_search(self.store.facts)
 
-    def _start_search(self, search: Search) -> bool:
-        plan, history = self._plan, self.store.history
-        count = phases.searched(history)
-        expected = phases.typical_seconds(history) * (len(self._trials.active) + 1) if count else 0.0
+    def _start_search(self, search: Search, first: Params | None) -> bool:
+        runs, plan = self._trials.runs, self._plan
+        count = phases.searched(runs.trials)
+        expected = phases.typical_seconds(runs) * (len(self._trials.active) + 1) if count else 0.0
         if count >= plan.trial_limit or self._trials.spent() + expected >= self._search_budget - _INSTANT:
             return False
-        if phases.keeps_missing_the_hardware(self._trials.finished, history):
-            return False
-        advice = advise(self.store.facts, history)
-        if advice.finding not in ("", self._advice.finding):
-            self._observer.history_checked(advice.finding)
-        self._advice = advice
-        if advice.waits or advice.holds:
-            return False
-        seen, first = for_search(plan, history), advice.point
-        if first is None and plan.n_trials is None and search.is_settled(seen):
+        recent = [trial for trial in self._trials.finished if trial.role == "search"][-IN_A_ROW:]
+        if len(recent) == IN_A_ROW and all(map(runs.other_hardware, recent)):
+            return False  # they ran in vain, and so would the next
+        if first is None and plan.n_trials is None and search.is_settled(runs.standings):
             return False
         with storage_errors(self.store.folder):
-            trial = search.ask(self.store.study, seen, first)
+            trial = search.ask(self.store.study, runs.standings, first)
         if trial is not None:
-            self._trials.start_search(trial)
+            self._trials.submit_point(trial)
         return trial is not None
-
-    def _start_confirmation(self, winner: TrialRecord) -> bool:
-        record = next_run(self._plan, self.store.history, winner, self.store.facts.inspection)
-        if record is None:
-            return False
-        record.number = self.store.reserve_number()
-        self._trials.start_from_record(record)
-        return True
 
     def _time_to_budget(self) -> float:
         running = [trial for trial in self._trials.active if trial.started is not None]
@@ -241,33 +222,30 @@ class StudyLoop:
 
     def _time_to_deadline(self) -> float:
         now = self._clock.now()
-        waits = [self._limits.deadline(trial) - now for trial in self._trials.active]
-        waits.append(self._limits.time_to_notice())
+        waits = [trial.due - now for trial in self._trials.active]
         return max(min([_LONGEST_WAIT, self._time_to_budget(), *waits]), self._no_deadlines_until - now)
 
     def _enforce_deadlines(self) -> None:
         now = self._clock.now() + _INSTANT
         if now < self._no_deadlines_until:
             return
-        self._limits.give_notices(now)
         out_of_budget = self._time_to_budget() <= _INSTANT
         for trial in self._trials.active:
-            overdue = self._limits.deadline(trial) <= now
-            started = trial.started is not None
+            overdue, started = trial.due <= now, trial.started is not None
             if (overdue or out_of_budget) and started and not self._backend.still_runs(trial.run.job):
                 self._no_deadlines_until = now + _ASK_AGAIN  # it may have ended in time, unheard
             elif overdue:
-                self._limits.expire(trial)
+                self._trials.review(trial, at=trial.run_time(now))
             elif out_of_budget:
-                self._trials.end(trial, "stopped", "budget", "The budget ran out.")
-            elif self._paused and trial.started is None and trial.waiting and trial.waiting.held:
-                self._trials.end(trial, "stopped", "interrupted", "The study was stopped.")
+                self._trials.review(trial, OUT_OF_BUDGET)
+            elif self._paused and not started and trial.waiting and trial.waiting.held:
+                self._trials.review(trial, INTERRUPTED)
 
     def _wind_down(self) -> None:
         """Leave no job behind, even when results can no longer be stored."""
         try:
             for trial in self._trials.active:
-                self._trials.end(trial, "stopped", "interrupted", "The study was stopped.")
+                self._trials.review(trial, INTERRUPTED)
             deadline = self._clock.now() + REMOVAL_PATIENCE
             while self._trials.live and (left := deadline - self._clock.now()) > 0:
                 if event := self._clock.take(self._events, left):

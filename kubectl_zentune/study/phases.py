@@ -1,87 +1,109 @@
-"""Which kind of trial comes next: the baseline, then the search, then confirmation, within the limits."""
+"""Which run comes next: the baseline, then the search, then confirmation, each within the limits."""
 
 from __future__ import annotations
 
 import math
-import statistics
 from collections.abc import Sequence
+from statistics import median
 
-from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.result import CUT_OFF, TrialRecord, Verdict, reference_of
+from kubectl_zentune.model.profile import Inspection
+from kubectl_zentune.model.trial import CUT_OFF, Order, TrialRecord
 from kubectl_zentune.planning.cost import most_runs
-from kubectl_zentune.study.confirmation.candidates import winner_of
-from kubectl_zentune.study.confirmation.verdict import confirmation_reserve, judge
+from kubectl_zentune.study import goals
+from kubectl_zentune.study.confirmation.comparison import Comparison
+from kubectl_zentune.study.guards import wording
 from kubectl_zentune.study.guards.reach import follows_guards
-from kubectl_zentune.study.shared_faults import IN_A_ROW
+from kubectl_zentune.study.guards.rulings import open_checks
+from kubectl_zentune.study.ranking import Ranking
+from kubectl_zentune.study.runs import Runs
 
-History = Sequence[TrialRecord]
+OBVIOUS_LEAD = math.log(2)  # one pair of fresh runs is all but sure to confirm a gain of this size
 
 
-def searched(history: History) -> int:
+def searched(history: Sequence[TrialRecord]) -> int:
     """The trials that count toward --n-trials. One that the user or the budget cut off is owed again."""
-    return sum(t.role == "search" and t.reason not in CUT_OFF for t in history)
+    return sum(run.role == "search" and run.reason not in CUT_OFF for run in history)
 
 
-def needs_baseline(plan: Plan, history: History) -> bool:
+def needs_baseline(runs: Runs) -> bool:
     """A baseline that failed is run again on resume, unless the search already went on without it."""
-    baselines = [trial for trial in history if trial.role == "baseline" and trial.state == "complete"]
-    return (
-        plan.baseline
-        and not any(follows_guards(plan, trial) for trial in baselines)
-        and not any(trial.role == "search" for trial in history)
+    is_done = any(follows_guards(runs.plan, run) for run in runs.counted(runs.having("baseline")))
+    return runs.plan.baseline and not is_done and not runs.having("search")
+
+
+def catching_up(runs: Ranking) -> tuple[Order, str] | None:
+    """A run of the unchanged job during the search, to decide the best trial's guards; and why."""
+    best = runs.best
+    if not (best and best.role == "search" and runs.unchanged) or runs.confirming:
+        return None
+    checks = open_checks(runs, best)
+    goal = goals.catching_up(runs, checks) if checks else None
+    return (Order("confirm", goal=goal), wording.why_again(best, checks[0])) if goal else None
+
+
+def next_confirmation(runs: Runs, winner: TrialRecord, inspection: Inspection | None = None) -> Order | None:
+    """The winner and the unchanged job run in turn, until the answer is clear."""
+    case, most = Comparison(runs, winner), runs.plan.confirm
+    if not most or case.obstacle or case.faults or not (case.winners or case.is_promising):
+        return None
+    if winner.measured.seconds > runs.left:
+        return None
+    if len(case.baselines) < min(len(case.winners), most):
+        return Order("confirm", goal=goals.for_baseline(case, inspection))
+    order = Order("confirm", winner.params, winner.number, goals.for_winner(case, inspection))
+    has_doubts = case.may_be_two_kinds_of_node or any(
+        not each.sides.gap for each in case.guards_that_are("unsure")
     )
+    if (case.finding == "unconfirmed" or (case.finding == "improved" and has_doubts)) and len(
+        case.winners
+    ) < most:
+        return order
+    # As when a resume has the budget that was lacking.
+    return order if case.finding == "improved" and order.goal.is_long and case.may_run_long else None
 
 
-def keeps_missing_the_hardware(finished: History, history: History) -> bool:
-    """Whether the latest search trials all ran on other hardware than the baseline, and so in vain."""
-    recent = [trial for trial in finished if trial.role == "search"][-IN_A_ROW:]
-    return len(recent) == IN_A_ROW and not any(trial.ran_like(reference_of(history)) for trial in recent)
-
-
-def most_runs_left(plan: Plan, history: History, *, has_converter: bool) -> int:
+def most_runs_left(runs: Runs) -> int:
     """A trial that is running counts as left."""
-    most = most_runs(plan, has_converter=has_converter)
-    done = [trial for trial in history if trial.state != "running"]
-    is_confirming = any(trial.repeats is not None for trial in history)
-    searches = 0 if is_confirming else most["search"] - searched(done)
-    confirmations = most["confirm"] - (sum(trial.role == "confirm" for trial in done) if is_confirming else 0)
-    return needs_baseline(plan, done) + max(searches, 0) + max(confirmations, 0)
+    most = most_runs(runs.plan)
+    done = [run for run in runs.trials if run.state != "running"]
+    if runs.confirming:
+        return max(most["confirm"] - sum(run.role == "confirm" for run in done), 0)
+    return needs_baseline(runs) + max(most["search"] - searched(done), 0) + most["confirm"]
 
 
-def typical_seconds(history: History) -> float:
+def typical_seconds(runs: Runs) -> float:
     """What one more trial is likely to cost."""
-    ran = [
-        t.last_attempt_seconds for t in history if t.state == "complete" or t.reason in ("slower", "guard")
-    ]
-    return statistics.median(ran) if ran else 0.0
+    return median([run.measured.seconds for run in runs.trials if run.is_ranked] or [0.0])
 
 
-def search_budget(plan: Plan, history: History) -> float:
+def search_budget(runs: Ranking) -> float:
     """The part of the budget that may be spent before confirmation begins."""
-    if plan.budget is None:
+    if runs.plan.budget is None:
         return math.inf
-    if not any(trial.role == "search" and trial.state == "complete" for trial in history):
-        return plan.budget  # with no winner there is nothing to confirm
-    return plan.budget - confirmation_reserve(plan, history)
+    # With no winner there is nothing to confirm.
+    return runs.plan.budget - (confirmation_reserve(runs) if runs.counted(runs.having("search")) else 0.0)
 
 
-def budget_ended_search(plan: Plan, history: History) -> bool:
+def confirmation_reserve(runs: Ranking) -> float:
+    """The seconds that confirming the best trial so far is likely to take."""
+    if not (runs.plan.baseline and runs.plan.confirm and runs.unchanged and runs.best):
+        return 0.0
+    best, case = runs.best, Comparison(runs, runs.best)
+    # One pair is also all that is held back until there is a gain to confirm.
+    is_one_pair = (
+        best.role != "search" or not case.is_promising or (runs.is_ratio and case.lead > OBVIOUS_LEAD)
+    )
+    pair = median(run.measured.seconds for run in runs.unchanged) + best.measured.seconds
+    seconds = min(1 if is_one_pair else 2, runs.plan.confirm) * pair
+    longer = max(goals.long_seconds(best) - best.measured.seconds, 0.0) if case.needs_long_run else 0.0
+    has_room = goals.SPARE * (seconds + longer) < (runs.plan.budget or math.inf)
+    return goals.SPARE * (seconds + longer if has_room else seconds)
+
+
+def budget_ended_search(runs: Runs) -> bool:
     """Whether it did so before the search could tell the knobs' effects apart."""
-    before = [trial for trial in history if trial.role != "confirm"]
-    wanted = min(2 * len(plan.knobs), most_runs(plan, has_converter=False)["search"])
-    if plan.budget is None or searched(before) >= wanted:
+    plan = runs.plan
+    before = Ranking(plan, [run for run in runs.trials if run.role != "confirm"])
+    if plan.budget is None or searched(before.trials) >= min(2 * len(plan.knobs), most_runs(plan)["search"]):
         return False
-    spent = sum(trial.seconds for trial in before)
-    return spent + typical_seconds(before) >= search_budget(plan, before)
-
-
-def verdict_of(plan: Plan, history: History) -> Verdict:
-    return judge(plan, history, winner_of(plan, history))
-
-
-def verdict_so_far(plan: Plan, history: History) -> Verdict:
-    """Of a study with work left, which may still find a gain."""
-    verdict = verdict_of(plan, history)
-    if verdict.name != "no-gain":
-        return verdict
-    return Verdict("unconfirmed", verdict.baseline, verdict.best, note="No trial has been better so far.")
+    return before.spent + typical_seconds(before) >= search_budget(before)

@@ -9,15 +9,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import optuna
-
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.lookup.priority_classes import read_priority_classes
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import dig
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.result import TrialRecord
-from kubectl_zentune.planning.hooks import HookError, Hooks
+from kubectl_zentune.model.trial import Order, TrialRecord
+from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.planning.patches import patched_clone
 from kubectl_zentune.planning.planner import make_plan
 from kubectl_zentune.planning.space_checks import first_point
@@ -26,8 +24,6 @@ from kubectl_zentune.storage.record import BackendName, RunLocation, Source, Stu
 from kubectl_zentune.study.inputs import Inputs
 from kubectl_zentune.study.trials.builder import TrialBuilder
 from kubectl_zentune.workloads.base import Workload
-
-_CONVERTER_TRIES = 20  # a converter may prune some points on purpose
 
 
 @dataclass(frozen=True)
@@ -83,8 +79,6 @@ def record_for(request: Request, inputs: Inputs, plan: Plan | None = None) -> tu
             wait_resources=bool(settings.wait_resources),
         ),
         hooks_file=hooks.file,
-        has_converter=hooks.convert is not None,
-        has_extractor=hooks.extract is not None,
     )
     return folders.state_folder(settings.output_dir) / name, facts
 
@@ -92,30 +86,15 @@ def record_for(request: Request, inputs: Inputs, plan: Plan | None = None) -> tu
 def with_priority_classes(plan: Plan, source: Workload, inputs: Inputs) -> Plan:
     """Most jobs name no class, and then the cluster is not asked."""
     is_named = patched_clone(source, plan.patches).priority_settings().names_a_class
-    if not inputs.cluster or not (is_named or plan.protection.priority_class or inputs.hooks.convert):
+    if not inputs.cluster or not (is_named or plan.protection.priority_class or plan.open_ended):
         return plan
     protection = dataclasses.replace(plan.protection, classes=read_priority_classes(inputs.cluster))
     return dataclasses.replace(plan, protection=protection)
 
 
 def first_trial(name: str, facts: StudyRecord, hooks: Hooks) -> Workload:
-    """The first search trial's job, made without a trace. A converter that raises is refused here."""
-    plan = facts.plan
-    builder = TrialBuilder(name, facts)
-    record = TrialRecord(int(plan.baseline), "search", first_point(plan) if plan.knobs else {})
-    if hooks.convert is None:
-        return builder.finished(builder.tuned(record.params), record)
-    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(plan.seed))
-    study.enqueue_trial(plan.default_params)
-    for _ in range(_CONVERTER_TRIES):
-        trial = study.ask()
-        try:
-            job = builder.converted(trial, record.params, hooks)
-        except optuna.TrialPruned:
-            continue
-        except HookError as error:
-            raise InputError(error.message, error.hint) from error
-        return builder.finished(job, dataclasses.replace(record, params=record.params | trial.params))
-    raise InputError(
-        f"job_converter pruned {_CONVERTER_TRIES} trials in a row.", "Narrow the space that it suggests."
-    )
+    """The first search trial's job, made without a trace."""
+    plan, builder = facts.plan, TrialBuilder(name, facts)
+    number, point = int(plan.baseline), first_point(plan) if plan.knobs else {}
+    job, more = hooks.sample_job(plan, builder.tuned(point), builder.name(number), facts.source.manifest)
+    return builder.finished(job, TrialRecord(number, Order("search", point | more)))

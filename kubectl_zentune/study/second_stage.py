@@ -27,12 +27,12 @@ def baseline_of(store: StudyStore) -> Baseline | None:
     profile = profile_of(store.history)
     if profile is None:
         return None
-    runs = [run for run in store.history if run.role == "baseline" and run.state == "complete"]
+    runs = [run.measured for run in store.history if run.role == "baseline" and run.state == "complete"]
     return Baseline(
         store.facts.inspection,
         profile,
         _baseline_log(store),
-        cores=max((run.metrics["cpu_cores"] for run in runs if "cpu_cores" in run.metrics), default=None),
+        cores=max((each.gauges["cpu_cores"] for each in runs if "cpu_cores" in each.gauges), default=None),
         has_saved=not runs[-1].cut_short or "checkpoint" in runs[-1].milestones,
     )
 

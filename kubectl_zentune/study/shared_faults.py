@@ -8,7 +8,7 @@ from kubectl_zentune.model.errors import ZentuneError
 from kubectl_zentune.model.events import Reason
 from kubectl_zentune.model.guard import guard_of
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.result import MEMORY_FAULTS, TrialRecord
+from kubectl_zentune.model.trial import MEMORY_FAULTS, TrialRecord
 
 IN_A_ROW = 3
 
@@ -43,22 +43,24 @@ def shared_fault(
         return None
     alike = len(recent) == IN_A_ROW and all(trial.reason == last.reason for trial in recent)
     searched = [trial for trial in finished if trial.role == "search"]
-    cure = last.hint or _CURES.get(last.reason, f"Read its log: kubectl zentune logs {study} {last.number}")
-    lacks_guarded_metric = last.reason == "no-metric" and bool(last.hint)
+    cure = last.ruling.hint or _CURES.get(
+        last.reason, f"Read its log: kubectl zentune logs {study} {last.number}"
+    )
+    lacks_guarded_metric = last.reason == "no-metric" and bool(last.ruling.hint)
     is_lacking = not worked and (last.reason == "image" or lacks_guarded_metric)
     needs_baseline = plan.objective is None or any(guard_of(each).uses_baseline for each in plan.guards)
     # Other settings may well cure a lack of memory, so that does not end a study at its baseline.
     if last.role == "baseline" and (last.reason not in MEMORY_FAULTS or needs_baseline):
         who = (
             "The baseline could not run"
-            if last.hint and last.reason not in ("no-metric", "guard")
+            if last.ruling.hint and last.reason not in ("no-metric", "guard")
             else "The unchanged job failed"
         )
-        if not last.hint and last.reason not in ("image", "no-metric", "read-only", "evicted"):
+        if not last.ruling.hint and last.reason not in ("image", "no-metric", "read-only", "evicted"):
             cure += "\nIf the job works only with the knobs set, pass --no-baseline."
         if lacks_guarded_metric or last.reason == "guard":
             cure += f"\nTo go on: kubectl zentune tune --resume {study} --guard '...'"
-    elif is_lacking or (last.reason == "read-only" and last.long_run):
+    elif is_lacking or (last.reason == "read-only" and last.order.goal.is_long):
         who = f"Trial {last.number} failed"
     elif alike and last.reason == "evicted":
         who = f"{IN_A_ROW} trials in a row failed"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from kubectl_zentune.model.result import TrialRecord
+from kubectl_zentune.model.trial import TrialRecord
 from kubectl_zentune.watch.rules.job_checks import StudySize
 
 Ending = Literal["finished", "failed", "skipped", "suspended", "dropped", "paused"]

@@ -34,7 +34,7 @@ def instead_of_study(folder: Path, facts: StudyRecord, seconds: float) -> messag
 
 
 def _has_the_same_plan(old: StudyRecord, new: StudyRecord) -> bool:
-    if (old.has_converter, old.has_extractor) != (new.has_converter, new.has_extractor):
+    if (old.plan.open_ended, old.plan.is_scored_outside) != (new.plan.open_ended, new.plan.is_scored_outside):
         return False
     return fitting.asks_the_same(old.plan, new.plan) and _has_the_same_space(old.plan, new.plan)
 
@@ -58,7 +58,7 @@ def _result_of(like: LikeStudy) -> StudyResult | None:
     except InputError:
         return None
     searched = [trial for trial in result.trials if trial.role == "search"]
-    is_measured = any(trial.value is not None or trial.estimate is not None for trial in searched)
+    is_measured = any(trial.is_ranked for trial in searched)
     if not is_measured or shared_fault(plan, result.trials, result.name, worked=True):
         return None
     return result

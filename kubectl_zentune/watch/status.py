@@ -7,7 +7,7 @@ from collections import Counter, deque
 from dataclasses import dataclass, field
 from typing import Any
 
-from kubectl_zentune.model.result import TrialRecord
+from kubectl_zentune.model.trial import TrialRecord
 
 SUMMARY_VERSION = 1
 _KEPT = 1000  # of each list, since a watcher may run for months

@@ -16,7 +16,7 @@ from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.model.errors import ClusterError, InputError, ZentuneError
 from kubectl_zentune.model.process.time_limit import OutOfTimeError, time_limit
-from kubectl_zentune.model.result import TrialRecord
+from kubectl_zentune.model.trial import TrialRecord
 from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.planning.patches import patched_clone
 from kubectl_zentune.results.result import StudyResult
@@ -26,7 +26,9 @@ from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study import lifecycle, phases
 from kubectl_zentune.study.inputs import Inputs
 from kubectl_zentune.study.request import Request
-from kubectl_zentune.study.trials.observer import LiveTrial, Observer
+from kubectl_zentune.study.runs import Runs
+from kubectl_zentune.study.trials.live import LiveTrial
+from kubectl_zentune.study.trials.observer import Observer
 from kubectl_zentune.watch import messages
 from kubectl_zentune.watch.outcome import outcome_of
 from kubectl_zentune.watch.reuse import instead_of_study
@@ -161,7 +163,7 @@ class StudyRun(Observer):
             facts = study.facts
             job = patched_clone(source, facts.plan.patches)
             waits_in = facts.site.namespace if facts.site.wait_resources else None
-            size = job_checks.size_of(source, job, facts.plan, waits_in, converts=facts.has_converter)
+            size = job_checks.size_of(source, job, facts.plan, waits_in)
             return self._work(study, store, size, [*study.warnings(), *study.check()], resumed=True)
 
     def _work(
@@ -206,7 +208,7 @@ class StudyRun(Observer):
         assert self._store
         facts, history = self._store.facts, self._store.history
         done = sum(trial.state != "running" for trial in history)
-        return done, phases.most_runs_left(facts.plan, history, has_converter=facts.has_converter)
+        return done, phases.most_runs_left(Runs(facts.plan, history))
 
     def trial_changed(self, trial: LiveTrial) -> None:
         number, waiting = trial.record.number, trial.waiting
@@ -218,7 +220,7 @@ class StudyRun(Observer):
     def trial_finished(self, record: TrialRecord) -> None:
         began = self._began.pop(record.number, None)
         seconds = max(record.seconds, time.monotonic() - began if began else 0.0)
-        self._report(messages.TrialEnded(dataclasses.replace(record, curve=[]), seconds, *self._count()))
+        self._report(messages.TrialEnded(record, seconds, *self._count()))
 
     def history_checked(self, text: str) -> None:
         self._report(messages.Noted(text))

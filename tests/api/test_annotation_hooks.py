@@ -70,12 +70,12 @@ def test_hooks_see_the_fields_that_a_clone_drops_and_safety_edits_still_come_las
         given["spec"]["runPolicy"]["backoffLimit"] = 9
         return given
 
-    hooks = adapt_hooks(converter, lambda _, given: given.has_tuning_config(), print).seeing(source.manifest)
-    converted = hooks.convert(None, source.clone().manifest)
+    hooks = adapt_hooks(converter, lambda _, given: given.has_tuning_config(), print)
+    converted = hooks.job_for(None, source.clone(), "trial", source.manifest).manifest
     assert "ownerReferences" not in converted["metadata"]
     made = trial(source.with_manifest(converted)).manifest
     assert not made["spec"].get("runPolicy")
-    assert hooks.extract(tmp_path, made) == 1
+    assert hooks.value_in({"worker-0": tmp_path / "log"}, made, source.manifest) == 1
 
 
 @pytest.mark.parametrize(

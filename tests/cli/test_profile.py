@@ -5,9 +5,9 @@ import sys
 import pytest
 
 from kubectl_zentune.measurement.profile import profile_of
-from kubectl_zentune.model.result import TrialRecord
 from tests.support.builders import pytorchjob
 from tests.support.cluster import wait_until
+from tests.support.trials import trial_record
 
 STEPS = 'for step in $(seq 1 30); do sleep 0.1; echo "step $step/30 loss=0.5"; done'
 LOCAL = ("--backend", "local")
@@ -46,7 +46,7 @@ def test_a_job_that_fails_has_no_profile(plugin):
 def test_the_larger_share_names_the_bottleneck(wait, throttled, bottleneck):
     metrics = {"cpu_throttled": throttled} | ({"input_wait": wait} if wait else {})
     assert (
-        profile_of([TrialRecord(0, "baseline", state="complete", metrics=metrics)]).bottleneck == bottleneck
+        profile_of([trial_record(0, "baseline", state="complete", gauges=metrics)]).bottleneck == bottleneck
     )
 
 
@@ -67,7 +67,7 @@ def test_a_baseline_that_fails_either_way_gets_the_probe_back_on_a_resume(plugin
     tune(plugin, script, "--study", "study", code=1)
     plugin.write("mended", "")
     plugin.run("tune", "--resume", "study")
-    assert (plugin.folder / "runs").read_text().splitlines() == ["with", "", "with", "with"]
+    assert (plugin.folder / "runs").read_text().splitlines() == ["with", "with", "", "with", "with"]
 
 
 @pytest.mark.parametrize(("words", "loaded"), [((), 1), (("--no-probe",), 0)])

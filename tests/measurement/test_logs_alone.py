@@ -33,7 +33,7 @@ def test_each_timed_log_gives_its_series_or_pace_or_its_reason(tmp_path, name):
         expected = {"steps": "pace", None: "duration"}.get(log["speed"], log["speed"])
         assert store.facts.plan.objective.name.removeprefix("Train ") == expected
         assert store.history[1].value == pytest.approx(store.history[0].value)
-        assert bool(store.history[0].pace) == bool(log["speed"])
+        assert bool(store.history[0].measured.pace) == bool(log["speed"])
 
 
 def printing(line, step_seconds, steps=5000):
@@ -54,7 +54,7 @@ def printing(line, step_seconds, steps=5000):
 def test_a_printed_speed_is_picked_only_if_the_clock_agrees(tmp_path, line, name):
     store = study(tmp_path, lambda _: printing(line, 0.2))
     assert store.facts.plan.objective.name == name
-    assert store.history[0].pace.value == pytest.approx(5)
+    assert store.history[0].measured.pace.value == pytest.approx(5)
 
 
 def test_a_speed_that_was_printed_before_training_is_not_picked(tmp_path):

@@ -44,9 +44,9 @@ def test_the_probes_pace_comes_before_a_printed_speed(tmp_path, batch, unit, val
     assert (objective["name"], objective["unit"], objective["source"]) == ("pace", unit, "probe")
     baseline, trial = found.trials
     assert (baseline.value, trial.value) == (pytest.approx(value), pytest.approx(2 * value))
-    assert (baseline.pace.value, baseline.pace.unit) == (pytest.approx(value), unit)
-    assert baseline.startup_seconds == pytest.approx(20)
-    assert baseline.projected_seconds == pytest.approx(10_020)
+    assert (baseline.measured.pace.value, baseline.measured.pace.unit) == (pytest.approx(value), unit)
+    assert baseline.measured.startup_seconds == pytest.approx(20)
+    assert baseline.measured.projected_seconds == pytest.approx(10_020)
 
 
 def test_larger_steps_are_compared_by_their_samples(tmp_path):

@@ -82,10 +82,12 @@ def test_the_page_has_every_part_and_keeps_text_as_text(findings):
 
 def test_a_large_study_stays_under_a_megabyte_and_lists_every_trial(findings):
     many = [
-        dataclasses.replace(trial, number=number, message="<" * 3000)
+        dataclasses.replace(
+            trial, number=number, ruling=dataclasses.replace(trial.ruling, message="<" * 3000)
+        )
         for number, trial in enumerate(findings.trials[1:25] * 40)
     ]
-    page = render_page(dataclasses.replace(findings, trials=many))
+    page = render_page(dataclasses.replace(findings, history=many))
     assert len(page.encode()) < 1_000_000 and page.count("<tr><td>") == len(many)
 
 

@@ -6,12 +6,11 @@ import optuna
 import pytest
 
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.space import SWITCH, FloatRange, IntRange
 from kubectl_zentune.planning.space_checks import check_space, first_point
-from kubectl_zentune.search.samplers import AutoSampler
 from kubectl_zentune.search.search import Search
 from tests.support.searches import LOSS, Driver, choices, plan_of
+from tests.support.trials import standings, trial_record
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -171,7 +170,7 @@ def test_a_hook_gets_default_params_and_its_space_is_modelled():
     driver = Driver(plan, lambda p: (p["x"] - 1) ** 2, hook=lambda trial: trial.suggest_float("x", -5, 5))
     assert driver.run(12)[0] == {"x": 4.123456}
     assert driver.winner.params["x"] == pytest.approx(1, abs=0.2)
-    assert Search(plan).recommend(driver.history) is driver.winner
+    assert Search(plan).recommend(standings(plan, driver.history)) is driver.winner
 
 
 def test_auto_finds_the_minimum_of_a_negative_loss_on_real_ranges():
@@ -197,7 +196,7 @@ def test_auto_moves_away_from_out_of_memory_and_finds_the_edge():
 def test_the_search_settles_after_it_has_found_the_best_and_long_before_the_space_ends():
     plan = plan_of({"a": IntRange(1, 16), "b": IntRange(1, 16)}, present={"a": 2, "b": 2})
     driver = Driver(plan, lambda p: 1 + math.log(p["a"] / 8) ** 2 + 1 / p["b"])
-    while not driver.search.is_settled(driver.history):
+    while not driver.search.is_settled(standings(driver.plan, driver.history)):
         assert len(driver.history) < 30
         driver.run(1)
     assert driver.winner.value < 1.05 * (1 + 1 / 16)
@@ -225,26 +224,19 @@ def test_auto_learns_that_more_shards_take_less_memory():
 
 
 def record(number, a, value, **fields):
-    return TrialRecord(number, "search", {"a": a}, state="complete", value=value, **fields)
+    return trial_record(number, "search", {"a": a}, state="complete", value=value, **fields)
 
 
 def test_a_lucky_run_among_slow_neighbours_is_not_recommended():
     values = {10: 1.12, 11: 0.99, 12: 1.13, 13: 1.11, 80: 1.0, 81: 1.01, 82: 1.0}
     history = [record(n, a, value) for n, (a, value) in enumerate(values.items())]
-    assert Search(plan_of({"a": IntRange(1, 100)})).recommend(history).params["a"] >= 80
+    plan = plan_of({"a": IntRange(1, 100)})
+    assert Search(plan).recommend(standings(plan, history)).params["a"] >= 80
 
 
 def test_a_run_that_resumed_from_a_checkpoint_is_recommended_only_if_alone():
-    search, history = (
-        Search(plan_of({"a": IntRange(1, 9)})),
-        [record(0, 1, 0.1, resumed=True), record(1, 2, 5)],
-    )
-    assert [search.recommend(history[:count]) for count in range(3)] == [None, *history]
-
-
-def test_auto_is_an_ordinary_optuna_sampler():
-    study = optuna.create_study(sampler=AutoSampler(seed=1), direction="maximize")
-    study.optimize(
-        lambda t: -((t.suggest_float("x", -5, 5) - 2) ** 2) - t.suggest_int("n", 0, 5), n_trials=25
-    )
-    assert study.best_value > -0.1
+    plan, history = plan_of({"a": IntRange(1, 9)}), [record(0, 1, 0.1, resumed=True), record(1, 2, 5)]
+    assert [Search(plan).recommend(standings(plan, history[:count])) for count in range(3)] == [
+        None,
+        *history,
+    ]

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from kubectl_zentune.model.knob import Knob
-from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.space import SWITCH, IntRange
 from kubectl_zentune.search.model.feasibility import feasibility
 from kubectl_zentune.search.observations import read_history
 from kubectl_zentune.search.search import Search, knob_domain
 from tests.support.searches import Driver, choices, plan_of
+from tests.support.trials import standings, trial_record
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -19,12 +19,12 @@ SIZES = choices(1, 2, 4, 8, 16)
 
 
 def chances(plan, history, points):
-    state = read_history(plan, knob_domain(plan.knobs, ()), history)
+    state = read_history(plan, knob_domain(plan.knobs, ()), standings(plan, history))
     return feasibility(state, np.random.default_rng(0))(state.domain.coords_of(points))
 
 
 def ran(number, params, **fields):
-    return TrialRecord(number, "search", params, state="complete", value=1.0, **fields)
+    return trial_record(number, "search", params, state="complete", value=1.0, **fields)
 
 
 def test_a_split_model_is_tuned_in_a_few_trials_with_few_failures():
@@ -64,8 +64,8 @@ def test_trials_overrule_a_name_that_misleads():
 @pytest.mark.parametrize(
     "peak",
     [
-        lambda share: {"metrics": {"peak_gpu_memory": share * 8e10, "gpu_memory": 8e10}},
-        lambda share: {"peak_memory": int(share * 4e9), "memory_limit": int(4e9)},
+        lambda share: {"gauges": {"peak_gpu_memory": share * 8e10, "gpu_memory": 8e10}},
+        lambda share: {"gauges": {"peak_memory": share * 4e9}, "memory_limit": int(4e9)},
     ],
 )
 def test_peaks_show_the_edge_before_any_trial_has_failed(peak):
@@ -80,7 +80,7 @@ def test_a_logs_peaks_show_which_knob_made_a_trial_run_out():
     plan = plan_of({"a": SIZES, "b": SIZES})
     points = [{"a": 1, "b": 1}, {"a": 4, "b": 1}, {"a": 1, "b": 4}]
     history = [ran(n, p, metrics={"max_memory_reserved": 10.0 * p["a"] ** 0.7}) for n, p in enumerate(points)]
-    history.append(TrialRecord(3, "search", {"a": 8, "b": 8}, state="failed", reason="oom-gpu"))
+    history.append(trial_record(3, "search", {"a": 8, "b": 8}, state="failed", reason="oom-gpu"))
     larger_a, larger_b = chances(plan, history, [{"a": 16, "b": 1}, {"a": 2, "b": 16}])
     assert larger_a < 0.2 < 0.7 < larger_b
 
@@ -91,8 +91,8 @@ def test_a_broken_guard_marks_an_edge_on_either_side_and_cannot_win(broken, beyo
     history = [ran(0, {"batch": 8}), ran(1, {"batch": 9})]
     for value in broken:
         history.append(
-            TrialRecord(value, "search", {"batch": value}, state="failed", reason="guard", estimate=0.1)
+            trial_record(value, "search", {"batch": value}, state="failed", reason="guard", value=0.1)
         )
     past_the_edge, other_side = chances(plan, history, [{"batch": beyond}, {"batch": inside}])
     assert past_the_edge < 0.15 < 0.4 < other_side
-    assert Search(plan).recommend(history).number in (0, 1)
+    assert Search(plan).recommend(standings(plan, history)).number in (0, 1)

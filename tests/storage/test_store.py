@@ -99,4 +99,4 @@ def test_a_direction_that_the_baseline_decides_keeps_the_trials_so_far(tmp_path)
     stored = StudyStore.open(tmp_path / "study/study.db")
     assert (stored.direction, stored.study.best_params) == ("minimize", {"X": 2})
     assert stored.history == store.history
-    assert stored.history[0].metrics == {"loss": 0.5}
+    assert stored.history[0].measured.metrics == {"loss": 0.5}

@@ -91,22 +91,22 @@ def roles(found):
     return [trial.role for trial in found.trials]
 
 
-def said(found, words):
-    return any(words in caution for caution in found.cautions())
+def said(found, code):
+    return " ".join(caution.text for caution in found.cautions() if caution.code == code)
 
 
 def test_memory_is_sized_for_the_checkpoint_that_a_short_baseline_never_sees(study):
     found = study(Training(), prices="cpu=0.04")
     assert (found.verdict.name, found.verdict.params) == ("improved", {"cpu": "1500m", "memory": "2560Mi"})
     assert roles(found) == ["baseline", "baseline", "search", "confirm", "confirm"]
-    assert [trial.peak_memory // MIB for trial in found.trials[:2]] == [500, 2000]
+    assert [trial.measured.peak_memory // MIB for trial in found.trials[:2]] == [500, 2000]
     result = found.document()
     assert result["saving"] == pytest.approx(1 - (0.06 + 0.0125) / (0.32 + 0.08), abs=0.005)
     assert result["saving_interval"][0] < result["saving"] < result["saving_interval"][1]
     assert result["speedup"] == pytest.approx(1, abs=0.01)
     saved = {"gpu_hours": 0, "core_hours": 65, "gib_hours": 135, "money": 3.275}
     assert result["saved"].pop("per") == "run" and result["saved"] == pytest.approx(saved, rel=0.01)
-    assert result["coverage"]["checkpoint"] and said(found, "less memory, and was not seen to evaluate.")
+    assert result["coverage"]["checkpoint"] and "to evaluate." in said(found, "less-memory")
     assert found.headline().startswith("Improved: 82% cheaper (95% interval")
     assert found.key_figures()["Saves"].startswith("65 core-hours, 135 GiB-hours, 3.2")
     assert containers(found.tuned())[0]["resources"] == {"limits": {"cpu": "1500m", "memory": "2560Mi"}}
@@ -114,7 +114,7 @@ def test_memory_is_sized_for_the_checkpoint_that_a_short_baseline_never_sees(stu
 
 def test_a_winner_that_came_through_both_peaks_needs_no_caution_and_no_prices_give_no_money(study):
     found = study(Training(peaks=(("checkpoint", 60, 2000), ("evaluation", 80, 3000))))
-    assert found.verdict.params["memory"] == "4Gi" and not said(found, "less memory")
+    assert found.verdict.params["memory"] == "4Gi" and not said(found, "less-memory")
     assert found.document()["saved"]["money"] is None and "price" not in found.key_figures()["Saves"]
 
 
@@ -128,10 +128,8 @@ def test_memory_is_kept_where_no_checkpoint_comes_in_time(study):
 def test_a_named_limit_that_the_checkpoint_breaks_gives_way_to_the_next(study):
     found = study(Training(), "memory=1Gi,4Gi")
     assert (found.verdict.name, found.verdict.params) == ("improved", {"memory": "4Gi"})
-    assert said(found, "memory=1Gi looked cheaper, but failed (oom-cpu)")
-    assert [each.trial.params for each in pareto_front(trade_offs(found.facts.plan, found.trials))][-1] == {
-        "memory": "4Gi"
-    }
+    assert "memory=1Gi looked cheaper, but failed (oom-cpu)" in said(found, "fell")
+    assert [each.trial.params for each in pareto_front(trade_offs(found.runs))][-1] == {"memory": "4Gi"}
 
 
 def test_a_request_with_no_limit_is_not_cut_below_what_the_job_uses(study):
@@ -178,7 +176,7 @@ def test_whole_runs_are_priced_and_one_that_is_too_slow_is_cut_off(study):
 
 def test_the_report_rings_the_trials_that_no_other_beats_on_both(study):
     found = study(Training(least_cores=4), "cpu=2,4,6", sampler="grid", early_stop=False, max_slowdown="150%")
-    points = trade_offs(found.facts.plan, found.trials)
+    points = trade_offs(found.runs)
     by_cpu = {each.trial.params.get("cpu"): (each.time, each.cost) for each in points}
     assert by_cpu[2] == pytest.approx((2, 0.8), rel=0.02) and by_cpu[4] == pytest.approx((1, 0.6), rel=0.02)
     front = pareto_front(points)

@@ -10,7 +10,7 @@ from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.space import Choices
 from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.planning.planner import make_plan
-from kubectl_zentune.study.trials.deadlines import cluster_deadline
+from kubectl_zentune.study.trials.builder import cluster_deadline
 from tests.support.simulated import Script, simulated_loop, simulated_store
 from tests.workloads.jobs import job, pods
 

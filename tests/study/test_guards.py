@@ -11,8 +11,10 @@ from kubectl_zentune.measurement.objectives import named_objective
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.events import Reading
 from kubectl_zentune.model.plan import Plan
+from kubectl_zentune.model.result import Caution
 from kubectl_zentune.planning.planner import revise_plan
 from kubectl_zentune.results.result import StudyResult
+from kubectl_zentune.study.guards.rulings import checks_of
 from kubectl_zentune.study.trials.observer import Observer
 from tests.support.programs import Program, crash_at
 from tests.support.simulated import simulated_loop, simulated_store
@@ -69,7 +71,7 @@ class Study:
         return next(trial for trial in self.result.trials if trial.params.get("BATCH_SIZE") == batch)
 
     def has_said(self, words):
-        return any(words in text for text in (*self.heard.findings, *self.result.cautions()))
+        return any(words in text for text in (*self.heard.findings, *self.result.document()["cautions"]))
 
 
 @pytest.fixture
@@ -83,7 +85,8 @@ def test_the_fastest_trial_that_keeps_the_guard_wins(study):
     assert found.outcome == ("improved", 128)
     assert (found.trial(256).state, found.trial(256).reason) == ("failed", "guard")
     assert f"which breaks '{KEEP_LOSS}'" in found.trial(256).message
-    assert found.trial(256).guard_excess == pytest.approx(1.5 / 1.01 - 1, rel=0.01)
+    (broken,) = checks_of(found.result.runs, found.trial(256))
+    assert broken.excess == pytest.approx(1.5 / 1.01 - 1, rel=0.01)
     (guard,) = found.result.document()["guards"]
     same = pytest.approx(learning()(32 * guard["steps"]), rel=1e-3)
     assert (guard["guard"], guard["holds"], guard["baseline"], guard["best"]) == (KEEP_LOSS, True, same, same)
@@ -102,7 +105,7 @@ def test_if_every_trial_breaks_it_the_job_stays_as_it_is(study):
 def test_a_metric_at_the_end_makes_whole_runs_but_a_slower_trial_stops(study):
     found = study(worse_from(256, samples=7680, every_samples=7680), KEEP_LOSS, batches="8,128,256")
     assert found.outcome == ("improved", 128)
-    assert [found.trial(batch).cut_short for batch in (8, 128, 256)] == [True, False, False]
+    assert [found.trial(batch).measured.cut_short for batch in (8, 128, 256)] == [True, False, False]
     assert found.trial(8).reason == "slower"
     assert found.has_said("Trials run to the job's end, which takes 2m")
 
@@ -166,7 +169,7 @@ def test_a_small_loss_of_a_job_with_no_noise_is_found_by_one_more_baseline(study
     assert [found.trial(batch).reason for batch in (128, 256)] == ["guard", "guard"]
     assert found.has_said("to tell whether that is noise")
     assert found.has_said("does not count. eval_loss is")
-    assert {trial.repeats for trial in found.result.trials} == {None, found.trial(64).number}
+    assert {trial.order.repeats for trial in found.result.trials} == {None, found.trial(64).number}
 
 
 @pytest.mark.parametrize("name", ["eval/accuracy", "reward"])
@@ -219,7 +222,11 @@ def test_a_misspelt_metric_is_not_waited_for_unless_the_user_insists(study):
     assert (found.verdict.name, found.result.trial_seconds < 70) == ("failed", True)
     assert "Did you mean 'eval_loss'?" in found.fault.hint and "the same guard" in found.fault.hint
     again = found.run().result.trials[1]
-    assert (again.reason, again.cut_short, "in a whole run" in again.message) == ("no-metric", False, True)
+    assert (again.reason, again.measured.cut_short, "in a whole run" in again.message) == (
+        "no-metric",
+        False,
+        True,
+    )
 
 
 def test_a_metric_that_comes_at_the_end_is_waited_for_beside_one_of_a_like_name(study):
@@ -274,7 +281,9 @@ def test_the_result_says_when_the_unchanged_job_breaks_a_guard_itself(study):
     found = study(with_memory, "peak_memory < 1Gi")
     assert found.outcome == ("no-gain", None)
     assert (
-        "The unchanged job itself breaks 'peak_memory < 1Gi': its peak_memory is 4Gi."
+        Caution(
+            "guard-broken", "The unchanged job itself breaks 'peak_memory < 1Gi': its peak_memory is 4Gi."
+        )
         in found.verdict.cautions
     )
 
@@ -285,7 +294,7 @@ def test_with_no_baseline_a_trial_runs_until_it_meets_a_fixed_limit(study):
         worse_from(256, samples=19200, form="rate"), "eval_loss < 1.2", baseline=False, objective=speed
     )
     assert found.outcome == ("unconfirmed", 128)
-    assert (found.trial(256).reason, found.trial(128).cut_short) == ("guard", True)
+    assert (found.trial(256).reason, found.trial(128).measured.cut_short) == ("guard", True)
 
 
 def test_a_fixed_limit_that_the_baseline_does_not_reach_in_time_ends_the_study(study):
@@ -307,7 +316,7 @@ def test_a_peak_that_comes_late_on_both_sides_is_not_held_against_the_winner(stu
 def test_with_no_count_of_steps_whole_runs_are_compared(study):
     found = study(worse_from(256, samples=7680, form="rate, no counter"), KEEP_LOSS)
     assert found.outcome == ("improved", 128)
-    assert not found.trial(128).cut_short
+    assert not found.trial(128).measured.cut_short
 
 
 def test_a_guard_holds_a_study_of_whole_runs_too(study):
@@ -322,8 +331,8 @@ def test_what_is_printed_only_before_the_first_step_is_not_something_learned(stu
             yield from super()._lines(rng, slowness)
 
     found = study(lambda batch, _: Summarised(16 / batch, 20), batches="64")
-    assert "val_modules" in found.trial(64).metrics
-    assert list(found.trial(64).quality) == ["loss"]
+    assert "val_modules" in found.trial(64).measured.metrics
+    assert list(found.trial(64).measured.curves) == ["loss"]
 
 
 def test_allow_suggests_a_guard_which_a_resume_may_add_before_the_search(tmp_path):

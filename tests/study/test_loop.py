@@ -183,3 +183,33 @@ def test_an_interrupted_study_goes_on_without_running_a_finished_point_again(tmp
     assert simulated_loop(store, faster_with_less)[0].run().verdict.name == "improved"
     assert sorted(trial.params["X"] for trial in searched(store) if trial.state == "complete") == [1, 2, 3, 4]
     assert [trial.role for trial in store.history].count("baseline") == 1
+
+
+def crashing(times, message="Segmentation fault"):
+    def behave(record):
+        has_crash = record.role == "baseline" and record.attempt < times
+        return Script(1, failure=Failure("crashed", message)) if has_crash else faster_with_less(record)
+
+    return behave
+
+
+@pytest.mark.parametrize(("crashes", "probes"), [(1, [True, True, True]), (2, [True, True, False, False])])
+def test_the_probe_is_left_out_only_once_the_baseline_has_crashed_twice_with_it(study, crashes, probes):
+    store, _, backend = study(plan("1", probe=True, confirm=0), crashing(crashes))
+    assert [run.probe is not None for run in backend.runs] == probes
+    assert store.facts.plan.probe is probes[-1]
+
+
+@pytest.mark.parametrize(
+    ("message", "attempts"),
+    [
+        ("ModuleNotFoundError: No module named 'timm'", 1),
+        ("FileNotFoundError: [Errno 2] No such file or directory: '/data/train.txt'", 1),
+        ("bash: line 1: torchrun: command not found", 1),
+        ("Segmentation fault", 3),
+    ],
+)
+def test_a_crash_that_is_not_the_probes_leaves_the_probe_on(study, message, attempts):
+    store, outcome, backend = study(plan(probe=True), crashing(9, message))
+    assert (len(backend.runs), store.facts.plan.probe) == (attempts, True)
+    assert message in str(outcome.fault)

@@ -60,8 +60,8 @@ def test_a_short_job_on_a_noisy_machine_ends_improved_after_little_confirmation(
 def test_a_day_long_job_costs_under_a_minute_a_trial(tmp_path):
     verdict, history = study(tmp_path / "s", lambda p: day_long(crowded(p) / 10), SPEED)
     assert (verdict.name, verdict.params) == ("improved", {"threads": 1, "workers": 0})
-    assert max(record.seconds for record in history if not record.long_run) < 60
-    assert [round(record.seconds, -1) for record in history if record.long_run] == [120]
+    assert max(record.seconds for record in history if not record.order.goal.is_long) < 60
+    assert [round(record.seconds, -1) for record in history if record.order.goal.is_long] == [120]
     assert len(history) <= 14
 
 

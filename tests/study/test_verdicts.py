@@ -6,9 +6,11 @@ import pytest
 
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.result import TrialRecord
-from kubectl_zentune.study.confirmation.significance import student_quantile
-from kubectl_zentune.study.confirmation.verdict import confirmation_reserve, judge, next_confirmation
+from kubectl_zentune.study.phases import confirmation_reserve, next_confirmation
+from kubectl_zentune.study.ranking import Ranking
+from kubectl_zentune.study.significance import student_quantile
+from kubectl_zentune.study.verdict import judge
+from tests.support.trials import trial_record
 
 TIME = Plan(objective=Objective("duration", "minimize", kind="run-time"))
 RATE = Plan(objective=Objective("tps", "maximize", "steady", kind="rate"))  # its runs here go to their end
@@ -23,20 +25,20 @@ def add(history, role, result, **fields):
         if isinstance(result, str)
         else {"state": "complete", "value": result}
     )
-    history.append(TrialRecord(len(history), role, seconds=10.0, **ending, **fields))
+    history.append(trial_record(len(history), role, seconds=10.0, **ending, **fields))
     return history[-1]
 
 
 def confirm(plan, history, winner, winners, baselines):
     winners, baselines = itertools.cycle(winners), itertools.cycle(baselines)
     sides = ""
-    while side := next_confirmation(plan, history, winner):
-        sides += side[0]
-        if side == "winner":
+    while order := next_confirmation(Ranking(plan, history), winner):
+        sides += "w" if order.params else "b"
+        if order.params:
             add(history, "confirm", next(winners), params=winner.params, repeats=winner.number)
         else:
             add(history, "confirm", next(baselines))
-    return judge(plan, history, winner), sides
+    return judge(Ranking(plan, history), winner), sides
 
 
 def study(plan, first, found, winners=(), baselines=(), **fields):
@@ -133,7 +135,7 @@ def test_confirmations_of_an_earlier_winner_do_not_count_for_a_new_one():
     add(history, "baseline", 100)
     confirm(TIME, history, add(history, "search", 30, params=POINT), [30], [100])
     second = add(history, "search", 24, params={"a": 2})
-    assert judge(TIME, history, second).name == "unconfirmed"
+    assert judge(Ranking(TIME, history), second).name == "unconfirmed"
     verdict, sides = confirm(TIME, history, second, [25], [100])
     assert (verdict.name, verdict.speedup, sides) == ("improved", pytest.approx(4), "wb")
 
@@ -141,9 +143,9 @@ def test_confirmations_of_an_earlier_winner_do_not_count_for_a_new_one():
 def test_a_study_fails_only_when_it_has_no_value_at_all():
     history = []
     add(history, "search", "crashed")
-    assert judge(TIME, history, None).name == "failed"
+    assert judge(Ranking(TIME, history), None).name == "failed"
     add(history, "baseline", 100)
-    assert judge(TIME, history, None).name == "no-gain"
+    assert judge(Ranking(TIME, history), None).name == "no-gain"
 
 
 @pytest.mark.parametrize("noise", [0.01, 0.05, 0.15])
@@ -170,7 +172,7 @@ def test_the_reserve_covers_one_pair_for_an_obvious_gain_and_two_for_a_small_one
         history = []
         add(history, "baseline", 100)
         add(history, "search", found)
-        return confirmation_reserve(plan, history)
+        return confirmation_reserve(Ranking(plan, history))
 
     assert 20 <= reserve(TIME, 20) < 30
     assert 40 <= reserve(TIME, 85) < 50

@@ -42,8 +42,8 @@ def reasons(found):
     return {trial.reason for trial in found.trials} - {None, "slower"}
 
 
-def said(found, words):
-    return any(words in caution for caution in found.document()["cautions"])
+def said(found, code):
+    return " ".join(caution.text for caution in found.cautions() if caution.code == code)
 
 
 @pytest.mark.parametrize("form", ["rate", "bar", "counter"])
@@ -59,14 +59,14 @@ def test_a_true_gain_is_confirmed_for_under_a_tenth_of_one_run(study, form):
         "evaluation": False,
         "checkpoint": False,
     }
-    assert said(found, "was not seen to evaluate")
+    assert "was not seen to evaluate" in said(found, "not-seen")
     assert result["trial_seconds"] < 200
 
 
 def test_a_job_that_ends_by_itself_needs_no_long_run(study):
     found = study(replace(BASE, total=12), replace(FAST, total=12, start_up=0.2))
     assert (found.verdict.name, found.verdict.speedup) == ("improved", pytest.approx(7 / 3.2, rel=0.03))
-    assert not any(trial.long_run for trial in found.trials)
+    assert not any(trial.order.goal.is_long for trial in found.trials)
 
 
 def uneven(period, seconds):
@@ -166,7 +166,7 @@ def test_when_the_winner_falls_the_next_best_is_tried_even_if_it_was_stopped(stu
     assert found.trials[2].reason == "slower"
     assert (found.verdict.name, found.verdict.params) == ("improved", {"BATCH": 32})
     assert found.verdict.speedup == pytest.approx(2 * 0.416 / 0.432, rel=0.03)
-    assert said(found, "BATCH=64 looked faster") and said(found, "2 times the work")
+    assert "BATCH=64 looked faster" in said(found, "fell") and "2 times the work" in said(found, "other-work")
 
 
 def test_a_bar_that_only_prepares_the_data_is_waited_out(study):
@@ -188,7 +188,7 @@ def test_a_bar_that_only_prepares_the_data_is_waited_out(study):
 def test_where_the_length_is_unknown_it_says_when_the_winner_gets_ahead(study):
     found = study(replace(BASE, form="rate, no total"), replace(FAST, form="rate, no total", start_up=61))
     assert (found.verdict.name, found.document()["projected"]) == ("improved", None)
-    assert said(found, "gets ahead after 2m0")
+    assert "gets ahead after 2m0" in said(found, "length-unknown")
 
 
 def test_quality_is_shown_at_the_same_work_with_a_caution_if_it_parts(study):
@@ -200,7 +200,10 @@ def test_quality_is_shown_at_the_same_work_with_a_caution_if_it_parts(study):
     found = study(program(32, 0.095), program(128, 8.86), values="128", present={"X": 32})
     quality = {each["name"]: (each["baseline"], each["best"]) for each in found.document()["quality"]}
     assert quality["eval_loss"] == (0.095, 8.86) and quality["loss"][0] < 0.06 < 0.2 <= quality["loss"][1]
-    assert said(found, "eval_loss is 8.86") and "0.095 as it is" in found.key_figures()["Learns"]
+    assert (
+        "eval_loss is 8.86" in said(found, "learns-otherwise")
+        and "0.095 as it is" in found.key_figures()["Learns"]
+    )
 
 
 def test_what_a_bar_prints_before_training_is_not_taken_for_what_was_learned(study):
@@ -219,7 +222,7 @@ def test_a_training_loss_draws_no_caution_while_the_evaluation_loss_agrees(study
 
     found = study(program(BASE, 0.5), program(FAST, 0.3))
     assert [each["name"] for each in found.document()["quality"]] == ["loss", "eval_loss"]
-    assert not said(found, "After the same work")
+    assert not said(found, "learns-otherwise")
 
 
 def limited(limit="1000Mi"):
@@ -260,7 +263,9 @@ def test_the_search_leaves_the_budget_for_a_long_run(study):
 
 @pytest.mark.parametrize(("budget", "is_short"), [(160, True), (600, False)])
 def test_a_search_that_the_budget_cut_short_says_so(study, budget, is_short):
-    assert said(study(BASE, FAST, FAST, FAST, budget=budget), "only 1 search trial") is is_short
+    assert (
+        "only 1 search trial" in said(study(BASE, FAST, FAST, FAST, budget=budget), "short-search")
+    ) is is_short
 
 
 def test_a_run_on_other_hardware_is_never_compared(study):
@@ -273,7 +278,7 @@ def test_a_run_on_other_hardware_is_never_compared(study):
         return script
 
     found = study(on("A100", BASE), on("H100", FAST))
-    assert found.verdict.name == "unconfirmed" and said(found, "other hardware (H100)")
+    assert found.verdict.name == "unconfirmed" and "other hardware (H100)" in said(found, "other-hardware")
     assert len(found.trials) == 4
     assert '"nvidia.com/gpu.product": "A100"' in (found.folder / "trials/1/manifest.json").read_text()
 
@@ -284,5 +289,5 @@ def test_a_run_on_other_hardware_is_never_compared(study):
 def test_the_slow_job_runs_long_only_for_a_change_of_pace_that_matters(study, step_seconds, drag, runs_long):
     winner = replace(BASE, step_seconds=step_seconds, drag=lambda step: drag * (step > 150))
     found = study(BASE, winner)
-    assert any(trial.long_run and trial.is_unchanged_job for trial in found.trials) == runs_long
+    assert any(trial.order.goal.is_long and trial.is_unchanged_job for trial in found.trials) == runs_long
     assert found.verdict.speedup == pytest.approx(BASE.whole_seconds() / winner.whole_seconds(), rel=0.04)

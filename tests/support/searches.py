@@ -6,9 +6,10 @@ from optuna.trial import TrialState
 from kubectl_zentune.model.knob import Knob
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.result import BLAMELESS, TrialRecord
 from kubectl_zentune.model.space import Choices
+from kubectl_zentune.model.trial import BLAMELESS
 from kubectl_zentune.search.search import Search
+from tests.support.trials import standings, trial_record
 
 TIME = Objective("time", "minimize", "steady", kind="step-time")
 LOSS = Objective("loss", "minimize")
@@ -34,7 +35,7 @@ class Driver:
     def run(self, count=100):
         points = []
         while len(points) < count:
-            trial = self.search.ask(self.study, self.history)
+            trial = self.search.ask(self.study, standings(self.plan, self.history))
             if not trial:
                 break
             self.hook(trial)
@@ -43,16 +44,19 @@ class Driver:
         return points
 
     def _end(self, trial, role, result):
-        record = TrialRecord(trial.number, role, trial.params)
-        self.history.append(record)
+        ending = {}
         if isinstance(result, str):
-            record.state, record.reason = "failed", result
+            ending = {"state": "failed", "reason": result}
             self.study.tell(trial, state=TrialState.FAIL if result in BLAMELESS else TrialState.PRUNED)
         elif result is not None:
-            record.state, record.value = "complete", result
-            record.metrics = self.metrics(trial.params or self.plan.present)
+            ending = {
+                "state": "complete",
+                "value": result,
+                "gauges": self.metrics(trial.params or self.plan.present),
+            }
             self.study.tell(trial, *([result] if role == "search" else [None, TrialState.PRUNED]))
+        self.history.append(trial_record(trial.number, role, trial.params, **ending))
 
     @property
     def winner(self):
-        return self.search.recommend(self.history)
+        return self.search.recommend(standings(self.plan, self.history))

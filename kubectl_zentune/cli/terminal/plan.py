@@ -54,7 +54,7 @@ def describe_plan(study: Study, *, in_full: bool, baseline_only: bool = False) -
     folder = os.getcwd() if site.backend == "local" else None
     notes = safety_notes(job, plan.protection, plan.program, folder)
     knobs = [_knob(knob, job, plan, with_reason=in_full) for knob in plan.knobs]
-    if facts.has_converter:
+    if facts.plan.open_ended:
         knobs.append("those that job_converter suggests")
     sections = {
         "Study": [study.folder.name],
@@ -145,7 +145,7 @@ def _objective(facts: StudyRecord) -> str:
     objective = facts.plan.objective
     if objective is None:
         return "the baseline decides: the pace of its steps, else a printed run time, else duration"
-    if facts.has_extractor:
+    if facts.plan.is_scored_outside:
         return f"{objective.direction} what value_extractor returns"
     return describe_objective(objective) + (f", read by {objective.regex}" if objective.regex else "")
 
@@ -194,7 +194,7 @@ def _history(facts: StudyRecord) -> list[str]:
 
 def _most_cost(job: Workload, facts: StudyRecord) -> str:
     plan = facts.plan
-    by_role = cost.most_runs(plan, has_converter=facts.has_converter)
+    by_role = cost.most_runs(plan)
     runs = sum(by_role.values())
     seconds = min(runs * plan.timeout_per_trial, plan.budget or float("inf"))
     parts = (f"{count} {role.replace('confirm', 'to confirm')}" for role, count in by_role.items() if count)

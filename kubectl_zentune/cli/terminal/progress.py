@@ -12,15 +12,16 @@ from kubectl_zentune.cli.terminal.plan import describe_objective, describe_picke
 from kubectl_zentune.cli.terminal.profile import format_profile
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.text import counted, format_number, format_params
+from kubectl_zentune.model.trial import TrialRecord
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study import phases
-from kubectl_zentune.study.confirmation.candidates import at_price
-from kubectl_zentune.study.guards.rulings import rejudged
-from kubectl_zentune.study.trials.observer import LiveTrial, Observer
+from kubectl_zentune.study.ranking import Ranking
+from kubectl_zentune.study.runs import Runs
+from kubectl_zentune.study.trials.live import LiveTrial
+from kubectl_zentune.study.trials.observer import Observer
 
 
 class Progress(Observer):
@@ -33,12 +34,12 @@ class Progress(Observer):
         self._began = time.monotonic()
         self._wall_per_trial = 0.0
         self._finished = 0
-        self._judged = rejudged(store.facts.plan, store.history)
+        self._runs = Ranking(store.facts.plan, store.history)
 
     def __enter__(self) -> Self:
         self._area.start()
         self._area.print(trial_table.HEADER)
-        for trial in self._judged:
+        for trial in self._runs.judged:
             if trial.state != "running":
                 self._area.print(trial_table.stored_row(trial))
         return self
@@ -48,7 +49,7 @@ class Progress(Observer):
         self._area.stop()
 
     def trial_changed(self, trial: LiveTrial) -> None:
-        if trial.record.is_memory_run and self._owes_profile:
+        if trial.record.order.goal.checkpoint and self._owes_profile:
             self._owes_profile = False  # this run will show more
             self._area.print(
                 wrap("The unchanged job runs again, to a checkpoint, for its peak of memory.", "    ")
@@ -73,7 +74,7 @@ class Progress(Observer):
     def trial_finished(self, record: TrialRecord) -> None:
         self._running.pop(record.number, None)
         self._finished += 1
-        self._judged = rejudged(self._store.facts.plan, self._store.history)
+        self._runs = Ranking(self._store.facts.plan, self._store.history)
         self._wall_per_trial = (time.monotonic() - self._began) / self._finished
         self._area.print(trial_table.stored_row(record))
         if record.role == "baseline" and record.state == "complete":
@@ -111,30 +112,21 @@ class Progress(Observer):
         return "\n".join([*lines, "", *filter(None, (self._best(), self._time_left()))])
 
     def _best(self) -> str:
-        plan = self._store.facts.plan
-        objective = plan.objective
-        valued = [(t.value, t) for t in self._judged if t.role != "confirm" and t.value is not None]
-        if not objective or not valued:
+        best = self._runs.best
+        if best is None:
             return ""
-        value, best = min(valued, key=lambda pair: objective.loss(at_price(plan, pair[1], pair[0])))
-        settings = format_params(best.params) or "the unchanged job"
-        return wrap(
-            f"{format_number(value)} with {settings}",
-            "Cheapest so far: " if plan.cheapest else "Best so far: ",
-        )
+        label = "Cheapest so far: " if self._runs.plan.cheapest else "Best so far: "
+        return wrap(f"{best.shown_value} with {format_params(best.params) or 'the unchanged job'}", label)
 
     def _time_left(self) -> str:
-        facts, history = self._store.facts, list(self._store.history)
-        plan = facts.plan
-        left = phases.most_runs_left(plan, history, has_converter=facts.has_converter)
+        runs = Runs(self._store.facts.plan, self._store.history)
+        left = phases.most_runs_left(runs)
         text = f"Left: at most {counted(left, 'trial')}"
         if not self._wall_per_trial:
             return text
-        seconds = left * self._wall_per_trial
-        if plan.budget and (typical := phases.typical_seconds(history)):
-            affordable = max(plan.budget - sum(trial.seconds for trial in history), 0) / typical
-            seconds = min(seconds, affordable * self._wall_per_trial)
-        return f"{text}, about {format_duration(seconds)}"
+        if runs.left > 0 and (typical := phases.typical_seconds(runs)):
+            return f"{text}, about {format_duration(min(left, runs.left / typical) * self._wall_per_trial)}"
+        return f"{text}, about {format_duration(left * self._wall_per_trial)}"
 
 
 def _live_row(trial: LiveTrial) -> str:

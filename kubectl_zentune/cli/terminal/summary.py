@@ -23,7 +23,7 @@ def show_summary(findings: StudyResult) -> None:
     for label, text in findings.key_figures().items():
         show(wrap(text, f"  {label + ':':<8}"))
     for caution in findings.cautions():
-        show(wrap(caution, "  Check:  "), fg="yellow")
+        show(wrap(caution.text, "  Check:  "), fg="yellow")
     if diff := findings.diff():
         show()
         show_diff(diff, "  ")
@@ -61,17 +61,19 @@ def _next_commands(findings: StudyResult) -> list[str]:
     if verdict.name == "failed":
         failed = [trial for trial in findings.trials if trial.state == "failed"]
         return [f"logs {study} {failed[0].number}" if failed else resume + more]
+    if verdict.lacks:
+        longer = f" --timeout-per-trial {format_duration(plan.timeout_per_trial * 3)}"
+        options = {"runs": f" --confirm {plan.confirm + 3}", "long-run": longer, "budget": ""}
+        return [resume + options[verdict.lacks] + more, *[report] * bool(verdict.params)]
     if verdict.name == "unconfirmed" and not verdict.params:
         return [resume + more]
     count = searched(findings.trials)
-    may_go_on = plan.n_trials is None and plan.trial_limit <= count < plan.points and not facts.has_converter
+    may_go_on = plan.n_trials is None and plan.trial_limit <= count < plan.points and not plan.open_ended
     further = [f"{resume} --n-trials {2 * count}{more}  # to search further"] * may_go_on
     if verdict.name == "improved":
         return [
-            f"export {study}" + ("" if facts.has_converter else f" {_file_options(findings)} --in-place"),
+            f"export {study}" + ("" if facts.plan.open_ended else f" {_file_options(findings)} --in-place"),
             report,
             *further,
         ]
-    if verdict.name == "unconfirmed" and plan.baseline and not any(t.resumed for t in findings.trials):
-        return [f"{resume} --confirm {plan.confirm + 3}{more}", report]
     return [report, *further]

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from kubectl_zentune.cli.terminal.output import wrap
-from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.text import format_params
+from kubectl_zentune.model.trial import TrialRecord
 from kubectl_zentune.model.units import format_duration
 
 _DETAIL_INDENT = " " * 7

@@ -160,7 +160,7 @@ def _check_winner(result: StudyResult, force: bool) -> None:
         say(f"The study '{result.name}' found no gain, so nothing is changed.")
         return
     for caution in result.cautions():
-        warn(caution)
+        warn(caution.text)
     for change in result.code_changes:
         say(f"Change the code, which export cannot do: {change}")
 

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from kubectl_zentune.model.objective import Objective
-from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.text import format_number, format_params
+from kubectl_zentune.model.trial import TrialRecord
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.results.report.canvas import Canvas, Scale
-from kubectl_zentune.results.report.effects import Effects, KnobAxis, measured
+from kubectl_zentune.results.report.effects import Effects, KnobAxis
 from kubectl_zentune.results.report.trade_off import pareto_front, trade_offs
 from kubectl_zentune.results.result import StudyResult
 
@@ -36,7 +36,7 @@ def _percent(share: float) -> str:
 
 
 def _with_values(trials: Sequence[TrialRecord]) -> list[tuple[TrialRecord, float]]:
-    pairs = [(trial, measured(trial)) for trial in trials]
+    pairs = [(trial, trial.ranked_value) for trial in trials]
     return [(trial, value) for trial, value in pairs if value is not None]
 
 
@@ -68,7 +68,7 @@ class Charts:
         return Canvas(title, note, [(style, text) for style, text in _STYLES.items() if style in used])
 
     def _tip(self, trial: TrialRecord) -> str:
-        value = measured(trial)
+        value = trial.ranked_value
         result = (trial.reason or trial.state) if value is None else format_number(value)
         return f"#{trial.number}: {result} {format_params(trial.params)}"[:120]
 
@@ -100,7 +100,7 @@ class Charts:
 
     def cost_against_time(self) -> Canvas | None:
         plan = self._findings.facts.plan
-        every_point = trade_offs(plan, self._findings.trials)
+        every_point = trade_offs(self._findings.runs)
         if plan.cheapest is None or len(every_point) < 2:
             return None
         front = pareto_front(every_point)
@@ -171,7 +171,7 @@ class Charts:
         return canvas
 
     def timeline(self) -> Canvas | None:
-        spans = [(t, t.started_at, t.last_attempt_seconds) for t in self.trials if t.started_at is not None]
+        spans = [(t, t.started_at, t.measured.seconds) for t in self.trials if t.started_at is not None]
         if not spans:
             return None
         first = min(start for _, start, _ in spans)
@@ -188,24 +188,28 @@ class Charts:
         return canvas
 
     def curves(self) -> Canvas | None:
-        drawn = self._thinned([trial for trial in self.trials if len(trial.curve) > 1], _MOST_CURVES)
+        drawn = self._thinned([trial for trial in self.trials if len(trial.measured.curve) > 1], _MOST_CURVES)
         if not drawn:
             return None
         note = ""
-        if any(trial.window for trial in drawn):
+        if any(trial.measured.window for trial in drawn):
             note = "The thick bar spans the measured window, at the level that was found."
         canvas = self._canvas(
             "Speed during each trial" if self._objective.is_speed else "Each trial's curve", note, drawn
         )
-        values = np.array([value for trial in drawn for _, value in trial.curve])
+        values = np.array([value for trial in drawn for _, value in trial.measured.curve])
         levels = [value for _, value in _with_values(drawn)]
         # One compile step can be a hundred times the others, and would flatten them.
         y = Scale([*np.quantile(values, [0.02, 0.98]).tolist(), *levels])
-        x = Scale([0, *(trial.curve[-1][0] for trial in drawn)], label=_clock)
+        x = Scale([0, *(trial.measured.curve[-1][0] for trial in drawn)], label=_clock)
         canvas.axes(x.ticks(_TIME_STEPS), y.ticks(), "since the trial began", self._objective.name)
         for trial in sorted(drawn, key=lambda trial: self.style(trial) in ("unchanged", "winner")):
-            style, level = self.style(trial), measured(trial)
-            canvas.line([(x(at), y(value)) for at, value in trial.curve], f"{style} curve", self._tip(trial))
-            if trial.window and level is not None:
-                canvas.line([(x(at), y(level)) for at in trial.window], f"{style} window", self._tip(trial))
+            style, level = self.style(trial), trial.ranked_value
+            canvas.line(
+                [(x(at), y(value)) for at, value in trial.measured.curve], f"{style} curve", self._tip(trial)
+            )
+            if trial.measured.window and level is not None:
+                canvas.line(
+                    [(x(at), y(level)) for at in trial.measured.window], f"{style} window", self._tip(trial)
+                )
         return canvas

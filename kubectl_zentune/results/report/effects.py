@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.space import Value
 from kubectl_zentune.model.text import format_value
+from kubectl_zentune.model.trial import TrialRecord
 from kubectl_zentune.model.units import quantity
 
 Array = NDArray[np.float64]
@@ -21,11 +21,6 @@ MIN_TRIALS = 4  # with fewer, a share would be noise
 _MOST_LEVELS = 6  # a knob with more values is fitted in bands
 _MOST_TICKS = 7
 _SHRINKAGE = 0.5  # pulls toward zero the effect of a level that few trials saw
-
-
-def measured(trial: TrialRecord) -> float | None:
-    """A trial's value, or for one that was stopped as slower, the estimate of it."""
-    return trial.estimate if trial.value is None else trial.value
 
 
 @dataclass(frozen=True)
@@ -52,11 +47,11 @@ class KnobAxis:
 class Effects:
     def __init__(self, trials: Sequence[TrialRecord]) -> None:
         self.searched = [trial for trial in trials if trial.role == "search" and trial.state != "running"]
-        self.scored = [trial for trial in self.searched if measured(trial) is not None]
+        self.scored = [trial for trial in self.searched if trial.ranked_value is not None]
         names = dict.fromkeys(name for trial in self.scored for name in trial.params)
         every_axis = [KnobAxis.of(name, self.searched) for name in names]
         axes = [axis for axis in every_axis if len(axis.values) > 1]
-        values = np.array([measured(trial) for trial in self.scored], dtype=float)
+        values = np.array([trial.ranked_value for trial in self.scored], dtype=float)
         self._is_log = bool((values > 0).all())  # speeds and times combine by factors
         self._scores: Array = np.log(values) if self._is_log else values
         self._parts = self._fit(axes) if axes and len(self.scored) >= MIN_TRIALS else {}

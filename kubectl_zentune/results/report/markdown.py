@@ -17,7 +17,7 @@ def render_markdown(findings: StudyResult) -> str:
     if findings.verdict.note:
         lines += [_text(findings.verdict.note), ""]
     lines += [f"- {label}: {_text(text)}" for label, text in findings.key_figures().items()]
-    lines += [f"- Check: {_text(caution)}" for caution in findings.cautions()]
+    lines += [f"- Check: {_text(caution.text)}" for caution in findings.cautions()]
     lines.append(f"- Study: {_text(findings.name)}")
     diff = printable(findings.diff())
     if diff:

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kubectl_zentune.model.cost import relative_price
-from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.result import TrialRecord
-from kubectl_zentune.results.report.effects import measured
-from kubectl_zentune.study.confirmation.candidates import falls
-from kubectl_zentune.study.confirmation.whole_job import WholeJob
+from kubectl_zentune.model.trial import TrialRecord
+from kubectl_zentune.study.ranking import Ranking
 
 
 @dataclass(frozen=True)
@@ -23,26 +20,19 @@ class TradeOff:
     is_usable: bool  # False if it failed for another reason than being too slow
 
 
-def trade_offs(plan: Plan, history: Sequence[TrialRecord]) -> list[TradeOff]:
-    if plan.cheapest is None or plan.objective is None:
+def trade_offs(runs: Ranking) -> list[TradeOff]:
+    cheapest, reference = runs.plan.cheapest, runs.reference
+    if not (cheapest and reference and runs.is_ratio):
         return []
-    whole = WholeJob(plan.objective, history)
-    reference = whole.reference
-    if reference is None or not reference.value:
-        return []
-    unusable = [fall.winner.params for fall in falls(plan, history) if fall.reason != "guard"]
+    unusable = [fall.winner.params for fall in runs.falls.values() if fall.reason != "guard"]
     points = []
-    for trial in history:
-        value = measured(trial)
-        if not value or value < 0 or not trial.ran_like(reference):
-            continue
-        time = whole.with_startup(value, whole.lead_of(trial)) / reference.value
-        if plan.objective.kind == "rate":
-            time = 1 / time
-        cost = time * relative_price(plan.cheapest, trial.requested)
-        is_too_slow = time > 1 + plan.cheapest.max_slowdown
-        is_usable = trial.params not in unusable and (trial.state != "failed" or is_too_slow)
-        points.append(TradeOff(trial, time, cost, is_usable))
+    for trial in runs.judged:
+        if trial.ranked_value and not runs.other_hardware(trial):
+            time = math.exp(runs.time_loss(trial) - runs.time_loss(reference))
+            is_usable = trial.params not in unusable and (
+                trial.state != "failed" or time > 1 + cheapest.max_slowdown
+            )
+            points.append(TradeOff(trial, time, time * runs.price(trial), is_usable))
     return points
 
 

@@ -4,42 +4,32 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean, geometric_mean
 
-from kubectl_zentune.measurement.soundness import less_work
-from kubectl_zentune.model.cost import relative_price
 from kubectl_zentune.model.events import Reason
 from kubectl_zentune.model.metric import meaning_of
-from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.result import BLAMELESS, CUT_OFF, Estimate, TrialRecord, VerdictName
+from kubectl_zentune.model.result import Estimate, VerdictName
+from kubectl_zentune.model.trial import BLAMELESS, CUT_OFF, TrialRecord
 from kubectl_zentune.model.units import format_duration
-from kubectl_zentune.model.work import NOTABLE_SLOWDOWN
-from kubectl_zentune.study.confirmation.significance import ASSUMED_NOISE, Gain, compare
-from kubectl_zentune.study.confirmation.whole_job import WholeJob
-from kubectl_zentune.study.guards.checks import Check, Checker, guards_of
-from kubectl_zentune.study.guards.rulings import Ruling, on_winner
+from kubectl_zentune.study.guards.checks import Check, check, guards_of
+from kubectl_zentune.study.guards.rulings import Outcome, on_winner
 from kubectl_zentune.study.guards.wording import why_broken
+from kubectl_zentune.study.runs import Runs, departs
+from kubectl_zentune.study.significance import ASSUMED_NOISE, LEAST_GAIN, USUAL_SPREAD, Gain, compare
+from kubectl_zentune.study.soundness import less_work
 
-LEAST_GAIN = 0.02
-# The runs are looked at after each pair. These one-sided risks add up to 3%, inside the promised 5%.
-EARLY_RISK = 0.01  # shared by all the looks but the last
-LAST_RISK = 0.02
-COLD = 0.2  # a first baseline this much slower than fresh ones is put down to cold caches
-NOTABLE_GAIN = 0.1  # too large to call no gain, however noisy the runs
-USUAL_SPREAD = 2 * math.sqrt(2) * ASSUMED_NOISE  # two runs of one job differ by less, 19 times in 20
-LEAST_TIMED_RUN = 10.0  # seconds; a shorter run's time is mostly its start-up's noise
+# Where the test shows no gain, these tell `no-gain` from `unconfirmed`. They cannot make an `improved`.
+FUTILITY_RISK = 0.2  # of giving up on a true gain before the last pair
+PLAUSIBLE_RISK = 0.1  # after the last pair, a lead that is significant at this level is left open
+NOTABLE_GAIN = 0.1  # and so is one of this size, however noisy the runs
 
 PASSING_FAULTS = BLAMELESS | {"crashed", "nccl"}
 
 
-def values_of(records: Sequence[TrialRecord]) -> list[float]:
-    return [record.value for record in records if record.value is not None]
-
-
 def faults_of(records: Sequence[TrialRecord]) -> list[TrialRecord]:
-    return [r for r in records if r.state != "running" and r.value is None and r.reason not in BLAMELESS]
+    return [run for run in records if run.reason and run.reason not in BLAMELESS]
 
 
 @dataclass(frozen=True)
@@ -52,132 +42,110 @@ class Fall:
 
 
 class Comparison:
-    def __init__(self, plan: Plan, history: Sequence[TrialRecord], winner: TrialRecord | None) -> None:
-        assert plan.objective is not None
-        self.plan, self.objective, self.history, self.winner = plan, plan.objective, history, winner
-        self.whole = WholeJob(plan.objective, history)
+    def __init__(self, runs: Runs, winner: TrialRecord | None) -> None:
+        self.runs, self.plan, self.objective, self.winner = runs, runs.plan, runs.objective, winner
         self.winners: list[TrialRecord] = []
         self.baselines: list[TrialRecord] = []  # those that alternate with `winners`
         self.earlier: list[TrialRecord] = []  # the first baseline, and those run beside another winner
         beside_winner = False
-        for record in history:
+        for run in runs.trials:
             # A volume that stops a long run says nothing of its settings, and a resume may cure it.
-            is_void = record.reason in CUT_OFF or (record.long_run and record.reason == "read-only")
-            if record.role == "search" or is_void:
+            is_void = run.reason in CUT_OFF or (run.order.goal.is_long and run.reason == "read-only")
+            if run.role == "search" or is_void:
                 continue
-            if not record.ran_like(self.whole.reference):
-                record = replace(record, state="failed", reason="evicted", value=None, lasting=None)
-            if record.repeats is not None:
-                beside_winner = winner is not None and record.repeats == winner.number
-                if beside_winner:
-                    self.winners.append(record)
-            else:
-                (self.baselines if beside_winner else self.earlier).append(record)
-        self.runs = [*self.earlier, *self.baselines, *self.winners, *([winner] if winner else [])]
-        self.is_ratio = self.objective.is_speed and all(value > 0 for value in values_of(self.runs))
-        self.least_gain = math.log1p(LEAST_GAIN) if self.is_ratio else LEAST_GAIN
-        self.unchanged_runs = _valued(self.baselines) or _valued(self.earlier)
-        self.tuned_runs = _valued(self.winners) or _valued([winner] if winner else [])
-        unchanged = values_of(self.unchanged_runs)
-        self.baseline = self._estimate(unchanged)
-        self.best = self._estimate(values_of(self.tuned_runs))
-        self._scale = abs(fmean(unchanged or [0])) or max(map(abs, values_of(self.runs)), default=0) or 1
+            if run.is_unchanged_job:
+                (self.baselines if beside_winner else self.earlier).append(run)
+                continue
+            beside_winner = winner is not None and run.order.repeats == winner.number
+            if beside_winner:
+                self.winners.append(run)
+        self.pairs = min(len(self.winners), len(self.baselines))
+        self.least_gain = math.log1p(LEAST_GAIN) if runs.is_ratio else LEAST_GAIN
+        self.fresh_winners, self.fresh_baselines = runs.counted(self.winners), runs.counted(self.baselines)
+        self.faults = faults_of([run for run in self.winners if not runs.other_hardware(run)])
+        self._searched = [winner] if winner and winner.state == "complete" else []
+        self.unchanged_runs = self.fresh_baselines or runs.counted(self.earlier)
+        self.tuned_runs = self.fresh_winners or ([winner] if winner else [])
+        self.baseline, self.best = self._estimate(self.unchanged_runs), self._estimate(self.tuned_runs)
+        # The runs that saw the most of the job, if that is enough.
+        self.long_winner = next(
+            (r for r in (*self.fresh_winners, *self._searched) if r.measured.has_lasted), None
+        )
+        unchanged = (*self.fresh_baselines, *runs.counted(self.earlier))
+        self.long_baseline = next((run for run in unchanged if run.measured.lasting), None)
 
-    def _estimate(self, values: list[float]) -> Estimate | None:
+    def _estimate(self, side: Sequence[TrialRecord]) -> Estimate | None:
+        values = [run.measured.value for run in side if run.measured.value is not None]
         if not values:
             return None
-        mean = geometric_mean if self.is_ratio else fmean
+        mean = geometric_mean if self.runs.is_ratio else fmean
         return Estimate(values[0] if len(set(values)) == 1 else mean(values), len(values))
 
-    # What one run counts for
+    def slowdown(self, run: TrialRecord) -> float:
+        """By how much the job is slower than a short window shows. A short run takes that from a long one."""
+        longest = self.long_baseline if run.is_unchanged_job else self.long_winner
+        lasting = run.measured.lasting or (longest.measured.lasting if longest and departs(longest) else None)
+        if lasting is None:
+            return 1.0
+        # The unchanged job might have sped up too, had it been watched for as long.
+        is_fair = run.is_unchanged_job or (self.long_baseline and self.long_baseline.measured.has_lasted)
+        return lasting.slowdown if is_fair or not run.measured.cut_short else max(lasting.slowdown, 1.0)
 
-    def loss(self, record: TrialRecord) -> float:
-        """What the study minimises: in a study of cost, the logarithm of price times time."""
-        return self.time_loss(record) + math.log(relative_price(self.plan.cheapest, record.requested))
+    def time_loss(self, run: TrialRecord) -> float:
+        return self.runs.time_loss(run, self.slowdown(run) if self.objective.is_steady_speed else 1.0)
 
-    def time_loss(self, record: TrialRecord) -> float:
-        """Less is better. For a speed, the logarithm of the whole job's time, or of what stands for it."""
-        assert record.value is not None
-        if not self.is_ratio:
-            return self.objective.loss(record.value / self._scale)
-        if self._by_whole_runs:
-            return math.log(record.last_attempt_seconds)
-        seconds = self.job_seconds(record) if self.objective.is_steady_speed else None
-        if seconds:
-            return math.log(seconds)
-        return self.objective.loss(math.log(record.value)) + math.log(self._slowdown(record))
+    def _losses(self, side: Sequence[TrialRecord]) -> list[float]:
+        """A difference of two is a share of the baseline's size, as one of logarithms is already."""
+        scale = 1.0
+        if not self.runs.is_ratio:
+            scale = next((abs(each.value) for each in (self.baseline, self.best) if each and each.value), 1.0)
+        return [self.time_loss(run) / scale + math.log(self.runs.price(run)) for run in side]
 
-    def job_seconds(self, record: TrialRecord) -> float | None:
-        if not self.objective.is_steady_speed:
-            return None if record.cut_short else record.last_attempt_seconds
-        return self.whole.seconds(record.value or 0.0, self.whole.lead_of(record), self._slowdown(record))
+    @property
+    def needs_long_run(self) -> bool:
+        """A winner that ran to the job's end has shown all there is."""
+        return self.objective.is_steady_speed and self.long_winner is None
 
-    @cached_property
-    def _by_whole_runs(self) -> bool:
-        """A printed run time may leave the start-up out, so the runs' own times decide."""
-        objective, runs = self.objective, _valued(self.runs)
-        if objective.kind != "run-time" or objective.is_duration or objective.source == "hook":
-            return False
-        is_long = any(run.is_unchanged_job and run.last_attempt_seconds >= LEAST_TIMED_RUN for run in runs)
-        return is_long and all(run.last_attempt_seconds > 0 and not run.cut_short for run in runs)
-
-    @cached_property
-    def long_winner(self) -> TrialRecord | None:
-        """The winner's run that saw the most of the job, if that is enough."""
-        runs = [*_valued(self.winners), *_valued([self.winner] if self.winner else [])]
-        return next((run for run in runs if run.has_lasted), None)
-
-    @cached_property
-    def long_baseline(self) -> TrialRecord | None:
-        runs = _valued([*self.baselines, *self.earlier])
-        return next((run for run in runs if run.lasting and (run.long_run or not run.cut_short)), None)
+    @property
+    def may_run_long(self) -> bool:
+        """One long run may be lost to the cluster or to a limit. After two, another would be too."""
+        return sum(run.order.goal.is_long for run in self.winners) < 2
 
     @property
     def has_unchecked_end(self) -> bool:
         """Whether the winner ran to its end, and nothing says that the unchanged job ends there too."""
-        longest, unchanged = self.long_winner, _valued([*self.earlier, *self.baselines])
-        if longest is None or longest.cut_short or not self.objective.is_steady_speed:
+        if not self.long_winner or self.long_winner.measured.cut_short or not self.objective.is_steady_speed:
             return False
-        return not any(timing.total_steps for run in unchanged for timing in run.timings.values())
+        return not any(
+            each.total_steps for run in self.runs.unchanged for each in run.measured.timings.values()
+        )
 
-    def _slowdown(self, record: TrialRecord) -> float:
-        """By how much the job is slower than a short window shows. A short run takes that from a long one."""
-        longest = self.long_baseline if record.is_unchanged_job else self.long_winner
-        if record.lasting:
-            slowdown = record.lasting.slowdown
-        elif longest and longest.lasting and departs(longest):
-            slowdown = longest.lasting.slowdown
-        else:
-            return 1.0
-        # The unchanged job might have sped up too, had it been watched for as long.
-        is_fair = record.is_unchanged_job or (self.long_baseline and self.long_baseline.has_lasted)
-        return slowdown if is_fair or not record.cut_short else max(slowdown, 1.0)
-
-    # What they show together
+    @property
+    def lead(self) -> float:
+        """That the search saw. Luck and cold caches both flatter the winner, so it is no evidence."""
+        earlier = self.runs.counted(self.earlier)
+        if not earlier or self.winner is None:
+            return math.inf
+        return fmean(self._losses(earlier)) - self._losses([self.winner])[0]
 
     @property
     def is_promising(self) -> bool:
-        """Whether the search saw a gain at all. Luck and cold caches both flatter the winner."""
-        earlier = _valued(self.earlier)
-        if not earlier or self.winner is None or self.winner.value is None:
-            return True
-        if self.winner.reason == "slower" and not self.objective.is_steady_speed:
-            priced = self.winner.value * relative_price(self.plan.cheapest, self.winner.requested)
-            return self.objective.loss(fmean(values_of(earlier)) - priced) > 0
-        return fmean(map(self.loss, earlier)) - self.loss(self.winner) >= self.least_gain
+        return self.lead >= self.least_gain
 
     @property
     def obstacle(self) -> str:
         """Why no number of fresh runs could show a gain."""
+        unchanged = [*self.earlier, *self.baselines]
         if not self.plan.baseline:
             return "The unchanged job was not run, so there is nothing to compare with."
-        if any(record.resumed for record in self.runs):
+        if any(run.measured.resumed for run in (*unchanged, *self.winners, *self._searched)):
             return "A run resumed from a checkpoint, so the runs did not do the same work."
-        faults = faults_of([*self.earlier, *self.baselines])
+        faults = faults_of(unchanged)
         if self.baseline is None and faults and (len(faults) > 1 or faults[0].reason not in PASSING_FAULTS):
             return f"The unchanged job failed ({faults[-1].reason}), so there is nothing to compare with."
         counts_steps = self.objective.is_pace or meaning_of(self.objective.name).per_step
-        if self.winner and self.winner.step_size is None and self.objective.is_steady_speed and counts_steps:
+        is_unsized = self.winner and self.winner.measured.step_size is None
+        if is_unsized and self.objective.is_steady_speed and counts_steps:
             return (
                 "The winner's steps may hold less work, and nothing shows how much. "
                 "Have the job print its samples a second, and tune on that."
@@ -186,34 +154,43 @@ class Comparison:
 
     @cached_property
     def gain(self) -> Gain | None:
-        baseline, winner, earlier = (
-            [self.loss(run) for run in _valued(runs)] for runs in (self.baselines, self.winners, self.earlier)
-        )
-        if not baseline or not winner:
+        if not (self.fresh_baselines and self.fresh_winners):
             return None
-        if self.is_ratio and earlier and earlier[0] - max(baseline) > COLD:
-            del earlier[0]
-        errors = [run.error or 0.0 for run in _valued([*self.baselines, *self.winners])]
-        least_noise = fmean(errors) if self.is_ratio else 0.0
-        if len(winner) == 1 and winner[0] < baseline[0] and self.winner and self.winner.state == "complete":
-            # The run that won is no evidence of a gain, but a repeat that differs from it shows noise.
-            least_noise = max(least_noise, abs(winner[0] - self.loss(self.winner)) / 2)
-        gain = compare(baseline, winner, earlier, least_noise, self.is_ratio)
-        # The short runs of a side all borrow one slowdown, so its error does not average out.
-        lent = [run.error or 0.0 for run in (self.long_winner, self.long_baseline) if run and departs(run)]
-        return replace(gain, error=math.hypot(gain.error, *lent))
+        baseline, earlier = self._losses(self.fresh_baselines), self._losses(self.runs.counted(self.earlier))
+        if not self.runs.is_ratio:
+            return compare(baseline, self._losses(self.fresh_winners), earlier, None)
+        if earlier and earlier[0] - max(baseline) > USUAL_SPREAD:
+            del earlier[0]  # the first run met cold caches, so it is no repeat of the others
+        own_error = fmean(run.measured.error or 0.0 for run in (*self.fresh_baselines, *self.fresh_winners))
+        return compare(baseline, self._losses(self.fresh_winners), earlier, own_error)
+
+    def margin(self, gain: Gain) -> float:
+        return gain.margin(gain.risk_at(self.pairs, self.plan.confirm))
+
+    @cached_property
+    def finding(self) -> VerdictName:
+        gain = self.gain
+        if gain is None:
+            return "unconfirmed"
+        if gain.size - self.margin(gain) >= self.least_gain:
+            return "unconfirmed" if self._assumes_too_little else "improved"
+        if self.pairs >= self.plan.confirm:
+            is_open = gain.size >= max(self.least_gain, min(gain.margin(PLAUSIBLE_RISK), NOTABLE_GAIN))
+        else:
+            is_open = gain.size + gain.margin(FUTILITY_RISK) >= self.least_gain
+            is_open &= self.pairs < 2 or gain.size > 0
+        return "unconfirmed" if is_open else "no-gain"
 
     @property
-    def pairs(self) -> int:
-        return min(len(self.winners), len(self.baselines))
-
-    @property
-    def is_noisy(self) -> bool:
-        """Whether runs with the same settings differ by more than the test of one pair assumes."""
-        repeated = [self.winner] if self.winner and self.winner.state == "complete" else []
-        sides = (_valued([*self.earlier, *self.baselines]), _valued([*repeated, *self.winners]))
-        losses = [[self.loss(run) for run in side] for side in sides if side]
-        return self.is_ratio and any(max(side) - min(side) > USUAL_SPREAD for side in losses)
+    def _assumes_too_little(self) -> bool:
+        """Whether the test rests on one pair, while other runs show more noise than it assumes."""
+        if not self.runs.is_ratio or min(len(self.fresh_winners), len(self.fresh_baselines)) > 1:
+            return False
+        sides = (
+            [*self.runs.counted(self.earlier), *self.fresh_baselines],
+            [*self._searched, *self.fresh_winners],
+        )
+        return any(max(losses) - min(losses) > USUAL_SPREAD for losses in map(self._losses, sides))
 
     @property
     def may_be_two_kinds_of_node(self) -> bool:
@@ -221,27 +198,15 @@ class Comparison:
 
         A knob seldom does that, but a neighbour that is there in some runs and not in others does.
         """
-        if self.plan.cheapest or not (self.is_ratio and self.winner and self.baseline and self.best):
+        if self.plan.cheapest or not (self.runs.is_ratio and self.winner and self.baseline and self.best):
             return False
-        others = [run for run in self.history if run.role == "search" and run.number != self.winner.number]
-        values = [value for run in others if (value := run.value or run.estimate) and value > 0]
+        others = [
+            run for run in self.runs.having("search") if run.is_ranked and run.number != self.winner.number
+        ]
+        values = [run.measured.value for run in others if run.measured.value]
         levels = (self.baseline.value, self.best.value)
         gaps = [min(abs(math.log(value / level)) for level in levels) for value in values]
         return bool(gaps) and max(gaps) < ASSUMED_NOISE
-
-    def margin(self, gain: Gain) -> float:
-        is_last = self.pairs >= self.plan.confirm and not gain.is_assumed
-        return gain.margin(LAST_RISK if is_last else EARLY_RISK / max(2, self.plan.confirm - 1))
-
-    def finding(self, gain: Gain) -> VerdictName:
-        if gain.size - self.margin(gain) >= self.least_gain:
-            is_one_pair = min(len(_valued(self.winners)), len(_valued(self.baselines))) < 2
-            return "unconfirmed" if is_one_pair and self.is_noisy else "improved"
-        if self.pairs >= self.plan.confirm:
-            plausible = gain.size >= max(self.least_gain, min(gain.margin(0.1), NOTABLE_GAIN))
-        else:
-            plausible = gain.size + gain.margin(0.2) >= self.least_gain and (self.pairs < 2 or gain.size > 0)
-        return "unconfirmed" if plausible else "no-gain"
 
     @cached_property
     def guard_checks(self) -> list[Check]:
@@ -249,48 +214,36 @@ class Comparison:
         if self.winner is None or not guards_of(self.plan):
             return []
         last = max((run.number for run in (*self.winners, *self.baselines)), default=math.inf)
-        history = [run for run in self.history if run.number <= last]
-        checker = Checker(self.plan, history, lambda run: math.exp(self.time_loss(run)))
-        earlier = [self.winner] if _valued(self.winners) and self.winner.state == "complete" else []
-        return [checker.check(guard, self.tuned_runs, earlier) for guard in guards_of(self.plan)]
+        then = Runs(self.plan, [run for run in self.runs.trials if run.number <= last])
+        earlier = self._searched if self.fresh_winners else []
+        return [
+            check(then, guard, self.tuned_runs, earlier, self.time_loss) for guard in guards_of(self.plan)
+        ]
 
-    def guards_that_are(self, ruling: Ruling) -> list[Check]:
+    def guards_that_are(self, outcome: Outcome) -> list[Check]:
         is_last = self.pairs >= self.plan.confirm
-        return [check for check in self.guard_checks if on_winner(check, is_last_look=is_last) == ruling]
+        return [each for each in self.guard_checks if on_winner(each, is_last_look=is_last) == outcome]
 
     @property
     def fall(self) -> Fall | None:
-        if self.winner is None:
-            return None
-        for run in faults_of(self.winners):
+        winner, longest = self.winner, self.long_winner
+        assert winner is not None
+        for run in self.faults:
             assert run.reason
             when = "when it was run again"
-            if run.long_run:
-                when = f"after {format_duration(run.last_attempt_seconds)} of a longer run"
-            return Fall(self.winner, run.reason, f"failed ({run.reason}) {when}. {run.message}")
-        for check in self.guards_that_are("broken") if _valued(self.winners) else ():
-            return Fall(self.winner, "guard", f"failed (guard) in fresh runs. {why_broken(check)}")
-        longest, gain = self.long_winner, self.gain
-        has_only_knobs = set(self.winner.params) <= {knob.name for knob in self.plan.knobs}
-        if longest and self.long_baseline and has_only_knobs and not longest.cut_short:
-            failure = less_work(longest, self.long_baseline, self.objective)
+            if run.order.goal.is_long:
+                when = f"after {format_duration(run.measured.seconds)} of a longer run"
+            return Fall(winner, run.reason, f"failed ({run.reason}) {when}. {run.message}")
+        for broken in self.guards_that_are("broken") if self.fresh_winners else ():
+            return Fall(winner, "guard", f"failed (guard) in fresh runs. {why_broken(broken)}")
+        if longest and self.long_baseline and not longest.measured.cut_short:
+            failure = less_work(self.plan, longest, self.long_baseline)
             if failure:
-                return Fall(self.winner, failure.reason, f"ended early. {failure.message}")
-        if longest and longest.lasting and departs(longest) and gain and self.finding(gain) == "no-gain":
-            slowdown = longest.lasting.slowdown
-            if slowdown > 1:
-                words = f"kept up only {1 / slowdown:.0%} of its first pace, and is no gain over a whole run."
-                return Fall(self.winner, "slower", words)
+                return Fall(winner, failure.reason, f"ended early. {failure.message}")
+        lasting = longest.measured.lasting if longest and departs(longest) else None
+        if lasting and lasting.slowdown > 1 and self.finding == "no-gain":
+            kept = f"{1 / lasting.slowdown:.0%}"
+            return Fall(
+                winner, "slower", f"kept up only {kept} of its first pace, and is no gain over a whole run."
+            )
         return None
-
-
-def departs(run: TrialRecord) -> bool:
-    """Whether a run's pace over its whole length differs from that in its window by more than noise."""
-    if run.lasting is None:
-        return False
-    change = abs(math.log(run.lasting.slowdown))
-    return change > max(NOTABLE_SLOWDOWN, 2 * (run.error or 0.0)) and change * run.lasting.seconds > 1.0
-
-
-def _valued(records: Sequence[TrialRecord]) -> list[TrialRecord]:
-    return [record for record in records if record.value is not None]

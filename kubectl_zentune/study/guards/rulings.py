@@ -6,142 +6,100 @@ runs must keep the guard on average.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
 from typing import Literal
 
 from kubectl_zentune.model.events import Failure
-from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.result import TrialRecord
-from kubectl_zentune.study.confirmation.significance import ASSUMED_NOISE, student_quantile
+from kubectl_zentune.model.trial import TrialRecord
 from kubectl_zentune.study.guards import wording
-from kubectl_zentune.study.guards.checks import Check, Checker, SlowdownGuard, guards_of, is_on_learning
+from kubectl_zentune.study.guards.checks import Check, SlowdownGuard, check, guards_of, is_on_learning
+from kubectl_zentune.study.runs import Runs
+from kubectl_zentune.study.significance import ASSUMED_NOISE, student_quantile
 
-History = Sequence[TrialRecord]
-Ruling = Literal["kept", "broken", "unsure"]
+Outcome = Literal["kept", "broken", "unsure"]
 
 MOST_NOISE = 0.25  # until a run has been repeated, a metric may be off by this share of itself
-RISK = 0.05
+RISK = 0.05  # of ruling wrongly on a winner before its last pair of runs
 
 
-def checks_of(plan: Plan, history: History, record: TrialRecord) -> list[Check]:
-    checker = Checker(plan, history)
-    return [checker.check(guard, [record]) for guard in guards_of(plan)]
+def checks_of(runs: Runs, record: TrialRecord) -> list[Check]:
+    return [check(runs, guard, [record]) for guard in guards_of(runs.plan)]
 
 
-def trial_fault(plan: Plan, history: History, record: TrialRecord) -> Failure | None:
-    """For a run that has just given its value. It also notes the run's excess."""
+def trial_fault(runs: Runs, record: TrialRecord) -> Failure | None:
+    """For a run with a value. If it is of the unchanged job, `runs` has it too."""
     if record.role == "confirm" and record.is_unchanged_job:
         return None
-    sets_the_scale = not any(run is not record and (run.value is not None or run.estimate) for run in history)
-    checks = checks_of(plan, history, record)
-    for check in checks:
-        is_absent = check.gap == "missing" and not isinstance(check.guard, SlowdownGuard)
-        if is_absent and (sets_the_scale or record.role == "baseline"):
-            return wording.never_given(plan, history, check, record)
-        if check.gap == "not-finite" and record.role == "baseline":
-            return Failure("not-finite", wording.why_broken(check))
-        is_out_of_reach = record.cut_short and not (check.holds or check.guard.uses_baseline)
-        if is_out_of_reach and is_on_learning(check.guard) and record.role == "baseline":
-            return wording.out_of_reach(check, record)
-    if record.role == "baseline":
-        return None
-    record.guard_excess = _worst_excess(checks)
+    checks, is_baseline = checks_of(runs, record), record.role == "baseline"
+    is_first = not any(run.is_ranked and run.number != record.number for run in runs.trials)
+    for each in checks:
+        gap, guard = each.sides.gap, each.guard
+        if gap == "missing" and not isinstance(guard, SlowdownGuard) and (is_first or is_baseline):
+            return wording.never_given(runs, guard, record)
+        if is_baseline and gap == "not-finite":
+            return Failure("not-finite", wording.why_broken(each))
+        is_out_of_reach = record.measured.cut_short and not (each.holds or guard.uses_baseline)
+        if is_baseline and is_out_of_reach and is_on_learning(guard):
+            return wording.out_of_reach(each, record)
     if record.role == "confirm":  # the runs of both sides decide the rest together
-        checks = [check for check in checks if check.value is None or not check.guard.uses_baseline]
-    broken = _first_broken(plan, history, checks)
-    return Failure("guard", wording.why_broken(broken)) if broken else None
+        checks = [each for each in checks if each.sides.value is None or not each.guard.uses_baseline]
+    return None if is_baseline else first_broken(runs, checks)
 
 
-def has_broken_early(plan: Plan, history: History, record: TrialRecord) -> bool:
-    """Whether a trial breaks a guard on its memory or its speed, so that what it learns is of no interest."""
-    checks = checks_of(plan, history, record)
-    early = [check for check in checks if check.value is not None and not is_on_learning(check.guard)]
-    return any(_breaks_in_search(plan, history, check) for check in early)
-
-
-def _first_broken(plan: Plan, history: History, checks: list[Check]) -> Check | None:
-    broken = [check for check in checks if _breaks_in_search(plan, history, check)]
+def first_broken(runs: Runs, checks: list[Check]) -> Failure | None:
+    broken = [each for each in checks if _breaks_in_search(runs, each)]
     # One that ended early for another guard may not have given this one's metric yet.
-    return min(broken, key=lambda check: is_on_learning(check.guard), default=None)
+    first = min(broken, key=lambda each: is_on_learning(each.guard), default=None)
+    return Failure("guard", wording.why_broken(first)) if first else None
 
 
-def _breaks_in_search(plan: Plan, history: History, check: Check) -> bool:
-    if check.value is None:
-        return not isinstance(check.guard, SlowdownGuard)
-    if check.gap == "ahead" and not _may_go_further(history, check):
+def has_broken_early(runs: Runs, record: TrialRecord) -> bool:
+    """Whether a trial breaks a guard on its memory or its speed, so that what it learns is of no interest."""
+    early = (check(runs, guard, [record]) for guard in guards_of(runs.plan) if not is_on_learning(guard))
+    return any(each.sides.value is not None and _breaks_in_search(runs, each) for each in early)
+
+
+def _breaks_in_search(runs: Runs, found: Check) -> bool:
+    if found.sides.value is None:
+        return not isinstance(found.guard, SlowdownGuard)
+    if found.sides.gap == "ahead" and not _may_go_further(runs, found):
         return True
     # One that is ahead and still worse would be no better against a baseline that had caught up.
-    is_checked_again = plan.confirm > 0 and check.guard.uses_baseline
-    return check.is_broken_despite(_doubt(check) if is_checked_again else 0.0)
+    is_checked_again = runs.plan.confirm > 0 and found.guard.uses_baseline
+    return found.is_broken_despite(_doubt(found) if is_checked_again else 0.0)
 
 
-def _worst_excess(checks: list[Check]) -> float | None:
-    return max((check.excess for check in checks), default=None)
+def _doubt(found: Check) -> float:
+    if found.sides.freedom:
+        return found.sides.error
+    share = ASSUMED_NOISE if isinstance(found.guard, SlowdownGuard) else MOST_NOISE
+    return max(found.sides.error, share * abs(found.sides.baseline or 0.0))
 
 
-def _doubt(check: Check) -> float:
-    if check.freedom:
-        return check.error
-    share = ASSUMED_NOISE if isinstance(check.guard, SlowdownGuard) else MOST_NOISE
-    return max(check.error, share * abs(check.baseline or 0.0))
-
-
-def _may_go_further(history: History, check: Check) -> bool:
+def _may_go_further(runs: Runs, found: Check) -> bool:
     """Not if the unchanged job has run to its end, or has been sent that far in vain."""
-    for run in history:
-        readings = run.guarded.get(check.guard.metric)
-        if run.is_unchanged_job and readings and run.state in ("complete", "failed"):
-            has_ended = run.value is not None and not run.cut_short
-            if has_ended or readings.goal >= check.steps:
-                return False
-    return True
+    if any(not run.measured.cut_short for run in runs.unchanged):
+        return False
+    tried = (run for run in runs.trials if run.is_unchanged_job and run.state in ("complete", "failed"))
+    return all(run.order.goal.metrics.get(found.guard.metric, 0.0) < found.sides.steps for run in tried)
 
 
-def rejudged(plan: Plan, history: History) -> list[TrialRecord]:
-    """The trials, with those failed that later runs of the unchanged job have shown to break a guard."""
-    guards = guards_of(plan)
-    if not guards:
-        return list(history)
-    checker = Checker(plan, history)
-    confirmed = {record.repeats for record in history}
-    seen = []
-    for record in history:
-        if record.role == "search" and record.value is not None and record.number not in confirmed:
-            checks = [checker.check(guard, [record]) for guard in guards]
-            record = replace(record, guard_excess=_worst_excess(checks))
-            broken = _first_broken(plan, history, checks)
-            if broken:
-                record = replace(record, state="failed", reason="guard", value=None, estimate=record.value)
-                record.message = wording.why_broken(broken)
-        seen.append(record)
-    return seen
-
-
-def newly_broken(plan: Plan, history: History, latest: TrialRecord) -> list[TrialRecord]:
-    """The trials that the latest run of the unchanged job has shown to break a guard."""
-    before = rejudged(plan, [record for record in history if record is not latest])
-    known = {record.number for record in before if record.reason == "guard"}
-    return [each for each in rejudged(plan, history) if each.reason == "guard" and each.number not in known]
-
-
-def open_checks(plan: Plan, history: History, best: TrialRecord) -> list[Check]:
+def open_checks(runs: Runs, best: TrialRecord) -> list[Check]:
     """Those of the best trial that another run of the unchanged job would decide."""
-    was_repeated = any(run.role == "confirm" and run.state in ("complete", "failed") for run in history)
-    checks = checks_of(plan, history, best)
-    ahead = [check for check in checks if check.gap == "ahead" and _may_go_further(history, check)]
-    if ahead or was_repeated:
+    checks = checks_of(runs, best)
+    ahead = [each for each in checks if each.sides.gap == "ahead" and _may_go_further(runs, each)]
+    if ahead or any(run.state in ("complete", "failed") for run in runs.having("confirm")):
         return ahead
-    return [check for check in checks if not (check.holds or check.gap or check.freedom)]
+    return [each for each in checks if not (each.holds or each.sides.gap or each.sides.freedom)]
 
 
-def on_winner(check: Check, *, is_last_look: bool) -> Ruling:
+def on_winner(found: Check, *, is_last_look: bool) -> Outcome:
     """From a winner's fresh runs. `is_last_look` says that no more will come."""
-    if check.value is None:
+    sides = found.sides
+    if sides.value is None:
         return "unsure"
     margin = 0.0
-    if check.guard.uses_baseline and not is_last_look:
-        margin = check.error * student_quantile(1 - RISK, check.freedom) if check.freedom else _doubt(check)
-    if check.is_broken_despite(margin):
+    if found.guard.uses_baseline and not is_last_look:
+        margin = sides.error * student_quantile(1 - RISK, sides.freedom) if sides.freedom else _doubt(found)
+    if found.is_broken_despite(margin):
         return "broken"
-    return "kept" if check.holds_despite(margin) else "unsure"
+    return "kept" if found.holds_despite(margin) else "unsure"

@@ -11,59 +11,62 @@ from kubectl_zentune.model.events import Failure
 from kubectl_zentune.model.guard import Guard, guard_of, metrics_of
 from kubectl_zentune.model.metric import GAUGES, meaning_of
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.text import format_metric
+from kubectl_zentune.model.trial import TrialRecord
 from kubectl_zentune.model.units import format_duration
-from kubectl_zentune.study.guards.checks import Check, Checker, SlowdownGuard
+from kubectl_zentune.study.guards.checks import Check, SlowdownGuard, check
 from kubectl_zentune.study.guards.reach import seems_misspelt
+from kubectl_zentune.study.runs import Runs
 
-_MOST_NAMES = 30
+_MOST_NAMES = 30  # that a message lists
+_ALIKE = 0.75  # a name this near is offered in its place; a wrong offer costs nothing
 
 
 def at_step(steps: float) -> str:
     return f" at step {round(steps):,}" if round(steps) else ""
 
 
-def found(check: Check) -> str:
+def _both_sides(found: Check) -> str:
     """Both sides, as a sentence with no full stop."""
-    metric = check.guard.metric
-    if check.value is None:
-        how = "became NaN or infinite" if check.gap == "not-finite" else "was not given"
+    metric = found.guard.metric
+    if found.sides.value is None:
+        how = "became NaN or infinite" if found.sides.gap == "not-finite" else "was not given"
         return f"{metric} {how}"
-    if isinstance(check.guard, SlowdownGuard):
-        return f"The job takes {check.value / (check.baseline or check.value) - 1:.1%} longer"
-    text = f"{metric} is {format_metric(metric, check.value)}{at_step(check.steps)}"
-    if check.baseline is None or not check.guard.uses_baseline:
+    if isinstance(found.guard, SlowdownGuard):
+        return (
+            f"The job takes {found.sides.value / (found.sides.baseline or found.sides.value) - 1:.1%} longer"
+        )
+    text = f"{metric} is {format_metric(metric, found.sides.value)}{at_step(found.sides.steps)}"
+    if found.sides.baseline is None or not found.guard.uses_baseline:
         return text
-    when = " after less work" if check.gap == "ahead" else ""
-    return f"{text}, against {format_metric(metric, check.baseline)}{when} in the unchanged job"
+    when = " after less work" if found.sides.gap == "ahead" else ""
+    return f"{text}, against {format_metric(metric, found.sides.baseline)}{when} in the unchanged job"
 
 
-def why_broken(check: Check) -> str:
-    guard = check.guard
-    if check.gap == "missing":
+def why_broken(found: Check) -> str:
+    guard = found.guard
+    if found.sides.gap == "missing":
         return f"It did not give {guard.metric} where the unchanged job did, so its guard cannot be checked."
-    if check.gap == "ahead" and not check.is_broken_despite(0.0):
+    if found.sides.gap == "ahead" and not found.is_broken_despite(0.0):
         return (
-            f"It gives {guard.metric} only after the work of {round(check.steps):,} unchanged steps, and the "
-            "unchanged job does not get that far. Have the job train and evaluate by epochs or samples."
+            f"It gives {guard.metric} only after the work of {round(found.sides.steps):,} unchanged steps, "
+            "and the unchanged job does not get that far. Have it train and evaluate by epochs or samples."
         )
-    return f"{found(check)}, which breaks '{guard.expression}'."
+    return f"{_both_sides(found)}, which breaks '{guard.expression}'."
 
 
-def why_again(best: TrialRecord, check: Check) -> str:
-    if check.gap == "ahead":
+def why_again(best: TrialRecord, found: Check) -> str:
+    if found.sides.gap == "ahead":
         return (
-            f"Trial {best.number} gave {check.guard.metric} only after the work of {round(check.steps):,} "
-            "unchanged steps. The unchanged job runs again, as far as that."
+            f"Trial {best.number} gave {found.guard.metric} only after the work of "
+            f"{round(found.sides.steps):,} unchanged steps. The unchanged job runs again, as far as that."
         )
-    return (
-        f"Trial {best.number}: {found(check)}. The unchanged job runs again, to tell whether that is noise."
-    )
+    again = "The unchanged job runs again, to tell whether that is noise."
+    return f"Trial {best.number}: {_both_sides(found)}. {again}"
 
 
-def never_given(plan: Plan, history: Sequence[TrialRecord], check: Check, record: TrialRecord) -> Failure:
-    metric = check.guard.metric
+def never_given(runs: Runs, guard: Guard, record: TrialRecord) -> Failure:
+    plan, metric = runs.plan, guard.metric
     names = _names(record)
     listed = ", ".join(names[:_MOST_NAMES]) or "no metric at all"
     hint = "Guard one of those, or have the job print it."
@@ -74,38 +77,42 @@ def never_given(plan: Plan, history: Sequence[TrialRecord], check: Check, record
         hint = f"Did you mean '{nearest}'?"
     elif metric in GAUGES:
         hint = "The probe measures it, in a PyTorch program. Leave out --no-probe, or guard one of those."
-    if record.cut_short and seems_misspelt(metric, names, history):
+    if record.measured.cut_short and seems_misspelt(runs, metric, record):
         hint += "\nIf the name is right and it comes later, resume with the same guard."
-    elif record.cut_short and metric not in GAUGES:
+    elif record.measured.cut_short and metric not in GAUGES:
         hint += (
             f"\nIf it comes later, raise --timeout-per-trial from {format_duration(plan.timeout_per_trial)}, "
             "or have the job evaluate sooner."
         )
-    how_far = f"in {format_duration(record.last_attempt_seconds)}" if record.cut_short else "in a whole run"
+    how_far = (
+        f"in {format_duration(record.measured.seconds)}" if record.measured.cut_short else "in a whole run"
+    )
     return Failure(
         "no-metric", f"It gave no '{metric}' {how_far}, which a guard names. It gave: {listed}.", hint
     )
 
 
-def out_of_reach(check: Check, baseline: TrialRecord) -> Failure:
+def out_of_reach(found: Check, baseline: TrialRecord) -> Failure:
     """For a baseline that ran to its time limit. Each trial would do the same."""
-    ran = format_duration(baseline.last_attempt_seconds)
+    ran = format_duration(baseline.measured.seconds)
     return Failure(
         "guard",
-        f"After {ran}, {found(check)}, which does not yet meet '{check.guard.expression}'.",
+        f"After {ran}, {_both_sides(found)}, which does not yet meet '{found.guard.expression}'.",
         "Compare it with `baseline` in place of a number, or raise --timeout-per-trial.",
     )
 
 
 def _names(record: TrialRecord) -> list[str]:
     """As a guard writes them, with those first that tell what was learned."""
-    names = dict.fromkeys(identifier(name) for name in (*record.quality, *record.metrics))
+    names = dict.fromkeys(identifier(name) for name in (*record.measured.curves, *record.measured.metrics))
     return [name for name in names if name.isidentifier()]
 
 
 def _nearest(metric: str, names: Sequence[str]) -> str | None:
     by_case = {name.lower(): name for name in names}
-    return next((by_case[name] for name in get_close_matches(metric.lower(), by_case, 1, cutoff=0.75)), None)
+    return next(
+        (by_case[name] for name in get_close_matches(metric.lower(), by_case, 1, cutoff=_ALIKE)), None
+    )
 
 
 def still_awaited(plan: Plan, guards: Sequence[Guard], record: TrialRecord) -> str:
@@ -115,23 +122,25 @@ def still_awaited(plan: Plan, guards: Sequence[Guard], record: TrialRecord) -> s
     text = (
         f"The speed is known. The baseline goes on until it gives {' and '.join(metrics)}, for up to {limit}."
     )
-    if record.projected_seconds:
-        text += f" A whole run takes about {format_duration(record.projected_seconds)}."
+    if record.measured.projected_seconds:
+        text += f" A whole run takes about {format_duration(record.measured.projected_seconds)}."
     names = _names(record)
     if any(metric not in names for metric in metrics):
         text += f" So far it gave: {', '.join(names[:_MOST_NAMES]) or 'no metric'}."
     return text
 
 
-def after_baseline(plan: Plan, history: Sequence[TrialRecord], baseline: TrialRecord) -> Iterator[str]:
+def after_baseline(runs: Runs, baseline: TrialRecord) -> Iterator[str]:
     """Where each guard is checked and what that costs, or else a guard that the study should have."""
-    checker = Checker(plan, history)
+    plan = runs.plan
     for guard in map(guard_of, plan.guards):
-        check = checker.check(guard, [baseline])
-        if check.value is None:
+        found = check(runs, guard, [baseline])
+        if found.sides.value is None:
             continue
-        text = f"{guard.metric} is {format_metric(guard.metric, check.value)}{at_step(check.steps)}."
-        if not check.holds:
+        text = (
+            f"{guard.metric} is {format_metric(guard.metric, found.sides.value)}{at_step(found.sides.steps)}."
+        )
+        if not found.holds:
             text += f" So the unchanged job itself breaks '{guard.expression}'."
         if meaning_of(guard.metric).is_learned:
             text += f" {_cost(baseline)}"
@@ -146,10 +155,10 @@ def lacks_guard(plan: Plan) -> bool:
 
 
 def _cost(baseline: TrialRecord) -> str:
-    how_far = "that far" if baseline.cut_short else "to the job's end"
-    text = f"Trials run {how_far}, which takes {format_duration(baseline.last_attempt_seconds)} at this speed"
-    if baseline.window and baseline.last_attempt_seconds > 1.5 * baseline.window[1]:
-        text += f", where {format_duration(baseline.window[1])} would show the speed alone"
+    how_far = "that far" if baseline.measured.cut_short else "to the job's end"
+    text = f"Trials run {how_far}, which takes {format_duration(baseline.measured.seconds)} at this speed"
+    if baseline.measured.window and baseline.measured.seconds > 2 * baseline.measured.window[1]:
+        text += f", where {format_duration(baseline.measured.window[1])} would show the speed alone"
     return f"{text}."
 
 

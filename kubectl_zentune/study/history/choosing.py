@@ -18,7 +18,7 @@ Earlier = tuple[EarlierStudy, ...]
 def for_new_study(home: Path, facts: StudyRecord, settings: Settings, named: EarlierStudy | None) -> Earlier:
     if named:
         return start_from(named, facts)
-    if facts.has_converter or not _wants_history(settings):
+    if facts.plan.open_ended or not _wants_history(settings):
         return ()
     return earlier_studies(home, facts)
 

@@ -165,7 +165,9 @@ def earlier_studies(home: Path, facts: StudyRecord) -> tuple[EarlierStudy, ...]:
     def is_of_use(like: LikeStudy) -> bool:
         has_knobs = plan.presets is not None or bool(fitting.pairs(like.facts.plan, plan))
         has_searched = like.trials > like.facts.plan.baseline
-        is_plain = not (like.facts.has_converter or like.facts.has_extractor != facts.has_extractor)
+        is_plain = not (
+            like.facts.plan.open_ended or like.facts.plan.is_scored_outside != facts.plan.is_scored_outside
+        )
         return has_knobs and has_searched and is_plain and fitting.asks_the_same(like.facts.plan, plan)
 
     job = NewJob(facts)

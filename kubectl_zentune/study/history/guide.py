@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.result import BLAMELESS, TrialRecord, reference_of
 from kubectl_zentune.model.space import Params
 from kubectl_zentune.storage.earlier import EarlierStudy
 from kubectl_zentune.storage.record import StudyRecord
-from kubectl_zentune.study.confirmation.candidates import for_search
+from kubectl_zentune.study.guards.rulings import checks_of
 from kubectl_zentune.study.history import fitting
+from kubectl_zentune.study.ranking import Ranking
 
 # A lead may change by this much, and by this share of its size, and still be the same. It rests on four
 # runs, so with 2% of noise in each, the first figure is 2.5 standard deviations.
@@ -39,31 +38,26 @@ class Advice:
     finding: str = ""  # for people
 
 
-def advise(facts: StudyRecord, history: Sequence[TrialRecord]) -> Advice:
+def advise(facts: StudyRecord, runs: Ranking) -> Advice:
     if not facts.earlier:
         return Advice()
-    reference = reference_of(history)
-    machine = reference.machine if reference else {}
-    return advice_from(facts.plan, facts.earlier, runs_of(facts.plan, history), machine)
+    machine = runs.reference.measured.machine if runs.reference else {}
+    return advice_from(facts.plan, facts.earlier, runs_of(runs), machine)
 
 
-def runs_of(plan: Plan, history: Sequence[TrialRecord]) -> list[Run]:
-    """The baselines and search trials that say something about their points."""
-    objective = plan.objective
-    assert objective is not None
-    runs = []
-    for record in for_search(plan, history):
-        if record.role == "confirm" or record.reason in BLAMELESS:
-            continue
-        value = record.estimate if record.value is None else record.value
-        loss = None
-        if value is not None and record.state != "failed" and (value > 0 or not objective.is_speed):
-            loss = objective.loss(math.log(value) if objective.is_speed else value)
-        params = plan.present if record.role == "baseline" else record.params
-        is_bound = record.value is None and objective.reduce != "steady"
-        excess = record.guard_excess if record.reason == "guard" else None
-        runs.append(Run(params, loss, record.state == "running", is_bound, excess))
-    return runs
+def runs_of(runs: Ranking) -> list[Run]:
+    return [
+        Run(
+            runs.plan.present if trial.role == "baseline" else trial.params,
+            None if trial.state == "failed" else loss,
+            trial.state == "running",
+            trial.measured.value is None,
+            max((each.excess for each in checks_of(runs, trial)), default=None)
+            if trial.reason == "guard"
+            else None,
+        )
+        for trial, loss in runs.standings
+    ]
 
 
 def advice_from(

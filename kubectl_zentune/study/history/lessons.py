@@ -7,32 +7,35 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.result import TrialRecord, reference_of
 from kubectl_zentune.model.space import Params
+from kubectl_zentune.model.trial import TrialRecord
 from kubectl_zentune.storage.earlier import EarlierStudy, Rival
 from kubectl_zentune.storage.record import StudyRecord
 from kubectl_zentune.study import phases
 from kubectl_zentune.study.history import fitting
 from kubectl_zentune.study.history.guide import Run, advise, run_at, runs_of, unit_of
+from kubectl_zentune.study.ranking import Ranking
 from kubectl_zentune.study.shared_faults import shared_fault
+from kubectl_zentune.study.verdict import verdict_so_far
 
 CLEARLY_BEHIND = 0.05  # a nearer rival could take the winner's place by luck alone
 
 
 def lesson_of(name: str, facts: StudyRecord, history: Sequence[TrialRecord]) -> EarlierStudy | None:
     """None if it has compared nothing."""
-    plan, reference, searched = facts.plan, reference_of(history), phases.searched(history)
+    runs = Ranking(facts.plan, history)
+    plan, reference, searched = facts.plan, runs.reference, phases.searched(history)
     if plan.objective is None or reference is None or not searched:
         return None
-    winner = (facts.verdict or phases.verdict_so_far(plan, history)).params or plan.present
-    held = advise(facts, history).holds
+    winner = (facts.verdict or verdict_so_far(runs)).params or plan.present
+    held = advise(facts, runs).holds
     if held and fitting.point_in(plan, held, held.winner) == winner:
         # So each night is held against the full search, and a slow drift adds up until it shows.
         return replace(held, name=name, created_at=facts.created_at, is_named=False)
     is_finished = facts.verdict is not None and not shared_fault(plan, history, name, worked=True)
-    rivals = rivals_of(plan, winner, runs_of(plan, history))
+    rivals = rivals_of(plan, winner, runs_of(runs))
     return EarlierStudy(
-        name, facts.created_at, plan, winner, is_finished, rivals, searched, reference.machine
+        name, facts.created_at, plan, winner, is_finished, rivals, searched, reference.measured.machine
     )
 
 

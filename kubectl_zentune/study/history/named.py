@@ -26,7 +26,7 @@ _LEAVE_OUT = "Name another study, or leave --from out."
 def read_named(home: Path, name: str) -> EarlierStudy:
     """By its name in the state folder, or by the path of its folder."""
     with closing(StudyStore.open(_folder_of(home, name) / folders.DATABASE)) as store:
-        if store.facts.has_converter:
+        if store.facts.plan.open_ended:
             raise InputError(
                 f"A job_converter made the trials of '{store.name}', so their settings are not known.",
                 "Give its best values as default_params, and leave --from out.",
@@ -90,7 +90,7 @@ def _aim_of(plan: Plan) -> dict[str, object]:
 def start_from(study: EarlierStudy, facts: StudyRecord) -> tuple[EarlierStudy, ...]:
     """Raises InputError if the new study could make nothing of it."""
     plan = facts.plan
-    if facts.has_converter:
+    if facts.plan.open_ended:
         raise InputError(
             "--from cannot set the parameters that a job_converter suggests.",
             "Give the values as default_params, and leave --from out.",

@@ -2,27 +2,40 @@
 
 from __future__ import annotations
 
-import copy
+import json
+import math
 import os
+from dataclasses import replace
+from pathlib import Path
 
-import optuna
-
+from kubectl_zentune.backends.base import TrialRun
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.knobs.probe_settings import probe_settings
+from kubectl_zentune.knobs.resources import requested
+from kubectl_zentune.logs.probe.length import counts_in_files
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.guard import metrics_of
+from kubectl_zentune.model.jobs.manifests import container_named, dig
 from kubectl_zentune.model.jobs.pods import INSTANCE_TYPE
 from kubectl_zentune.model.jobs.trial import TrialIdentity
 from kubectl_zentune.model.knob import settings_for
-from kubectl_zentune.model.result import TrialRecord
+from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.space import Params
-from kubectl_zentune.planning.hooks import Hooks
+from kubectl_zentune.model.trial import Order, TrialRecord
+from kubectl_zentune.model.units import quantity
+from kubectl_zentune.planning.cost import requested_by
 from kubectl_zentune.planning.patches import patched_clone
 from kubectl_zentune.pods.edits import TrainingPod
 from kubectl_zentune.pods.probe import add_probe
+from kubectl_zentune.storage.folders import CONVERTED_FILE, trial_folder
 from kubectl_zentune.storage.record import StudyRecord
-from kubectl_zentune.study.trials.deadlines import cluster_deadline
+from kubectl_zentune.storage.store import storage_errors
+from kubectl_zentune.study.trials.retries import carries_probe
 from kubectl_zentune.workloads.base import Workload
 from kubectl_zentune.workloads.trials import as_trial, trial_name
+
+_LEAST_START_SECONDS = 45.0  # for a pod whose image is on its node
+_LONGEST_DEADLINE = 2**31 - 1  # the API refuses more
 
 
 class CannotCarryProbe(InputError):
@@ -40,24 +53,57 @@ class TrialBuilder:
     def tuned(self, params: Params) -> Workload:
         return self.base.with_settings(settings_for(self._plan.knobs, params), self._plan.program)
 
-    def converted(self, trial: optuna.Trial, params: Params, hooks: Hooks) -> Workload:
-        """The job for a search trial. The hook may add parameters to `trial`."""
-        job = self.tuned(params)
-        if hooks.convert is None:
-            return job
-        manifest = copy.deepcopy(job.manifest)
-        manifest.setdefault("metadata", {})["name"] = self._name(job, trial.number, 0)
-        return job.with_manifest(hooks.convert(trial, manifest))
+    def name(self, number: int, attempt: int = 0) -> str:
+        return trial_name(self.base, self._study, self._facts.study_id, number, attempt)
 
     def unchanged(self, number: int) -> Workload:
         """A trial of the job as it is, for checks that need no point."""
-        return self.finished(self.base, TrialRecord(number, "baseline"))
+        return self.finished(self.base, TrialRecord(number, Order("baseline")))
+
+    def job_of(self, record: TrialRecord, folder: Path) -> Workload:
+        """`folder` is the study's. In an open-ended plan, the job is the one stored for its point."""
+        job = self.tuned(record.params)
+        if not self._plan.open_ended or record.is_unchanged_job:
+            return job
+        origin = record.number if record.order.repeats is None else record.order.repeats
+        with storage_errors(folder):
+            stored = (trial_folder(folder, origin) / CONVERTED_FILE).read_text()
+        return job.with_manifest(json.loads(stored))  # `job` has its files
+
+    def run_of(self, record: TrialRecord, folder: Path, deadline: int) -> tuple[TrialRecord, TrialRun]:
+        """What the backend is given, and the record with the job's name and size."""
+        plan, job = self._plan, self.job_of(record, folder)
+        trial, probe = self.finished(job, record, deadline), self._probe_settings(record)
+        counts = counts_in_files(job.program_view(plan.program)) if probe else {}
+        run = TrialRun(
+            trial,
+            trial_folder(folder, record.number),
+            plan.objective,
+            probe=probe,
+            guarded=metrics_of(plan.guards),
+            counts_in_files=counts,
+        )
+        return replace(record, job=trial.name, order=self._with_resources(record.order, job)), run
+
+    def _with_resources(self, order: Order, job: Workload) -> Order:
+        """A limit is that of the largest training container, and there is none if one has none."""
+        sets = [each for each in job.computing_sets() if each.replicas]
+        asked = [container_named(each.pod, each.container).get("resources") for each in sets]
+        limits = [quantity(dig(each, "limits", "memory")) for each in asked]
+        if self._plan.cheapest:  # a pod that uses more than it requests is the first to be evicted
+            limits = [limit or requested(each, "memory") for limit, each in zip(limits, asked, strict=True)]
+        return replace(
+            order,
+            requested=requested_by(job),
+            cpu_request=float(max((requested(each, "cpu") for each in asked), default=0)) or None,
+            memory_limit=int(max(filter(None, limits))) if limits and all(limits) else None,
+        )
 
     def finished(self, job: Workload, record: TrialRecord, deadline: int | None = None) -> Workload:
         texts = {knob.name: knob.space.text for knob in self._plan.knobs}
         label = ",".join(f"{name}={texts.get(name, str)(value)}" for name, value in record.params.items())
         identity = TrialIdentity(
-            name=record.job or self._name(job, record.number, record.attempt),
+            name=record.job or self.name(record.number, record.attempt),
             source=self._source.name,
             namespace=self._facts.site.namespace,
             study_id=self._facts.study_id,
@@ -75,7 +121,7 @@ class TrialBuilder:
             return trial
         trial = self._on_baselines_nodes(trial, record)
         trial = trial.with_deadline(deadline or cluster_deadline(self._plan)) or trial
-        settings = self.probe_settings(record)
+        settings = self._probe_settings(record)
         if settings is None:
             return trial
         # After the safety edits, which need not see through its wrapper. It shares nothing with other pods.
@@ -87,7 +133,7 @@ class TrialBuilder:
     def _on_baselines_nodes(self, trial: Workload, record: TrialRecord) -> Workload:
         """Runs on other hardware do not compare. A queue picks the nodes itself, and might not pick these."""
         kinds = self._facts.node_kinds
-        if not kinds or record.is_first_baseline or trial.queue() or self._facts.has_converter:
+        if not kinds or record.is_first_baseline or trial.queue() or self._plan.open_ended:
             return trial
         spec_knobs = [knob.target for knob in self._plan.knobs if KNOB_KINDS[knob.kind].changes_spec]
         if any(word in target for target in spec_knobs for word in ("nodeSelector", "nodeName", "affinity")):
@@ -106,10 +152,21 @@ class TrialBuilder:
         except InputError:
             return trial
 
-    def probe_settings(self, record: TrialRecord) -> dict[str, object] | None:
-        """What the probe is told in this trial; None if the trial runs without it."""
-        forward_at = record.long_run.bring_forward_at if record.long_run else None
-        return probe_settings(self._plan, record.params, self._facts.inspection, forward_at)
+    def _probe_settings(self, record: TrialRecord) -> dict[str, object] | None:
+        """None if the trial runs without the probe."""
+        if not carries_probe(self._plan, record):
+            return None
+        return probe_settings(
+            self._plan, record.params, self._facts.inspection, record.order.goal.bring_forward_at
+        )
 
-    def _name(self, job: Workload, number: int, attempt: int) -> str:
-        return trial_name(job, self._study, self._facts.study_id, number, attempt)
+
+def cluster_deadline(plan: Plan, spent: float = 0.0, longest_start: float = 0.0) -> int:
+    """Seconds after which the cluster ends a trial that no process follows: its own time, and time to start.
+
+    The cluster's clock also counts an image pull and init containers. Allowing the whole start timeout for
+    them would let a trial of seconds stay for half an hour, so the allowance follows the starts seen so far.
+    """
+    run = min(plan.timeout_per_trial, max((plan.budget or math.inf) - spent, 0.0))
+    start = min(plan.start_timeout, max(_LEAST_START_SECONDS, run, 2 * longest_start))
+    return math.ceil(min(run + start, _LONGEST_DEADLINE))

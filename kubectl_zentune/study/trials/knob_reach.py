@@ -8,14 +8,12 @@ from kubectl_zentune.config.spaces import value_in
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.knobs.roles import having, role_of
 from kubectl_zentune.model.errors import ZentuneError
-from kubectl_zentune.model.events import Failure
 from kubectl_zentune.model.knob import Knob
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.profile import Inspection
-from kubectl_zentune.model.result import TrialRecord
 from kubectl_zentune.model.space import Params
+from kubectl_zentune.model.trial import TrialRecord
 
-_SAME_BATCH = 1.1  # an epoch's last batch is smaller, and two windows hold other shares of those
 REPEATS_DATA = "Its loader reads a stream that does not share its data among workers, so each repeats it."
 
 
@@ -61,26 +59,11 @@ def repeats_data(seen: Inspection, baseline: Inspection | None) -> bool:
     return before.arguments.get("num_workers") == 0 and seen.loader.arguments.get("num_workers") not in (0, 1)
 
 
-def other_batch(record: TrialRecord, reference: TrialRecord | None) -> Failure | None:
-    """For a trial that was to keep the samples in an update."""
-    own = record.timings.get("probe")
-    base = reference.timings.get("probe") if reference and reference.is_unchanged_job else None
-    if record.is_unchanged_job or not (own and own.step_samples and base and base.step_samples):
-        return None
-    if max(own.step_samples, base.step_samples) <= _SAME_BATCH * min(own.step_samples, base.step_samples):
-        return None
-    return Failure(
-        "less-work",
-        f"Its updates have {own.step_samples:.4g} samples, and the unchanged job's {base.step_samples:.4g}. "
-        "Presets keep that number, unless you pass --allow batch.",
-    )
-
-
 def unreached_fault(plan: Plan, history: Sequence[TrialRecord]) -> ZentuneError | None:
     """One value may meet the program's own cap. Two, or the only other, show a knob that does nothing."""
     for knob in plan.knobs:
         present = plan.present.get(knob.name)
-        ignoring = [trial for trial in history if knob.name in trial.ignored_knobs]
+        ignoring = [trial for trial in history if knob.name in trial.measured.ignored_knobs]
         values = {trial.params[knob.name] for trial in ignoring}
         has_worked = any(
             trial.state == "complete" and trial.params.get(knob.name, present) != present for trial in history

@@ -1,52 +1,39 @@
-"""Which failures get another attempt: the cluster's, and a baseline's that the probe may have caused."""
+"""Which failures get another attempt: the cluster's, and a baseline's crash, which may be the probe's."""
 
 from __future__ import annotations
 
-import dataclasses
+import re
+from dataclasses import replace
 
-from kubectl_zentune.model.events import Failure, Reason
-from kubectl_zentune.model.result import TrialRecord
-from kubectl_zentune.storage.store import StudyStore, storage_errors
-from kubectl_zentune.study.trials.observer import LiveTrial, Observer
+from kubectl_zentune.model.events import Failure
+from kubectl_zentune.model.plan import Plan
+from kubectl_zentune.model.trial import TrialRecord
 
-EVICTION_RETRIES = 2
-_MAY_BE_THE_PROBES: frozenset[Reason] = frozenset({"crashed", "nccl", "rejected"})
+EVICTION_RETRIES = 2  # a third eviction is the cluster's habit, and no accident
+CRASHES_WITH_PROBE = 2  # one crash may pass by itself, and so shows nothing about the probe
+
+# The job's code or data is missing or cannot be read, whoever watches it.
+_WILL_RECUR = re.compile(
+    r"\b(ModuleNotFound|Import|Syntax|Indentation|Name|FileNotFound|Permission)Error\b"
+    r"|command not found|can't open file|No module named"
+)
 
 
-class Retries:
-    def __init__(self, store: StudyStore, observer: Observer) -> None:
-        self._store = store
-        self._observer = observer
-        self._suspects_probe = False
+def carries_probe(plan: Plan, record: TrialRecord) -> bool:
+    return plan.probe and record.crashes < CRASHES_WITH_PROBE
 
-    def runs_again(self, record: TrialRecord, failure: Failure) -> bool:
-        if failure.reason == "evicted" and record.attempt < EVICTION_RETRIES:
-            self._observer.warning(f"Trial {record.number} will run again. {failure.message}")
-            return True
-        if not record.is_first_baseline or failure.reason not in _MAY_BE_THE_PROBES or failure.hint:
-            return False
-        if self._suspects_probe:  # it fails without the probe too, so a resume gets it back
-            self._carry_probe(True)
-            return False
-        if not self._store.facts.plan.probe:
-            return False
-        self._carry_probe(False)
-        self._observer.warning(
-            f"The baseline failed ({failure.reason}), and the probe may be the cause. It runs once more "
-            f"without it, and if that works, so do all trials. {failure.message}"
-        )
-        return True
 
-    def _carry_probe(self, probe: bool) -> None:
-        self._suspects_probe = not probe
-        self._store.update(plan=dataclasses.replace(self._store.facts.plan, probe=probe), inspection=None)
-
-    def set_aside(self, trial: LiveTrial) -> None:
-        """Keep an attempt's logs, and make its record ready for the next."""
-        record = trial.record
-        with storage_errors(self._store.folder):
-            for path in trial.run.folder.glob("*.log*"):
-                kept = trial.run.folder / f"attempt-{record.attempt}"
-                kept.mkdir(mode=0o700, exist_ok=True)
-                path.replace(kept / path.name)
-        record.attempt, record.job, record.resumed = record.attempt + 1, "", False
+def next_attempt(plan: Plan, record: TrialRecord, failure: Failure) -> tuple[TrialRecord, str] | None:
+    """The record to run again with, and what people are told."""
+    if failure.reason == "evicted" and record.attempt < EVICTION_RETRIES:
+        return record, f"Trial {record.number} will run again. {failure.message}"
+    if not (record.is_first_baseline and carries_probe(plan, record)) or failure.hint:
+        return None
+    if failure.reason not in ("crashed", "nccl", "rejected") or _WILL_RECUR.search(failure.message):
+        return None
+    crashes = CRASHES_WITH_PROBE if failure.reason == "rejected" else record.crashes + 1
+    record = replace(record, crashes=crashes)
+    how = "in case that passes"
+    if not carries_probe(plan, record):
+        how = "without the probe, as the probe may be the cause. If that works, so do all trials"
+    return record, f"The baseline failed ({failure.reason}). It runs once more {how}. {failure.message}"

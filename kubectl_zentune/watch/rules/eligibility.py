@@ -62,9 +62,7 @@ def judge(job: Manifest, rule: WatchRule, cluster: Cluster) -> AcceptedJob | Lit
     waits_in = (
         (settings.submit_namespace or job["metadata"]["namespace"]) if settings.wait_resources else None
     )
-    size = job_checks.size_of(
-        workload, patched, job_checks.outline(settings), waits_in, converts=rule.converts
-    )
+    size = job_checks.size_of(workload, patched, job_checks.outline(settings, rule), waits_in)
     return AcceptedJob(rule, workload, settings, size, warnings)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kubectl_zentune.capacity.demand import Demand
 from kubectl_zentune.config.loading import annotation_settings, annotation_warnings
@@ -83,19 +83,17 @@ def check_limits(job: Workload, rule: WatchRule, settings: Settings) -> Workload
     return patched
 
 
-def outline(settings: Settings) -> Plan:
+def outline(settings: Settings, rule: WatchRule) -> Plan:
     """As much of a plan as sizing needs. The real one waits for the study's turn."""
     said = settings.model_dump(include={"n_trials", "budget", "baseline", "confirm"}, exclude_none=True)
-    return Plan(knobs=settings.variables, **said)
+    return Plan(knobs=settings.variables, open_ended=rule.converts, **said)
 
 
-def size_of(
-    job: Workload, patched: Workload, plan: Plan, waits_in: str | None, *, converts: bool
-) -> StudySize:
+def size_of(job: Workload, patched: Workload, plan: Plan, waits_in: str | None) -> StudySize:
     """`waits_in` is the namespace of trials that wait for capacity."""
     demand = Demand.of(patched.pod_sets(), waits_in or "")
-    is_open_ended = converts or not plan.knobs  # presets pick their knobs when the study's turn comes
-    trials = sum(most_runs(plan, has_converter=is_open_ended).values())
+    # Presets pick their knobs when the study's turn comes.
+    trials = sum(most_runs(replace(plan, open_ended=plan.open_ended or not plan.knobs)).values())
     own_time = job.run_seconds()
     specs = (pod_set.template["spec"] for pod_set in patched.pod_sets())
     programs = [
@@ -109,6 +107,6 @@ def size_of(
         trials=trials,
         budget=plan.budget,
         demand=demand if waits_in and not patched.queue() else None,
-        varies=converts or any(KNOB_KINDS[knob.kind].changes_spec for knob in plan.knobs),
+        varies=plan.open_ended or any(KNOB_KINDS[knob.kind].changes_spec for knob in plan.knobs),
         has_run=own_time is not None,
     )

@@ -9,12 +9,14 @@ from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.model.cost import Cheapest, Resources
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.result import TrialRecord, Verdict
+from kubectl_zentune.model.result import Verdict
 from kubectl_zentune.storage.earlier import EarlierStudy
 from kubectl_zentune.storage.record import Source, StudyRecord
 from kubectl_zentune.study.history.choosing import for_resume
 from kubectl_zentune.study.history.guide import advice_from, runs_of
 from kubectl_zentune.study.history.lessons import rivals_of
+from kubectl_zentune.study.ranking import Ranking
+from tests.support.trials import trial_record
 
 RATE = Objective("samples/s", "maximize", kind="rate")
 PLAN = Plan((parse_knob("env", "X=1..20"),), RATE, present={"X": 1})
@@ -22,19 +24,25 @@ SPEEDS = {1: 100.0, 2: 130.0, 3: 160.0, 4: 200.0, 5: 199.0}
 DIFFERS, MORE, WIDER, OTHER = "no longer runs", "more trials", "other knobs", "another objective"
 
 
-def run(x, outcome, **fields):
+def run(x, outcome, used=0, **fields):
     """`outcome` is its value, or why it failed."""
     ending = (
         {"state": "failed", "reason": outcome}
         if isinstance(outcome, str)
         else {"state": "complete", "value": outcome}
     )
-    return TrialRecord(x, "baseline" if x == 1 else "search", {} if x == 1 else {"X": x}, **ending | fields)
+    return trial_record(
+        x,
+        "baseline" if x == 1 else "search",
+        {} if x == 1 else {"X": x},
+        gauges={"peak_memory": used},
+        **ending | fields,
+    )
 
 
 def as_runs(plan, records):
-    """The records are ruled on already, and hold no readings for a guard."""
-    return runs_of(replace(plan, guards=(), cheapest=None), records)
+    """The records are ruled on already. Their guard is a limit of 1 on `used`."""
+    return runs_of(Ranking(replace(plan, guards=("peak_memory <= 1",), cheapest=None), records))
 
 
 def earlier(plan=PLAN, *more, is_finished=True, values=SPEEDS):
@@ -79,8 +87,8 @@ def test_a_metric_that_is_no_speed_is_judged_by_the_size_of_its_own_leads():
 
 
 def test_the_search_waits_for_a_rival_that_still_runs():
-    seen = [run(1, 100.0), run(4, 200.0), TrialRecord(3, "search", {"X": 3})]
-    assert advice_from(PLAN, [earlier()], runs_of(PLAN, seen), {}).waits
+    seen = [run(1, 100.0), run(4, 200.0), trial_record(3, "search", {"X": 3})]
+    assert advice_from(PLAN, [earlier()], as_runs(PLAN, seen), {}).waits
 
 
 @pytest.mark.parametrize(
@@ -111,7 +119,7 @@ def test_a_study_that_was_paused_gives_its_winner_and_ends_no_search():
 
 def test_a_guard_that_binds_no_more_is_seen_by_its_nearest_miss():
     plan = replace(PLAN, guards=("loss < 3",))
-    study = earlier(plan, run(9, "guard", guard_excess=0.9), run(6, "guard", guard_excess=0.1))
+    study = earlier(plan, run(9, "guard", used=1 + 0.9), run(6, "guard", used=1 + 0.1))
     assert follow(study, plan, SPEEDS | {6: "guard"}) == ("holds", [4, 6])
     finding, tried = follow(study, plan, SPEEDS | {6: 300.0})
     assert (DIFFERS in finding, tried) == (True, [4, 6])

@@ -184,7 +184,7 @@ def test_presets_that_the_baseline_completes_meet_the_old_trials(tmp_path):
     assert prepare(tmp_path, job, "second", ()).facts.plan.knobs != first.facts.plan.knobs
     second = tune(tmp_path, job, "second", by_loader, (), confirm=0)
     assert second.trials[1].params == first.verdict.params == second.verdict.params
-    assert advise(second.facts, second.trials).holds.name == "first"
+    assert advise(second.facts, second.runs).holds.name == "first"
 
 
 def test_from_takes_a_folder_and_with_one_trial_checks_its_winner_with_its_knobs(home, tmp_path):

@@ -9,7 +9,7 @@ def points_after(events):
     ticks = [Progress("job", "master-0", s + 20 * ((s - 1) // 25), "probe", s) for s in range(10, 80, 10)]
     for event in sorted([*ticks, *events], key=lambda event: event.at):
         measurements.add(event)
-    return measurements.guarded.readings("val_acc", measurements.clock("probe"), 0).points
+    return measurements.curves.by_steps(measurements.clock("probe"))["val/acc"]
 
 
 def said(at, value, replica="master-0", source="log"):

@@ -1,0 +1,199 @@
+"""One attempt at a trial while it runs. It takes in events and measures, and decides nothing."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+from kubectl_zentune.backends.base import TrialRun, log_path
+from kubectl_zentune.measurement.measurements import WHOLE_TRIAL, Measurements
+from kubectl_zentune.measurement.objectives import speed_objective
+from kubectl_zentune.measurement.pace.clock import WorkClock
+from kubectl_zentune.measurement.saved_logs import describe_missing
+from kubectl_zentune.measurement.speed import Score, Speedometer
+from kubectl_zentune.measurement.steady.window import Look
+from kubectl_zentune.measurement.timings import timings_of
+from kubectl_zentune.model import events
+from kubectl_zentune.model.events import Failure, Reading, Sample
+from kubectl_zentune.model.metric import meaning_of
+from kubectl_zentune.model.objective import DURATION, SourceName
+from kubectl_zentune.model.trial import Measured, Ruling, TrialRecord
+from kubectl_zentune.model.work import Lasting
+from kubectl_zentune.planning.hooks import HookError, Hooks
+from kubectl_zentune.probe.protocol import SAVE_AFTER
+from kubectl_zentune.storage.record import StudyRecord
+from kubectl_zentune.study.trials.stopping import COMPLETE, Moment
+
+LOOK_EVERY = 1.0  # seconds, once its speed is known; a look costs far more than an event
+SHORTEST_RUN = 0.001  # seconds; a coarse clock may say 0, which has no ratio to another time
+
+
+class LiveTrial:
+    """Times are the loop's clock's, unless they are named as seconds of the run."""
+
+    def __init__(
+        self, facts: StudyRecord, record: TrialRecord, run: TrialRun, deadline: int, now: float
+    ) -> None:
+        self.record = record
+        self.run = run
+        self.measurements = Measurements(facts.plan, run.workload.replica_names(), facts.series)
+        self.speedometer = Speedometer(facts.plan, self.measurements)
+        self.cluster_deadline = deadline  # seconds, from `released`
+        self.released = now  # when it was submitted, or a queue last let it go
+        self.waiting: events.Waiting | None = None
+        self.started: float | None = None
+        self.due = now + facts.plan.start_timeout  # when it is next looked at, if no event comes
+        self.notice_at = 0.0  # the second of its run at which it is next spoken of
+        self.leaving = False  # its job is being removed
+        self.score: Score | None = None  # its value so far; it stays the same once that is known
+        self.ending: Ruling | None = None
+        self._plan, self._source = facts.plan, facts.source.manifest
+        self._start_allowance = facts.plan.start_timeout  # what is left of it
+        self._look: Look | None = None
+        self._clock: WorkClock | None = None  # which gave a speed that is known
+        self._window_steps = 0.0
+        self._next_look = 0.0
+        self._saved_at = math.inf
+        self._exit: events.Ended | None = None
+
+    def run_time(self, now: float) -> float:
+        return 0.0 if self.started is None else now - self.started
+
+    def logs(self) -> dict[str, Path]:
+        return {replica: log_path(self.run.folder, replica) for replica in self.run.workload.replica_names()}
+
+    @property
+    def current(self) -> float | None:
+        """The objective's latest level, to show."""
+        series = None if self.score else self.speedometer.series()
+        value = self.score.value if self.score else series.latest if series else math.nan
+        return value if math.isfinite(value) else None
+
+    def note(self, **seen: object) -> None:
+        self.record = replace(self.record, measured=replace(self.record.measured, **seen))  # type: ignore[arg-type]
+
+    def note_waiting(self, event: events.Waiting, now: float) -> None:
+        """The start timeout pauses while a queue holds it."""
+        if self.started is None:
+            if math.isfinite(self.due):
+                self._start_allowance = self.due - now
+            elif not event.held:
+                self.released = now
+            self.due = math.inf if event.held else now + self._start_allowance
+        self.waiting = event
+
+    def add(self, event: events.Timed) -> bool:
+        """Returns whether there is something new to decide on."""
+        if isinstance(event, events.Milestone) and event.kind == "checkpoint":
+            self._saved_at = min(self._saved_at, event.at)
+        if not self.measurements.add(event):
+            return False
+        if self._look and self._look.is_known:
+            if event.at < self._next_look:
+                return False
+            self._next_look = event.at + LOOK_EVERY
+            if self.speedometer.has_left(self._clock) and not self.record.is_unchanged_job:
+                words = "The bar that timed it ended, and another began: it was not the training's."
+                self.ending = Ruling("failed", "no-metric", words)
+            return True
+        seen = self.speedometer.look()
+        if seen:
+            self.score, self._look = seen
+            self._clock = self.speedometer.clock()
+            self._window_steps = self._clock.last.steps if self._clock else 0.0
+        return seen is not None
+
+    def note_exit(self, event: events.Ended, hooks: Hooks) -> None:
+        self._exit = event
+        outcome = event.failure or self._final_score(max(event.seconds, SHORTEST_RUN), hooks)
+        if isinstance(outcome, Failure):
+            self.ending = Ruling.of(outcome)
+        else:
+            self.score, self.ending = outcome, COMPLETE
+
+    def _final_score(self, seconds: float, hooks: Hooks) -> Score | Failure:
+        """Two sources speak only now: the container's run time, and the user's hook."""
+
+        def add(source: SourceName, name: str, value: float) -> None:
+            self.measurements.add(Sample(self.run.job, WHOLE_TRIAL, seconds, Reading(name, value), source))
+
+        objective = self._plan.objective
+        add("run-time", DURATION, seconds)
+        if objective and self._plan.is_scored_outside:
+            try:
+                add(
+                    "hook",
+                    objective.name,
+                    hooks.value_in(self.logs(), self.run.workload.manifest, self._source),
+                )
+            except HookError as error:
+                return Failure("no-metric", error.message)
+        found = self.speedometer.final()
+        if found and not math.isfinite(found.value):
+            return Failure("not-finite", f"'{found.objective.name}' ended as NaN or infinity.")
+        if found:
+            return self.score if self.score and self._look and self._look.is_known else found
+        printed = {pod: log for pod, log in self.measurements.latest.items() if pod != WHOLE_TRIAL}
+        if objective:
+            names = list(dict.fromkeys(name for log in printed.values() for name in log))
+            return Failure("no-metric", describe_missing(objective, names, self.logs().values()))
+        for pod, log in printed.items():
+            times = [(value, name) for name, value in log.items() if meaning_of(name).kind == "run-time"]
+            value, name = max((each for each in times if 0 < each[0] < math.inf), default=(0.0, DURATION))
+            if name != DURATION:  # the longest is the whole run's, and the others time its parts
+                return Score(speed_objective(name), value, pod)
+        return Score(speed_objective(DURATION), seconds)
+
+    def moment(self, at: float) -> Moment:
+        last_step = max((clock.last.at for clock in self.speedometer.all_clocks().values()), default=0.0)
+        began = self.speedometer.training_began
+        return Moment(at, self.ending, self._look, self._window_steps, began, last_step, self._saved_at)
+
+    def measured(self, at: float, ran: float) -> Measured:
+        """All that is known after `at` seconds of its run. It has run for longer if its log is read late."""
+        measurements, meter, score, ended = self.measurements, self.speedometer, self.score, self._exit
+        objective, level = score.objective if score else self._plan.objective, score and score.level
+        clock = meter.step_counter()
+        steps = clock.last.steps if clock else 0.0
+        timed = timings_of(meter, score, ended.seconds if ended else None, self._lasting(at, steps))
+        gauges, error = measurements.gauges(), level.error if level else None
+        if ended and ended.peak_memory:
+            gauges["peak_memory"] = ended.peak_memory
+        if ended and score and score.objective.is_duration:
+            error = ended.clock_error / score.value
+        return replace(
+            self.record.measured,
+            seconds=ended.seconds if ended else ran,
+            cut_short=ended is None,
+            value=score.value if score else None,
+            error=error,
+            window=level.window if level else None,
+            printed=score.printed if score else None,
+            step_size=timed.step_size,
+            timings=timed.by_source,
+            pace=timed.pace,
+            startup_seconds=timed.startup_seconds,
+            projected_seconds=timed.projected_seconds,
+            lasting=timed.lasting,
+            steps=steps,
+            curves=measurements.curves.by_steps(clock),
+            metrics=measurements.others(objective),
+            gauges=gauges,
+            milestones=sorted(measurements.milestones),
+            skipped=measurements.health.skipped(clock, at),
+            diverged=measurements.health.diverged,
+            memory_growth=measurements.health.memory_growth(timed.startup_seconds or 0.0),
+        )
+
+    def _lasting(self, at: float, steps: float) -> Lasting | None:
+        goal, look = self.record.order.goal, self._look
+        if not (goal.is_long and look and look.is_known) or self._exit:
+            return None
+        # A real run would not stall at an evaluation and a save that were brought forward.
+        is_forced = goal.bring_forward_at is not None and 0 <= steps - goal.bring_forward_at <= SAVE_AFTER
+        lasting = self.speedometer.lasting(look.level, None if is_forced else at) or Lasting(1.0, 0.0)
+        is_far = not (self.record.is_unchanged_job and 0 < steps < goal.steps)
+        return replace(
+            lasting, is_enough=is_far and at - self.speedometer.training_began >= goal.least_seconds
+        )

@@ -2,9 +2,9 @@
 
     python -m benchmarks.whole_job [--jobs 200] [--first-seed 0] [--processes 2]
 
-The jobs of `simulation/traps.py` are played as their logs, through the shipped reader and study loop, with no
-probe and no objective named. A trap begins to show within the first 85 s of its training: what comes after
-the long run, no study sees.
+The jobs of `simulation/traps.py` are played through the shipped readers and study loop, with no objective
+named: once with the probe's records, and once with their logs alone. A trap begins to show within the first
+85 s of its training: what comes after the long run, no study sees.
 
 False improved: the share of all studies that end `improved` with a setting whose whole run, without noise, is
     less than 2% faster, or does not end, or learns nothing.
@@ -17,6 +17,7 @@ import random
 import sys
 import tempfile
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing import Pool
 from pathlib import Path
 from statistics import fmean
@@ -31,9 +32,9 @@ from tests.support.simulated import simulated_loop, simulated_store
 NAMES = "abc"
 
 
-def study(job, seed):
+def study(job, seed, probe):
     settings = dict(zip(NAMES, job.settings, strict=False))
-    plan = Plan((parse_knob("env", f"X={','.join(settings)}"),), sampler="grid", seed=seed)
+    plan = Plan((parse_knob("env", f"X={','.join(settings)}"),), sampler="grid", seed=seed, probe=probe)
 
     def behave(record):
         rng = random.Random(f"{seed} {record.number}")
@@ -74,9 +75,9 @@ class Outcome:
     hour_share: float | None  # for an hour-long job with a gain and no trap
 
 
-def outcome(seed):
+def outcome(seed, probe):
     job = draw_job(random.Random(seed))
-    store, verdict, winner = study(job, seed)
+    store, verdict, winner = study(job, seed, probe)
     seconds, whole = sum(record.seconds for record in store.history), job.base.whole_seconds()
     is_plain_hour = whole > 3000 and {setting.kind for setting in job.settings} == {"gain", "nothing"}
     return Outcome(
@@ -98,11 +99,15 @@ def main():
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--processes", type=int, default=2)
     options = parser.parse_args()
-    with Pool(options.processes) as pool:
-        outcomes = pool.map(
-            outcome, range(options.first_seed, options.first_seed + options.jobs), chunksize=1
-        )
+    seeds, has_missed = range(options.first_seed, options.first_seed + options.jobs), False
+    for probe in (True, False):
+        print("With the probe" if probe else "\nWithout the probe")
+        with Pool(options.processes) as pool:
+            has_missed |= report(pool.map(partial(outcome, probe=probe), seeds, chunksize=1))
+    return has_missed
 
+
+def report(outcomes):
     false = [each for each in outcomes if each.winner and each.truth < 1.02]
     true = [each for each in outcomes if each.winner and each.truth >= 1.02]
     gains = [each for each in outcomes if each.best >= 1.2]

@@ -342,3 +342,15 @@ def test_allow_suggests_a_guard_which_a_resume_may_add_before_the_search(tmp_pat
     assert found.run().outcome == ("improved", 128)
     with pytest.raises(InputError, match="cannot change the guards"):
         revise_plan(found.store.facts.plan, Settings(guards=("eval_loss < 9",)), "study")
+
+
+@pytest.mark.parametrize("name", ["eval_mean_token_accuracy", "val_loss_epoch", "val/acc_step"])
+def test_an_evaluation_is_read_as_it_stands_whatever_else_its_name_holds(study, name):
+    def program(batch, _):
+        # Fitted as a training loss is, its last value would hardly show.
+        return job(
+            batch, lambda seen: 2.0 if batch > 32 and seen >= 3584 else 1.0, name=name, every_samples=128
+        )
+
+    found = study(program, f"{name.replace('/', '_')} <= baseline * 1.8", batches="64")
+    assert (found.outcome, found.has_said(" is 2 at step")) == (("no-gain", None), True)

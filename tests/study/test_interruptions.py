@@ -23,7 +23,9 @@ def play(folder, seed, cuts=()):
     job = draw_job(random.Random(seed))
     programs = {name: setting.program for name, setting in zip("abc", job.settings, strict=False)}
     guards = ("loss <= baseline * 1.05",) if seed % 3 == 0 else ()
-    plan = Plan((parse_knob("env", f"X={','.join(programs)}"),), seed=seed, guards=guards)
+    plan = Plan(
+        (parse_knob("env", f"X={','.join(programs)}"),), seed=seed, guards=guards, probe=seed % 2 == 0
+    )
     manifest = pytorchjob("python train.py", resources={"limits": {"memory": str(MEMORY_LIMIT)}})
     simulated_store(folder, plan, manifest, on_disk=True).close()
     for seconds, is_killed in (*cuts, (None, False)):

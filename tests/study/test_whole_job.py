@@ -1,4 +1,4 @@
-"""`improved` must be true of the whole run. Each job is played as its log, in simulated time."""
+"""`improved` must be true of the whole run. Each job is played with the probe and without it."""
 
 import random
 from dataclasses import replace
@@ -19,13 +19,13 @@ FAST = replace(BASE, step_seconds=0.25)
 MIB = 1 << 20
 
 
-@pytest.fixture
-def study(tmp_path):
+@pytest.fixture(params=[False, True], ids=["log", "probe"])
+def study(tmp_path, request):
     def run(base, *others, knob="X", values="3,5,7", kind="env", job=None, **fields):
         """The unchanged job, and one program for each of the knob's values."""
         knobs = (parse_knob(kind, f"{knob}={','.join(values.split(',')[: len(others)])}"),)
         programs = dict(zip(values.split(","), others, strict=False))
-        plan = Plan(knobs, **{"present": {knob: 11}, "sampler": "grid"} | fields)
+        plan = Plan(knobs, **{"present": {knob: 11}, "sampler": "grid", "probe": request.param} | fields)
 
         def behave(record):
             program = programs[str(*record.params.values())] if record.params else base
@@ -291,3 +291,10 @@ def test_the_slow_job_runs_long_only_for_a_change_of_pace_that_matters(study, st
     found = study(BASE, winner)
     assert any(trial.order.goal.is_long and trial.is_unchanged_job for trial in found.trials) == runs_long
     assert found.verdict.speedup == pytest.approx(BASE.whole_seconds() / winner.whole_seconds(), rel=0.04)
+
+
+def test_a_printed_metric_with_a_gauges_name_is_not_taken_for_the_gauge(study):
+    def printing(program, peak):
+        return replace(program, says=saying(f"peak_gpu_memory: {peak} gpu_memory: 42", 5))
+
+    assert study(printing(BASE, 30), printing(FAST, 41)).verdict.name == "improved"

@@ -63,9 +63,24 @@ class Program:
                     now,
                     FORMS[self.form].format(step=step, total=self.total, loss=self.loss(step), **figures),
                 )
+            yield now, self._progress(step, now)
             said = self.says(step)
             if said:
                 yield now, said
+
+    def _progress(self, step, now):
+        """As the probe sends it. It knows the job's length where the job's own lines do."""
+        total = self.total if "{total}" in FORMS[self.form] else None
+        counts = {"steps": step, "batches": step, "samples": step * self.batch, "total_steps": total}
+        return {
+            "v": 2,
+            "kind": "progress",
+            "sender": "1",
+            "clock": now,
+            "ago": 0,
+            "skipped": 0,
+            "wait": 0,
+        } | counts
 
 
 def every(period, seconds):

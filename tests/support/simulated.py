@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import json
 from dataclasses import dataclass, field, replace
 from queue import Empty
 
@@ -119,6 +120,8 @@ class ScriptedBackend(Backend):
                 break
             if isinstance(text, Reading):
                 events.append(Sample(run.job, run.workload.replica_names()[0], at, text, "probe"))
+            elif isinstance(text, dict):  # a record of the probe's, in a trial that carries it
+                log.replay(Part(b"", [json.dumps(text).encode()] * bool(run.probe)), at)
             else:
                 log.replay(Part(text.encode(), []), at)
             yield from ((start + at, event) for event in events)

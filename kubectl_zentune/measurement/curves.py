@@ -97,7 +97,7 @@ class Curves:
 
 def _steps_done(times: Sequence[float], clock: WorkClock) -> list[float]:
     """By each time. It counts back from the next tick, since an evaluation stalls before its result."""
-    track = clock.ticks.track()
+    track = clock.arrivals()
     following = np.searchsorted(track.seconds, times, side="right")
     steps = np.append(0.0, track.work)[following]
     if len(track.work) > 1:

@@ -57,9 +57,9 @@ class Health:
         """By cause, the share of its steps in the later half of its training."""
         middle, done = now / 2, 0.0
         if clock and self._skips:
-            track, middle = clock.ticks.track(), (clock.first.at + now) / 2
+            track, middle = clock.arrivals(), (clock.first.at + now) / 2
             done = track.work[-1] - float(np.interp(middle, track.seconds, track.work))
-            done = min(done, STEPS_A_TICK * clock.ticks.count / 2)
+            done = min(done, STEPS_A_TICK * clock.ticks / 2)
         shares = {}
         for name, series in self._skips.items():
             total = max(count for _, count in series.items)

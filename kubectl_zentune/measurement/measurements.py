@@ -10,6 +10,7 @@ from kubectl_zentune.measurement.health import Health
 from kubectl_zentune.measurement.objectives import printed_pace, speed_objective
 from kubectl_zentune.measurement.pace.clock import WorkClock
 from kubectl_zentune.measurement.series import Series
+from kubectl_zentune.model.constraint import identifier
 from kubectl_zentune.model.events import Milestone, Progress, Sample, Timed
 from kubectl_zentune.model.guard import metrics_of
 from kubectl_zentune.model.metric import GAUGES, meaning_of
@@ -17,8 +18,8 @@ from kubectl_zentune.model.objective import DURATION, Objective, SeriesChoice, S
 from kubectl_zentune.model.plan import Plan
 
 WHOLE_TRIAL = ""  # in place of a replica's name
-MAX_CANDIDATES = 32  # speeds followed on each pod while the objective is still open
-MAX_STORED_NAMES = 50
+PROBE = "probe"  # likewise, for an objective that no log prints and the probe reports
+MOST_NAMES = 50  # followed on a pod, or stored with a trial; a log may print endless new ones
 
 
 class Measurements:
@@ -33,9 +34,11 @@ class Measurements:
         self.health = Health()
         self.curves = Curves(metrics_of(plan.guards), replicas)
         self._clocks: dict[tuple[SourceName, str], WorkClock] = {}
-        # Which pod prints may depend on their number, as when it is the last rank.
-        followed = list(replicas)
-        if choice and choice.replicas == len(replicas) and choice.replica in replicas:
+        # The first run chooses, so that all have one unit. Which pod prints may depend on their number.
+        followed = list(replicas) if choice else [*replicas, PROBE]
+        if choice and choice.replica == PROBE:
+            followed = [PROBE]
+        elif choice and choice.replicas == len(replicas) and choice.replica in replicas:
             followed = [choice.replica]
         self._series: dict[str, dict[str, Series]] = {replica: {} for replica in (*followed, WHOLE_TRIAL)}
 
@@ -52,7 +55,7 @@ class Measurements:
             return True
         self.health.add(event)
         self.curves.add(event)
-        return self._add_sample(event)
+        return self._add_probed(event) if event.source == "probe" else self._add_printed(event)
 
     def _add_progress(self, progress: Progress) -> None:
         key = (progress.source, progress.replica)
@@ -60,47 +63,61 @@ class Measurements:
         if clock and clock.last.counter == progress.counter:
             clock.add(progress)
             return
-        self._clocks[key] = WorkClock(progress, self._plan.min_window)
+        self._clocks[key] = WorkClock(progress)
         if clock and not clock.last.is_training:
             # That bar only prepared the data, so the speeds printed so far were its own.
             on_pod = self._series.get(progress.replica, {})
-            for name in [name for name, series in on_pod.items() if series.window]:
+            for name in [name for name, series in on_pod.items() if series.is_steady]:
                 del on_pod[name]
 
-    def _add_sample(self, sample: Sample) -> bool:
-        name = sample.reading.name
-        if sample.source == "probe":
-            self._probed.setdefault(sample.replica, {})[name] = sample.reading.value
-        elif sample.replica in self.latest:
-            self.latest[sample.replica][name] = sample.reading.value
-        on_pod = self._series.get(sample.replica)
-        objective = self._objective_of(sample)
-        if on_pod is None or objective is None:
+    def _add_probed(self, sample: Sample) -> bool:
+        name, objective = sample.reading.name, self._plan.objective
+        self._probed.setdefault(sample.replica, {})[name] = sample.reading.value
+        if objective is None or objective.source != "log" or objective.regex or objective.is_duration:
             return False
-        if name not in on_pod:
-            if len(on_pod) >= MAX_CANDIDATES:
+        if identifier(name) != identifier(objective.name):
+            return False
+        if sample.replica != self._reporter_of(name):
+            return False
+        return self._follow(PROBE, objective, sample)
+
+    def _reporter_of(self, name: str) -> str:
+        """The pod that speaks for all: where a gauge is largest, or the first that has logged the metric."""
+        values = {pod: probed[name] for pod, probed in self._probed.items() if name in probed}
+        return max(values, key=values.__getitem__) if name in GAUGES else next(iter(values))
+
+    def _add_printed(self, sample: Sample) -> bool:
+        name, objective = sample.reading.name, self._plan.objective
+        if sample.replica in self.latest:
+            self.latest[sample.replica][name] = sample.reading.value
+        source = objective and ("run-time" if objective.is_duration else objective.source)
+        if objective and (name, sample.source) == (objective.name, source):
+            own = printed_pace(objective) if objective.may_be_pace else objective
+            return self._follow(sample.replica, own, sample)
+        # Any speed may become the objective, or show how much work a step holds.
+        wants_speeds = objective is None or objective.is_steady_speed
+        if wants_speeds and sample.source == "log" and meaning_of(name).is_running_speed:
+            return self._follow(sample.replica, speed_objective(name), sample) and objective is None
+        return False
+
+    def _follow(self, replica: str, objective: Objective, sample: Sample) -> bool:
+        on_pod = self._series.get(replica)
+        if on_pod is None:
+            return False
+        if objective.name not in on_pod:
+            if len(on_pod) >= MOST_NAMES and objective != self._plan.objective:
                 return False
-            on_pod[name] = Series(objective, sample.replica, self._plan.min_window)
-        on_pod[name].add(sample)
+            on_pod[objective.name] = Series(objective, replica)
+        on_pod[objective.name].add(sample)
         return True
 
-    def _objective_of(self, sample: Sample) -> Objective | None:
-        """The objective that a sample counts for, or may count for once the baseline has decided."""
-        objective, name = self._plan.objective, sample.reading.name
-        if objective is None:
-            is_speed = sample.source == "log" and meaning_of(name).is_running_speed
-            return speed_objective(name) if is_speed else None
-        source = "run-time" if objective.is_duration else objective.source
-        if (name, sample.source) != (objective.name, source):
-            return None
-        return printed_pace(objective) if objective.may_be_pace else objective
-
     def series(self, name: str) -> Series | None:
+        """From the first pod that prints it, or else from the probe."""
         return next((on_pod[name] for on_pod in self._series.values() if name in on_pod), None)
 
     @property
     def printed(self) -> list[Series]:
-        """The objective's series, or each speed's while it is open; from the first pod that prints it."""
+        """The objective's series and each speed's, from the first pod that prints it."""
         first: dict[str, Series] = {}
         for on_pod in self._series.values():
             for name, series in on_pod.items():
@@ -129,8 +146,7 @@ class Measurements:
         return dict(sorted(probed))  # the largest over the pods
 
     def others(self, objective: Objective | None) -> dict[str, float]:
-        """What is stored with a trial, beside its value and its run time."""
-        left_out = (DURATION, objective.name if objective else None)
-        printed = [(name, value) for name, value in self.values().items() if name not in GAUGES]
-        kept = [item for item in printed if item[0] not in left_out and math.isfinite(item[1])]
-        return self.gauges() | dict(kept[:MAX_STORED_NAMES])
+        """What is stored with a trial, beside its value, its run time and its gauges."""
+        left_out = (*GAUGES, DURATION, objective.name if objective else None)
+        kept = [item for item in self.values().items() if item[0] not in left_out and math.isfinite(item[1])]
+        return dict(kept[:MOST_NAMES])

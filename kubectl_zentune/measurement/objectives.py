@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import replace
 
-from kubectl_zentune.model.metric import meaning_of, speed_preference
+from kubectl_zentune.model.metric import meaning_of
 from kubectl_zentune.model.objective import PACE, Direction, Objective, Reduce, SourceName
 from kubectl_zentune.model.plan import Plan
 
@@ -39,7 +38,3 @@ def misleads(name: str, plan: Plan) -> bool:
     return (traits.per_step and plan.step_work_varies) or (
         (traits.per_step or traits.per_device) and plan.devices_vary
     )
-
-
-def best_speed(names: Iterable[str], plan: Plan) -> str | None:
-    return min((name for name in names if not misleads(name, plan)), key=speed_preference, default=None)

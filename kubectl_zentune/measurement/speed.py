@@ -1,8 +1,8 @@
-"""A trial's value, from the clocks and the printed series together.
+"""A trial's value, from the clocks and the printed series.
 
-The baseline picks the objective and gives it its scale. For a speed, a later trial's value is the baseline's
-times the gain that the clock shows for the same work. So every trial has the same unit whichever source still
-speaks, and a printed speed stands only as long as the clock bears it out.
+Speed is `pace`: work over the time that passed. The first run gives it its unit, and a later run's is that
+times the gain that the clock shows for the same work, whichever source still speaks. A printed speed decides
+only when it is named or no step is counted. It is then taken as printed, up to the gain that the clock shows.
 """
 
 from __future__ import annotations
@@ -12,22 +12,27 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from kubectl_zentune.measurement.measurements import WHOLE_TRIAL, Measurements
-from kubectl_zentune.measurement.objectives import best_speed, pace_objective
-from kubectl_zentune.measurement.pace.agreement import agrees_with_clock
-from kubectl_zentune.measurement.pace.clock import LEAST_TICKS, WorkClock
-from kubectl_zentune.measurement.pace.lasting import in_seconds, lasting_pace, with_open_stall
-from kubectl_zentune.measurement.pace.step_size import step_size
+from kubectl_zentune.measurement.objectives import misleads, pace_objective
+from kubectl_zentune.measurement.pace.clock import WorkClock
+from kubectl_zentune.measurement.pace.lasting import lasting_pace, with_open_stall
+from kubectl_zentune.measurement.pace.step_size import LONGER, step_size
 from kubectl_zentune.measurement.series import CURVE_POINTS, Series
-from kubectl_zentune.measurement.steady.window import TO_GIVE_UP, Level, Look
-from kubectl_zentune.model.metric import meaning_of
+from kubectl_zentune.measurement.steady.window import (
+    LEAST_BLOCKS,
+    LONGEST,
+    TOLERANCE,
+    Level,
+    Look,
+    rounded,
+)
+from kubectl_zentune.model.metric import meaning_of, speed_preference
 from kubectl_zentune.model.objective import CLOCK_SOURCES, Objective, SourceName
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.work import Lasting, Timing
 
-MIN_SPEED_SAMPLES = 3  # printed less often than this, a number is a summary and not a per-step speed
-SAME_SPEED = 0.02  # a printed gain this near to the clock's is taken as printed
+LOOK_EVERY = 0.25  # seconds; a look costs far more than a line of the log
+SHORT_RUN = 5.0  # seconds; the time of a shorter run is mostly its start-up's noise
 SHORT_BAR = 150.0  # seconds; a bar with no sign of training that ends within these is waited out
-READINGS_TO_TAKE_OVER = 10
 
 
 @dataclass(frozen=True)
@@ -45,15 +50,17 @@ class Score:
     value: float
     replica: str | None = None
     level: Level | None = None
-    printed: float | None = None  # the log's own figure, for a printed speed
+    printed: float | None = None  # the log's own figure, where the objective is a printed steady one
     step_size: float | None = 1.0
-    timing: Timing | None = None  # set if a clock gave the value
+    timing: Timing | None = None  # set if a clock timed the window
+    source: SourceName | None = None  # of that clock
 
 
 class Speedometer:
     def __init__(self, plan: Plan, measurements: Measurements) -> None:
         self._plan = plan
         self._measurements = measurements
+        self._next_look = 0.0
         self.reference: Reference | None = None  # None while this run is the one that sets the scale
         self.may_resize = False
 
@@ -64,35 +71,48 @@ class Speedometer:
     def look(self) -> tuple[Score, Look] | None:
         """The value so far, and whether it is known. None if there is nothing new to say."""
         clock = self.clock() if self._is_timed else None
+        series = None if clock else self.series()
+        at = clock.last.at if clock else series.latest_at if series else None
+        if at is None or at < self._next_look:
+            return None
+        self._next_look = at + LOOK_EVERY
         if clock:
-            may_tell = clock.last.at - clock.first.at >= TO_GIVE_UP.seconds and self._is_training(clock)
-            look = clock.window.look() if may_tell else None
+            look = clock.look(self._plan.min_window) if self._is_training(clock) else None
             score = look and self._by_clock(clock, look.level)
             return (score, look) if score and look else None
-        series = self.series()
-        look = series.window.look() if series and series.window else None
-        if series is None or look is None or not math.isfinite(series.latest):
+        look = series.look(self._plan.min_window) if series and math.isfinite(series.latest) else None
+        if series is None or look is None:
             return None
         return Score(series.objective, look.level.value, series.replica, look.level, look.level.value), look
 
     def final(self) -> Score | None:
         """The value of a run that has ended. It is NaN if the series diverged."""
-        series = self.series()
-        is_sound = series is None or not series.count or math.isfinite(series.latest)
-        clock = self.clock() if self._is_timed and is_sound else None
-        level = clock.level() if clock else None
-        if clock is None and self._plan.objective and self._plan.objective.is_pace:
-            clock = next(iter(self._shared()), None)
-            level = clock.rough_level() if clock else None
-        score = self._by_clock(clock, level) if clock and level else None
+        objective, series = self._plan.objective, self.series()
+        has_diverged = objective and series and not math.isfinite(series.latest)
+        clock = self.clock() or next(iter(self._shared()), None)
+        score = None
+        if clock and self._is_timed and not has_diverged:
+            # Steps that were heard of at once have only the run's time, which says little if it is short.
+            is_long = clock.last.at >= SHORT_RUN
+            is_asked = objective and (is_long or self.reference or objective.is_pace or objective.may_be_pace)
+            if clock.tells_time or is_asked:
+                score = self._by_clock(clock, clock.level())
+            elif is_long:
+                return None  # so the run time decides
         if score or series is None:
             return score
         value, level = series.final()
-        return Score(series.objective, value, series.replica, level, value if series.window else None)
+        return Score(series.objective, value, series.replica, level, value if series.is_steady else None)
 
     @property
     def sees_progress(self) -> bool:
-        return bool(self._shared() or self._measurements.printed)
+        return bool(self._shared() or self.series())
+
+    @property
+    def prints_only_zeros(self) -> bool:
+        """Whether the objective is a printed speed that has long said only that it is not measured."""
+        series = self._plan.objective and self._measurements.series(self._plan.objective.name)
+        return bool(series and not series.count and series.zero_seconds > LONGEST)
 
     @property
     def _is_timed(self) -> bool:
@@ -103,31 +123,30 @@ class Speedometer:
             return self._measurements.series(objective.name) is None
         return objective.is_steady_speed
 
+    def all_clocks(self) -> dict[SourceName, WorkClock]:
+        """Without one that has gone silent, as the probe does under CUDA graphs, while the next goes on."""
+        probe, counter = map(self._measurements.clock, CLOCK_SOURCES)
+        lines = [series.lines for series in self._measurements.printed if series.lines]
+        heirs = [(probe, [counter] if counter and counter.last.is_training else []), (counter, lines)]
+        return {
+            own.last.source: own for own, rest in heirs if own and not any(map(own.is_outlasted_by, rest))
+        }
+
+    def _shared(self) -> list[WorkClock]:
+        """The clocks that the reference has too, the better first."""
+        clocks = list(self.all_clocks().values())
+        if self.reference is None:
+            return clocks
+        timed = {(source, each.form) for source, each in self.reference.timings.items() if each.step_seconds}
+        return [clock for clock in clocks if (clock.last.source, clock.timing(None).form) in timed]
+
     def clock(self) -> WorkClock | None:
-        """The best source that tells the time, and that the reference has too."""
-        return next((clock for clock in self._shared() if clock.tells_time and self._speaks(clock)), None)
+        """The best source that tells the time."""
+        return next((clock for clock in self._shared() if clock.tells_time), None)
 
     def step_counter(self) -> WorkClock | None:
         """The clock, or for a run too short to be timed, any source that counted its steps."""
         return self.clock() or next(filter(None, map(self._measurements.clock, CLOCK_SOURCES)), None)
-
-    def _shared(self) -> list[WorkClock]:
-        clocks = [clock for clock in map(self._measurements.clock, CLOCK_SOURCES) if clock]
-        if self.reference is None:
-            return clocks
-        timed = {(source, each.form) for source, each in self.reference.timings.items() if each.step_seconds}
-        return [clock for clock in clocks if (clock.last.source, clock.last.counter.split(" ")[0]) in timed]
-
-    def _speaks(self, clock: WorkClock) -> bool:
-        """A source has gone silent if another has long gone on without it, as under CUDA graphs."""
-        counter = self._measurements.clock("counter")
-        if counter and counter is not clock and counter.last.is_training:
-            is_silent = clock.is_silent_at(counter.last.at)
-            return not (is_silent and counter.ticks.count_after(clock.last.at) >= LEAST_TICKS)
-        if clock.last.source == "probe":
-            return True
-        later = (each.latest_at for each in self._measurements.printed if each.count >= READINGS_TO_TAKE_OVER)
-        return not clock.is_silent_at(max(later, default=0.0))
 
     def _is_training(self, clock: WorkClock) -> bool:
         """A bar with no title and no loss may only be preparing the data."""
@@ -140,69 +159,65 @@ class Speedometer:
         return last.counter == known.counter or (last.epoch_steps or last.total_steps) == known.length
 
     def series(self) -> Series | None:
-        """The printed series that is the objective, or that would be picked now with no clock to ask."""
+        """The series that is the objective, or that would be picked now with no clock to ask."""
         objective = self._plan.objective
-        if objective:
-            return self._measurements.series(objective.name)
-        return self._best_of(self._measurements.printed)
+        if objective is None:
+            return next((series for series in self._speeds() if not series.may_be_a_share), None)
+        series = self._measurements.series(objective.name)
+        return series if series and series.count else None
 
-    def _best_of(self, printed: list[Series]) -> Series | None:
-        printed = sorted(printed, key=lambda series: not series.has_steps)  # of equals, the first is picked
-        by_name = {series.objective.name: series for series in printed if series.count >= MIN_SPEED_SAMPLES}
-        return by_name.get(best_speed(by_name, self._plan) or "")
+    def _speeds(self) -> list[Series]:
+        """The best first. One that is printed only once or twice is a summary."""
+        speeds = [each for each in self._measurements.printed if each.lines and each.count >= LEAST_BLOCKS]
+        fair = [each for each in speeds if not misleads(each.objective.name, self._plan)]
+        return sorted(fair, key=lambda each: (speed_preference(each.objective.name), not each.has_steps))
+
+    def _printed_rate(self, window: tuple[float, float]) -> tuple[str, float] | None:
+        """Of samples or tokens, with its pauses. One that still climbs is an average over the start-up."""
+        for series in self._speeds():
+            name, rows = series.objective.name, series.track().within(window)
+            if series.objective.kind != "rate" or meaning_of(name).per_step or len(rows) <= 1:
+                continue
+            begin, end = window
+            early, late = map(series.printed_in, [(begin, (begin + end) / 2), ((begin + end) / 2, end)])
+            if rows.mean_cost > 0 and not (early and late and late > LONGER * early):
+                return name, 1 / rows.mean_cost
+        return None
 
     def _by_clock(self, clock: WorkClock, level: Level) -> Score | None:
-        timing = clock.timing(level)
-        objective = self._plan.objective
+        plan, source = self._plan, clock.last.source
+        timing = replace(clock.timing(level), printed_rate=self._printed_rate(level.window))
+        objective = plan.objective
         if objective is None or objective.may_be_pace:
-            objective = self._pick(clock, timing)
-        if objective is None:
-            return None
-        printed = None
-        replica = None
-        if not objective.is_pace:
-            series = self._measurements.series(objective.name)
-            if series is None or series.count < MIN_SPEED_SAMPLES:
-                return None
-            printed, replica = series.final()[0], series.replica
-            if not 0 < printed < math.inf:
-                return None
-        score = Score(objective, printed or (timing.step_samples or 1) * level.value, replica, level, printed)
-        score = replace(score, timing=timing)
-        return self._on_scale(score, timing, clock.last.source)
-
-    def _pick(self, clock: WorkClock, timing: Timing) -> Objective | None:
-        pace = pace_objective(clock.last.source, has_samples=timing.step_samples is not None)
-        plan = self._plan
-        if plan.objective or timing.step_samples:
-            return pace
-        steps_compare = bool(timing.length) or not (plan.step_work_varies or plan.devices_vary)
-        if clock.last.source == "probe" and steps_compare:
-            return pace
-        series = self._best_of(
-            [each for each in self._measurements.printed if agrees_with_clock(each, clock)]
+            shows_size = timing.step_samples or timing.length or timing.printed_rate
+            if objective is None and not shows_size and (plan.step_work_varies or plan.devices_vary):
+                return None  # steps would not compare
+            objective = pace_objective(source, has_samples=timing.step_samples is not None)
+        score = Score(
+            objective, (timing.step_samples or 1) * level.value, level=level, timing=timing, source=source
         )
-        if series:
-            return series.objective
-        return pace if steps_compare else None
+        if not objective.is_pace:
+            series = self.series()
+            printed = series.printed_in(level.window) if series and series.count >= LEAST_BLOCKS else None
+            if series is None or printed is None:
+                return None
+            score = replace(score, value=printed, replica=series.replica, printed=printed)
+        reference = self.reference
+        return self._on_scale(score, timing, reference, source) if reference and reference.value else score
 
-    def _on_scale(self, score: Score, timing: Timing, source: SourceName) -> Score:
-        reference, objective = self.reference, score.objective
-        if reference is None or not reference.value:
-            return score
-        base = reference.timings[source]
-        assert base.step_seconds and timing.step_seconds
-        printed_gain = None
-        if score.printed and reference.printed:
-            printed_gain = math.exp(objective.loss(math.log(reference.printed / score.printed)))
-        counts_work = not meaning_of(objective.name).per_step
-        size = step_size(timing, base, self.may_resize, printed_gain if counts_work else None)
-        gain = base.step_seconds / timing.step_seconds * (size or 1.0)
-        tolerance = max(SAME_SPEED, 2 * math.hypot(timing.error or 0.0, base.error or 0.0))
-        if printed_gain and abs(math.log(printed_gain / gain)) <= min(tolerance, 5 * SAME_SPEED):
+    def _on_scale(self, score: Score, own: Timing, reference: Reference, source: SourceName) -> Score:
+        objective, base = score.objective, reference.timings[source]
+        assert base.step_seconds and own.step_seconds
+        power = 1 if objective.kind == "rate" else -1
+        printed_gain = score.printed and (score.printed / (reference.printed or reference.value)) ** power
+        rate_gain = None if meaning_of(objective.name).per_step else printed_gain
+        if own.printed_rate and base.printed_rate and own.printed_rate[0] == base.printed_rate[0]:
+            rate_gain = own.printed_rate[1] / base.printed_rate[1]
+        size = step_size(own, base, self.may_resize, rate_gain)
+        gain = base.step_seconds / own.step_seconds * (size or 1.0)
+        if printed_gain and printed_gain <= gain * (1 + TOLERANCE):
             return replace(score, step_size=size)
-        value = reference.value * gain if objective.kind == "rate" else reference.value / gain
-        return replace(score, value=float(f"{value:.10g}"), step_size=size)
+        return replace(score, value=rounded(reference.value * gain**power), step_size=size)
 
     def curve(self, objective: Objective | None, value: float | None) -> list[tuple[float, float]]:
         """The objective over time, for the report."""
@@ -210,11 +225,15 @@ class Speedometer:
         if series:
             return [] if series.replica == WHOLE_TRIAL else series.curve
         clock = self.clock()
-        level = clock.level() if clock else None
-        if clock is None or level is None or objective is None or not objective.is_pace:
+        if clock is None or objective is None or not objective.is_pace:
             return []
+        level, track = clock.level(), clock.track()
         scale = value / level.value if value else clock.timing(level).step_samples or 1.0
-        return [(at, rate * scale) for at, rate in clock.ticks.rates(CURVE_POINTS)]
+        drawn = track[:: math.ceil(len(track) / CURVE_POINTS)]
+        return [
+            (round(at, 3), scale / cost)
+            for at, cost in zip(drawn.seconds[1:].tolist(), drawn.costs.tolist(), strict=True)
+        ]
 
     @property
     def training_began(self) -> float:
@@ -231,16 +250,11 @@ class Speedometer:
         """With `now`, the run is taken to have stalled since its last step."""
         clock, series = self.clock(), self.series()
         if clock:
-            track = clock.ticks.track()
-            if now and now > clock.last.at + clock.ticks.longest_gap:
-                track = with_open_stall(track, now)
+            is_stalled = now is not None and now > clock.last.at + clock.longest_gap
+            track = with_open_stall(clock.track(), now) if now and is_stalled else clock.track()
             return lasting_pace(track, level, clock.last.total_steps, self._measurements.brought_forward)
-        if not (series and series.window):
+        if not (series and series.lines):
             return None
-        seen = (lasting_pace(track, level, None) for track in in_seconds(series.window.totals.track(), level))
+        # With no counter, a slowdown shows in the printed values or in the times of their lines.
+        seen = (lasting_pace(track, level, None) for track in (series.track(), series.lines.track()))
         return max(filter(None, seen), key=lambda each: each.slowdown, default=None)
-
-    def all_clocks(self) -> dict[SourceName, WorkClock]:
-        """Without those that have gone silent."""
-        clocks = filter(None, map(self._measurements.clock, CLOCK_SOURCES))
-        return {clock.last.source: clock for clock in clocks if self._speaks(clock)}

@@ -5,12 +5,9 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from kubectl_zentune.measurement.pace.clock import LEAST_SECONDS
-from kubectl_zentune.measurement.pace.lasting import over_window
 from kubectl_zentune.measurement.pace.step_size import step_size
 from kubectl_zentune.measurement.speed import Score, Speedometer
+from kubectl_zentune.measurement.steady.window import Level
 from kubectl_zentune.model.profile import Pace
 from kubectl_zentune.model.work import LINES, Lasting, Timing
 
@@ -33,10 +30,13 @@ def timings_of(
     """`ended_at` is for a run that went to its end, and `lasting` for a long run that was cut short."""
     by_source: dict[str, Timing] = {}
     pace = startup = None
-    leading = meter.clock()
+    printed_rate = found.timing.printed_rate if found and found.timing else None
     for source, clock in meter.all_clocks().items():
-        level = found.level if found and found.timing and clock is leading else clock.level()
-        timing = by_source[source] = _ended(clock.timing(level), ended_at)
+        if found and found.source == source:
+            timing = clock.timing(found.level)
+        else:
+            timing = clock.timing(clock.level() if clock.tells_time else None)
+        timing = by_source[source] = _ended(replace(timing, printed_rate=printed_rate), ended_at)
         if timing.step_seconds and pace is None:
             pace = Pace(
                 (timing.step_samples or 1) / timing.step_seconds,
@@ -57,7 +57,7 @@ def timings_of(
             if ended_at is None:
                 projected = timing.lead_seconds + training * (lasting.slowdown if lasting else 1.0)
             else:
-                seen = max(ended_at - timing.lead_seconds, training / 2)
+                seen = max(ended_at - timing.lead_seconds, timing.step_seconds)
                 lasting = Lasting(seen / training, seen)
             break
     return RunTimings(by_source, pace, startup, size, lasting, projected)
@@ -70,16 +70,11 @@ def _ended(timing: Timing, ended_at: float | None) -> Timing:
 
 
 def _by_lines(meter: Speedometer, found: Score) -> Timing | None:
-    series, level = meter.series(), found.level
-    if not (series and series.window and level and series.objective.is_steady_speed):
+    series = meter.series()
+    if not (series and series.lines and series.lines.tells_time and found.level):
         return None
-    track, seconds = series.window.totals.track(), level.window[1] - level.window[0]
-    lines = over_window(track, level, track.work) if seconds >= LEAST_SECONDS else 0.0
-    if lines <= 0:
-        return None
-    before = float(np.interp(level.window[0], track.seconds, track.work))
-    lead = level.window[0] - before * seconds / lines
-    return Timing(float(track.work[-1]), step_seconds=seconds / lines, lead_seconds=lead)
+    rows = series.lines.track().within(found.level.window)
+    return series.lines.timing(Level(1 / rows.mean_cost, None, rows.window)) if len(rows) > 1 else None
 
 
 def _step_size(by_source: dict[str, Timing], meter: Speedometer) -> float | None:

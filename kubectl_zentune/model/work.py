@@ -22,6 +22,7 @@ class Timing:
     counter: str = ""  # which of the log's counters it is: its form, and its number among those of that form
     stride: float = 0.0  # the steps from one of its lines to the next
     is_training: bool = True
+    printed_rate: tuple[str, float] | None = None  # the log's samples or tokens a second, with their name
 
     @property
     def form(self) -> str:

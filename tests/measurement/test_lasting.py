@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from kubectl_zentune.measurement.pace.lasting import lasting_pace
-from kubectl_zentune.measurement.steady.totals import Track
+from kubectl_zentune.measurement.steady.track import Track
 from kubectl_zentune.measurement.steady.window import Level
 from kubectl_zentune.model.events import Milestone
 
@@ -13,7 +13,7 @@ def lasting(extra, steps=400, total=None, early=()):
     """Of steps that take 0.25 s, plus `extra(step)`."""
     work = np.arange(1.0, steps + 1)
     seconds = np.cumsum([0.25 + extra(step) for step in work])
-    return lasting_pace(Track(work, work, seconds, seconds), Level(4.0, 0.0, (1.0, 11.0)), total, early)
+    return lasting_pace(Track(work, seconds, seconds), Level(4.0, 0.0, (1.0, 11.0)), total, early)
 
 
 @pytest.mark.parametrize(

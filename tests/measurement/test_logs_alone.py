@@ -23,15 +23,14 @@ def study(folder, behave, observer=None):
 
 @needs_corpus
 @pytest.mark.parametrize("name", LOGS)
-def test_each_timed_log_gives_its_series_or_pace_or_its_reason(tmp_path, name):
+def test_each_timed_log_gives_its_pace_or_its_reason(tmp_path, name):
     log = LOGS[name]
     for exit_code in {log["exit"], 0}:  # as behind `| tee`
         script = Script(0, lines=log["events"], exit_code=exit_code)
         store = study(tmp_path / str(exit_code), lambda _, script=script: script)
         assert store.history[0].reason == log["failure"]
     if not log["failure"]:
-        expected = {"steps": "pace", None: "duration"}.get(log["speed"], log["speed"])
-        assert store.facts.plan.objective.name.removeprefix("Train ") == expected
+        assert store.facts.plan.objective.name == ("pace" if log["speed"] else "duration")
         assert store.history[1].value == pytest.approx(store.history[0].value)
         assert bool(store.history[0].measured.pace) == bool(log["speed"])
 
@@ -40,21 +39,31 @@ def printing(line, step_seconds, steps=5000):
     return Script(0, lines=((step * step_seconds, line.format(step) + "\n") for step in range(1, steps)))
 
 
+@pytest.mark.parametrize("speed", ["", "step_time=0.2", "step_time=0.05", "5.0 it/s", "20.0 it/s", "mfu=0"])
+def test_with_a_counter_the_speed_is_pace_whatever_is_printed(tmp_path, speed):
+    store = study(tmp_path, lambda _: printing("step {} loss=1.0 " + speed, 0.2))
+    assert store.facts.plan.objective.name == "pace"
+    assert store.history[0].value == store.history[0].measured.pace.value == pytest.approx(5)
+
+
 @pytest.mark.parametrize(
-    ("line", "name"),
+    ("speeds", "name", "value"),
     [
-        ("step {} loss=1.0", "pace"),
-        ("step {} loss=1.0 step_time=0.2", "step_time"),
-        ("step {} loss=1.0 step_time=200 ms", "step_time"),
-        ("step {} loss=1.0 step_time=0.05", "pace"),
-        ("step {} loss=1.0 5.0 it/s", "it/s"),
-        ("step {} loss=1.0 20.0 it/s", "pace"),
+        ("step_time=0.2", "step_time", 0.2),
+        ("step_time=200 ms", "step_time", 200),
+        ("samples/s=160", "samples/s", 160),
+        ("step_time=0.05", "duration", 99.8),
+        ("step_time=50 ms", "duration", 99.8),
+        ("batch_time=0.02 iter_time=0.2", "iter_time", 0.2),
+        ("mfu=0.00", "duration", 99.8),
+        ("tokens/s=0 step_time=0.2", "step_time", 0.2),
     ],
 )
-def test_a_printed_speed_is_picked_only_if_the_clock_agrees(tmp_path, line, name):
-    store = study(tmp_path, lambda _: printing(line, 0.2))
-    assert store.facts.plan.objective.name == name
-    assert store.history[0].measured.pace.value == pytest.approx(5)
+def test_with_no_counter_a_printed_speed_is_picked_unless_it_is_zero_or_a_share(
+    tmp_path, speeds, name, value
+):
+    store = study(tmp_path, lambda _: printing(f"loss=1.0 {speeds}", 0.2, steps=500))
+    assert (store.facts.plan.objective.name, store.history[0].value) == (name, pytest.approx(value))
 
 
 def test_a_speed_that_was_printed_before_training_is_not_picked(tmp_path):

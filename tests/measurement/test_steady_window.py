@@ -6,9 +6,14 @@ from types import SimpleNamespace as Decision
 
 import pytest
 
-from kubectl_zentune.measurement.steady.window import SteadyWindow
-from kubectl_zentune.model.events import Reading
+from kubectl_zentune.logs.counters.reader import CounterReader
+from kubectl_zentune.measurement.measurements import Measurements
+from kubectl_zentune.measurement.objectives import speed_objective
+from kubectl_zentune.measurement.series import Series
+from kubectl_zentune.measurement.speed import Speedometer
+from kubectl_zentune.model.events import Progress, Reading, Sample
 from kubectl_zentune.model.objective import Objective
+from kubectl_zentune.model.plan import Plan
 
 RATE = Objective("throughput", "maximize", "steady", kind="rate")
 STEP_TIME = Objective("time", "minimize", "steady", kind="step-time")
@@ -33,39 +38,58 @@ def rates(run, every=1, counter=True):
             lap = now
 
 
-def averages(run, digits=6, counter=True):
-    for number, now, _ in run:
-        yield now, Reading("throughput", round(number / (now - 5), digits), number if counter else None)
+def counted(lines):
+    """As a log whose counter is read too, whatever speed it prints beside it."""
+    for at, reading in lines:
+        yield at, reading
+        yield at, Progress("job", "pod", at, "counter", reading.step)
+
+
+def averages(run, digits=6):
+    return counted((now, Reading("throughput", round(n / (now - 5), digits), n)) for n, now, _ in run)
 
 
 def bar(run, epoch=10**9, burst=0.0):
     """Lightning's bar: the average over the epoch to two decimals, and a clock of whole seconds."""
-    began = 5.0
+    began, reader = 5.0, CounterReader("job", "pod")
+    held, held_until = "", 0.0
     for number, now, _ in run:
         step = (number - 1) % epoch + 1
         at = (now // burst + 1) * burst if burst else now
-        yield at, Reading("it/s", round(step / (now - began), 2), step, elapsed=int(now - began))
+        if at > held_until:
+            yield from ((held_until, event) for event in reader.feed(held.encode(), held_until))
+            held, held_until = "", at
+        clock = "{:02}:{:02}".format(*divmod(int(now - began), 60))
+        figures = f"{step}/{epoch} [{clock}<00:09, {step / (now - began):.2f}it/s]"
+        held += f"\rEpoch {(number - 1) // epoch}:  5%|#| {figures}\r"
         began = now if step == epoch else began
 
 
-def decided(lines, objective=RATE, incumbent=None, min_window=0.0):
-    window = SteadyWindow(objective, min_window)
-    for at, reading in itertools.islice(lines, 50_000):
-        window.add(at, reading)
-        look = window.look()
+def decided(lines, objective=None, incumbent=None, min_window=0.0):
+    """With no objective, it is the pace of a counter, or else the printed speed."""
+    plan = Plan(objective=objective, min_window=min_window)
+    measurements = Measurements(plan, ["pod"], None)
+    meter = Speedometer(plan, measurements)
+    for at, said in itertools.islice(lines, 50_000):
+        measurements.add(Sample("job", "pod", at, said) if isinstance(said, Reading) else said)
+        score, look = meter.look() or (None, None)
         if look and look.is_known:
-            return Decision(**vars(look.level), slower=False), at
-        may_lag = look and incumbent and objective.is_speed
-        if may_lag and look.is_slower(objective.loss(math.log(look.level.value / incumbent))):
+            return Decision(**vars(look.level) | {"value": score.value}, slower=False), at
+        may_lag = look and incumbent and score.objective.is_speed
+        if may_lag and look.is_slower(score.objective.loss(math.log(look.level.value / incumbent))):
             return Decision(**vars(look.level), slower=True), at
     raise AssertionError("the level was never known")
 
 
-def final(values, objective=RATE):
-    window = SteadyWindow(objective)
-    for index, value in enumerate(values):
-        window.add(index / 4, Reading(objective.name, value))
-    return window.final()
+def series_of(lines, objective=RATE):
+    series = Series(objective, "pod")
+    for at, reading in lines:
+        series.add(Sample("job", "pod", at, reading))
+    return series
+
+
+def final(values):
+    return series_of((index / 4, Reading("x", value)) for index, value in enumerate(values)).final()[0]
 
 
 def compiling(number):
@@ -88,7 +112,10 @@ def ranks(lines, count, prefixed, counter=True):
     for at, reading in lines:
         for rank in reversed(range(count)):
             step = reading.step if counter else None
-            yield at + 0.001 * (count - rank), Reading("x", reading.value, step, rank if prefixed else None)
+            yield (
+                at + 0.001 * (count - rank),
+                Reading("throughput", reading.value, step, rank if prefixed else None),
+            )
 
 
 def buffered(lines, seconds):
@@ -113,7 +140,6 @@ LOGS = {
     "every other step": (lambda s: rates(steps(stalling(2, 0.4), s)), 2.5, 70),
     "stall, sparse log": (lambda s: rates(steps(stalling(40, 4), s), every=10), 1 / 0.3, 120),
     "running average": (lambda s: averages(steps(compiling, s)), 4, 220),
-    "running average, no counter": (lambda s: averages(steps(compiling, s), counter=False), 4, 220),
     "running average, short start": (lambda s: averages(steps(lambda n: 3 if n == 1 else 0.25, s)), 4, 50),
     "running average, rounded": (lambda s: averages(steps(compiling, s), digits=2), 4, 300),
     "running average, stall": (lambda s: averages(steps(compiling_and_stalling, s)), 2.5, 150),
@@ -126,7 +152,9 @@ LOGS = {
     "ranks, no prefix": (lambda s: ranks(rates(steps(stalling(20, 4), s)), 8, False), 2.5, 70),
     "ranks, unmarked": (lambda s: ranks(rates(steps(stalling(20, 4), s)), 8, False, False), 2.5, 70),
     "ranks, slow start": (lambda s: ranks(rates(steps(slow_start, s)), 64, False, False), 1 / 3, 170),
-    "ranks, running average": (lambda s: ranks(averages(steps(compiling, s)), 4, False), 4, 220),
+    "ranks, by the clock": (lambda s: counted(ranks(rates(steps(compiling, s)), 4, False)), 4, 220),
+    "by the clock": (lambda s: counted(rates(steps(0.25, s))), 4, 30),
+    "ramp by the clock": (lambda s: counted(rates(steps(lambda n: 0.25 * (1 + 2 * 0.98**n), s))), 4, 240),
     "buffered output": (lambda s: buffered(rates(steps(0.1, s)), 8), 10, 50),
 }
 # fmt: on
@@ -175,18 +203,19 @@ def test_a_pause_that_the_printed_speed_leaves_out_is_counted():
 def test_an_average_over_the_last_few_steps_is_taken_as_printed():
     named = Objective("avg_throughput", "maximize", "steady", kind="rate")
     for seed in SEEDS:
-        level, at = decided(rates(steps(0.1, seed, noise=0.1), every=5), named)
+        lines = rates(steps(0.1, seed, noise=0.1), every=5)
+        level, at = decided(((at, each._replace(name=named.name)) for at, each in lines), named)
         assert level.value == pytest.approx(10, rel=0.04)
         assert at < 60
 
 
 def test_another_number_on_a_bar_is_not_replaced_by_the_bars_speed():
-    lines = ((at, Reading("tokens/s", 9000.0, r.step, elapsed=r.elapsed)) for at, r in bar(steps(0.25)))
-    assert decided(lines)[0].value == 9000
+    lines = counted((now, Reading("tokens/s", 9000.0, n, elapsed=int(now))) for n, now, _ in steps(0.25))
+    assert decided(lines, speed_objective("tokens/s"))[0].value == 9000
 
 
 def test_a_counter_that_never_moves_does_not_hide_the_readings():
-    lines = ((at, Reading("x", reading.value, 0)) for at, reading in rates(steps(0.25)))
+    lines = ((at, Reading("throughput", reading.value, 0)) for at, reading in rates(steps(0.25)))
     assert decided(lines)[0].value == pytest.approx(4, rel=0.03)
 
 
@@ -202,7 +231,7 @@ def test_a_very_noisy_job_is_not_measured_for_ever():
 
 
 def test_a_value_that_rounding_keeps_still_has_an_error():
-    lines = ((now, Reading("x", 0.21, number)) for number, now, _ in steps(4.7))
+    lines = ((now, Reading("throughput", 0.21, number)) for number, now, _ in steps(4.7))
     level, _ = decided(lines)
     assert level.value == 0.21
     assert level.error == pytest.approx(0.0137, abs=0.001)
@@ -223,7 +252,6 @@ def test_a_loss_is_steady_once_it_stops_falling_and_is_never_slower(floor):
     ("values", "expected"),
     [
         ([7.5], 7.5),
-        ([0.0], 0.0),
         ([10, 100], 100),
         ([812, 6104, 6231], 6167),
         ([0, 0, 50, 100, 100], 100),
@@ -232,35 +260,34 @@ def test_a_loss_is_steady_once_it_stops_falling_and_is_never_slower(floor):
     ],
 )
 def test_a_run_that_ends_by_itself_gives_the_level_of_what_there_is(values, expected):
-    assert final(values).value == pytest.approx(expected, rel=0.01)
+    assert final(values) == pytest.approx(expected, rel=0.01)
 
 
-def test_no_readings_give_no_level():
-    assert final([]) is None
-    assert SteadyWindow(RATE).look() is None
+@pytest.mark.parametrize("values", [[], [0.0], [-100.0, 0.0, 0.0]])
+def test_no_readings_give_no_level_and_neither_does_a_speed_of_zero(values):
+    series = series_of((at, Reading("x", value)) for at, value in enumerate(values))
+    assert (series.count, series.look(), series.final()[1]) == (0, None, None)
 
 
 @pytest.mark.parametrize("objective", [RATE, STEP_TIME, LOSS])
 @pytest.mark.filterwarnings("error")
 def test_any_finite_readings_give_a_finite_level(objective):
     for seed in range(60):
-        rng, window, at = random.Random(seed), SteadyWindow(objective), 0.0
+        rng, series, at = random.Random(seed), Series(objective, "pod"), 0.0
         values = rng.sample([0, -100, 1e-300, 1e-9, 1, 1.5, 2, 1e12, 1e308], rng.randint(1, 4))
         for number in range(rng.randint(1, 120)):
             at += rng.choice([0, 0.01, 3])
             step = rng.choice([None, 0, number, number, rng.randrange(50)]) if seed % 2 else number
             elapsed = rng.choice([None, 0, int(at)]) if seed % 3 == 0 else None
-            window.add(at, Reading("x", rng.choice(values), step, None, elapsed))
-            window.look()
-        assert abs(window.final().value) < float("inf")
+            series.add(Sample("job", "pod", at, Reading("x", rng.choice(values), step, None, elapsed)))
+            series.look()
+        assert math.isfinite(series.final()[0]) or not series.count
 
 
 def test_memory_stays_flat_over_a_long_run():
-    window = SteadyWindow(RATE)
     tracemalloc.start()
-    for at, reading in itertools.islice(rates(steps(0.25)), 20_000):
-        window.add(at, reading)
+    series = series_of(itertools.islice(rates(steps(0.25)), 20_000))
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert held < 300_000
-    assert window.final().value == pytest.approx(4, rel=0.005)
+    assert series.final()[0] == pytest.approx(4, rel=0.005)

@@ -164,7 +164,7 @@ def test_a_resume_from_a_checkpoint_bars_improved(study):
 def test_with_no_objective_the_baselines_log_decides(study, printed, log, varies, chosen):
     def behave(record):
         names = printed if record.role == "baseline" else [name for name in printed if name == chosen[0]]
-        return Script(100, [(at, Reading(name, 5.0, at)) for at in range(1, 99) for name in names], log=log)
+        return Script(100, [(at, Reading(name, 1.0, at)) for at in range(1, 99) for name in names], log=log)
 
     store, _, _ = study(plan(objective=None, step_work_varies=varies, n_trials=1), behave)
     objective = store.facts.plan.objective

@@ -117,22 +117,35 @@ class _TrialValue:
         from kubectl_zentune.measurement.series import Series
 
         objective = named_objective(name, given["direction"] or "minimize", given["selector"], given["regex"])
-        self._series = Series(objective, "", 0.0)
-        self._at = 0.0
-        self._step: int | None = None
+        self._series = Series(objective, "")
+        self._epochs: list[tuple[int, float]] = []  # each one's steps and seconds, by its bar
 
     def add(self, readings: list[Reading]) -> None:
         for reading in readings:
-            # A saved log does not say when its lines came, so each step counts as one second.
-            self._at += reading.elapsed is None and (reading.step is None or reading.step != self._step)
-            self._step = reading.step
-            self._series.add(Sample("", "", self._at, reading))
+            self._series.add(Sample("", "", 0.0, reading))  # a saved log does not say when its lines came
+            if reading.name == "it/s" and reading.step and reading.elapsed is not None and reading.value > 0:
+                self._add_bar(reading.step, reading.elapsed, reading.value)
+
+    def _add_bar(self, step: int, elapsed: float, rate: float) -> None:
+        if self._epochs and step >= self._epochs[-1][0]:
+            self._epochs.pop()
+        # A bar's clock counts whole seconds. Where its rate is the epoch's average, that gives the fraction.
+        self._epochs.append((step, step / rate if int(step / rate) == elapsed else elapsed))
 
     def describe(self) -> str:
+        from kubectl_zentune.measurement.saved_logs import only_zeros
+
         value, _ = self._series.final()
+        if not self._series.count:
+            return only_zeros(self._series.objective)
         if not math.isfinite(value):
             return "The series ends in NaN or infinity, so a trial would fail as not-finite."
-        return f"{self._series.objective.reduce}: {format_number(value)}"
+        words = f"{self._series.objective.reduce}: {format_number(value)}"
+        warm = self._epochs[1:-1] or self._epochs  # the first warms up, and the last may be cut short
+        steps, seconds = sum(steps for steps, _ in warm), sum(seconds for _, seconds in warm)
+        if seconds and self._series.is_steady:
+            words += f"\nSteps a second by the bar's clock, with its pauses: {format_number(steps / seconds)}"
+        return words
 
 
 def _chunks(path: Path) -> Iterator[bytes]:

@@ -6,96 +6,69 @@ from dataclasses import replace
 
 import numpy as np
 
-from kubectl_zentune.measurement.steady.totals import MOST_ROWS, Track
-from kubectl_zentune.measurement.steady.window import TO_KNOW_BY_CLOCK, Level, Window
+from kubectl_zentune.measurement.steady.track import MOST_ROWS, Track
+from kubectl_zentune.measurement.steady.window import LEAST_BLOCKS, Level, Look, look_at
 from kubectl_zentune.model.events import Progress
 from kubectl_zentune.model.objective import PACE, Objective
+from kubectl_zentune.model.thinning import Thinned
 from kubectl_zentune.model.work import Timing
 
-BURST = 0.05  # seconds; steps that are heard of this close together make one tick
-LEAST_TICKS = 3
-LEAST_SECONDS = 1.0  # over less, the times of lines say more about their way here than about the job
-SILENCE = 20.0
+TICK = 0.05  # seconds; steps that are heard of this close together make one tick
+LEAST_TIMED = 1.0  # seconds; over less, the times of lines say more about their way here than about the job
+SILENCE = 20.0  # seconds; a source that works reports far more often
+RESUMED = 10.0  # a first count that would take this many times as long as the run so far was not begun at 0
 
 _STEPS_A_SECOND = Objective(PACE, "maximize", "steady", kind="rate")
 
 
-class Ticks:
-    """Running totals of steps and samples. Their cost is the time that passed, so it holds every stall."""
+class WorkClock:
+    """One counter of one pod. Its cost is the time that passed, so it holds every stall."""
 
-    def __init__(self) -> None:
-        self.count = 0
+    def __init__(self, first: Progress) -> None:
+        self.first = self.last = first
         self.longest_gap = 0.0
-        self._rows: list[tuple[int, float, float, float]] = []  # count, steps, samples, seconds
-        self._head = (0, 0.0, 0.0, 0.0)
-        self._head_began = 0.0
-        self._stride = 1
+        self._ticks: Thinned[Progress] = Thinned(MOST_ROWS)
+        self._ticks.add(first)
+        self._tick_began = first.at
+        self._stride = 0.0
 
     def add(self, progress: Progress) -> None:
-        at = max(progress.at, self._head[3]) if self.count else progress.at
-        if not self.count or (at - self._head_began >= BURST and at > self._head[3]):
-            if self.count:
-                self.longest_gap = max(self.longest_gap, at - self._head[3])
-                self._keep_head()
-            self.count += 1
-            self._head_began = at
-        self._head = (self.count, progress.steps, progress.samples or 0.0, at)
+        last = self.last
+        if progress.steps <= last.steps:
+            return
+        self.last = progress if progress.at >= last.at else replace(progress, at=last.at)
+        self._stride = progress.steps - last.steps
+        self.longest_gap = max(self.longest_gap, progress.at - last.at)
+        if progress.at - self._tick_began < TICK:
+            self._ticks.latest = self.last
+        else:
+            self._ticks.add(self.last)
+            self._tick_began = progress.at
 
-    def _keep_head(self) -> None:
-        if (self.count - 1) % self._stride == 0:
-            self._rows.append(self._head)
-        if len(self._rows) > MOST_ROWS:
-            self._rows, self._stride = self._rows[::2], 2 * self._stride
+    @property
+    def ticks(self) -> int:
+        return self._ticks.count
+
+    def arrivals(self) -> Track:
+        """Every tick, at the time at which it was heard of."""
+        steps, seconds = np.array([(tick.steps, tick.at) for tick in self._ticks.items], dtype=float).T
+        return Track(steps, seconds, seconds)
 
     def track(self) -> Track:
-        count, steps, _, seconds = np.array([*self._rows, self._head]).T
-        return Track(count, steps, seconds, seconds, is_clocked=True)
-
-    def between(self, window: tuple[float, float]) -> tuple[float, float, float]:
-        """The steps done before a window, and the steps and the samples in it."""
-        _, steps, samples, seconds = np.array([*self._rows, self._head]).T
-        before, after = np.interp(window, seconds, steps)
-        return float(before), float(after - before), float(np.diff(np.interp(window, seconds, samples))[0])
-
-    def rates(self, most: int) -> list[tuple[float, float]]:
-        """Steps a second, each with the time at which its stretch ended."""
-        track = self.track()
-        edges = np.unique(np.linspace(0, len(track.work) - 1, most).round().astype(int))
-        pairs = zip(track.seconds[edges[1:]], track.levels(edges), strict=True)
-        return [(round(float(at), 3), float(1 / cost)) for at, cost in pairs if cost > 0]
-
-    def count_after(self, at: float) -> int:
-        return self.count - next((row[0] for row in reversed(self._rows) if row[3] <= at), 0)
-
-    def value(self, cost: float) -> float:
-        return 1 / cost
-
-    def rounding(self, cost: float) -> float:
-        return 0.0
-
-
-class WorkClock:
-    """One counter of one pod. Its window's level is in steps a second."""
-
-    def __init__(self, first: Progress, min_window: float) -> None:
-        self.first = self.last = first
-        self._stride = 0.0
-        self.ticks = Ticks()
-        self.ticks.add(first)
-        self.window = Window(_STEPS_A_SECOND, self.ticks, min_window, TO_KNOW_BY_CLOCK)
-
-    def add(self, progress: Progress) -> None:
-        if progress.steps > self.last.steps:
-            self._stride = progress.steps - self.last.steps
-            self.last = progress
-            self.ticks.add(progress)
+        """The ticks whose time is that of their step. A burst that came in several chunks is one."""
+        arrivals = self.arrivals()
+        return arrivals[arrivals.burst_ends()]
 
     @property
     def tells_time(self) -> bool:
-        return self.ticks.count >= LEAST_TICKS and self.last.at - self.first.at >= LEAST_SECONDS
+        return self.ticks >= LEAST_BLOCKS and self.last.at - self.first.at >= LEAST_TIMED
 
-    def is_silent_at(self, at: float) -> bool:
-        return at - self.last.at > max(SILENCE, 3 * self.ticks.longest_gap)
+    def is_outlasted_by(self, other: WorkClock) -> bool:
+        """Whether the other has long been counting steps since this one's last."""
+        silence = SILENCE + self.longest_gap
+        if other.last.at - self.last.at <= silence:
+            return False
+        return other.last.at - min(tick.at for tick in other._ticks.items if tick.at > self.last.at) > silence
 
     @property
     def seconds_left(self) -> float:
@@ -106,13 +79,14 @@ class WorkClock:
             return np.inf
         return (length - last.steps) * (last.at - first.at) / (last.steps - first.steps)
 
-    def level(self) -> Level | None:
-        return self.window.final() if self.tells_time else None
+    def look(self, min_window: float) -> Look | None:
+        """In steps a second. The latest tick is left out, since the rest of its burst may be on its way."""
+        return look_at(self.track()[:-1], _STEPS_A_SECOND, min_window)
 
-    def rough_level(self) -> Level:
-        """For a run that was over before the clock could tell."""
-        at = max(self.last.at, BURST)
-        return self.window.final() or Level(self.last.steps / at, None, (0.0, at))
+    def level(self) -> Level:
+        """Of all that was heard. Where that came at once, only the whole run's time is known."""
+        look, at = look_at(self.track(), _STEPS_A_SECOND), max(self.last.at, TICK)
+        return look.level if look else Level(self.last.steps / at, None, (0.0, at))
 
     def timing(self, level: Level | None) -> Timing:
         last = self.last
@@ -128,24 +102,32 @@ class WorkClock:
         if level is None:
             return counted
         step_seconds = 1 / level.value
-        before, steps, samples = self.ticks.between(level.window)
         skipped = self._skipped(step_seconds)
+        ticks = np.array([(tick.at, tick.steps, tick.samples or 0.0) for tick in self._ticks.items]).T
+        (before, steps), samples = (np.interp(level.window, ticks[0], totals) for totals in ticks[1:])
+        step_samples = float(np.ptp(samples) / (steps - before)) if steps > before else counted.step_samples
         return replace(
             counted,
             steps=last.steps - skipped,
             total_steps=last.total_steps and last.total_steps - skipped,
             step_seconds=step_seconds,
-            step_samples=samples / steps if samples > 0 and steps else None,
-            lead_seconds=level.window[0] - (before - skipped) * step_seconds,
+            step_samples=step_samples or None,
+            lead_seconds=max(level.window[0] - float(before - skipped) * step_seconds, 0.0),
             error=level.error,
         )
 
     def startup_seconds(self, step_seconds: float) -> float:
         """Until the first step began. The first that is heard of may be a later one."""
-        first = self.first
-        return max(first.at - (first.steps - self._skipped(step_seconds)) * step_seconds, 0.0)
+        track = self.track()
+        return max(
+            float(track.seconds[0] - (track.work[0] - self._skipped(step_seconds)) * step_seconds), 0.0
+        )
 
     def _skipped(self, step_seconds: float) -> float:
         """Where the counter began, if it cannot have been zero: the run went on from a checkpoint."""
         first = self.first
-        return first.steps - 1 if first.steps * step_seconds > 10 * (first.at + step_seconds) else 0.0
+        return (
+            max(first.steps - 1, 0)
+            if first.steps * step_seconds > RESUMED * (first.at + step_seconds)
+            else 0.0
+        )

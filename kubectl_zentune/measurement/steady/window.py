@@ -1,4 +1,8 @@
-"""The level of a metric after warm-up, and the moment at which it is known."""
+"""The level of a track after warm-up, and the moment at which it is known.
+
+The window is the last three quarters of the track, cut to whole periods where a stall repeats. Its level is
+known once it is long enough, has no trend, and has a small standard error or has had the time to get one.
+"""
 
 from __future__ import annotations
 
@@ -7,37 +11,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kubectl_zentune.measurement.steady.span import Span, later_part, measure
-from kubectl_zentune.measurement.steady.totals import RunningTotals, Totals, Track
-from kubectl_zentune.model.events import Reading
+from kubectl_zentune.measurement.steady.track import Indexes, Track, ends_of_long
 from kubectl_zentune.model.objective import Objective
 
-TOLERANCE = 0.015  # relative standard error; runs differ from each other by more than this
-SLOWER = 0.10
-LONG_START = 300.0  # seconds
-PATIENCE = 40.0  # seconds of training after which the clock's level is taken, settled or not
-PATIENT_READINGS = 12
-LARGEST = 1e30  # beyond this, a number is no measurement, and sums of it overflow
+WARM_UP = 0.25  # of the rows. A longer warm-up shows as a trend, until the run is four times as long
+BLOCKS = 8  # means of this many blocks are close to independent where single readings are not
+LEAST_BLOCKS = 3  # with fewer, a trend cannot be told from noise
+TOLERANCE = 0.015  # of the standard error and the trend; two runs of one job differ by more than this
+SURE = 2.0  # standard errors that noise seldom reaches
+CLEAR = 0.10  # a difference in time that is beyond the noise between runs
 
-
-@dataclass(frozen=True)
-class _LeastWindow:
-    """The least that a window holds. A log that prints seldom makes up in seconds for its few readings."""
-
-    seconds: float
-    readings_times_seconds: float
-    share: float  # of the time before the window: where starting is dear, a longer look is cheap
-
-    def is_met(self, span: Span) -> bool:
-        enough = span.readings * span.seconds >= self.readings_times_seconds
-        seconds = max(self.seconds, self.share * min(span.window[0], LONG_START))
-        return enough and span.readings >= 3 and span.seconds >= seconds
-
-
-TO_KNOW = _LeastWindow(10.0, 600.0, 0.15)
-# Steps against the clock hide no stall between their readings, so they need fewer.
-TO_KNOW_BY_CLOCK = _LeastWindow(10.0, 250.0, 0.15)
-TO_GIVE_UP = _LeastWindow(5.0, 120.0, 0.08)
+LEAST_SECONDS = 10.0  # of a window; a machine's load changes within less
+STEPS_TIMES_SECONDS = 250.0  # a window with few steps makes up for them in seconds
+START_SHARE = 0.15  # of the time before the window: where starting is dear, a longer look is cheap
+TO_GIVE_UP = 0.4  # of the least window, for a trial that is clearly slower
+PATIENCE = 30.0  # seconds after which noise is accepted. It is stored, and confirmation allows for it
+LONGEST = 240.0  # seconds after which a speed is taken although it is still changing
 
 
 @dataclass(frozen=True)
@@ -57,101 +46,62 @@ class Look:
 
     def is_slower(self, lag: float) -> bool:
         """`lag` is the logarithm of the factor by which the trial trails the best."""
-        return self.may_give_up and lag > math.log1p(SLOWER) + 3 * (self.level.error or 0.0)
+        return self.may_give_up and lag > math.log1p(CLEAR) + SURE * (self.level.error or 0.0)
 
 
-class Window:
-    def __init__(
-        self, objective: Objective, totals: Totals, min_window: float, to_know: _LeastWindow = TO_KNOW
-    ) -> None:
-        self._to_know = to_know
-        self.totals = totals
-        self._objective = objective
-        self._min_window = min_window
-        self._is_time = objective.kind in ("rate", "step-time")
-        self._next_look = 0.0
+def look_at(track: Track, objective: Objective, min_window: float = 0.0) -> Look | None:
+    """None with under two rows. The work up to the first is never counted: it holds the start-up."""
+    if len(track) <= 1:
+        return None
+    later = track[int(WARM_UP * (len(track) - 1)) :]
+    is_time = objective.kind in ("rate", "step-time")
+    edges, awaits_stall = _periods(later) if is_time else (np.arange(len(later)), False)
+    count = min(BLOCKS, len(edges) - 1)
+    blocks = later[edges[np.arange(count + 1) * (len(edges) - 1) // count]]
+    cost, costs = blocks.mean_cost, blocks.costs
+    if is_time and cost <= 0:
+        return None
+    scale = max(abs(cost), float(np.ptp(costs))) or 1.0
+    error = float(costs.std(ddof=1)) / math.sqrt(count) / scale if count > 1 else None
+    level = Level(rounded(1 / cost if objective.kind == "rate" else cost), error, blocks.window)
+    began, ended = level.window
+    seconds, steps, readings = ended - began, float(np.ptp(blocks.work)), len(later) - 1
+    if error is None or readings < LEAST_BLOCKS or seconds < min_window:
+        return Look(level)
 
-    def look(self) -> Look | None:
-        """None until there are enough new readings."""
-        count = self.totals.count
-        if count < max(4, self._next_look):
-            return None
-        self._next_look = count + min(count // 12, 1000)  # a look costs far more than a reading
-        track = self.totals.track()
-        span = measure(track, self._is_time)
-        look = self._judge(span)
-        if look and look.is_known:
-            return look
-        return self._out_of_patience(track, span) or look
-
-    def _judge(self, span: Span) -> Look | None:
-        level = self._level(span)
-        if level is None:
-            return None
-        if span.is_waiting or span.seconds < self._min_window:
-            return Look(level)
-        # A job that is noisy by nature is not measured for ever.
-        widening = max(1.0, min(span.seconds / 30, span.readings / 20))
-        tolerance = TOLERANCE * widening
-        allowed_drift = (tolerance if self._is_time else TOLERANCE) / 2
-        # A warm-up only ever makes a job look slower, so a cost that falls gets less benefit of the doubt.
-        if -span.drift > max(allowed_drift, min(span.drift_error, 4 * allowed_drift)):
-            return Look(level)
-        is_flat = span.drift <= max(allowed_drift, 2 * span.drift_error)
-        is_known = self._to_know.is_met(span) and is_flat and span.error <= tolerance
-        return Look(level, is_known, TO_GIVE_UP.is_met(span) and math.isfinite(span.error))
-
-    def _out_of_patience(self, track: Track, span: Span) -> Look | None:
-        """On a busy machine the clock never settles. Its error is stored, and confirmation allows for it."""
-        if not track.is_clocked or self.totals.count < PATIENT_READINGS:
-            return None
-        later = later_part(track)
-        least = max(PATIENCE * 2 / 3, self._min_window, TO_KNOW.share * min(later.window[0], LONG_START))
-        if -later.drift > max(0.05, 2 * later.drift_error):
-            least *= 6  # it is still warming up
-        if later.seconds < least:
-            return None
-        level = self._level(span if span.seconds >= max(later.seconds / 2, self._min_window) else later)
-        return Look(level, is_known=True) if level else None
-
-    def final(self) -> Level | None:
-        """The best reading of a run that has ended."""
-        return self._level(measure(self.totals.track(), self._is_time)) if self.totals.count > 1 else None
-
-    def _level(self, span: Span) -> Level | None:
-        if self._is_time and span.cost <= 0:
-            return None  # rounding has swallowed the steps of so short a span
-        # Noise averages rounding away; only a value that never moves keeps all of it.
-        rounding = self.totals.rounding(span.cost) / abs(span.cost) if span.is_constant and span.cost else 0
-        error = math.hypot(span.error, min(rounding, 0.03))
-        value = float(f"{self.totals.value(span.cost):.10g}")
-        return Level(value, error if np.isfinite(error) else None, span.window)
+    trend, trend_error = _trend(blocks)
+    noise = max(TOLERANCE * scale, SURE * trend_error)
+    least = max(LEAST_SECONDS, STEPS_TIMES_SECONDS / steps, min(START_SHARE * began, PATIENCE))
+    watched = float(np.ptp(later.seconds)) if readings >= BLOCKS else 0.0
+    if watched < PATIENCE:
+        is_settled = abs(trend) <= noise and error <= TOLERANCE
+    else:  # a job that is slowing down is left to its long run
+        is_settled = trend >= -noise if is_time else abs(trend) <= noise
+    is_known = is_settled and seconds >= least and not awaits_stall
+    # A warm-up only ever makes a job look slower, so a cost that falls at all is given more time.
+    may_give_up = trend >= -TOLERANCE * scale and seconds >= TO_GIVE_UP * least and not awaits_stall
+    return Look(level, is_known or (is_time and watched >= LONGEST), may_give_up)
 
 
-class SteadyWindow(Window):
-    """Of a printed metric."""
+def rounded(value: float) -> float:
+    """Without the noise that sums of floats leave in the last digits."""
+    return float(f"{value:.10g}")
 
-    totals: RunningTotals
 
-    def __init__(self, objective: Objective, min_window: float = 0.0) -> None:
-        super().__init__(objective, RunningTotals(objective), min_window)
-        self._rank: int | None = None
-        self._latest: Level | None = None
+def _periods(track: Track) -> tuple[Indexes, bool]:
+    """The rows at which a block may end, and whether a stall has yet to come again or to leave the window."""
+    rows, stalls = np.arange(len(track)), track.stalls()
+    ends = ends_of_long(stalls)
+    if stalls[ends - 1].sum() <= CLEAR * (track.cost[-1] - track.cost[0]):
+        return rows, False
+    repeats = ends[-1] - ends[0] > WARM_UP * len(track)  # those that come close together are one event
+    return (ends, False) if repeats else (rows, True)
 
-    def add(self, at: float, reading: Reading) -> None:
-        if reading.rank is not None:
-            # Ranks move in step, so the lowest one stands for all.
-            if self._rank is not None and reading.rank > self._rank:
-                return
-            if self._rank is not None and reading.rank < self._rank:
-                self.totals, self._next_look = RunningTotals(self._objective), 0.0
-            self._rank = reading.rank
-        # A speed of zero means "not measured yet".
-        if abs(reading.value) < LARGEST and (not self._is_time or reading.value > 1 / LARGEST):
-            self.totals.add(at, reading)
-        elif self.totals.count:
-            return
-        self._latest = Level(reading.value, None, (at, at))
 
-    def final(self) -> Level | None:
-        return super().final() or self._latest
+def _trend(blocks: Track) -> tuple[float, float]:
+    """By how much the second half's cost exceeds the first's along a fitted line, and the standard error."""
+    costs = blocks.costs
+    if len(costs) < LEAST_BLOCKS:
+        return 0.0, 0.0  # two whole periods; their difference shows in the standard error
+    (slope, _), covariance = np.polyfit(np.linspace(-1, 1, len(costs)), costs, 1, cov=True)
+    return float(slope), math.sqrt(covariance[0, 0])

@@ -10,7 +10,7 @@ from kubectl_zentune.backends.base import TrialRun, log_path
 from kubectl_zentune.measurement.measurements import WHOLE_TRIAL, Measurements
 from kubectl_zentune.measurement.objectives import speed_objective
 from kubectl_zentune.measurement.pace.clock import WorkClock
-from kubectl_zentune.measurement.saved_logs import describe_missing
+from kubectl_zentune.measurement.saved_logs import describe_missing, only_zeros
 from kubectl_zentune.measurement.speed import Score, Speedometer
 from kubectl_zentune.measurement.steady.window import Look
 from kubectl_zentune.measurement.timings import timings_of
@@ -96,6 +96,9 @@ class LiveTrial:
             if self.speedometer.has_left(self._clock) and not self.record.is_unchanged_job:
                 words = "The bar that timed it ended, and another began: it was not the training's."
                 self.ending = Ruling("failed", "no-metric", words)
+            return True
+        if self._plan.objective and self.speedometer.prints_only_zeros:
+            self.ending = Ruling("failed", "no-metric", only_zeros(self._plan.objective))
             return True
         seen = self.speedometer.look()
         if seen:

@@ -15,8 +15,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from kubectl_zentune import probe
 from kubectl_zentune.backends.local.probe import with_probe
+from kubectl_zentune.probe.protocol import PIPES_VARIABLE
 
 STEP = 0.010
 TARGET = 0.01
@@ -59,7 +59,7 @@ def start_up(python, env):
 def main(python):
     with tempfile.TemporaryDirectory() as folder:
         probed = with_probe(os.environ, Path(folder), {"heartbeat": True})
-        probed |= {probe.PIPES_VARIABLE: "/proc/self/fd/2", "PYTHONDONTWRITEBYTECODE": "1"}  # as in a pod
+        probed |= {PIPES_VARIABLE: "/proc/self/fd/2", "PYTHONDONTWRITEBYTECODE": "1"}  # as in a pod
         sides = (dict(os.environ), probed)
         steps = [side_by_side(python, sides) for _ in range(ROUNDS)]
         starts = [[start_up(python, env) for env in sides] for _ in range(9)]

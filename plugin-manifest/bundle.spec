@@ -37,7 +37,8 @@ analysis = Analysis(
     excludes=[*NOT_FOR_HOOKS, *UNUSED],
     datas=[
         *collect_data_files("kubectl_zentune"),
-        *collect_data_files("kubectl_zentune.probe", include_py_files=True, includes=["sitecustomize.py"]),
+        # The probe's source is packed for each trial.
+        *collect_data_files("kubectl_zentune.probe", include_py_files=True, includes=["**/*.py"]),
         # Optuna reads its schema's version from these scripts, as files.
         *collect_data_files("optuna", subdir="storages/_rdb", include_py_files=True, excludes=["**/*.pyc"]),
     ],

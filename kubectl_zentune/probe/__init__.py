@@ -1,22 +1,17 @@
-"""The probe: one file that Python loads in each trial, to measure the program from inside.
+"""The probe, which Python loads in each trial to measure the program from inside.
 
-`sitecustomize` runs in other people's programs, so it imports nothing of ours, and here it is only read.
-`pods.probe` carries it into a trial's pods and the local backend into its processes. It reports in lines of
-the container's log, which `logs.probe` cuts out again and turns into events.
+It runs in other people's programs, so it is Python 3.8 with the standard library alone, and leaves them as
+they were. The host imports only two modules: `bundle` packs what one trial needs into a single
+`sitecustomize.py`, and `protocol` says what comes back, as lines in the container's log.
+
+In a trial, `sitecustomize` unpacks the bundle and calls `boot`, which waits for the program to import a
+module that is listed in `watched`. Only then is the rest loaded:
+
+- `adapters` know one framework each. They tell `loop` of draws, backward passes and optimizer steps.
+- `loop` knows no framework. It makes updates, samples and milestones of those, and calls its listeners.
+- `meters` listen, and report through `channel`.
+- `actions` change the program where the trial's `orders` ask for it, and answer whether they did.
+
+`hooks` wraps the program's functions, `errors` reports the probe's own faults, and `redaction` keeps secrets
+out of the log. To grow the probe, add a module and name it in `watched`.
 """
-
-from __future__ import annotations
-
-from functools import cache
-from importlib.resources import files
-
-FILE = "sitecustomize.py"
-SETTINGS_VARIABLE = "ZENTUNE_PROBE"
-PIPES_VARIABLE = "ZENTUNE_PROBE_LOG"
-# Python looks in PYTHONUSERBASE by its own version, which an image does not tell.
-USER_FILES = tuple(f"lib/python3.{minor}/site-packages/usercustomize.py" for minor in range(8, 17))
-
-
-@cache
-def source() -> str:
-    return files(__name__).joinpath(FILE).read_text(encoding="utf-8")

@@ -1,4 +1,36 @@
-"""What the probe and the host agree on."""
+"""What the probe and the host agree on.
+
+A record is one line in the container's log: MARKER, then a JSON object. Each has `v`, the VERSION; `kind`;
+`sender`, which names the process; `clock`, the pod's monotonic time as it was written; and `ago`, the seconds
+since what it tells of. Version 1 had no `v`, no numbers, and `pid` for `sender`.
+
+Totals may be dropped, since the next says it all again:
+
+    progress   steps, samples, batches, total_steps, skipped, wait     from rank 0
+    gauges     values, wait, is_last                                   from every rank
+    container  cpu_seconds, periods, throttled, memory, peak_memory    from one process in each pod
+
+A one-off record has a `number` too, counted from 1 by each sender. It waits while the log is full, and is
+written a second time a little later, since another stream's line may tear it:
+
+    finished   as progress, at the program's end
+    milestone  name, seconds, every
+    settings   group, values: a part of the program's settings
+    inspected  the parts so far make a whole
+    answer     target, outcome (APPLIED or REFUSED), reason
+    error      module, line, exception: a fault of the probe's own
+"""
+
+VERSION = 2
+MARKER = b"\x1ezentune "
+RECORD_BYTES = 4000  # a pipe keeps a write of this size in one piece
+APPLIED = "applied"
+REFUSED = "refused"
+
+SETTINGS_VARIABLE = "ZENTUNE_PROBE"  # the trial's orders, as JSON
+# Paths of the log's pipes, standard error first. In `PATH=LINK`, LINK is what the path led to at the start.
+PIPES_VARIABLE = "ZENTUNE_PROBE_LOG"
+USER_BASE_VARIABLE = "ZENTUNE_USERBASE"  # the program's own PYTHONUSERBASE
 
 CODE_NAME = "zentune-probe"  # in the file name of every frame of the probe's code
 SAVE_AFTER = 5  # steps from an evaluation that was brought forward to such a save

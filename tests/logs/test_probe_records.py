@@ -6,10 +6,10 @@ import pytest
 from kubectl_zentune.logs.probe.length import counts_in_files, total_steps
 from kubectl_zentune.logs.probe.reader import ProbeReader
 from kubectl_zentune.logs.probe.records import RecordSplitter
-from kubectl_zentune.model.events import Progress
+from kubectl_zentune.model.events import Inspected, Milestone, ProbeFailed, Progress, Sample
 from kubectl_zentune.model.jobs.program import ProgramView
 from kubectl_zentune.model.profile import Inspection, Loader, Option
-from kubectl_zentune.probe.sitecustomize import MARKER
+from kubectl_zentune.probe.protocol import MARKER, VERSION
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -26,6 +26,83 @@ def test_cutting_the_records_out_gives_back_the_programs_own_bytes(seed):
     parts = [*filter(None, parts), splitter.close()]
     assert b"".join(part.text for part in parts) == b"".join(texts)
     assert [record for part in parts for record in part.records][:49] == records
+
+
+def record(kind, sender="a", clock=0, **fields):
+    return json.dumps(
+        {"v": VERSION, "kind": kind, "sender": sender, "clock": clock, "ago": 0, **fields}
+    ).encode()
+
+
+def events_of(kind, *lines):
+    reader = ProbeReader("job", "worker-0")
+    return [event for line in lines for event in reader.read(line, 5.0) if isinstance(event, kind)]
+
+
+def values_of(name, *lines):
+    return [each.reading.value for each in events_of(Sample, *lines) if each.reading.name == name]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_one_off_record_is_read_once_and_in_order_if_either_copy_arrives(seed):
+    rng = random.Random(seed)
+    lines = [record("milestone", number=number, name="epoch", seconds=number) for number in range(1, 30)]
+    torn = [rng.choice(["first", "second", None]) for _ in lines]
+    heard = [
+        line[:9] if which == copy else line
+        for copy in ("first", "second")
+        for line, which in zip(lines, torn, strict=True)
+    ]
+    assert [each.seconds for each in events_of(Milestone, *heard)] == list(range(1, 30))
+
+
+def test_a_record_that_is_lost_twice_does_not_hold_back_the_rest():
+    lines = [record("milestone", number=number, name="epoch", seconds=number) for number in (1, 3, 4)]
+    assert [each.seconds for each in events_of(Milestone, *lines, *lines)] == [1, 3, 4]
+
+
+def test_each_ranks_gauges_count_and_a_sound_rank_hides_no_other():
+    def gauges(clock):
+        ranks = {"a": (0.07, 1.0, 10), "b": (0.9, float("nan"), 30), "c": (0.1, 1.0, 20)}
+        for sender, (share, loss, peak) in ranks.items():
+            values = {"loss": loss, "peak_gpu_memory": peak, "gpu_memory": 80}
+            yield record("gauges", sender, clock, wait=share * clock, values=values)
+
+    lines = [line for clock in range(4) for line in gauges(clock)]
+    last = [values_of(name, *lines)[-1] for name in ("input_wait", "not_finite", "peak_gpu_memory")]
+    assert last == pytest.approx([0.9, 4, 30])
+
+
+def test_a_program_that_has_ended_does_not_speak_for_the_next():
+    first = [record("gauges", "a", clock, wait=clock, values={}, is_last=clock == 1) for clock in (0, 1)]
+    second = [record("gauges", "b", clock, wait=0, values={}) for clock in (2, 3)]
+    assert values_of("input_wait", *first, *second) == [1, 0]
+
+
+def test_the_same_error_from_each_rank_is_told_once():
+    lines = [record("error", rank, number=1, module="loop.py", line=7, exception="KeyError") for rank in "ab"]
+    assert [each.message for each in events_of(ProbeFailed, *lines)] == ["loop.py, line 7: KeyError"]
+
+
+def test_the_records_of_the_release_before_are_read():
+    lines = [
+        b'{"kind":"settings","pid":7,"clock":1,"group":"general","values":{"torch":"2.1"}}',
+        b'{"kind":"settings","pid":7,"clock":1,"group":"general","values":{"variables":{"A":"1"}}}',
+        b'{"kind":"settings","pid":7,"clock":1,"group":"options","values":{"n":[3,"--n",false]}}',
+        b'{"kind":"inspected","pid":7,"clock":1}',
+        b'{"kind":"gauges","pid":7,"clock":2,"values":{"loss":NaN}}',
+        b'{"kind":"milestone","pid":7,"clock":3,"name":"checkpoint","seconds":2}',
+    ]
+    [inspected] = events_of(Inspected, *lines)
+    seen = inspected.inspection
+    assert (seen.trains, seen.variables, seen.options) == (True, {"A": "1"}, {"n": Option(3, "--n")})
+    assert values_of("not_finite", *lines) == [1]
+    assert [(each.at, each.kind) for each in events_of(Milestone, *lines)] == [(7, "checkpoint")]
+
+
+def test_the_records_of_a_later_release_are_not_guessed_at():
+    line = record("milestone", name="epoch", seconds=1, v=VERSION + 1)
+    assert [type(each) for each in events_of(object, line, line)] == [ProbeFailed]
 
 
 def progress(pid, clock, steps, kind="progress"):
@@ -66,6 +143,16 @@ def test_a_torn_record_is_passed_over(line):
         ({"epochs": 3, "steps": 50}, 100, 1, None),
         ({"steps": 50}, None, 1, 50),
         ({"steps": 50}, 100, 4, None),
+        ({"diffusion.num_steps": 1000}, 100, 1, None),
+        ({"sampler.steps": 50}, 100, 1, None),
+        ({"num_steps": 1000}, 100, 1, None),
+        ({"num_iterations": 1000}, 100, 1, None),
+        ({"env.max_steps": 200}, 100, 1, None),
+        ({"warmup.epochs": 5}, 100, 1, None),
+        ({"epochs": 3, "diffusion.num_steps": 1000}, 100, 1, 300),
+        ({"epochs": 3, "optim.max_steps": 50}, 100, 1, None),
+        ({"train.num_steps": 50, "diffusion.num_steps": 1000}, 100, 1, 50),
+        ({"num_train_steps": 50}, 100, 1, 50),
     ],
 )
 def test_a_scripts_length_comes_from_its_options_where_they_leave_no_doubt(
@@ -84,6 +171,7 @@ def test_a_scripts_length_comes_from_its_options_where_they_leave_no_doubt(
         ([{"train.epochs": "40", "warmup.epochs": "1", "logging.steps": "5"}], {}, 4000),
         ([{"max_steps": "250", "num_epochs": None}], {}, 250),
         ([{"scheduler.max_steps": "250"}], {}, None),
+        ([{"num_steps": "1000"}], {}, None),
         ([{"epochs": "40"}], {"train.epochs": "2"}, None),
         ([{"epochs": "40"}, {"epochs": "2"}], {}, None),
         ([{"epochs": "${base.epochs}"}], {}, None),

@@ -4,15 +4,20 @@ Each runs in a fork of its own, so that PyTorch is imported once, and writes its
 """
 
 import argparse
+import gc
+import inspect
 import io
 import os
 import pickle
+import random
 import sys
 import time
+import weakref
 
 import torch
 import torch._dynamo
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset, get_worker_info
 
 
@@ -161,10 +166,87 @@ def a_compiled_step():
     assert torch._dynamo.utils.counters["stats"]["unique_graphs"] <= 3
 
 
+def a_fused_optimizer_overflows():
+    model, scaler = nn.Linear(4, 1), torch.amp.GradScaler("cpu")
+    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+    for value in (1.0, float("inf"), 1.0, float("inf"), 1.0):
+        optimizer.zero_grad()
+        scaler.scale(model(torch.full((1, 4), value)).sum()).backward()
+        scaler.step(optimizer)
+        scaler.update()
+
+
+def reentrant_checkpoints():
+    layer = nn.Linear(4, 4)
+    for x, _ in DataLoader(dataset(), batch_size=8):
+        checkpoint(layer, layer(x), use_reentrant=True).sum().backward()
+
+
+def calls_the_engine_itself():
+    model, optimizer = learner()
+    model(torch.ones(4)).sum().backward()
+    for x, _ in DataLoader(dataset(), batch_size=8):
+        loss = model(x).sum()
+        torch.autograd.Variable._execution_engine.run_backward(
+            (loss,), (torch.ones(()),), False, False, (), allow_unreachable=True, accumulate_grad=True
+        )
+        optimizer.step()
+
+
+class OwnIterator(DataLoader):
+    __hash__ = None
+
+    def __iter__(self):
+        yield from self._get_iterator()
+
+
+def a_loader_that_makes_its_own_iterator():
+    train(OwnIterator(dataset(), batch_size=8))
+
+
+class Buckets:
+    """To find its length it shuffles, so each `len` changes the order of the data."""
+
+    def __init__(self):
+        self.shuffles = 0
+
+    def __iter__(self):
+        self.shuffles += 1
+        order = random.sample(range(40), 40)
+        return iter([order[start : start + 8] for start in range(0, 40, 8)])
+
+    def __len__(self):
+        return len(list(iter(self)))
+
+
+def a_sampler_whose_length_is_not_free():
+    loader, parts = DataLoader(dataset(), batch_sampler=Buckets()), learner()
+    for _ in range(2):
+        train(loader, 1, parts)
+    assert loader.batch_sampler.shuffles == 2
+
+
+def looks_at_signatures():
+    assert "batch_size" in inspect.getfullargspec(DataLoader.__init__).args
+    assert "pickle_protocol" in inspect.getfullargspec(torch.save).args
+    assert b"zentune" not in pickle.dumps((torch.save, DataLoader.__init__, DataLoader(dataset())))
+
+
+def lets_go_of_what_it_trained():
+    loader, parts = DataLoader(dataset(), batch_size=8), learner()
+    train(loader, 1, parts)
+    references = [weakref.ref(each) for each in (loader, *parts)]
+    del loader, parts
+    gc.collect()
+    assert [each() for each in references] == [None] * 3
+
+
 PROGRAMS = [
     epochs_with_validation, accumulation, evaluation_on_the_training_loader, two_optimizers,
     an_optimizer_that_steps_in_parts, a_second_phase, no_optimizer, no_loader, packed_batches, a_stream,
     a_stream_that_shards_itself, workers, slow_data, diverges, every_step_overflows, a_compiled_step,
+    a_fused_optimizer_overflows, reentrant_checkpoints, calls_the_engine_itself, looks_at_signatures,
+    a_loader_that_makes_its_own_iterator, a_sampler_whose_length_is_not_free, lets_go_of_what_it_trained,
 ]  # fmt: skip
 
 if __name__ == "__main__":

@@ -17,9 +17,9 @@ def carried(job, *references):
     return container.get("command"), {entry["name"]: entry.get("value") for entry in container["env"]}
 
 
-def test_a_command_is_left_alone_where_a_shell_would_drop_a_variable():
-    command, env = carried(pytorchjob(["python", "t.py"], env={"a.b": "1", "PYTHONPATH": "/app"}))
-    assert (command, env["PYTHONPATH"]) == (["python", "t.py"], "/zentune-probe:/app")
+def test_with_no_command_to_wrap_it_joins_the_manifests_own_pythonpath():
+    command, env = carried(pytorchjob(command=None, env={"PYTHONPATH": "/app"}))
+    assert (command, env["PYTHONPATH"]) == (None, "/zentune-probe:/app")
 
 
 def test_a_command_that_trainer_itself_completes_is_left_alone():
@@ -43,6 +43,15 @@ def test_python_loads_it(plugin, namespace, fields):
     study = LabStudy(plugin, namespace)
     study.source("", **fields)
     assert study.tune()["trials"][0]["value"] == 1
+
+
+def test_variables_of_a_config_map_reach_the_program_whatever_their_names(plugin, namespace):
+    namespace.kubectl("create", "configmap", "odd", "--from-literal=model.size=7")
+    code = f"{IS_LOADED}; print('loss:', os.environ['model.size'])"
+    study = LabStudy(plugin, namespace)
+    study.source(["python", "-c", code], envFrom=[{"configMapRef": {"name": "odd"}}])
+    study.tune()
+    assert (study.folder / "trials/0/worker-0.log").read_text() == "loss: 1\nloss: 7\n"
 
 
 def test_a_bar_arrives_at_once_and_the_saved_log_is_exact_also_after_a_resume(plugin, namespace):

@@ -25,6 +25,10 @@ COUNTS = {
     "a_stream": (5, 40, {}),
     "workers": (5, 40, {}),
     "a_compiled_step": (20, 160, {}),
+    "reentrant_checkpoints": (5, 40, {}),
+    "calls_the_engine_itself": (5, 40, {}),
+    "a_loader_that_makes_its_own_iterator": (5, 40, {}),
+    "a_sampler_whose_length_is_not_free": (10, 80, {"epoch": 1}),
 }
 
 
@@ -53,3 +57,18 @@ def test_each_kind_of_training_loop_is_counted_truly(tmp_path):
     assert "input_wait" not in seen["no_loader"].values
     assert (seen["diverges"].values["not_finite"] >= 3, epochs.values["not_finite"]) == (True, 0)
     assert seen["every_step_overflows"].values["skipped_steps"] == 3
+    assert seen["a_fused_optimizer_overflows"].values["skipped_steps"] == 2
+    assert seen["a_sampler_whose_length_is_not_free"].inspection.loader.batches == 5
+    assert epochs.inspection.trains
+    assert {name: each.errors for name, each in seen.items() if each.errors} == {}
+
+
+def test_the_wait_is_the_slowest_ranks_and_progress_is_counted_once(tmp_path):
+    program = Path(__file__).with_name("frameworks") / "uneven_ranks.py"
+    launch = ["--nproc-per-node", 2, "--standalone", "--local-addr", "127.0.0.1"]
+    done = run_probed(tmp_path, TORCHRUN, *launch, program, env={"OMP_NUM_THREADS": "1"})
+    assert done.returncode == 0, done.stderr
+    seen = reported(done.stderr)
+    assert (seen.progress[-1].steps, seen.progress[-1].samples, seen.errors) == (40, 2 * 40 * 4, [])
+    assert seen.values["input_wait"] > 0.5
+    assert seen.values["not_finite"] >= 2

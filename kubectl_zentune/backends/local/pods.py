@@ -25,6 +25,7 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import container_named
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.process.environment import child_environment
+from kubectl_zentune.probe.protocol import CODE_NAME
 from kubectl_zentune.workloads.base import Replica, Workload
 
 # Parallel trials that kept such a port would join each other's rendezvous.
@@ -86,9 +87,9 @@ class LocalPod:
         if probe is None:
             return command
         folder = self._folder / self.name
-        # So that it names a file by its path in the pod.
-        settings = {**probe, "local_root": "^" + re.escape(f"{folder}/{container['name']}")}
-        return replace(command, env=with_probe(command.env, folder / "_probe", settings))
+        # With these it names a file by its path in the pod, and forces no save into the user's own folders.
+        places = {"local_root": f"{folder}/{container['name']}", "own_folder": str(folder.resolve())}
+        return replace(command, env=with_probe(command.env, folder / f"_{CODE_NAME}", {**probe, **places}))
 
     def _command(self, container: Manifest, operator_env: dict[str, str]) -> LaunchCommand:
         mounts = LocalMounts(self._spec, container, self._folder / self.name)

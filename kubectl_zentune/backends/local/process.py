@@ -11,9 +11,9 @@ import sys
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from kubectl_zentune import probe
 from kubectl_zentune.backends.local import supervisor
 from kubectl_zentune.model.process.environment import is_bundle
+from kubectl_zentune.probe.protocol import PIPES_VARIABLE, SETTINGS_VARIABLE
 
 _READ_BYTES = 64 * 1024
 
@@ -51,8 +51,8 @@ class Process:
 
     def go(self) -> None:
         order = asdict(self.command)
-        if probe.SETTINGS_VARIABLE in order["env"]:
-            order["env"][probe.PIPES_VARIABLE] = f"/proc/{self._supervisor.pid}/fd/2"
+        if SETTINGS_VARIABLE in order["env"]:
+            order["env"][PIPES_VARIABLE] = f"/proc/{self._supervisor.pid}/fd/2"
         self._order(json.dumps(order))
 
     def kill(self) -> None:

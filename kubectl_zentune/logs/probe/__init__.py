@@ -1,6 +1,6 @@
 """Reads the probe's reports, which travel as marked lines in a container's log.
 
-`records` cuts those lines out, which gives back the program's own bytes. `reader` turns them into events:
-progress, milestones, named samples and the program's settings. `length` works out how many steps a run has
-where no Trainer says so.
+`records` cuts those lines out, which gives back the program's own bytes. `ordering` drops the repeats of
+one-off records. `reader` turns records into events: progress, milestones, named samples, the program's
+settings and the probe's own errors. `length` works out how many steps a run has where no Trainer says so.
 """

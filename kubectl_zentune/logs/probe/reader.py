@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import json
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 from pydantic import TypeAdapter
 
 from kubectl_zentune.logs.probe.length import Counts, total_steps
-from kubectl_zentune.model.events import Event, Inspected, Milestone, Progress, Reading, Sample
+from kubectl_zentune.logs.probe.ordering import Ordering, Record
+from kubectl_zentune.model.events import Event, Inspected, Milestone, ProbeFailed, Progress, Reading, Sample
 from kubectl_zentune.model.profile import Inspection
-
-Record = dict[str, Any]
+from kubectl_zentune.probe.protocol import REFUSED, VERSION
 
 _INSPECTION = TypeAdapter(Inspection)
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 _SILENCE = 30.0  # seconds after which another process may be the one that trains
+# These bound the memory that a long or faulty log can take.
 _MOST_ROWS = 256
 _MOST_SETTINGS = 1000
+_MOST_ERRORS = 10
 
 
 class _Share:
@@ -40,68 +44,94 @@ class _Share:
         return max(part - start[0], 0.0) / (whole - start[1]) if whole > start[1] else None
 
 
+@dataclass
+class _Rank:
+    """The gauges of one process that trains."""
+
+    waits: _Share = field(default_factory=_Share)
+    wait: float | None = None
+    not_finite: dict[str, int] = field(default_factory=lambda: {"loss": 0, "gradient": 0})  # in a row
+    has_ended: bool = False
+
+
 class ProbeReader:
     def __init__(self, job: str, replica: str, counts_in_files: Counts | None = None) -> None:
         self._job, self._replica = job, replica
         self._counts_in_files = counts_in_files or {}
         self._offset: float | None = None  # from the pod's clock to the trial's
         self._at = 0.0
-        self._settings: dict[int, dict[str, Record]] = {}  # by process, until it has sent them all
-        self._inspection = Inspection()
+        # These four are by process.
+        self._orderings: dict[str, Ordering] = defaultdict(Ordering)
+        self._settings: dict[str, dict[str, Record]] = defaultdict(dict)  # until it has sent them all
+        self._refused: dict[str, dict[str, str]] = defaultdict(dict)
+        self._ranks: dict[str, _Rank] = {}
+        self._inspection, self._inspected_by = Inspection(), ""
         self._first: Record | None = None  # the first and the last progress of the process that trains
         self._last: Record | None = None
         self._earlier_steps = self._earlier_samples = 0.0  # of the processes that trained before it
-        self._wait, self._throttled, self._cores = _Share(), _Share(), _Share()
-        self._not_finite = {"loss": 0, "gradient": 0}
+        self._throttled, self._cores = _Share(), _Share()
         self._peak_gpu_memory = 0.0
+        self._errors: set[str] = set()
 
     def read(self, line: bytes, at: float) -> list[Event]:
         """A record that another stream's line has torn is passed over."""
-        with suppress(ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError):
+        events: list[Event] = []
+        with suppress(*_MALFORMED):
             record = json.loads(line)
+            if record.get("v", 1) > VERSION:
+                return list(self._error("Its records are of a later release, and are not read."))
+            sender = record["sender"] = record.get("sender") or record["pid"]
             if self._offset is None:
                 self._offset = at - record["clock"]
-            self._at = self._offset + record["clock"]
-            return list(self._events(record))
-        return []
+            for each in self._orderings[sender].add(record) if "number" in record else [record]:
+                with suppress(*_MALFORMED):
+                    self._at = self._offset + each["clock"] - each.get("ago", 0.0)
+                    events += list(self._events(each, sender))
+        return events
 
-    def _events(self, record: Record) -> Iterator[Event]:
+    def _events(self, record: Record, sender: str) -> Iterator[Event]:
         match record["kind"]:
             case "progress" | "finished":
                 yield from self._progress(record)
             case "milestone" if record["name"] in ("evaluation", "checkpoint", "epoch"):
-                seconds, every = float(record["seconds"]), float(record.get("every", 0)) or None
+                seconds, every = float(record["seconds"]), float(record.get("every") or 0) or None
                 yield Milestone(self._job, self._replica, self._at, record["name"], seconds, every)
             case "gauges":
-                yield from self._gauges(record["values"])
+                yield from self._gauges(record)
             case "container" if "memory" in record:
                 yield from self._container(record)
             case "settings":
-                group = self._settings.setdefault(record["pid"], {}).setdefault(record["group"], {})
+                group = self._settings[sender].setdefault(record["group"], {})
                 if len(group) < _MOST_SETTINGS:
                     group.update(record["values"])
             case "inspected":
-                yield from self._inspected(self._settings.pop(record["pid"]))
+                yield from self._inspected(_inspection_of(self._settings.pop(sender)), sender)
+            case "answer" if record["outcome"] == REFUSED:
+                self._refused[sender][str(record["target"])] = str(record["reason"])
+                if sender == self._inspected_by and self._inspection.trains:
+                    yield from self._inspected(self._inspection, sender)
+            case "error":
+                yield from self._error("{module}, line {line}: {exception}".format_map(record))
+
+    def _error(self, message: str) -> Iterator[ProbeFailed]:
+        if message not in self._errors and len(self._errors) < _MOST_ERRORS:  # each rank has the same
+            self._errors.add(message)
+            yield ProbeFailed(self._job, self._replica, message)
 
     def _samples(self, values: dict[str, float | None]) -> Iterator[Sample]:
         for name, value in values.items():
             if value is not None:
                 yield Sample(self._job, self._replica, self._at, Reading(name, float(value)), "probe")
 
-    def _inspected(self, groups: dict[str, Record]) -> Iterator[Inspected]:
-        keys = ("value", "flag", "is_switch")
-        options = {
-            name: dict(zip(keys, each, strict=True)) for name, each in groups.get("options", {}).items()
-        }
-        parts = {"options": options, "trainer": groups.get("trainer", {}), "model": groups.get("model", {})}
-        inspection = _INSPECTION.validate_python(groups["general"] | parts)
+    def _inspected(self, inspection: Inspection, sender: str) -> Iterator[Inspected]:
         if inspection.trains or not self._inspection.trains:  # a helper does not replace the trainer
-            self._inspection = inspection
-            yield Inspected(self._job, self._replica, inspection)
+            self._inspection = replace(inspection, refused=dict(self._refused.get(sender, {})))
+            self._inspected_by = sender
+            yield Inspected(self._job, self._replica, self._inspection)
 
     def _progress(self, record: Record) -> Iterator[Event]:
-        last, pid = self._last, record["pid"]
-        if last and pid != last["pid"]:
+        last = self._last
+        if last and record["sender"] != last["sender"]:
             if last["kind"] != "finished" and record["clock"] < last["clock"] + _SILENCE:
                 return
             self._earlier_steps += last["steps"]
@@ -111,23 +141,32 @@ class ProbeReader:
             return  # heard again after a resume
         if self._first is None:
             self._first = record
-            self._wait, self._throttled, self._cores = _Share(), _Share(), _Share()
+            self._throttled, self._cores = _Share(), _Share()
         self._last = record
         if record["skipped"]:
             yield from self._samples({"skipped_steps": record["skipped"]})
         if record["steps"] <= (last["steps"] if last else 0):
             return
-        # The last steps of a run are reported only as it ends, but the record says when they were taken.
-        at = self._at - record["ago"]
         total = self._total_steps(record, self._first)
         samples = record["samples"] and self._earlier_samples + record["samples"]
         steps = self._earlier_steps + record["steps"]
-        yield Progress(
-            self._job, self._replica, at, "probe", steps, samples, total and self._earlier_steps + total
-        )
-        if record["wait"] is not None and record["kind"] == "progress":
-            share = self._wait.add(record["wait"], record["clock"])
-            yield from self._samples({"input_wait": share and min(share, 1.0)})
+        total = total and self._earlier_steps + total
+        yield Progress(self._job, self._replica, self._at, "probe", steps, samples, total)
+        if record["kind"] == "progress":
+            yield from self._input_wait(record)
+
+    def _rank(self, sender: str) -> _Rank:
+        if sender not in self._ranks:  # it may be of a later program
+            self._ranks = {name: rank for name, rank in self._ranks.items() if not rank.has_ended}
+        return self._ranks.setdefault(sender, _Rank())
+
+    def _input_wait(self, record: Record) -> Iterator[Sample]:
+        """That of the rank which waits most, since the others then wait for it."""
+        if record.get("wait") is not None:
+            rank = self._rank(record["sender"])
+            rank.wait = rank.waits.add(record["wait"], record["clock"])
+            shares = [min(each.wait, 1.0) for each in self._ranks.values() if each.wait is not None]
+            yield from self._samples({"input_wait": max(shares, default=None)})
 
     def _total_steps(self, record: Record, first: Record) -> float | None:
         total: float | None = record["total_steps"]
@@ -137,10 +176,14 @@ class ProbeReader:
             total = total_steps(self._inspection, batches_a_step, self._counts_in_files)
         return total if total and total >= record["steps"] else None
 
-    def _gauges(self, values: Record) -> Iterator[Sample]:
-        for name in self._not_finite.keys() & values.keys():
-            self._not_finite[name] = 0 if math.isfinite(values[name]) else self._not_finite[name] + 1
-            yield from self._samples({"not_finite": max(self._not_finite.values())})
+    def _gauges(self, record: Record) -> Iterator[Sample]:
+        rank, values = self._rank(record["sender"]), record["values"]
+        rank.has_ended = record.get("is_last", False)
+        yield from self._input_wait(record)
+        for name in rank.not_finite.keys() & values.keys():
+            rank.not_finite[name] = 0 if math.isfinite(values[name]) else rank.not_finite[name] + 1
+            most = max(count for each in self._ranks.values() for count in each.not_finite.values())
+            yield from self._samples({"not_finite": most})
         if "gpu_memory" in values:
             self._peak_gpu_memory = max(self._peak_gpu_memory, values["peak_gpu_memory"])  # over its ranks
             yield from self._samples(
@@ -159,3 +202,9 @@ class ProbeReader:
                 "cpu_throttled": 0.0 if record["periods"] == 0 else throttled,  # it has no limit
             }
         )
+
+
+def _inspection_of(groups: dict[str, Record]) -> Inspection:
+    keys = ("value", "flag", "is_switch")
+    options = {name: dict(zip(keys, each, strict=True)) for name, each in groups.get("options", {}).items()}
+    return _INSPECTION.validate_python(groups.pop("general") | groups | {"options": options})

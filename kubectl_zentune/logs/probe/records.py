@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from kubectl_zentune.probe.sitecustomize import MARKER, RECORD_BYTES
+from kubectl_zentune.probe.protocol import MARKER, RECORD_BYTES
 
 _RECORD = re.compile(re.escape(MARKER) + rb"([^\n]{0,%d})\n" % RECORD_BYTES)
+_MOST_HELD = 256 * RECORD_BYTES  # a log whose every chunk ends inside a record must still be passed on
 
 
 class Part(NamedTuple):
@@ -26,7 +27,7 @@ class RecordSplitter:
         is_open = (
             last >= 0 and MARKER.startswith(data[last : last + len(MARKER)]) and b"\n" not in data[last:]
         )
-        if is_open and len(self._held) < 256 * RECORD_BYTES:
+        if is_open and len(self._held) < _MOST_HELD:
             self._held = data
             return None
         self._held = b""

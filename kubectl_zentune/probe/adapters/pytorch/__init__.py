@@ -1,0 +1,5 @@
+"""PyTorch.
+
+`data`, `steps` and `saving` tell the loop what happens, and `ranks` where this process stands in the job.
+`device` reads tensors and memory without waiting for a GPU. `features` tells what presets ask about.
+"""

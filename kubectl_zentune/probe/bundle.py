@@ -1,0 +1,90 @@
+"""On the host: the modules that one trial needs, as one compressed `sitecustomize.py`."""
+
+from __future__ import annotations
+
+import ast
+import base64
+import io
+import tokenize
+import zlib
+from collections.abc import Iterator, Mapping
+from functools import cache
+from importlib.resources import files
+
+from kubectl_zentune.probe.protocol import CODE_NAME
+from kubectl_zentune.probe.watched import AT_START, ON_ORDER, WATCHED
+
+FILE = "sitecustomize.py"
+# Python looks in PYTHONUSERBASE by its own version, which an image does not tell.
+USER_FILES = tuple(f"lib/python3.{minor}/site-packages/usercustomize.py" for minor in range(8, 17))
+
+_HERE = "kubectl_zentune.probe"
+_IN_A_TRIAL = CODE_NAME.replace("-", "_")  # another name, since the plugin may be installed there too
+_FOR_ANNOTATIONS = ("typing", "collections.abc")  # these would slow down every Python in the container
+
+
+def bundle(settings: Mapping[str, object]) -> str:
+    """The text of FILE, for a trial with these settings."""
+    watching = {entry.partition(":")[0] for entries in (AT_START, *WATCHED.values()) for entry in entries}
+    ordered = {module for key, module in ON_ORDER.items() if settings.get(key)}
+    return _bundle_of(frozenset({"boot", *(watching - set(ON_ORDER.values())), *ordered}))
+
+
+@cache
+def _bundle_of(modules: frozenset[str]) -> str:
+    needed: set[str] = set()
+    waiting = {file for module in modules for file in _files_for(module)}
+    while waiting:
+        file = waiting.pop()
+        needed.add(file)
+        waiting |= _imported_by(file) - needed
+    text = "\0".join(f"{file}\0{_stripped(file)}" for file in sorted(needed))
+    packed = base64.b64encode(zlib.compress(text.encode(), zlib.Z_BEST_COMPRESSION)).decode()
+    stub = _stripped(FILE).replace('PACKAGE = ""', f'PACKAGE = "{_IN_A_TRIAL}"')
+    stub = stub.replace('CODE_FOLDER = ""', f'CODE_FOLDER = "/{CODE_NAME}"')
+    return stub.replace('PACKED = b""', f'PACKED = b"{packed}"')
+
+
+def _files_for(name: str) -> Iterator[str]:
+    """Those that Python runs to import this name, which is relative to the probe and may not be a module."""
+    parts = name.split(".")
+    paths = ["/".join(parts[:depth]) for depth in range(1, len(parts) + 1)]
+    possible = ["__init__.py", *(path + ending for path in paths for ending in (".py", "/__init__.py"))]
+    return (file for file in possible if files(_HERE).joinpath(file).is_file())
+
+
+@cache
+def _source(file: str) -> str:
+    return files(_HERE).joinpath(file).read_text(encoding="utf-8")
+
+
+@cache
+def _imported_by(file: str) -> set[str]:
+    imports = (node for node in ast.walk(ast.parse(_source(file))) if isinstance(node, ast.ImportFrom))
+    names = (f"{node.module}.{alias.name}" for node in imports for alias in node.names)
+    own = (name.removeprefix(f"{_HERE}.") for name in names if name.startswith(f"{_HERE}."))
+    return {each for name in own for each in _files_for(name)}
+
+
+@cache
+def _stripped(file: str) -> str:
+    """Without what only readers and type checkers need. Each line keeps its number, for errors to name."""
+    source = _source(file)
+    lines = source.split("\n")
+    for token in tokenize.generate_tokens(io.StringIO(source).readline):
+        if token.type == tokenize.COMMENT:
+            row, column = token.start
+            lines[row - 1] = lines[row - 1][:column].rstrip()
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.stmt) and _is_needless(node):
+            last = node.end_lineno or node.lineno
+            lines[node.lineno - 1 : last] = [" " * node.col_offset + '""'] + [""] * (last - node.lineno)
+    return "\n".join(lines).replace(_HERE, _IN_A_TRIAL)
+
+
+def _is_needless(node: ast.stmt) -> bool:
+    if isinstance(node, ast.Expr):
+        return isinstance(node.value, ast.Constant)  # a docstring
+    if isinstance(node, ast.If):
+        return isinstance(node.test, ast.Name) and node.test.id == "TYPE_CHECKING"
+    return isinstance(node, ast.ImportFrom) and node.module in _FOR_ANNOTATIONS

@@ -1,0 +1,67 @@
+"""Wraps the program's functions so that it cannot tell, and finds the lines that call them."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from time import monotonic as clock
+from typing import Any
+
+from kubectl_zentune.probe.errors import guarded, hide_frame
+from kubectl_zentune.probe.orders import order
+from kubectl_zentune.probe.protocol import CODE_NAME
+
+_MOST_PATH = 300  # characters, so that a record has room for it
+_LOCAL_ROOT = order("local_root") or ""  # what the local backend puts before a path of the pod
+
+
+def replace(holder: Any, name: str, wrapper: Any) -> None:
+    """Puts the wrapper in a function's place, with that function's name and signature."""
+    original = getattr(holder, name)
+    functools.update_wrapper(wrapper, original)
+    # `getfullargspec` does not look through a wrapper. Importing `inspect` here might run a script's own
+    # `tokenize.py`, and every framework has imported it already.
+    signature = getattr(sys.modules.get("inspect"), "signature", None)
+    if signature:
+        wrapper.__signature__ = signature(original)
+    setattr(holder, name, wrapper)
+
+
+def observe(
+    holder: Any, name: str, before: Callable[..., Any] | None = None, after: Callable[..., Any] | None = None
+) -> None:
+    """`before` gets the call's arguments; `after` gets its start, its result, and then the arguments."""
+    original = getattr(holder, name)
+    before, after = before and guarded(before), after and guarded(after)
+
+    def observed(*args: Any, **kwargs: Any) -> Any:
+        if before:
+            before(*args, **kwargs)
+        began = clock()
+        try:
+            result = original(*args, **kwargs)
+        except BaseException as error:
+            hide_frame(error)
+            raise
+        if after:
+            after(began, result, *args, **kwargs)
+        return result
+
+    replace(holder, name, observed)
+
+
+def caller(*passed: str) -> Any:
+    """The nearest frame that is not the probe's, and whose file's path has none of these parts."""
+    frame: Any = sys._getframe()
+    while frame.f_back and any(part in frame.f_code.co_filename for part in (f"/{CODE_NAME}/", *passed)):
+        frame = frame.f_back
+    return frame
+
+
+def place_of(frame: Any) -> tuple[str, int]:
+    """Its file, by the path that it has in a pod, and its line."""
+    file = frame.f_code.co_filename
+    if file.startswith(_LOCAL_ROOT):
+        file = file[len(_LOCAL_ROOT) :]
+    return file[:_MOST_PATH], frame.f_lineno

@@ -1,0 +1,50 @@
+"""Which parts of the probe are loaded when. `boot` follows these tables, and `bundle` packs by them."""
+
+# Once the program has imported a module, each `module` of the probe beside it is loaded, and each
+# `module:function` is called with the program's module.
+WATCHED = {
+    "argparse": ["adapters.options:watch_argparse"],
+    "click.core": ["adapters.options:watch_click"],
+    "hydra.core.utils": ["adapters.options:watch_hydra"],
+    "torch": [
+        "meters.progress",
+        "meters.gauges",
+        "meters.heartbeat:stand_by",
+        "adapters.pytorch.ranks:watch_torch",
+        "adapters.pytorch.device:watch_torch",
+        "adapters.pytorch.features:watch_torch",
+    ],
+    "torch.autograd": ["adapters.pytorch.steps:watch_backward"],
+    "torch.optim.optimizer": ["adapters.pytorch.steps:watch_optimizers"],
+    "torch.amp.grad_scaler": ["adapters.pytorch.steps:watch_scaler"],
+    "torch.cuda.amp.grad_scaler": ["adapters.pytorch.steps:watch_scaler"],
+    "torch._dynamo.eval_frame": ["adapters.pytorch.steps:hide_from_compiler"],
+    "torch.utils.data.dataloader": ["adapters.pytorch.data:watch_loaders", "actions.loader:change_loaders"],
+    "torch.utils.data._utils.worker": ["adapters.pytorch.data:watch_workers"],
+    "torch.nn.modules.batchnorm": ["adapters.pytorch.features:watch_batch_norm"],
+    "torch.distributed.device_mesh": ["adapters.pytorch.ranks:watch_meshes"],
+    "torch.serialization": ["adapters.pytorch.saving:watch_torch"],
+    "torch.distributed.checkpoint.state_dict_saver": ["adapters.pytorch.saving:watch_torch"],
+    "safetensors.torch": ["adapters.pytorch.saving:watch_safetensors"],
+    "torchdata.stateful_dataloader.stateful_dataloader": [
+        "adapters.pytorch.data:watch_stateful_loaders",
+        "actions.loader:change_stateful_loaders",
+    ],
+    "accelerate.data_loader": ["adapters.pytorch.data:watch_dispatchers"],
+    "transformers.training_args": ["adapters.transformers:watch_arguments"],
+    "transformers.trainer": ["adapters.transformers:watch_trainer", "actions.bring_forward:steer_trainer"],
+    "lightning.pytorch.trainer.trainer": ["adapters.lightning:watch_trainer"],
+    "pytorch_lightning.trainer.trainer": ["adapters.lightning:watch_trainer"],
+    "lightning.pytorch.cli": ["adapters.options:watch_lightning_cli"],
+    "pytorch_lightning.cli": ["adapters.options:watch_lightning_cli"],
+}
+
+# Called as Python starts, in every process of the trial.
+AT_START = ["meters.heartbeat:start"]
+
+# A trial's bundle has these modules only if its orders have the key.
+ON_ORDER = {
+    "heartbeat": "meters.heartbeat",
+    "loader": "actions.loader",
+    "bring_forward": "actions.bring_forward",
+}

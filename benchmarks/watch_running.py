@@ -21,10 +21,10 @@ from pathlib import Path
 
 import psutil
 
-from kubectl_zentune.kube import watching
 from kubectl_zentune.kube.cluster import connect
+from kubectl_zentune.kube.informer import Informer
 from kubectl_zentune.model.connection import ConnectionOptions
-from kubectl_zentune.model.jobs.pods import CONFIG_ANNOTATION, STUDY_LABEL
+from kubectl_zentune.model.jobs.pods import CONFIG_ANNOTATION, STUDY_LABEL, Manifest
 from kubectl_zentune.workloads.kinds import kind_named
 from tests.support.builders import pytorchjob
 from tests.support.cluster import Namespace, wait_until
@@ -133,13 +133,21 @@ def slots() -> bool:
     space.kubectl("create", "namespace", space.name)
     spans: dict[str, list[float]] = {}  # by study: its first trial's creation, and its last one's deletion
 
-    def note(notice: watching.Notice) -> None:
-        if isinstance(notice, watching.Changed | watching.Deleted):
+    def note(trial: Manifest | None) -> None:
+        if trial:
             now = time.monotonic()
-            spans.setdefault(notice.item["metadata"]["labels"][STUDY_LABEL], [now, now])[1] = now
+            spans.setdefault(trial["metadata"]["labels"][STUDY_LABEL], [now, now])[1] = now
 
     cluster, jobs = connect(ConnectionOptions(kubeconfig=space.kubeconfig)), kind_named("pytorchjob").resource
-    trials = watching.Watch(cluster, jobs, space.name, note, label_selector=STUDY_LABEL).start()
+    trials = Informer(
+        cluster,
+        jobs,
+        space.name,
+        lambda action: action(),
+        on_change=note,
+        on_delete=lambda _uid, trial: note(trial),
+        label_selector=STUDY_LABEL,
+    ).start()
     rules = rules_of({"max_concurrent_tuning": 2}, **ONE_RUN | {"n_trials": 2})
     try:
         with (

@@ -16,7 +16,7 @@ from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.storage.folders import state_folder
 from kubectl_zentune.study.signals import catching_signals
-from kubectl_zentune.watch.job_tracker import WatchScope
+from kubectl_zentune.watch.context import WatchScope
 from kubectl_zentune.watch.rules.rules import RuleSet
 from kubectl_zentune.watch.watcher import Scheduler
 

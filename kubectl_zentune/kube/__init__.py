@@ -3,7 +3,7 @@
 `cluster` is the way in: it gets, lists, creates and deletes objects as plain JSON, and retries briefly. Each
 request goes through `transport`, which signs it with a credential from `auth` and sends it over the
 Kubernetes client's pool (`connection_pool`). `errors` turns failures into the project's own types and paces
-retries. For long studies there are two streams that outlast outages: `watching` lists and then watches, with
-`informer` on top to keep a caller's copy in step, and `logs` follows a container's log, with `log_cursor` to
+retries. For long studies there are two streams that outlast outages: `informer` keeps a caller's copy of
+some objects in step, and `logs` follows a container's log, with `log_cursor` to
 resume with no line lost or doubled. `pod_status` and `resources` read and name the built-in objects.
 """

@@ -15,7 +15,7 @@ from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.storage.record import StudyRecord
 
 if TYPE_CHECKING:
-    from kubectl_zentune.backends.waiting.capacity_monitor import CapacityMonitor
+    from kubectl_zentune.backends.kubernetes.capacity_monitor import CapacityMonitor
     from kubectl_zentune.kube.cluster import Cluster
 
 
@@ -41,12 +41,16 @@ def backend_for(facts: StudyRecord, inputs: Inputs) -> Backend:
 
     assert inputs.cluster is not None and facts.site.namespace
     kind = type(facts.source.workload())
-    place = (inputs.cluster, facts.site.namespace, facts.study_id)
-    backend = KubernetesBackend(*place, kind, keep_trials=facts.site.keep_trials)
-    if not facts.site.wait_resources:
-        return backend
-    from kubectl_zentune.backends.waiting.backend import CapacityWaitingBackend
-
-    monitor = inputs.capacity() if inputs.capacity else None
+    site = facts.site
+    monitor = inputs.capacity() if inputs.capacity and site.wait_resources else None
     sizes_vary = facts.plan.open_ended or any(KNOB_KINDS[knob.kind].changes_spec for knob in facts.plan.knobs)
-    return CapacityWaitingBackend(backend, *place, monitor, sizes_vary=sizes_vary)
+    return KubernetesBackend(
+        inputs.cluster,
+        facts.site.namespace,
+        facts.study_id,
+        kind,
+        keep_trials=site.keep_trials,
+        wait_resources=site.wait_resources,
+        monitor=monitor,
+        sizes_vary=sizes_vary,
+    )

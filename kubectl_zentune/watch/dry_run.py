@@ -11,7 +11,7 @@ from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.pod_status import created_at
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.process.time_limit import time_limit
-from kubectl_zentune.watch.job_tracker import WatchScope
+from kubectl_zentune.watch.context import WatchScope
 from kubectl_zentune.watch.judge import JUDGING_SECONDS
 from kubectl_zentune.watch.reuse import instead_of_study
 from kubectl_zentune.watch.rules import eligibility

@@ -10,13 +10,13 @@ from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
 
-from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.errors import CancelledError, is_denial, is_outage, retry_until_answered
 from kubectl_zentune.kube.resources import EVENTS
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.text import printable
 from kubectl_zentune.model.units import format_stamp
+from kubectl_zentune.watch.context import WatchContext
 from kubectl_zentune.watch.state import JobRecord
 from kubectl_zentune.workloads.kinds import kind_named
 
@@ -53,12 +53,10 @@ def event_for(record: JobRecord, now: float) -> Manifest:
 
 
 class Announcer:
-    """Posts from a thread of its own, which also makes the two calls back."""
+    """Posts from a thread of its own. `told` is called on the watcher's."""
 
-    def __init__(
-        self, cluster: Cluster, told: Callable[[JobRecord], None], warn: Callable[[str], None]
-    ) -> None:
-        self._cluster, self._told, self._warn = cluster, told, warn
+    def __init__(self, around: WatchContext, told: Callable[[JobRecord], None]) -> None:
+        self._around, self._cluster, self._told = around, around.cluster, told
         self._queue: SimpleQueue[JobRecord | None] = SimpleQueue()
         self._given_up = threading.Event()
         self._denied_in: set[str] = set()
@@ -90,9 +88,8 @@ class Announcer:
                 raise
             if is_denial(error) and record.namespace not in self._denied_in:
                 self._denied_in.add(record.namespace)
-                self._warn(
-                    f"You may not create events in {record.namespace}, so its jobs' owners are not told."
-                )
+                text = f"You may not create events in {record.namespace}, so its jobs' owners are not told."
+                self._around.post(self._around.listener.event, "warning", "", text)
             if error.status != 409:
                 return
-        self._told(record)
+        self._around.post(self._told, record)

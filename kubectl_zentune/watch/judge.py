@@ -5,14 +5,13 @@ from __future__ import annotations
 import json
 import threading
 from collections.abc import Callable
-from functools import partial
 from queue import SimpleQueue
 from typing import Literal
 
-from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.pod_status import uid_of
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.process.time_limit import OutOfTimeError, time_limit
+from kubectl_zentune.watch.context import WatchContext
 from kubectl_zentune.watch.rules import eligibility
 from kubectl_zentune.watch.rules.rules import WatchRule
 
@@ -21,16 +20,15 @@ _QUICK_SECONDS = 0.25
 _QUICK_BYTES = 20_000  # parsing a text cannot be broken off, so a large job is never tried at once
 
 Judgement = eligibility.AcceptedJob | Literal["suspended"] | Exception
-Action = Callable[[], None]
 
 
 class Judge:
-    """`post` runs an action on the watcher's thread, where all methods are called and all answers given."""
+    """All methods are called, and all answers given, on the watcher's thread."""
 
-    def __init__(self, cluster: Cluster, post: Callable[[Action], None]) -> None:
-        self._cluster, self._post = cluster, post
+    def __init__(self, around: WatchContext) -> None:
+        self._around = around
         self._pending: dict[str, str] = {}  # by UID: the version that is being judged
-        self._work: SimpleQueue[Action | None] = SimpleQueue()
+        self._work: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         threading.Thread(target=self._serve, name="judge", daemon=True).start()
 
     @property
@@ -58,7 +56,7 @@ class Judge:
 
         def work() -> None:
             if not is_outdated():
-                self._post(partial(deliver, self._within(JUDGING_SECONDS, job, rule, is_outdated)))
+                self._around.post(deliver, self._within(JUDGING_SECONDS, job, rule, is_outdated))
 
         self._pending[uid] = version
         self._work.put(work)
@@ -75,7 +73,7 @@ class Judge:
     ) -> Judgement:
         try:
             with time_limit(seconds, is_cancelled):
-                return eligibility.judge(job, rule, self._cluster)
+                return eligibility.judge(job, rule, self._around.cluster)
         except Exception as error:
             return error
 

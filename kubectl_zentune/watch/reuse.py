@@ -13,23 +13,23 @@ from kubectl_zentune.storage.record import StudyRecord
 from kubectl_zentune.study.history import fitting
 from kubectl_zentune.study.history.finding import LikeStudy, NewJob
 from kubectl_zentune.study.shared_faults import shared_fault
-from kubectl_zentune.watch import messages
 from kubectl_zentune.watch.outcome import outcome_of
+from kubectl_zentune.watch.supervisor import Over
 
 
-def instead_of_study(folder: Path, facts: StudyRecord, seconds: float) -> messages.Over | None:
+def instead_of_study(folder: Path, facts: StudyRecord, seconds: float) -> Over | None:
     """None if the study that is planned in `folder` has to run."""
     for like in NewJob(facts).like_studies(folder.parent, since=facts.created_at - seconds):
         if not _has_the_same_plan(like.facts, facts):
             continue
         if like.facts.verdict is None and is_in_use(like.folder):
             text = f"A job like it is being tuned in the study {like.folder.name}, whose result it may reuse."
-            return messages.Over("skipped", text, may_pass=True, counts_as_attempt=False)
+            return Over("skipped", text, may_pass=True, counts_as_attempt=False)
         result = _result_of(like)
         if result:
             age = format_duration(max(round(facts.created_at - like.facts.created_at), 0))
             text = f"A job like this one was tuned {age} ago, so it gets no study. {_outcome(like, result)}"
-            return messages.Over("finished", text, result.verdict.name, reused=str(like.folder))
+            return Over("finished", text, result.verdict.name, reused=str(like.folder))
     return None
 
 

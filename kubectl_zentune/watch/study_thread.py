@@ -8,10 +8,9 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
-from dataclasses import dataclass, field
 from pathlib import Path
 
-from kubectl_zentune.backends.waiting.capacity_monitor import CapacityMonitor
+from kubectl_zentune.backends.kubernetes.capacity_monitor import CapacityMonitor
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.model.errors import ClusterError, InputError, ZentuneError
@@ -29,25 +28,16 @@ from kubectl_zentune.study.request import Request
 from kubectl_zentune.study.runs import Runs
 from kubectl_zentune.study.trials.live import LiveTrial
 from kubectl_zentune.study.trials.observer import Observer
-from kubectl_zentune.watch import messages
+from kubectl_zentune.watch.context import WatchContext
 from kubectl_zentune.watch.outcome import outcome_of
 from kubectl_zentune.watch.reuse import instead_of_study
 from kubectl_zentune.watch.rules import eligibility, job_checks
-from kubectl_zentune.watch.rules.rules import RuleSet, WatchRule
-from kubectl_zentune.watch.state import JobRecord
+from kubectl_zentune.watch.rules.rules import WatchRule
+from kubectl_zentune.watch.supervisor import Over, Supervisor
 from kubectl_zentune.workloads.kinds import kind_named
 
 _IN_THE_CLUSTERS_WORDS = ("image", "quota", "unschedulable", "rejected")
 _PLANNING_SECONDS = 60.0
-
-
-@dataclass(frozen=True)
-class WatchContext:
-    cluster: Cluster
-    rule_set: RuleSet
-    home: Path
-    monitor: Callable[[], CapacityMonitor]
-    reusing: threading.Lock = field(default_factory=threading.Lock)  # so that like jobs do not both begin
 
 
 def prepare(accepted: eligibility.AcceptedJob, home: Path, inputs: Inputs) -> lifecycle.Study:
@@ -66,21 +56,16 @@ def inputs_of(
 
 
 class StudyRun(Observer):
-    """Tells `report` of its course, and ends with exactly one `messages.Over`."""
+    """Tells its supervisor of its course, and ends with exactly one `Over`."""
 
-    def __init__(
-        self, record: JobRecord, around: WatchContext, report: Callable[[messages.Report], None]
-    ) -> None:
-        self._record, self._around, self._report = dataclasses.replace(record), around, report
+    def __init__(self, around: WatchContext, supervisor: Supervisor) -> None:
+        self._around, self.supervisor = around, supervisor
+        self._record = dataclasses.replace(supervisor.entry.record)
         self._study: lifecycle.Study | None = None
         self._store: StudyStore | None = None
         self._paused = self._interrupted = False
         self._began: dict[int, float | None] = {}  # by trial; None while it is held
-        self._stored = threading.Event()
-        self.thread = threading.Thread(target=self._run, name=f"study-{record.name}", daemon=True)
-
-    def folder_is_stored(self) -> None:
-        self._stored.set()
+        self.thread = threading.Thread(target=self._run, name=f"study-{self._record.name}", daemon=True)
 
     def stop(self, *, now: bool) -> None:
         self._paused = True
@@ -92,49 +77,49 @@ class StudyRun(Observer):
             self._study.pause()
 
     def _run(self) -> None:
-        over = messages.Over("failed", "The study's thread ended unexpectedly.")
+        over = Over("failed", "The study's thread ended unexpectedly.")
         try:
             database = self._database()
             over = self._resume(database) if database else self._begin()
         except Exception as error:
             is_taken = isinstance(error, _StudyInUseError)
             is_unanswered = isinstance(error, ClusterError) and error.status in (0, 401)
-            over = messages.Over(
+            over = Over(
                 "failed" if self._database() else "skipped",
                 eligibility.explain(error),
                 may_pass=is_taken or eligibility.may_pass(error),
                 counts_as_attempt=not (is_taken or is_unanswered),
             )
         finally:
-            self._report(over)
+            self._around.post(self.supervisor.over, over)
 
     def _database(self) -> Path | None:
         """The study's, once it exists."""
         path = Path(self._record.study) / folders.DATABASE
         return path if self._record.study and path.exists() else None
 
-    def _begin(self) -> messages.Over:
+    def _begin(self) -> Over:
         """The job is read and judged afresh, so that what is checked is what runs."""
         record, around = self._record, self._around
         job = around.cluster.find(kind_named(record.kind).resource, record.namespace, record.name)
         if job is None:
-            return messages.Over("dropped", "The job is gone.")
+            return Over("dropped", "The job is gone.")
         rule = eligibility.rule_for(job, around.rule_set) if job["metadata"]["uid"] == record.uid else None
         if rule is None:
-            return messages.Over("dropped", "The job is gone, or no rule matches it any more.")
+            return Over("dropped", "The job is gone, or no rule matches it any more.")
         try:
             with time_limit(_PLANNING_SECONDS, is_cancelled=lambda: self._paused):
                 accepted = eligibility.judge(job, rule, around.cluster)
                 if accepted == "suspended":
-                    return messages.Over("suspended", "It waits until the job is resumed.")
+                    return Over("suspended", "It waits until the job is resumed.")
                 study = prepare(accepted, around.home, inputs_of(rule, around.cluster, around.monitor))
                 warnings = [*accepted.warnings, *study.warnings(), *study.check()]
         except OutOfTimeError:
             if self._paused:
-                return messages.Over("paused")
+                return Over("paused")
             raise
         if self._paused:
-            return messages.Over("paused")
+            return Over("paused")
         seconds = rule.settings.reuse
         with ExitStack() as stack:
             with around.reusing if seconds else nullcontext():
@@ -146,11 +131,11 @@ class StudyRun(Observer):
 
     def _create(self, study: lifecycle.Study) -> AbstractContextManager[StudyStore]:
         self._record.study = str(study.folder)
-        self._report(messages.Placed(self._record.study))
-        self._stored.wait()  # else a kill at this point would leave a study that nobody resumes
+        self._around.post(self.supervisor.placed, self._record.study)
+        self.supervisor.folder_is_stored.wait()  # else a kill now would leave a study that nobody resumes
         return lifecycle.create(study.folder, study.facts)
 
-    def _resume(self, database: Path) -> messages.Over:
+    def _resume(self, database: Path) -> Over:
         if is_in_use(database.parent):
             raise _StudyInUseError(f"Another process is working on the study '{database.parent.name}'.")
         around = self._around
@@ -174,23 +159,23 @@ class StudyRun(Observer):
         warnings: list[str],
         *,
         resumed: bool,
-    ) -> messages.Over:
+    ) -> Over:
         folders.link_study(self._around.home, store.folder)
         self._study, self._store = study, store
         if self._paused:
             self.stop(now=False)
-        self._report(messages.Begun(store.facts.study_id, size, *self._count(), resumed))
+        self._around.post(self.supervisor.begun, store.facts.study_id, size, self._count(), resumed=resumed)
         if store.facts.earlier and not resumed:
             names = ", ".join(earlier.name for earlier in store.facts.earlier)
-            self._report(messages.Noted(f"It starts from earlier studies of the same job: {names}."))
+            self.history_checked(f"It starts from earlier studies of the same job: {names}.")
         for warning in warnings:
             self.warning(warning)
         outcome = study.run(store, self)
         if not outcome.done:
-            return messages.Over("paused")
+            return Over("paused")
         return self._ending(store, outcome.fault)
 
-    def _ending(self, store: StudyStore, fault: ZentuneError | None) -> messages.Over:
+    def _ending(self, store: StudyStore, fault: ZentuneError | None) -> Over:
         result = StudyResult.of(store)
         verdict = result.verdict
         last = next((trial for trial in reversed(store.history) if trial.state == "failed"), None)
@@ -201,7 +186,7 @@ class StudyRun(Observer):
             hint = fault.hint if fault else f"Read its log: kubectl zentune logs {store.name} {last.number}"
             why = f"Trial {last.number} failed ({last.reason}). {cause} {hint}"
         text = outcome_of(result, why)
-        return messages.Over("failed" if verdict.name == "failed" else "finished", text, verdict.name)
+        return Over("failed" if verdict.name == "failed" else "finished", text, verdict.name)
 
     def _count(self) -> tuple[int, int]:
         """The trials that are done, and the most that are left."""
@@ -215,18 +200,18 @@ class StudyRun(Observer):
         held = bool(waiting and waiting.held)
         self._began[number] = None if held else self._began.get(number) or time.monotonic()
         note = waiting.message if waiting and waiting.is_obstacle else ""
-        self._report(messages.TrialWaits(note, self._began[number]))
+        self._around.post(self.supervisor.trial_waits, note, self._began[number])
 
     def trial_finished(self, record: TrialRecord) -> None:
         began = self._began.pop(record.number, None)
         seconds = max(record.seconds, time.monotonic() - began if began else 0.0)
-        self._report(messages.TrialEnded(record, seconds, *self._count()))
+        self._around.post(self.supervisor.trial_ended, record, seconds, self._count())
 
     def history_checked(self, text: str) -> None:
-        self._report(messages.Noted(text))
+        self._around.post(self.supervisor.say, "history", text)
 
     def warning(self, text: str) -> None:
-        self._report(messages.Warned(text))
+        self._around.post(self.supervisor.say, "warning", text)
 
 
 class _StudyInUseError(InputError):

@@ -4,22 +4,20 @@ import pytest
 
 from kubectl_zentune.backends.base import log_path
 from kubectl_zentune.backends.local.backend import LocalBackend
-from kubectl_zentune.backends.waiting.backend import CapacityWaitingBackend
 from kubectl_zentune.model.events import Ended, Gone, Resumed, Sample, Started
-from tests.capacity.clusters import node
-from tests.support.backend_driver import STUDY_ID, Driver
+from tests.support.backend_driver import Driver
 from tests.support.cluster import wait_until
 
+ON_A_CLUSTER = [pytest.param(name, marks=pytest.mark.cluster) for name in ("kubernetes", "waiting")]
 
-@pytest.fixture(params=["local", "waiting", pytest.param("kubernetes", marks=pytest.mark.cluster)])
+
+@pytest.fixture(params=["local", *ON_A_CLUSTER])
 def driver(request, tmp_path):
-    namespace = request.getfixturevalue("namespace") if request.param == "kubernetes" else None
-    made = Driver.on_cluster(namespace, tmp_path) if namespace else Driver(LocalBackend(), tmp_path)
-    if request.param == "waiting":
-        request.getfixturevalue("fake").create(node("a"))
-        made.backend = CapacityWaitingBackend(
-            made.backend, request.getfixturevalue("cluster"), "team", STUDY_ID
-        )
+    namespace = None if request.param == "local" else request.getfixturevalue("namespace")
+    if namespace:
+        made = Driver.on_cluster(namespace, tmp_path, wait_resources=request.param == "waiting")
+    else:
+        made = Driver(LocalBackend(), tmp_path)
     yield made
     made.backend.close()
     if namespace:

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from kubectl_zentune.backends.waiting.capacity_monitor import CapacityMonitor
+from kubectl_zentune.backends.kubernetes.capacity_monitor import CapacityMonitor
 from kubectl_zentune.capacity.demand import Demand
 from kubectl_zentune.kube.cluster import connect
 from kubectl_zentune.model.connection import ConnectionOptions

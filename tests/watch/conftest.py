@@ -5,7 +5,7 @@ import pytest
 
 from kubectl_zentune.kube.cluster import connect
 from kubectl_zentune.model.connection import ConnectionOptions
-from kubectl_zentune.watch.job_tracker import WatchScope
+from kubectl_zentune.watch.context import WatchScope
 from kubectl_zentune.watch.status import Listener
 from kubectl_zentune.watch.watcher import Scheduler
 from tests.support.cluster import wait_until

@@ -2,8 +2,8 @@
 
 from kubectl_zentune.kube.cluster import connect
 from kubectl_zentune.model.connection import ConnectionOptions
+from kubectl_zentune.watch.context import WatchScope
 from kubectl_zentune.watch.dry_run import preview
-from kubectl_zentune.watch.job_tracker import WatchScope
 from tests.watch.jobs import ONE_RUN, X, rule_set_of, rules_of, shell_job
 
 ALL_ONCE = {"existing": True, "once": True}

@@ -6,9 +6,10 @@ import time
 from collections.abc import Collection
 
 from kubectl_zentune.backends.base import Backend, TrialRun
+from kubectl_zentune.backends.kubernetes.capacity_monitor import CapacityMonitor
 from kubectl_zentune.backends.kubernetes.context import BackendContext
 from kubectl_zentune.backends.kubernetes.namespace_cache import view_of
-from kubectl_zentune.backends.kubernetes.preflight import check_trial, may_have_quota
+from kubectl_zentune.backends.kubernetes.preflight import check_room, check_trial, may_have_quota
 from kubectl_zentune.backends.kubernetes.removal import confirm_gone, delete_jobs
 from kubectl_zentune.backends.kubernetes.trial import ClusterTrial
 from kubectl_zentune.backends.secret_values import hiding_secrets
@@ -24,7 +25,10 @@ _LAST_STOP_SECONDS = 7.0  # for trials that are stopped only now to delete or ke
 
 
 class KubernetesBackend(Backend):
-    """The cluster connection stays the caller's to close, since studies may share one."""
+    """The cluster connection stays the caller's to close, since studies may share one. So does a `monitor`.
+
+    With `wait_resources` and no `monitor`, it keeps its own.
+    """
 
     def __init__(
         self,
@@ -34,17 +38,34 @@ class KubernetesBackend(Backend):
         kind: type[Workload],
         *,
         keep_trials: bool = False,
+        wait_resources: bool = False,
+        monitor: CapacityMonitor | None = None,
+        sizes_vary: bool = False,
     ) -> None:
+        self._own_monitor = CapacityMonitor(cluster) if wait_resources and not monitor else None
+        self._sizes_vary = sizes_vary
         self._context = BackendContext(
-            cluster, namespace, study_id, kind, keep_trials, view_of(cluster, namespace)
+            cluster,
+            namespace,
+            study_id,
+            kind,
+            keep_trials,
+            view_of(cluster, namespace),
+            monitor or self._own_monitor,
         )
         self._trials: dict[str, ClusterTrial] = {}
         # By job: its pods' labels, and a selector that covers them and may cover other trials' too.
         self._removed: dict[str, tuple[str, str]] = {}
 
     def check(self, trial: Workload) -> list[str]:
-        with before_any_trial():
-            warnings = check_trial(self._context, trial)
+        try:
+            with before_any_trial():
+                warnings = check_trial(self._context, trial)
+                warnings += check_room(self._context, trial, sizes_vary=self._sizes_vary)
+        except BaseException:
+            if self._own_monitor:  # no study follows, and so no `close`
+                self._own_monitor.close()
+            raise
         self._context.may_have_quota = may_have_quota(self._context)
         return warnings
 
@@ -78,6 +99,8 @@ class KubernetesBackend(Backend):
         finally:
             self._context.closing.set()
             self._context.view.release(self._context.study_id)
+            if self._own_monitor:
+                self._own_monitor.close()
         for job in list(self._trials):
             self._retire(job)
         removed, self._removed = self._removed, {}
@@ -102,5 +125,5 @@ class KubernetesBackend(Backend):
 
     def _retire(self, job: str) -> None:
         trial = self._trials.pop(job)
-        if not trial.kept:
+        if trial.must_go:
             self._removed[job] = (trial.pod_labels, trial.listed_labels)

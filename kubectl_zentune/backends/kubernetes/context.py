@@ -5,9 +5,11 @@ from __future__ import annotations
 import threading
 from dataclasses import dataclass, field
 
+from kubectl_zentune.backends.kubernetes.capacity_monitor import CapacityMonitor
 from kubectl_zentune.backends.kubernetes.namespace_cache import NamespaceView
+from kubectl_zentune.capacity.demand import Demand
 from kubectl_zentune.kube.cluster import Cluster
-from kubectl_zentune.kube.pod_status import labels_of, uid_of
+from kubectl_zentune.kube.pod_status import labels_of, selected_labels, uid_of
 from kubectl_zentune.model.jobs.pods import STUDY_LABEL, Manifest, Resource
 from kubectl_zentune.workloads.base import Workload
 
@@ -20,6 +22,7 @@ class BackendContext:
     kind: type[Workload]
     keep_trials: bool
     view: NamespaceView
+    monitor: CapacityMonitor | None  # if trials wait until all of their pods fit
     may_have_quota: bool = True  # until `check` has seen that there is none
     closing: threading.Event = field(default_factory=threading.Event)  # outages are no longer waited out
 
@@ -29,6 +32,13 @@ class BackendContext:
 
     def find_job(self, name: str) -> Manifest | None:
         return self.cluster.find(self.kind.resource, self.namespace, name)
+
+    def monitor_for(self, trial: Workload) -> CapacityMonitor | None:
+        """Kueue decides when its own jobs run, and may do so on nodes that do not exist yet."""
+        return None if trial.queue() else self.monitor
+
+    def demand_of(self, trial: Workload) -> Demand:
+        return Demand.of(trial.pod_sets(), self.namespace, selected_labels(trial.pod_selector()))
 
     def is_ours(self, job: Manifest) -> bool:
         return labels_of(job).get(STUDY_LABEL) == self.study_id

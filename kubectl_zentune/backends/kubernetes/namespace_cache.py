@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from weakref import WeakValueDictionary
 
-from kubectl_zentune.kube import watching
 from kubectl_zentune.kube.cluster import Cluster
-from kubectl_zentune.kube.informer import Handlers, Informer
+from kubectl_zentune.kube.informer import Informer, Status, under
 from kubectl_zentune.kube.pod_status import created_at, event_time, has_labels, labels_of, uid_of
 from kubectl_zentune.kube.resources import EVENTS, PODS
 from kubectl_zentune.model.errors import ClusterError
@@ -41,7 +39,7 @@ class Snapshot:
 class _Feed:
     """What one watch has told."""
 
-    informer: Informer[str] = field(init=False)
+    informer: Informer = field(init=False)
     items: dict[str, Manifest] = field(default_factory=dict)  # by UID
 
 
@@ -55,6 +53,11 @@ class Subscription:
     changed: threading.Event = field(default_factory=threading.Event)
     gone: dict[str, Manifest] = field(default_factory=dict)
     warnings: dict[str, Manifest] = field(default_factory=dict)
+
+    def pause(self, seconds: float | None = None) -> None:
+        """Until something has changed, or for that long."""
+        self.changed.wait(seconds)
+        self.changed.clear()
 
     @property
     def error(self) -> Exception | None:
@@ -77,10 +80,11 @@ class NamespaceView:
     def __init__(self, cluster: Cluster, namespace: str) -> None:
         self._cluster, self._namespace = cluster, namespace
         self._lock = threading.Lock()
+        self._informer = partial(Informer, cluster, namespace=namespace, deliver=under(self._lock))
         self._feeds: dict[tuple[Resource, str], _Feed] = {}
         self._subscriptions: list[Subscription] = []
         self._studies: set[str] = set()
-        self._events: watching.Watch | None = None
+        self._events: Informer | None = None
 
     def subscribe(self, study_id: str, trial: Workload, *, adopt: bool) -> Subscription:
         # Some versions of TrainJob cannot label their pods. Such a trial needs a watch of its own.
@@ -113,9 +117,9 @@ class NamespaceView:
         """Events have no labels, so all of a namespace's are read, and only once a trial is slow to start."""
         with self._lock:
             if self._events is None and self._studies:
-                self._events = watching.Watch(
-                    self._cluster, EVENTS, self._namespace, self._on_event, field_selector="type=Warning"
-                ).start()
+                self._events = self._informer(
+                    EVENTS, on_change=self._note_warning, field_selector="type=Warning"
+                ).start()  # warnings only explain, so a study goes on without the right to read them
 
     def snapshot(self, subscription: Subscription, job: Manifest) -> Snapshot:
         """What belongs to this very `job`, and not to an earlier one with its name."""
@@ -143,6 +147,7 @@ class NamespaceView:
         with self._lock:
             for pod in pods:
                 missing.discard(uid_of(pod))
+                feed.informer.keys.add(uid_of(pod))
                 self._store(feed, pod)
             for uid in missing:
                 self._remove(feed, uid, None)
@@ -151,18 +156,13 @@ class NamespaceView:
         feed = self._feeds.get((resource, labels))
         if feed is None or feed.informer.error:
             feed = self._feeds[resource, labels] = _Feed()
-            handlers = Handlers(
-                key_of=uid_of,
-                known=feed.items.keys,
+            feed.informer = self._informer(
+                resource,
                 on_change=partial(self._store, feed),
                 on_delete=partial(self._remove, feed),
                 on_status=partial(self._wake_all, feed),
-                deliver=self._locked,
-            )
-            feed.informer = Informer(
-                self._cluster, resource, self._namespace, handlers, label_selector=labels
-            )
-            feed.informer.start()
+                label_selector=labels,
+            ).start()
         return feed
 
     def _served_by(self, feed: _Feed) -> list[Subscription]:
@@ -173,11 +173,7 @@ class NamespaceView:
             self._events.stop()
         self._events = None
 
-    def _locked(self, action: Callable[[], None]) -> None:
-        with self._lock:
-            action()
-
-    def _wake_all(self, feed: _Feed, _status: watching.Status) -> None:
+    def _wake_all(self, feed: _Feed, _status: Status) -> None:
         for subscription in self._served_by(feed):
             subscription.changed.set()
 
@@ -205,17 +201,14 @@ class NamespaceView:
                 subscription.gone[uid] = item
             subscription.changed.set()
 
-    def _on_event(self, notice: watching.Notice) -> None:
-        if not isinstance(notice, watching.Changed):
-            return  # warnings only explain; a study can go on without the right to read them
-        subject = str((notice.item.get("involvedObject") or {}).get("name"))
-        with self._lock:
-            for subscription in self._subscriptions:
-                if f"{subject}-".startswith(f"{subscription.name}-"):
-                    subscription.warnings[uid_of(notice.item)] = notice.item
-                    if len(subscription.warnings) > _MOST_WARNINGS:
-                        del subscription.warnings[next(iter(subscription.warnings))]
-                    subscription.changed.set()
+    def _note_warning(self, event: Manifest) -> None:
+        subject = str((event.get("involvedObject") or {}).get("name"))
+        for subscription in self._subscriptions:
+            if f"{subject}-".startswith(f"{subscription.name}-"):
+                subscription.warnings[uid_of(event)] = event
+                if len(subscription.warnings) > _MOST_WARNINGS:
+                    del subscription.warnings[next(iter(subscription.warnings))]
+                subscription.changed.set()
 
 
 def _is_older(item: Manifest, than: Manifest) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from kubectl_zentune.backends.kubernetes.capacity_monitor import NEVER_FITS_HINT
 from kubectl_zentune.backends.kubernetes.context import BackendContext
 from kubectl_zentune.backends.kubernetes.diagnosis.obstacles import AT_ONCE, refused_creation
 from kubectl_zentune.kube.errors import UnusableError, is_denial, is_outage
@@ -11,6 +12,7 @@ from kubectl_zentune.model.jobs.pods import Resource
 from kubectl_zentune.pods.validation import check_runs_here
 from kubectl_zentune.workloads.base import Workload
 
+_FIRST_LOOK_SECONDS = 30.0  # after that, the first trial finds out whether it can ever fit
 _ACCESS_REVIEWS = Resource(
     "authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews", False
 )
@@ -36,6 +38,19 @@ def check_trial(context: BackendContext, trial: Workload) -> list[str]:
         )
     _check_objects(context, trial)
     return warnings
+
+
+def check_room(context: BackendContext, trial: Workload, *, sizes_vary: bool) -> list[str]:
+    """With `sizes_vary`, one trial may fit where another cannot."""
+    monitor = context.monitor_for(trial)
+    if monitor is None:
+        return []
+    monitor.cover(context.namespace)
+    with monitor.ledger(_FIRST_LOOK_SECONDS) as ledger:
+        failure = ledger.never_fits(context.demand_of(trial)) if ledger else None
+    if failure and not sizes_vary:
+        raise InputError(f"A trial could never fit. {failure.message}", NEVER_FITS_HINT)
+    return monitor.take_warnings()
 
 
 def may_have_quota(context: BackendContext) -> bool:

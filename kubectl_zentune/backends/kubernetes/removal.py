@@ -27,6 +27,7 @@ _FINAL_STATUS_SECONDS = 60.0  # a job's condition follows in a second, unless th
 _KUBELET_SECONDS = 30.0  # beyond a pod's grace period; a pod that stays longer is on a lost node
 _LONGEST_GRACE_AT_EXIT = 60.0
 _OUTAGE_SECONDS_AT_EXIT = 10.0
+_TICK = 0.5  # how soon a wait sees that its time is up, or that the backend closes
 _FIRST_DOUBT = 5.0  # when the watch is first checked against a list; the wait then doubles
 
 
@@ -100,8 +101,7 @@ def _await(
             with suppress(ClusterError):
                 context.view.refresh_pods(subscription)
         else:
-            subscription.changed.wait(0.5)
-            subscription.changed.clear()
+            subscription.pause(_TICK)
     return True
 
 

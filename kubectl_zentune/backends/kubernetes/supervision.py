@@ -95,7 +95,7 @@ class Supervision:
                 if training.finishers():
                     if self._is_result_known(snapshot):
                         return None
-                    self._pause(_TICK)
+                    self._subscription.pause(_TICK)
                     continue
                 failure = training.disruption()
                 if failure:
@@ -109,7 +109,7 @@ class Supervision:
                     self._ran_at, self._doubted = time.monotonic(), False
             if snapshot.outage:
                 self._tell(Waiting(self._run.job, snapshot.outage.message, held=True))
-            self._pause(_TICK)
+            self._subscription.pause(_TICK)
 
     def _is_result_known(self, snapshot: Snapshot) -> bool:
         """Once the containers that decide have exited with 0."""
@@ -218,7 +218,7 @@ class Supervision:
             left = deadline - time.monotonic()
             if left <= 0:
                 return
-            self._pause(left)
+            self._subscription.pause(left)
             self._look()
 
     def _await_logs(self) -> None:
@@ -233,7 +233,7 @@ class Supervision:
                 self._tell(Waiting(self._run.job, snapshot.outage.message, held=True))
             if not any(replica.exit or time.monotonic() < deadline for replica in unread):
                 return self.training.raise_log_errors()
-            self._pause(_TICK if snapshot.outage else _LOG_TICK)
+            self._subscription.pause(_TICK if snapshot.outage else _LOG_TICK)
 
     def _look(self) -> tuple[Snapshot, list[Manifest]]:
         if self._cancel.is_set():
@@ -246,7 +246,3 @@ class Supervision:
             self.training.unseen_seconds += now - self._seen_at
         self._seen_at = now
         return snapshot, self.training.observe(snapshot, self._cancel) if snapshot.current else []
-
-    def _pause(self, seconds: float) -> None:
-        self._subscription.changed.wait(seconds)
-        self._subscription.changed.clear()

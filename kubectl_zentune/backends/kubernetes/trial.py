@@ -1,4 +1,4 @@
-"""One attempt at a trial, in a thread of its own: submit the job, supervise it, and remove it when told."""
+"""One attempt at a trial, in a thread of its own: wait for room, submit, supervise, and remove when told."""
 
 from __future__ import annotations
 
@@ -7,12 +7,15 @@ from contextlib import suppress
 from functools import partial
 
 from kubectl_zentune.backends.base import TrialRun, log_path
+from kubectl_zentune.backends.kubernetes.capacity_monitor import CapacityMonitor, WaitingTrial
 from kubectl_zentune.backends.kubernetes.context import BackendContext, owned_by
 from kubectl_zentune.backends.kubernetes.diagnosis.obstacles import AT_ONCE, refused_creation
 from kubectl_zentune.backends.kubernetes.log_index import index_path
 from kubectl_zentune.backends.kubernetes.removal import may_stay, remove_job
 from kubectl_zentune.backends.kubernetes.supervision import Supervision
+from kubectl_zentune.capacity.ledger import Reservation
 from kubectl_zentune.kube.errors import CancelledError, is_denial, retry_until_answered
+from kubectl_zentune.kube.pod_status import selected_labels
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.events import Broken, Emit, Ended, Failure, Gone, Waiting
 from kubectl_zentune.model.jobs.pods import Manifest
@@ -35,7 +38,7 @@ class ClusterTrial:
         self._supervision: Supervision | None = None
         self.pod_labels = self._subscription.pod_labels
         self.listed_labels = context.study_labels if self._subscription.has_study_label else self.pod_labels
-        self.kept = False
+        self.must_go = adopt  # whether a job of its name may exist, and is not to be kept
         self.thread = threading.Thread(target=self._live, name=f"trial-{run.job}", daemon=True)
 
     def still_runs(self) -> bool:
@@ -57,8 +60,9 @@ class ClusterTrial:
         self._stopping.wait()
         try:
             context, job = self._context, self._job
-            self.kept = bool(job and ended and may_stay(context, self._subscription, job, ended))
-            if not self.kept:
+            if job and ended and may_stay(context, self._subscription, job, ended):
+                self.must_go = False
+            if self.must_go:
                 remove_job(context, self._subscription, job)
         except CancelledError:
             return  # the backend is closing, and names what is left
@@ -66,13 +70,18 @@ class ClusterTrial:
             self._emit(Broken(self._run.job, error))
         finally:
             self._context.view.unsubscribe(self._subscription)
+            if self._context.monitor:
+                self._context.monitor.release(self._run.job)
         self._remove_indexes()
         self._emit(Gone(self._run.job))
 
     def _attempt(self) -> Ended:
         try:
             job = self._existing() if self._adopt else None
-            adopted = job is not None
+            adopted = self.must_go = job is not None
+            monitor = self._context.monitor_for(self._run.workload)
+            if monitor:
+                self._take_room(monitor, has_job=adopted)
             self._job = job or self._submit()
             self._create_owned(self._job)
         except _RefusedError as refused:
@@ -92,6 +101,29 @@ class ClusterTrial:
             raise _RefusedError(Failure("evicted", words))  # the next attempt has another name
         return job
 
+    def _take_room(self, monitor: CapacityMonitor, *, has_job: bool) -> None:
+        """Wait until all of its pods fit, so that none holds GPUs while the rest are pending."""
+        context, name = self._context, self._run.job
+        reservation = Reservation(context.study_id, context.namespace, selected_labels(self.pod_labels), [])
+        if has_job:
+            monitor.track(name, reservation)
+            return
+        retry_until_answered(partial(monitor.cover, context.namespace), self._stopping, self._tell_outage)
+        turn = WaitingTrial(
+            context.demand_of(self._run.workload), reservation, self._subscription.changed.set
+        )
+        monitor.enqueue(name, turn)
+        while turn.answer == "wait":
+            if self._stopping.is_set():
+                raise CancelledError
+            if turn.why:
+                self._tell(Waiting(name, turn.why.message, turn.why.reason, held=True))
+            self._subscription.pause()
+        if turn.why and turn.answer == "never":
+            raise _RefusedError(Failure(turn.why.reason, f"It could never fit. {turn.why.message}"))
+        if self._told:
+            self._tell(Waiting(name, "There is room for it now."))
+
     def _submit(self) -> Manifest:
         """Create the job, waiting out an outage and a quota that others fill."""
         context, workload = self._context, self._run.workload
@@ -99,6 +131,7 @@ class ClusterTrial:
             log_path(self._run.folder, replica).unlink(missing_ok=True)
         self._remove_indexes()
         while not self._stopping.is_set():
+            self.must_go = True
             try:
                 return retry_until_answered(
                     lambda: context.cluster.create(

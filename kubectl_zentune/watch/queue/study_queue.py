@@ -6,7 +6,6 @@ import heapq
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from kubectl_zentune.capacity.demand import Placement
 from kubectl_zentune.watch.estimates import DEFAULT_GUESS, Correction, time_to_finish
@@ -14,9 +13,6 @@ from kubectl_zentune.watch.queue.ordering import Slots, Work
 from kubectl_zentune.watch.rules.job_checks import StudySize
 from kubectl_zentune.watch.state import JobRecord
 from kubectl_zentune.watch.status import Overview, Row
-
-if TYPE_CHECKING:
-    from kubectl_zentune.watch.study_thread import StudyRun
 
 UNKNOWN_SIZE = StudySize("", DEFAULT_GUESS, 1)  # of a study that is yet to be opened again
 _WAITING_ROWS = 5
@@ -27,7 +23,6 @@ _LEAST_LEFT = 0.1  # of a trial that is overdue
 class Entry:
     record: JobRecord
     size: StudySize
-    run: StudyRun | None = None
     study_id: str = ""
     attempts: int = 0
     deferred: bool = False  # until the next full re-check
@@ -36,7 +31,6 @@ class Entry:
     trials_left: int | None = None  # None until the study tells
     trial_began: float | None = None
     own: Correction = field(default_factory=Correction)
-    promise: tuple[float, float] | None = None  # its first informed estimate: when, and the seconds left
 
 
 class StudyQueue:
@@ -95,7 +89,7 @@ class StudyQueue:
         return Overview(rows, len(self.running), len(self.waiting), ended, self.seconds_to_finish())
 
     def _row(self, entry: Entry) -> Row:
-        state = "queued" if entry.run is None else "waiting" if entry.note else "running"
+        state = "queued" if entry.record.uid in self.waiting else "waiting" if entry.note else "running"
         trials = entry.size.trials if entry.trials_left is None else entry.trials_done + entry.trials_left
         return Row(entry.record.label, state, entry.trials_done, trials, self.seconds_left(entry), entry.note)
 

@@ -8,18 +8,19 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 from kubectl_zentune.capacity.demand import Demand
 from kubectl_zentune.capacity.free import Free
 from kubectl_zentune.capacity.ledger import Ledger, Reservation
-from kubectl_zentune.kube import watching
 from kubectl_zentune.kube.cluster import Cluster, path_of
-from kubectl_zentune.kube.informer import Handlers, Informer
+from kubectl_zentune.kube.informer import Informer, Status, under
 from kubectl_zentune.kube.resources import LIMIT_RANGES, NODES, PODS, QUOTAS
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.events import Failure
 from kubectl_zentune.model.jobs.pods import Manifest, Resource
 
+NEVER_FITS_HINT = "Ask for less, or turn wait_resources off if the cluster grows on demand."
 _HOLDING_RESOURCES = "status.phase!=Succeeded,status.phase!=Failed"
 _REST = 4  # times as long as a pass took, so that a busy cluster costs a fifth of a core at most
 _BLIND = {
@@ -29,22 +30,27 @@ _BLIND = {
 }
 
 Scope = tuple[Resource, str | None]
-Name = tuple[str, str]  # an object's namespace, if it has one, and its name
+Answer = Literal["wait", "go", "never"]
 
 
-@dataclass(frozen=True)
+@dataclass
 class WaitingTrial:
-    """A trial that waits. The monitor's thread makes the calls, and after `go` or `refuse` no more."""
+    """The monitor's thread answers it, and after `go` or `never` no more."""
 
     demand: Demand
     reservation: Reservation  # its placements are filled in when it may go
-    go: Callable[[], None]
-    wait: Callable[[Failure], None]
-    refuse: Callable[[Failure], None]
+    wake: Callable[[], None]
+    answer: Answer = "wait"
+    why: Failure | None = None  # what is in its way, or last was
+
+    def hear(self, answer: Answer, why: Failure | None = None) -> None:
+        self.why = why or self.why
+        self.answer = answer
+        self.wake()
 
 
-def _name_of(item: Manifest) -> Name:
-    return item["metadata"].get("namespace") or "", item["metadata"]["name"]
+def _name_of(item: Manifest) -> str:
+    return f"{item['metadata'].get('namespace') or ''}/{item['metadata']['name']}"
 
 
 class CapacityMonitor:
@@ -57,8 +63,7 @@ class CapacityMonitor:
         self._ledger = Ledger()
         self._lock = threading.Condition()
         self._opening = threading.Lock()
-        self._informers: dict[Scope, Informer[Name]] = {}
-        self._names: dict[Scope, set[Name]] = {}  # what each informer has put in the ledger
+        self._informers: dict[Scope, Informer] = {}
         self._denied: set[Scope] = set()
         self._warnings: list[str] = []
         self._waiting: dict[str, WaitingTrial] = {}  # by job, the oldest first
@@ -92,20 +97,20 @@ class CapacityMonitor:
             with self._lock:
                 self._deny(scope, quietly=quietly)
             return False
-        fields = _HOLDING_RESOURCES if resource == PODS else ""
-        handlers = Handlers(
-            key_of=_name_of,
-            known=lambda: self._names[scope],
-            on_change=partial(self._put, scope),
-            on_delete=partial(self._drop, scope),
+        informer = Informer(
+            self._cluster,
+            resource,
+            namespace,
+            under(self._lock),
+            on_change=partial(self._put, resource),
+            on_delete=partial(self._drop, resource),
             on_status=partial(self._on_status, scope),
-            deliver=self._locked,
+            key_of=_name_of,
+            field_selector=_HOLDING_RESOURCES if resource == PODS else "",
         )
-        informer = Informer(self._cluster, resource, namespace, handlers, field_selector=fields)
         with self._lock:
             if not self._closed.is_set():
-                self._informers[scope], self._names[scope] = informer, set()
-                informer.start()
+                self._informers[scope] = informer.start()
         return True
 
     def _deny(self, scope: Scope, *, quietly: bool = False) -> None:
@@ -121,26 +126,19 @@ class CapacityMonitor:
             warnings, self._warnings = self._warnings, []
             return warnings
 
-    def _locked(self, action: Callable[[], None]) -> None:
-        with self._lock:
-            action()
-
-    def _put(self, scope: Scope, item: Manifest) -> None:
-        self._names[scope].add(_name_of(item))
-        if self._ledger.put(scope[0].kind, item):
+    def _put(self, resource: Resource, item: Manifest) -> None:
+        if self._ledger.put(resource.kind, item):
             self._wake()
 
-    def _drop(self, scope: Scope, name: Name, _last_state: Manifest | None) -> None:
-        self._names[scope].discard(name)
-        self._ledger.drop(scope[0].kind, *name)
+    def _drop(self, resource: Resource, key: str, _last_state: Manifest | None = None) -> None:
+        self._ledger.drop(resource.kind, *key.split("/"))
         self._wake()
 
-    def _on_status(self, scope: Scope, status: watching.Status) -> None:
-        if isinstance(status, watching.Refused):
-            del self._informers[scope]
+    def _on_status(self, scope: Scope, status: Status) -> None:
+        if status == "refused":
             self._deny(scope)
-            for name in self._names.pop(scope):
-                self._ledger.drop(scope[0].kind, *name)
+            for key in self._informers.pop(scope).keys:
+                self._drop(scope[0], key)
         self._wake()
 
     def _wake(self) -> None:
@@ -185,10 +183,9 @@ class CapacityMonitor:
     def _answer_waiting(self) -> None:
         if not self._is_current():
             outage = next((each.outage for each in self._informers.values() if each.outage), None)
+            why = Failure("timeout", outage.message if outage else "The cluster's room is being read.")
             for waiting in self._waiting.values():
-                waiting.wait(
-                    Failure("timeout", outage.message if outage else "The cluster's room is being read.")
-                )
+                waiting.hear("wait", why)
             return
         free: Free | None = None
         for job, waiting in list(self._waiting.items()):
@@ -198,13 +195,13 @@ class CapacityMonitor:
                 free.take(placements)
                 waiting.reservation.placements.extend(placements)
                 self._ledger.reservations[job] = waiting.reservation
-                self._waiting.pop(job).go()
+                self._waiting.pop(job).hear("go")
                 continue
             failure = self._ledger.never_fits(waiting.demand)
             if failure:
-                self._waiting.pop(job).refuse(failure)
+                self._waiting.pop(job).hear("never", failure)
             else:
-                waiting.wait(free.why_not(waiting.demand))
+                waiting.hear("wait", free.why_not(waiting.demand))
 
     def close(self) -> None:
         with self._lock:

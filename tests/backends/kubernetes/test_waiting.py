@@ -3,16 +3,14 @@ import threading
 import pytest
 
 from kubectl_zentune.backends.kubernetes.backend import KubernetesBackend
-from kubectl_zentune.backends.waiting.backend import CapacityWaitingBackend
-from kubectl_zentune.model.events import Gone, Sample
+from kubectl_zentune.model.events import Ended, Gone, Sample
 from tests.capacity.clusters import GPU, gpus_down, node
 from tests.support.backend_driver import KIND, STUDY_ID, Driver
 
 
 @pytest.fixture
 def driver(cluster, tmp_path):
-    place = (cluster, "team", STUDY_ID)
-    made = Driver(CapacityWaitingBackend(KubernetesBackend(*place, KIND), *place), tmp_path, "team")
+    made = Driver(KubernetesBackend(cluster, "team", STUDY_ID, KIND, wait_resources=True), tmp_path, "team")
     yield made
     made.backend.close()
 
@@ -26,6 +24,23 @@ def test_a_trial_is_held_while_a_device_plugin_restarts_and_then_runs(fake, driv
     assert (waiting.held, "device plugin" in waiting.message, fake.trials) == (True, True, [])
     fake.put(down | {"status": node("a", gpu=8)["status"]})
     driver.events_until(Sample)
+
+
+def test_a_held_trial_is_stopped_with_no_request_for_its_job(fake, driver):
+    fake.create(gpus_down("a", 8))
+    run = driver.trial("true", resources={"limits": {GPU: 8}})
+    driver.backend.start(run, driver.emit)
+    assert driver.next_event().held
+    driver.backend.stop(run.job)
+    driver.events_until(Gone)
+    assert not any(run.job in path for _, _, path in fake.requests)
+
+
+def test_a_trial_that_could_never_fit_ends_with_no_job(fake, driver):
+    fake.create(node("a", gpu=4))
+    driver.backend.start(driver.trial("true", resources={"limits": {GPU: 8}}), driver.emit)
+    failure = driver.events_until(Ended)[-1].failure
+    assert (failure.reason, "could never fit" in failure.message, fake.trials) == ("unschedulable", True, [])
 
 
 @pytest.mark.parametrize("how", ["stop", "close"])

@@ -17,7 +17,7 @@ from optuna.trial import FrozenTrial, TrialState
 from kubectl_zentune.model.space import Params
 from kubectl_zentune.search.axis import Floats, axis_of
 from kubectl_zentune.search.model.acquisition import RANDOM_POINTS, Suggestion, propose
-from kubectl_zentune.search.model.gaussian_process import distances
+from kubectl_zentune.search.model.kernels import distances
 from kubectl_zentune.search.observations import SearchState
 
 REDRAWS = 20

@@ -23,7 +23,7 @@ import numpy as np
 from kubectl_zentune.search.axis import Floats
 from kubectl_zentune.search.domain import Domain
 from kubectl_zentune.search.model.feasibility import CAUSES, feasibility
-from kubectl_zentune.search.model.gaussian_process import distances
+from kubectl_zentune.search.model.kernels import distances
 from kubectl_zentune.search.model.surrogate import Surrogate
 from kubectl_zentune.search.observations import LISTED_POINTS, SearchState
 

@@ -36,12 +36,13 @@ Arrays are by member, point and cost.
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from kubectl_zentune.search.axis import Floats
 from kubectl_zentune.search.domain import Domain
 from kubectl_zentune.search.model import priors
-from kubectl_zentune.search.model.gaussian_process import expected_excess, normal_cdf
 from kubectl_zentune.search.model.kernels import Kernels
 
 MEMBERS = 18
@@ -222,9 +223,9 @@ class Bottlenecks:
         deviation = np.einsum("mii->mi", self._inverse) ** -0.5
         residual = self._alpha[:, :, 0] * deviation
         z = np.maximum((self._losses - bounds) / deviation - residual, -3)
-        likely = bounds + deviation * expected_excess(z) / normal_cdf(z)
+        likely = bounds + deviation * expected_excess(z) / _normal_cdf(z)
         self._losses += is_bound * (likely - self._losses) / 2
-        correction: Floats = (np.log(deviation * normal_cdf(z)) + residual**2 / 2) @ is_bound
+        correction: Floats = (np.log(deviation * _normal_cdf(z)) + residual**2 / 2) @ is_bound
         return correction
 
     def condition_on(self, coords: Floats, losses: Floats) -> None:
@@ -251,3 +252,17 @@ class Bottlenecks:
         prior += variances.sum(axis=1, keepdims=True)
         variance = prior - ((cross @ self._inverse) * cross).sum(axis=2)
         return mean + (cross @ self._alpha)[:, :, 0], np.sqrt(np.maximum(variance, 1e-10))
+
+
+def _normal_cdf(z: Floats) -> Floats:
+    """To 3e-4, which is ample for ranking points; numpy has no error function."""
+    cdf: Floats = 1 / (1 + np.exp(-np.clip(1.5976 * z + 0.070566 * z**3, -600, 600)))
+    return cdf
+
+
+def expected_excess(z: Floats) -> Floats:
+    """The mean of `max(0, z + N(0, 1))`; it stays positive far into the tail."""
+    far = np.abs(z)
+    density = np.exp(-0.5 * np.minimum(far, 35) ** 2) / math.sqrt(2 * math.pi)
+    excess: Floats = np.maximum(z, 0) + density / (1 + 1.25 * far + far**2 * (1 - 1 / (2.2 + 0.12 * far**2)))
+    return excess

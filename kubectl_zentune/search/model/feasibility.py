@@ -28,7 +28,7 @@ import numpy as np
 
 from kubectl_zentune.search.axis import Floats
 from kubectl_zentune.search.model import priors
-from kubectl_zentune.search.model.gaussian_process import distances
+from kubectl_zentune.search.model.kernels import distances
 from kubectl_zentune.search.observations import Outcome, SearchState
 
 PARTICLES = 256

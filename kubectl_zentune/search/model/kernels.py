@@ -1,5 +1,7 @@
 """The ways in which a job's time may depend on its knobs besides bottlenecks, each as a kernel.
 
+    M(r) = (1 + sqrt(5) * r + 5 * r^2 / 3) * exp(-sqrt(5) * r)
+
 With t_k the change in the logarithm of knob k's value, and T_k that from one end of its axis to the other:
 
     curve, for each knob           C_k = M(d_k / CURVE_LENGTH); for a category, 1 if equal and else 0
@@ -19,6 +21,7 @@ The noise has only a factor of its own, times SPREAD_OF_NOISE. No log a_i passes
 
 from __future__ import annotations
 
+import math
 from itertools import combinations
 
 import numpy as np
@@ -26,7 +29,6 @@ from numpy.typing import NDArray
 
 from kubectl_zentune.search.axis import Floats
 from kubectl_zentune.search.domain import Domain
-from kubectl_zentune.search.model.gaussian_process import distances, matern
 
 # The usual amplitude of each kind of kernel; 0.04 is 4% of the time.
 CURVE = 0.04  # along one ordered knob
@@ -42,6 +44,26 @@ CURVE_LENGTH, STEP_LENGTH, RIDGE_LENGTH = 0.9, 0.3, 0.4  # as shares of the whol
 SPREAD_OF_ALL, SPREAD_OF_KNOB, SPREAD_OF_KERNEL, SPREAD_OF_NOISE = 0.7, 0.7, 0.9, 0.45
 LARGEST = 0.5  # the logarithm of an amplitude
 MOST_PAIRED = 10  # knobs; beyond that, a study has too few trials to tell which pair it is
+CATEGORY_DISTANCE = 0.8  # between two unlike categories, where a whole ordered axis is 1
+UNKNOWN_DISTANCE = 0.5  # from a value that has no coordinate to the middle of its axis
+
+
+def distances(a: Floats, b: Floats, ordered: NDArray[np.bool_]) -> Floats:
+    """By knob, row of `a` and row of `b`. An unknown value is a little off the middle of its axis."""
+    left, right = a.T[:, :, None], b.T[:, None, :]
+    gap = np.abs(np.nan_to_num(left, nan=0.5) - np.nan_to_num(right, nan=0.5))
+    gap[~ordered] = CATEGORY_DISTANCE * (gap[~ordered] > 0)
+    if np.isnan(a).any() or np.isnan(b).any():
+        one_unknown = np.isnan(left) != np.isnan(right)
+        gap = np.where(one_unknown & ordered[:, None, None], np.hypot(gap, UNKNOWN_DISTANCE), gap)
+    return gap
+
+
+def matern(gaps: Floats) -> Floats:
+    """The correlation over gaps that are given in length scales."""
+    scaled = math.sqrt(5) * gaps
+    correlation: Floats = (1 + scaled + scaled**2 / 3) * np.exp(-scaled)
+    return correlation
 
 
 class Kernels:

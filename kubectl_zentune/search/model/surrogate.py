@@ -1,7 +1,7 @@
 """The model of a study's losses: which point is likely best, and where more may be gained.
 
-For a speed, y is log time less the least one seen, and the model is `Bottlenecks`. Any other metric gets a
-`GaussianProcess`, after a warp that keeps one diverged run from flattening the rest:
+The model is `Bottlenecks`. For a speed, y is log time less the least one seen. Any other metric gets a warp
+that keeps one diverged run from flattening the rest:
 
     y = log(1 + min(e / median e, 30)) / 2      e: the loss less the least; the median is of those above 0
 
@@ -21,11 +21,13 @@ max(mu_m, b_m), as in the "kriging believer" method.
 
 from __future__ import annotations
 
+import copy
+
 import numpy as np
 
 from kubectl_zentune.search.axis import Floats
-from kubectl_zentune.search.model.bottlenecks import Bottlenecks
-from kubectl_zentune.search.model.gaussian_process import GaussianProcess, distances, expected_excess
+from kubectl_zentune.search.model.bottlenecks import Bottlenecks, expected_excess
+from kubectl_zentune.search.model.kernels import distances
 from kubectl_zentune.search.observations import SearchState
 
 WORTH_A_TRIAL = 0.03  # of a warped loss; without it, the search keeps polishing the first fair point
@@ -46,14 +48,13 @@ class Surrogate:
         self._state = state
         losses = np.array([seen.loss for seen in self._seen])
         is_bound = state.having("at-least")[kept]
-        self._model: Bottlenecks | GaussianProcess
         if state.is_speed:
-            errors = np.array([seen.error for seen in self._seen])
-            self._model = Bottlenecks(
-                domain, self.coords, losses - losses.min(), errors, is_bound.astype(float), rng
-            )
+            losses, errors = losses - losses.min(), np.array([seen.error for seen in self._seen])
         else:
-            self._model = GaussianProcess(domain.ordered, self.coords, _warped(losses))
+            losses, errors = _warped(losses), np.zeros(len(losses))
+            domain = copy.copy(domain)
+            domain.meanings = {}  # they tell of time, and not of this metric
+        self._model = Bottlenecks(domain, self.coords, losses, errors, is_bound.astype(float), rng)
         by_member = self._model.predict(self.coords)[0]
         self.means = np.where(is_bound, np.inf, self._model.weights @ by_member)
         self._best = by_member[:, [self.means.argmin()]] - (0 if state.is_speed else WORTH_A_TRIAL)

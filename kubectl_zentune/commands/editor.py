@@ -8,6 +8,7 @@ from functools import cached_property
 
 from kubectl_zentune.commands.container import FILES, ContainerInputs, spliced, with_env_entry
 from kubectl_zentune.commands.invocations import Invocation
+from kubectl_zentune.commands.programs import training_invocations
 from kubectl_zentune.commands.shell.scope import MAX_PATHS
 from kubectl_zentune.commands.source_text import Splice, Uneditable
 from kubectl_zentune.commands.trace import Trace, trace
@@ -36,6 +37,10 @@ class Editor:
         """`command` and `args` as they are written, for a rough search."""
         items = (item for field in ("command", "args") for item in self.container.get(field) or [])
         return " ".join(map(as_text, items))
+
+    def training(self) -> list[Invocation]:
+        """Every start of the one training program. Raises InputError if there is none, or several."""
+        return training_invocations(self.trace, self.program)
 
     def spliced(self, splices: Iterable[Splice]) -> Editor:
         edited = spliced(self.container | {FILES: self.inputs.files}, splices)

@@ -7,9 +7,10 @@ import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from itertools import accumulate
 from typing import Literal
+
+from kubectl_zentune.model.lines import hunks
 
 # Each stands for text of any length that is known only at run time.
 COMPUTED = "\ue000"  # a command's output, or a value from a Secret, a ConfigMap or the operator
@@ -164,17 +165,10 @@ class Derived(Text):
 def splices_to(text: Text, new: str) -> list[Splice]:
     """After these `text` reads `new`. A word is replaced whole, so a variable that gave it is left alone."""
     old_words, new_words = (re.findall(r"[\w./+-]+|.", each, re.DOTALL) for each in (text.value, new))
-    shared = min(len(old_words), len(new_words))
-    head = next((at for at in range(shared) if old_words[at] != new_words[at]), shared)
-    tail = next(
-        (at for at in range(shared - head) if old_words[-1 - at] != new_words[-1 - at]), shared - head
-    )
-    offsets = list(accumulate(map(len, old_words), initial=0))[head:]
-    old_words, new_words = old_words[head : len(old_words) - tail], new_words[head : len(new_words) - tail]
+    offsets = list(accumulate(map(len, old_words), initial=0))
     splices = []
-    for verb, start, end, new_start, new_end in SequenceMatcher(None, old_words, new_words).get_opcodes():
-        if verb != "equal":
-            splices += text.replace(offsets[start], offsets[end], "".join(new_words[new_start:new_end]))
+    for start, end, new_start, new_end in hunks(old_words, new_words):
+        splices += text.replace(offsets[start], offsets[end], "".join(new_words[new_start:new_end]))
     return splices
 
 

@@ -3,28 +3,14 @@
 from __future__ import annotations
 
 import re
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kubectl_zentune.commands.source_text import Quoting, Splice, Text, quote
 
 
-class WordPosition(ABC):
-    """Where a word stands among its neighbours."""
-
-    @abstractmethod
-    def before(self, words: Sequence[str]) -> list[Splice]: ...
-
-    @abstractmethod
-    def after(self, words: Sequence[str]) -> list[Splice]: ...
-
-    @abstractmethod
-    def remove(self) -> list[Splice]: ...
-
-
 @dataclass(frozen=True)
-class ItemPosition(WordPosition):
+class ItemPosition:
     """An item of `command` or `args`."""
 
     field: str
@@ -44,7 +30,7 @@ class ItemPosition(WordPosition):
 
 
 @dataclass(frozen=True)
-class SpanPosition(WordPosition):
+class SpanPosition:
     """A word of a script, or of a variable that the shell splits."""
 
     text: Text
@@ -75,15 +61,17 @@ class SpanPosition(WordPosition):
         return quote(word, self.quoting)
 
 
+WordPosition = ItemPosition | SpanPosition  # where a word stands among its neighbours
+
+
 @dataclass(frozen=True)
 class Word:
     """One argument, as the command receives it."""
 
     text: Text
     position: WordPosition
-    expansion_position: WordPosition | None = (
-        None  # set on the last word of a variable: where that variable is used
-    )
+    # Set on the last word of a variable: where that variable is used.
+    expansion_position: WordPosition | None = None
 
     @property
     def value(self) -> str:

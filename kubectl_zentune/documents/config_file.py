@@ -6,13 +6,13 @@ import json
 import math
 import posixpath
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
 from kubectl_zentune.documents.nodes import MAX_DEPTH, Node, NodeError, parse, walk
 from kubectl_zentune.documents.splice.splice import splice
-from kubectl_zentune.documents.values import TAG_PREFIX, Builder, plain_value
+from kubectl_zentune.documents.values import TAG_PREFIX, data_of, is_same, plain_value
 from kubectl_zentune.documents.write import dump
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import copied
@@ -36,12 +36,10 @@ def read_config(text: str, path: str) -> Mapping[str, Any]:
     """The file's data, which callers share and must not change. Raises InputError if it holds no mapping."""
     if _is_toml(path):
         return _read_toml(text, path)
-    builder = Builder()
     try:
-        documents = [builder.build(root) for root in _parse(text)]
+        documents = [each for each in data_of(_parse(text)) if each is not None] or [{}]
     except NodeError as error:
         raise error.for_user(text, path) from None
-    documents = [each for each in documents if each is not None] or [{}]
     if len(documents) > 1 or not isinstance(documents[0], dict):
         raise InputError(f"{path} is not one mapping of keys to values.", "Check that it is the right file.")
     return dict(documents[0])
@@ -63,7 +61,7 @@ def _read_toml(text: str, path: str) -> Mapping[str, Any]:
 def _parse(text: str) -> list[Node]:
     """Unlike kubectl, a program takes the key `n` or the value `y` for text, and allows `.inf`."""
     roots = parse(text)
-    for node in (node for root in roots for node in walk(root)):
+    for node in walk(*roots):
         words = node.children[::2] if node.kind == "map" else []
         if node.kind == "scalar" and not node.style and _only_kubectl_minds(node.text):
             words.append(node)
@@ -89,7 +87,7 @@ def leaves(data: Any, keys: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
         yield keys, data
 
 
-def dotted(keys: KeyPath) -> str:
+def dotted(keys: Sequence[str | int]) -> str:
     return ".".join(map(str, keys))
 
 
@@ -136,12 +134,12 @@ def with_value(text: str, path: str, name: str, value: Any) -> str:
     data = read_config(text, path)
     keys = _keys_for(data, name, path)
     wanted = copied(data)
-    _put(wanted, keys, value)
-    if _written(wanted) == _written(data):
+    put(wanted, keys, value)
+    if is_same(wanted, data):
         return text
     try:
         edited = _toml_with(text, keys, value) if _is_toml(path) else _yaml_with(text, path, wanted)
-        if _written(read_config(edited, path)) == _written(wanted):
+        if is_same(read_config(edited, path), wanted):
             return edited
     except (ValueError, TypeError, LookupError):  # also InputError, and tomlkit's own
         pass
@@ -149,11 +147,6 @@ def with_value(text: str, path: str, name: str, value: Any) -> str:
         f"{posixpath.basename(path)} cannot be given {name} = {value_text(value)} with no other change.",
         f"Write {name} into the file as a plain value, and give values that its format can hold.",
     )
-
-
-def _written(data: Any) -> str:
-    """For comparing: to Python, 1 equals true, and NaN differs from itself."""
-    return json.dumps(data, sort_keys=True, default=str)
 
 
 def _keys_for(data: Mapping[str, Any], name: str, path: str) -> KeyPath:
@@ -171,7 +164,8 @@ def _keys_for(data: Mapping[str, Any], name: str, path: str) -> KeyPath:
     return tuple(parts)
 
 
-def _put(holder: Any, keys: KeyPath, value: Any) -> None:
+def put(holder: Any, keys: Sequence[str | int], value: Any) -> None:
+    """Makes the mappings that are missing on the way."""
     for key in keys[:-1]:
         if isinstance(key, str) and holder.get(key) is None:
             holder[key] = {}
@@ -190,7 +184,7 @@ def _toml_with(text: str, keys: KeyPath, value: Any) -> str:
 
     body = text.removeprefix(_BYTE_ORDER_MARK)
     document = tomlkit.parse(body)
-    _put(document, keys, value)
+    put(document, keys, value)
     edited = document.as_string()
     if body.count("\n") == body.count("\r\n") > 0:  # a line that tomlkit adds ends in a bare line feed
         edited = edited.replace("\r\n", "\n").replace("\n", "\r\n")

@@ -7,6 +7,7 @@ import textwrap
 
 from kubectl_zentune.documents.write import dump
 from kubectl_zentune.model.jobs.pods import Manifest
+from kubectl_zentune.model.lines import hunks
 
 _PATH_DEPTH = 3  # enough to name the replica type
 
@@ -40,11 +41,10 @@ def file_diff(before: str, after: str, name: str) -> str:
     """The changed lines alone, since their neighbours may hold a password."""
     old, new = before.splitlines(), after.splitlines()
     lines = []
-    for change, old_from, old_to, new_from, new_to in difflib.SequenceMatcher(None, old, new).get_opcodes():
-        if change != "equal":
-            lines.append(f"@@ {name}, line {old_from + 1} @@")
-            lines += [f"- {line}" for line in old[old_from:old_to]]
-            lines += [f"+ {line}" for line in new[new_from:new_to]]
+    for old_from, old_to, new_from, new_to in hunks(old, new):
+        lines.append(f"@@ {name}, line {old_from + 1} @@")
+        lines += [f"- {line}" for line in old[old_from:old_to]]
+        lines += [f"+ {line}" for line in new[new_from:new_to]]
     return "\n".join(lines)
 
 

@@ -13,7 +13,7 @@ from ruamel.yaml.error import MarkedYAMLError
 
 from kubectl_zentune.documents import syntax
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.lines import line_at, line_end, line_start
+from kubectl_zentune.model.lines import end_of, line_at, line_end, line_start
 
 MAX_DEPTH = 100  # a job with a pod template is about 15 levels deep
 MAX_NODES = 50_000  # keys and values; a job has a few hundred, and reading this many takes seconds
@@ -68,9 +68,9 @@ class NodeError(Exception):
         return InputError(f"{source}, line {line_at(text, self.index)}: {self}.", self.hint)
 
 
-def walk(node: Node) -> Iterator[Node]:
-    """A node and all that it holds, in the order of the text."""
-    waiting = [node]
+def walk(*roots: Node) -> Iterator[Node]:
+    """These nodes and all that they hold, in the order of the text."""
+    waiting = list(reversed(roots))
     while waiting:
         node = waiting.pop()
         yield node
@@ -211,7 +211,7 @@ def _node(event: Any, text: str, start: int, end: int, anchors: dict[str, Node])
 
 def _parse_json(text: str, start: int, tree: _Tree) -> list[Node]:
     """JSON is not left to the YAML parser, which refuses surrogate pairs and values in a row."""
-    start = _end_of(_SPACE, text, start)
+    start = end_of(_SPACE, text, start)
     while start < len(text):
         try:
             _, end = _JSON.raw_decode(text, start)
@@ -219,7 +219,7 @@ def _parse_json(text: str, start: int, tree: _Tree) -> list[Node]:
             raise _too_deep(start) from None
         _add_json(tree, text, start, end)
         tree.roots[-1].document_end = end
-        start = _end_of(_SPACE, text, end)
+        start = end_of(_SPACE, text, end)
     return tree.roots
 
 
@@ -237,10 +237,4 @@ def _add_json(tree: _Tree, text: str, at: int, end: int) -> None:
                 tree.add(Node("scalar", at, after, at, style=sign, text=value, is_json=True))
             else:
                 tree.add(Node("scalar", at, after, at, text=text[at:after], is_json=True))
-        at = _end_of(_JSON_GAP, text, after)
-
-
-def _end_of(gap: re.Pattern[str], text: str, index: int) -> int:
-    found = gap.match(text, index)
-    assert found
-    return found.end()
+        at = end_of(_JSON_GAP, text, after)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from kubectl_zentune.documents.nodes import MAX_NODES, NodeError, parse
-from kubectl_zentune.documents.values import Builder, entries
+from kubectl_zentune.documents.values import data_of, entries
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.lines import line_at
 
@@ -52,9 +52,8 @@ def read_documents(text: str, source: str, *, max_bytes: int = MAX_MANIFEST_BYTE
         limit = f"{max_bytes / 2**20:g} MiB" if max_bytes >= 2**20 else f"{max_bytes / 2**10:g} KiB"
         raise InputError(f"{source} is larger than the limit of {limit}.", "Leave out what is not needed.")
     max_nodes = MAX_NODES * max(1, max_bytes // MAX_MANIFEST_BYTES)  # a kubeconfig may be larger
-    builder = Builder()
     try:
-        return [item for root in parse(text, max_nodes) for item in flatten(builder.build(root))]
+        return [item for document in data_of(parse(text, max_nodes)) for item in flatten(document)]
     except NodeError as error:
         raise error.for_user(text, source) from None
 
@@ -73,8 +72,7 @@ def line_of(text: str, path: Sequence[str | int]) -> int | None:
     """The line, from 1, of the deepest key or item on `path` that the first document has."""
     index = None
     try:
-        builder = Builder()
-        node = next((root for root in parse(text) if builder.build(root) is not None), None)
+        node = next((root for root in parse(text) if data_of([root]) != [None]), None)
     except NodeError:
         return None
     if node is None:

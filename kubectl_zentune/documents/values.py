@@ -83,7 +83,18 @@ def merge_sources(value: Node) -> list[Node]:
     return sources
 
 
-class Builder:
+def data_of(roots: list[Node]) -> list[Any]:
+    """The documents of one file, as plain data."""
+    builder = _Builder()
+    return [builder.build(root) for root in roots]
+
+
+def is_same(a: Any, b: Any) -> bool:
+    """To Python, 1 equals true, and NaN differs from itself."""
+    return json.dumps(a, sort_keys=True, default=str) == json.dumps(b, sort_keys=True, default=str)
+
+
+class _Builder:
     """Turns the nodes of one file into plain data, with a fresh copy for each alias."""
 
     def __init__(self) -> None:

@@ -13,20 +13,14 @@ from kubectl_zentune.commands.arguments import Argument
 from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.commands.invocations import Invocation
 from kubectl_zentune.commands.launchers import option_name
-from kubectl_zentune.commands.programs import (
-    SPELL_IT_OUT,
-    ignores_arguments,
-    is_opaque,
-    label,
-    training_invocations,
-)
+from kubectl_zentune.commands.programs import SPELL_IT_OUT, ignores_arguments, is_opaque, label
 from kubectl_zentune.commands.source_text import Splice, Uneditable, known
 from kubectl_zentune.commands.words import Word
-from kubectl_zentune.knobs.base import CommandKind
+from kubectl_zentune.knobs.base import CommandKind, spliced_until_set
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import as_text
 from kubectl_zentune.model.jobs.program import ProgramView
-from kubectl_zentune.model.knob import KnobLocation
+from kubectl_zentune.model.knob import KnobLocation, agreed
 from kubectl_zentune.model.profile import Inspection
 
 _VARIABLE = re.compile(r"\$[{(]?([A-Za-z_]\w*)")
@@ -34,6 +28,9 @@ _ARITHMETIC = re.compile(r"\(\((.*?)\)\)")
 # A comment, a line that only prints, and a variable's own default.
 _NO_USE = re.compile(r"(?m)(?<!\S)#.*|\becho [^;&|>()\n]*(?=$|;|&&)|\b(\w+)=\"?\$\{\1:?[-=]|: \"?\$\{\w+:?=")
 _PASSES_ARGUMENTS = re.compile(r"\$\{?[@*]")
+_WRITE_IT_OUT = (
+    "Write it out where the container's command starts the program, or tune a variable with --env."
+)
 _LAUNCHER_COUNTS = {"nnodes": "nodes", "num-machines": "nodes", "nproc-per-node": "nproc"}
 
 
@@ -44,8 +41,7 @@ class ArgumentKind(CommandKind):
     form: ClassVar[str]  # how people know the name: `--{}`
 
     def locate_in(self, editor: Editor, name: str) -> KnobLocation:
-        invocations = _invocations(editor)
-        values = {self._present(invocation, name) for invocation in invocations}
+        invocations = editor.training()
         first = invocations[0]
         occurrences, words = self._occurrences(first, name)
         owner = first.launcher if occurrences and words is first.launcher_arguments else label(first)
@@ -62,21 +58,10 @@ class ArgumentKind(CommandKind):
                 f"{form} no longer follows ${bypassed[0]} in a trial, and the job's other uses of that "
                 f"variable keep its old value. To change them all, tune --env {bypassed[0]} instead."
             )
-        return KnobLocation(where, values.pop() if len(values) == 1 else None, caution)
+        return KnobLocation(where, agreed(self._present(each, name) for each in invocations), caution)
 
     def set_in(self, editor: Editor, name: str, text: str) -> Editor:
-        def next_edit(editor: Editor, invocation: Invocation) -> Editor | None:
-            splices = self._splices(invocation, name, text)
-            return editor.spliced(splices) if splices else None
-
-        try:
-            return editor.edit_until_stable(_invocations, next_edit)
-        except Uneditable as error:
-            raise InputError(
-                f"'{name}' cannot be set, because {error}.",
-                "Write it out where the container's command starts the program, "
-                "or tune a variable with --env.",
-            ) from None
+        return spliced_until_set(editor, lambda _, each: self._splices(each, name, text), name, _WRITE_IT_OUT)
 
     def seen(self, inspection: Inspection, target: str) -> str | None:
         return inspection.text_of(target)
@@ -160,7 +145,7 @@ class FlagKind(DashedKind):
         field = _LAUNCHER_COUNTS.get(option_name(name))
         if not field:
             return
-        for invocation in _invocations(editor):
+        for invocation in editor.training():
             is_editable = field == "nproc" and arguments.flags_named(invocation.launcher_arguments, name)
             is_programs = arguments.flags_named(invocation.arguments, name)
             if invocation.launcher and not is_editable and not is_programs:
@@ -243,10 +228,6 @@ def _variable_uses(editor: Editor) -> Counter[str]:
     return Counter([*_VARIABLE.findall(text), *in_arithmetic])
 
 
-def _invocations(editor: Editor) -> list[Invocation]:
-    return training_invocations(editor.trace, editor.program)
-
-
 def _appended(invocation: Invocation, new: Sequence[str]) -> list[Splice]:
     if is_opaque(invocation):
         raise InputError("The command is a variable, known only at run time.", SPELL_IT_OUT)
@@ -265,13 +246,10 @@ def _appended(invocation: Invocation, new: Sequence[str]) -> list[Splice]:
     try:
         return last.followed_by(new)
     except Uneditable:
-        script = (
-            invocation.caller.mounted_code.value
-            if invocation.caller and invocation.caller.mounted_code
-            else ""
-        )
-        if invocation.caller and _PASSES_ARGUMENTS.search(script) and not _ends_with(invocation.caller, new):
-            return _appended(invocation.caller, new)
+        caller = invocation.caller
+        script = caller.mounted_code.value if caller and caller.mounted_code else ""
+        if caller and _PASSES_ARGUMENTS.search(script) and not _ends_with(caller, new):
+            return _appended(caller, new)
         raise
 
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Protocol, Self, TypeVar
 
 from kubectl_zentune.commands.editor import PROBE, Editor
+from kubectl_zentune.commands.invocations import Invocation
+from kubectl_zentune.commands.source_text import Splice, Uneditable
 from kubectl_zentune.knobs.field_paths import FieldRules
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.program import ProgramView
@@ -142,3 +144,18 @@ class CommandKind(BaseKnobKind):
 
     @abstractmethod
     def set_in(self, editor: Editor, name: str, text: str) -> Editor: ...
+
+
+def spliced_until_set(
+    editor: Editor, splices_for: Callable[[Editor, Invocation], list[Splice]], name: str, hint: str
+) -> Editor:
+    """Edits until `splices_for` has nothing left for any start of the training program."""
+
+    def next_edit(editor: Editor, invocation: Invocation) -> Editor | None:
+        splices = splices_for(editor, invocation)
+        return editor.spliced(splices) if splices else None
+
+    try:
+        return editor.edit_until_stable(Editor.training, next_edit)
+    except Uneditable as error:
+        raise InputError(f"'{name}' cannot be set, because {error}.", hint) from None

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from kubectl_zentune.documents.config_file import dotted, put
 from kubectl_zentune.model.errors import InputError, did_you_mean
 from kubectl_zentune.model.jobs.manifests import as_text, copied
 from kubectl_zentune.model.jobs.pods import Manifest
@@ -77,17 +78,8 @@ def locate_path(manifest: Manifest, path: Path) -> KnobLocation:
 
 def with_path(manifest: Manifest, path: Path, text: str, rules: FieldRules) -> Manifest:
     edited: Manifest = copied(manifest)
-    holder: Any = edited
-    for key in path[:-1]:
-        if isinstance(holder, dict) and holder.get(key) is None:
-            holder[key] = {}
-        holder = holder[key]
-    holder[path[-1]] = _typed(text, path, _value_at(manifest, path), rules)
+    put(edited, path, _typed(text, path, _value_at(manifest, path), rules))
     return edited
-
-
-def dotted(path: Path) -> str:
-    return ".".join(map(str, path))
 
 
 def _key(node: Any, word: str, path: Path, rules: FieldRules) -> str | int:

@@ -12,17 +12,16 @@ from kubectl_zentune.commands.arguments import Argument
 from kubectl_zentune.commands.editor import PROBE, Editor
 from kubectl_zentune.commands.invocations import Invocation
 from kubectl_zentune.commands.launchers import option_name
-from kubectl_zentune.commands.programs import training_invocations
-from kubectl_zentune.commands.source_text import Splice, Uneditable, known, shown
+from kubectl_zentune.commands.source_text import Splice, known, shown
 from kubectl_zentune.documents.config_file import find_key, typed_value, value_text
 from kubectl_zentune.frameworks.table import override_of
 from kubectl_zentune.knobs.arguments import FlagKind, KeyValueKind, SwitchKind
-from kubectl_zentune.knobs.base import CommandKind, Tunable
+from kubectl_zentune.knobs.base import CommandKind, Tunable, spliced_until_set
 from kubectl_zentune.knobs.config_files import ConfigFile, config_files, unnamed_files
 from kubectl_zentune.knobs.program_view import common_view
 from kubectl_zentune.model.errors import InputError, did_you_mean
 from kubectl_zentune.model.jobs.program import ProgramView
-from kubectl_zentune.model.knob import KnobLocation, Setting
+from kubectl_zentune.model.knob import KnobLocation, Setting, agreed
 from kubectl_zentune.model.profile import Inspection
 
 _ARGUMENT_KINDS: dict[str, CommandKind] = {
@@ -61,19 +60,15 @@ class KeyKind(CommandKind):
         if unread:
             override = _override(editor, unread, key, PROBE)
             location = _ARGUMENT_KINDS[override.kind].locate_in(editor, override.target)
-            present = (
-                "true"
-                if any(_is_bare(each, unread) for each in _overrides(unread, key))
-                else location.present
-            )
+            is_bare = any(_is_bare(each, unread) for each in _overrides(unread, key))
+            present = "true" if is_bare else location.present
             return KnobLocation(f"{location.where}, which overrides {unread.name}", present, location.caution)
         locations = [
             _location(file, key)
-            for invocation in _invocations(editor)
+            for invocation in editor.training()
             for file in _files_for(editor, invocation, name)
         ]
-        values = {location.present for location in locations}
-        return replace(locations[0], present=values.pop() if len(values) == 1 else None)
+        return replace(locations[0], present=agreed(each.present for each in locations))
 
     def set_in(self, editor: Editor, name: str, text: str) -> Editor:
         unread = _file_to_override(editor, name)
@@ -81,29 +76,17 @@ class KeyKind(CommandKind):
             override = _override(editor, unread, self.parameter_name(name), text)
             return _ARGUMENT_KINDS[override.kind].set_in(editor, override.target, override.text)
 
-        def next_edit(editor: Editor, invocation: Invocation) -> Editor | None:
-            for file in _files_for(editor, invocation, name):
-                splices = _splices(file, self.parameter_name(name), text)
-                if splices:
-                    return editor.spliced(splices)
-            return None
+        def splices_for(editor: Editor, invocation: Invocation) -> list[Splice]:
+            files = _files_for(editor, invocation, name)
+            return next(filter(None, (_splices(file, self.parameter_name(name), text) for file in files)), [])
 
-        try:
-            return editor.edit_until_stable(_invocations, next_edit)
-        except Uneditable as error:
-            raise InputError(
-                f"'{name}' cannot be set, because {error}.", f"Write it as a plain value, or {_BY_ARGUMENT}."
-            ) from None
-
-
-def _invocations(editor: Editor) -> list[Invocation]:
-    return training_invocations(editor.trace, editor.program)
+        return spliced_until_set(editor, splices_for, name, f"Write it as a plain value, or {_BY_ARGUMENT}.")
 
 
 def _file_to_override(editor: Editor, target: str) -> ConfigFile | None:
     """The program's own config file, if it lies in the image or on a volume and may have this key."""
     wanted, _, key = target.rpartition(":")
-    files = config_files(editor, _invocations(editor)[0])
+    files = config_files(editor, editor.training()[0])
     if wanted:
         files = [file for file in files if wanted in (file.name, file.path)]
     if any(_has(file, key) or (file.is_programs_own and (file.problem or file.is_secret)) for file in files):

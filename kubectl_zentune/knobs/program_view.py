@@ -9,12 +9,12 @@ from kubectl_zentune.commands import arguments
 from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.commands.invocations import Invocation
 from kubectl_zentune.commands.launchers import LAUNCHERS, option_name
-from kubectl_zentune.commands.programs import training_invocations
 from kubectl_zentune.commands.source_text import known, shown
 from kubectl_zentune.knobs.config_files import ConfigFile, config_files
 from kubectl_zentune.knobs.variables import value_seen
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.program import ProgramView
+from kubectl_zentune.model.knob import agreed
 
 _PRINTERS = ("tail", "cat")
 
@@ -23,18 +23,13 @@ def common_view(editors: Sequence[Editor], nproc: int | None) -> ProgramView:
     """What the training programs of these containers have in common."""
     text = "\n".join(dict.fromkeys(editor.command_text for editor in editors))
     try:
-        started = [
-            (editor, invocation)
-            for editor in editors
-            for invocation in training_invocations(editor.trace, editor.program)
-        ]
+        started = [(editor, invocation) for editor in editors for invocation in editor.training()]
     except InputError:
         started = [(editor, Invocation(editor.trace.scope)) for editor in editors]
     invocations = [invocation for _, invocation in started]
     files = [file for editor, invocation in started for file in config_files(editor, invocation)]
-    names = {known(invocation.name) if invocation.name else None for invocation in invocations}
     return ProgramView(
-        name=names.pop() if len(names) == 1 else None,
+        name=agreed(known(each.name) if each.name else None for each in invocations),
         flags=_common([_values(arguments.flags_in(invocation.arguments)) for invocation in invocations]),
         args=_common([_values(arguments.pairs_in(invocation.arguments)) for invocation in invocations]),
         launcher_flags=_common(
@@ -103,7 +98,7 @@ def _variables(invocation: Invocation) -> dict[str, str | None]:
 def _common(maps: Sequence[Mapping[str, str | None]]) -> dict[str, str | None]:
     """The names that all have; a value only where all agree."""
     return {
-        name: value if all(other[name] == value for other in maps) else None
-        for name, value in (maps[0].items() if maps else ())
+        name: agreed(other[name] for other in maps)
+        for name in (maps[0] if maps else ())
         if all(name in other for other in maps)
     }

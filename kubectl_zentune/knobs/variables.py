@@ -14,24 +14,16 @@ from kubectl_zentune.commands.trace import REDIRECT
 from kubectl_zentune.knobs.base import CommandKind
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.program import ProgramView
-from kubectl_zentune.model.knob import KnobLocation
+from kubectl_zentune.model.knob import KnobLocation, agreed
 from kubectl_zentune.model.profile import Inspection, value_text
 
+_TUNE_ANOTHER = "Tune another variable. To change the job's size, use --set nodes=..."
 # The operator or the launcher sets these in any distributed job.
 _RANKS = {
-    "WORLD_SIZE",
-    "LOCAL_WORLD_SIZE",
-    "RANK",
-    "LOCAL_RANK",
-    "GROUP_RANK",
-    "PET_NNODES",
-    "PET_NPROC_PER_NODE",
-}
-_IN_ITS_PLACE = {
     "WORLD_SIZE": "Use --set nodes=... or --set nproc=... in its place.",
     "PET_NNODES": "Use --set nodes=... in its place.",
-    "PET_NPROC_PER_NODE": "Use --set nproc=... in its place.",
-    "LOCAL_WORLD_SIZE": "Use --set nproc=... in its place.",
+    **dict.fromkeys(("PET_NPROC_PER_NODE", "LOCAL_WORLD_SIZE"), "Use --set nproc=... in its place."),
+    **dict.fromkeys(("RANK", "LOCAL_RANK", "GROUP_RANK"), _TUNE_ANOTHER),
 }
 
 
@@ -46,12 +38,8 @@ class VariableKind(CommandKind):
 
     def check(self, editor: Editor, name: str) -> None:
         if name in editor.inputs.injected or name in _RANKS:
-            raise InputError(
-                f"{name} is set by the operator or the launcher, whose value wins.",
-                _IN_ITS_PLACE.get(
-                    name, "Tune another variable. To change the job's size, use --set nodes=..."
-                ),
-            )
+            hint = _RANKS.get(name, _TUNE_ANOTHER)
+            raise InputError(f"{name} is set by the operator or the launcher, whose value wins.", hint)
         if name.startswith("ZENITH_TUNE_"):
             raise InputError(f"{name} is set in each trial by the tuner itself.", "Use another name.")
 
@@ -76,7 +64,6 @@ def receiving_invocations(editor: Editor) -> Sequence[Invocation]:
 def locate_variable(editor: Editor, name: str) -> KnobLocation:
     set_variable(editor, name, PROBE)
     invocations = receiving_invocations(editor)
-    values = {value_seen(invocation, name) for invocation in invocations}
     variable = invocations[0].scope.variables.get(name)
     cause = _overrider(invocations[0], name)
     if cause and invocations[0].caller:
@@ -87,7 +74,7 @@ def locate_variable(editor: Editor, name: str) -> KnobLocation:
         where = variable.where if variable else "a new variable"
     if (invocations[0].name or "").endswith(".sh"):
         where += f", unless {label(invocations[0])} sets it again"
-    return KnobLocation(where, values.pop() if len(values) == 1 else None)
+    return KnobLocation(where, agreed(value_seen(each, name) for each in invocations))
 
 
 def value_seen(invocation: Invocation, name: str) -> str | None:
@@ -113,7 +100,7 @@ def set_variable(
 
     Without `exported`, it is enough that the script has the value.
     """
-    if not re.fullmatch(r"[A-Za-z_][\w.-]*", name, re.ASCII):
+    if not re.fullmatch(VariableKind.target_pattern, name, re.ASCII):
         raise InputError(f"'{name}' is not a variable's name.", "Use letters, digits and underscores.")
     if editor.trace.problem:
         if re.search(

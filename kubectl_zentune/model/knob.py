@@ -58,3 +58,9 @@ def settings_for(knobs: Iterable[Knob], params: Params) -> list[Setting]:
         for knob in knobs
         if knob.name in params
     ]
+
+
+def agreed(values: Iterable[str | None]) -> str | None:
+    """A setting's value, if every place that has the setting gives the same."""
+    distinct = set(values)
+    return distinct.pop() if len(distinct) == 1 else None

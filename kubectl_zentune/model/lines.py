@@ -1,8 +1,10 @@
-"""Lines and columns of a place in a text."""
+"""Places in a text: their lines and columns, and where two texts differ."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
 
 LINE_BREAK = re.compile(r"\r\n?|\n")
 
@@ -29,3 +31,22 @@ def margin(text: str, index: int) -> str:
     """The indentation of the line that holds `index`."""
     line = text[line_start(text, index) : index]
     return line[: len(line) - len(line.lstrip())]
+
+
+def end_of(pattern: re.Pattern[str], text: str, index: int) -> int:
+    """Where a pattern ends that is known to match at `index`."""
+    found = pattern.match(text, index)
+    assert found
+    return found.end()
+
+
+def hunks(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[int, int, int, int]]:
+    """Each slice of `old` that differs, and the slice of `new` that takes its place."""
+    # The matcher is quadratic, and most edits leave both ends alone.
+    shared = min(len(old), len(new))
+    head = next((at for at in range(shared) if old[at] != new[at]), shared)
+    tail = next((at for at in range(shared - head) if old[-1 - at] != new[-1 - at]), shared - head)
+    matcher = SequenceMatcher(None, old[head : len(old) - tail], new[head : len(new) - tail])
+    for verb, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+        if verb != "equal":
+            yield head + old_start, head + old_end, head + new_start, head + new_end

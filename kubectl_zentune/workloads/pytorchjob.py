@@ -9,6 +9,7 @@ from fractions import Fraction
 from typing import Any, Self
 
 from kubectl_zentune.commands.editor import Editor
+from kubectl_zentune.documents.config_file import dotted
 from kubectl_zentune.isolation.rendezvous import Hosts
 from kubectl_zentune.knobs import field_paths, sizing
 from kubectl_zentune.knobs.base import TrainingCommand
@@ -192,7 +193,7 @@ class PyTorchJobWorkload(Resizable, RunsLocally):
     def with_path(self, target: str, text: str, program: str | None) -> Self:
         roles, workers = roles_of(self.manifest), as_count(text)
         _, path = self.resolve_path(target)
-        if workers and field_paths.dotted(path) == f"{ROLES_PATH}.{WORKER}.replicas":
+        if workers and dotted(path) == f"{ROLES_PATH}.{WORKER}.replicas":
             return self.with_size("nodes", str(workers + len(roles) - 1), program)
         return super().with_path(target, text, program)
 

@@ -23,7 +23,7 @@ class Blocks:
 
     def __init__(self, text: str, roots: Sequence[Node]) -> None:
         self._text = text
-        self._models = [node for root in roots for node in walk(root) if node.style in ("|", ">")]
+        self._models = [node for node in walk(*roots) if node.style in ("|", ">")]
 
     def marked(self, value: Any) -> Any:
         """`value` with a block scalar for each string that has several lines or is a block in the file."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from kubectl_zentune.documents.nodes import Node, content_end
 from kubectl_zentune.documents.splice.style import Block, Style, is_collection
-from kubectl_zentune.model.lines import column, line_end, line_start, margin
+from kubectl_zentune.model.lines import column, end_of, line_end, line_start, margin
 
 _GAP = re.compile(r"(?:\s|#[^\r\n]*)*+")
 _COMMA = re.compile(rf"{_GAP.pattern},")
@@ -29,9 +29,7 @@ class Layout:
         """Of a member, with its dash."""
         if self._node.style or self._node.kind == "map":
             return self._members[index][0].start
-        gap = _GAP.match(self._text, self._end(index - 1) if index else self._node.body)
-        assert gap
-        return gap.end()
+        return end_of(_GAP, self._text, self._end(index - 1) if index else self._node.body)
 
     def _end(self, index: int) -> int:
         return content_end(self._text, self._members[index][1])
@@ -92,13 +90,11 @@ class Layout:
             if rest[1]:
                 return self._put(start, end, "")
         elif not is_last:
-            comma = _COMMA.match(text, end)
-            assert comma
-            return self._put(start, len(text) - len(text[comma.end() :].lstrip(" ")), "")
-        comma = _COMMA.match(text, self._end(index - 1))
-        assert comma
-        between = text[comma.end() : start]
-        return self._put(comma.end() - 1, end, between if "#" in between else "")
+            following = text[end_of(_COMMA, text, end) :].lstrip(" ")
+            return self._put(start, len(text) - len(following), "")
+        after_comma = end_of(_COMMA, text, self._end(index - 1))
+        between = text[after_comma:start]
+        return self._put(after_comma - 1, end, between if "#" in between else "")
 
     def replace(self, index: int, value: Any) -> str:
         """Write a member's value anew. Its anchor stays."""

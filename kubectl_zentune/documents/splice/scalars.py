@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from difflib import SequenceMatcher
 from itertools import accumulate
 
 from kubectl_zentune.documents.nodes import Node, content_end
 from kubectl_zentune.documents.splice.style import as_json
 from kubectl_zentune.documents.write import UNPRINTABLE, reads_as_text
-from kubectl_zentune.model.lines import LINE_BREAK, line_end, margin
+from kubectl_zentune.model.lines import LINE_BREAK, end_of, hunks, line_end, margin
 
 _TOKEN = re.compile(r"\w+|[ \t\n]+|.", re.DOTALL)
 _SPACE = re.compile(r"[ \t\r\n]*")
@@ -20,12 +19,6 @@ _IN_DOUBLE_QUOTES = re.compile(
     r"(?P<joint>\\(?:\r\n?|\n)[ \t]*)|(?P<fold>[ \t]*+[\r\n][ \t\r\n]*)"
     r"|\\u[dD][89abAB]..\\u....|\\x..|\\u....|\\U.{8}|\\.|."
 )
-
-
-def _space_end(text: str, index: int) -> int:
-    found = _SPACE.match(text, index)
-    assert found
-    return found.end()
 
 
 def _places(text: str, node: Node, tokens: list[str]) -> list[int]:
@@ -41,28 +34,15 @@ def _places(text: str, node: Node, tokens: list[str]) -> list[int]:
         return [by_character[offset] for offset in accumulate(map(len, tokens), initial=0)]
     at = node.body + len(node.style)
     if node.style in ("|", ">"):
-        at = _space_end(text, line_end(text, at))
+        at = end_of(_SPACE, text, line_end(text, at))
     places = [at]
     for token in tokens:
         if token[0] in " \t\n":
-            at = _space_end(text, at)
+            at = end_of(_SPACE, text, at)
         else:
             at += 2 if token == node.style == "'" else len(token)
         places.append(min(at, node.end))
     return places
-
-
-def _hunks(old: list[str], new: list[str]) -> Iterator[tuple[int, int, int, int]]:
-    head = 0
-    while head < min(len(old), len(new)) and old[head] == new[head]:
-        head += 1
-    tail = 0
-    while tail < min(len(old), len(new)) - head and old[-1 - tail] == new[-1 - tail]:
-        tail += 1
-    matcher = SequenceMatcher(None, old[head : len(old) - tail], new[head : len(new) - tail])
-    for verb, old_start, old_end, new_start, new_end in matcher.get_opcodes():
-        if verb != "equal":
-            yield head + old_start, head + old_end, head + new_start, head + new_end
 
 
 def _written(value: str, start: int, end: int, style: str, newline: str, indent: str) -> str:
@@ -89,7 +69,7 @@ def _written(value: str, start: int, end: int, style: str, newline: str, indent:
 def content_indent(text: str, node: Node) -> str:
     """What a new line of the scalar starts with."""
     if node.style in ("|", ">"):
-        first = margin(text, _space_end(text, line_end(text, node.body)))
+        first = margin(text, end_of(_SPACE, text, line_end(text, node.body)))
         content = node.text.lstrip("\n")
         own = len(content) - len(content.lstrip(" "))
         return first[: len(first) - own]
@@ -114,7 +94,7 @@ def rewordings(text: str, node: Node, value: str, newline: str) -> Iterator[str]
     old, new = _TOKEN.findall(node.text), _TOKEN.findall(value)
     places, offsets = _places(text, node, old), list(accumulate(map(len, new), initial=0))
     indent, edited = content_indent(text, node), text
-    for old_start, old_end, new_start, new_end in reversed(list(_hunks(old, new))):
+    for old_start, old_end, new_start, new_end in reversed(list(hunks(old, new))):
         words = _written(value, offsets[new_start], offsets[new_end], node.style, newline, indent)
         start, end = places[old_start], places[old_end]
         joint = _LAST_JOINT.search(text, start, end) if node.style == '"' else None

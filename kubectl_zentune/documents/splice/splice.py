@@ -7,8 +7,7 @@ its own copy of the value. Only the job's own document is parsed again, since no
 
 from __future__ import annotations
 
-import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -19,7 +18,7 @@ from kubectl_zentune.documents.splice.blocks import Blocks
 from kubectl_zentune.documents.splice.collections import Layout
 from kubectl_zentune.documents.splice.scalars import rewordings
 from kubectl_zentune.documents.splice.style import Style
-from kubectl_zentune.documents.values import Builder, entries, is_merge_key, key_name, scalar_value
+from kubectl_zentune.documents.values import data_of, entries, is_merge_key, is_same, key_name, scalar_value
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.pods import Manifest
 
@@ -36,7 +35,7 @@ def splice(text: str, old: Manifest, new: Manifest, source: str, parse: Parser =
         return "\ufeff" + splice(text[1:], old, new, source, parse)
     try:
         roots = parse(text)
-        documents = _documents(roots)
+        documents = data_of(roots)
     except NodeError as error:
         raise error.for_user(text, source) from None
     start = 0
@@ -65,7 +64,7 @@ def _mended(text: str, wanted: Any, style: Style, blocks: Blocks, parse: Parser)
     for _ in range(MAX_EDITS):
         try:
             roots = parsed(text)
-            found = _documents(roots)
+            found = data_of(roots)
         except NodeError as error:
             cause = (
                 "its anchor is used elsewhere" if "has no anchor" in str(error) else "of how it is written"
@@ -86,14 +85,8 @@ def _mended(text: str, wanted: Any, style: Style, blocks: Blocks, parse: Parser)
     raise NodeError("this part cannot be edited without changing its meaning", unchanged_up_to, _BY_HAND)
 
 
-def _documents(roots: list[Node]) -> list[Any]:
-    builder = Builder()
-    return [builder.build(root) for root in roots]
-
-
 def _same(a: Any, b: Any) -> bool:
-    """To Python, 1 equals true."""
-    return bool(a == b) and json.dumps(a, sort_keys=True) == json.dumps(b, sort_keys=True)
+    return bool(a == b) and is_same(a, b)  # the first is far quicker
 
 
 def _distance(old: Any, new: Any) -> float:
@@ -142,21 +135,19 @@ class _Mender:
         """None if the node has to be written anew."""
         self.place = node.start
         if node.kind == "scalar":
-            return next(self._reworded(node, new), None) if isinstance(new, str) else None
+            return self._reworded(node, new) if isinstance(new, str) else None
         if node.kind == "alias" or type(old) is not type(new) or not old or not new:
             return None
         return self._in_list(node, old, new) if node.kind == "list" else self._in_map(node, old, new)
 
-    def _reworded(self, node: Node, new: str) -> Iterator[str]:
-        nodes = _nodes(self._parsed(self._text))
-        position = nodes.index(node)
+    def _reworded(self, node: Node, new: str) -> str | None:
+        nodes = list(walk(*self._parsed(self._text)))
         for text in rewordings(self._text, node, new, self._style.newline):
-            try:
-                after = _nodes(self._parsed(text))
-                if len(after) == len(nodes) and scalar_value(after[position]) == new:
-                    yield text
-            except NodeError:
-                continue
+            with suppress(NodeError):
+                after = list(walk(*self._parsed(text)))
+                if len(after) == len(nodes) and scalar_value(after[nodes.index(node)]) == new:
+                    return text
+        return None
 
     def _written(self, write: Callable[[Any], str], value: Any) -> str:
         """With its scripts as block scalars, unless those would read differently there."""
@@ -164,7 +155,7 @@ class _Mender:
         if in_blocks == quoted:
             return quoted
         with suppress(NodeError):
-            if _same(_documents(self._parsed(in_blocks)), _documents(self._parsed(quoted))):
+            if _same(data_of(self._parsed(in_blocks)), data_of(self._parsed(quoted))):
                 return in_blocks
         return quoted
 
@@ -199,7 +190,3 @@ class _Mender:
             name = changed[0]
             return self._written(lambda value: layout.insert(len(node.pairs), value, name), new[name])
         return layout.remove(own[dropped[0]])
-
-
-def _nodes(roots: list[Node]) -> list[Node]:
-    return [node for root in roots for node in walk(root)]

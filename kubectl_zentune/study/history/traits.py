@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 
 from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.commands.invocations import Invocation
-from kubectl_zentune.commands.programs import training_invocations
 from kubectl_zentune.commands.source_text import shown
 from kubectl_zentune.commands.words import Word
 from kubectl_zentune.knobs.program_view import common_view
@@ -112,7 +111,7 @@ def _unread_config_maps(job: Workload) -> list[str]:
 def _training_in(editor: Editor) -> list[Invocation]:
     """Empty where the command shows no one training program."""
     try:
-        return training_invocations(editor.trace, editor.program)
+        return editor.training()
     except InputError:
         return []
 

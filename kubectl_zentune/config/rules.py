@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import AfterValidator, BeforeValidator, StrictBool, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_validator
 
 from kubectl_zentune.config.schema import ONE_OR_MANY, Count, Seconds, Settings, Strict, Text
 from kubectl_zentune.model.errors import InputError
@@ -97,7 +97,7 @@ class SchedulerSettings(Strict):
     timeout_per_trial: Seconds = 1209600.0
 
 
-def _not_empty(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
+def _not_empty(rules: Any) -> Any:
     if not rules:
         raise InputError(
             "tuning_rules cannot be empty.", "Add a rule, such as: - job_filter: {labels: {team: ml}}"
@@ -109,14 +109,7 @@ class Rules(Strict):
     other_spellings: ClassVar[dict[str, str]] = {"rules": "tuning_rules"}
 
     scheduler: SchedulerSettings = SchedulerSettings()
-    tuning_rules: Annotated[tuple[Rule, ...], AfterValidator(_not_empty)]
-
-    @model_validator(mode="before")
-    @classmethod
-    def _no_rules_are_empty_rules(cls, data: Any) -> Any:
-        if isinstance(data, dict) and not data.get("tuning_rules"):
-            return data | {"tuning_rules": ()}
-        return data
+    tuning_rules: Annotated[tuple[Rule, ...], BeforeValidator(_not_empty), Field(validate_default=True)] = ()
 
 
 MOST_TRIALS_WITHOUT_RULES = 20

@@ -4,32 +4,30 @@ from __future__ import annotations
 
 import dataclasses
 import secrets
+from dataclasses import replace
 from typing import Any
 
 from kubectl_zentune.config.schema import ObjectiveSettings, Settings
 from kubectl_zentune.config.spaces import value_in
-from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.knobs.roles import having
 from kubectl_zentune.measurement.objectives import named_objective
 from kubectl_zentune.model.constraint import Constraint, identifier
-from kubectl_zentune.model.cost import Prices
+from kubectl_zentune.model.cost import Cheapest, Prices
 from kubectl_zentune.model.errors import InputError, did_you_mean
-from kubectl_zentune.model.guard import guard_of
-from kubectl_zentune.model.knob import Knob, Setting
+from kubectl_zentune.model.knob import Knob, agreed
 from kubectl_zentune.model.metric import meaning_of
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan, Presets
 from kubectl_zentune.model.space import Choices, Params, Value
 from kubectl_zentune.planning import knob_effects
-from kubectl_zentune.planning.cheapest import cheapest_for, check_cheapest
+from kubectl_zentune.planning.checks import check_limits, check_plan
+from kubectl_zentune.planning.cost import requested_by
 from kubectl_zentune.planning.hooks import Hooks
-from kubectl_zentune.planning.knob_checks import check_knobs_survive
 from kubectl_zentune.planning.patches import patched_clone
 from kubectl_zentune.planning.presets.offers import Baseline
 from kubectl_zentune.planning.presets.picking import pick_knobs
 from kubectl_zentune.planning.presets.program import choose_program
 from kubectl_zentune.planning.presets.resources import least_resources
-from kubectl_zentune.planning.space_checks import check_space
 from kubectl_zentune.workloads.base import Workload
 
 # What may differ between a study and its resume, since earlier results stay true.
@@ -37,7 +35,6 @@ _LIMITS = (
     "n_trials", "budget", "parallel", "baseline", "early_stop", "confirm", "min_window", "sampler", "seed",
     "timeout_per_trial", "start_timeout",
 )  # fmt: skip
-_CHOICES_REHEARSED = 16
 SHORT_TRIAL_TIMEOUT = 3600.0
 NAME_A_KNOB = "Name a knob yourself, like --env NAME=1..8, --flag num-workers=0..8 or --set cpu=2,4,8."
 
@@ -52,7 +49,7 @@ def make_plan(source: Workload, settings: Settings, hooks: Hooks, *, baseline_on
         program=settings.program,
         patches=patches,
         open_ended=hooks.convert is not None,
-        cheapest=cheapest_for(job, settings),
+        cheapest=_cheapest(job, settings),
         probe=settings.probe is not False and hooks.extract is None,
         seed=secrets.randbits(31),
     )
@@ -76,7 +73,7 @@ def replan(plan: Plan, source: Workload, settings: Settings, baseline: Baseline 
     """For a resume before the first search trial, as after `profile`: the presets' space may still change."""
     plan = _with_guards(plan, settings)
     job = patched_clone(source, plan.patches)
-    cheapest = cheapest_for(job, settings, plan.cheapest)
+    cheapest = _cheapest(job, settings, plan.cheapest)
     asks_for_change = (
         settings.variables or settings.allow not in (None, plan.allow) or cheapest != plan.cheapest
     )
@@ -167,17 +164,7 @@ def _own_program(plan: Plan) -> str | None:
 
 def _checked(plan: Plan, job: Workload) -> Plan:
     """The plan with what follows from its knobs. Raises InputError if they could not be searched."""
-    for expression in plan.constraints:
-        Constraint(expression).check_names(knob.name for knob in plan.knobs)
-    for knob in plan.knobs:
-        if KNOB_KINDS[knob.kind].is_set_by_probe and not (plan.probe and plan.baseline):
-            raise InputError(
-                f"{knob.name} is set by the probe, in the loader that the baseline shows.",
-                "Leave out --no-probe, --no-baseline and any value_extractor, or tune the program's setting.",
-            )
-    _check_values(job, plan)
-    check_knobs_survive(job, plan)
-    check_space(plan)
+    check_plan(job, plan)
     view = job.program_view(plan.program)
     return dataclasses.replace(
         plan,
@@ -238,18 +225,7 @@ def _with_limits(plan: Plan, settings: Settings) -> Plan:
     plan = dataclasses.replace(
         plan, **said(_LIMITS), protection=dataclasses.replace(plan.protection, **protection)
     )
-    check_cheapest(plan)
-    if plan.objective is None and not plan.baseline:
-        raise InputError(
-            "With no objective the baseline decides, but --no-baseline skips that run.",
-            "Name one with --minimize NAME or --maximize NAME.",
-        )
-    for guard in map(guard_of, plan.guards):
-        if guard.uses_baseline and not plan.baseline:
-            raise InputError(
-                f"The guard '{guard.expression}' needs the baseline, but --no-baseline skips that run.",
-                "Leave out --no-baseline, or compare the metric with a number.",
-            )
+    check_limits(plan)
     return plan
 
 
@@ -268,8 +244,8 @@ def _objective(given: ObjectiveSettings, hooks: Hooks) -> Objective | None:
 def _present_values(job: Workload, knobs: tuple[Knob, ...], program: str | None) -> Params:
     present = {}
     for knob in knobs:
-        texts = {location.present for location in job.locate(knob.kind, knob.target, program)}
-        if len(texts) == 1 and (text := texts.pop()) is not None:
+        text = agreed(each.present for each in job.locate(knob.kind, knob.target, program))
+        if text is not None:
             present[knob.name] = value_in(knob.space, text)
     return present
 
@@ -286,9 +262,19 @@ def _default_params(given: dict[str, Value], knobs: tuple[Knob, ...], hooks: Hoo
     }
 
 
-def _check_values(job: Workload, plan: Plan) -> None:
-    """A value that cannot be set is refused now, and not hours into the study."""
-    for knob in plan.knobs:
-        *first, last = knob.space.sample_values
-        for text in dict.fromkeys([*first[: _CHOICES_REHEARSED - 1], last]):
-            job.with_settings([Setting(knob.kind, knob.target, text)], plan.program).validate()
+def _cheapest(job: Workload, settings: Settings, stored: Cheapest | None = None) -> Cheapest | None:
+    """What `settings` ask for. Where they are silent, `stored` stands."""
+    is_wanted = stored is not None if settings.cheapest is None else settings.cheapest
+    if not is_wanted:
+        return None
+    cheapest = stored or Cheapest(requested_by(job))
+    if settings.max_slowdown is not None:
+        cheapest = replace(cheapest, max_slowdown=settings.max_slowdown)
+    if settings.prices:
+        cheapest = replace(cheapest, given_prices=Prices(**settings.prices))
+    if cheapest.prices.of(cheapest.requested) <= 0:
+        raise InputError(
+            f"'{job.name}' requests no GPU, cpu or memory that has a price, so it cannot be made cheaper.",
+            "Give its training container requests or limits that are sure to be enough, and prices above 0.",
+        )
+    return cheapest

@@ -15,10 +15,10 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import dig
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.trial import Order, TrialRecord
+from kubectl_zentune.planning.checks import first_point
 from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.planning.patches import patched_clone
 from kubectl_zentune.planning.planner import make_plan
-from kubectl_zentune.planning.space_checks import first_point
 from kubectl_zentune.storage import folders
 from kubectl_zentune.storage.record import BackendName, RunLocation, Source, StudyRecord
 from kubectl_zentune.study.inputs import Inputs

@@ -2,7 +2,7 @@ import pytest
 
 from kubectl_zentune.config.knobs import parse_knob
 from kubectl_zentune.model.jobs.program import ProgramView
-from kubectl_zentune.planning.typos import likely_typos
+from kubectl_zentune.planning.advice import likely_typos
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,6 @@ from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study import second_stage
 from kubectl_zentune.study.clock import Clock
 from kubectl_zentune.study.history import choosing
-from kubectl_zentune.study.history.named import read_named, with_its_question
 from kubectl_zentune.study.inputs import Inputs, backend_for
 from kubectl_zentune.study.loop import StudyLoop, StudyOutcome
 from kubectl_zentune.study.request import Request, first_trial, record_for, with_priority_classes
@@ -119,8 +118,8 @@ def prepare(request: Request, inputs: Inputs) -> Study:
     settings, named = request.settings, None
     home = folders.state_folder(settings.output_dir)
     if request.start_from is not None:
-        named = read_named(home, request.start_from)
-        request = dataclasses.replace(request, settings=with_its_question(settings, named))
+        named = choosing.read_named(home, request.start_from)
+        request = dataclasses.replace(request, settings=choosing.with_its_question(settings, named))
     folder, facts = record_for(request, inputs)
     _refuse_existing(folder)
     if inputs.sampler is None:
@@ -167,7 +166,7 @@ def resume(
         site=dataclasses.replace(site, keep_trials=site.keep_trials or keep_trials, wait_resources=waits),
     )
     home = folders.state_folder(settings.output_dir)
-    named = None if start_from is None else read_named(home, start_from)
+    named = None if start_from is None else choosing.read_named(home, start_from)
     earlier = choosing.for_resume(facts, store.facts, settings, named, second_stage.has_searched(store))
     facts = dataclasses.replace(facts, earlier=earlier)
     unused_number = max((trial.number for trial in store.history), default=0) + 1

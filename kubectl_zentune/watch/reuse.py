@@ -5,7 +5,6 @@ from __future__ import annotations
 from pathlib import Path
 
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.storage.locks import is_in_use
@@ -20,7 +19,7 @@ from kubectl_zentune.watch.supervisor import Over
 def instead_of_study(folder: Path, facts: StudyRecord, seconds: float) -> Over | None:
     """None if the study that is planned in `folder` has to run."""
     for like in NewJob(facts).like_studies(folder.parent, since=facts.created_at - seconds):
-        if not _has_the_same_plan(like.facts, facts):
+        if not fitting.is_same_study(like.facts.plan, facts.plan):
             continue
         if like.facts.verdict is None and is_in_use(like.folder):
             text = f"A job like it is being tuned in the study {like.folder.name}, whose result it may reuse."
@@ -31,18 +30,6 @@ def instead_of_study(folder: Path, facts: StudyRecord, seconds: float) -> Over |
             text = f"A job like this one was tuned {age} ago, so it gets no study. {_outcome(like, result)}"
             return Over("finished", text, result.verdict.name, reused=str(like.folder))
     return None
-
-
-def _has_the_same_plan(old: StudyRecord, new: StudyRecord) -> bool:
-    if (old.plan.open_ended, old.plan.is_scored_outside) != (new.plan.open_ended, new.plan.is_scored_outside):
-        return False
-    return fitting.asks_the_same(old.plan, new.plan) and _has_the_same_space(old.plan, new.plan)
-
-
-def _has_the_same_space(old: Plan, new: Plan) -> bool:
-    if old.presets and new.presets:
-        return (old.allow, old.presets.own_constraints) == (new.allow, new.presets.own_constraints)
-    return fitting.has_no_new_point(old, new) and fitting.has_no_new_point(new, old)
 
 
 def _result_of(like: LikeStudy) -> StudyResult | None:

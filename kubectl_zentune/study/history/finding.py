@@ -18,7 +18,7 @@ from pydantic import TypeAdapter
 from kubectl_zentune.config.spaces import value_in
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.knob import KnobKind, settings_for
+from kubectl_zentune.model.knob import KnobKind, agreed, settings_for
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.space import Params
 from kubectl_zentune.model.units import NUMBER
@@ -67,10 +67,9 @@ class NewJob:
 
     def _locate(self, kind: KnobKind, target: str, program: str | None) -> str | None:
         try:
-            texts = {location.present for location in self._job.locate(kind, target, program)}
+            return agreed(each.present for each in self._job.locate(kind, target, program))
         except InputError:
             return None
-        return texts.pop() if len(texts) == 1 else None
 
     def written_values(self, plan: Plan) -> Params:
         """What its manifest has at the knobs of another study."""
@@ -163,12 +162,10 @@ def earlier_studies(home: Path, facts: StudyRecord) -> tuple[EarlierStudy, ...]:
     plan = facts.plan
 
     def is_of_use(like: LikeStudy) -> bool:
-        has_knobs = plan.presets is not None or bool(fitting.pairs(like.facts.plan, plan))
-        has_searched = like.trials > like.facts.plan.baseline
-        is_plain = not (
-            like.facts.plan.open_ended or like.facts.plan.is_scored_outside != facts.plan.is_scored_outside
-        )
-        return has_knobs and has_searched and is_plain and fitting.asks_the_same(like.facts.plan, plan)
+        old = like.facts.plan
+        has_knobs = plan.presets is not None or bool(fitting.pairs(old, plan))
+        has_searched = like.trials > old.baseline
+        return has_knobs and has_searched and not old.open_ended and fitting.asks_the_same(old, plan)
 
     job = NewJob(facts)
     found = []

@@ -32,7 +32,7 @@ def asks_the_same(old: Plan, new: Plan) -> bool:
 
 def _aim(plan: Plan) -> object:
     cheapest = plan.cheapest
-    return set(plan.guards), cheapest and (cheapest.max_slowdown, cheapest.prices)
+    return set(plan.guards), plan.is_scored_outside, cheapest and (cheapest.max_slowdown, cheapest.prices)
 
 
 def pairs(old: Plan, new: Plan) -> list[tuple[Knob, Knob]]:
@@ -92,6 +92,15 @@ def has_no_new_point(old: Plan, new: Plan) -> bool:
     if not set(old.constraints) <= set(new.constraints):
         return False
     return all(_lies_within(now.space, before.space) for before, now in shared)
+
+
+def is_same_study(old: Plan, new: Plan) -> bool:
+    """Whether the two ask the same of the same space, so that one's result stands for the other's."""
+    if old.open_ended != new.open_ended or not asks_the_same(old, new):
+        return False
+    if old.presets and new.presets:
+        return (old.allow, old.presets.own_constraints) == (new.allow, new.presets.own_constraints)
+    return has_no_new_point(old, new) and has_no_new_point(new, old)
 
 
 def _lies_within(inner: Space, outer: Space) -> bool:

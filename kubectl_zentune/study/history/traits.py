@@ -1,4 +1,4 @@
-"""What makes two jobs the same: program, settings, size and hardware, with tags, dates and paths aside."""
+"""What makes two jobs the same: whatever differs counts, but for what is known not to matter."""
 
 from __future__ import annotations
 
@@ -33,10 +33,12 @@ _HASH = re.compile(
     r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b(?=[0-9]*[a-f])(?=[a-f]*[0-9])[0-9a-f]{7,64}\b"
 )
 _PATH_IN_TEXT = re.compile(r"""(?<![\w/)\]}])(?:\w+:/|\.{1,2}|~)?/[\w*$][^\s"'`;|&<>(),]*""")
+# A bare `a/b` is no sure path: it may name a model on a hub, or a group of Hydra's configs.
+_PATH = re.compile(r"(?:\w+:/|\.{1,2}|~|\$[^\s/]*)?/[^\s{]*")
 _CODE_OR_CONFIG = re.compile(r"\.(py|sh|ya?ml|json|toml|gin)$")
 # Names, in lower case with `_` between their words.
 _NAMES_A_RUN = re.compile(
-    r"(^|_)(seed|tags?|date|timestamp|commit|sha|revision|notes|run|experiment"
+    r"(^|_)(seed|tags?|date|timestamp|commit|sha|revision|notes"
     r"|(run|job|exp|experiment|build|rdzv|project)_(name|id|number)|master_addr|rdzv_endpoint)$"
     r"|(^|_)(wandb|mlflow|comet|neptune|clearml)_(?!mode|disabled|watch|log_model)"
 )
@@ -152,8 +154,7 @@ def _plain_value(key: str, value: str | None, job: str) -> str:
     amount = quantity(value)
     if amount is not None and abs(amount) < sys.float_info.max:
         return ASIDE if _DATE.fullmatch(value) else str(float(amount))
-    is_path = "/" in value and not re.search(r"[\s{]", value.replace("${...}", ""))
-    if not (is_path or _NAMES_A_PLACE.search(key)):
+    if not (_PATH.fullmatch(value.replace("${...}", "$")) or _NAMES_A_PLACE.search(key)):
         return _plain_text(value, job)
     names_the_work = _NAMES_THE_WORK.search(key) and not _NAMES_AN_OUTPUT.search(key)
     if names_the_work or (not key and _CODE_OR_CONFIG.search(value)):

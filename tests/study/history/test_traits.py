@@ -76,6 +76,11 @@ def test_program_settings_size_and_hardware_tell_jobs_apart(change):
     assert traits(OTHER[change]) != traits(job())
 
 
+@pytest.mark.parametrize("setting", ["experiment=", "experiment=vision/", "run=", "--dataset org/"])
+def test_a_setting_that_is_not_known_to_be_a_label_or_a_path_tells_jobs_apart(setting):
+    assert traits(job("--bf16", f"{setting}resnet18")) != traits(job("--bf16", f"{setting}vit_huge"))
+
+
 def mounted(command, name, **files):
     manifest = pytorchjob(
         command,

@@ -6,16 +6,15 @@ import contextlib
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import click
 
 from kubectl_zentune.api.hooks import load_hooks
 from kubectl_zentune.cli import job_source
 from kubectl_zentune.cli.options import STDIN
-from kubectl_zentune.cli.terminal.output import say, show, show_data, warn, wrap
-from kubectl_zentune.cli.terminal.plan import describe_plan
-from kubectl_zentune.cli.terminal.profile import format_profile
+from kubectl_zentune.cli.terminal.output import labelled, say, show, show_data, warn, wrap
+from kubectl_zentune.cli.terminal.plan import describe_knobs, describe_plan
 from kubectl_zentune.cli.terminal.progress import Progress
 from kubectl_zentune.cli.terminal.spelled_out import explicit_command
 from kubectl_zentune.cli.terminal.summary import show_summary, study_words
@@ -31,7 +30,7 @@ from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.pods.config_maps import is_edited
 from kubectl_zentune.pods.probe import abridged
 from kubectl_zentune.pods.references import CONFIG_MAPS, objects_of
-from kubectl_zentune.results.profile import profile_document
+from kubectl_zentune.results.profile import describe_profile, profile_document
 from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.results.user_files import UserFiles, is_same_job
 from kubectl_zentune.storage import folders
@@ -41,8 +40,7 @@ from kubectl_zentune.study.inputs import Inputs
 from kubectl_zentune.study.request import Request
 from kubectl_zentune.study.signals import catching_signals
 
-if TYPE_CHECKING:
-    from kubectl_zentune.kube.cluster import Cluster
+_NO_KNOBS = "Nothing by itself. Name knobs with --env, --flag or --key."
 
 
 @dataclass(frozen=True)
@@ -100,9 +98,8 @@ def _prepare(given: TuneOptions, settings: Settings) -> lifecycle.Study:
     files = job_source.read_files(given.files)
     own = files.job(given.target) if files.has_job or not given.target else None
     hooks = _hooks(given.hooks)
-    cluster: Cluster | None = None
-    if own is None or not (is_local or given.dry_run == "client"):
-        cluster = job_source.connect_to(given.connection)
+    needs_cluster = own is None or not (is_local or given.dry_run == "client")
+    cluster = job_source.connect_to(given.connection) if needs_cluster else None
     if own:
         source = job_source.job_in(own, files, given.connection, cluster)
         source = source if cluster else job_source.completed(source, given.connection, runs_here=is_local)
@@ -236,7 +233,8 @@ def _show_profile(result: StudyResult, output: str | None) -> bool:
     if output:
         show_data(profile_document(result), output)
     elif is_measured:
-        show(f"\n{format_profile(result, with_knobs=True)}\n")
+        knobs = describe_knobs(result.facts.plan) or _NO_KNOBS
+        show(f"\n{labelled(describe_profile(result) | {'Would try': knobs})}\n")
         show(f"Next:\n  kubectl zentune tune --resume {study_words(result)}")
     if any(trial.reason == "budget" for trial in result.trials):
         say("error: The budget ran out before the job's speed was known.\nRaise --budget.")

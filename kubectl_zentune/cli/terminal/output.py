@@ -8,7 +8,7 @@ import os
 import shlex
 import shutil
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from kubectl_zentune.model.masking import masked, masked_data
 from kubectl_zentune.model.text import printable
 
 _NO_BREAK = "\u00a0"
+LABEL_WIDTH = 13  # the longest label and a gap
 
 
 def width() -> int:
@@ -35,6 +36,11 @@ def wrap(text: str, first: str = "", rest: str | None = None) -> str:
         folder.initial_indent = rest if index else first
         folded.append(folder.fill(line) or folder.initial_indent.rstrip())
     return "\n".join(folded).replace(_NO_BREAK, " ")
+
+
+def labelled(texts: Mapping[str, str], indent: str = "", label_width: int = LABEL_WIDTH) -> str:
+    """Each text that is not empty, folded beside its label."""
+    return "\n".join(wrap(text, indent + label.ljust(label_width)) for label, text in texts.items() if text)
 
 
 def unbroken(text: str) -> str:

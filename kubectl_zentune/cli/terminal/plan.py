@@ -6,7 +6,7 @@ import os
 from dataclasses import asdict
 
 from kubectl_zentune.capacity.amounts import Amounts, format_amount, pod_amounts, times, total
-from kubectl_zentune.cli.terminal.output import as_warning, unbroken, wrap
+from kubectl_zentune.cli.terminal.output import LABEL_WIDTH, as_warning, labelled, unbroken, wrap
 from kubectl_zentune.config.knobs import format_knob
 from kubectl_zentune.model.guard import guard_of, metrics_of
 from kubectl_zentune.model.knob import Knob
@@ -24,8 +24,6 @@ from kubectl_zentune.study.guards.wording import lacks_guard
 from kubectl_zentune.study.lifecycle import Study
 from kubectl_zentune.workloads.base import Workload
 from kubectl_zentune.workloads.trials import safety_notes
-
-_LABEL = 13
 
 
 def describe_objective(objective: Objective) -> str:
@@ -76,7 +74,11 @@ def describe_plan(study: Study, *, in_full: bool, baseline_only: bool = False) -
         sections["At most"] = [f"1 trial of up to {limit}; it ends once the job's speed is known."]
         del sections["Knobs"], sections["Only where"], sections["Presets"], sections["Objective"]
     lines = [
-        wrap(line.strip(), (title if index == 0 else "").ljust(_LABEL) + indent, " " * (_LABEL + 2) + indent)
+        wrap(
+            line.strip(),
+            (title if index == 0 else "").ljust(LABEL_WIDTH) + indent,
+            " " * (LABEL_WIDTH + 2) + indent,
+        )
         for title, items in sections.items()
         for index, line in enumerate("\n".join(items).splitlines())
         for indent in [" " * (len(line) - len(line.lstrip()))]
@@ -97,18 +99,14 @@ def _preset_notes(plan: Plan) -> list[str]:
     ]
 
 
+def describe_knobs(plan: Plan) -> str:
+    return "\n".join(unbroken(format_knob(knob)) for knob in plan.knobs)
+
+
 def describe_picked(plan: Plan) -> str:
     """The knobs that presets picked after the baseline, for a place among the trials' rows."""
-    sections = {
-        "Knobs": [unbroken(format_knob(knob)) for knob in plan.knobs] or ["none"],
-        "Only where": list(plan.constraints),
-        "Presets": _preset_notes(plan),
-    }
-    return "\n".join(
-        wrap(line, "    " + (title if index == 0 else "").ljust(_LABEL))
-        for title, lines in sections.items()
-        for index, line in enumerate(lines)
-    )
+    sections = {"Only where": "\n".join(plan.constraints), "Presets": "\n".join(_preset_notes(plan))}
+    return labelled({"Knobs": describe_knobs(plan) or "none", **sections}, "    ")
 
 
 def _pods(job: Workload) -> list[str]:

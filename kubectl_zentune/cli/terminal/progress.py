@@ -7,14 +7,14 @@ from typing import Self
 
 from kubectl_zentune.cli.terminal import trial_table
 from kubectl_zentune.cli.terminal.live_area import LiveArea
-from kubectl_zentune.cli.terminal.output import as_warning, wrap
+from kubectl_zentune.cli.terminal.output import as_warning, labelled, wrap
 from kubectl_zentune.cli.terminal.plan import describe_objective, describe_picked
-from kubectl_zentune.cli.terminal.profile import format_profile
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.text import counted, format_number, format_params
 from kubectl_zentune.model.trial import TrialRecord
 from kubectl_zentune.model.units import format_duration
+from kubectl_zentune.results.profile import describe_profile
 from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study import phases
@@ -84,7 +84,7 @@ class Progress(Observer):
         """Not as the baseline ends, since a backend may know its peak memory only once it is gone."""
         if self._owes_profile:
             self._owes_profile = False
-            self._area.print(format_profile(StudyResult.of(self._store), "    "))
+            self._area.print(labelled(describe_profile(StudyResult.of(self._store)), "    "))
 
     def objective_chosen(self, objective: Objective) -> None:
         self._area.print(wrap(describe_objective(objective), "    Objective: "))

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import shutil
 import time
+from collections.abc import Iterable
+from dataclasses import asdict
 from typing import Self
 
 from kubectl_zentune.cli.terminal.live_area import LiveArea
-from kubectl_zentune.cli.terminal.output import show, wrap
+from kubectl_zentune.cli.terminal.output import say, show, show_data, show_table, wrap
 from kubectl_zentune.model.units import format_duration
+from kubectl_zentune.watch.dry_run import Prospect
 from kubectl_zentune.watch.status import Listener, Overview, Summary
 
 _SUMMARY_JOBS = 20
@@ -82,3 +85,15 @@ def show_watch_summary(summary: Summary) -> None:
 def _miss(error: float) -> str:
     """An error above 100% is an estimate that was too long, and reads better as a factor."""
     return f"{error:.0%}" if error < 1 else f"{1 + error:.1f}x (too long)"
+
+
+def show_preview(prospects: Iterable[Prospect], kinds: list[str], output: str | None) -> None:
+    if output:
+        show_data({"version": 1, "jobs": list(map(asdict, prospects))}, output)
+        return
+    rows = [[p.job, str(p.rule or "-"), p.action, " ".join(p.message.split())] for p in prospects]
+    if rows:
+        show_table([["JOB", "RULE", "ACTION", "DETAIL"], *rows])
+    else:
+        say("There is no job to look at.")
+    say(f"The rules cover {', '.join(kinds)}. A rule's job_filter names other kinds in `kinds`.")

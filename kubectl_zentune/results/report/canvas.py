@@ -11,6 +11,7 @@ from kubectl_zentune.model.text import format_number
 WIDTH, HEIGHT = 440, 270
 _LEFT, _RIGHT, _TOP, _BOTTOM = 70, 428, 10, 226
 _TICK_LETTERS = 9
+_DOT, RING = 4, 7.5  # radii; a ring stands clear of the dot in it
 
 Ticks = Sequence[tuple[float, str]]
 Point = tuple[float, float]
@@ -76,18 +77,9 @@ class Canvas:
         attributes: dict[str, str | float] = {"x": x, "y": y, "text-anchor": anchor, **more}
         self.elements.append(Element("text", attributes, shown, text if shown != text else ""))
 
-    def dot(self, point: Point, style: str, tip: str) -> None:
-        attributes: dict[str, str | float] = {"cx": _x(point[0]), "cy": _y(point[1]), "r": 4, "class": style}
-        self.elements.append(Element("circle", attributes, tip=tip))
-
-    def ring(self, point: Point, style: str) -> None:
-        attributes: dict[str, str | float] = {
-            "cx": _x(point[0]),
-            "cy": _y(point[1]),
-            "r": 7.5,
-            "class": style,
-        }
-        self.elements.append(Element("circle", attributes))
+    def dot(self, point: Point, style: str, tip: str = "", radius: float = _DOT) -> None:
+        centre = {"cx": _x(point[0]), "cy": _y(point[1])}
+        self.elements.append(Element("circle", {**centre, "r": radius, "class": style}, tip=tip))
 
     def line(self, points: Iterable[Point], style: str, tip: str = "") -> None:
         path = " ".join(f"{_x(x):g},{_y(y):g}" for x, y in points)

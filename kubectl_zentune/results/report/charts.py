@@ -12,7 +12,7 @@ from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.text import format_number, format_params
 from kubectl_zentune.model.trial import TrialRecord
 from kubectl_zentune.model.units import format_duration
-from kubectl_zentune.results.report.canvas import Canvas, Scale
+from kubectl_zentune.results.report.canvas import RING, Canvas, Scale
 from kubectl_zentune.results.report.effects import Effects, KnobAxis
 from kubectl_zentune.results.report.trade_off import pareto_front, trade_offs
 from kubectl_zentune.results.result import StudyResult
@@ -116,7 +116,7 @@ class Charts:
         canvas.line([(x(limit), 0), (x(limit), 1)], "failed dashed")
         canvas.line([(x(each.time), y(each.cost)) for each in front], "guide")
         for each in front:
-            canvas.ring((x(each.time), y(each.cost)), "front")
+            canvas.dot((x(each.time), y(each.cost)), "front", radius=RING)
         for each in sorted(points, key=lambda each: self.style(each.trial) == "winner"):
             trial = each.trial
             tip = f"#{trial.number}: cost {each.cost:.0%}, time {each.time:.0%} {format_params(trial.params)}"

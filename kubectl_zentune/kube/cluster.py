@@ -102,27 +102,12 @@ class Cluster:
     def create(
         self, resource: Resource, namespace: str | None, body: Manifest, dry_run: bool = False
     ) -> Manifest:
-        """Create a named object once, even if the reply to a first attempt is lost.
+        """If the reply to a first attempt is lost, a later one gets a 409: the object may be the caller's.
 
         A dry run also refuses unknown fields, as kubectl does. The server would drop them without a word.
         """
         query = {"dryRun": "All", "fieldValidation": "Strict"} if dry_run else {}
-        path, attempts = path_of(resource, namespace), 0
-
-        def attempt() -> Manifest:
-            nonlocal attempts
-            attempts += 1
-            return self._once("POST", path, query, body)
-
-        try:
-            return self._retried(attempt)
-        except ClusterError as error:
-            meta = body.get("metadata") or {}
-            if error.status == 409 and attempts > 1 and not dry_run and meta.get("name"):
-                found = self.get(resource, namespace, meta["name"])
-                if (meta.get("labels") or {}).items() <= (found["metadata"].get("labels") or {}).items():
-                    return found
-            raise self._explained(error, resource) from None
+        return self._call("POST", resource, namespace, query=query, body=body)
 
     def delete(self, resource: Resource, namespace: str | None, name: str, uid: str | None = None) -> bool:
         """Delete an object and, in the background, what it owns. False if it, or that `uid`, is not there."""

@@ -37,17 +37,11 @@ def test_a_read_outlasts_a_passing_fault(server, cluster, fault):
 
 
 @pytest.mark.parametrize("fault", PASSING)
-def test_a_create_that_went_through_unseen_yields_the_one_object(server, cluster, fault):
+def test_a_create_that_went_through_unseen_is_told_as_a_conflict(server, cluster, fault):
     server.on("POST", PATH, PASSING[fault], status(409, "already exists"))
-    server.on("GET", f"{PATH}/a", POD)
-    assert cluster.create(PODS, "team", {"metadata": {"name": "a", "labels": {"study": "ours"}}}) == POD
-
-
-def test_a_create_never_takes_another_owners_object_for_its_own(server, cluster):
-    server.on("POST", PATH, status(500), status(409, "already exists"))
-    server.on("GET", f"{PATH}/a", POD)
-    with pytest.raises(ClusterError, match="already exists"):
-        cluster.create(PODS, "team", {"metadata": {"name": "a", "labels": {"study": "other"}}})
+    with pytest.raises(ClusterError, match="already exists") as caught:
+        cluster.create(PODS, "team", POD)
+    assert caught.value.status == 409
 
 
 def test_retry_after_is_obeyed(server, cluster):

@@ -123,38 +123,30 @@ class Supervision:
         state = self._job_state(snapshot)
         if state is None:
             return Failure("evicted", f"The job {name} was deleted.")
-        if state.phase == "suspended":
-            if training.has_run:
-                return Failure("evicted", f"The job {name} was suspended. {state.message}".strip())
-            return self._judge_suspended(snapshot, now)
-        slow = now - self._began > _SLOW_START
+        is_suspended = state.phase == "suspended"
+        if is_suspended and training.has_run:
+            return Failure("evicted", f"The job {name} was suspended. {state.message}".strip())
         if not training.all_began:
+            slow = now - self._began > _SLOW_START
             if slow:
                 self._context.view.watch_warnings()
-            # Once training runs, a missing pod is an elastic job's spare, and only a broken one counts.
-            progress = self._startup.look(
-                replace(snapshot, warnings=[]) if training.started else snapshot, waiting
-            )
-            if progress.failure:
-                return progress.failure
-            if not training.started and (slow or progress.waiting.reason != "timeout"):
-                self._tell(progress.waiting)
+            if is_suspended:
+                found = self._admission.look(self._job, snapshot.warnings)
+            else:  # once training runs, a missing pod is an elastic job's spare, and only a broken one counts
+                found = self._startup.look(
+                    replace(snapshot, warnings=[]) if training.started else snapshot, waiting
+                )
+            if isinstance(found, Failure):
+                return found
+            if not training.started and (slow or is_suspended or found.reason != "timeout"):
+                self._tell(found)
         if training.started:
             self._tell(None)
-        if state.phase != "active":
+        if state.phase in ("succeeded", "failed"):
             return self._ended_with_no_exit(state, now)
         dry = [r.follower.dry_since for r in training.replicas.values() if not r.exit]
         if any(since and now - since > _LATE_NEWS for since in dry):
             self._ask_for_pods()
-        return None
-
-    def _judge_suspended(self, snapshot: Snapshot, now: float) -> Failure | None:
-        if now - self._began > _SLOW_START:
-            self._context.view.watch_warnings()
-        obstacle, is_final = self._admission.look(self._job, snapshot.warnings)
-        if is_final:
-            return Failure(obstacle.reason, obstacle.message, obstacle.hint)
-        self._tell(Waiting(self._run.job, obstacle.message, held=obstacle.held))
         return None
 
     def _job_state(self, snapshot: Snapshot) -> JobState | None:

@@ -43,7 +43,7 @@ class Training:
                 if made:
                     with self._lock:
                         self.replicas[name] = made
-                    fresh.append(made)
+                    fresh.append((made, pod))
             replica = self.replicas.get(name or "")
             if replica is None:
                 if not gone:
@@ -52,21 +52,20 @@ class Training:
                 replica.observe(pod, gone=gone)
         if self.all_began or self.exited():
             self._announce()
-        for replica in fresh:
-            self._tell_node(replica, snapshot)
+        for replica, pod in fresh:
+            self._tell_node(replica, pod)
             replica.follow(cancel)
         for replica in self.exited():
             replica.finish()
         self.raise_log_errors()
         return waiting
 
-    def _tell_node(self, replica: ReplicaFollower, snapshot: Snapshot) -> None:
-        if replica.name.endswith("-0"):  # one pod stands for its set
-            labels = node_kind(
-                self._cluster, next(pod for pod in snapshot.pods if uid_of(pod) == replica.uid)
-            )
-            if labels:
-                self._emit(Placed(self._run.job, replica.name, labels))
+    def _tell_node(self, replica: ReplicaFollower, pod: Manifest) -> None:
+        labels = (
+            node_kind(self._cluster, pod) if replica.name.endswith("-0") else {}
+        )  # one stands for its set
+        if labels:
+            self._emit(Placed(self._run.job, replica.name, labels))
 
     def raise_log_errors(self) -> None:
         for replica in self.replicas.values():

@@ -10,7 +10,7 @@ from kubectl_zentune.backends.kubernetes.diagnosis.obstacles import AT_ONCE, SOO
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.pod_status import condition, uid_of
 from kubectl_zentune.model.errors import ClusterError
-from kubectl_zentune.model.events import Failure
+from kubectl_zentune.model.events import Failure, Waiting
 from kubectl_zentune.model.jobs.manifests import dig
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.workloads.kueue import JOB_LABEL, WORKLOADS
@@ -37,8 +37,8 @@ class KueueAdmission:
         self._pause, self._look_at = _FIRST_PAUSE, 0.0
         self._key, self._since, self._read_at = "", 0.0, 0.0
 
-    def look(self, job: Manifest, warnings: Sequence[Manifest]) -> tuple[Obstacle, bool]:
-        """For a suspended job that has not run: what is in its way, and whether that is final."""
+    def look(self, job: Manifest, warnings: Sequence[Manifest]) -> Failure | Waiting:
+        """For a suspended job that has not run."""
         if time.monotonic() >= self._look_at:
             self._read(job)
             self._pause = min(self._pause * 1.3, _LONGEST_PAUSE)
@@ -46,7 +46,9 @@ class KueueAdmission:
         obstacle = obstacle_of(queue_of(job), self._workloads, warnings)
         if obstacle.key != self._key:
             self._key, self._since = obstacle.key, self._read_at
-        return obstacle, self._read_at - self._since >= obstacle.tolerated_seconds
+        if self._read_at - self._since >= obstacle.tolerated_seconds:
+            return Failure(obstacle.reason, obstacle.message, obstacle.hint)
+        return Waiting(job["metadata"]["name"], obstacle.message, held=obstacle.held)
 
     def timeout(self, job: Manifest) -> Failure | None:
         """For a job that was stopped. To its pods, the end of its time looks like any eviction."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 
 from kubectl_zentune.backends.base import TrialRun, log_path
 from kubectl_zentune.backends.kubernetes.diagnosis.exits import disruption_of, failed_preparation
@@ -25,12 +24,6 @@ _NO_PODS_SECONDS = 10.0
 _KEPT_LINES = 200  # of an init container that failed
 
 
-@dataclass(frozen=True)
-class StartupProgress:
-    waiting: Waiting
-    failure: Failure | None = None
-
-
 class Startup:
     def __init__(self, cluster: Cluster, namespace: str, run: TrialRun) -> None:
         self._cluster, self._namespace, self._run = cluster, namespace, run
@@ -41,27 +34,26 @@ class Startup:
         self._since: dict[str, float] = {}
         self._hopeless: dict[str, bool] = {}
 
-    def look(self, snapshot: Snapshot, waiting: list[Manifest]) -> StartupProgress:
+    def look(self, snapshot: Snapshot, waiting: list[Manifest]) -> Failure | Waiting:
         """`waiting` are the live pods whose training container has not started."""
         now, job = time.monotonic(), self._run.job
         waiting = [pod for pod in waiting if "deletionTimestamp" not in pod["metadata"]]
         obstacles = find_obstacles(snapshot, waiting, self._pod_sets)
         self._since = {obstacle.key: self._since.get(obstacle.key, now) for obstacle in obstacles}
-        failure = next(filter(None, map(self._dead_on_arrival, waiting)), None)
+        for failure in filter(None, map(self._dead_on_arrival, waiting)):
+            return failure
         for obstacle in obstacles:
-            if not failure and self._is_final(obstacle, now - self._since[obstacle.key]):
-                failure = Failure(obstacle.reason, obstacle.message)
+            if self._is_final(obstacle, now - self._since[obstacle.key]):
+                return Failure(obstacle.reason, obstacle.message)
         if obstacles:
             first = min(obstacles, key=lambda obstacle: obstacle.tolerated_seconds)
-            return StartupProgress(Waiting(job, first.message, first.reason, first.held), failure)
+            return Waiting(job, first.message, first.reason, first.held)
         queue = None if snapshot.pods else self._queue_that_holds(now)
         if queue:
-            return StartupProgress(Waiting(job, f"It has no pods yet, and waits in {queue}.", held=True))
+            return Waiting(job, f"It has no pods yet, and waits in {queue}.", held=True)
         if snapshot.pods or now - self._began < _NO_PODS_SECONDS:
-            return StartupProgress(Waiting(job, "Its pods are starting."), failure)
-        return StartupProgress(
-            Waiting(job, "The job has no pods yet. Its operator or its gang scheduler holds it.")
-        )
+            return Waiting(job, "Its pods are starting.")
+        return Waiting(job, "The job has no pods yet. Its operator or its gang scheduler holds it.")
 
     def _queue_that_holds(self, now: float) -> str | None:
         """Under Volcano, an operator makes no pod until the job's group has had its turn."""

@@ -37,14 +37,14 @@ def pick(around: WatchContext, tracker: JobTracker) -> list[Entry]:
 
 def _look(around: WatchContext, tracker: JobTracker) -> tuple[Free | None, dict[str, list[Placement]]]:
     """What is free and what running studies hold. Refuses the studies that could never fit."""
-    from kubectl_zentune.backends.kubernetes.capacity_monitor import NEVER_FITS_HINT
-
     waiting = tracker.queue.waiting
     demands = [
         (each, each.size.demand) for each in waiting.values() if each.size.demand and not each.deferred
     ]
     if not demands:
         return None, {}
+    from kubectl_zentune.backends.kubernetes.capacity_monitor import NEVER_FITS_HINT  # slow, with numpy
+
     monitor = around.monitor()
     try:
         for namespace in {demand.namespace for _, demand in demands}:

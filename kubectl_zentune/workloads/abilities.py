@@ -148,7 +148,7 @@ class HasEntryPoint(Workload):
 class RunsElsewhere(HasEntryPoint):
     """The entry point's processes run in other pods, which have the volumes and not the command.
 
-    So `entry_point` is a copy that has both: it shows the program as it runs.
+    So `entry_point` is a copy that has both: it shows the program as it runs. The first replica launches it.
     """
 
     may_wrap_entry_point: ClassVar[bool]
@@ -156,6 +156,12 @@ class RunsElsewhere(HasEntryPoint):
     @abstractmethod
     def with_remote_entry_point(self, old: Manifest, new: Manifest, wrapper: Sequence[str]) -> Self:
         """As `with_entry_point`, for a trial: the wrapper and each changed variable reach every process."""
+
+    def starting_replicas(self) -> list[str]:
+        return self.replica_names()[:1]
+
+    def is_finished(self, succeeded: frozenset[str]) -> bool:
+        return self.replica_names()[0] in succeeded
 
     def with_training_pods(self, edit: Callable[[TrainingPod], None]) -> Self:
         templates = {}
@@ -196,6 +202,12 @@ class RunsElsewhere(HasEntryPoint):
                 path = normal_path(mount["mountPath"])
                 mount_empty_folder(pod_set.pod, host, path, mount["name"], mount.get("subPath", ""))
         return job.with_remote_entry_point(container_named(entry.pod, entry.container), container, ())
+
+
+def first_container(template: Manifest) -> Manifest:
+    """The one in which the MPI Operator and KubeRay run their own programs."""
+    container: Manifest = template["spec"]["containers"][0]
+    return container
 
 
 def take_command(container: Manifest, source: Manifest) -> None:

@@ -21,7 +21,7 @@ from kubectl_zentune.model.jobs.manifests import copied, dig, section
 from kubectl_zentune.model.jobs.pods import Manifest, PodSet, Resource
 from kubectl_zentune.pods import validation
 from kubectl_zentune.pods.carried_files import carry_file
-from kubectl_zentune.workloads.abilities import Resizable, RunsElsewhere, take_command
+from kubectl_zentune.workloads.abilities import Resizable, RunsElsewhere, first_container, take_command
 
 LAUNCHER, WORKER = "Launcher", "Worker"
 _ROLES = "spec.mpiReplicaSpecs"
@@ -61,7 +61,7 @@ class MPIJobWorkload(Resizable, RunsElsewhere):
             validation.check_pod_template(template, f"{_ROLES}.{name}.template")
             count = as_count(entries[name].get("replicas")) or 1
             only_launches = name == LAUNCHER and not self._launcher_works()
-            pod_sets.append(PodSet(name, count, template, _main(template)["name"], only_launches))
+            pod_sets.append(PodSet(name, count, template, first_container(template)["name"], only_launches))
         return pod_sets
 
     def controller_env(self, rank: int | None = None, port: int | None = None) -> dict[str, str | None]:
@@ -104,7 +104,7 @@ class MPIJobWorkload(Resizable, RunsElsewhere):
             # A launcher that starts first fails, and may not try again. So no gang may wait for it.
             spec["launcherCreationPolicy"] = "WaitForWorkersReady"
             section(policy, "schedulingPolicy")["minAvailable"] = workers.get("replicas") or 1
-            _keep_log_open(_main(workers["template"]), spec)
+            _keep_log_open(first_container(workers["template"]), spec)
         return spec
 
     def subdomains(self) -> list[str]:
@@ -124,12 +124,6 @@ class MPIJobWorkload(Resizable, RunsElsewhere):
         if role == "worker":  # its index label counts a launcher that works, and its name does not
             return "worker-" + str(dig(pod, "metadata", "name")).rpartition("-")[2]
         return "launcher-0" if role == "launcher" else None
-
-    def starting_replicas(self) -> list[str]:
-        return ["launcher-0"]
-
-    def is_finished(self, succeeded: frozenset[str]) -> bool:
-        return "launcher-0" in succeeded
 
     def cautions(self) -> list[str]:
         if not self._hides_mpirun(None):
@@ -157,7 +151,7 @@ class MPIJobWorkload(Resizable, RunsElsewhere):
 
     def with_entry_point(self, container: Manifest) -> Manifest:
         job = self.with_manifest(copied(self.manifest))
-        take_command(_main(job.templates()[0].template), container)
+        take_command(first_container(job.templates()[0].template), container)
         return job.manifest
 
     def with_remote_entry_point(self, old: Manifest, new: Manifest, wrapper: Sequence[str]) -> Self:
@@ -190,7 +184,7 @@ class MPIJobWorkload(Resizable, RunsElsewhere):
     def _forward(self, names: Sequence[str]) -> None:
         """Changes the manifest, so that an mpirun which we cannot edit passes these variables on."""
         launcher = self.templates()[0].template
-        container = _main(launcher)
+        container = first_container(launcher)
         editor = self.commands(None)[0].editor
         text = editor.inputs.files.get(_FORWARDED, "") + "".join(f"-x {name}\n" for name in names)
         carry_file(launcher, container, _FORWARDED, text)
@@ -246,20 +240,16 @@ class MPIJobWorkload(Resizable, RunsElsewhere):
         return bool(self.spec.get("runLauncherAsWorker")) or WORKER not in self.spec["mpiReplicaSpecs"]
 
 
-def _main(template: Manifest) -> Manifest:
-    """The operator gives the first container the keys and the host file."""
-    container: Manifest = template["spec"]["containers"][0]
-    return container
-
-
 def _add_mounts(launcher: Manifest, worker: Manifest) -> None:
     """Changes `launcher`. At a path that both mount, the worker's volume counts."""
     volumes = {each.get("name"): each for each in launcher["spec"].get("volumes") or []}
-    mounts = {each.get("mountPath"): each for each in _main(launcher).get("volumeMounts") or []}
+    mounts = {each.get("mountPath"): each for each in first_container(launcher).get("volumeMounts") or []}
     volumes |= {each.get("name"): copied(each) for each in worker["spec"].get("volumes") or []}
-    mounts |= {each.get("mountPath"): copied(each) for each in _main(worker).get("volumeMounts") or []}
+    mounts |= {
+        each.get("mountPath"): copied(each) for each in first_container(worker).get("volumeMounts") or []
+    }
     launcher["spec"]["volumes"] = list(volumes.values())
-    _main(launcher)["volumeMounts"] = list(mounts.values())
+    first_container(launcher)["volumeMounts"] = list(mounts.values())
 
 
 def _keep_log_open(worker: Manifest, spec: Manifest) -> None:

@@ -138,7 +138,8 @@ class PyTorchJobWorkload(Resizable, RunsLocally):
     # Resizing.
 
     def node_count(self) -> int | None:
-        return _node_count(self.manifest)
+        counts = [role.replicas for role in roles_of(self.manifest)]
+        return None if None in counts else sum(filter(None, counts))
 
     def controller_nproc(self, editor: Editor) -> int | None:
         return as_count(self._spec_nproc())
@@ -199,7 +200,7 @@ class PyTorchJobWorkload(Resizable, RunsLocally):
 
     def with_settings(self, settings: Sequence[Setting], program: str | None = None) -> Self:
         job = super().with_settings(settings, program)
-        _scale_gang_resources(self.manifest, job.manifest)
+        _scale_gang_resources(self, job)
         return job
 
     def _with_hosts_from(self, variable: Manifest, hosts: Hosts) -> Self:
@@ -237,12 +238,8 @@ class Role:
         return pod
 
     @property
-    def container(self) -> Manifest:
-        return container_named(self.pod, CONTAINER)
-
-    @property
     def port(self) -> object:
-        ports = self.container.get("ports") or []
+        ports = container_named(self.pod, CONTAINER).get("ports") or []
         return next(
             (port.get("containerPort") for port in ports if port.get("name") == _PORT_NAME), _DEFAULT_PORT
         )
@@ -288,11 +285,6 @@ def replica_specs(manifest: Mapping[str, Any]) -> Manifest:
     return entries if isinstance(entries, dict) else {}
 
 
-def _node_count(manifest: Manifest) -> int | None:
-    counts = [role.replicas for role in roles_of(manifest)]
-    return None if None in counts else sum(filter(None, counts))
-
-
 def _elastic_env(policy: Manifest, workers: int | None, endpoint: str | None) -> dict[str, object]:
     least, most = policy.get("minReplicas"), policy.get("maxReplicas")
     least, most = least or most or workers, most or least or workers
@@ -321,13 +313,13 @@ def _isolate_elastic(policy: Manifest, hosts: Hosts) -> None:
             del policy["rdzvHost"]  # the operator then uses the trial's first worker
 
 
-def _scale_gang_resources(old: Manifest, new: Manifest) -> None:
+def _scale_gang_resources(old: Resizable, new: Resizable) -> None:
     """Changes `new`: its `minResources` grow or shrink as its pods' requests did."""
-    amounts = dig(new, "spec", "runPolicy", "schedulingPolicy", "minResources") or {}
+    amounts = new.gang_policy().get("minResources") or {}
     for key, amount in amounts.items():
-        before, after = _total(roles_of(old), key), _total(roles_of(new), key)
-        ratio = after / before if before else Fraction(_node_count(new) or 1, _node_count(old) or 1)
-        is_untouched = amount == dig(old, "spec", "runPolicy", "schedulingPolicy", "minResources", key)
+        before, after = _total(roles_of(old.manifest), key), _total(roles_of(new.manifest), key)
+        ratio = after / before if before else Fraction(new.node_count() or 1, old.node_count() or 1)
+        is_untouched = amount == dig(old.gang_policy(), "minResources", key)
         parts = QUANTITY.fullmatch(str(amount))
         if parts and ratio != 1 and is_untouched:
             scaled = math.ceil(Fraction(parts[1]) * ratio)

@@ -22,7 +22,7 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import as_text, copied, dig, epoch, section
 from kubectl_zentune.model.jobs.pods import STUDY_LABEL, Manifest, PodSet, Resource
 from kubectl_zentune.pods import validation
-from kubectl_zentune.workloads.abilities import RunsElsewhere
+from kubectl_zentune.workloads.abilities import RunsElsewhere, first_container
 from kubectl_zentune.workloads.base import WAIT_FOR_A_SCHEDULER, JobState, limit_run_time
 
 SUBMITTER, HEAD = "submitter", "head"  # as Kueue names these pod sets
@@ -79,14 +79,14 @@ class RayJobWorkload(RunsElsewhere):
             for at, group in enumerate(self._groups())
         ]
         validation.check_pod_template(head.get("template"), f"{_CLUSTER}.headGroupSpec.template")
-        ray = _main(head["template"])
+        ray = first_container(head["template"])
         has_device = gpus_of(head["template"]["spec"]) > 0
         submitter = self.spec.get("submitterPodTemplate") or _default_submitter(ray.get("image"))
         validation.check_pod_template(submitter, "spec.submitterPodTemplate")
         if len({SUBMITTER, HEAD, *(each.name.lower() for each in workers)}) < len(workers) + 2:
             raise InputError("A worker group's name is used twice, or is head or submitter.", "Rename it.")
         return [
-            PodSet(SUBMITTER, 1, submitter, _main(submitter)["name"], only_launches=True),
+            PodSet(SUBMITTER, 1, submitter, first_container(submitter)["name"], only_launches=True),
             PodSet(HEAD, 1, head["template"], ray["name"], only_launches=bool(workers) and not has_device),
             *workers,
         ]
@@ -110,7 +110,11 @@ class RayJobWorkload(RunsElsewhere):
             for key in ("replicas", "minReplicas", "maxReplicas", "numOfHosts"):
                 validation.check_count(group.get(key), f"{_CLUSTER}.workerGroupSpecs[{at}].{key}", least=0)
         is_interactive = self.spec.get("submissionMode") == "InteractiveMode"
-        if is_interactive or _main(self.templates()[0].template).get("command") or not self._script().strip():
+        if (
+            is_interactive
+            or first_container(self.templates()[0].template).get("command")
+            or not self._script().strip()
+        ):
             raise InputError(
                 "This RayJob does not run spec.entrypoint: a person or the submitter's command submits.",
                 "Put the command in spec.entrypoint, with no InteractiveMode and none in the submitter.",
@@ -132,8 +136,8 @@ class RayJobWorkload(RunsElsewhere):
         spec.update(shutdownAfterJobFinishes=True, ttlSecondsAfterFinished=_SHUTDOWN_SECONDS)
         submitter = spec["submitterPodTemplate"] = trial.templates()[0].template
         submitter["spec"]["restartPolicy"] = "Never"
-        _main(submitter).update(
-            Editor(_main(submitter)).with_env_entry(_NODES_PATH, "${PYTHONPATH}").container
+        first_container(submitter).update(
+            Editor(first_container(submitter)).with_env_entry(_NODES_PATH, "${PYTHONPATH}").container
         )
         cluster.pop("gcsFaultToleranceOptions", None)
         for key in ("headService", "serviceType", "enableIngress"):  # a name or an address of the source
@@ -178,12 +182,6 @@ class RayJobWorkload(RunsElsewhere):
         name = labels.get("ray.io/group") if role == "worker" else role
         return [replica for replica, pod_set in self.replicas().items() if pod_set.name == name]
 
-    def starting_replicas(self) -> list[str]:
-        return [f"{SUBMITTER}-0"]
-
-    def is_finished(self, succeeded: frozenset[str]) -> bool:
-        return f"{SUBMITTER}-0" in succeeded
-
     def state(self) -> JobState:
         status = self.manifest.get("status") or {}
         deployment = status.get("jobDeploymentStatus")
@@ -219,7 +217,7 @@ class RayJobWorkload(RunsElsewhere):
         """The head as the driver sees it: with the entry point, and the runtime environment's variables."""
         head = self.templates()[1]
         template = copied(head.template)
-        container = _main(template)
+        container = first_container(template)
         container.pop("args", None)
         container["command"] = ["bash", "-c", self._script()]
         variables = self._runtime_env().get("env_vars") or {}
@@ -230,7 +228,9 @@ class RayJobWorkload(RunsElsewhere):
         return PodSet("entrypoint", 1, template, head.container)
 
     def with_entry_point(self, container: Manifest) -> Manifest:
-        return self.with_remote_entry_point(_main(self.entry_point().template), container, ()).manifest
+        return self.with_remote_entry_point(
+            first_container(self.entry_point().template), container, ()
+        ).manifest
 
     def with_remote_entry_point(self, old: Manifest, new: Manifest, wrapper: Sequence[str]) -> Self:
         """Ray gives the runtime environment's variables to the driver and to every worker."""
@@ -258,7 +258,7 @@ class RayJobWorkload(RunsElsewhere):
     def _entry_point_to_edit(self) -> PodSet:
         entry = self.entry_point()
         if not dig(self._runtime_env(), "env_vars", "PYTHONPATH"):
-            container = _main(entry.template)
+            container = first_container(entry.template)
             container.update(Editor(container).with_env_entry("PYTHONPATH", f"${{{_NODES_PATH}}}").container)
         return entry
 
@@ -284,15 +284,9 @@ class RayJobWorkload(RunsElsewhere):
         return validation.mappings(self.cluster.get("workerGroupSpecs"), f"{_CLUSTER}.workerGroupSpecs")
 
 
-def _main(template: Manifest) -> Manifest:
-    """KubeRay runs Ray in the first container."""
-    container: Manifest = template["spec"]["containers"][0]
-    return container
-
-
 def _pod_set(name: str, replicas: int, template: Manifest | None, path: str) -> PodSet:
     validation.check_pod_template(template, path)
-    return PodSet(name, replicas, template or {}, _main(template or {})["name"])
+    return PodSet(name, replicas, template or {}, first_container(template or {})["name"])
 
 
 def _size(group: Manifest) -> int:
@@ -310,6 +304,6 @@ def _default_submitter(image: object) -> Manifest:
 
 
 def _drop_shared(template: Manifest) -> None:
-    container = _main(template)
+    container = first_container(template)
     if container.get("env"):
         container["env"] = [each for each in container["env"] if each.get("name") not in _SHARED_VARIABLES]

@@ -10,9 +10,10 @@ from typing import Literal
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.errors import NotServedError, UnusableError, before_any_trial, is_denial
+from kubectl_zentune.kube.pod_status import labels_of
 from kubectl_zentune.lookup.references import resolve_references
 from kubectl_zentune.model.errors import ClusterError, ZentuneError
-from kubectl_zentune.model.jobs.pods import Manifest, Resource
+from kubectl_zentune.model.jobs.pods import CREATED_BY_ANNOTATION, STUDY_LABEL, Manifest, Resource
 from kubectl_zentune.watch.rules import job_checks
 from kubectl_zentune.watch.rules.rules import RuleSet, WatchRule
 from kubectl_zentune.workloads.base import Workload
@@ -46,7 +47,9 @@ def version_of(job: Manifest) -> str:
 
 
 def rule_for(job: Manifest, rule_set: RuleSet) -> WatchRule | None:
-    if job_checks.is_trial(job) or job_checks.is_leaving(job) or kind_named(job["kind"])(job).parent():
+    metadata = job["metadata"]
+    is_trial = STUDY_LABEL in labels_of(job) or CREATED_BY_ANNOTATION in (metadata.get("annotations") or {})
+    if is_trial or "deletionTimestamp" in metadata or kind_named(job["kind"])(job).parent():
         return None
     return rule_set.first_match(job)
 

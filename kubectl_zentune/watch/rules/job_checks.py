@@ -11,7 +11,7 @@ from kubectl_zentune.config.loading import annotation_settings, annotation_warni
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.jobs.pods import CONFIG_ANNOTATION, CREATED_BY_ANNOTATION, STUDY_LABEL, Manifest
+from kubectl_zentune.model.jobs.pods import CONFIG_ANNOTATION, Manifest
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.planning.cost import most_runs
 from kubectl_zentune.watch.estimates import DEFAULT_GUESS
@@ -33,17 +33,6 @@ class StudySize:
     demand: Demand | None = None  # set if it waits for capacity
     varies: bool = False  # whether its trials may differ in size
     has_run: bool = False  # whether `guess` is the job's own run time, and not a default
-
-
-def is_trial(job: Manifest) -> bool:
-    metadata = job["metadata"]
-    return STUDY_LABEL in (metadata.get("labels") or {}) or CREATED_BY_ANNOTATION in (
-        metadata.get("annotations") or {}
-    )
-
-
-def is_leaving(job: Manifest) -> bool:
-    return "deletionTimestamp" in job["metadata"]
 
 
 def settings_of(job: Workload, rule: WatchRule) -> tuple[Settings, list[str]]:

@@ -18,6 +18,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
+from kubectl_zentune.logs.counters.reader import CounterReader
 from kubectl_zentune.logs.reader import LogReader
 
 MIN_MB_PER_SECOND = 30
@@ -25,7 +26,7 @@ MAX_MEMORY_RATIO = 1.1
 SMALL_MB = 10
 SPEED_MB = 50
 CHUNK_BYTES = 64 * 1024
-MODES = ("by name", "any speed", "by regex", "all")
+MODES = ("by name", "in a trial", "by regex", "all")
 
 Line = Callable[[random.Random, int], str]
 
@@ -91,15 +92,17 @@ def read(log: str, megabytes: int, mode: str) -> tuple[float, float]:
     line, name = LOGS[log]
     pattern = r"([\d.]+)it/s" if name == "it/s" else rf"{name}\D{{1,9}}([\d.,]+)"
     regex = pattern if mode == "by regex" else None
-    reader = (
-        LogReader(name, regex) if mode in ("by name", "by regex") else LogReader(only_speeds=mode != "all")
-    )
+    counters = CounterReader("job", "pod")
+    reader = LogReader(counters=counters if mode == "in a trial" else None)
+    if mode in ("by name", "by regex"):
+        reader = LogReader(name, regex)
     rng, step, seconds, size = random.Random(0), 0, 0.0, 0
     while size < megabytes * 1e6:
         block = "".join(line(rng, step + offset) for offset in range(2000)).encode()
         step, size, began = step + 2000, size + len(block), time.process_time()
         for start in range(0, len(block), CHUNK_BYTES):
             reader.feed(block[start : start + CHUNK_BYTES])
+            counters.take()
         seconds += time.process_time() - began
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
     return size / 1e6 / seconds, peak

@@ -10,12 +10,10 @@ from typing import BinaryIO
 from kubectl_zentune.backends.base import TrialRun, log_path
 from kubectl_zentune.logs.counters.reader import CounterReader
 from kubectl_zentune.logs.diagnosis import diagnose
-from kubectl_zentune.logs.overview import Overview
 from kubectl_zentune.logs.probe.reader import ProbeReader
 from kubectl_zentune.logs.probe.records import Part, RecordSplitter
 from kubectl_zentune.logs.reader import LogReader
 from kubectl_zentune.model.events import Emit, Failure, Reading, Resumed, Sample
-from kubectl_zentune.model.metric import meaning_of
 
 
 class ReplicaLog:
@@ -33,10 +31,8 @@ class ReplicaLog:
         self._records_path = self._path.with_name(f"{self._path.name}.probe")
         self._probe = ProbeReader(run.job, replica, run.counts_in_files)
         self._in_bar = False
-        self._objective = run.objective
-        self._reader = _reader_for(run)
-        self._overview = Overview(run.guarded) if run.read_samples else None
-        self._counters = CounterReader(run.job, replica) if run.read_samples else None
+        self._counters = CounterReader(run.job, replica)
+        self._reader = _reader_for(run, self._counters)
 
     def write(self, chunk: bytes, at: float) -> None:
         """Save and read a chunk that was printed `at` seconds into the trial."""
@@ -77,11 +73,7 @@ class ReplicaLog:
         if part.records and self._in_bar:
             # A bar is drawn in one write, so it is whole. Ended here, it is read now and joins no other line.
             text, self._in_bar = text + b"\r", False
-        if self._overview:
-            self._send(self._others(self._overview.feed(text, at)))
-        self._send(self._reader.feed(text))
-        for progress in self._counters.feed(text, at) if self._counters else ():
-            self._emit(progress)
+        self._send(self._reader.feed(text, at))
         for record in part.records:
             for event in self._probe.read(record, at):
                 self._emit(event)
@@ -91,11 +83,7 @@ class ReplicaLog:
         try:
             if self._splitter:
                 self.save(self._splitter.close(), self._at)
-            if self._overview:
-                self._send(self._others(self._overview.close()))
             self._send(self._reader.close())
-            for progress in self._counters.close() if self._counters else ():
-                self._emit(progress)
         finally:
             file, self._file = self._open(), None
             file.close()
@@ -114,30 +102,24 @@ class ReplicaLog:
             self._file = _appending(self._path)
         return self._file
 
-    def _others(self, readings: list[Reading]) -> list[Reading]:
-        """Those that are not the objective's, of which every one is read."""
-        if self._objective is None:
-            return [each for each in readings if meaning_of(each.name).kind not in ("rate", "step-time")]
-        return [each for each in readings if each.name != self._objective.name]
-
     def _send(self, readings: list[Reading]) -> None:
-        if self._reader.resumed and not self._told_resume:
+        if self._reader.errors.resumed and not self._told_resume:
             self._told_resume = True
-            self._emit(Resumed(self._job, self._reader.resumed))
+            self._emit(Resumed(self._job, self._reader.errors.resumed))
         for reading in readings:
             self._emit(Sample(self._job, self._replica, self._at, reading))
+        for event in self._counters.take():
+            self._emit(event)
 
 
 def _appending(path: Path) -> BinaryIO:
     return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "ab")
 
 
-def _reader_for(run: TrialRun) -> LogReader:
+def _reader_for(run: TrialRun, counters: CounterReader) -> LogReader:
     objective = run.objective
     if not run.read_samples:
         return LogReader.without_metrics()
-    if objective is None:
-        return LogReader(only_speeds=True)
-    if objective.source == "log" and not objective.is_duration:
-        return LogReader(objective.name, objective.regex)
-    return LogReader.without_metrics()
+    if objective and objective.source == "log" and not objective.is_duration:
+        return LogReader(objective.name, objective.regex, counters=counters, guarded=run.guarded)
+    return LogReader(counters=counters, guarded=run.guarded)

@@ -31,15 +31,15 @@ _SECONDARY_ERRORS = (
 
 def diagnose(reader: LogReader, exit_code: int, oom_killed: bool) -> Failure | None:
     """None for a good run. Exit code 0 is not believed if the log ends in an error, as after `| tee`."""
-    logged = reader.failure if reader.ended_in_failure else None
+    logged = reader.errors.failure if reader.errors.is_fatal else None
     if oom_killed:
         if logged and logged.reason == "oom-cpu":
             return logged
         return Failure("oom-cpu", "The container ran out of memory and was killed (OOMKilled).")
     if logged or exit_code == 0:
         return logged
-    if reader.failure and reader.failure.reason in map(cause_of, reader.tail[-3:]):
-        return reader.failure  # logged as a warning, yet the program gave up
+    if reader.errors.failure and reader.errors.failure.reason in map(cause_of, reader.tail[-3:]):
+        return reader.errors.failure  # logged as a warning, yet the program gave up
     signal_number = -exit_code if exit_code < 0 else exit_code - _SIGNALLED
     name, reason = _BY_SIGNAL.get(signal_number, ("", "crashed"))
     ending = f"was ended by {name}" if name else f"exited with status {exit_code}"

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 
 MAX_LINE_BYTES = 64 * 1024
-CURSOR_UP = b"\x1b[A"  # left in place, since it marks a progress bar that is nested in another
+CURSOR_UP = "\x1b[A"  # left in place, since it marks a progress bar that is nested in another
 
 _ESCAPE = re.compile(rb"\x1b(?:\[(?!A)[0-?]*[@-~]|\][^\x07\x1b\r\n]*(?:\x07|\x1b\\)|\([A-Z])")
 _LINE_END = re.compile(rb"[\r\n]")
@@ -35,11 +36,11 @@ class LineBlocks:
         return _ESCAPE.sub(b"", self._take())
 
     def _take(self) -> bytes:
-        line, self._open = self._open, b""
+        line, self._open = self._open.removeprefix(BOM_UTF8), b""
         if len(line) > MAX_LINE_BYTES:  # a number that the cut splits would be read as another number
             return line[:MAX_LINE_BYTES].rstrip(b"0123456789.,:+-eE=")
         return line
 
 
 def readable(line: bytes) -> str:
-    return line.replace(CURSOR_UP, b"").decode(errors="replace").rstrip()
+    return line.decode(errors="replace").replace(CURSOR_UP, "").rstrip()

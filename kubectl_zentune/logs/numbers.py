@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable
+from functools import lru_cache
 
 Convert = Callable[[bytes], float]
 
@@ -34,11 +35,14 @@ def clock_seconds(text: bytes) -> float:
     return round(seconds + (float(days.split()[0]) * 86400 if days else 0), 9)
 
 
+bar_seconds = lru_cache(maxsize=256)(clock_seconds)  # a bar shows each second many times
+
+
 def _part_seconds(text: bytes) -> float:
     return sum(float(amount) * _SECONDS[unit] for amount, unit in re.findall(rb"([\d.]+) ?([dhms])", text))
 
 
-def _grouped(text: bytes) -> float:
+def grouped(text: bytes) -> float:
     return float(text.replace(b",", b""))
 
 
@@ -56,8 +60,8 @@ def converter(match: re.Match[str], *, scaled: bool = False) -> Convert:
     suffix = _SCALE.match(match.string, match.end("number")) if scaled else None
     if suffix:
         scale = _SCALES[suffix[0]]
-        return lambda text: _grouped(text) * scale
-    return _grouped if "," in match["number"] else float
+        return lambda text: grouped(text) * scale
+    return grouped if "," in match["number"] else float
 
 
 def inverted(convert: Convert) -> Convert:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from kubectl_zentune.logs.reader import LogReader
@@ -39,27 +39,16 @@ def survey_logs(
     failures = []
     for chunks in logs:
         reader, taken = LogReader(name, regex), set(series)
-        for batch in _batches(reader, chunks):
-            first = batch[0]
-            if first.name not in taken:
-                seen = series.setdefault(first.name, Seen(first.value, first.value))
+        for readings in reader.read(chunks):
+            batches = defaultdict(list)
+            for reading in readings:
+                batches[reading.name].append(reading)
+            for batch in (batch for key, batch in batches.items() if key not in taken):
+                seen = series.setdefault(batch[0].name, Seen(batch[0].value, batch[0].value))
                 seen.last = batch[-1].value
                 seen.count += len(batch)
                 if on_readings:
                     on_readings(batch)
-        if reader.failure and reader.ended_in_failure:
-            failures.append(reader.failure)
+        if reader.errors.failure and reader.errors.is_fatal:
+            failures.append(reader.errors.failure)
     return Survey(series, failures)
-
-
-def _batches(reader: LogReader, chunks: Iterable[bytes]) -> Iterator[list[Reading]]:
-    for chunk in chunks:
-        yield from _by_name(reader.feed(chunk))
-    yield from _by_name(reader.close())
-
-
-def _by_name(readings: list[Reading]) -> Iterable[list[Reading]]:
-    batches = defaultdict(list)
-    for reading in readings:
-        batches[reading.name].append(reading)
-    return batches.values()

@@ -34,7 +34,6 @@ class Series:
         self.latest_at = 0.0
         self.zero_seconds = 0.0  # from the first to the last speed of zero or less, which is no measurement
         self._first_zero = math.inf
-        self.has_steps = False  # whether its lines have a counter
         self.may_be_a_share = False  # of a step, as the time of its loading or its forward pass is
         self.lines: WorkClock | None = None  # a steady speed's readings, as if each were a step
         self._is_speed = objective.is_speed and objective.kind != "run-time" and objective.source != "hook"
@@ -63,7 +62,6 @@ class Series:
             self.zero_seconds = sample.at - self._first_zero
             return
         self.latest, self.latest_at = value, sample.at
-        self.has_steps |= sample.reading.step is not None
         self._reducer.add(value)
         if math.isfinite(value):
             self._curve.add((round(sample.at, 3), value))

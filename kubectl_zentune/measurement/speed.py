@@ -170,7 +170,7 @@ class Speedometer:
         """The best first. One that is printed only once or twice is a summary."""
         speeds = [each for each in self._measurements.printed if each.lines and each.count >= LEAST_BLOCKS]
         fair = [each for each in speeds if not misleads(each.objective.name, self._plan)]
-        return sorted(fair, key=lambda each: (speed_preference(each.objective.name), not each.has_steps))
+        return sorted(fair, key=lambda each: speed_preference(each.objective.name))
 
     def _printed_rate(self, window: tuple[float, float]) -> tuple[str, float] | None:
         """Of samples or tokens, with its pauses. One that still climbs is an average over the start-up."""

@@ -28,9 +28,9 @@ class Reading(NamedTuple):
 
     name: str
     value: float  # may be NaN or infinite
-    step: int | None = None  # the line's step counter
+    step: int | None = None  # a progress bar's own count
     rank: int | None = None  # from a prefix such as `[rank3]:`
-    elapsed: float | None = None  # a progress bar's own clock; its redraws often arrive in one burst
+    elapsed: float | None = None  # and its own clock, which a saved log keeps
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ _RUN_TIME = _any_of(
     rf"(?:total|train|training|wall|clock|run|running|execution|job|end) (?:time|{_SECONDS})|^seconds$"
 )
 # torchtitan's `tps` and torchvision's `img/s` count one process.
-_PER_DEVICE = _any_of(r"gpu|device|rank|chip|process|tps|tgs|mfu|[tgp] ?flops?|img per s")
+_PER_DEVICE = _any_of(r"gpu|device|rank|chip|proc|process|worker|tps|tgs|mfu|[tgp] ?flops?|img per s")
 # The Hugging Face trainer's `train_*_per_second` cover the whole run.
 _AVERAGE = _any_of(
     r"avg|average|mean|running(?! time)|cumulative|overall|ema|smoothed|^train \w+ per second$"
@@ -76,7 +76,9 @@ _ROLES: dict[Role, re.Pattern[str]] = {
 _FALLS = _any_of(_FALLING)
 _PEAK = _any_of(r"peak\w*|max\w*")
 _EVALUATION = _any_of(rf"(?:{EVALUATION})(?:loss|acc)?|held ?out|dev(?= (?:loss|{_RISING}|{_FALLING}))")
-_TIMING = _any_of(r"\w*time[rs]?|timing|latency|duration|elapsed|secs?|seconds?|ms|speed|throughput|per s")
+_TIMING = _any_of(
+    r"\w*time[rs]?|timing|latency|duration|elapsed|wall|eta|secs?|seconds?|ms|speed|throughput|per s"
+)
 # How much is evaluated, or how often. In the singular a unit only qualifies, as in Lightning's `val_x_epoch`.
 _AMOUNT = _any_of(
     r"num\w*|count|size|interval|every|freq\w*|(?:step|iter|iteration|batche|epoch|sample|example|token)s|"
@@ -89,12 +91,14 @@ class Metric:
     kind: MetricKind
     role: Role
     per_step: bool  # its unit is the step, so it changes with the work in a step
+    counts_work: bool  # its unit is the sample or the token
     per_device: bool
     is_average: bool  # over the run so far
     is_evaluation: bool  # the model's quality on data that it is not trained on
     is_learned: bool  # it changes as the model learns, so only values after the same work compare
     rises: bool  # more is known to be better
     is_peak: bool  # of memory
+    is_aside: bool  # of something other than the whole step, such as the loader or an evaluation
 
     @property
     def is_running_speed(self) -> bool:
@@ -110,28 +114,25 @@ def _words(name: str) -> str:
     ).replace("/ ", "")
 
 
-def _kind(name: str, words: str) -> tuple[MetricKind, bool]:
-    """And whether its unit is the step."""
-    # Composer's `time/` has counters, and `duration_loss` is a loss.
-    if _NOT_TRAINING.search(words) or name.startswith("Train time/") or words.endswith("loss"):
-        return "other", False
-    per_step = bool(_STEP_UNIT.search(words))
-    if _PER_TIME.search(words) or _RATE.search(words):
-        counts_work = _WORK_UNIT.search(words) and not _STEPS_PER_TIME.search(words)
-        return "rate", per_step and not counts_work
-    if _MAKES_BATCH.search(words):
-        return "other", False
-    if _BARE_TIME.fullmatch(words):
-        return "step-time", True
-    if _TIME_WORD.search(words) and (per_step or _TIME_PER_WORK.search(words)):
-        return "step-time", per_step
-    return "run-time" if _RUN_TIME.search(words) else "other", False
+def _kind(words: str, *, is_rate: bool) -> MetricKind:
+    if is_rate:
+        return "rate"
+    has_unit = _STEP_UNIT.search(words) or _TIME_PER_WORK.search(words)
+    if _BARE_TIME.fullmatch(words) or (_TIME_WORD.search(words) and has_unit):
+        return "step-time"
+    return "run-time" if _RUN_TIME.search(words) else "other"
 
 
 @lru_cache(maxsize=4096)
 def meaning_of(name: str) -> Metric:
     words = _words(name)
-    kind, per_step = _kind(name, words)
+    is_rate = bool(_PER_TIME.search(words) or _RATE.search(words))
+    is_aside = bool(_NOT_TRAINING.search(words) or (_MAKES_BATCH.search(words) and not is_rate))
+    # Composer's `time/` has counters, and `duration_loss` is a loss.
+    is_other = is_aside or name.startswith("Train time/") or words.endswith("loss")
+    kind: MetricKind = "other" if is_other else _kind(words, is_rate=is_rate)
+    counts_work = bool(_WORK_UNIT.search(words)) and not _STEPS_PER_TIME.search(words)
+    has_step = bool(_STEP_UNIT.search(words) or _BARE_TIME.fullmatch(words))
     role: Role = "speed"
     if kind == "other":
         role = next((role for role, pattern in _ROLES.items() if pattern.search(words)), "other")
@@ -141,13 +142,15 @@ def meaning_of(name: str) -> Metric:
     return Metric(
         kind,
         role,
-        per_step=per_step,
-        per_device=kind == "rate" and bool(_PER_DEVICE.search(words)),
+        per_step=has_step and (kind == "step-time" or (kind == "rate" and not counts_work)),
+        counts_work=counts_work,
+        per_device=kind in ("rate", "other") and bool(_PER_DEVICE.search(words)),
         is_average=bool(_AVERAGE.search(words)),
         is_evaluation=is_quality and bool(_EVALUATION.search(words)),
         is_learned=is_learned,
         rises=kind == "rate" or (role == "score" and not _FALLS.search(words)),
         is_peak=role == "memory" and bool(_PEAK.search(words)),
+        is_aside=is_aside,
     )
 
 
@@ -155,7 +158,7 @@ def speed_preference(name: str) -> tuple[int, bool, bool, bool]:
     """Lower is a better objective to pick unasked."""
     metric, words = meaning_of(name), _words(name)
     groups = [
-        metric.kind == "rate" and bool(_WORK_UNIT.search(words)) and not metric.per_step,
+        metric.kind == "rate" and metric.counts_work,
         metric.per_step and not _BARE_TIME.fullmatch(words),  # a bare `time` may be a clock
         metric.per_step,
         *(metric.kind == kind for kind in ("rate", "step-time", "run-time", "other")),

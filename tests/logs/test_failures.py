@@ -117,7 +117,7 @@ def test_a_cause_outranks_its_echo_on_another_replica():
     ],
 )
 def test_a_resume_from_a_checkpoint_is_noticed(line, resumed):
-    assert bool(read(f"{line}\n{STEPS}").resumed) is resumed
+    assert bool(read(f"{line}\n{STEPS}").errors.resumed) is resumed
 
 
 @pytest.mark.parametrize(

@@ -2,16 +2,18 @@ import json
 import math
 import random
 import tracemalloc
+from collections import Counter
 
 import pytest
 
+from kubectl_zentune.logs.counters.reader import CounterReader
 from kubectl_zentune.logs.lines import MAX_LINE_BYTES
 from kubectl_zentune.logs.metrics.user_regex import compile_pattern
 from kubectl_zentune.logs.reader import LogReader
 from kubectl_zentune.logs.survey import Seen, survey_logs
 from kubectl_zentune.measurement.reduce import Reducer
 from kubectl_zentune.model.errors import InputError, ZentuneError
-from kubectl_zentune.model.metric import speed_preference
+from kubectl_zentune.model.metric import meaning_of, speed_preference
 from tests.support.paths import SHARED, needs_corpus
 
 MEGATRON = (
@@ -96,6 +98,14 @@ def read(log, *arguments, chunk=1 << 20, **options):
     ] + reader.close()
 
 
+def in_a_trial(lines, seconds=0, chunk=4093, **options):
+    log, readings = "".join(lines).encode(), []
+    reader = LogReader(counters=CounterReader("job", "pod"), **options)
+    for start in range(0, len(log), chunk):
+        readings += reader.feed(log[start : start + chunk], seconds * start / len(log))
+    return readings + reader.close()
+
+
 def values(*arguments, **options):
     return [reading.value for reading in read(*arguments, **options)]
 
@@ -120,11 +130,15 @@ def test_a_metric_is_found_by_its_printed_name_however_the_log_is_cut(log, name,
         (HOROVOD, "img/sec"),
         (COMPOSER, None),
         ("time: 1736510401.2 loss: 3\n", None),
+        ("Test: [1/20] time: 0.3\n", None),
+        ("step 1 data wait: 12.0 ms/step, loader 900 samples/s\n", None),
+        ("[dataloader] time: 0.02\ndata: batch_time=0.02\nstep time (fetch): 0.02\n", None),
+        ("step 1 dl_time=0.02 batch_load_time=0.02 took 12.0 ms/step\n", "ms/step"),
     ],
     ids=lambda value: str(value)[:20],
 )
 def test_the_speed_that_is_picked_unasked_is_the_training_speed(log, best):
-    names = {reading.name for reading in read(log, only_speeds=True)}
+    names = {reading.name for reading in in_a_trial([log]) if meaning_of(reading.name).is_running_speed}
     assert min(names, key=speed_preference, default=None) == best
     assert "Total img/sec on" not in names
 
@@ -139,9 +153,53 @@ def test_a_discovered_name_reads_the_same_series(log):
         assert values(log, name) == [reading.value for reading in found if reading.name == name], name
 
 
-def test_a_reading_carries_its_step_rank_and_bar_clock():
-    assert [(each.step, each.rank) for each in read(TITAN * 2, "tps")] == [(10, 2)] * 2
+def test_a_reading_carries_its_rank_and_its_bars_count_and_clock():
+    assert [each.rank for each in read(TITAN * 2, "tps")] == [2] * 2
     assert [(each.step, each.elapsed) for each in read(LIGHTNING, "it/s")] == [(60, 7)]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "[W309 08:15:09.503 socket.cpp:200] [c10d] The client's hostname cannot be retrieved. err=-3",
+        "[rank1]:[W socket.cpp:464] [c10d] The server socket cannot be initialized (errno: 97).",
+        "W0309 08:15:09.503000 71 torch/distributed/run.py:793] Setting threads=1",
+        "2026-03-09 08:15:09.503: I tensorflow/core/device.cc:1929] Created device, memory: 30.5",
+        "worker-0:41:97 [0] NCCL INFO Init timings: total 0.25 (kernels 0.12)",
+        "/lib/loader.py:617: UserWarning: Consider num_workers=7",
+    ],
+)
+def test_a_librarys_own_line_has_no_metric_and_spoils_no_bar_that_it_is_glued_to(line):
+    assert read(line) == []
+    bar = "Epoch 0: 1/9 [00:04<00:32, 4.00it/s, loss=0.5]"
+    assert [each[:2] for each in read(bar + line)] == [each[:2] for each in read(bar)] != []
+
+
+@pytest.mark.parametrize("log", [MEGATRON, TIMM, MMENGINE, "step,loss\n1,0.9\n2,0.8\n", "loss=1\n"], ids=len)
+@pytest.mark.parametrize("form", ["\ufeff{}", "\x1b[1;32m{}\x1b[0m", "\x1b[38:5:2m{}"], ids=range(3))
+def test_a_byte_order_mark_colours_and_windows_line_ends_change_nothing(log, form):
+    assert read(form.format(log.replace("\n", "\r\n")), chunk=2) == read(log)
+
+
+def test_a_trial_reads_a_usual_log_in_full():
+    readings = in_a_trial((f"step {step} loss={step}.5\n" for step in range(5000)), seconds=60)
+    assert [each.value for each in readings if each.name == "loss"] == [step + 0.5 for step in range(5000)]
+
+
+def test_a_flood_keeps_its_ends_and_no_number_is_cut():
+    count, padding = 30_000, "." * 80
+    readings = in_a_trial((f"{padding} loss={10**9 + step}\n" for step in range(count)), seconds=10)
+    values = [each.value - 10**9 for each in readings]
+    assert (values[0], values[-1]) == (0, count - 1)
+    assert values == sorted(values) and len(values) < count / 2
+
+
+def test_a_flood_loses_no_rare_line_and_no_value_that_is_sought():
+    flood = [f"a={step} b={step} c={step}\n" for step in range(9000)]
+    readings = in_a_trial([*flood, "train_runtime=3\n", *flood], name="a", guarded=["b"])
+    counts = Counter(each.name for each in readings)
+    assert (counts["a"], counts["b"], counts["train_runtime"]) == (18_000, 18_000, 1)
+    assert counts["c"] < 9000
 
 
 @needs_corpus

@@ -7,6 +7,7 @@ from types import SimpleNamespace as Decision
 import pytest
 
 from kubectl_zentune.logs.counters.reader import CounterReader
+from kubectl_zentune.logs.reader import LogReader
 from kubectl_zentune.measurement.measurements import Measurements
 from kubectl_zentune.measurement.objectives import speed_objective
 from kubectl_zentune.measurement.series import Series
@@ -51,13 +52,15 @@ def averages(run, digits=6):
 
 def bar(run, epoch=10**9, burst=0.0):
     """Lightning's bar: the average over the epoch to two decimals, and a clock of whole seconds."""
-    began, reader = 5.0, CounterReader("job", "pod")
+    began, counters = 5.0, CounterReader("job", "pod")
+    reader = LogReader(counters=counters)
     held, held_until = "", 0.0
     for number, now, _ in run:
         step = (number - 1) % epoch + 1
         at = (now // burst + 1) * burst if burst else now
         if at > held_until:
-            yield from ((held_until, event) for event in reader.feed(held.encode(), held_until))
+            reader.feed(held.encode(), held_until)
+            yield from ((held_until, event) for event in counters.take())
             held, held_until = "", at
         clock = "{:02}:{:02}".format(*divmod(int(now - began), 60))
         figures = f"{step}/{epoch} [{clock}<00:09, {step / (now - began):.2f}it/s]"

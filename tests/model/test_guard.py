@@ -5,7 +5,8 @@ import pytest
 from kubectl_zentune.config.loading import annotation_settings
 from kubectl_zentune.config.rules import Filter, RuleSettings
 from kubectl_zentune.config.schema import Settings
-from kubectl_zentune.logs.overview import Overview
+from kubectl_zentune.logs.counters.reader import CounterReader
+from kubectl_zentune.logs.reader import LogReader
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.guard import Guard
 from kubectl_zentune.model.jobs.pods import CONFIG_ANNOTATION
@@ -78,7 +79,8 @@ def test_an_annotation_may_have_only_so_many_guards():
 
 
 def test_a_guarded_metric_is_read_however_fast_the_log_comes():
-    overview, flood = Overview(["eval_top1"]), b"x" * 999 + b"\n"
-    chunks = [flood * 600, b"Eval/top1=3 eval/top1=0.5\n", flood * 900]
-    readings = [each for chunk in chunks for each in overview.feed(chunk, 0.0)] + overview.close()
+    reader = LogReader(counters=CounterReader("job", "pod"), guarded=["eval_top1"])
+    flood = b"".join(b"x" * length + b"\n" for length in range(99)) * 30
+    chunks = [flood, flood + b"eval/top1=0.5 other=3\n" + flood]
+    readings = [each for batch in reader.read(chunks) for each in batch]
     assert [(each.name, each.value) for each in readings] == [("eval/top1", 0.5)]

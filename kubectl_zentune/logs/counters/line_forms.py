@@ -1,31 +1,35 @@
-"""What a line's template says about how far training has come."""
+"""The numbers in a line's template that may count training's steps, and what else the line shows."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from enum import IntEnum
-from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from kubectl_zentune.logs.metrics.line_context import AUXILIARY, LineContext
-from kubectl_zentune.model.metric import EVALUATION
+from kubectl_zentune.logs.template import AUXILIARY, Bar, Template
+from kubectl_zentune.model.metric import EVALUATION, meaning_of
 
 Sign = Literal["evaluation", "checkpoint", "skipped_for_memory", "skipped_steps"]
 
-_MAY_MATTER = re.compile(
-    rb"(?i)0 ?/ *0|step|iter|epoch|loss|val|test|sav|checkpoint|memory|oom|overflow|skip|0:00"
+_LOOKED_AT = 1024  # characters; a counter comes early in its line
+_LONGEST_LABEL = 48  # characters; it keeps a long line's cost linear
+_WORD = r"[^\W\d](?:[^\W\d]|/)*+"
+_NUMBER = re.compile(
+    r"0+(?:[-/.]0+){2,}|(?:00/00 )?0+(?::00)+(?:[.,]0+)?|0{10,}(?:\.0+)?|0x[0a-f]+"  # dates, times, ids
+    r"|(?:0+-)?(?P<value>0+(?:,000)*+(?P<fraction>\.0+(?:[eE][-+]?0+)?|[eE][-+]0+)?)"  # of `11-20`, the end
+    r"(?: ?(?:/|of) *(?P<total>0+(?:,000)*+)(?!\.0))?"
+    r"(?:(?P<measure> ?(?:%|(?:[mun]?s|sec|min|h|[kKMGT]i?B?)\b(?![:=])))"
+    rf"|(?P<glued>[A-Za-z]+)|(?= (?P<unit>{_WORD})(?:$|[,;.)\]]| +(?:\||[^\W\d]))))?"
 )
-_TOTAL = re.compile(r" ?(?:/|of) *(0{1,15})(?![.,]?0)")
-_EPOCH = re.compile(
-    r"""(?<![\w/-])(?<!per )epoch["']?(?:\(train\))? ?[:= ]? *["'\[#]? *(0{1,9}(?:\.0+)?)(?![\w:]0|e-)"""
-    r"(?: ?(?:/|of) ?(0{1,9})\b)?",
-    re.IGNORECASE,
+_LABEL = re.compile(
+    rf"""(?P<words>(?:{_WORD} )?(?P<last>{_WORD}))(?:\(train\))?["')\]]?\s*[:=\uff1a]?\s*"""
+    r"""(?:tensor)?["'\[(#]*\s*-?$"""
 )
-_LEADING_EPOCH = re.compile(r"^ *(0{1,9})/(0{1,9}) ")  # as in Ultralytics' table
-_LOSS = re.compile(r"""loss(?![ _-]?scal)[\w/ ]{0,20}?["']?[:= ] *["']?(?:-?0|nan|inf)""", re.IGNORECASE)
-_SPEED = re.compile(r"/s\b|/step|per[_ ]sec|\btime\b|throughput|batch", re.IGNORECASE)
-_EVALUATED = re.compile(rf"""\b(?:{EVALUATION})[_/ -][\w/@-]{{1,30}}["']?[:= ] *["']?-?0""", re.IGNORECASE)
-_OF_BOTH = re.compile(rf"\btrain|{_EVALUATED.pattern}", re.IGNORECASE)
+_EPOCH = re.compile(r"(?i)(?<![\w/])(?<!per )epoch$")
+_STEP = re.compile(r"(?i)(?:global_step|(?<![\w/])(?<!per )(?:train[_/])?(?:step|iter|iteration))$")
+_LIKE_STEP = re.compile(r"(?i)(?<![a-z/])(?<!per )(?:it|iter|iteration|step|batch|update)(?:s|es)?$")
+_TITLE_WORD = re.compile(r"\b(?![A-Z]+\b)[^\W\d]{2,}")  # but no level of logging
 _EVALUATES = re.compile(rf"\b(?:{EVALUATION}|(?-i:mAP0*))\b", re.IGNORECASE)
 _SIGNS: dict[Sign, re.Pattern[str]] = {
     "skipped_for_memory": re.compile(
@@ -43,93 +47,135 @@ _SIGNS: dict[Sign, re.Pattern[str]] = {
 
 
 class Form(IntEnum):
-    """Where a log has several counters, the highest is the finest."""
+    """Among numbers that behave as counters, the highest form leads."""
 
     EPOCH = 0
-    COUNT = 1  # `[10/300]`
-    STEP = 2  # `step 10`
-    BAR = 3
-    NESTED_BAR = 4
+    BARE = 1  # `[3]`, which may as well be a rank
+    LABELLED = 2  # `Schritt 10`
+    COUNT = 3  # `[10/300]`, `update 10`
+    STEP = 4  # `step 10`
+    BAR = 5
+    NESTED_BAR = 6
 
 
-class CounterPlaces(NamedTuple):
+class Candidate(NamedTuple):
     form: Form
     number: slice
     total: slice | None
-    clock: slice | None = None  # a bar's own
     is_training: bool = True  # by this line alone
-    is_untitled: bool = False
+    may_train: bool = True  # False for one that is silent until a loss is printed between its moves
+    label: str = ""
+    beside: str = ""  # tells apart those that have no label
 
 
 class LineForm(NamedTuple):
-    counter: CounterPlaces | None
-    epoch: slice | None
-    epochs: slice | None
+    counters: list[Candidate]
+    epoch: Candidate | None
     rank: slice | None
+    bar_clock: slice | None
     has_loss: bool  # of training
     sign: Sign | None
 
 
-@lru_cache(maxsize=2048)
-def line_form(template: bytes) -> LineForm | None:
-    if not _MAY_MATTER.search(template):
-        return None
-    line = LineContext(template)
-    losses = _LOSS.finditer(line.text)
-    has_loss = any(_is_of_training(line, loss) for loss in losses)
-    is_evaluation = _is_evaluation(line)
-    sign = next((sign for sign, pattern in _SIGNS.items() if pattern.search(line.text)), None)
-    if sign is None and (is_evaluation or _EVALUATED.search(line.text)):
-        sign = "evaluation"
-    if has_loss and not (line.bar or line.step) and _OF_BOTH.search(line.text):
-        is_evaluation = False  # an epoch's summary, with the figures of training and of evaluation
-    has_loss &= not is_evaluation
-    found = _EPOCH.search(line.text) or (_LEADING_EPOCH.search(line.text) if line.bar else None)
-    if is_evaluation:
-        return LineForm(None, None, None, line.rank, False, sign)
-    epoch = line.place(*found.span(1)) if found else None
-    epochs = line.place(*found.span(2)) if found and found[2] else None
-    counter = _counter(line, template, has_loss, epoch)
-    if counter is None and epoch and not line.bar and (has_loss or epochs):
-        counter = CounterPlaces(Form.EPOCH, epoch, epochs)
-    return LineForm(counter, epoch, epochs, line.rank, has_loss, sign)
+class _Number(NamedTuple):
+    match: re.Match[str]
+    label: str  # the two words before it
+    unit: str
+
+    def candidate(self, line: Template, form: Form) -> Candidate:
+        total = line.place(*self.match.span("total")) if self.match["total"] else None
+        return Candidate(form, line.place(*self.match.span("value")), total)
 
 
-def _is_of_training(line: LineContext, loss: re.Match[str]) -> bool:
-    is_named_so = _EVALUATED.search(line.text, max(loss.start() - 11, 0), loss.end())
-    return not is_named_so and (bool(line.bar) or not line.is_evaluation_at(loss.start()))
+def _numbers(text: str) -> Iterator[_Number]:
+    start = 0
+    for match in _NUMBER.finditer(text):
+        label, start = (
+            _LABEL.search(text, max(start, match.start() - _LONGEST_LABEL), match.start()),
+            match.end(),
+        )
+        if match["value"]:
+            yield _Number(match, label["words"] if label else "", match["glued"] or match["unit"] or "")
 
 
-def _is_evaluation(line: LineContext) -> bool:
-    bar = line.bar
-    if bar is None:
-        return line.is_evaluation_at(line.step.stop if line.step else len(line.text))
+def line_form(line: Template) -> LineForm:
+    bar, numbers = line.bar, list(_numbers(line.own_text[:_LOOKED_AT]))
+    epoch = next(
+        (each for each in numbers if _EPOCH.search(each.label) or each.match["glued"] == "epoch"), None
+    )
+    if bar and not epoch and numbers and numbers[0].match["total"] and bar.says_training:
+        epoch = numbers[0] if numbers[0].match.end() < len(bar.title) else None  # as in Ultralytics' table
+    values = [each for each in numbers if each.label and each is not epoch and not each.match["measure"]]
+    held_out = [each for each in values if meaning_of(each.label).is_evaluation]
+    own = [each for each in values if each not in held_out]
+    own = [each for each in own if bar or not line.is_evaluation_at(each.match.start())]
+    has_loss = any(meaning_of(each.label).role == "loss" for each in own)
+    # In any language, a fraction that is no time, speed or size is something like a loss.
+    learns = has_loss or any(each.match["fraction"] and meaning_of(each.label).is_learned for each in own)
+    is_evaluation = _evaluates(bar) if bar else line.is_evaluation_at(len(line.text))
+    signs = (sign for sign, pattern in _SIGNS.items() if pattern.search(line.text, 0, _LOOKED_AT))
+    sign = next(signs, "evaluation" if is_evaluation or held_out else None)
+    of_epochs = epoch.candidate(line, Form.EPOCH) if epoch else None
+    # An epoch's summary has the figures of both training and evaluation.
+    is_summary = has_loss and (bool(held_out) or len(own) < len(values))
+    if is_evaluation and (bar or not is_summary):
+        of_epochs, has_loss = None, False
+    if bar:
+        counters = [] if is_evaluation else list(_of_bar(line, bar))
+    else:
+        whole = [each for each in numbers if each is not epoch]
+        counters = list(_of_text(line, whole, is_training=learns or bool(of_epochs), has_loss=has_loss))
+        counters += [of_epochs] if of_epochs and (learns or of_epochs.total) else []
+    return LineForm(counters, of_epochs, line.rank, bar.clock if bar else None, has_loss, sign)
+
+
+def _evaluates(bar: Bar) -> bool:
     if bar.is_auxiliary:
         return bool(_EVALUATES.search(bar.title))
     return bar.nested and bar.is_untitled and not bar.says_training  # as in the Hugging Face Trainer
 
 
-def _counter(line: LineContext, template: bytes, has_loss: bool, epoch: slice | None) -> CounterPlaces | None:
-    bar, step = line.bar, line.step
-    if step is None or (bar and bar.is_auxiliary):
-        return None
-    if bar:
-        total = bar.total if template[bar.total].isdigit() else None
+def _of_bar(line: Template, bar: Bar) -> Iterator[Candidate]:
+    if bar.count and not bar.is_auxiliary:
+        total = bar.total if line.raw[bar.total].isdigit() else None
         form = Form.NESTED_BAR if bar.nested else Form.BAR
-        return CounterPlaces(form, step, total, bar.clock, bar.says_training, bar.is_untitled)
-    before = template[: step.start].decode(errors="replace")
-    if not has_loss and AUXILIARY.search(before):
-        return None
-    after = _TOTAL.match(template[step.stop : step.stop + 40].decode("latin-1"))
-    total = slice(step.stop + after.start(1), step.stop + after.end(1)) if after else None
-    if re.search(r"(?i)(?:step|iter)\w*\W*(?:train\W*)?$", before):
-        return CounterPlaces(Form.STEP, step, total)
-    if epoch and epoch.start == step.start:
-        return _count_after_epoch(template, epoch)
-    return CounterPlaces(Form.COUNT, step, total) if has_loss or epoch or _SPEED.search(line.text) else None
+        yield Candidate(form, bar.count, total, bar.says_training, bar.is_untitled)
 
 
-def _count_after_epoch(template: bytes, epoch: slice) -> CounterPlaces | None:
-    """The second pair of `Epoch [1/5] [10/300]`."""
-    found = re.compile(rb"[\[( ] *(0{1,15}) ?/ *(0{1,15})(?![./]?0)").search(template, epoch.stop)
-    return CounterPlaces(Form.COUNT, slice(*found.span(1)), slice(*found.span(2))) if found else None
+def _of_text(
+    line: Template, numbers: list[_Number], *, is_training: bool, has_loss: bool
+) -> Iterator[Candidate]:
+    has_speed = any(meaning_of(f"{each.label} {each.unit}").is_running_speed for each in numbers)
+    is_untitled = len(_TITLE_WORD.findall(line.text)) <= 1
+    for index, number in enumerate(numbers):
+        match, label, unit = number
+        is_aside = not has_loss and AUXILIARY.search(line.text, 0, match.start())
+        if match["fraction"] or match["measure"] or is_aside or line.is_evaluation_at(match.end()):
+            continue
+        name = next(filter(_LIKE_STEP.search, (label, unit)), "")
+        form = _form(number, name, is_training=is_training)
+        following = next((each.label for each in numbers[index:] if each.label), "")
+        if form is not None:
+            yield number.candidate(line, form)._replace(
+                is_training=is_training or bool(name),
+                may_train=has_speed or is_untitled,
+                label=(label.rpartition(" ")[2] or unit).lower(),
+                beside="" if label else f"{index} {following}",
+            )
+
+
+def _form(number: _Number, name: str, *, is_training: bool) -> Form | None:
+    """`name` is its label or its unit, if that is a word for a step."""
+    meaning, total = meaning_of(name or f"{number.label} {number.unit}"), number.match["total"]
+    if _STEP.search(number.label):
+        return Form.STEP
+    if meaning.per_device or not meaning.is_learned:
+        return None  # a rank, a time or an amount of memory
+    if meaning.counts_work:
+        # Taken for steps, these would grow with the batch. Only a total shows how large a step is.
+        return Form.BARE if total else None
+    if name or (total and is_training):
+        return Form.COUNT
+    if is_training and number.label:
+        return Form.LABELLED
+    return Form.BARE if is_training or total else None

@@ -1,4 +1,4 @@
-"""From one pod's log to progress, milestones and counts of skipped steps."""
+"""From one pod's lines to progress, milestones and counts of skipped steps."""
 
 from __future__ import annotations
 
@@ -7,32 +7,24 @@ from dataclasses import replace
 from typing import Literal
 
 from kubectl_zentune.logs.counters.counter import Count, Counter
-from kubectl_zentune.logs.counters.line_forms import CounterPlaces, Form, LineForm, Sign, line_form
-from kubectl_zentune.logs.lines import LineBlocks
-from kubectl_zentune.logs.metrics.line_cache import bar_seconds
-from kubectl_zentune.logs.metrics.line_context import without_digits_and_ids
+from kubectl_zentune.logs.counters.line_forms import Candidate, Form, LineForm, Sign
+from kubectl_zentune.logs.numbers import bar_seconds, grouped
 from kubectl_zentune.model.events import Milestone, Progress, Reading, Sample, Timed
 
-# A counter's latest line says all that the earlier ones do, so of a flood only each chunk's end is read.
-_LINES_AT_ONCE = 2000
-_LINES_PER_SECOND = 300
-_LEAST_LINES = 4
-_LONGEST_LINE = 1024
 _SAME_STEP = 0.05  # seconds within which several ranks report one skipped step
-_MOVES_TO_TAKE_OVER = 5
-_SILENCE = 20.0
+_SILENCE = 20.0  # seconds; a leader may be unheard for less while the job evaluates
+_MOVES_TO_TAKE_OVER = 5  # from one that has ended; a summary after it has fewer
+_FINER = 2  # times the leader's points, so that two counters that move together do not take turns
+_MOST_COUNTERS = 256  # numbers that are watched at once
 
 
 class CounterReader:
     def __init__(self, job: str, replica: str) -> None:
         self._job, self._replica = job, replica
-        self._blocks = LineBlocks()
-        self._at: float | None = None
-        self._allowance = float(_LINES_AT_ONCE)
-        self._counters: dict[Form, Counter] = {}
-        self._made = dict.fromkeys(Form, 0)
-        self._leader: Form | None = None
-        self._led_at = 0.0
+        self._counters: dict[tuple[Form, str, str], Counter] = {}
+        self._names: list[str] = []
+        self._leader: Counter | None = None
+        self._heard_at = 0.0
         self._moves_unled = 0
         self._rank: bytes | None = None
         self._epochs: float | None = None
@@ -40,113 +32,108 @@ class CounterReader:
         self._told: set[str] = set()
         self._skipped: dict[Sign, int] = {}
         self._last_skip = (-math.inf, 0.0)  # its time and step
+        self._events: list[Timed] = []
+        self._moves: list[tuple[Progress, float | None]] = []
 
-    def feed(self, chunk: bytes, at: float) -> list[Timed]:
-        return self._read(b"".join(self._blocks.feed(chunk)), at)
+    def take(self) -> list[Timed]:
+        """What the lines of one chunk have shown."""
+        events, self._events, self._moves = [*self._events, *_timed(self._moves)], [], []
+        return events
 
-    def close(self) -> list[Timed]:
-        at = self._at or 0.0
-        return [*self._read(self._blocks.close(), at), *self._passed(at)]
+    def see(self, line: bytes, form: LineForm, at: float) -> None:
+        if form.sign:
+            self._on_sign(form.sign, at)
+        for each in self._counters.values() if form.has_loss else ():
+            each.has_seen_loss = True
+        if form.epoch and form.epoch.total:
+            self._epochs = grouped(line[form.epoch.total])
+        if form.rank and form.counters:
+            self._rank = self._rank or line[form.rank]
+            if line[form.rank] != self._rank:
+                return
+        epoch = grouped(line[form.epoch.number]) if form.epoch else None
+        moved = list(filter(None, (self._count(line, each, epoch, at) for each in form.counters)))
+        # Of equals, one with a total is better, and then the first in the line.
+        best = max(moved, key=lambda each: (each.standing, each.points, bool(each.last.total)), default=None)
+        if best and best is not self._leader and self._takes_over(best, at):
+            self._lead(best, at)
+        if self._leader and self._leader in moved and self._leader.steps > 0:
+            clock = bar_seconds(line[form.bar_clock]) if form.bar_clock else None
+            self._moves.append((self._progress(self._leader, at), clock))
+            self.tell_milestones(at)
 
-    def _read(self, block: bytes, at: float) -> list[Timed]:
-        passed = 0.0 if self._at is None else max(at - self._at, 0.0)
-        self._at = at
-        self._allowance = min(self._allowance + _LINES_PER_SECOND * passed, _LINES_AT_ONCE)
-        lines = block.splitlines()[-max(int(self._allowance), _LEAST_LINES) :]
-        self._allowance = max(self._allowance - len(lines), 0.0)
-        events: list[Timed] = []
-        moves: list[tuple[Progress, float | None]] = []
-        for whole in lines:
-            line = whole[:_LONGEST_LINE]
-            form = line_form(without_digits_and_ids(line))
-            if form is None:
-                continue
-            if form.sign:
-                events += self._on_sign(form.sign, at)
-            if form.has_loss:
-                for counter in self._counters.values():
-                    counter.has_seen_loss = True
-            if form.epochs:
-                self._epochs = float(line[form.epochs])
-            if (
-                form.counter
-                and self._is_own_rank(line, form)
-                and self._on_count(line, form, form.counter, at)
-            ):
-                clock = form.counter.clock
-                moves.append((self._progress(at), bar_seconds(line[clock]) if clock else None))
-                events += self._passed(at)
-        return [*events, *_timed(moves)]
-
-    def _is_own_rank(self, line: bytes, form: LineForm) -> bool:
-        if form.rank is None:
-            return True
-        self._rank = self._rank or line[form.rank]
-        return line[form.rank] == self._rank
-
-    def _on_sign(self, sign: Sign, at: float) -> list[Timed]:
-        if sign in ("evaluation", "checkpoint"):
-            if self._leader is not None and self._counters[self._leader].moves:
-                self._passing.add(sign)
-            return []
-        steps = self._counters[self._leader].steps if self._leader is not None else 0.0
-        if at - self._last_skip[0] < _SAME_STEP and steps == self._last_skip[1]:
-            return []
-        self._last_skip = (at, steps)
-        self._skipped[sign] = self._skipped.get(sign, 0) + 1
-        return [Sample(self._job, self._replica, at, Reading(sign, self._skipped[sign]))]
-
-    def _passed(self, at: float) -> list[Timed]:
+    def tell_milestones(self, at: float) -> None:
         kinds, self._passing = sorted(self._passing - self._told), set()
         self._told.update(kinds)
-        return [Milestone(self._job, self._replica, at, kind) for kind in kinds]
+        self._events += [Milestone(self._job, self._replica, at, kind) for kind in kinds]
 
-    def _on_count(self, line: bytes, form: LineForm, places: CounterPlaces, at: float) -> bool:
-        """Returns whether the training's counter has moved."""
-        total = float(line[places.total]) if places.total else None
-        epoch = float(line[form.epoch]) if form.epoch and places.form is not Form.EPOCH else None
-        new = Count(float(line[places.number]), total or None, epoch)
-        counter = self._counters.get(places.form)
-        if counter and counter.is_training and not places.is_training and new.total != counter.last.total:
-            return False  # some other bar, between the training's
-        if counter is None or _is_another(counter, new, places):
-            self._made[places.form] += 1
-            name = f"{places.form.name.lower()} {self._made[places.form]}"
-            counter = self._counters[places.form] = Counter(name, new, is_training=places.is_training)
-        else:
-            restarts = counter.restarts
-            counter.is_training |= places.is_training
-            has_moved = counter.add(new)
-            if counter.restarts > restarts and counter.is_training and places.form is self._leader:
+    def _on_sign(self, sign: Sign, at: float) -> None:
+        steps = self._leader.steps if self._leader else 0.0
+        if sign in ("evaluation", "checkpoint"):
+            if self._leader and self._leader.moves:
+                self._passing.add(sign)
+        elif at - self._last_skip[0] >= _SAME_STEP or steps != self._last_skip[1]:
+            self._last_skip = (at, steps)
+            self._skipped[sign] = self._skipped.get(sign, 0) + 1
+            self._events.append(Sample(self._job, self._replica, at, Reading(sign, self._skipped[sign])))
+
+    def _count(self, line: bytes, candidate: Candidate, epoch: float | None, at: float) -> Counter | None:
+        """The candidate's counter, if it has moved and behaves as one."""
+        total = grouped(line[candidate.total]) or None if candidate.total else None
+        is_epoch = candidate.form is Form.EPOCH
+        new = Count(grouped(line[candidate.number]), total, None if is_epoch else epoch, at)
+        key = (candidate.form, candidate.label, candidate.beside)
+        counter = self._counters.get(key)
+        if counter and counter.is_training and not candidate.is_training and total != counter.last.total:
+            return None  # some other bar, between the training's
+        if counter is None or counter.is_ended_by(new, candidate):
+            if counter is self._leader:
+                self._leader = None
+            if len(self._counters) >= _MOST_COUNTERS:
+                del self._counters[min(self._counters, key=lambda each: self._counters[each].moves)]
+            counter = self._counters[key] = Counter(candidate, new)
+            return counter if counter.counts else None
+        restarts = counter.restarts
+        counter.is_training |= candidate.is_training
+        has_moved = counter.add(new)
+        if counter is self._leader:
+            self._heard_at, self._moves_unled = at, 0
+            if counter.restarts > restarts and counter.is_training:
                 self._passing.add("epoch")
-            if not has_moved:
-                return False
-        if not (counter.is_training or places.is_untitled):
-            return False
-        return self._leads(places.form, at) and counter.steps > 0
+        return counter if has_moved and counter.counts else None
 
-    def _leads(self, form: Form, at: float) -> bool:
+    def _takes_over(self, own: Counter, at: float) -> bool:
         """The finest counter of training leads, for as long as it goes on."""
-        if self._leader not in (None, form):
-            assert self._leader is not None
-            own, leader = self._counters[form], self._counters[self._leader]
-            self._moves_unled += own.is_training
-            is_better = own.moves > 0 and (own.is_training, form) > (leader.is_training, self._leader)
-            has_ended = leader.is_full or not leader.moves or at - self._led_at > _SILENCE
-            if not is_better and not (has_ended and self._moves_unled >= _MOVES_TO_TAKE_OVER):
-                return False
-            if not leader.is_training and not leader.is_full and leader.has_seen_loss:
-                return False  # this very line shows that bar to be the training's
-        self._leader, self._led_at, self._moves_unled = form, at, 0
-        return True
+        leader = self._leader
+        if leader is None or not leader.counts:
+            return True
+        self._moves_unled += own.is_training or not leader.is_training
+        has_ended = leader.is_full or not leader.moves or at - self._heard_at > _SILENCE
+        if has_ended and self._moves_unled >= _MOVES_TO_TAKE_OVER:
+            return True
+        if own.standing == leader.standing:
+            return own.points > _FINER * max(leader.points, 1)
+        # A count of rare events, such as skipped steps, is no finer than the epoch's fraction.
+        is_rare = leader.form is Form.EPOCH and own.form < Form.STEP and own.moves < leader.moves
+        return own.standing > leader.standing and own.moves > 0 and not is_rare
 
-    def _progress(self, at: float) -> Progress:
-        assert self._leader is not None
-        counter, epochs = self._counters[self._leader], self._epochs
-        total, epoch_steps = counter.last.total, None
-        if self._leader is Form.NESTED_BAR and Form.BAR in self._counters:
-            epochs = self._counters[Form.BAR].last.total
-        if self._leader is Form.EPOCH:
+    def _lead(self, counter: Counter, at: float) -> None:
+        if not counter.name:
+            # Runs are compared by the first word, which stored studies hold too.
+            form = "count" if Form.BARE <= counter.form <= Form.COUNT else counter.form.name.lower()
+            self._names.append(f"{form} {counter.label}".rstrip())
+            counter.name = f"{self._names[-1]} {self._names.count(self._names[-1])}"
+        self._leader, self._heard_at, self._moves_unled = counter, at, 0
+        self._events = self.take()
+        earlier = [(then, steps) for then, steps in counter.recent if then < at and steps > 0]
+        self._events += [replace(self._progress(counter, then), steps=steps) for then, steps in earlier]
+
+    def _progress(self, counter: Counter, at: float) -> Progress:
+        total, epoch_steps, epochs = counter.last.total, None, self._epochs
+        outer = self._counters.get((Form.BAR, "", ""))
+        if counter.form is Form.NESTED_BAR and outer:
+            epochs = outer.last.total
+        if counter.form is Form.EPOCH:
             epoch_steps = 1.0
         elif total and counter.counts_an_epoch(log_has_epochs=epochs is not None):
             total, epoch_steps = epochs and epochs * total, total
@@ -163,27 +150,15 @@ class CounterReader:
         )
 
 
-def _is_another(counter: Counter, new: Count, places: CounterPlaces) -> bool:
-    """Whether a line begins a new counter, and not the next epoch of this one."""
-    if counter.is_training:
-        # A lone number, as in a dump of the settings, was no counter.
-        return not counter.moves and new.number < counter.last.number
-    return new.total != counter.last.total or (places.is_training and counter.has_restarted(new))
-
-
 def _timed(moves: list[tuple[Progress, float | None]]) -> list[Progress]:
     """One chunk has one time. But a bar that was held back for want of a newline has a clock of its own."""
     if not moves:
         return []
     last, now = moves[-1]
     timed = [last]
-    if now is None:
-        return timed
-    later = now
-    for (before, then), (progress, clock) in zip(moves[-2::-1], moves[:0:-1], strict=True):
-        if then is None or clock is None or then > clock or before.counter != last.counter:
+    for (_, then), (progress, clock) in zip(moves[-2::-1], moves[:0:-1], strict=True):
+        if now is None or then is None or clock is None or then > clock:
             break
-        if then < clock < later - (later == now):  # the first redraw of that second
+        if then < clock < now - 1:  # the first redraw of that second
             timed.append(replace(progress, at=last.at - (now + 0.5 - clock)))
-            later = clock
     return timed[::-1]

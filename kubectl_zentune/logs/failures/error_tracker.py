@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from enum import IntEnum
 
+from kubectl_zentune.logs.counters.line_forms import Form, line_form
 from kubectl_zentune.logs.failures import patterns
 from kubectl_zentune.logs.metrics.fields import find_all
-from kubectl_zentune.logs.metrics.line_context import LineContext, without_digits
+from kubectl_zentune.logs.template import Template, without_digits
 from kubectl_zentune.model.events import Failure, Reason
 from kubectl_zentune.model.metric import meaning_of
 
@@ -134,15 +135,17 @@ class ErrorTracker:
         self._quiet_lines += 1
         if self._quiet_lines > _QUIET_LINES or (_GOES_ON.search(text) and not self._uncaught):
             return True
-        template = LineContext(without_digits(text.encode()))
+        template = Template(without_digits(text.encode()))
+        form = line_form(template)
+        has_step = form.has_loss or any(each.form >= Form.COUNT for each in form.counters)
         kinds = {meaning_of(field.name).kind for field in find_all(template)}
         if self._recent and self._recent[0] > _Severity.CRASH and self._recent[1].reason.startswith("oom"):
             # Such an error may go on for many lines, with tables of who used how much.
-            return bool(has_objective or template.step or kinds & {"rate", "step-time"} or "loss" in text)
+            return has_objective or has_step or bool(kinds & {"rate", "step-time"})
         # A script may print its run time after a crash, which must not become the fastest run.
         if kinds and self._uncaught:
             return kinds != {"run-time"} and not text.startswith("wandb:")
-        return bool(kinds or template.step or has_objective)
+        return has_objective or has_step or bool(kinds)
 
     def _recover(self) -> None:
         if self._recent and (self._recent[0] > _Severity.WARNING or not self._earlier):

@@ -1,7 +1,6 @@
 """Where a log line holds a metric.
 
 Three modules find values: `fields` those with a label or a unit, `tables` those under a header, and
-`user_regex` those that the user's pattern matches. `line_context` finds the step, the rank and the progress
-bar that go with them. All work on a line's template and give positions, which `line_cache` keeps for the
-reader. A name may match several labels, such as `loss` and `lm loss`; `best_match` keeps the closest.
+`user_regex` those that the user's pattern matches. All work on a line's template and give positions. A name
+may match several labels, such as `loss` and `lm loss`; `best_match` keeps the closest.
 """

@@ -3,37 +3,40 @@
 from __future__ import annotations
 
 from kubectl_zentune.logs.metrics.fields import Fit
-from kubectl_zentune.logs.metrics.line_context import Bar
+from kubectl_zentune.logs.template import Bar
 from kubectl_zentune.model.events import Reading
+from kubectl_zentune.model.metric import meaning_of
 
-_HELD = 10_000
+_HELD = 10_000  # a few megabytes
 _HELD_SPEEDS = 3  # a speed is needed while the trial runs, and its first readings are warm-up anyway
+_MAX_NAMES = 5000  # a log that has more makes its names of ids
 
 
-class BestMatch:
-    """Passes on exact readings at once. Looser ones wait, in case a better fit follows."""
+class BestMatches:
+    """Passes on exact readings at once. Looser ones may wait, in case a better fit follows."""
 
-    def __init__(self, is_speed: bool) -> None:
-        self._is_speed = is_speed
-        self._fit = Fit.EVALUATION
-        self._held: list[Reading] = []
-        self.trusted: Fit | None = None  # readings of this fit need not be offered
+    def __init__(self) -> None:
+        self.trusted: dict[str, Fit] = {}  # readings of this fit need not be offered
+        self._series: dict[str, tuple[Fit, list[Reading]]] = {}
 
-    def offer(self, reading: Reading, fit: Fit, out: list[Reading]) -> None:
-        if fit is self.trusted:
-            out.append(reading)
-        elif fit <= self._fit:
-            if fit < self._fit:
-                self._fit, self._held, self.trusted = fit, [], None
-            self._held.append(reading)
-            most_held = _HELD_SPEEDS if self._is_speed and fit is not Fit.EVALUATION else _HELD
-            if fit is Fit.EXACT or len(self._held) > most_held:
-                self.trusted = fit
-                self.release(out)
+    def offer(self, reading: Reading, fit: Fit, *, may_wait: bool) -> list[Reading]:
+        name = reading.name
+        best, held = self._series.get(name, (fit, []))
+        if fit > best or (name not in self._series and len(self._series) >= _MAX_NAMES):
+            return []
+        if fit < best:
+            held = []
+            self.trusted.pop(name, None)
+        held.append(reading)
+        most_held = _HELD_SPEEDS if meaning_of(name).is_running_speed and fit is not Fit.EVALUATION else _HELD
+        if fit is Fit.EXACT or not may_wait or len(held) > most_held:
+            self.trusted[name] = fit
+        is_trusted = name in self.trusted
+        self._series[name] = (fit, [] if is_trusted else held)
+        return held if is_trusted else []
 
-    def release(self, out: list[Reading]) -> None:
-        out += self._held
-        self._held = []
+    def release(self) -> list[Reading]:
+        return [reading for _, held in self._series.values() for reading in held]
 
 
 class TrainingBar:
@@ -44,14 +47,9 @@ class TrainingBar:
         self.total: bytes | None = None
         self._nested = False
 
-    def accepts(self, bar: Bar, total: bytes) -> bool:
-        if bar.is_auxiliary:
-            return False
-        if total == self.total:
-            return True
-        takes_over = (bar.nested and bar.says_training) or (
-            bar.nested == self._nested and not self.training_is_over
-        )
-        if self.total is None or takes_over:
-            self.total, self._nested = total, bar.nested
-        return total == self.total
+    def takes_over(self, bar: Bar, line: bytes) -> bool:
+        """For a bar with another total than the training's."""
+        is_next = bar.nested == self._nested and not self.training_is_over
+        if self.total is None or is_next or (bar.nested and bar.says_training):
+            self.total, self._nested = line[bar.total], bar.nested
+        return line[bar.total] == self.total

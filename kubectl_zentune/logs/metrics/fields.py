@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from enum import IntEnum
+from typing import NamedTuple
 
-from kubectl_zentune.logs.metrics.line_context import LineContext, without_digits_and_ids
 from kubectl_zentune.logs.numbers import NUMBER, Convert, converter, inverted, missing, times
+from kubectl_zentune.logs.template import Template, without_digits_and_ids
 from kubectl_zentune.model.metric import EVALUATION, meaning_of
 
 _MAX_LABEL_WORDS = 6
@@ -37,13 +37,13 @@ _JOINED_AFTER = re.compile(r"[^\W_]|/[A-Za-z]")
 _NO_LABEL = re.compile(
     r"INFO|DEBUG|WARN(?:ING)?|[IWE]0000|(?:rank|worker|node|gpu|step|epoch)[-_]?0+|[aA]t|with|and"
 )
-_FILLERS = ("is", "was", "of")
-_PREPOSITIONS = ("on", "for", "over", "across")  # `img/sec on 8 GPUs`
+# Fillers; prepositions, as in `img/sec on 8 GPUs`; and source files.
+_NO_NAME = re.compile(rf"^(?:{_NO_LABEL.pattern}|is|was|of|on|for|over|across)$|\.(?:py|cpp|cc|cu|h|hpp|go)$")
 # Keras picks a unit to suit each value, so a faster trial may print another one.
 _KERAS_UNITS = {"s/step": 1e6, "ms/step": 1e3, "us/step": 1.0}
 _WHOLE_NUMBER_BEFORE = re.compile(r"(?<![\w.])0+$")
 _TRAILING_UNIT = re.compile(rf"0[kKMG]? (?:[mun]?s|secs?|seconds|min|[KMGT]i?B|{_UNIT}) $")
-_SOURCE_FILE = re.compile(r"\.(?:py|cpp|cc|cu|h|hpp|go)$")
+_HEADING = re.compile(r"\w+(?:\]:?|:) +$")
 _EVALUATION_WORD = re.compile(EVALUATION, re.IGNORECASE)
 
 
@@ -56,8 +56,7 @@ class Fit(IntEnum):
     EVALUATION = 3  # on a validation line
 
 
-@dataclass(frozen=True, slots=True)
-class Field:
+class Field(NamedTuple):
     name: str
     value: slice
     convert: Convert
@@ -88,10 +87,10 @@ def _in_keras_unit(field: Field, text: str, start: int, end: int, unit: str) -> 
         text, max(0, start - _LOOK_BACK), start
     ):
         return None
-    return replace(field, name=unit, convert=times(field.convert, _KERAS_UNITS[printed], _KERAS_UNITS[unit]))
+    return field._replace(name=unit, convert=times(field.convert, _KERAS_UNITS[printed], _KERAS_UNITS[unit]))
 
 
-def _field(template: LineContext, start: int, end: int, name: str) -> Field | None:
+def _field(template: Template, start: int, end: int, name: str) -> Field | None:
     """The value that belongs to the label at `start:end`, as `name: 3`, `name 3` or `3 name/s`."""
     text = template.text
     label = template.place(start, end) if "0" in text[start:end] else None
@@ -127,7 +126,7 @@ class NamedFinder:
         self.keywords = [form.encode(errors="surrogateescape").lower() for form in forms]
         self._pattern = re.compile("|".join(f"({re.escape(form)})" for form in forms), re.IGNORECASE)
 
-    def find(self, template: LineContext) -> Iterator[Field]:
+    def find(self, template: Template) -> Iterator[Field]:
         for match in self._pattern.finditer(template.text):
             start, end = match.span()
             if _JOINED_AFTER.match(template.text, end):
@@ -137,7 +136,7 @@ class NamedFinder:
                 continue
             if match.lastindex == self._flipped:
                 if field.is_bar_rate:
-                    yield replace(field, convert=inverted(field.convert))
+                    yield field._replace(convert=inverted(field.convert))
             elif match.lastindex != 1:
                 converted = _in_keras_unit(field, template.text, start, end, self._name)
                 if converted:
@@ -145,7 +144,7 @@ class NamedFinder:
             else:
                 fit = self._fit(template.text, match)
                 if fit is not None:
-                    yield replace(field, fit=max(fit, field.fit))
+                    yield field._replace(fit=max(fit, field.fit))
 
     def _fit(self, text: str, match: re.Match[str]) -> Fit | None:
         if _JOINED_BEFORE.search(text, max(0, match.start() - 2), match.start()):
@@ -158,19 +157,15 @@ class NamedFinder:
         return Fit.EXACT if match[0] == self._printed else Fit.OTHER_CASE
 
 
-def find_all(template: LineContext) -> Iterator[Field]:
-    """Every metric in a line, under a name that NamedFinder finds."""
-    text = template.text.replace("0/", "0,") if "=0" in template.text else template.text  # `epoch=0/step=10`
+def find_all(template: Template) -> Iterator[Field]:
+    """Every metric of the program's in a line, under a name that NamedFinder finds."""
+    text = template.own_text
+    text = text.replace("0/", "0,") if "=0" in text else text  # `epoch=0/step=10`
+    labels: dict[int, str] = {}  # by where their numbers end
     for word in _LAST_WORD.finditer(text):
         start, end = word.span()
         after = _AFTER.match(text, end)
-        if (
-            not (after or _EMPTY.match(text, end))
-            or _NO_LABEL.fullmatch(word[0])
-            or _SOURCE_FILE.search(word[0])
-        ):
-            continue
-        if word[0] in _FILLERS or word[0] in _PREPOSITIONS:
+        if not (after or _EMPTY.match(text, end)) or _NO_NAME.search(word[0]):
             continue
         for _ in range(_MAX_LABEL_WORDS):
             earlier = _word_before(text, start)
@@ -178,22 +173,28 @@ def find_all(template: LineContext) -> Iterator[Field]:
                 break
             start = earlier.start()
         name = template.text[start:end]
-        is_prose = (
-            after and not after["sign"] and after["number"].isdigit() and meaning_of(name).kind == "other"
-        )
-        if is_prose or not name.isprintable():
-            continue
-        field = _field(template, start, end, name)
+        if after:
+            labels[after.end()] = name
+            heading = _HEADING.search(text, max(0, start - _LOOK_BACK), start)
+            if _is_a_part(name, text[heading.start() if heading else start : after.start("number")]):
+                continue
+            if not after["sign"] and after["number"].isdigit() and meaning_of(name).kind == "other":
+                continue  # prose
+        field = _field(template, start, end, name) if name.isprintable() else None
         if field:
             yield field
-    for unit in _UNIT_OF_NUMBER.finditer(template.text):
-        if _AFTER.match(text, unit.end()) and not template.bar:
+    for unit in _UNIT_OF_NUMBER.finditer(template.own_text):
+        is_label = _AFTER.match(text, unit.end()) and not template.bar
+        field = None if is_label else _field(template, *unit.span(1), unit[1])
+        if not field or _is_a_part(unit[1], f"{labels.get(unit.start(), '')} {unit[1]}"):
             continue
-        field = _field(template, *unit.span(1), unit[1])
-        if field:
-            top, _, bottom = unit[1].partition("/")
-            flipped = field.is_bar_rate and top == "s"  # one series, whichever way the bar turns
-            if flipped:
-                yield replace(field, name=f"{bottom}/s", convert=inverted(field.convert))
-            else:
-                yield _in_keras_unit(field, template.text, *unit.span(1), "ms/step") or field
+        top, _, bottom = unit[1].partition("/")
+        if field.is_bar_rate and top == "s":  # one series, whichever way the bar turns
+            yield field._replace(name=f"{bottom}/s", convert=inverted(field.convert))
+        else:
+            yield _in_keras_unit(field, template.text, *unit.span(1), "ms/step") or field
+
+
+def _is_a_part(name: str, whole: str) -> bool:
+    """Whether a speed is only that of a part of the step, as in `[loader] time` or `data 12 ms/step`."""
+    return meaning_of(name).is_running_speed and meaning_of(whole).is_aside

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from kubectl_zentune.logs.metrics.line_context import LineContext
 from kubectl_zentune.logs.numbers import NUMBER, Convert, converter
+from kubectl_zentune.logs.template import Template
 
 _MAX_LINE_BYTES = 1024
 _LINES_TO_FIRST_ROW = 3  # rules may come between
@@ -20,7 +20,6 @@ _WORD_CELL = re.compile(r"\S+")
 _NOT_CELLS = re.compile(r"^\[\w+\]:|: +0+%\|.*")  # a rank's prefix; a progress bar after the last cell
 _LABEL = re.compile(r"[^\W\d][^:=]{0,40}")
 _VALUE = re.compile(rf"{NUMBER}(?:[A-Za-z%]{{1,3}}|/0+)?", re.ASCII)
-_STEP_LABELS = ("step", "iter", "iteration", "global_step")
 
 
 class Cell(NamedTuple):
@@ -28,7 +27,7 @@ class Cell(NamedTuple):
     convert: Convert | None  # None for text
 
 
-def _splits(template: LineContext) -> list[list[re.Match[str]]]:
+def _splits(template: Template) -> list[list[re.Match[str]]]:
     """The ways to cut a line into cells."""
     text = _NOT_CELLS.sub(lambda match: " " * len(match[0]), template.text)
     rule = re.search("[|│┃]", text)
@@ -40,7 +39,7 @@ def _splits(template: LineContext) -> list[list[re.Match[str]]]:
     return [list(_WIDE_CELL.finditer(text)), list(_WORD_CELL.finditer(text))]
 
 
-def header_cells(template: LineContext) -> list[list[slice]]:
+def header_cells(template: Template) -> list[list[slice]]:
     """Each way to read a line as a header."""
     if len(template.text) > _MAX_LINE_BYTES or "=" in template.text:
         return []
@@ -53,7 +52,7 @@ def header_cells(template: LineContext) -> list[list[slice]]:
 
 @lru_cache(maxsize=1024)
 def _row_cells(line_template: bytes) -> tuple[Cell, ...]:
-    template = LineContext(line_template)
+    template = Template(line_template)
     cells = []
     for cell in _splits(template)[-1]:
         value = _VALUE.fullmatch(template.text, *cell.span())
@@ -82,8 +81,8 @@ class Tables:
         self._lines_left = _LINES_TO_FIRST_ROW
         self.is_open = bool(self._known or self._candidates)
 
-    def row(self, line: bytes, template: bytes) -> list[tuple[str, float, int | None]]:
-        """Each wanted column's label, value and step."""
+    def row(self, line: bytes, template: bytes) -> list[tuple[str, float]]:
+        """Each column's label and value."""
         cells = _row_cells(template) if len(template) <= _MAX_LINE_BYTES else ()
         if len(cells) in self._candidates:
             self._known[len(cells)] = self._candidates[len(cells)]
@@ -95,12 +94,5 @@ class Tables:
         if cells or self._lines_left <= 0:
             self._candidates = {}
             self.is_open = bool(self._known)
-        columns = [
-            (label, convert(line[place]))
-            for label, (place, convert) in zip(self._known.get(len(cells), ()), cells, strict=False)
-            if convert
-        ]
-        step = next(
-            (int(v) for label, v in columns if label.lower() in _STEP_LABELS and v.is_integer()), None
-        )
-        return [(label, value, step) for label, value in columns if self._wanted(label)]
+        columns = zip(self._known.get(len(cells), ()), cells, strict=False)
+        return [(label, convert(line[place])) for label, (place, convert) in columns if convert]

@@ -11,8 +11,8 @@ import regex
 
 from kubectl_zentune.logs.lines import CURSOR_UP
 from kubectl_zentune.logs.metrics.fields import Field, Fit
-from kubectl_zentune.logs.metrics.line_context import LineContext
 from kubectl_zentune.logs.numbers import constant, leading_number, missing
+from kubectl_zentune.logs.template import Template
 from kubectl_zentune.model.errors import InputError, ZentuneError
 
 MAX_PATTERN_LENGTH = 1000
@@ -21,7 +21,6 @@ SECONDS_AT_ONCE = 1.0
 SECONDS_PER_LINE = 0.001  # on average, beyond SECONDS_AT_ONCE
 
 _NOT_FINITE = re.compile(r"\b(?:nan|inf)\b", re.IGNORECASE)
-_CURSOR_UP = CURSOR_UP.decode()
 _ANY_DIGIT_OR_COUNT = re.compile(r"0-9(?=[^[\]]*\])|(?<!\\)\{\d+(?:,\d*)?\}")
 _TELLS_DIGITS_APART = re.compile(r"\d|\\[gNpP]|\(\?P=")
 _LEADING_TEXT = re.compile(r"""(?:\^|\\b)?([A-Za-z_ :=/'"-]+)(?![?*{])""")
@@ -82,10 +81,10 @@ class UserRegex:
                 values.append(float(match[1]))
         return values
 
-    def fields(self, template: LineContext, name: str) -> list[Field]:
+    def fields(self, template: Template, name: str) -> list[Field]:
         if self._spans_lines:
             return []
-        line = template.text.replace(_CURSOR_UP, " " * len(_CURSOR_UP)).rstrip() + "\n"
+        line = template.text.replace(CURSOR_UP, " " * len(CURSOR_UP)).rstrip() + "\n"
         found = (
             leading_number(line, *match.span(1)) if match[1].strip() else (0, 0, missing)
             for match in self._matches(line)

@@ -1,4 +1,4 @@
-"""What a line says besides its metrics: its step, its rank, its progress bar, and whether it is of training.
+"""What a line says besides its numbers: its rank, its progress bar, and whether it is of training.
 
 A line's template is the line with every digit set to 0. A log has few templates, so each is parsed once,
 and the result holds positions, not values: for the next line of that template, reading is slicing.
@@ -16,16 +16,11 @@ from kubectl_zentune.model.metric import EVALUATION
 
 _ZERO_DIGITS = bytes.maketrans(b"123456789", b"000000000")
 _HEX_ID = re.compile(rb"0x(?<!\w0x)[0a-f]{6,}")
-_COUNT = r"(0{1,15})(?!\.?0)"
-_STEPS = [
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        rf"""global[_ ]step["']? ?[:= ] *["']?{_COUNT}""",
-        rf"""(?<![\w/])(?<!per )(?:train[_/])?(?:step|iteration|iter)(?:\(train\))?"""
-        rf"""["']? ?[:= ] *["'\[(#]? *{_COUNT}""",
-        rf"(?:\[|\bbatch[:=]? ?|\bepoch 0+: |^) *{_COUNT} ?/ *0",
-    )
-]
+# The libraries' own lines: c10's, glog's warnings, TensorFlow's, NCCL's, Gloo's and Python's warnings.
+_OF_A_LIBRARY = re.compile(
+    r"\[[IWE]0* [0:. ]*\w+\.\w+:0+\]|\b(?:[WEF]0{4,8} 00:00:00|I0000 00:00:000)|: [IWE] \S+\.cc:0+\]"
+    r"|NCCL (?:INFO|WARN)|\[Gloo\]|\wWarning: "
+)
 _RANK = re.compile(
     r"""(?:\[(?:rank|default)[ :]?|\[0+,(?=0+\]<std)"""
     r"""|(?<![\w/])(?<!lora )(?:local_)?rank["']?[:= ] ?)(0{1,6})\b(?!\.0)""",
@@ -78,6 +73,7 @@ def without_digits_and_ids(text: bytes) -> bytes:
 
 @dataclass(frozen=True, slots=True)
 class Bar:
+    count: slice | None  # None if it is rounded, as `1.2k`
     total: slice
     clock: slice | None
     title: str
@@ -92,11 +88,11 @@ class Bar:
         return not self.is_auxiliary and (self.says_training or self.is_untitled)
 
 
-class LineContext:
+class Template:
     def __init__(self, template: bytes) -> None:
+        self.raw = template
         self.text = template.decode(errors="surrogateescape")
         self._is_ascii = template.isascii()
-        self._nested = CURSOR_UP in template
 
     def place(self, start: int, end: int) -> slice:
         """Where these characters are among the line's bytes."""
@@ -106,15 +102,13 @@ class LineContext:
         return slice(before, before + len(self.text[start:end].encode(errors="surrogateescape")))
 
     @cached_property
-    def _meter(self) -> re.Match[str] | None:
-        meter = (_TQDM.search(self.text) or _RICH.search(self.text)) if "0:00" in self.text else None
-        return meter or (None if self._is_ascii else _ULTRALYTICS.search(self.text))
-
-    @cached_property
     def bar(self) -> Bar | None:
-        meter = self._meter
+        meter = (_TQDM.search(self.text) or _RICH.search(self.text)) if "0:00" in self.text else None
+        meter = meter or (None if self._is_ascii else _ULTRALYTICS.search(self.text))
         if not meter:
             return None
+        is_exact = "." not in meter["count"] and self.text[meter.end("count")] not in "kMG"
+        count = self.place(*meter.span("count")) if is_exact else None
         title = _PREFIXES.sub("", self.text[: meter.start()])
         total = self.place(*meter.span("total")) if meter["total"] else slice(0, 0)
         clock = self.place(*meter.span("clock")) if meter["clock"] else None
@@ -123,18 +117,14 @@ class LineContext:
             bool(_TRAINING.search(title) or _LEADING_COUNT.match(title)) or "loss" in self.text.lower()
         )
         is_untitled = not _TITLE_WORD.search(title)
-        return Bar(total, clock, title, self._nested, is_auxiliary, says_training, is_untitled)
+        nested = CURSOR_UP in self.text
+        return Bar(count, total, clock, title, nested, is_auxiliary, says_training, is_untitled)
 
     @cached_property
-    def step(self) -> slice | None:
-        if self._meter:
-            exact = "." not in self._meter["count"] and self.text[self._meter.end("count")] not in "kMG"
-            return self.place(*self._meter.span("count")) if exact else None
-        for pattern in _STEPS:
-            found = pattern.search(self.text)
-            if found:
-                return self.place(*found.span(1))
-        return None
+    def own_text(self) -> str:
+        """Up to a library's message, which may be glued to a progress bar."""
+        message = _OF_A_LIBRARY.search(self.text)
+        return self.text[: message.start()] if message else self.text
 
     @cached_property
     def rank(self) -> slice | None:

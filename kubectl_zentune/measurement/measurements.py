@@ -129,24 +129,19 @@ class Measurements:
         clocks = [clock for (own, _), clock in self._clocks.items() if own == source]
         return max(clocks, key=lambda clock: (clock.last.is_training, clock.tells_time), default=None)
 
-    def values(self) -> dict[str, float]:
-        """Each name's latest value: the probe's largest over the pods, else that of the first log with it."""
-        values: dict[str, float] = {}
-        for on_pod in self._probed.values():
-            for name, value in on_pod.items():
-                values[name] = max(value, values.get(name, value))
-        for on_pod in self.latest.values():
-            for name, value in on_pod.items():
-                values.setdefault(name, value)
-        return values
-
     def gauges(self) -> dict[str, float]:
         """What the probe or the backend measured of the run, and never what a log printed by such a name."""
         probed = [item for on_pod in self._probed.values() for item in on_pod.items() if item[0] in GAUGES]
         return dict(sorted(probed))  # the largest over the pods
 
     def others(self, objective: Objective | None) -> dict[str, float]:
-        """What is stored with a trial, beside its value, its run time and its gauges."""
+        """Each other name's latest value: the probe's, or else that of the first log with it."""
+        values: dict[str, float] = {}
+        for on_pod in (*self._probed.values(), *self.latest.values()):
+            for name, value in on_pod.items():
+                values.setdefault(name, value)
         left_out = (*GAUGES, DURATION, objective.name if objective else None)
-        kept = [item for item in self.values().items() if item[0] not in left_out and math.isfinite(item[1])]
+        kept = [
+            (name, value) for name, value in values.items() if name not in left_out and math.isfinite(value)
+        ]
         return dict(kept[:MOST_NAMES])

@@ -73,6 +73,11 @@ def test_each_ranks_gauges_count_and_a_sound_rank_hides_no_other():
     assert last == pytest.approx([0.9, 4, 30])
 
 
+def test_what_a_trainer_logs_by_a_gauges_name_is_not_that_gauge():
+    line = record("gauges", wait=0, values={"logged:peak_gpu_memory": 41, "logged:val_loss": 2})
+    assert (values_of("peak_gpu_memory", line), values_of("val_loss", line)) == ([], [2])
+
+
 def test_a_program_that_has_ended_does_not_speak_for_the_next():
     first = [record("gauges", "a", clock, wait=clock, values={}, is_last=clock == 1) for clock in (0, 1)]
     second = [record("gauges", "b", clock, wait=0, values={}) for clock in (2, 3)]

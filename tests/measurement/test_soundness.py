@@ -47,6 +47,7 @@ def test_a_run_that_diverged_or_quit_early_does_not_win(tmp_path, baseline_log, 
 def test_a_smaller_batch_in_as_many_steps_is_called_less_work(tmp_path, count, warns):
     found = study(tmp_path, steps(8), steps(count), "BATCH_SIZE", step_work_varies=True)
     assert any(caution.code == "same-steps" for caution in found.cautions()) is warns
+    assert found.verdict.name == ("unconfirmed" if warns else "improved")
 
 
 def test_an_unfinished_study_does_not_say_that_there_is_no_gain(tmp_path, plugin):

@@ -14,6 +14,7 @@ from pydantic import TypeAdapter
 from kubectl_zentune.logs.probe.length import Counts, total_steps
 from kubectl_zentune.logs.probe.ordering import Ordering, Record
 from kubectl_zentune.model.events import Event, Inspected, Milestone, ProbeFailed, Progress, Reading, Sample
+from kubectl_zentune.model.metric import GAUGES
 from kubectl_zentune.model.profile import Inspection
 from kubectl_zentune.probe.protocol import REFUSED, VERSION
 
@@ -189,8 +190,8 @@ class ProbeReader:
             yield from self._samples(
                 {"gpu_memory": values["gpu_memory"], "peak_gpu_memory": self._peak_gpu_memory}
             )
-        logged = {name: value for name, value in values.items() if name.startswith("logged:")}
-        yield from self._samples({name.removeprefix("logged:"): value for name, value in logged.items()})
+        logged = {name.removeprefix("logged:"): values[name] for name in values if name.startswith("logged:")}
+        yield from self._samples({name: value for name, value in logged.items() if name not in GAUGES})
 
     def _container(self, record: Record) -> Iterator[Sample]:
         throttled = self._throttled.add(record["throttled"] or 0, record["periods"] or 0)

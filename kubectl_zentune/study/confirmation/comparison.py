@@ -145,7 +145,8 @@ class Comparison:
             return f"The unchanged job failed ({faults[-1].reason}), so there is nothing to compare with."
         counts_steps = self.objective.is_pace or meaning_of(self.objective.name).per_step
         is_unsized = self.winner and self.winner.measured.step_size is None
-        if is_unsized and self.objective.is_steady_speed and counts_steps:
+        times_steps = self.objective.kind == "run-time" and self.winner and self.winner.measured.timings
+        if is_unsized and (times_steps or (self.objective.is_steady_speed and counts_steps)):
             return (
                 "The winner's steps may hold less work, and nothing shows how much. "
                 "Have the job print its samples a second, and tune on that."

@@ -2,7 +2,8 @@
 
 It runs in other people's programs, so it is Python 3.8 with the standard library alone, and leaves them as
 they were. The host imports only two modules: `bundle` packs what one trial needs into a single
-`sitecustomize.py`, and `protocol` says what comes back, as lines in the container's log.
+`sitecustomize.py`, which `minify` keeps small, and `protocol` says what comes back, as
+lines in the container's log.
 
 In a trial, `sitecustomize` unpacks the bundle and calls `boot`, which waits for the program to import a
 module that is listed in `watched`. Only then is the rest loaded:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import ast
 import base64
-import io
-import tokenize
-import zlib
+import bz2
+import re
 from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib.resources import files
 
+from kubectl_zentune.probe.minify import minified
 from kubectl_zentune.probe.protocol import CODE_NAME
+from kubectl_zentune.probe.sitecustomize import DIGITS
 from kubectl_zentune.probe.watched import AT_START, ON_ORDER, WATCHED
 
 FILE = "sitecustomize.py"
@@ -20,7 +21,6 @@ USER_FILES = tuple(f"lib/python3.{minor}/site-packages/usercustomize.py" for min
 
 _HERE = "kubectl_zentune.probe"
 _IN_A_TRIAL = CODE_NAME.replace("-", "_")  # another name, since the plugin may be installed there too
-_FOR_ANNOTATIONS = ("typing", "collections.abc")  # these would slow down every Python in the container
 
 
 def bundle(settings: Mapping[str, object]) -> str:
@@ -39,10 +39,9 @@ def _bundle_of(modules: frozenset[str]) -> str:
         needed.add(file)
         waiting |= _imported_by(file) - needed
     text = "\0".join(f"{file}\0{_stripped(file)}" for file in sorted(needed))
-    packed = base64.b64encode(zlib.compress(text.encode(), zlib.Z_BEST_COMPRESSION)).decode()
-    stub = _stripped(FILE).replace('PACKAGE = ""', f'PACKAGE = "{_IN_A_TRIAL}"')
-    stub = stub.replace('CODE_FOLDER = ""', f'CODE_FOLDER = "/{CODE_NAME}"')
-    return stub.replace('PACKED = b""', f'PACKED = b"{packed}"')
+    stub = re.sub("\n+", "\n", _stripped(FILE)).replace('PACKAGE=""', f'PACKAGE="{_IN_A_TRIAL}"')
+    stub = stub.replace('CODE_FOLDER=""', f'CODE_FOLDER="/{CODE_NAME}"')
+    return stub.replace('PACKED=b""', f'PACKED=b"{_packed(text)}"')
 
 
 def _files_for(name: str) -> Iterator[str]:
@@ -68,23 +67,10 @@ def _imported_by(file: str) -> set[str]:
 
 @cache
 def _stripped(file: str) -> str:
-    """Without what only readers and type checkers need. Each line keeps its number, for errors to name."""
-    source = _source(file)
-    lines = source.split("\n")
-    for token in tokenize.generate_tokens(io.StringIO(source).readline):
-        if token.type == tokenize.COMMENT:
-            row, column = token.start
-            lines[row - 1] = lines[row - 1][:column].rstrip()
-    for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.stmt) and _is_needless(node):
-            last = node.end_lineno or node.lineno
-            lines[node.lineno - 1 : last] = [" " * node.col_offset + '""'] + [""] * (last - node.lineno)
-    return "\n".join(lines).replace(_HERE, _IN_A_TRIAL)
+    return minified(_source(file)).replace(_HERE, _IN_A_TRIAL)
 
 
-def _is_needless(node: ast.stmt) -> bool:
-    if isinstance(node, ast.Expr):
-        return isinstance(node.value, ast.Constant)  # a docstring
-    if isinstance(node, ast.If):
-        return isinstance(node.test, ast.Name) and node.test.id == "TYPE_CHECKING"
-    return isinstance(node, ast.ImportFrom) and node.module in _FOR_ANNOTATIONS
+def _packed(text: str) -> str:
+    """In base 85, with digits of its own: some standard ones take six bytes each in the API's JSON."""
+    standard = base64.a85encode(bz2.compress(text.encode()), pad=True).replace(b"z", b"!!!!!")
+    return standard.translate(bytes.maketrans(bytes(range(ord("!"), ord("u") + 1)), DIGITS)).decode()

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import binascii
 import sys
-import zlib
 from typing import Any
 
 # `bundle` fills these in.
@@ -12,12 +10,22 @@ PACKAGE = ""
 CODE_FOLDER = ""
 PACKED = b""
 
+DIGITS = bytes(range(ord("'"), 127)).translate(None, b"<>\\")  # 85 that JSON writes as they are
+
+
+def unpacked() -> str:
+    from _bz2 import BZ2Decompressor  # to import `bz2` takes longer than all of this
+
+    digits = iter(PACKED.translate(bytes.maketrans(DIGITS, bytes(range(85)))))
+    words = [(((a * 85 + b) * 85 + c) * 85 + d) * 85 + e for a, b, c, d, e in zip(*[digits] * 5)]
+    return BZ2Decompressor().decompress(b"".join([word.to_bytes(4, "big") for word in words])).decode()
+
 
 class BundleImporter:
     """Compiles a module only once it is asked for."""
 
     def __init__(self) -> None:
-        parts = zlib.decompress(binascii.a2b_base64(PACKED)).decode().split("\0")
+        parts = unpacked().split("\0")
         self.files = dict(zip(parts[::2], parts[1::2]))
         self.compiled: dict[str, Any] = {}
 

@@ -41,7 +41,7 @@ def test_every_module_can_be_carried_and_keeps_its_line_numbers():
         ]
 
     sources = {path.relative_to(SOURCE).as_posix(): path.read_text() for path in SOURCE.rglob("*.py")}
-    del sources["bundle.py"], sources["sitecustomize.py"]
+    del sources["bundle.py"], sources["minify.py"], sources["sitecustomize.py"]
     carried = {file: functions(text) for file, text in files_in(EVERYTHING).items()}
     assert carried == {file: functions(text) for file, text in sources.items()}
 

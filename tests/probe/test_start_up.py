@@ -64,7 +64,7 @@ def test_a_python_that_imports_nothing_watched_loads_next_to_nothing(tmp_path):
     assert "zentune_probe.meters.heartbeat" in added
     assert not {name for name in added if name.endswith(("loop", "hooks", "settings")) or "adapters" in name}
     others = {name for name in added if not name.startswith(("zentune_probe", "sitecustomize"))}
-    assert others <= {"__future__", "_json", "atexit", "binascii", "itertools", "zlib"}
+    assert others <= {"_json", "atexit", "itertools", "_bz2"}
 
 
 def test_a_signal_that_the_program_has_blocked_waits_for_it(tmp_path):

@@ -38,7 +38,8 @@ class Gauges:
         values = _read(optimizer)
         silence = min(_BACKOFF * (now - self._began), loop.processes / _RECORDS_A_SECOND)
         is_due = loop.rank == 0 or now >= self._sent_at + silence or self._has_news(values)
-        if is_due and channel.send_total("gauges", values=values, wait=loop.wait):
+        wait = loop.wait if loop.rank else None  # that of rank 0 is in its progress
+        if is_due and channel.send_total("gauges", values=values, wait=wait):
             self._sent_at, self._sent = now, values
 
     def _has_news(self, values: dict[str, float]) -> bool:

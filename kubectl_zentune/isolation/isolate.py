@@ -81,6 +81,7 @@ class Isolation:
         if self.can_edit_pod:
             self._note("unshared", sharing.unshare(template))
         self._note("shared", sharing.still_shared(template))
+        self._note("shared", sharing.shared_devices(template, self.references))
         self._note("no queue", leave_group(template, self.references))
         self._note("labels", relabel(template, self.identity, self.references))
         before = [volumes.Mounts.of(pod, container) for container in all_containers(pod)]

@@ -1,4 +1,4 @@
-"""Takes a trial out of the source's gang, and keeps it in the queue that this gang is in."""
+"""Takes a trial out of the source's gang, and gives it one like it, in the same queue."""
 
 from __future__ import annotations
 
@@ -30,6 +30,11 @@ _BY_ANNOTATION = {
 }
 _POD_GROUP = re.compile(r"scheduling\.(k8s\.io|volcano\.sh)/group-name|.*pod-?group.*")
 _QUEUE_KEYS = (_VOLCANO.queue_key, "volcano.sh/queue-name", _KAI.queue_key, "runai/queue")
+MIN_MEMBER = "scheduling.volcano.sh/group-min-member"  # Volcano reads it on the Job that owns a pod
+_TOPOLOGY = {
+    "mode": "volcano.sh/network-topology-mode",
+    "highestTierAllowed": "volcano.sh/network-topology-highest-tier",
+}
 _HAS_QUEUES = re.compile(r"volcano|kai-scheduler|runai-scheduler|yunikorn")
 
 
@@ -44,6 +49,10 @@ def leave_group(template: Manifest, references: Sequence[Manifest]) -> list[str]
     known = {dig(each, "metadata", "name"): each for each in objects_of(references, VOLCANO_GROUPS)}
     for scheduler, name in _groups_of(template):
         queue = dig(known.get(name), "spec", "queue")
+        for key, annotation in _TOPOLOGY.items():
+            value = dig(known.get(name), "spec", "networkTopology", key)
+            if value is not None:
+                section(metadata, "annotations")[annotation] = str(value)
         if queue:
             section(metadata, scheduler.queue_in)[scheduler.queue_key] = queue
         elif name not in known and not dig(metadata, scheduler.queue_in, scheduler.queue_key):
@@ -54,6 +63,13 @@ def leave_group(template: Manifest, references: Sequence[Manifest]) -> list[str]
     for key in ("workloadRef", "schedulingGroup"):  # Kubernetes' own gangs
         template["spec"].pop(key, None)
     return unread
+
+
+def is_in_gang(template: Manifest, references: Sequence[Manifest]) -> bool:
+    """Whether it names a Volcano group that starts its pods together. One that was not read may do so."""
+    known = {dig(each, "metadata", "name"): each for each in objects_of(references, VOLCANO_GROUPS)}
+    named = (name for scheduler, name in _groups_of(template) if scheduler is _VOLCANO)
+    return any(name not in known or (dig(known[name], "spec", "minMember") or 1) != 1 for name in named)
 
 
 def queue_of(metadata: Manifest, gang_policy: Manifest, templates: Sequence[Manifest]) -> str | None:

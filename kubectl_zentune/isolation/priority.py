@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -9,10 +10,12 @@ from kubectl_zentune.model.errors import InputError, did_you_mean
 from kubectl_zentune.model.jobs.manifests import dig, section
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.jobs.trial import SafetyNotes
-from kubectl_zentune.model.plan import Protection
+from kubectl_zentune.model.plan import PriorityClasses, Protection
 
 KUEUE_LABEL = "kueue.x-k8s.io/priority-class"
 _POD_FIELD = "priorityClassName"
+_KAI = re.compile("kai-scheduler|runai-scheduler")
+_KAI_DEFAULT = 50
 _CLASS_LABELS = ("priorityClassName", "ray.io/priority-class-name")  # KAI's and KubeRay's beat the pod's
 
 
@@ -37,6 +40,12 @@ class PrioritySettings:
             yield from _labels_in(template.get("metadata"))
             if template["spec"].get(_POD_FIELD):
                 yield template["spec"], _POD_FIELD
+
+    def default(self, classes: PriorityClasses) -> int:
+        """What a job gets that names no class. KAI gives it the class `train`."""
+        if any(_KAI.search(str(each["spec"].get("schedulerName"))) for each in self.templates):
+            return (classes.pods or {}).get("train", _KAI_DEFAULT)
+        return classes.default
 
     @property
     def kueue_class(self) -> str | None:
@@ -124,7 +133,7 @@ def _lower_to_default(
     unread: list[str] = []
     for holder, key, values in places:
         name = str(holder[key])
-        if not _is_low(name, values, classes.default):
+        if not _is_low(name, values, settings.default(classes)):
             (unread if values is None else higher).append(name)
             _drop_class(holder, key)
     protected = [f"Trials have the default priority, not {_quoted(higher)}."] if higher else []
@@ -140,7 +149,7 @@ def _lower_to_default(
 def _fixed_classes(settings: PrioritySettings, protection: Protection) -> list[str]:
     classes = protection.classes
     names = [str(holder[key]) for holder, key in settings.of_pods()]
-    names = [name for name in names if not _is_low(name, classes.pods, classes.default)]
+    names = [name for name in names if not _is_low(name, classes.pods, settings.default(classes))]
     if names and classes.pods is not None and not protection.priority_class:
         raise InputError(
             f"Trials could preempt other jobs: the runtime's priority class {_quoted(names)} is above the "

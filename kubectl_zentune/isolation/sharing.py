@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Collection, Iterator, Sequence
 
+from kubectl_zentune.capacity import gpus
 from kubectl_zentune.isolation.volumes import mount_empty_folder, persistent_volumes
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import all_containers, dig, normal_path
@@ -12,6 +14,7 @@ from kubectl_zentune.model.jobs.pods import Manifest
 _SHARED_MEMORY, _MEMORY_VOLUME = "/dev/shm", "zentune-shm"
 _NAMESPACES = {"hostPID": "processes", "hostIPC": "shared memory and semaphores"}
 _FIXED_ADDRESSES = ("cni.projectcalico.org/ipAddrs", "cni.projectcalico.org/ipAddrsNoIpam")
+_COMPUTE_DOMAIN = re.compile("compute-?domain|imex")
 _NETWORKS = "k8s.v1.cni.cncf.io/networks"
 
 
@@ -94,6 +97,22 @@ def still_shared(template: Manifest) -> Iterator[str]:
     networks = str(annotations.get(_NETWORKS))
     if '"ips"' in networks or '"mac"' in networks or any(name in annotations for name in _FIXED_ADDRESSES):
         yield "The pods ask for a fixed network address, which the source may have."
+
+
+def shared_devices(template: Manifest, references: Sequence[Manifest]) -> Iterator[str]:
+    """A sentence for each way in which this pod's GPUs are not its alone, or not counted exactly."""
+    held = "The probe holds PyTorch to {}, and nothing holds other programs or trials with no probe."
+    if gpus.share_of(template):
+        yield "The job has a share of a GPU. " + held.format("that share of its memory")
+    elif gpus.is_time_sliced(template["spec"], {}):
+        yield "The job's GPU is time-sliced. " + held.format("about the memory that the baseline takes")
+    for names, requests in gpus.claimed_requests(template["spec"], references):
+        if _COMPUTE_DOMAIN.search(
+            " ".join([names, *(str(dig(each, "deviceClassName")) for each in requests)])
+        ):
+            yield "Trials join the job's compute domain, in which pods can reach each other's GPU memory."
+        elif any(dig(each, "allocationMode") == "All" for each in requests):
+            yield f"Each pod claims all devices of a node. They are counted as {gpus.ALL_OF_A_NODE} GPUs."
 
 
 def _is_privileged(container: Manifest) -> bool:

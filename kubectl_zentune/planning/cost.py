@@ -7,7 +7,7 @@ import statistics
 from collections.abc import Sequence
 
 from kubectl_zentune.capacity.amounts import pod_amounts, times, total
-from kubectl_zentune.capacity.gpus import gpus_of
+from kubectl_zentune.capacity.gpus import gpus_in
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.model.cost import Cheapest, Resources, relative_price
 from kubectl_zentune.model.knob import Setting
@@ -21,7 +21,7 @@ from kubectl_zentune.workloads.base import Workload
 
 def gpu_count(job: Workload) -> int:
     training = (each for each in job.pod_sets() if each.container)
-    return sum(each.replicas * gpus_of(each.pod, job.references) for each in training)
+    return sum(each.replicas * gpus_in(each.template, job.references) for each in training)
 
 
 def requested_by(job: Workload) -> Resources:

@@ -13,6 +13,7 @@ WATCHED = {
         "adapters.pytorch.ranks:watch_torch",
         "adapters.pytorch.device:watch_torch",
         "adapters.pytorch.features:watch_torch",
+        "actions.gpu_share:limit_memory",
     ],
     "torch.autograd": ["adapters.pytorch.steps:watch_backward"],
     "torch.optim.optimizer": ["adapters.pytorch.steps:watch_optimizers"],
@@ -46,5 +47,6 @@ AT_START = ["meters.heartbeat:start"]
 ON_ORDER = {
     "heartbeat": "meters.heartbeat",
     "loader": "actions.loader",
+    "gpu_share": "actions.gpu_share",
     "bring_forward": "actions.bring_forward",
 }

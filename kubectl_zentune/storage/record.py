@@ -62,6 +62,7 @@ class StudyRecord:
     series: SeriesChoice | None = None
     inspection: Inspection | None = None  # what the probe saw in the baseline
     node_kinds: dict[str, dict[str, str]] = field(default_factory=dict)  # the baseline's labels, by pod set
+    gpu_peak: float | None = None  # the bytes that the baseline took on a GPU
     earlier: tuple[EarlierStudy, ...] = ()  # those that it starts from, the newest first
     search_ended_at: tuple[int | None, float | None] | None = None  # its limits on trials and seconds then
     verdict: Verdict | None = None  # set while no process works on the study and its work is done

@@ -179,6 +179,10 @@ class Workload(ABC):
             ended = changed.get(self.success_condition)
         return ended - began if began and ended else None
 
+    def pod_owners(self) -> list[tuple[Manifest, int]]:
+        """The metadata of each batch Job that makes its pods, in this very manifest, with their number."""
+        return []
+
     def subdomains(self) -> list[str]:
         """The headless Services under which its pods have their names. A trial's has the trial's name."""
         return []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -22,12 +23,14 @@ from kubectl_zentune.model.jobs.pods import Manifest, PodSet, Resource
 from kubectl_zentune.pods import validation
 from kubectl_zentune.pods.carried_files import carry_file
 from kubectl_zentune.workloads.abilities import Resizable, RunsElsewhere, first_container, take_command
+from kubectl_zentune.workloads.base import WAIT_FOR_A_SCHEDULER
 
 LAUNCHER, WORKER = "Launcher", "Worker"
 _ROLES = "spec.mpiReplicaSpecs"
 _SLOTS, _WORKERS = "spec.slotsPerWorker", f"{_ROLES}.{WORKER}.replicas"
 _FORWARDED = "/zentune-mpi/forwarded"
 _FORWARDED_VARIABLE = "OMPI_MCA_mca_base_envar_file_prefix"  # a file of `-x` options, as `--tune` names one
+_KUEUE_LIMIT = "kueue.x-k8s.io/max-exec-time-seconds"
 
 
 class MPIJobWorkload(Resizable, RunsElsewhere):
@@ -106,6 +109,15 @@ class MPIJobWorkload(Resizable, RunsElsewhere):
             section(policy, "schedulingPolicy")["minAvailable"] = workers.get("replicas") or 1
             _keep_log_open(first_container(workers["template"]), spec)
         return spec
+
+    def with_deadline(self, seconds: int) -> Self | None:
+        """A worker that ends before any launcher does not fail the job, so Kueue gets the limit too."""
+        job = super().with_deadline(seconds)
+        if job and job.queue():
+            labels = section(job.metadata, "labels")
+            own = as_count(labels.get(_KUEUE_LIMIT)) or math.inf
+            labels[_KUEUE_LIMIT] = str(min(own, seconds + WAIT_FOR_A_SCHEDULER))
+        return job
 
     def subdomains(self) -> list[str]:
         return [self.name, f"{self.name}-worker"]  # the second is that of the operator before 0.5

@@ -81,7 +81,7 @@ class RayJobWorkload(RunsElsewhere):
         validation.check_pod_template(head.get("template"), f"{_CLUSTER}.headGroupSpec.template")
         ray = first_container(head["template"])
         has_device = gpus_of(head["template"]["spec"]) > 0
-        submitter = self.spec.get("submitterPodTemplate") or _default_submitter(ray.get("image"))
+        submitter = self.spec.get("submitterPodTemplate") or _default_submitter(head["template"]["spec"], ray)
         validation.check_pod_template(submitter, "spec.submitterPodTemplate")
         if len({SUBMITTER, HEAD, *(each.name.lower() for each in workers)}) < len(workers) + 2:
             raise InputError("A worker group's name is used twice, or is head or submitter.", "Rename it.")
@@ -297,10 +297,15 @@ def _size(group: Manifest) -> int:
     return 0 if group.get("suspend") else replicas * (as_count(group.get("numOfHosts")) or 1)
 
 
-def _default_submitter(image: object) -> Manifest:
+def _default_submitter(head: Manifest, ray: Manifest) -> Manifest:
+    """It runs the head's image, so it needs what lets the head pull that and be admitted."""
     resources = {"requests": {"cpu": "500m", "memory": "200Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}}
-    container = {"name": "ray-job-submitter", "image": image, "resources": resources}
-    return {"spec": {"restartPolicy": "Never", "containers": [container]}}
+    container: Manifest = {
+        key: ray[key] for key in ("image", "imagePullPolicy", "securityContext") if key in ray
+    }
+    pod = {key: head[key] for key in ("imagePullSecrets", "securityContext", "tolerations") if key in head}
+    container |= {"name": "ray-job-submitter", "resources": resources}
+    return {"spec": copied(pod | {"restartPolicy": "Never", "containers": [container]})}
 
 
 def _drop_shared(template: Manifest) -> None:

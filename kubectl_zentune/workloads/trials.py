@@ -6,9 +6,10 @@ import hashlib
 import re
 from dataclasses import replace
 
+from kubectl_zentune.isolation.pod_groups import MIN_MEMBER, is_in_gang
 from kubectl_zentune.isolation.priority import set_priority
 from kubectl_zentune.isolation.volumes import check_protection
-from kubectl_zentune.model.jobs.manifests import copied
+from kubectl_zentune.model.jobs.manifests import copied, section
 from kubectl_zentune.model.jobs.trial import SafetyNotes, TrialIdentity
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.pods.carried_files import carry_file
@@ -71,8 +72,25 @@ def _build(
     job = clone.with_manifest(clone.manifest | {"spec": clone.trial_spec(hosts)})
     manifest, notes = job.isolated(identity, protection, hosts, program)
     manifest["metadata"] = metadata.trial_metadata(manifest["metadata"], identity, job.dropped_annotations)
+    if not identity.local_folder and any(
+        is_in_gang(each.template, job.references) for each in job.templates()
+    ):
+        notes = _with_own_gang(job.with_manifest(manifest), notes)
     priority = set_priority(job.with_manifest(manifest).priority_settings(), protection)
     return IsolatedTrial(manifest, notes.and_also(priority.protected, priority.unprotected))
+
+
+def _with_own_gang(trial: Workload, notes: SafetyNotes) -> SafetyNotes:
+    """Changes `trial`. Pods that start in part would hold their GPUs for nothing."""
+    owners = trial.pod_owners()
+    for owner, pods in owners:
+        section(owner, "annotations")[MIN_MEMBER] = str(pods)
+    if owners:
+        return notes.and_also(
+            protected=["The pods of each of a trial's Jobs start together, as a gang of their own."]
+        )
+    words = "Trials leave the job's pod group, so their pods start together only if the operator makes one."
+    return notes.and_also(unprotected=[words])
 
 
 def _with_files_carried(job: Workload, program: str | None) -> Workload:

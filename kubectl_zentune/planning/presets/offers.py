@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import get_args
 
-from kubectl_zentune.capacity.gpus import gpus_of
+from kubectl_zentune.capacity.gpus import gpus_in
 from kubectl_zentune.frameworks.settings.base import Offer, Topic
 from kubectl_zentune.frameworks.table import framework_of, frameworks_of
 from kubectl_zentune.frameworks.traits import JobTraits
@@ -45,7 +45,7 @@ def traits_of(job: Workload, program: str | None, baseline: Baseline) -> JobTrai
     return JobTraits(
         view,
         nodes=sum(pod_set.replicas for pod_set in training),
-        gpus=min((gpus_of(pod_set.pod, job.references) for pod_set in training), default=0),
+        gpus=min((gpus_in(pod_set.template, job.references) for pod_set in training), default=0),
         resources=resources,
         memory_limit=min(memory_limits, default=None),
         override=framework_of(view, baseline.inspection).override,

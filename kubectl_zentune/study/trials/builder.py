@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from kubectl_zentune.backends.base import TrialRun
+from kubectl_zentune.capacity import gpus
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.knobs.probe_settings import probe_settings
 from kubectl_zentune.knobs.resources import requested
@@ -35,6 +36,7 @@ from kubectl_zentune.workloads.base import Workload
 from kubectl_zentune.workloads.trials import as_trial, trial_name
 
 _LEAST_START_SECONDS = 45.0  # for a pod whose image is on its node
+_ABOVE_THE_PEAK = 1.25  # the allocator's own waste, and the tenth that a winner must keep spare
 _LONGEST_DEADLINE = 2**31 - 1  # the API refuses more
 
 
@@ -126,9 +128,21 @@ class TrialBuilder:
             return trial
         # After the safety edits, which need not see through its wrapper. It shares nothing with other pods.
         try:
-            return trial.with_training_pods(lambda pod: add_probe(pod, settings))
+            return trial.with_training_pods(
+                lambda pod: add_probe(pod, settings | self._gpu_share(pod, record))
+            )
         except InputError as error:
             raise CannotCarryProbe(error.message, "Pass --no-probe.") from error
+
+    def _gpu_share(self, pod: TrainingPod, record: TrialRecord) -> dict[str, object]:
+        """A trial that took more of a shared GPU's memory would make its neighbours run out."""
+        share, peak = gpus.share_of(pod.template), self._facts.gpu_peak
+        is_sliced = gpus.is_time_sliced(
+            pod.template["spec"], self._facts.node_kinds.get(pod.name.lower(), {})
+        )
+        if not share and is_sliced and peak and not record.is_unchanged_job:
+            share = {"bytes": _ABOVE_THE_PEAK * peak}
+        return {"gpu_share": share} if share else {}
 
     def _on_baselines_nodes(self, trial: Workload, record: TrialRecord) -> Workload:
         """Runs on other hardware do not compare. A queue picks the nodes itself, and might not pick these."""

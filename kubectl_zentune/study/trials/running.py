@@ -257,6 +257,7 @@ class RunningTrials:
         self._share_reference()
         self._observer.trial_finished(record)
         if record.is_first_baseline and record.state == "complete":
+            self._store.update(gpu_peak=record.measured.gauges.get("peak_gpu_memory"))
             for text in wording.after_baseline(self.runs, record):
                 self._observer.finding(text)
         for old, new in zip(before.judged, self.runs.judged, strict=True):

@@ -34,6 +34,9 @@ class JobWorkload(BatchWorkload):
     )
     dropped_annotations = ("kueue.x-k8s.io/job-min-parallelism",)  # Kueue might start fewer pods
 
+    def pod_owners(self) -> list[tuple[Manifest, int]]:
+        return [(self.metadata, len(self.replica_names()))]
+
     @property
     def job(self) -> BatchJob:
         return BatchJob.read(_POD_SET, "spec", self.spec, "NonIndexed")

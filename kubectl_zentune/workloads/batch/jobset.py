@@ -23,6 +23,8 @@ from kubectl_zentune.workloads.batch.base import BatchWorkload
 from kubectl_zentune.workloads.batch.jobs import BatchJob
 
 _JOBS = "spec.replicatedJobs"
+# It keeps a Job to nodes that carry the source's name. Without it, JobSet picks a free domain itself.
+_OWN_NODES = "alpha.jobset.sigs.k8s.io/node-selector"
 
 
 class JobSetWorkload(BatchWorkload):
@@ -36,6 +38,7 @@ class JobSetWorkload(BatchWorkload):
         node_count_key="parallelism",
     )
     success_condition = "Completed"
+    dropped_annotations = (_OWN_NODES,)
 
     def jobs(self) -> list[BatchJob]:
         for key in ("network", "successPolicy", "coordinator"):
@@ -88,6 +91,8 @@ class JobSetWorkload(BatchWorkload):
         for job in trial.jobs() if len(self.roles) > 1 else ():  # so that no later edit changes them
             section(job.template, "metadata", "annotations")[roles.ROLE_ANNOTATION] = self.roles[job.name]
         spec["replicatedJobs"] = [entry for entry in spec["replicatedJobs"] if entry["name"] not in later]
+        for entry in spec["replicatedJobs"]:
+            (dig(entry, "template", "metadata", "annotations") or {}).pop(_OWN_NODES, None)
         for key in ("failurePolicy", "ttlSecondsAfterFinished"):
             spec.pop(key, None)
         operator, deciding = self._success_policy()
@@ -95,6 +100,10 @@ class JobSetWorkload(BatchWorkload):
         for policy in spec.get("volumeClaimPolicies") or []:
             policy["retentionPolicy"] = {"whenDeleted": "Delete"}
         return spec
+
+    def pod_owners(self) -> list[tuple[Manifest, int]]:
+        entries = zip(self.spec["replicatedJobs"], self.jobs(), strict=True)
+        return [(section(entry, "template", "metadata"), job.pods or 1) for entry, job in entries]
 
     def subdomains(self) -> list[str]:
         return [str(dig(self.spec, "network", "subdomain") or self.name), *super().subdomains()]

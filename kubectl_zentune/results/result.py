@@ -303,5 +303,5 @@ def _trial(trial: TrialRecord) -> dict[str, Any]:
         "seconds": round(trial.seconds, 3),
         "job": trial.job,
         "peak_memory": trial.measured.peak_memory,
-        "metrics": trial.measured.metrics,
+        "metrics": trial.measured.metrics | trial.measured.gauges,
     }

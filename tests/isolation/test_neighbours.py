@@ -94,7 +94,8 @@ def test_the_probe_limits_pytorch_once_the_program_starts_cuda(tmp_path):
         "from types import SimpleNamespace as Like\n"
         "queued = []\n"
         "cuda = Like(_lazy_call=queued.append, set_per_process_memory_fraction=print,\n"
-        "    device_count=lambda: 1, get_device_properties=lambda _: Like(total_memory=80), is_initialized=bool)\n"
+        "    device_count=lambda: 1, get_device_properties=lambda _: Like(total_memory=80),\n"
+        "    is_initialized=bool)\n"
     )
     program = "import torch; print('started'); [call() for call in torch.queued]"
     done = run_probed(tmp_path, sys.executable, "-c", program, settings={"gpu_share": {"bytes": 20}})

@@ -46,6 +46,7 @@ class Order:
     params: Params = field(default_factory=dict)  # empty for a run of the unchanged job
     repeats: int | None = None  # the search trial that a confirmation runs again
     goal: Goal = field(default_factory=Goal)
+    trims: int | None = None  # the search trial that a confirmation runs with a change taken back
     requested: Resources | None = None
     cpu_request: float | None = None  # cores, of its largest training container
     memory_limit: int | None = None
@@ -150,7 +151,12 @@ class TrialRecord:
 
     @property
     def is_unchanged_job(self) -> bool:
-        return self.role != "search" and self.order.repeats is None
+        return not self.is_candidate and self.order.repeats is None
+
+    @property
+    def is_candidate(self) -> bool:
+        """Whether it tries new settings, which may win."""
+        return self.role == "search" or self.order.trims is not None
 
     @property
     def is_first_baseline(self) -> bool:

@@ -44,10 +44,11 @@ def most_runs(plan: Plan) -> dict[Role, int]:
     """By role. With no baseline there is nothing to confirm against."""
     may_grow = plan.presets is not None and plan.baseline and not plan.presets.saw_baseline
     points = math.inf if may_grow else plan.points
+    trims = len(plan.knobs) if len(plan.knobs) > 1 and not plan.open_ended else 0  # one for each change
     return {
         "baseline": int(plan.baseline) + int(bool(plan.cheapest and plan.presets)),  # to find its memory
         "search": int(min(plan.trial_limit, points)),
-        "confirm": 2 * plan.confirm if plan.baseline else 0,
+        "confirm": 2 * plan.confirm + trims if plan.baseline and plan.confirm else 0,
     }
 
 

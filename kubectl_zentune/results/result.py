@@ -84,7 +84,7 @@ class StudyResult:
     @property
     def _winner(self) -> TrialRecord | None:
         params = self.verdict.params
-        measured = (t for t in self.trials if t.role == "search" and t.is_ranked)
+        measured = (t for t in self.trials if t.is_candidate and t.is_ranked)
         return next((trial for trial in measured if params and trial.params == params), None)
 
     def tuned(self) -> Workload:

@@ -171,8 +171,7 @@ class StudyLoop:
         is_open = not (is_found or advice.waits or facts.search_ended_at == limits)
         if is_open and self._start_search(self._search, advice.point):
             return True
-        winner = None if live else runs.winner(self._search)
-        order = phases.next_confirmation(runs, winner, facts.inspection) if winner else None
+        order = None if live else phases.after_search(runs, self._search, facts.inspection)
         if order and is_open:
             self.store.update(search_ended_at=limits)
         return self._start(order)

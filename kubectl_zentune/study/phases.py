@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import median
 
 from kubectl_zentune.model.profile import Inspection
 from kubectl_zentune.model.trial import CUT_OFF, Order, TrialRecord
 from kubectl_zentune.planning.cost import most_runs
+from kubectl_zentune.search.search import Search
 from kubectl_zentune.study import goals
 from kubectl_zentune.study.confirmation.comparison import Comparison
 from kubectl_zentune.study.guards import wording
@@ -39,6 +41,30 @@ def catching_up(runs: Ranking) -> tuple[Order, str] | None:
     checks = open_checks(runs, best)
     goal = goals.catching_up(runs, checks) if checks else None
     return (Order("confirm", goal=goal), wording.why_again(best, checks[0])) if goal else None
+
+
+def after_search(runs: Ranking, search: Search, inspection: Inspection | None) -> Order | None:
+    winner, trim = runs.choice(search)
+    if trim and typical_seconds(runs) + confirmation_reserve(runs) < runs.left:
+        return replace(trim, goal=goals.usual(runs))
+    order = next_confirmation(runs, winner, inspection) if winner else None
+    return order or _closing_baseline(runs)
+
+
+def _closing_baseline(runs: Ranking) -> Order | None:
+    """Trials that all look slower may have met a slower node. The last is a witness if it ran as fast."""
+    timed = [run for run in runs.having("search") if run.is_ranked and not runs.other_hardware(run)]
+    if not (runs.plan.confirm and runs.is_ratio and len(runs.unchanged) == 1 and timed) or any(
+        run.reason not in CUT_OFF for run in runs.having("confirm")
+    ):
+        return None
+    first, last = runs.unchanged[0], timed[-1]
+    if Comparison(runs, runs.best).is_promising or runs.plan.cheapest or first.measured.seconds > runs.left:
+        return None
+    is_slower = last.measured.value is None or (
+        runs.drift([first, last]) and runs.loss(last) > runs.loss(first)
+    )
+    return Order("confirm", goal=goals.usual(runs)) if is_slower else None
 
 
 def next_confirmation(runs: Runs, winner: TrialRecord, inspection: Inspection | None = None) -> Order | None:

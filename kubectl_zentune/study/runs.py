@@ -10,6 +10,7 @@ from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.trial import TrialRecord, has_ratios, reference_of
 from kubectl_zentune.model.work import NOTABLE_SLOWDOWN
+from kubectl_zentune.study.significance import USUAL_SPREAD
 
 LEAST_TIMED_RUN = 10.0  # seconds; a shorter run's time is mostly its start-up's noise
 
@@ -99,6 +100,19 @@ class Runs:
             if seconds:
                 return math.log(seconds)
         return objective.loss(math.log(value)) + math.log(slowdown)
+
+    def drift(self, side: Sequence[TrialRecord] = ()) -> tuple[float, float] | None:
+        """The least and greatest value of these runs, or of the unchanged job's, if that is beyond noise."""
+        values = [run.ranked_value for run in side or self.unchanged if run.ranked_value]
+        if not (self.is_ratio and values) or math.log(max(values) / min(values)) <= USUAL_SPREAD:
+            return None
+        return min(values), max(values)
+
+    @property
+    def drifted_in_search(self) -> bool:
+        """Whether the node may have ranked the trials. A cold baseline alone leaves them all alike."""
+        searched = self.having("search")
+        return bool(searched and self.drift() and self.drift(searched))
 
     def price(self, run: TrialRecord) -> float:
         return relative_price(self.plan.cheapest, run.order.requested)

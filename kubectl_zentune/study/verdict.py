@@ -8,7 +8,7 @@ from statistics import fmean
 
 from kubectl_zentune.model.cost import Saving
 from kubectl_zentune.model.result import Caution, Projection, Verdict
-from kubectl_zentune.model.text import format_params
+from kubectl_zentune.model.text import format_number, format_params
 from kubectl_zentune.model.trial import BLAMELESS, TrialRecord
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.study import goals
@@ -77,6 +77,8 @@ def _on_winner(runs: Ranking, case: Comparison, winner: TrialRecord) -> Verdict:
     verdict = _with_figures(verdict, case)
     if case.finding == "unconfirmed":
         note = "The fresh runs are too few or too noisy to show a gain of 2%."
+        if drift := runs.drift():
+            note = f"{note} {_drifted(drift)}"
         if case.gain is None:
             note = "The winner was not compared in fresh runs, so its lead may be luck."
         return replace(verdict, note=note, lacks="runs" if case.pairs >= runs.plan.confirm else "budget")
@@ -124,6 +126,12 @@ def _no_gain(case: Comparison, note: str) -> Verdict:
 
 
 def _without_winner(runs: Ranking, case: Comparison) -> Verdict:
+    drift = runs.drift()
+    if drift and runs.drifted_in_search:
+        note = (
+            f"{_drifted(drift)} So the search could not tell which settings are best. Tune on a quieter node."
+        )
+        return Verdict("unconfirmed", case.baseline, case.baseline, note=note)
     if runs.falls:
         return _no_gain(
             case, "No trial's gain lasted" + (" and kept the guards." if runs.plan.guards else ".")
@@ -137,6 +145,10 @@ def _without_winner(runs: Ranking, case: Comparison) -> Verdict:
     if searched and all(map(runs.other_hardware, searched)):
         return replace(open_verdict, note="No search trial ran on the same hardware as the unchanged job.")
     return _no_gain(case, _why_no_winner(runs))
+
+
+def _drifted(values: tuple[float, float]) -> str:
+    return "The unchanged job itself gave anything from {} to {}.".format(*map(format_number, values))
 
 
 def _why_no_winner(runs: Ranking) -> str:

@@ -65,7 +65,7 @@ def _next_commands(findings: StudyResult) -> list[str]:
         longer = f" --timeout-per-trial {format_duration(plan.timeout_per_trial * 3)}"
         options = {"runs": f" --confirm {plan.confirm + 3}", "long-run": longer, "budget": ""}
         return [resume + options[verdict.lacks] + more, *[report] * bool(verdict.params)]
-    if verdict.name == "unconfirmed" and not verdict.params:
+    if verdict.name == "unconfirmed" and not (verdict.params or findings.runs.drift()):
         return [resume + more]
     count = searched(findings.trials)
     may_go_on = plan.n_trials is None and plan.trial_limit <= count < plan.points and not plan.open_ended

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean, geometric_mean
 
+import numpy as np
+
 from kubectl_zentune.model.events import Reason
 from kubectl_zentune.model.metric import meaning_of
 from kubectl_zentune.model.result import Estimate, VerdictName
@@ -51,7 +53,7 @@ class Comparison:
         for run in runs.trials:
             # A volume that stops a long run says nothing of its settings, and a resume may cure it.
             is_void = run.reason in CUT_OFF or (run.order.goal.is_long and run.reason == "read-only")
-            if run.role == "search" or is_void:
+            if run.is_candidate or is_void:
                 continue
             if run.is_unchanged_job:
                 (self.baselines if beside_winner else self.earlier).append(run)
@@ -126,7 +128,9 @@ class Comparison:
         earlier = self.runs.counted(self.earlier)
         if not earlier or self.winner is None:
             return math.inf
-        return fmean(self._losses(earlier)) - self._losses([self.winner])[0]
+        # The node may have drifted, so it is held against the unchanged job at its own time.
+        level = np.interp(self.winner.number, [run.number for run in earlier], self._losses(earlier))
+        return float(level) - self._losses([self.winner])[0]
 
     @property
     def is_promising(self) -> bool:
@@ -180,7 +184,14 @@ class Comparison:
         else:
             is_open = gain.size + gain.margin(FUTILITY_RISK) >= self.least_gain
             is_open &= self.pairs < 2 or gain.size > 0
-        return "unconfirmed" if is_open else "no-gain"
+        return "unconfirmed" if is_open or self._may_hide_a_gain(gain) else "no-gain"
+
+    def _may_hide_a_gain(self, gain: Gain) -> bool:
+        """On a node that drifts, it takes two pairs that ran alike to show that there is none."""
+        if not self.runs.drift():
+            return False
+        is_steady = len(self.fresh_baselines) > 1 and not self.runs.drift(self.fresh_baselines[-2:])
+        return not is_steady and (gain.is_assumed or gain.size + gain.margin(FUTILITY_RISK) >= NOTABLE_GAIN)
 
     @property
     def _assumes_too_little(self) -> bool:
@@ -247,4 +258,6 @@ class Comparison:
             return Fall(
                 winner, "slower", f"kept up only {kept} of its first pace, and is no gain over a whole run."
             )
+        if self.finding == "no-gain" and self.runs.drifted_in_search:
+            return Fall(winner, "slower", "was no gain in fresh runs, and the node's speed had changed.")
         return None

@@ -91,7 +91,11 @@ def check(
     metric = guard.metric
     if not is_on_learning(guard):
         # A first run may have met cold caches and was short, so fresh runs are held against theirs.
-        beside = [run for run in runs.unchanged if run.number > own[0].number and own[0].role == "confirm"]
+        beside = [
+            run
+            for run in runs.unchanged
+            if run.number > own[0].number and own[0].role == "confirm" and not own[0].is_candidate
+        ]
         values, base, unchanged, other = (
             [value for run in side if (value := _overall(runs, guard, run, time_loss or runs.time_loss))]
             for side in (own, beside or runs.unchanged, runs.unchanged, earlier)

@@ -40,7 +40,7 @@ def trial_fault(runs: Runs, record: TrialRecord) -> Failure | None:
         is_out_of_reach = record.measured.cut_short and not (each.holds or guard.uses_baseline)
         if is_baseline and is_out_of_reach and is_on_learning(guard):
             return wording.out_of_reach(each, record)
-    if record.role == "confirm":  # the runs of both sides decide the rest together
+    if record.order.repeats is not None:  # the runs of both sides decide the rest together
         checks = [each for each in checks if each.sides.value is None or not each.guard.uses_baseline]
     return None if is_baseline else first_broken(runs, checks)
 
@@ -87,7 +87,9 @@ def open_checks(runs: Runs, best: TrialRecord) -> list[Check]:
     """Those of the best trial that another run of the unchanged job would decide."""
     checks = checks_of(runs, best)
     ahead = [each for each in checks if each.sides.gap == "ahead" and _may_go_further(runs, each)]
-    if ahead or any(run.state in ("complete", "failed") for run in runs.having("confirm")):
+    if ahead or any(
+        run.state in ("complete", "failed") for run in runs.having("confirm") if not run.is_candidate
+    ):
         return ahead
     return [each for each in checks if not (each.holds or each.sides.gap or each.sides.freedom)]
 

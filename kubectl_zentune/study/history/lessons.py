@@ -27,7 +27,10 @@ def lesson_of(name: str, facts: StudyRecord, history: Sequence[TrialRecord]) -> 
     plan, reference, searched = facts.plan, runs.reference, phases.searched(history)
     if plan.objective is None or reference is None or not searched:
         return None
-    winner = (facts.verdict or verdict_so_far(runs)).params or plan.present
+    params = (facts.verdict or verdict_so_far(runs)).params
+    # A later search needs a value for each knob, so it gets the winner as it was before it was trimmed.
+    origins = (runs.origin_of(run).params for run in history if run.is_candidate and run.params == params)
+    winner = next(origins, params) or plan.present
     held = advise(facts, runs).holds
     if held and fitting.point_in(plan, held, held.winner) == winner:
         # So each night is held against the full search, and a slow drift adds up until it shows.

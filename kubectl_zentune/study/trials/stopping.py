@@ -47,7 +47,7 @@ def decide(runs: Ranking, record: TrialRecord, now: Moment) -> Ruling | None:
         return now.ending
     if now.knows_speed and _has_met_goal(runs, record, now):
         return COMPLETE
-    if record.role == "search":
+    if record.is_candidate:
         if _is_slower(runs, record, now):
             return Ruling("stopped", "slower", _why_slower(runs, record))
         if now.knows_speed and rulings.has_broken_early(runs, record):
@@ -69,7 +69,7 @@ def _limits(runs: Ranking, record: TrialRecord, now: Moment) -> Iterator[tuple[f
     yield plan.timeout_per_trial, Ruling("failed", "timeout", words)
     if most is not None and now.knows_speed and not reach.awaited(runs, record, now.window_steps):
         yield now.first_step_at + most, COMPLETE
-    if record.role != "search" or reference is None:
+    if not record.is_candidate or reference is None:
         return
     if runs.objective.is_pace:
         words = f"After {format_duration(now.at)}, neither the probe nor the log shows it taking any steps."

@@ -1,0 +1,80 @@
+"""Takes out of a winner each change that does not earn its place, since noise alone picks some.
+
+The winner runs with one change taken back. If it is as good that way, the change stays out. No run is needed
+where two others differ in just that change, nor for the last change that is left.
+"""
+
+from __future__ import annotations
+
+import math
+from itertools import combinations
+
+from kubectl_zentune.knobs.kinds import KNOB_KINDS
+from kubectl_zentune.model.constraint import Constraint, identifier
+from kubectl_zentune.model.plan import Plan
+from kubectl_zentune.model.space import Params
+from kubectl_zentune.model.trial import BLAMELESS, CUT_OFF, TrialRecord
+from kubectl_zentune.study.runs import Runs
+
+NOISE = 0.05  # the winner was picked for its luck too, so a run that trails it by less is as good
+SHARE_OF_LEAD = 1 / 3  # but no more of its lead than this is given up
+
+
+def trimmed(runs: Runs, best: TrialRecord) -> tuple[TrialRecord, Params | None]:
+    """The run with the fewest changes that is as good as `best`, and the settings to try next, if any."""
+    plan, reference = runs.plan, runs.reference
+    if not (plan.confirm and runs.is_ratio and reference and reference.is_unchanged_job) or plan.open_ended:
+        return best, None
+    allowed = min(NOISE, SHARE_OF_LEAD * (runs.loss(reference) - runs.loss(best)))
+    ran = [run for run in runs.trials if run.order.repeats is None and run.reason not in CUT_OFF]
+    ran = [run for run in ran if run is reference or run.is_candidate]
+    current, changes = best, _changes(plan, best.params)
+    # Presets list the knob that promises most first, so the last is the likeliest to go.
+    for names in reversed(changes.copy()):
+        # A knob that is left out stays as the job has it.
+        point = {name: value for name, value in current.params.items() if name not in names}
+        if len(changes) == 1 or not _may_take_back(plan, point, names):
+            continue
+        same = [run for run in ran if plan.present | run.params == plan.present | point]
+        if not same and not _is_shown_to_matter(runs, ran, best.params, names):
+            return current, point
+        for run in (each for each in same[-1:] if each.reason not in BLAMELESS and runs.counted([each])):
+            errors = math.hypot(run.measured.error or 0.0, best.measured.error or 0.0)
+            if runs.loss(run) - runs.loss(best) <= allowed + min(errors, allowed):
+                current = run
+                changes.remove(names)
+    return current, None
+
+
+def _changes(plan: Plan, params: Params) -> list[set[str]]:
+    """The knobs that differ from the job's own. Those that a constraint ties together are one change."""
+    changes = [{name} for name in params if name not in plan.present or params[name] != plan.present[name]]
+    for constraint in map(Constraint, plan.constraints):
+        tied = [names for names in changes if constraint.names & set(map(identifier, names))]
+        if len(tied) > 1 and "==" in constraint.expression:
+            changes = [
+                set.union(*tied) if each is tied[0] else each for each in changes if each not in tied[1:]
+            ]
+    return changes
+
+
+def _may_take_back(plan: Plan, point: Params, names: set[str]) -> bool:
+    """A cut in a study of cost earns its place by its price, which is exact."""
+    if plan.cheapest and any(KNOB_KINDS[knob.kind].changes_spec for knob in plan.knobs if knob.name in names):
+        return False
+    values = plan.present | point
+    known = (each for each in map(Constraint, plan.constraints) if each.names & set(map(identifier, point)))
+    return all(each.holds(values) for each in known)
+
+
+def _is_shown_to_matter(runs: Runs, ran: list[TrialRecord], params: Params, names: set[str]) -> bool:
+    """Whether a run with this change clearly beat one that differs only in lacking it."""
+    present = runs.plan.present
+    valued = (run for run in ran if run.ranked_value and not runs.other_hardware(run))
+    change = {name: params[name] for name in names}
+    for pair in combinations(sorted(valued, key=runs.loss), 2):
+        better, worse = (present | run.params for run in pair)
+        lacks_it = all(worse.get(name) == present.get(name) for name in names)
+        if lacks_it and better == worse | change and runs.loss(pair[1]) - runs.loss(pair[0]) > 2 * NOISE:
+            return True
+    return False

@@ -209,7 +209,15 @@ class StudyResult:
         if projected is None or not self.verdict.params:
             return ""
         before, after = format_duration(projected.baseline_seconds), format_duration(projected.best_seconds)
-        return f"{before} as it is, {after} tuned, with start-up"
+        text = f"{before} as it is, {after} tuned, with start-up"
+        if self.verdict.name != "improved" or self.verdict.saving:
+            return text
+        gpus_before, gpus_after = cost.gpu_count(self.original), cost.gpu_count(self.tuned())
+        gpu_seconds = gpus_before * projected.baseline_seconds - gpus_after * projected.best_seconds
+        saved = format_duration(projected.baseline_seconds - projected.best_seconds)
+        return f"{text}. Each run saves {saved}" + (
+            f", or {cost.format_gpu_hours(gpu_seconds)}" * (gpu_seconds > 0)
+        )
 
     def _seen(self) -> str:
         """What the winner was seen to do."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Sequence
 
@@ -19,7 +18,7 @@ from kubectl_zentune.results.result import StudyResult
 
 MOST_KNOBS = 12
 _MOST_CURVES = 24
-_CELLS, _BANDS = 60, 7
+_BANDS = 7
 _TIME_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14400, 21600, 43200, 86400)
 _STYLES = {
     "unchanged": "unchanged job", "winner": "winner", "other": "other settings", "stopped": "stopped early",
@@ -81,7 +80,9 @@ class Charts:
         if not points:
             return None
         canvas = self._canvas(
-            "History", f"The line is the best so far. {self._better}", [t for t, _ in points]
+            "History",
+            f"The line is the best so far. {self._better}{self._why_not_the_best(points)}",
+            [t for t, _ in points],
         )
         x, y = Scale(t.number for t in self.trials), Scale(value for _, value in points)
         canvas.axes(x.ticks((1,)), y.ticks(), "trial", self._objective.name)
@@ -97,6 +98,26 @@ class Charts:
         for trial, value in points:
             canvas.dot((x(trial.number), y(value)), self.style(trial), self._tip(trial))
         return canvas
+
+    def _why_not_the_best(self, points: Sequence[tuple[TrialRecord, float]]) -> str:
+        runs, params = self._findings.runs, self._verdict.params
+        best = min(
+            (pair for pair in points if pair[0].is_candidate),
+            key=lambda pair: self._objective.loss(pair[1]),
+            default=(None, 0.0),
+        )[0]
+        if best is None or not params or best.params == params:
+            return ""
+        why = "its lead is within the noise, or is gone once its start-up counts"
+        if any(fall.winner.params.items() <= best.params.items() for fall in runs.falls.values()):
+            why = "it did not hold up in fresh runs"
+        elif best.reason == "guard":
+            why = "it broke a guard"
+        elif runs.plan.cheapest:
+            why = "it is not the cheapest"
+        elif params.items() <= best.params.items():
+            why = "the winner is as fast with fewer changes"
+        return f" Trial {best.number} has the best value and did not win: {why}."
 
     def cost_against_time(self) -> Canvas | None:
         plan = self._findings.facts.plan
@@ -145,26 +166,23 @@ class Charts:
         if pair is None:
             return None
         across, up = pair
-        surface = self.effects.surface(across, up, _CELLS)
-        if surface is None:
+        cells = self.effects.cells(across, up)
+        if not cells:
             return None
-        edges = np.linspace(surface.min(), surface.max(), _BANDS + 1)
-        bands, ends = np.digitize(surface, edges[1:-1]), [edges[0], edges[-1]]
+        edges = np.linspace(min(cells.values()), max(cells.values()), _BANDS + 1)
+        bands, ends = np.digitize(list(cells.values()), edges[1:-1]), [edges[0], edges[-1]]
         if self._objective.direction == "minimize":
             bands, ends = _BANDS - 1 - bands, ends[::-1]
-        note = "Smoothed between the trials, which are the dots; far from them it is a guess."
+        note = "The dots are the trials. An empty cell was not measured."
         legend = [
             ("band0", f"worse, {format_number(ends[0])}"),
             ("band6", f"better, {format_number(ends[1])}"),
         ]
         canvas = Canvas("The two knobs that matter most", note, legend)
         canvas.axes(across.ticks(), up.ticks(), across.name, up.name)
-        for row, cells in enumerate(bands.tolist()):
-            left = 0
-            for band, run in itertools.groupby(cells):
-                right = left + len(list(run))
-                canvas.box((left / _CELLS, row / _CELLS), (right / _CELLS, (row + 1) / _CELLS), f"band{band}")
-                left = right
+        for (column, row), band in zip(cells, bands, strict=True):
+            low, high = (((column + end) / across.levels, (row + end) / up.levels) for end in (0, 1))
+            canvas.box(low, high, f"band{band}")
         for trial in self.effects.searched:
             if across.name in trial.params and up.name in trial.params:
                 canvas.dot((across.position(trial), up.position(trial)), self.style(trial), self._tip(trial))

@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from kubectl_zentune.model.space import Value
 from kubectl_zentune.model.text import format_value
 from kubectl_zentune.model.trial import TrialRecord
 from kubectl_zentune.model.units import quantity
+from kubectl_zentune.study.significance import ASSUMED_NOISE
 
 Array = NDArray[np.float64]
 
@@ -38,6 +40,14 @@ class KnobAxis:
     def position(self, trial: TrialRecord) -> float:
         return (self.values.index(trial.params[self.name]) + 0.5) / len(self.values)
 
+    @property
+    def levels(self) -> int:
+        return min(len(self.values), _MOST_LEVELS)
+
+    def level(self, trial: TrialRecord) -> int:
+        """One more than the last for a trial that lacks the knob."""
+        return int(self.position(trial) * self.levels) if self.name in trial.params else self.levels
+
     def ticks(self) -> list[tuple[float, str]]:
         count = len(self.values)
         shown = range(0, count, math.ceil(count / _MOST_TICKS))
@@ -55,20 +65,16 @@ class Effects:
         self._is_log = bool((values > 0).all())  # speeds and times combine by factors
         self._scores: Array = np.log(values) if self._is_log else values
         self._parts = self._fit(axes) if axes and len(self.scored) >= MIN_TRIALS else {}
-        total = sum(float(part.var()) for part in self._parts.values())
-        self.shares = {name: float(part.var()) / total for name, part in self._parts.items() if total > 1e-18}
+        unexplained = float(np.std(self._scores - sum(self._parts.values()))) if self._parts else 0.0
+        noise = max(2 * unexplained, ASSUMED_NOISE if self._is_log else 1e-9)
+        clear = {name: float(part.var()) for name, part in self._parts.items() if np.ptp(part) > noise}
+        self.shares = {name: variance / sum(clear.values()) for name, variance in clear.items()}
         # Knobs that move as one have equal shares, up to rounding that differs between processors.
         self.axes = sorted(axes, key=lambda axis: -round(self.shares.get(axis.name, 0), 9))
 
     def _fit(self, axes: Sequence[KnobAxis]) -> dict[str, Array]:
         """Each knob's part of each trial's score, by ridge regression on its levels."""
-        blocks = []
-        for axis in axes:
-            levels = min(len(axis.values), _MOST_LEVELS)
-            column = [
-                int(axis.position(t) * levels) if axis.name in t.params else levels for t in self.scored
-            ]
-            blocks.append(np.eye(levels + 1)[column])
+        blocks = [np.eye(axis.levels + 1)[list(map(axis.level, self.scored))] for axis in axes]
         design = np.hstack(blocks)
         normal = design.T @ design + _SHRINKAGE * np.eye(design.shape[1])
         weights = np.linalg.solve(normal, design.T @ (self._scores - self._scores.mean()))
@@ -77,7 +83,7 @@ class Effects:
 
     def leading_pair(self) -> tuple[KnobAxis, KnobAxis] | None:
         """The two knobs that matter most. Two that move as one, as in a batch split, span no plane."""
-        for across, up in itertools.combinations(self.axes, 2):
+        for across, up in itertools.combinations(self.axes[: len(self.shares)], 2):
             pairs = {(trial.params.get(across.name), trial.params.get(up.name)) for trial in self.searched}
             # Where no pair repeats, as with real ranges, the match may be chance.
             is_tied = len(pairs) == len(across.values) == len(up.values) < len(self.searched)
@@ -85,16 +91,12 @@ class Effects:
                 return across, up
         return None
 
-    def surface(self, across: KnobAxis, up: KnobAxis, cells: int) -> Array | None:
-        """The objective over two knobs, rows from the bottom, with the other knobs' parts taken out."""
+    def cells(self, across: KnobAxis, up: KnobAxis) -> dict[tuple[int, int], float]:
+        """The objective at each pair of levels that was tried, with the other knobs' parts taken out."""
         pair = {across.name, up.name}
-        rows = [index for index, trial in enumerate(self.scored) if pair <= trial.params.keys()]
-        if len(rows) < MIN_TRIALS:
-            return None
         scores = self._scores - sum(part for name, part in self._parts.items() if name not in pair)
-        points = np.array([(across.position(self.scored[i]), up.position(self.scored[i])) for i in rows])
-        middles = (np.arange(cells) + 0.5) / cells
-        squared = (middles[None, :, None] - points[:, 0]) ** 2 + (middles[:, None, None] - points[:, 1]) ** 2
-        weights = (squared + 0.003) ** -2.0
-        smoothed: Array = (weights * scores[rows]).sum(axis=2) / weights.sum(axis=2)
-        return np.exp(smoothed) if self._is_log else smoothed
+        tried: dict[tuple[int, int], list[float]] = {}
+        for trial, score in zip(self.scored, scores, strict=True):
+            if pair <= trial.params.keys():
+                tried.setdefault((across.level(trial), up.level(trial)), []).append(score)
+        return {cell: math.exp(fmean(each)) if self._is_log else fmean(each) for cell, each in tried.items()}

@@ -47,6 +47,12 @@ def _plain(value: Any) -> Any:
     return printable(value) if type(value) is str else value
 
 
+def _profile(findings: StudyResult) -> dict[str, str]:
+    """The page's head has the speed and the length from fresh runs, and one figure for each is enough."""
+    in_the_head = ("Speed", "Whole run") if findings.verdict.params else ()
+    return {label: text for label, text in describe_profile(findings).items() if label not in in_the_head}
+
+
 def _render(findings: StudyResult, without: Collection[str], trials: int, letters: int) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("kubectl_zentune.results.report", "templates"),
@@ -67,7 +73,7 @@ def _render(findings: StudyResult, without: Collection[str], trials: int, letter
     return environment.get_template("page.html.j2").render(
         findings=findings,
         verdict=findings.verdict,
-        job=describe_job(findings) | describe_profile(findings),
+        job=describe_job(findings) | _profile(findings),
         objective=objective,
         date=time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(findings.facts.created_at)),
         diff=printable(findings.diff())[:_DIFF_LETTERS].splitlines(),

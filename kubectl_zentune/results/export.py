@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
@@ -10,7 +10,10 @@ from kubectl_zentune.lookup.given_files import uses_file
 from kubectl_zentune.lookup.references import resolve_references
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import dig
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.knob import Knob, Setting
+from kubectl_zentune.pods.config_maps import edits_between
+from kubectl_zentune.pods.references import config_map_references
 from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.results.user_files import UserFiles, is_same_job
 from kubectl_zentune.workloads.base import Workload
@@ -64,6 +67,33 @@ def check_fits(result: StudyResult, job: Workload | None, source_name: str, forc
             f"{source_name} holds {_title(job)}, but '{result.name}' tuned {_title(source)}.",
             "Name the right study, or pass --force to use these values anyway.",
         )
+
+
+def check_no_other_job_changes(files: UserFiles, before: Workload, after: Workload) -> None:
+    """A ConfigMap that anything else in the files reads would change for that too."""
+    edited = {edit.source.name for edit in edits_between(before.references, after.references)}
+    namespace, own = before.metadata.get("namespace"), (before.resource.kind, before.name)
+    for document in files.documents:
+        metadata = dig(document, "metadata") or {}
+        title = (document.get("kind"), metadata.get("name") or str(metadata.get("generateName")).rstrip("-"))
+        if title == own or len({namespace, metadata.get("namespace")} - {None}) > 1:
+            continue
+        for each in config_map_references(_pods_in(document.get("spec"))):
+            if each.name in edited and document not in before.references:
+                raise InputError(
+                    f"A tuned value belongs in the ConfigMap '{each.name}', which "
+                    f"{title[0]} '{title[1]}' uses too.",
+                    "Give the tuned job a ConfigMap of its own, or pass --force to change it for both.",
+                )
+
+
+def _pods_in(value: object) -> Iterator[Manifest]:
+    """The pod specs of an object of any kind."""
+    if isinstance(value, dict) and isinstance(value.get("containers"), list):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _pods_in(item)
 
 
 def _title(job: Workload) -> str:

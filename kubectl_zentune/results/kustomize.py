@@ -18,16 +18,26 @@ from kubectl_zentune.workloads.base import Workload
 _GENERATED_HASH = re.compile(r"-[2456789bcdfghkmt]{10}$")
 
 
-def component(before: Workload, after: Workload) -> Manifest:
+def component(before: Workload, after: Workload, *, is_live: bool = False) -> Manifest:
     """JSON patches, as kustomize would replace a custom resource's lists whole in any other kind.
 
     Each tests what it is about to change, so on a job that has changed since, it fails and spoils nothing.
+    A live job has its namespace and its empty fields from the server, and its files may lack them.
     """
-    patches = []
+    namespace = None if is_live else before.metadata.get("namespace")
+    place = {"namespace": namespace} if namespace else {}
+    changes = []
     operations = list(_operations(before.manifest["spec"], after.manifest["spec"], "/spec"))
+    if is_live:
+        operations = [
+            each | {"value": None} if each.get("value") in ({}, []) and each["op"] == "test" else each
+            for each in operations
+        ]
     if operations:
         group = before.resource.api_version.rpartition("/")[0]
-        patches.append(_patch({"group": group, "kind": before.resource.kind}, before.name, operations))
+        changes.append(
+            ({"group": group, "kind": before.resource.kind, "name": before.name, **place}, operations)
+        )
     for source, old, new in edits_between(before.references, after.references):
         if source.kind == BARE_FILE:
             raise InputError(
@@ -35,20 +45,28 @@ def component(before: Workload, after: Workload) -> Manifest:
                 f"Write it there: kubectl zentune export -f JOB.yaml -f {source.key} --in-place",
             )
         operations = list(_operations(old, new, f"/data/{_escaped(source.key)}", is_guarded=True))
-        patches.append(_patch({"kind": source.kind}, _GENERATED_HASH.sub("", source.name), operations))
-    return {"apiVersion": "kustomize.config.k8s.io/v1alpha1", "kind": "Component", "patches": patches}
+        changes.append(
+            ({"kind": source.kind, "name": _GENERATED_HASH.sub("", source.name), **place}, operations)
+        )
+    return {
+        "apiVersion": "kustomize.config.k8s.io/v1alpha1",
+        "kind": "Component",
+        "patches": [_patch(target, operations) for target, operations in changes],
+        # A patch may match no object or several in silence. A replacement's source must be just one.
+        "replacements": [
+            {
+                "source": {**target, "fieldPath": "kind"},
+                "targets": [{"select": dict(target), "fieldPaths": ["kind"]}],
+            }
+            for target, _ in changes
+        ],
+    }
 
 
-def _patch(target: Manifest, name: str, operations: list[Manifest]) -> Manifest:
-    """An overlay's `namePrefix` comes after its components, so the name may lack its first parts."""
-    parts = name.replace(".", r"\.").split("-")
-    pattern = parts[0] + "-"
-    for part in parts[1:-1]:
-        pattern = f"({pattern})?{part}-"
-    pattern = f"({pattern})?{parts[-1]}" if parts[1:] else parts[0]
+def _patch(target: Manifest, operations: list[Manifest]) -> Manifest:
     # kustomize trims a patch, which would cost a file that stood last its final line break.
     ordered = [{key: each[key] for key in ("op", "value", "path") if key in each} for each in operations]
-    return {"target": target | {"name": pattern}, "patch": dump(ordered)}
+    return {"target": target | {"name": target["name"].replace(".", r"\.")}, "patch": dump(ordered)}
 
 
 def _escaped(key: str) -> str:
@@ -64,7 +82,7 @@ def _operations(old: Any, new: Any, path: str, *, is_guarded: bool = False) -> I
             if key not in new:
                 yield {"op": "remove", "path": inner}
             elif key not in old:
-                yield {"op": "add", "path": inner, "value": new[key]}
+                yield from _operations(None, new[key], inner)
             else:
                 yield from _operations(old[key], new[key], inner)
     elif isinstance(old, list) and isinstance(new, list) and old:
@@ -73,7 +91,9 @@ def _operations(old: Any, new: Any, path: str, *, is_guarded: bool = False) -> I
         yield {"op": "test", "path": path, "value": old}
         yield {"op": "replace", "path": path, "value": new}
     else:
-        yield {"op": "add", "path": path, "value": new}  # the server may have filled the old one in
+        if isinstance(new, dict | list):  # it would take the place of one that has been written since
+            yield {"op": "test", "path": path, "value": old}
+        yield {"op": "add", "path": path, "value": new}  # the server may have filled an old value in
 
 
 def _list_operations(old: list[Any], new: list[Any], path: str) -> Iterator[Manifest]:

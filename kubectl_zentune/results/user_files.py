@@ -14,6 +14,7 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import dig
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.pods.config_maps import BARE_FILE, FileEdit, edits_between
+from kubectl_zentune.study.history.traits import undated
 from kubectl_zentune.workloads.base import Workload
 from kubectl_zentune.workloads.kinds import find_job, jobs_among, workload_for
 
@@ -76,6 +77,7 @@ class UserFiles:
     def job_like(self, source: Workload) -> Workload:
         """The one from which a study's job was made, if there is one."""
         same = [job for job in jobs_among(self.documents) if is_same_job(job, source)]
+        same = [job for job in same if job.name == source.name] or same
         return same[0] if len(same) == 1 else self.job()
 
     def edited(self, own: Workload | None, before: Workload, after: Workload) -> list[UserFile]:
@@ -137,8 +139,8 @@ def _homeless(edit: FileEdit) -> InputError:
 
 
 def is_same_job(mine: Workload, other: Workload) -> bool:
-    """Whether `other` is this job of a file, or was created from it."""
+    """Whether `other` is this job of a file, another day's copy of it, or was created from it."""
     prefix = mine.metadata.get("generateName") if not mine.metadata.get("name") else None
-    same_name = mine.name == other.name or bool(prefix and other.name.startswith(prefix))
+    same_name = undated(mine.name) == undated(other.name) or bool(prefix and other.name.startswith(prefix))
     namespaces = {mine.metadata.get("namespace"), other.metadata.get("namespace")} - {None}
     return same_name and mine.resource == other.resource and len(namespaces) < 2

@@ -26,6 +26,8 @@ def verdict_of(runs: Ranking) -> Verdict:
 def verdict_so_far(runs: Ranking) -> Verdict:
     """Of a study with work left, which may still find a gain."""
     verdict = verdict_of(runs)
+    if verdict.name == "failed" and all(run.state != "failed" for run in runs.trials):
+        return Verdict("unconfirmed", note="No trial has ended yet.")
     if verdict.name != "no-gain":
         return verdict
     return Verdict("unconfirmed", verdict.baseline, verdict.best, note="No trial has been better so far.")

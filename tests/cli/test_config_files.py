@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from kubectl_zentune.cli.complete import complete
-from tests.support.builders import pytorchjob
+from tests.support.builders import batch_job, pytorchjob
 from tests.support.plugin import Plugin
 from tests.support.recipes import recipe_map
 
@@ -196,6 +196,8 @@ def test_kustomize_applies_the_component_to_an_overlay(plugin, place):
     plugin.write("base/kustomization.yaml", base)
     plugin.write("prod/kustomization.yaml", {"resources": ["../base"], "namePrefix": "prod-"})
     rendered = subprocess.check_output(["kubectl", "kustomize", plugin.folder / "prod"], text=True)
+    if place == "in the overlay":
+        rendered = subprocess.check_output(["kubectl", "kustomize", plugin.folder / "base"], text=True)
     component = plugin.run(
         "export", "-f", "-", "--key", "cost=2", "--env", "A=1", "--kustomize", input=rendered
     )
@@ -230,3 +232,37 @@ def test_kustomize_applies_a_studys_winner(tuned):
     tuned.write("chart.yaml", CONFIG_MAP, JOB)
     done = built(tuned.folder, tuned.run("export", "--kustomize").stdout, resources=["chart.yaml"])
     assert next(yaml.safe_load_all(done.stdout))["data"] == {"a.yaml": TUNED}
+
+
+def placed(name, namespace, **fields):
+    job = batch_job("python t.py", name, **fields)
+    job["metadata"]["namespace"] = namespace
+    return job
+
+
+@needs_kubectl
+def test_the_component_changes_its_own_job_and_nothing_else_or_the_build_fails(plugin):
+    own, others = placed("llama-train", "a"), [placed("train", "a"), placed("llama-train", "b")]
+    plugin.write("own.yaml", own)
+    component = plugin.run("export", "-f", "own.yaml", "--env", "A=1", "--kustomize").stdout
+
+    def build(*jobs):
+        plugin.write("chart.yaml", *jobs)
+        return built(plugin.folder, component, resources=["chart.yaml"])
+
+    jobs = list(yaml.safe_load_all(build(own, *others).stdout))
+    assert [job for job in jobs if job not in others] == [placed("llama-train", "a", env={"A": "1"})]
+    assert "test" in build(placed("llama-train", "a", env={"DATASET": "v2"})).stderr
+    assert "nothing selected" in build(placed("llama-train-v2", "a"), *others).stderr
+
+
+def test_a_config_map_that_another_job_uses_changes_only_when_asked(plugin):
+    other = yaml.safe_load(JOB) | {"metadata": {"name": "other"}}
+    file = plugin.write("all.yaml", CONFIG_MAP, JOB, other)
+    before, words = (
+        file.read_text(),
+        ("export", "pytorchjob/other", "-f", file, "--key", "cost=2", "--in-place"),
+    )
+    assert "uses too" in plugin.run(*words, code=2).stderr and file.read_text() == before
+    plugin.run(*words, "--force")
+    assert file.read_text() != before

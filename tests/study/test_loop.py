@@ -213,3 +213,9 @@ def test_a_crash_that_is_not_the_probes_leaves_the_probe_on(study, message, atte
     store, outcome, backend = study(plan(probe=True), crashing(9, message))
     assert (len(backend.runs), store.facts.plan.probe) == (attempts, True)
     assert message in str(outcome.fault)
+
+
+def test_a_study_that_is_still_in_its_baseline_has_not_failed(tmp_path):
+    loop, backend = simulated_loop(simulated_store(tmp_path / "study", plan()), faster_with_less)
+    backend.clock.at(5, loop.interrupt)
+    assert loop.run().verdict.name == "unconfirmed"

@@ -86,8 +86,13 @@ def command(
     if not paths:
         assert result
         _check_winner(result, force)
-        tuned = result.tuned()
-        _show([component(result.original, tuned)] if kustomize else new_objects(tuned, program), output)
+        tuned, is_live = result.tuned(), result.facts.source.file is None
+        _show(
+            [component(result.original, tuned, is_live=is_live)]
+            if kustomize
+            else new_objects(tuned, program),
+            output,
+        )
         return
 
     files = read_files(paths)
@@ -107,6 +112,8 @@ def command(
         warn(changes)
     for caution in job.cautions():
         warn(caution)
+    if not force:
+        export.check_no_other_job_changes(files, job, tuned)
     if kustomize:
         _show([component(job, tuned)], output)
         return

@@ -74,6 +74,10 @@ def traits_of(job: Workload, program: str | None) -> Traits:
     return traits
 
 
+def undated(name: str) -> str:
+    return _HASH.sub(ASIDE, _DATE.sub(ASIDE, name))
+
+
 def plain_name(name: str) -> str:
     return re.sub(r"[\W_]+", "_", name.lower()).strip("_")
 

@@ -5,12 +5,15 @@ from __future__ import annotations
 import json
 import math
 import posixpath
+import re
 import tomllib
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
-from kubectl_zentune.documents.nodes import MAX_DEPTH, Node, NodeError, parse, walk
+from kubectl_zentune.documents.nodes import MAX_DEPTH, MAX_NODES, Node, NodeError, parse, walk
 from kubectl_zentune.documents.splice.splice import splice
 from kubectl_zentune.documents.values import TAG_PREFIX, data_of, is_same, plain_value
 from kubectl_zentune.documents.write import dump
@@ -21,6 +24,10 @@ KeyPath = tuple[str | int, ...]
 
 EXTENSIONS = (".yaml", ".yml", ".json", ".toml")
 _BYTE_ORDER_MARK = "\ufeff"
+_LONG_FILE = 10_000  # characters, which take a twentieth of a second to parse
+_KEYS_A_PART = 64
+_TOP_KEY = re.compile(r"^[A-Za-z_][\w.-]*:(?=\s)", re.MULTILINE)
+_JOINS_PARTS = re.compile(r"^(?:\.\.\.|%)|\n---", re.MULTILINE)  # an alias to another part fails by itself
 
 
 def is_config_name(path: str) -> bool:
@@ -31,11 +38,14 @@ def _is_toml(path: str) -> bool:
     return path.lower().endswith(".toml")
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=512)
 def read_config(text: str, path: str) -> Mapping[str, Any]:
     """The file's data, which callers share and must not change. Raises InputError if it holds no mapping."""
     if _is_toml(path):
         return _read_toml(text, path)
+    parts = _parts(text, path)
+    if parts:
+        return {key: value for part in parts for key, value in read_config(part, path).items()}
     try:
         documents = [each for each in data_of(_parse(text)) if each is not None] or [{}]
     except NodeError as error:
@@ -43,6 +53,27 @@ def read_config(text: str, path: str) -> Mapping[str, Any]:
     if len(documents) > 1 or not isinstance(documents[0], dict):
         raise InputError(f"{path} is not one mapping of keys to values.", "Check that it is the right file.")
     return dict(documents[0])
+
+
+@lru_cache(maxsize=64)
+def _parts(text: str, path: str) -> list[str]:
+    """A long YAML file cut between its top keys, so that an edit is parsed with only its part of the file.
+
+    Empty for a short one, or where a part means something else alone. The cuts depend on the keys, so an
+    edit moves none.
+    """
+    may_pass_limit = sum(map(text.count, ":,-")) > MAX_NODES / 2  # which is for the whole file
+    if len(text) < _LONG_FILE or may_pass_limit or _JOINS_PARTS.search(text):
+        return []
+    cuts = [
+        each.start() for each in _TOP_KEY.finditer(text) if zlib.crc32(each[0].encode()) % _KEYS_A_PART == 0
+    ]
+    parts = [text[start:end] for start, end in pairwise([0, *cuts, len(text)]) if start < end]
+    try:
+        keys = [key for part in parts if len(parts) > 1 for key in read_config(part, path)]
+    except InputError:
+        return []  # the whole file's error has the right line
+    return parts if keys and len(set(keys)) == len(keys) else []
 
 
 def _read_toml(text: str, path: str) -> Mapping[str, Any]:
@@ -137,6 +168,10 @@ def with_value(text: str, path: str, name: str, value: Any) -> str:
     put(wanted, keys, value)
     if is_same(wanted, data):
         return text
+    parts = [] if _is_toml(path) else _parts(text, path)
+    if parts:
+        at = next((at for at, part in enumerate(parts) if keys[0] in read_config(part, path)), -1)
+        return "".join(with_value(part, path, name, value) if part is parts[at] else part for part in parts)
     try:
         edited = _toml_with(text, keys, value) if _is_toml(path) else _yaml_with(text, path, wanted)
         if is_same(read_config(edited, path), wanted):

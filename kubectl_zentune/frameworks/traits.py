@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import PurePosixPath
 
 from kubectl_zentune.model.jobs.program import ProgramView
@@ -21,6 +21,7 @@ DEEPSPEED_KEYS = r"zero_optimization\..*|train_micro_batch_size_per_gpu"
 ACCELERATE_KEYS = "compute_environment|distributed_type"
 
 
+@lru_cache(maxsize=1 << 15)  # asked of each key of a recipe, for each setting
 def plain_key(name: str) -> str:
     return name.lstrip("+-").replace("-", "_").lower()
 

@@ -6,7 +6,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from kubectl_zentune.commands import arguments
@@ -87,14 +87,19 @@ class ConfigFile:
 
     def strings(self) -> list[ConfigValue]:
         """With OmegaConf's references to other keys, `${a.b}`, filled in."""
-        if not self.is_readable:
+        if not (self.text and self.is_readable):
             return []
-        found = {dotted(keys): value for keys, value in leaves(self.data()) if isinstance(value, str)}
-        return [ConfigValue(self, key, _interpolated(value, found)) for key, value in found.items()]
+        return [ConfigValue(self, *each) for each in _strings_in(self.text.value, shown(self.path))]
 
     def splices_for(self, key: str, value: Any) -> list[Splice]:
         assert self.text
         return splices_to(self.text, with_value(self.text.value, shown(self.path), key, value))
+
+
+@lru_cache(maxsize=64)
+def _strings_in(text: str, path: str) -> list[tuple[str, str]]:
+    found = {dotted(keys): value for keys, value in leaves(read_config(text, path)) if isinstance(value, str)}
+    return [(key, _interpolated(value, found)) for key, value in found.items()]
 
 
 class ConfigValue(Text):

@@ -1,4 +1,5 @@
 import pytest
+import yaml
 
 from kubectl_zentune.documents.config_file import read_config, typed_value, with_value
 from kubectl_zentune.model.errors import InputError
@@ -92,3 +93,19 @@ def test_a_value_gets_the_type_that_the_program_expects(text, present, written):
 def test_what_cannot_be_done_is_refused_by_name(name, text, key, value, message):
     with pytest.raises(InputError, match=message):
         with_value(text, name, key, value)
+
+
+LONG = "".join(f"key_{number}:\n  size: {number}  # kept\n" for number in range(600))
+
+
+@pytest.mark.parametrize("head", ["", "base: &base {size: 1}\n", 'note: "two\nkey_x: lines"\n'])
+def test_a_long_file_is_read_and_edited_as_a_short_one_is(head):
+    text = head + LONG + ("copy: *base\n" if "&" in head else "")
+    assert read_config(text, "a.yaml") == yaml.safe_load(text)
+    assert with_value(text, "a.yaml", "key_300.size", 7) == text.replace("size: 300 ", "size: 7 ")
+    assert with_value(text, "a.yaml", "new", 1) == f"{text}new: 1\n"
+
+
+def test_an_error_in_a_long_file_names_its_line():
+    with pytest.raises(InputError, match="line 1201"):
+        read_config(LONG + "\tbad: 1\n" + LONG.replace("key", "other"), "a.yaml")

@@ -15,13 +15,13 @@ from kubectl_zentune.cli import job_source
 from kubectl_zentune.cli.options import STDIN
 from kubectl_zentune.cli.terminal.output import labelled, say, show, show_data, warn, wrap
 from kubectl_zentune.cli.terminal.plan import describe_knobs, describe_plan
+from kubectl_zentune.cli.terminal.profile import show_profile
 from kubectl_zentune.cli.terminal.progress import Progress
 from kubectl_zentune.cli.terminal.spelled_out import explicit_command
 from kubectl_zentune.cli.terminal.summary import show_summary, study_words
 from kubectl_zentune.config.loading import KeyPath, annotation_settings, load_file, validate
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.lookup.given_files import with_bare_files
-from kubectl_zentune.measurement.profile import profile_of
 from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import InputError, ZentuneError
 from kubectl_zentune.model.knob import Knob
@@ -30,7 +30,7 @@ from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.pods.config_maps import is_edited
 from kubectl_zentune.pods.probe import abridged
 from kubectl_zentune.pods.references import CONFIG_MAPS, objects_of
-from kubectl_zentune.results.profile import describe_profile, profile_document
+from kubectl_zentune.results.profile import profile_document
 from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.results.user_files import UserFiles, is_same_job
 from kubectl_zentune.storage import folders
@@ -229,13 +229,13 @@ def _run(study: lifecycle.Study, store: StudyStore, given: TuneOptions) -> None:
 
 def _show_profile(result: StudyResult, output: str | None) -> bool:
     """Returns whether the baseline gave a value."""
-    is_measured = profile_of(result.trials) is not None
     if output:
         show_data(profile_document(result), output)
-    elif is_measured:
-        knobs = describe_knobs(result.facts.plan) or _NO_KNOBS
-        show(f"\n{labelled(describe_profile(result) | {'Would try': knobs})}\n")
-        show(f"Next:\n  kubectl zentune tune --resume {study_words(result)}")
+    elif result.profile:
+        show_profile(result, result.profile)
+        show(labelled({"Would try": describe_knobs(result.facts.plan) or _NO_KNOBS}))
+        study = study_words(result)
+        show(f"Next:\n  kubectl zentune tune --resume {study}\n  kubectl zentune report {study}")
     if any(trial.reason == "budget" for trial in result.trials):
         say("error: The budget ran out before the job's speed was known.\nRaise --budget.")
-    return is_measured
+    return result.profile is not None

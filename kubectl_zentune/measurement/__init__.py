@@ -7,4 +7,5 @@ for the clocks. `objectives` says which name is the objective. `health` follows 
 memory, from which `soundness` and `memory` tell whether a fast run did the job's work and can go on doing it.
 `guarded` follows the metrics that guards name, and `same_work` reads two such curves at the same work.
 `timings` and `soundness` write what they know into the trial's record, which is all that the verdict reads.
+`budget` adds up where each rank's time goes, `findings` names the causes, and `profile` has the baseline's.
 """

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from kubectl_zentune.measurement.budget import Ledger
 from kubectl_zentune.measurement.curves import Curves
 from kubectl_zentune.measurement.health import Health
 from kubectl_zentune.measurement.objectives import printed_pace, speed_objective
 from kubectl_zentune.measurement.pace.clock import WorkClock
 from kubectl_zentune.measurement.series import Series
 from kubectl_zentune.model.constraint import identifier
-from kubectl_zentune.model.events import Milestone, Progress, Sample, Timed
+from kubectl_zentune.model.events import Milestone, Progress, Sample, Timed, TimeSpent
 from kubectl_zentune.model.guard import metrics_of
 from kubectl_zentune.model.metric import GAUGES, meaning_of
 from kubectl_zentune.model.objective import DURATION, Objective, SeriesChoice, SourceName
@@ -32,6 +33,7 @@ class Measurements:
         self.milestones: set[str] = set()
         self.brought_forward: list[Milestone] = []
         self.health = Health()
+        self.ledger = Ledger()
         self.curves = Curves(metrics_of(plan.guards), replicas)
         self._clocks: dict[tuple[SourceName, str], WorkClock] = {}
         # The first run chooses, so that all have one unit. Which pod prints may depend on their number.
@@ -44,6 +46,9 @@ class Measurements:
 
     def add(self, event: Timed) -> bool:
         """Returns whether it bears on the trial's value."""
+        if isinstance(event, TimeSpent):
+            self.ledger.add(event)
+            return False
         if isinstance(event, Milestone):
             self.milestones.add(event.kind)
             self.curves.note(event)

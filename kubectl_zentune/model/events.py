@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from kubectl_zentune.model.budget import Spot
 from kubectl_zentune.model.objective import SourceName
 from kubectl_zentune.model.profile import Inspection
 
@@ -82,6 +83,23 @@ class Progress:
     epoch_steps: float | None = None  # of one pass over the data, where the log prints that
     counter: str = ""  # which of the log's counters this is; another one counts from zero
     is_training: bool = True  # False for a bar that nothing has yet shown to be the training's
+    compiled_steps: float = 0.0  # those after the first that ran the compiler
+    compile_seconds: float = 0.0  # 0 where the run's length is not known, so that they count as its pace
+
+
+@dataclass(frozen=True)
+class TimeSpent:
+    """How one rank spent the seconds up to `at`."""
+
+    job: str
+    replica: str
+    at: float
+    rank: int
+    seconds: float
+    spots: Mapping[Spot, float]
+    counts: Mapping[str, float]  # of those seconds
+    facts: Mapping[str, float]  # as they stand
+    is_startup: bool = False
 
 
 @dataclass(frozen=True)
@@ -158,6 +176,6 @@ class Broken:
     error: Exception
 
 
-Timed = Sample | Progress | Milestone
+Timed = Sample | Progress | Milestone | TimeSpent
 Event = Waiting | Started | Timed | Placed | Inspected | ProbeFailed | Resumed | Ended | Gone | Broken
 Emit = Callable[[Event], None]

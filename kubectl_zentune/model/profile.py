@@ -5,9 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
+from kubectl_zentune.model.budget import Cause, Finding
 from kubectl_zentune.model.space import Value
 
-Bottleneck = Literal["input", "cpu-limit", "compute", "unknown"]
+Bottleneck = Cause | Literal["compute", "unknown"]
+NOTABLE_WAIT = 0.1  # a loader that keeps up still takes a few percent
 NOTABLE_THROTTLING = 0.25  # of the scheduler's periods; short bursts are throttled in any job with a limit
 
 
@@ -107,3 +109,14 @@ class Profile:
     peak_memory: int | None
     peak_gpu_memory: int | None
     gpu_memory: int | None
+    time: dict[str, float] | None = None  # by phase
+    findings: list[Finding] = field(default_factory=list)  # the largest first
+
+    @property
+    def starved_of(self) -> Bottleneck:
+        """Data or processor time, by the gauges alone, whatever else takes longer."""
+        if self.cpu_throttled and self.cpu_throttled >= max(NOTABLE_THROTTLING, self.input_wait or 0.0):
+            return "cpu-limit"
+        if self.input_wait is None:
+            return "unknown"
+        return "input" if self.input_wait >= NOTABLE_WAIT else "compute"

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from kubectl_zentune.model.budget import Budget
 from kubectl_zentune.model.cost import Resources
 from kubectl_zentune.model.events import Failure, Reason
 from kubectl_zentune.model.objective import Objective
@@ -68,6 +69,7 @@ class Measured:
     pace: Pace | None = None  # whatever the objective is
     startup_seconds: float | None = None  # until its first step of training
     projected_seconds: float | None = None  # a whole run, with its start-up, where its length is known
+    budget: Budget | None = None  # where its time goes, once it has ended
     lasting: Lasting | None = None
     steps: float = 0.0  # by the count that places `curves`; 0 if nothing counted them
     curves: dict[str, Points] = field(default_factory=dict)  # losses, evaluations and guarded metrics

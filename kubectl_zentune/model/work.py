@@ -17,7 +17,8 @@ class Timing:
     epoch_steps: float | None = None  # of one pass over the data, where the log prints that
     step_seconds: float | None = None  # after warm-up; None if its lines came too few or too fast to tell
     step_samples: float | None = None
-    lead_seconds: float = 0.0  # what a run takes besides its steps: start-up and warm-up
+    lead_seconds: float = 0.0  # what a run takes besides its steps: start-up, warm-up and compiling
+    compile_seconds: float = 0.0  # of those: what compiling again takes in a whole run
     error: float | None = None  # relative standard error of `step_seconds`
     counter: str = ""  # which of the log's counters it is: its form, and its number among those of that form
     stride: float = 0.0  # the steps from one of its lines to the next

@@ -61,7 +61,10 @@ def caller(*passed: str) -> Any:
 
 def place_of(frame: Any) -> tuple[str, int]:
     """Its file, by the path that it has in a pod, and its line."""
-    file = frame.f_code.co_filename
+    return pod_path(frame.f_code.co_filename), frame.f_lineno
+
+
+def pod_path(file: str) -> str:
     if file.startswith(_LOCAL_ROOT):
         file = file[len(_LOCAL_ROOT) :]
-    return file[:_MOST_PATH], frame.f_lineno
+    return file[:_MOST_PATH]

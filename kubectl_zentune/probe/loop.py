@@ -53,6 +53,11 @@ class Loop:
         self.updated_at = 0.0
         self.source: Source | None = None  # the one that training draws from
         self.has_optimizer = False
+        self.thread = get_ident()  # the one that trains
+        self.backwards = 0
+        self.dry_wait: float | None = None  # on a device: the seconds of waiting in which it had no work
+        self.compile_seconds = 0.0  # after the first update
+        self.compiled_steps = self._compiled_at = 0
 
         # An adapter that knows better replaces these two. They are asked at each survey.
         self.find_ranks: Callable[[], tuple[int, int, int]] = lambda: (0, 1, 1)
@@ -63,14 +68,13 @@ class Loop:
         # At the first step, when the program is done setting itself up; again as its source becomes known.
         self.on_survey = Listeners()
         self.on_step = Listeners()  # an update or a skipped one, with its optimizer or None
+        self.on_evaluation = Listeners()  # with its start and its end
         self.on_finish = Listeners()
 
         self._surveyed = 0  # how much was known at the last survey
         self._wait = 0.0
         self._sees_wait = False
-        self._thread = get_ident()  # the one that trains
         self._draws: Draws | None = None
-        self._backwards = 0
         self._work = 0  # backward passes, and the training thread's draws
         self._work_at: dict[int, int] = {}  # at each optimizer's last step
         self._leader: int | None = None  # the optimizer whose steps are the updates
@@ -79,7 +83,8 @@ class Loop:
     @property
     def wait(self) -> float | None:
         """Seconds that training has waited for data. None if another thread draws for it."""
-        return round(self._wait, 4) if self._sees_wait else None
+        seconds = self._wait if self.dry_wait is None else self.dry_wait
+        return round(seconds, 4) if self._sees_wait else None
 
     def began_epoch(self, source: Source, began: float, has_gradients: bool) -> None:
         source.drawn = 0
@@ -91,7 +96,7 @@ class Loop:
         draws.samples += samples
         source.drawn += 1
         self.batches += source is self.source
-        self._work += draws.thread == self._thread
+        self._work += draws.thread == self.thread
 
     def ended_epoch(self, source: Source, began: float, has_gradients: bool) -> None:
         self._called(source, began, has_gradients).ended_epoch = True
@@ -102,7 +107,7 @@ class Loop:
             self._end_other_draws(began)
             draws = self._draws = Draws(source, has_gradients, began)
         draws.calls += 1
-        if draws.thread == self._thread:
+        if draws.thread == self.thread:
             self._wait += clock() - began
         return draws
 
@@ -110,6 +115,7 @@ class Loop:
         draws, self._draws = self._draws, None
         # A single call is a second training loader's, as under `zip`.
         if draws and draws.calls > 1 and (draws.source is not self.source or not draws.has_gradients):
+            self.on_evaluation.tell(draws.began, ended)
             self.milestone("evaluation", ended - draws.began)
 
     def _take_draws(self) -> None:
@@ -124,15 +130,21 @@ class Loop:
             self.milestone("epoch", 0.0)
         self.source, self._draws = draws.source, None
         self.samples += draws.samples
-        self._sees_wait = draws.thread == self._thread
+        self._sees_wait = draws.thread == self.thread
 
     def milestone(self, name: str, seconds: float, every: float | None = None) -> None:
         if self.steps and self.rank == 0:
             channel.send_once("milestone", name=name, seconds=round(seconds, 3), every=every)
 
+    def compiled(self, began: float) -> None:
+        if self.steps:
+            self.compile_seconds += clock() - began
+            self.compiled_steps += self._compiled_at != self.steps
+            self._compiled_at = self.steps
+
     def backward(self) -> None:
-        self._thread = get_ident()
-        self._backwards += 1
+        self.thread = get_ident()
+        self.backwards += 1
         self._work += 1
         self._take_draws()
         if not self.has_optimizer:
@@ -144,7 +156,7 @@ class Loop:
         A draw shows new work too, since a program may run its backward pass where no adapter sees it.
         """
         key = id(optimizer)
-        if self._backwards and self._work_at.get(key) == self._work:
+        if self.backwards and self._work_at.get(key) == self._work:
             return
         self._work_at[key] = self._work
         self._others[key] = self._others.get(key, 0) + 1

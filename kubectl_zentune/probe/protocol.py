@@ -7,8 +7,13 @@ since what it tells of. Version 1 had no `v`, no numbers, and `pid` for `sender`
 Totals may be dropped, since the next says it all again:
 
     progress   steps, samples, batches, total_steps, skipped, wait     from rank 0
+               compiled: the steps after the first that compiled, and the seconds
     gauges     values, wait, is_last                                   from every rank
     container  cpu_seconds, periods, throttled, memory, peak_memory    from one process in each pod
+
+With its gauges, each rank tells how it has spent the time since it last did. The first is of the start-up:
+
+    time       rank, seconds, is_startup, counts, facts, spots: rows of label, call, file, line and seconds
 
 A one-off record has a `number` too, counted from 1 by each sender. It waits while the log is full, and is
 written a second time a little later, since another stream's line may tear it:
@@ -33,4 +38,5 @@ PIPES_VARIABLE = "ZENTUNE_PROBE_LOG"
 USER_BASE_VARIABLE = "ZENTUNE_USERBASE"  # the program's own PYTHONUSERBASE
 
 CODE_NAME = "zentune-probe"  # in the file name of every frame of the probe's code
+LOOK_EVERY = 0.04  # seconds between looks at the stack; a short window then gives a share to a few points
 SAVE_AFTER = 5  # steps from an evaluation that was brought forward to such a save

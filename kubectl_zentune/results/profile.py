@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import shlex
+from statistics import fmean
 from typing import Any
 
-from kubectl_zentune.measurement.profile import NOTABLE_WAIT, profile_of
+from kubectl_zentune.model.budget import Finding
 from kubectl_zentune.model.jobs.manifests import container_named, dig
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.profile import Inspection, Profile
@@ -16,33 +17,59 @@ from kubectl_zentune.planning.cost import gpu_count
 from kubectl_zentune.results.result import StudyResult
 
 PROFILE_VERSION = 1
+_CAUSES = {
+    "cpu-limit": "The CPU limit", "startup": "Start-up", "checkpoint": "Saving checkpoints",
+    "garbage-collection": "Garbage collection", "host-sync": "Reading from the device",
+    "straggler": "One slow rank", "python": "Python outside the step",
+}  # fmt: skip
 
 
 def profile_document(result: StudyResult) -> dict[str, Any]:
     """The answer of `profile -o json`. Programs read it, so keys may be added but never changed."""
-    profile = profile_of(result.trials)
     fields: dict[str, Any] = dict.fromkeys(field.name for field in dataclasses.fields(Profile))
-    fields["bottleneck"] = "unknown"
-    if profile:
-        fields = dataclasses.asdict(profile)
+    fields |= {"bottleneck": "unknown", "findings": []}
+    if result.profile:
+        fields = dataclasses.asdict(result.profile)
     rounded = {key: round(value, 3) if isinstance(value, float) else value for key, value in fields.items()}
     knobs = [knob.name for knob in result.facts.plan.knobs]
     return {"version": PROFILE_VERSION, "study": result.name, **rounded, "knobs": knobs}
 
 
-def describe_profile(result: StudyResult) -> dict[str, str]:
+def describe_figures(result: StudyResult) -> dict[str, str]:
     """Sentences by their labels; none until the baseline has given a value."""
-    profile = profile_of(result.trials)
+    profile, inspection = result.profile, result.facts.inspection or Inspection()
     if profile is None:
         return {}
-    inspection = result.facts.inspection or Inspection()
     lines = {
         "Speed": _speed(profile),
         "Whole run": _length(profile),
         "Bottleneck": _bottleneck(profile, inspection, result),
+        "Device": _device(result, inspection),
         "Memory": _memory(profile, _containers(result)),
     }
     return {label: text for label, text in lines.items() if text}
+
+
+def describe_profile(result: StudyResult) -> dict[str, str]:
+    """With the budget and the findings in words, for a place that draws nothing."""
+    profile = result.profile
+    if not (profile and profile.time):
+        return describe_figures(result)
+    lines = {"Time": ", ".join(f"{phase} {share:.0%}" for phase, share in shown_phases(profile.time).items())}
+    lines |= {
+        f"Finding {number}": f"{each.share:.0%} {heading_of(each)}. {each.advice}"
+        for number, each in enumerate(profile.findings, 1)
+    }
+    return describe_figures(result) | lines
+
+
+def shown_phases(time: dict[str, float]) -> dict[str, float]:
+    return {phase: share for phase, share in time.items() if f"{share:.0%}" != "0%"}
+
+
+def heading_of(finding: Finding) -> str:
+    rank = "" if finding.rank is None else f" on rank {finding.rank}"
+    return finding.cause + rank + (f", at {finding.file}:{finding.line}" if finding.file else "")
 
 
 def describe_job(result: StudyResult) -> dict[str, str]:
@@ -87,20 +114,29 @@ def _length(profile: Profile) -> str:
 
 
 def _bottleneck(profile: Profile, inspection: Inspection, result: StudyResult) -> str:
-    waits = f"waits for data {profile.input_wait or 0:.0%} of the time"
-    if profile.bottleneck == "cpu-limit":
-        also = f" It also {waits}." if (profile.input_wait or 0) >= NOTABLE_WAIT else ""
-        return f"The CPU limit: the job is throttled {profile.cpu_throttled:.0%} of the time.{also}"
     if profile.bottleneck == "compute":
-        return f"The training step itself: the job {waits}."
+        return "The training step itself." + (" Nothing else takes much time." if profile.time else "")
     if profile.bottleneck == "input":
-        overlap = " The GPU may still be busy for some of that." if inspection.gpu else ""
-        return f"Input: the job {waits}.{overlap}{_loader(inspection)}"
+        share = profile.findings[0].share if profile.time else profile.input_wait
+        return f"Input: the job waits for data {share:.0%} of the time.{_loader(inspection)}"
+    if profile.findings:
+        first = profile.findings[0]
+        return f"{_CAUSES.get(first.cause, first.cause.capitalize())}: {first.share:.0%} of the time."
     if not result.facts.plan.probe:
         return "Not known: the trial ran without the probe."
     if inspection.trains:
-        return "Not known: the probe saw no DataLoader that the training loop waits for."
+        return "Not known: training ended before the probe could look at it."
     return "Not known: the probe saw no PyTorch training."
+
+
+def _device(result: StudyResult, inspection: Inspection) -> str:
+    budget = result.runs.reference and result.runs.reference.measured.budget
+    if not (budget and inspection.gpu):
+        return ""
+    busy = [rank.busy for rank in budget.ranks if rank.busy is not None]
+    if not busy:
+        return f"{inspection.gpu}. Its queue and its memory cannot be seen, so all times are the host's."
+    return f"{inspection.gpu}, with work to do {fmean(busy):.0%} of the time in training."
 
 
 def _loader(inspection: Inspection) -> str:

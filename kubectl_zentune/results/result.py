@@ -6,16 +6,18 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from kubectl_zentune.documents.diff import file_diff, spec_diff
+from kubectl_zentune.measurement.profile import profile_of
 from kubectl_zentune.model.constraint import identifier
 from kubectl_zentune.model.knob import Setting, settings_for
 from kubectl_zentune.model.masking import masked, secrets_in
 from kubectl_zentune.model.objective import Objective
+from kubectl_zentune.model.profile import Inspection, Profile
 from kubectl_zentune.model.result import Caution, Estimate, GuardResult, Quality, Verdict
 from kubectl_zentune.model.text import counted, format_metric, format_number, format_params
 from kubectl_zentune.model.trial import TrialRecord
@@ -23,6 +25,7 @@ from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.planning import cost
 from kubectl_zentune.planning.advice import plan_warnings
 from kubectl_zentune.planning.patches import needed_patches, patched
+from kubectl_zentune.planning.remedies import with_remedies
 from kubectl_zentune.pods.config_maps import BARE_FILE, edits_between
 from kubectl_zentune.results import saving
 from kubectl_zentune.results.code_changes import CodeChange, code_changes
@@ -66,6 +69,13 @@ class StudyResult:
     @cached_property
     def verdict(self) -> Verdict:
         return self.facts.verdict or verdict_so_far(self.runs)
+
+    @cached_property
+    def profile(self) -> Profile | None:
+        profile, inspection = profile_of(self.trials), self.facts.inspection or Inspection()
+        findings = profile.findings if profile else []
+        remedied = [with_remedies(each, self.facts.plan, inspection) for each in findings]
+        return profile and replace(profile, findings=remedied)
 
     @property
     def status(self) -> str:
@@ -268,6 +278,7 @@ class StudyResult:
             "best": best,
             "projected": verdict.projected and asdict(verdict.projected),
             "coverage": verdict.coverage and asdict(verdict.coverage),
+            "profile": self.profile and {key: asdict(self.profile)[key] for key in ("time", "findings")},
             "quality": [_quality(each) for each in verdict.qualities],
             "guards": [asdict(each) for each in verdict.guards],
             "cautions": [each.text for each in self.cautions()],

@@ -66,7 +66,7 @@ def _may_repeat_data(traits: JobTraits) -> bool:
 
 
 def _waits(traits: JobTraits) -> bool:
-    return traits.profile is not None and traits.profile.bottleneck == "input"
+    return traits.profile is not None and traits.profile.starved_of == "input"
 
 
 def _keeps_up(traits: JobTraits) -> bool:

@@ -13,12 +13,23 @@ from pydantic import TypeAdapter
 
 from kubectl_zentune.logs.probe.length import Counts, total_steps
 from kubectl_zentune.logs.probe.ordering import Ordering, Record
-from kubectl_zentune.model.events import Event, Inspected, Milestone, ProbeFailed, Progress, Reading, Sample
+from kubectl_zentune.model.budget import Spot
+from kubectl_zentune.model.events import (
+    Event,
+    Inspected,
+    Milestone,
+    ProbeFailed,
+    Progress,
+    Reading,
+    Sample,
+    TimeSpent,
+)
 from kubectl_zentune.model.metric import GAUGES
 from kubectl_zentune.model.profile import Inspection
 from kubectl_zentune.probe.protocol import REFUSED, VERSION
 
 _INSPECTION = TypeAdapter(Inspection)
+_SPENT = TypeAdapter(TimeSpent)
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 _SILENCE = 30.0  # seconds after which another process may be the one that trains
 # These bound the memory that a long or faulty log can take.
@@ -99,6 +110,10 @@ class ProbeReader:
                 yield Milestone(self._job, self._replica, self._at, record["name"], seconds, every)
             case "gauges":
                 yield from self._gauges(record)
+            case "time":
+                spots = {Spot(*row[:-1]): row[-1] for row in record["spots"]}
+                event = {"job": self._job, "replica": self._replica, "at": self._at, "spots": spots}
+                yield _SPENT.validate_python(record | event)
             case "container" if "memory" in record:
                 yield from self._container(record)
             case "settings":
@@ -152,7 +167,9 @@ class ProbeReader:
         samples = record["samples"] and self._earlier_samples + record["samples"]
         steps = self._earlier_steps + record["steps"]
         total = total and self._earlier_steps + total
-        yield Progress(self._job, self._replica, self._at, "probe", steps, samples, total)
+        progress = Progress(self._job, self._replica, self._at, "probe", steps, samples, total)
+        compiled, seconds = map(float, record.get("compiled", (0, 0)))
+        yield replace(progress, compiled_steps=compiled, compile_seconds=seconds if total else 0.0)
         if record["kind"] == "progress":
             yield from self._input_wait(record)
 

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from kubectl_zentune.measurement.pace import compiling
 from kubectl_zentune.measurement.steady.track import MOST_ROWS, Track
-from kubectl_zentune.measurement.steady.window import LEAST_BLOCKS, Level, Look, look_at
+from kubectl_zentune.measurement.steady.window import LEAST_BLOCKS, LONGEST, Level, Look, look_at
 from kubectl_zentune.model.events import Progress
 from kubectl_zentune.model.objective import PACE, Objective
 from kubectl_zentune.model.thinning import Thinned
@@ -22,7 +23,7 @@ _STEPS_A_SECOND = Objective(PACE, "maximize", "steady", kind="rate")
 
 
 class WorkClock:
-    """One counter of one pod. Its cost is the time that passed, so it holds every stall."""
+    """One counter of one pod. Its cost is the time that passed, with every stall but compiling."""
 
     def __init__(self, first: Progress) -> None:
         self.first = self.last = first
@@ -51,8 +52,8 @@ class WorkClock:
 
     def arrivals(self) -> Track:
         """Every tick, at the time at which it was heard of."""
-        steps, seconds = np.array([(tick.steps, tick.at) for tick in self._ticks.items], dtype=float).T
-        return Track(steps, seconds, seconds)
+        rows = [(tick.steps, tick.at - tick.compile_seconds, tick.at) for tick in self._ticks.items]
+        return Track(*np.array(rows, dtype=float).T)
 
     def track(self) -> Track:
         """The ticks whose time is that of their step. A burst that came in several chunks is one."""
@@ -81,7 +82,9 @@ class WorkClock:
 
     def look(self, min_window: float) -> Look | None:
         """In steps a second. The latest tick is left out, since the rest of its burst may be on its way."""
-        return look_at(self.track()[:-1], _STEPS_A_SECOND, min_window)
+        look = look_at(self.track()[:-1], _STEPS_A_SECOND, min_window)
+        is_early = compiling.is_unknown(self.last) and self.last.at - self.first.at < LONGEST
+        return Look(look.level) if look and is_early else look
 
     def level(self) -> Level:
         """Of all that was heard. Where that came at once, only the whole run's time is known."""
@@ -103,8 +106,10 @@ class WorkClock:
             return counted
         step_seconds = 1 / level.value
         skipped = self._skipped(step_seconds)
-        ticks = np.array([(tick.at, tick.steps, tick.samples or 0.0) for tick in self._ticks.items]).T
-        (before, steps), samples = (np.interp(level.window, ticks[0], totals) for totals in ticks[1:])
+        ticks = np.array([(t.at, t.steps, t.samples or 0.0, t.compile_seconds) for t in self._ticks.items]).T
+        (before, steps), samples, compiled = (np.interp(level.window, ticks[0], row) for row in ticks[1:])
+        start = level.window[0] - float(compiled[0] + (before - skipped) * step_seconds)
+        compile_seconds = compiling.whole_run_seconds(last)
         step_samples = float(np.ptp(samples) / (steps - before)) if steps > before else counted.step_samples
         return replace(
             counted,
@@ -112,7 +117,8 @@ class WorkClock:
             total_steps=last.total_steps and last.total_steps - skipped,
             step_seconds=step_seconds,
             step_samples=step_samples or None,
-            lead_seconds=max(level.window[0] - float(before - skipped) * step_seconds, 0.0),
+            lead_seconds=max(start, 0.0) + compile_seconds,
+            compile_seconds=compile_seconds,
             error=level.error,
         )
 

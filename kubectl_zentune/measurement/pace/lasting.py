@@ -49,8 +49,8 @@ def lasting_pace(
 def with_open_stall(track: Track, now: float) -> Track:
     """As if the tick that is awaited came now."""
     steps = np.diff(track.work, prepend=0)[-1]
-    seconds = np.append(track.seconds, now)
-    return Track(np.append(track.work, track.work[-1] + steps), seconds, seconds)
+    cost = np.append(track.cost, track.cost[-1] + now - track.seconds[-1])
+    return Track(np.append(track.work, track.work[-1] + steps), cost, np.append(track.seconds, now))
 
 
 def _late_cost(steps: Floats, cost: Floats, error: float) -> tuple[float, bool]:

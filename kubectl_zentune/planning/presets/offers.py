@@ -62,7 +62,7 @@ def ranked_offers(traits: JobTraits) -> list[Offer]:
         for setting in framework.settings
         for offer in setting.offers(traits)
     ]
-    bottleneck = traits.profile.bottleneck if traits.profile else "unknown"
+    bottleneck = traits.profile.starved_of if traits.profile else "unknown"
     first = {"input": ["loader"], "cpu-limit": ["threads", "loader"]}.get(bottleneck, [])
     order = [*first, *get_args(Topic)]
     return sorted(offers, key=lambda offer: order.index(offer.topic))

@@ -12,7 +12,7 @@ from typing import Any
 
 from kubectl_zentune.probe import channel
 from kubectl_zentune.probe.errors import guarded
-from kubectl_zentune.probe.loop import loop
+from kubectl_zentune.probe.loop import Listeners, loop
 
 _READ_EVERY = 1.0  # seconds
 _RECORDS_A_SECOND = 16  # from all ranks together, once a job has run for a while
@@ -21,6 +21,7 @@ _NOTABLE_GROWTH = 1.01  # of a peak, which may be the last word before the devic
 
 # By topic. Each gets the optimizer that has just stepped, or None, and returns values by name.
 readers: dict[str, Callable[[Any], dict[str, float]]] = {}
+on_report = Listeners()  # for other records that every rank sends, which are then as few
 
 
 class Gauges:
@@ -41,6 +42,7 @@ class Gauges:
         wait = loop.wait if loop.rank else None  # that of rank 0 is in its progress
         if is_due and channel.send_total("gauges", values=values, wait=wait):
             self._sent_at, self._sent = now, values
+            on_report.tell()
 
     def _has_news(self, values: dict[str, float]) -> bool:
         if not all(map(math.isfinite, [*values.values(), *self._sent.values()])):
@@ -58,6 +60,7 @@ def _read(optimizer: Any) -> dict[str, float]:
 
 def _finished() -> None:
     channel.send_total("gauges", values=_read(None), is_last=True)
+    on_report.tell()
 
 
 loop.on_step.add(Gauges().stepped)

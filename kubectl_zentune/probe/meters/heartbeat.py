@@ -14,6 +14,7 @@ from typing import Any
 from kubectl_zentune.probe import channel
 from kubectl_zentune.probe.errors import guarded
 from kubectl_zentune.probe.meters.cgroup import Cgroup
+from kubectl_zentune.probe.meters.threads import start_thread
 from kubectl_zentune.probe.protocol import MARKER
 
 _EVERY = 0.5  # seconds; a bar's readings are timed no better than this
@@ -26,16 +27,10 @@ _gauges = guarded(Cgroup().gauges)
 def start() -> None:
     if not channel.pipes or os.path.exists(os.environ.get(_THREAD_VARIABLE, "")):
         return
-    signals: Any = __import__("_signal")  # `signal` would import `enum`
     started = _thread.allocate_lock()
     started.acquire()
-    # A thread is born with its parent's mask. So this one never takes a signal that the program has blocked.
-    mask = signals.pthread_sigmask(signals.SIG_BLOCK, signals.valid_signals())
-    try:
-        _thread.start_new_thread(_run, (started,))
-        started.acquire()
-    finally:
-        signals.pthread_sigmask(signals.SIG_SETMASK, mask)
+    start_thread(_run, started)
+    started.acquire()
     atexit.register(_beat)
 
 

@@ -21,6 +21,7 @@ def _totals() -> dict[str, Any]:
         "total_steps": loop.total_steps,
         "skipped": loop.skipped,
         "wait": loop.wait,
+        "compiled": [loop.compiled_steps, round(loop.compile_seconds, 4)],
     }
 
 

@@ -103,7 +103,7 @@ class RunningTrials:
         if trial is None or trial.leaving != isinstance(event, events.Gone):
             return
         match event:
-            case events.Sample() | events.Progress() | events.Milestone() if trial.add(event):
+            case _ if isinstance(event, events.Timed) and trial.add(event):
                 self.review(trial, at=event.at)
             case events.Placed():
                 self._on_placed(trial, event)
@@ -251,7 +251,8 @@ class RunningTrials:
                 record, ruling=Ruling.of(failure) if failure else Ruling("complete", None, _overruled(record))
             )
         curve = trial.speedometer.curve(self._store.facts.plan.objective, record.measured.value)
-        record = replace(record, measured=replace(record.measured, curve=curve))
+        budget = trial.measurements.ledger.budget(record.measured)
+        record = replace(record, measured=replace(record.measured, curve=curve, budget=budget))
         self._remove(trial, record)
         self.finished.append(record)
         self._share_reference()

@@ -9,6 +9,7 @@ from contextlib import suppress
 from time import monotonic as clock
 from typing import Any
 
+from kubectl_zentune.probe.adapters.pytorch.phases import see_batch
 from kubectl_zentune.probe.errors import guarded, hide_frame
 from kubectl_zentune.probe.hooks import caller, observe, place_of, replace
 from kubectl_zentune.probe.loop import Source, loop
@@ -45,16 +46,18 @@ class Loader(Source):
         # A packed batch has one row, whatever its samples, so rows count only where the loader cannot tell.
         if self.batch_size and self.drawn + 1 != self.batches:
             return self.batch_size
-        return min(filter(None, (_first_length(batch), self.batch_size)), default=0)
+        tensor = first_tensor(batch)
+        return min(filter(None, (tensor is not None and int(tensor.shape[0]), self.batch_size)), default=0)
 
 
-def _first_length(batch: Any, depth: int = _DEEPEST) -> int | None:
+def first_tensor(batch: Any, depth: int = _DEEPEST) -> Any:
     if getattr(batch, "ndim", 0):
-        return int(batch.shape[0])
+        return batch if batch.shape[0] else None
     parts = list(batch.values()) if hasattr(batch, "keys") and hasattr(batch, "values") else batch
     if depth == 0 or not isinstance(parts, (list, tuple)):
         return None
-    return next(filter(None, (_first_length(part, depth - 1) for part in parts[:_MOST_PARTS])), None)
+    found = (first_tensor(part, depth - 1) for part in parts[:_MOST_PARTS])
+    return next((tensor for tensor in found if tensor is not None), None)
 
 
 class InLoader(_thread._local):
@@ -129,6 +132,8 @@ def _began_epoch(began: float, _iterator: Any, loader: Any) -> None:
 @guarded
 def _drew(known: Loader, began: float, batch: Any) -> None:
     loop.drew(known, began, _has_gradients(), known.size_of(batch))
+    if known is loop.source:
+        see_batch(batch, first_tensor)
 
 
 @guarded

@@ -5,22 +5,19 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+from kubectl_zentune.probe.adapters.pytorch.stream import stream
 from kubectl_zentune.probe.loop import loop
 from kubectl_zentune.probe.meters import gauges, settings
+from kubectl_zentune.probe.meters.sampler import sampler
 
 _MOST_ELEMENTS = 1 << 20  # a look at a larger tensor would take memory and time from the job
-_GRADIENTS_TRIED = 3  # the first parameters may be frozen, or too large
+_GRADIENTS_TRIED = 3  # the first parameters may be frozen
 
 
-def _gpu() -> Any:
-    """`torch.cuda`, if the program has started it."""
-    cuda = sys.modules["torch"].cuda
-    return cuda if cuda.is_initialized() else None
-
-
-def _is_capturing() -> bool:
-    """While a CUDA graph is recorded, a copy or a query would spoil it."""
-    return bool(_gpu() and getattr(_gpu(), "is_current_stream_capturing", bool)())
+def _is_readable(tensor: Any) -> bool:
+    """Whether it is on the host, or on the kind of device that trains and has a stream."""
+    kind = tensor.device.type
+    return not stream.is_paused and (kind == "cpu" or (stream.is_followed and kind == stream.device.type))
 
 
 class Tensors:
@@ -33,24 +30,24 @@ class Tensors:
         """Returns whether `ready` will have it: its value, or its largest magnitude."""
         torch = sys.modules["torch"]
         tensor = getattr(tensor, "_local_tensor", tensor)  # of a sharded one
-        if type(tensor) is not torch.Tensor or tensor.layout != torch.strided or name in self._copies:
+        if not isinstance(tensor, torch.Tensor) or tensor.layout != torch.strided or name in self._copies:
             return False
-        if not 0 < tensor.numel() <= _MOST_ELEMENTS or tensor.device.type not in ("cpu", "cuda"):
+        if not (tensor.numel() and _is_readable(tensor)):
             return False
-        if _is_capturing():
-            return False
+        while tensor.numel() > _MOST_ELEMENTS:  # views of its first rows, which copy nothing
+            tensor = tensor.detach()[0] if tensor.ndim > 1 else tensor.detach()[:_MOST_ELEMENTS]
         is_number = tensor.numel() == 1 and not tensor.is_complex()
         value = tensor.detach() if is_number else tensor.detach().abs().max()
         copied = None
-        if value.is_cuda:
-            stream = torch.cuda.current_stream(value.device)
+        if value.device.type != "cpu":
+            own_stream = stream.module.current_stream(value.device)
             value = value.to("cpu", non_blocking=True)
-            copied = stream.record_event()
+            copied = own_stream.record_event()
         self._copies[name] = (value, copied)
         return True
 
     def ready(self) -> dict[str, float]:
-        if _is_capturing():
+        if stream.is_paused:
             return {}
         names = [name for name, (_, copied) in self._copies.items() if copied is None or copied.query()]
         return {name: float(self._copies.pop(name)[0]) for name in names}
@@ -61,20 +58,20 @@ class Device:
         self.wants_loss = True
         self._tensors = Tensors()
         self._overflow_flags: list[Any] = []
-        self._peak_memory = 0
+        self._peaks: dict[int, tuple[int, int]] = {}  # by device: the most that was in use, and its size
 
-    def see_loss(self, tensors: Any) -> None:
+    def see_loss(self, loss: Any) -> None:
         self.wants_loss = False
-        self._tensors.ask("loss", tensors[0] if isinstance(tensors, (list, tuple)) and tensors else tensors)
+        self._tensors.ask("loss", loss)
 
     def see_overflow_flag(self, flag: Any) -> None:
         """A fused optimizer is called on overflow too, and skips the step on the device."""
         torch = sys.modules["torch"]
-        if isinstance(flag, torch.Tensor) and flag.device.type in ("cpu", "cuda") and not _is_capturing():
+        if isinstance(flag, torch.Tensor) and _is_readable(flag):
             self._overflow_flags.append(flag)
 
     def read(self, optimizer: Any) -> dict[str, float]:
-        if _is_capturing():
+        if stream.is_paused:
             return {}
         self.wants_loss = True
         for group in getattr(optimizer, "param_groups", [])[:1]:
@@ -85,12 +82,19 @@ class Device:
             self._overflow_flags = []
         values = self._tensors.ready()
         loop.skipped += int(values.pop("overflows", 0))
-        cuda = _gpu()
-        if cuda:
-            self._peak_memory = max(self._peak_memory, cuda.max_memory_allocated())
-            values["peak_gpu_memory"] = self._peak_memory
-            values["gpu_memory"] = cuda.get_device_properties(cuda.current_device()).total_memory
+        if hasattr(stream.module, "mem_get_info"):
+            values["peak_gpu_memory"], values["gpu_memory"] = self._fullest(stream.module)
+            sampler.facts["gpu_memory"] = values["peak_gpu_memory"]
         return values
+
+    def _fullest(self, gpus: Any) -> tuple[int, int]:
+        """PyTorch's tensors at their peak, and all that is not PyTorch's. Its cache is given up in need."""
+        # To ask a device that is not in use would open a context on it.
+        for index in list(self._peaks) or filter(gpus.memory_reserved, range(gpus.device_count())):
+            free, size = gpus.mem_get_info(index)
+            used = gpus.max_memory_allocated(index) + size - free - gpus.memory_reserved(index)
+            self._peaks[index] = max(self._peaks.get(index, (0, size)), (min(used, size), size))
+        return max(self._peaks.values(), key=lambda peak: peak[0] / peak[1], default=(0, 0))
 
 
 device = Device()
@@ -102,5 +106,5 @@ def watch_torch(_torch: Any) -> None:
 
 
 def _name() -> dict[str, Any]:
-    cuda = _gpu()
-    return {"gpu": cuda and cuda.get_device_name(cuda.current_device())}
+    name = getattr(stream.module, "get_device_name", lambda device: device.type)
+    return {"gpu": stream.device and name(stream.device)}

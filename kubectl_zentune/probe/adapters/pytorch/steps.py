@@ -7,9 +7,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from kubectl_zentune.probe.adapters.pytorch.device import device
+from kubectl_zentune.probe.adapters.pytorch.phases import modes, passes
+from kubectl_zentune.probe.adapters.pytorch.stream import stream
 from kubectl_zentune.probe.errors import guarded
 from kubectl_zentune.probe.hooks import observe
 from kubectl_zentune.probe.loop import loop
+from kubectl_zentune.probe.meters.sampler import sampler
 
 _NO_PASS = -1  # autograd's id for the backward pass that this thread works on, if there is none
 
@@ -21,16 +24,26 @@ def watch_backward(module: Any) -> None:
     def began(tensors: Any = None, *_args: Any, **_kwargs: Any) -> None:
         if current_pass() != _NO_PASS:
             return  # a reentrant checkpoint's, which on a device runs in autograd's own thread
+        loss = tensors[0] if isinstance(tensors, (list, tuple)) and tensors else tensors
+        passes.began(loss)
         loop.backward()
+        modes.resume()
         if device.wants_loss:
-            device.see_loss(tensors)
+            device.see_loss(loss)
 
-    observe(module, "backward", before=began)
+    def ended(*_args: Any, **_kwargs: Any) -> None:
+        if current_pass() == _NO_PASS:
+            passes.ended()
+
+    observe(module, "backward", before=began, after=ended)
 
 
 @guarded
 def _stepped(optimizer: Any, *_args: Any) -> None:
     steps, flag = loop.steps, optimizer.__dict__.get("found_inf")
+    sampler.counts["optimizer_steps"] += 1
+    if not loop.steps:  # its backward pass may have been out of sight
+        stream.follow(next((each for group in optimizer.param_groups for each in group["params"]), None))
     loop.stepped(optimizer)
     if flag is not None and loop.steps > steps:
         device.see_overflow_flag(flag)

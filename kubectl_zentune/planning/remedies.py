@@ -1,0 +1,40 @@
+"""The one place where a cause gets its knobs."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from kubectl_zentune.model.budget import Cause, Finding
+from kubectl_zentune.model.plan import Plan
+from kubectl_zentune.model.profile import Inspection
+
+# These are searched for in a name, in lower case and with `_` between its words.
+_KNOBS: dict[Cause, str] = {
+    "input": r"workers|prefetch|pin_memory",
+    "cpu-limit": r"threads|workers|cpu$",
+    "debugging": r"anomaly|launch_blocking|profiler$",
+    "padding": r"padding$|pad_to|group_by_length|packing$",
+}
+# How often to evaluate or to save is the user's choice, so such a setting is only named.
+_INTERVAL = r"\w*_(steps|interval|every\w*|freq\w*)$"
+_CHOICES: dict[Cause, str] = {
+    "evaluation": rf"(^|_)(eval|val|test){_INTERVAL}",
+    "checkpoint": rf"(^|_)(save|ckpt|checkpoint){_INTERVAL}",
+}
+
+
+def with_remedies(finding: Finding, plan: Plan, inspection: Inspection) -> Finding:
+    """The study's own knobs that bear on it, or else the program's options that do."""
+    options = [option.flag or name for name, option in inspection.options.items()]
+    knobs = _matching(_KNOBS.get(finding.cause), [knob.name for knob in plan.knobs])
+    if knobs:
+        return replace(finding, knobs=knobs)
+    flags = _matching(_KNOBS.get(finding.cause), options)
+    named = flags or _matching(_CHOICES.get(finding.cause), options)
+    advice = finding.advice + (f" See {', '.join(named)}." if named else "")
+    return replace(finding, knobs=[flag.lstrip("-") for flag in flags], advice=advice)
+
+
+def _matching(pattern: str | None, names: list[str]) -> list[str]:
+    return [name for name in names if pattern and re.search(pattern, re.sub(r"\W", "_", name.lower()))]

@@ -1,0 +1,77 @@
+"""Follows the calls of one early step, to learn what the loop's own lines do. No window has that step.
+
+A line that adds to autograd's graph is of the forward pass, and one whose call returns a batch is input.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from typing import Any
+
+from kubectl_zentune.probe.adapters.pytorch.data import first_tensor
+from kubectl_zentune.probe.adapters.pytorch.stream import stream
+from kubectl_zentune.probe.errors import guarded
+from kubectl_zentune.probe.loop import loop
+from kubectl_zentune.probe.meters import stacks
+from kubectl_zentune.probe.meters.sampler import sampler
+
+_MOST_EVENTS = 300_000  # which slow a step down by under a second
+_READS = ("item", "tolist", "cpu", "nonzero")  # a tensor's methods that wait for its device
+_MANY_READS = 4  # on one line for each backward pass; a loss or a norm is read once
+
+
+class Tracer:
+    def __init__(self) -> None:
+        self._events = 0
+        self._reads: Counter[tuple[str, int]] = Counter()
+        self._last: dict[tuple[str, str], tuple[int, int]] = {}  # a function's count of nodes, and its line
+        autograd = getattr(getattr(sys.modules["torch"], "_C", None), "_autograd", None)
+        self._nodes = getattr(autograd, "_get_sequence_nr", int)  # from PyTorch 2.1
+        self._listener = guarded(self._heard)
+        self._passes = 0
+
+    def stepped(self, _optimizer: Any) -> None:
+        if sys.getprofile() is self._listener:
+            self._end()
+        elif not self._passes and sys.getprofile() is None:
+            self._passes = loop.backwards or -1
+            sys.setprofile(self._listener)
+
+    def _end(self) -> None:
+        sys.setprofile(None)
+        passes = max(loop.backwards - self._passes, 1)
+        many = {line: count for line, count in self._reads.items() if count >= _MANY_READS * passes}
+        stacks.reading_lines.update(many)
+        sampler.facts["reads"] = sum(many.values())
+
+    def _heard(self, frame: Any, event: str, value: Any) -> None:
+        self._events += 1
+        if self._events > _MOST_EVENTS:
+            self._end()
+        if event == "c_call" and getattr(value, "__name__", "") in _READS:
+            device = getattr(value.__self__, "device", None)
+            # An optimizer reads its count of steps, which is on the host.
+            if str(device) == str(stream.device or "cpu") and "/torch/optim/" not in frame.f_code.co_filename:
+                self._reads[frame.f_code.co_filename, frame.f_lineno] += 1
+        owner = frame if event.startswith("c_") else frame.f_back
+        function = owner and (owner.f_code.co_filename, owner.f_code.co_name)
+        if function not in stacks.loop_functions:
+            return
+        nodes, line = self._nodes(), owner.f_lineno
+        before, last_line = self._last.get(function, (nodes, line))
+        self._last[function] = nodes, line
+        if nodes > before:
+            # Operators make no call, so between two calls it was one of the lines between them.
+            for number in range(last_line + 1, line) if line > last_line + 1 else [line]:
+                stacks.line_labels[function[0], number] = "forward"
+        elif event == "return" and "/torch/nn/" not in frame.f_code.co_filename and _is_batch(value):
+            stacks.line_labels.setdefault((function[0], line), "input")
+
+
+def _is_batch(value: Any) -> bool:
+    tensor = first_tensor(value)
+    return tensor is not None and tensor.shape != (1,) and not getattr(tensor, "requires_grad", False)
+
+
+loop.on_step.add(Tracer().stepped)

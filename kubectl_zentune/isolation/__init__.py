@@ -1,7 +1,8 @@
 """Makes a pod template safe to run beside the job that it was copied from.
 
 `isolate` applies the edits, and collects what the plan says about them. `volumes` makes persistent volumes
-read-only and adds empty folders, to which `outputs/` sends what the program writes. `sharing` goes through
+read-only and adds empty folders, to which `outputs/` sends the named outputs. `copies` opens a
+folder in which a write could not be caught. `sharing` goes through
 all else that two pods can share. `rendezvous` points the pods at each other, `pod_labels` keeps the source's
 Services from selecting them, and `pod_groups` and `priority` settle their place in a queue. `trackers`,
 `uploads` and `recipes` turn off what would leave the pod. This is the last step in building a trial, so that

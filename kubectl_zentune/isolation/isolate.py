@@ -28,6 +28,7 @@ GRACE_SECONDS = 1  # a trial has nothing to save, and its devices are wanted bac
 
 _PROTECTED = {
     "read-only": "Read-only volumes: {}.",
+    "overlaid": "What a trial writes in these folders lands in its own scratch: {}.",
     "moved": f"Sent to an empty folder below {volumes.SCRATCH}: {{}}.",
     "scratch": "An empty folder at: {}.",
     "memory": "/dev/shm is the trial's own and starts empty, where the job has the node's.",
@@ -47,7 +48,10 @@ _UNPROTECTED = {
     "no queue": "The pod group {} was not read, so trials, which leave it, may not be in its queue.",
     "network": "Other writes over the network, such as to a bucket or a database, cannot be stopped.",
 }
-_ON_THIS_MACHINE = "Commands run as you, with no container: they can write wherever you can."
+_ON_THIS_MACHINE = (
+    "Commands run as you, with no container. The probe keeps Python's writes off your files, but other "
+    "programs can write wherever you can."
+)
 _OF_THE_COMMAND = ("moved", "tracking", "uploads", "stuck", "still on", "unread")  # these hold there too
 _REPEATED = (
     "The init container '{}' finds an empty folder at {}, so each trial repeats its work. To spare that, let "
@@ -130,12 +134,10 @@ class Isolation:
         self._note("uploads", stopped)
         self._note("still on", failed)
         mounts = volumes.Mounts.of(pod, container, source_mounts.read_only)
-        folder, has_scratch = self.identity.local_folder, bool(self.protection.scratch)
+        folder = self.identity.local_folder
         if folder:
             mounts = mounts.on_this_machine()
-        redirect = OutputRedirect(
-            editor, mounts, by_name, has_scratch=has_scratch, trains=is_training, start_folder=folder
-        )
+        redirect = OutputRedirect(editor, mounts, by_name, trains=is_training, start_folder=folder)
         if redirect.moved and any(container is each for each in pod.get("initContainers") or []):
             self._note("guesses", [_REPEATED.format(container.get("name"), ", ".join(redirect.moved))])
         self._note("guesses", redirect.guesses)
@@ -147,7 +149,9 @@ class Isolation:
             if text != inputs.files[path]:
                 carry_file(template, container, path, text)
                 self._edited[path, inputs.files[path]] = text
-        if redirect.folders or volumes.SCRATCH in str(container):
+        overlaid = sorted(mounts.read_only - mounts.read_only_in_source) if is_training else []
+        self._note("overlaid", overlaid)
+        if overlaid or folder or redirect.folders or volumes.SCRATCH in str(container):
             volumes.mount_scratch(pod, container, redirect.folders)
 
     def _inputs(self, template: Manifest, container: Manifest) -> ContainerInputs:

@@ -9,8 +9,8 @@ from kubectl_zentune.model.errors import InputError, did_you_mean
 from kubectl_zentune.model.jobs.manifests import all_containers, dig, folders_holding, is_within, normal_path
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.plan import Protection
+from kubectl_zentune.probe.protocol import SCRATCH as SCRATCH
 
-SCRATCH = "/zentune-scratch"
 SCRATCH_VOLUME = "zentune-scratch"
 _OWN_TO_THE_POD = (
     "emptyDir",
@@ -59,6 +59,17 @@ class Mounts:
     def source_may_write(self, path: str) -> bool:
         """What the source itself cannot write to is an input, whatever its name."""
         return self.is_persistent(path) and self.holding(path) not in self.read_only_in_source
+
+
+def overlaid_folders(source: Collection[Mounts], trial: Collection[Mounts]) -> dict[str, bool]:
+    """For the probe: whether writes in each mount go to scratch. What the job may not write stays so."""
+    closed = {path for mounts in source for path in mounts.read_only}
+    closed -= {path for mounts in source for path in mounts.writable}
+    overlaid = {path for mounts in trial for path in mounts.read_only} - closed
+    opened = {path for mounts in trial for path in mounts.writable}
+    others = {path for mounts in trial for path in mounts.read_only | mounts.others}
+    inside = {path for path in others if overlaid.intersection(folders_holding(path))}
+    return {path: path in overlaid for path in sorted(inside | opened)}
 
 
 def persistent_volumes(pod: Manifest) -> dict[str, Manifest]:

@@ -150,6 +150,15 @@ class Resumed:
 
 
 @dataclass(frozen=True)
+class FileUsed:
+    """The program created a file or folder on a volume, or restored its optimizer from one."""
+
+    job: str
+    how: str  # "created" or "restored"
+    path: str
+
+
+@dataclass(frozen=True)
 class Ended:
     """The trial ended by itself. Its logs are on disk and all of its samples were sent."""
 
@@ -177,5 +186,7 @@ class Broken:
 
 
 Timed = Sample | Progress | Milestone | TimeSpent
-Event = Waiting | Started | Timed | Placed | Inspected | ProbeFailed | Resumed | Ended | Gone | Broken
+Event = (
+    Waiting | Started | Timed | Placed | Inspected | ProbeFailed | Resumed | FileUsed | Ended | Gone | Broken
+)
 Emit = Callable[[Event], None]

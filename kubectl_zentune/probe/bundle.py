@@ -27,7 +27,8 @@ def bundle(settings: Mapping[str, object]) -> str:
     """The text of FILE, for a trial with these settings."""
     watching = {entry.partition(":")[0] for entries in (AT_START, *WATCHED.values()) for entry in entries}
     ordered = {module for key, module in ON_ORDER.items() if settings.get(key)}
-    return _bundle_of(frozenset({"boot", *(watching - set(ON_ORDER.values())), *ordered}))
+    unordered = tuple(set(ON_ORDER.values()) - ordered)
+    return _bundle_of(frozenset({"boot", *ordered, *(m for m in watching if not m.startswith(unordered))}))
 
 
 @cache

@@ -2,12 +2,23 @@
 
 from __future__ import annotations
 
+import _json
 import os
 from typing import Any
 
 from kubectl_zentune.probe.protocol import SETTINGS_VARIABLE
 
 _text = "{}"
+
+
+class _Decoder:
+    """What `json.loads` gives its scanner. That module would slow down the start of every Python."""
+
+    strict, object_hook, object_pairs_hook = True, None, None
+    parse_int, parse_float, parse_constant = int, float, float
+
+
+_scan: Any = _json.make_scanner(_Decoder)  # type: ignore[arg-type]
 
 
 def receive() -> None:
@@ -18,6 +29,4 @@ def receive() -> None:
 
 def order(key: str) -> Any:
     """None if there is none of this name."""
-    import json  # late, as most processes never ask
-
-    return json.loads(_text).get(key)
+    return _scan(_text, 0)[0].get(key)

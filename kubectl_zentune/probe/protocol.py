@@ -23,6 +23,8 @@ written a second time a little later, since another stream's line may tear it:
     settings   group, values: a part of the program's settings
     inspected  the parts so far make a whole
     answer     target, outcome (APPLIED or REFUSED), reason
+    created    path: a new file or folder in a volume's folder, which is only in scratch
+    restored   path: the file on a volume from which an optimizer got its state
     error      module, line, exception: a fault of the probe's own
 """
 
@@ -37,6 +39,7 @@ SETTINGS_VARIABLE = "ZENTUNE_PROBE"  # the trial's orders, as JSON
 PIPES_VARIABLE = "ZENTUNE_PROBE_LOG"
 USER_BASE_VARIABLE = "ZENTUNE_USERBASE"  # the program's own PYTHONUSERBASE
 
+SCRATCH = "/zentune-scratch"  # a trial's own folder, for what it writes
 CODE_NAME = "zentune-probe"  # in the file name of every frame of the probe's code
 LOOK_EVERY = 0.04  # seconds between looks at the stack; a short window then gives a share to a few points
 SAVE_AFTER = 5  # steps from an evaluation that was brought forward to such a save

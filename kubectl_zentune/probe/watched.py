@@ -21,7 +21,10 @@ WATCHED = {
     "torch._dynamo.convert_frame": ["adapters.pytorch.phases:watch_compiler"],
     "torch.cuda.graphs": ["adapters.pytorch.stream:watch_graphs"],
     "torch.autograd": ["adapters.pytorch.steps:watch_backward"],
-    "torch.optim.optimizer": ["adapters.pytorch.steps:watch_optimizers"],
+    "torch.optim.optimizer": [
+        "adapters.pytorch.steps:watch_optimizers",
+        "actions.files.resuming:watch_optimizers",
+    ],
     "torch.amp.grad_scaler": ["adapters.pytorch.steps:watch_scaler"],
     "torch.cuda.amp.grad_scaler": ["adapters.pytorch.steps:watch_scaler"],
     "torch._dynamo.eval_frame": ["adapters.pytorch.steps:hide_from_compiler"],
@@ -29,8 +32,19 @@ WATCHED = {
     "torch.utils.data._utils.worker": ["adapters.pytorch.data:watch_workers"],
     "torch.nn.modules.batchnorm": ["adapters.pytorch.features:watch_batch_norm"],
     "torch.distributed.device_mesh": ["adapters.pytorch.ranks:watch_meshes"],
-    "torch.serialization": ["adapters.pytorch.saving:watch_torch"],
+    "torch.serialization": [
+        "actions.files.libraries:redirect",
+        "actions.files.resuming:watch_loading",
+        "adapters.pytorch.saving:watch_torch",
+    ],
     "torch.distributed.checkpoint.state_dict_saver": ["adapters.pytorch.saving:watch_torch"],
+    "torch.jit._serialization": ["actions.files.libraries:redirect"],
+    "safetensors": ["actions.files.libraries:redirect"],
+    "tokenizers": ["actions.files.libraries:redirect"],
+    "pyarrow": ["actions.files.libraries:redirect"],
+    "h5py._hl.files": ["actions.files.libraries:redirect"],
+    "sqlite3.dbapi2": ["actions.files.libraries:redirect"],
+    "subprocess": ["actions.files.libraries:redirect_children"],
     "safetensors.torch": ["adapters.pytorch.saving:watch_safetensors"],
     "torchdata.stateful_dataloader.stateful_dataloader": [
         "adapters.pytorch.data:watch_stateful_loaders",
@@ -46,11 +60,12 @@ WATCHED = {
 }
 
 # Called as Python starts, in every process of the trial.
-AT_START = ["meters.heartbeat:start"]
+AT_START = ["actions.files.calls:start", "actions.files.resuming:hide_checkpoints", "meters.heartbeat:start"]
 
-# A trial's bundle has these modules only if its orders have the key.
+# A trial's bundle has these modules and packages only if its orders have the key.
 ON_ORDER = {
     "heartbeat": "meters.heartbeat",
+    "files": "actions.files",
     "loader": "actions.loader",
     "gpu_share": "actions.gpu_share",
     "bring_forward": "actions.bring_forward",

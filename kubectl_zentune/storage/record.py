@@ -62,6 +62,8 @@ class StudyRecord:
     series: SeriesChoice | None = None
     inspection: Inspection | None = None  # what the probe saw in the baseline
     node_kinds: dict[str, dict[str, str]] = field(default_factory=dict)  # the baseline's labels, by pod set
+    written: tuple[str, ...] = ()  # paths at which a trial's write could not be caught
+    hidden: tuple[str, ...] | None = ()  # patterns of the job's checkpoints; None if it cannot do without
     gpu_peak: float | None = None  # the bytes that the baseline took on a GPU
     earlier: tuple[EarlierStudy, ...] = ()  # those that it starts from, the newest first
     search_ended_at: tuple[int | None, float | None] | None = None  # its limits on trials and seconds then

@@ -52,7 +52,7 @@ def test_a_trial_reads_the_data_but_neither_sees_nor_touches_the_checkpoint(stud
 @pytest.mark.parametrize(
     ("option", "ending", "checkpoint"),
     [
-        ((), "read-only", "source"),
+        ((), 8, "source"),
         (("--scratch", "/data/run"), 8, "source"),
         (("--writable", "data"), 8, "trial"),
     ],
@@ -61,11 +61,8 @@ def test_a_trial_reads_the_data_but_neither_sees_nor_touches_the_checkpoint(stud
 def test_a_write_to_a_path_that_only_the_program_knows(study, volume, option, ending, checkpoint):
     script = """python -c 'open("/data" + "/run/last.ckpt", "w").write("trial")' && echo loss: 8"""
     study.source(script, pod=volume.pod, **MOUNT)
-    result = study.tune(*option, code=0 if option else 1)
+    result = study.tune(*option)
     assert (endings(result), volume.run("cat /data/run/*").strip()) == ([ending], checkpoint)
-    if not option:
-        assert "/data/run" in result["trials"][0]["message"]
-        assert "--scratch" in result["trials"][0]["message"]
 
 
 def test_a_resume_from_a_checkpoint_warns_and_is_never_an_improvement(study):

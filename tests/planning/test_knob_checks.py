@@ -87,33 +87,23 @@ def test_output_that_never_reaches_the_log_is_warned_of(make, script, stdout, st
 @pytest.mark.parametrize(
     ("words", "protection", "said"),
     [
-        ("--checkpoint /data/llama.pt", {}, "If the job saves there, pass --scratch /data/llama.pt."),
-        ("--checkpoint /data/run/checkpoint-500", {}, "a model to load"),
-        ("--model_checkpoint_path /data/m", {}, "a model to load"),
-        ("--checkpoint_path /data/pretrained/checkpoint.pt", {}, "a model to load"),
+        ("--checkpoint /data/llama.pt", {}, None),
+        ("--checkpoint /data/run/checkpoint.pth.tar", {}, None),
         ("--checkpoint /tmp/c.pt", {}, None),
-        ("--checkpoint @/data/run/checkpoint.pth.tar", {}, "an output"),
-        ("--checkpoint_path @/data/c", {}, "If the job loads it, pass --scratch"),
-        ("--checkpoint_path /data/c", {"scratch": ("/out",)}, "a model to load"),
+        ("--checkpoint_path /data/c", {"scratch": ("/out",)}, None),
         ("--checkpoint @/data/llama.pt", {"scratch": ("/data/llama.pt",)}, None),
-        (
-            "--checkpoint @/data/llama.pt",
-            {"writable": ("data",), "scratch": ("/out",)},
-            "an output",
-        ),
+        ("--checkpoint @/data/llama.pt", {"writable": ("data",), "scratch": ("/out",)}, None),
         ("--ckpt /data/c --out @/data/o", {"writable": ("data",)}, "trials will overwrite it"),
     ],
 )
-def test_a_checkpoint_is_loaded_or_saved_and_the_plan_names_the_guess(make, words, protection, said):
+def test_a_checkpoint_that_may_be_loaded_stays_unless_a_save_would_do_harm(make, words, protection, said):
     made = make(f"python train.py {words.replace('@', '')}", **copy.deepcopy(DATA))
     assert script_of(trial(made, **protection)).endswith(words.replace("@", "/zentune-scratch"))
     warnings = trial_warnings(made, Plan(protection=Protection(**protection)))
     assert [said in each for each in warnings] == [True] * bool(said)
 
 
-def test_a_checkpoint_in_a_folder_that_the_script_makes_or_in_a_bucket_moves():
-    made = trial(job("mkdir -p /data/r; python train.py --checkpoint /data/r/m.pt", **DATA))
-    assert script_of(made).endswith("--checkpoint /zentune-scratch/data/r/m.pt")
+def test_a_checkpoint_in_a_bucket_moves():
     assert "s3://" not in script_of(trial(job("python train.py --checkpoint s3://bucket/bert-base/m.pt")))
 
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import re
+import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 from kubectl_zentune.backends.local.config_objects import Sources
 from kubectl_zentune.backends.local.environment import (
@@ -31,6 +33,7 @@ from kubectl_zentune.workloads.base import Replica, Workload
 # Parallel trials that kept such a port would join each other's rendezvous.
 _FIXED_PORT = re.compile(r"((?:master|main.process).port[= ]|MASTER_PORT=|rdzv.endpoint[= ][^\s:]+:)\d+\b")
 _PORT_FLAG = re.compile(r"--(?:master|main.process).port")
+_NOT_THE_USERS = ("/dev", "/sys", "/run", "/tmp", "/var/tmp", "~/.cache", "~/.triton")
 _DEVICES = "CUDA_VISIBLE_DEVICES"
 
 
@@ -89,7 +92,12 @@ class LocalPod:
         folder = self._folder / self.name
         # With these it names a file by its path in the pod, and forces no save into the user's own folders.
         places = {"local_root": f"{folder}/{container['name']}", "own_folder": str(folder.resolve())}
-        return replace(command, env=with_probe(command.env, folder / f"_{CODE_NAME}", {**probe, **places}))
+        # Every file here is the user's, but for what programs keep for themselves.
+        own = [*map(os.path.expanduser, _NOT_THE_USERS), tempfile.gettempdir()]
+        files = {"/": True, command.cwd: True} | dict.fromkeys([*own, str(self._folder)], False)
+        files |= cast(dict[str, bool], probe.get("files", {}))
+        orders = {**probe, **places, "files": files}
+        return replace(command, env=with_probe(command.env, folder / f"_{CODE_NAME}", orders))
 
     def _command(self, container: Manifest, operator_env: dict[str, str]) -> LaunchCommand:
         mounts = LocalMounts(self._spec, container, self._folder / self.name)

@@ -1,7 +1,7 @@
-"""Sends what a trial would write on a shared volume to an empty folder of its own.
+"""Gives a trial an empty folder in place of each output that its manifest names.
 
-`paths` finds each path in a container's arguments, variables, redirects and config files.
-`path_roles` tells from the option's name whether it is read or written, and `checkpoints` decides for the
-folders that may be both. `redirect` then rewrites the written ones. A wrong guess does no harm to a read-only
-volume: the trial fails instead.
+The probe catches what Python writes, whatever its name. This is for what it cannot do: a trial must not find
+the job's checkpoints, and the shell and compilers write past it. `paths` finds each path in a container's
+arguments, variables, redirects and config files, `path_roles` tells from its name whether it is written, and
+`redirect` rewrites those. What is missed here costs a start at most.
 """

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from typing import Literal
 
-from kubectl_zentune.commands.launchers import UTILITIES
 from kubectl_zentune.frameworks.table import role_of_path
 
 Use = Literal["output", "checkpoint", "cache", "resume", "input"]
@@ -13,7 +12,7 @@ Use = Literal["output", "checkpoint", "cache", "resume", "input"]
 _WRITE_CACHES = re.compile(
     r"tmp|te?mp(_?dir)?|(triton|torchinductor|numba|pip|uv|cupy|wandb|miopen_custom)_cache_dir|triton_home"
     r"|torch_extensions_dir|cuda_cache_path|pytorch_kernel_cache_path|mplconfigdir|pythonpycacheprefix"
-    r"|hf_(datasets|modules|metrics|evaluate|xet)_cache|neuron_compile_cache_url|(nvme_path|offload_(dir|folder))"
+    r"|hf_xet_cache|neuron_compile_cache_url|(nvme_path|offload_(dir|folder))"
     r"|nccl_(debug|topo_dump|graph_dump)_file|torch_nccl_debug_info_temp_file|wandb_(data|config|artifact)_dir"
 )
 _RESUMES = re.compile(r"\b(resume|restore|load)\b")
@@ -28,8 +27,6 @@ _SETTINGS = re.compile(r"\b(config|conf|cfg|template|schema|script)( file| path)
 _CHECKPOINT = re.compile(r"\b(checkpoint|ckpt|chkpt)s?(dir)?\b")
 _FOLDER = re.compile(r"(dir|directory|folder|root|dirpath)$")
 _INPUTS = re.compile(r"\b(data|datasets?|models?|tokenizer|vocab|config|weights|train|val|valid|eval|test)\b")
-_OUTPUT_FOLDER = re.compile(r"/(checkpoints?|ckpts?|outputs?|results?|runs?|logs?)\d*(/|$)")
-_ONLY_READ = re.compile(r"home$|cache|^(python|ld library )?path$|cert|credential|hostfile|deepspeed")
 _PLACE = re.compile(r"(dir|directory|folder|path|file|location|root|uri|url)$")
 
 
@@ -55,14 +52,6 @@ def use_of(name: str) -> Use | None:
     if key.startswith(("output.", "logging.", "logger.", "hydra.run.")) or key == "o":
         return "output"
     return "input" if _INPUTS.search(words) else None
-
-
-def may_be_written(name: str, use: Use | None, path: str) -> bool:
-    """For a path that is not taken for an output. SageMaker and TensorFlow save to `model_dir`."""
-    words = re.sub(r"[-_.]", " ", name.lower())
-    if use == "input" and _FOLDER.search(words) and not _READS.search(words):
-        return "model" in words or bool(_OUTPUT_FOLDER.search(path.lower()))
-    return use is None and bool(name) and not (UTILITIES.fullmatch(name) or _ONLY_READ.search(words))
 
 
 def holds_only_logs(name: str) -> bool:

@@ -12,8 +12,7 @@ from collections.abc import Iterator, Sequence
 from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.commands.source_text import COMPUTED, UNDEFINED, Splice, Uneditable, is_known, shown
 from kubectl_zentune.commands.trace import REDIRECT
-from kubectl_zentune.isolation.outputs.checkpoints import Checkpoints
-from kubectl_zentune.isolation.outputs.path_roles import may_be_written, names_a_file, names_a_place
+from kubectl_zentune.isolation.outputs.path_roles import holds_only_logs, names_a_file, names_a_place
 from kubectl_zentune.isolation.outputs.paths import PROGRAM, REMOTE, PathUse, described, path_uses_in
 from kubectl_zentune.isolation.volumes import SCRATCH, Mounts
 from kubectl_zentune.knobs.variables import receiving_invocations, set_variable
@@ -23,14 +22,10 @@ from kubectl_zentune.model.jobs.manifests import folders_holding, is_within
 _MAX_ROUNDS = 100
 # A script looks into its output folder to decide whether to resume, or to skip the training.
 _FOLLOWERS = {"[", "test", "ls", "find", "chmod", "chown"}
-_HF_CACHES = ("HF_DATASETS_CACHE", "HF_MODULES_CACHE")
-_KERNEL_CACHES = ("TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR")
-# Each home holds models, which stay readable, and by default these caches, which must be writable.
-_HOMES = {
-    "HF_HOME": _HF_CACHES,
-    "XDG_CACHE_HOME": _HF_CACHES + _KERNEL_CACHES,
-    "HOME": _HF_CACHES + _KERNEL_CACHES,
-}
+# Compilers are other programs, whose writes the probe does not see. By default their caches are in a home.
+_COMPILER_CACHES = ("TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR")
+_WRITTEN_BELOW = {"HF_HOME": ("HF_XET_CACHE",), "XDG_CACHE_HOME": _COMPILER_CACHES, "HOME": _COMPILER_CACHES}
+_IN_DOUBT = "{} is taken to be a model to load. If the job saves there, trials will overwrite it."
 _BUCKET = (
     "{} becomes a local folder in trials, so nothing is written to that bucket. A command that takes only a "
     "bucket there will fail: skip it where ZENITH_TUNE_ENABLED is set."
@@ -46,7 +41,6 @@ class OutputRedirect:
         mounts: Mounts,
         asked: Sequence[str] = (),
         *,
-        has_scratch: bool = False,
         trains: bool = True,
         start_folder: str | None = None,
     ) -> None:
@@ -60,24 +54,28 @@ class OutputRedirect:
         path_uses = self._path_uses()
         programs = {each.path for each in path_uses if each.name == PROGRAM and each.path}
         self._code_folders = {folder for path in programs for folder in folders_holding(path)}
-        self._checkpoints = Checkpoints(path_uses, mounts, has_scratch=has_scratch)
+        self._has_output = any(
+            each.use == "output" and each.path and not holds_only_logs(each.name) for each in path_uses
+        )
         self._outputs = {each.path for each in path_uses if each.path and self._is_output(each)}
         self._made = {each.path for each in path_uses if each.name == "mkdir"}
         self._files = {
             each.path for each in path_uses if each.name in (REDIRECT, "tee") and self._moves(each)
         }
         self._inputs = {each.path for each in path_uses if each.use == "input" and not each.is_after_training}
-        checkpoints = [each for each in path_uses if each.use == "checkpoint" and not self._is_asked(each)]
-        self.guesses = list(filter(None, map(self._checkpoints.guess, checkpoints)))
+        opened = mounts.writable - {"/"}
         buckets = [
             each for each in path_uses if REMOTE.match(each.text.value) and self._is_named_output(each)
         ]
-        self.guesses += [_BUCKET.format(described(each)) for each in buckets]
+        self.guesses = [_BUCKET.format(described(each)) for each in buckets]
+        self.guesses += [
+            _IN_DOUBT.format(described(each))
+            for each in path_uses
+            if each.use == "checkpoint" and self._has_output and mounts.holding(each.path or "") in opened
+        ]
         self._redirect()
         path_uses = self._path_uses()
         self.folders = {self._folder_for(each) for each in path_uses if each.is_moved}
-        if trains and not (has_scratch or start_folder):
-            self.guesses += _doubtful_paths(path_uses, mounts)
         self._redirect_default_caches()
         self.resumes = [
             f"{each.name} {shown(each.text.value)}"
@@ -95,9 +93,10 @@ class OutputRedirect:
         ]
 
     def _is_named_output(self, path_use: PathUse) -> bool:
-        return path_use.use == "output" or (
-            path_use.use == "checkpoint" and self._checkpoints.is_saved_to(path_use)
-        )
+        """`--checkpoint PATH` may be loaded or saved, so it moves only where a save would do harm."""
+        if path_use.use != "checkpoint":
+            return path_use.use == "output"
+        return not (self._has_output or self._mounts.is_read_only(path_use.path or ""))
 
     def _is_output(self, path_use: PathUse) -> bool:
         path = path_use.path or ""
@@ -210,10 +209,9 @@ class OutputRedirect:
 
     def _redirect_default_caches(self) -> None:
         variables = receiving_invocations(self.editor)[0].scope.variables
-        homes = {name: variables[name].value for name in _HOMES if name in variables}
-        names = [
-            cache for name, path in homes.items() if self._mounts.is_read_only(path) for cache in _HOMES[name]
-        ]
+        homes = [name for name in _WRITTEN_BELOW if name in variables]
+        closed = [name for name in homes if self._mounts.is_read_only(variables[name].value)]
+        names = [cache for name in closed for cache in _WRITTEN_BELOW[name]]
         if self._mounts.is_read_only("/tmp"):
             names.append("TMPDIR")
         for name in dict.fromkeys(names):
@@ -241,22 +239,6 @@ def _can_take_a_prefix(path_use: PathUse) -> bool:
         return bool(path_use.text.replace(0, 0, SCRATCH))
     except Uneditable:
         return False
-
-
-def _doubtful_paths(path_uses: Sequence[PathUse], mounts: Mounts) -> list[str]:
-    """For the plan: paths that stay on a read-only volume, with no sure sign that they are only read."""
-    doubtful = {}
-    for each in path_uses:
-        path = each.path or ""
-        is_closed = not each.is_moved and mounts.is_read_only(path) and mounts.source_may_write(path)
-        if is_closed and each.name != PROGRAM and may_be_written(each.name, each.use, path):
-            doubtful[described(each)] = path
-    if not doubtful:
-        return []
-    return [
-        f"Taken to be only read, and so read-only in trials: {', '.join(doubtful)}. If the job writes there, "
-        f"pass that path as in --scratch {next(iter(doubtful.values()))}."
-    ]
 
 
 def uses_path(editor: Editor, folder: str) -> bool:

@@ -8,6 +8,7 @@ import re
 from kubectl_zentune.model.events import Failure, Reason
 
 MAX_MESSAGE_LENGTH = 400
+READ_ONLY_CURE = "Trials may not write there."
 
 # Every pattern below, and in error_tracker.py, holds one of these. A line with none is never read.
 KEYWORDS = (
@@ -106,5 +107,5 @@ def failure(reason: Reason, line: str) -> Failure:
     folder = f"{path} (if that is a file, its folder)"
     if is_file:
         folder = posixpath.dirname(path) or "PATH"
-    cure = f"Trials may not write there. Pass --scratch {folder}, or --writable VOLUME."
+    cure = f"{READ_ONLY_CURE} Pass --scratch {folder}, or --writable VOLUME."
     return Failure(reason, f"{shortened(line).rstrip('.')}. {cure}")

@@ -16,6 +16,7 @@ from kubectl_zentune.logs.probe.ordering import Ordering, Record
 from kubectl_zentune.model.budget import Spot
 from kubectl_zentune.model.events import (
     Event,
+    FileUsed,
     Inspected,
     Milestone,
     ProbeFailed,
@@ -126,6 +127,8 @@ class ProbeReader:
                 self._refused[sender][str(record["target"])] = str(record["reason"])
                 if sender == self._inspected_by and self._inspection.trains:
                     yield from self._inspected(self._inspection, sender)
+            case "created" | "restored":
+                yield FileUsed(self._job, record["kind"], str(record["path"]))
             case "error":
                 yield from self._error("{module}, line {line}: {exception}".format_map(record))
 

@@ -1,5 +1,5 @@
 """Actions change the program, each only in a trial that orders it. Every change gets an `answer`.
 
 `arguments` changes what one line passes to a call, and `loader` uses it for `--loader` knobs.
-`bring_forward` has a Trainer evaluate and save early, for the long run.
+`bring_forward` has a Trainer evaluate and save early, for the long run. `files` sends writes to scratch.
 """

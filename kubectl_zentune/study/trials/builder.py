@@ -5,11 +5,15 @@ from __future__ import annotations
 import json
 import math
 import os
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from kubectl_zentune.backends.base import TrialRun
 from kubectl_zentune.capacity import gpus
+from kubectl_zentune.isolation.copies import copy_folders
+from kubectl_zentune.isolation.volumes import Mounts, overlaid_folders
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.knobs.probe_settings import probe_settings
 from kubectl_zentune.knobs.resources import requested
@@ -75,7 +79,8 @@ class TrialBuilder:
     def run_of(self, record: TrialRecord, folder: Path, deadline: int) -> tuple[TrialRecord, TrialRun]:
         """What the backend is given, and the record with the job's name and size."""
         plan, job = self._plan, self.job_of(record, folder)
-        trial, probe = self.finished(job, record, deadline), self._probe_settings(record)
+        trial = self.finished(job, record, deadline)
+        probe = self._probe_settings(record, job, trial)
         counts = counts_in_files(job.program_view(plan.program)) if probe else {}
         run = TrialRun(
             trial,
@@ -123,7 +128,11 @@ class TrialBuilder:
             return trial
         trial = self._on_baselines_nodes(trial, record)
         trial = trial.with_deadline(deadline or cluster_deadline(self._plan)) or trial
-        settings = self._probe_settings(record)
+        if self._facts.written:
+            copy = partial(copy_folders, written=self._facts.written, may_add_containers=trial.owns_templates)
+            with suppress(InputError):  # the write then fails as before, with its advice
+                trial = trial.with_training_pods(copy)
+        settings = self._probe_settings(record, job, trial)
         if settings is None:
             return trial
         # After the safety edits, which need not see through its wrapper. It shares nothing with other pods.
@@ -166,13 +175,23 @@ class TrialBuilder:
         except InputError:
             return trial
 
-    def _probe_settings(self, record: TrialRecord) -> dict[str, object] | None:
+    def _probe_settings(
+        self, record: TrialRecord, job: Workload, trial: Workload
+    ) -> dict[str, object] | None:
         """None if the trial runs without the probe."""
         if not carries_probe(self._plan, record):
             return None
-        return probe_settings(
-            self._plan, record.params, self._facts.inspection, record.order.goal.bring_forward_at
+        facts = self._facts
+        settings = probe_settings(
+            self._plan, record.params, facts.inspection, record.order.goal.bring_forward_at
         )
+        files = {"files": overlaid_folders(_mounts(job), _mounts(trial)), "hidden": facts.hidden}
+        return (settings or {}) | {key: value for key, value in files.items() if value}
+
+
+def _mounts(job: Workload) -> list[Mounts]:
+    sets = [each for each in job.pod_sets() if each.container]
+    return [Mounts.of(each.pod, container_named(each.pod, each.container)) for each in sets]
 
 
 def cluster_deadline(plan: Plan, spent: float = 0.0, longest_start: float = 0.0) -> int:

@@ -37,6 +37,8 @@ class LiveTrial:
     ) -> None:
         self.record = record
         self.run = run
+        self.facts = facts  # as they were when it was built
+        self.created: dict[str, None] = {}  # paths on its volumes that are only in scratch
         self.measurements = Measurements(facts.plan, run.workload.replica_names(), facts.series)
         self.speedometer = Speedometer(facts.plan, self.measurements)
         self.cluster_deadline = deadline  # seconds, from `released`

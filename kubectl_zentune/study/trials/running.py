@@ -25,7 +25,7 @@ from kubectl_zentune.study.clock import Clock
 from kubectl_zentune.study.guards import reach, rulings, wording
 from kubectl_zentune.study.ranking import Ranking
 from kubectl_zentune.study.runs import Runs
-from kubectl_zentune.study.trials import knob_reach, retries, stopping
+from kubectl_zentune.study.trials import knob_reach, places, retries, stopping
 from kubectl_zentune.study.trials.builder import TrialBuilder, cluster_deadline
 from kubectl_zentune.study.trials.live import LiveTrial
 from kubectl_zentune.study.trials.observer import Observer
@@ -118,12 +118,18 @@ class RunningTrials:
                 self._observer.trial_changed(trial)
             case events.Started():
                 self._on_started(trial, event)
+            case events.Resumed() if self._hide_checkpoint(trial, event.line):
+                pass
             case events.Resumed() if not trial.record.measured.resumed:
                 trial.note(resumed=True)
                 self._observer.warning(
                     f"Trial {trial.record.number} resumed from a checkpoint, so it does not compare with a "
                     f"fresh run. Hide the checkpoint with --scratch PATH. The log says: {event.line}"
                 )
+            case events.FileUsed(how="created") if len(trial.created) < places.MOST_CREATED:
+                trial.created[event.path] = None
+            case events.FileUsed(how="restored"):
+                self._hide_checkpoint(trial, event.path)
             case events.Ended():
                 self._on_ended(trial, event)
             case events.Gone():
@@ -226,19 +232,57 @@ class RunningTrials:
             self._longest_start = plan.start_timeout
             words = "The cluster ended it at its deadline, before its own time was up."
             event = replace(event, failure=Failure("evicted", words))
-        again = (
-            retries.next_attempt(plan, trial.record, event.failure) if event.failure and not ending else None
-        )
+        again = None
+        if event.failure and not ending:
+            path = places.uncaught_write(trial.facts.source.workload(), event.failure, trial.created)
+            again = self._learn_from(trial, event.failure, path)
+            if path and not again and trial.moment(event.seconds).knows_speed:
+                self.review(trial, Ruling("failed", "read-only", event.failure.message), event.seconds)
+                return
+            again = again or retries.next_attempt(plan, trial.record, event.failure)
         if again is None:
             trial.note_exit(event, self._hooks)
             trial.ending = ending or trial.ending
             self.review(trial, at=event.seconds)
-            return
-        record, why = again
-        self._observer.warning(why)
-        self._remove(
-            trial, replace(record, measured=Measured(), lost_seconds=record.lost_seconds + event.seconds)
+        else:
+            self._run_again(trial, *again, event.seconds)
+
+    def _learn_from(
+        self, trial: LiveTrial, failure: Failure, path: str | None
+    ) -> tuple[TrialRecord, str] | None:
+        """Notes a write that could not be caught. Returns the next attempt, if that is worth a start."""
+        facts, record = self._store.facts, trial.record
+        if not path and trial.facts.hidden and failure.reason == "crashed" and record.is_first_baseline:
+            self._store.update(hidden=None)
+            return (
+                record,
+                f"The baseline fails without the job's checkpoint, so it gets it. {failure.message}",
+            )
+        is_new = path not in trial.facts.written and len(facts.written) < places.MOST_PLACES
+        if not (path and is_new) or facts.site.backend == "local":
+            return None
+        self._store.update(written=(*facts.written, path))
+        if trial.moment(0.0).knows_speed and not (facts.plan.guards or record.order.goal.checkpoint):
+            return None
+        return (
+            record,
+            f"Trial {record.number} could not write {path}. It runs again with a copy of that folder.",
         )
+
+    def _hide_checkpoint(self, trial: LiveTrial, text: str) -> bool:
+        """Returns whether the trial, which has resumed from what `text` names, runs again without that."""
+        facts = self._store.facts
+        pattern = places.checkpoints_like(facts.source.workload(), text)
+        if not (pattern and trial.run.probe) or facts.hidden is None or pattern in (trial.facts.hidden or ()):
+            return False
+        self._store.update(hidden=(*facts.hidden, pattern))
+        why = f"Trial {trial.record.number} resumed from a checkpoint. It runs again without {pattern}."
+        self._run_again(trial, trial.record, why, trial.run_time(self._clock.now()))
+        return True
+
+    def _run_again(self, trial: LiveTrial, record: TrialRecord, why: str, seconds: float) -> None:
+        self._observer.warning(why)
+        self._remove(trial, replace(record, measured=Measured(), lost_seconds=record.lost_seconds + seconds))
 
     def _end(self, trial: LiveTrial, record: TrialRecord) -> None:
         before = self.runs

@@ -43,8 +43,8 @@ class Moment:
 
 def decide(runs: Ranking, record: TrialRecord, now: Moment) -> Ruling | None:
     """None if it goes on. `record` has what was measured so far."""
-    if now.ending:
-        return now.ending
+    if now.ending:  # a save that fails takes nothing from a speed that is known
+        return COMPLETE if now.knows_speed and now.ending.reason == "read-only" else now.ending
     if now.knows_speed and _has_met_goal(runs, record, now):
         return COMPLETE
     if record.is_candidate:

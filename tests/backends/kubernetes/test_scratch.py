@@ -12,9 +12,10 @@ def test_a_scratch_folder_that_cannot_be_mounted_is_not_answered_with_the_same_a
     assert "--writable data" in failure.hint
 
 
-def test_a_full_disk_is_put_down_to_scratch_only_where_outputs_were_moved():
+def test_a_full_disk_is_put_down_to_scratch_only_where_a_volume_would_have_held_it():
     evicted = Failure(
         "crashed", "Pod ephemeral local storage usage exceeds the total limit of containers 10Mi."
     )
     assert "scratch" in with_scratch_advice(evicted, trial(job("t.py --output_dir /data/o", **DATA))).message
-    assert with_scratch_advice(evicted, trial(job(**DATA))) == evicted
+    assert "scratch" in with_scratch_advice(evicted, trial(job(**DATA))).message
+    assert with_scratch_advice(evicted, trial(job())) == evicted

@@ -15,16 +15,15 @@ def warnings_for(script):
     return " ".join(safety_notes(job(script, **DATA), Protection()).guesses)
 
 
-@pytest.mark.parametrize(
-    ("script", "words"),
-    [
-        ("python t.py --log-dir /data/l --model-dir /data/m", "--scratch /data/m"),
-        ("AIM_REPO=/data/aim python t.py", "--scratch /data/aim"),
-        ("OUTPUT_URI=s3://b/run python t.py", "takes only a bucket"),
-    ],
-)
-def test_a_path_that_may_fail_a_trial_is_named(script, words):
-    assert words in warnings_for(script)
+def test_a_bucket_that_becomes_a_folder_is_named():
+    assert "takes only a bucket" in warnings_for("OUTPUT_URI=s3://b/run python t.py")
+
+
+@pytest.mark.parametrize("script", ["python t.py --model-dir /data/m", "AIM_REPO=/data/aim python t.py"])
+def test_a_path_whose_use_is_unknown_stays_and_its_writes_land_in_scratch(script):
+    notes = safety_notes(job(script, **DATA), Protection())
+    assert script_of(trial(job(script, **DATA))) == script
+    assert "What a trial writes in these folders lands in its own scratch: /data." in notes.protected
 
 
 def test_plain_inputs_are_not():

@@ -19,7 +19,7 @@ def mounts(made):
         "python t.py --output_dir @/data/out --model_name_or_path /data/m --data-dir /data/d",
         "python t.py --save=@/data/c --load=@/data/c --save-interval 5 --tensorboard-dir @/data/tb",
         "python t.py --checkpoint-dir @/data/c --pretrained-checkpoint /data/p --init_ckpt /data/i",
-        "python t.py --checkpoint-file @/data/c.pt /data/imagenet",
+        "python t.py --checkpoint-file /data/c.pt /data/imagenet",
         "python t.py --ckpt_path /data/start.pt --default_root_dir @/data/run",
         "python t.py --output_dir @/data --train_file /data/t.json --model /data/m",
         "python t.py --output_dir @/data/run --model_path /data/run/base --cache_dir /data/hf",
@@ -40,7 +40,7 @@ def mounts(made):
         'if [[ -d "@/data/o/last" && -f /data/x ]]; then R=--resume; fi; python t.py --save @/data/o $R',
         "LAST=$(ls -t @/data/o | head -1); python t.py --output_dir @/data/o --resume $LAST",
         "test -f /data/o/base/w.pt && python t.py --output_dir @/data/o --model /data/o/base",
-        "python t.py --checkpoint_path @/data/c --log_dir @/data/l --saved_model /data/m",
+        "python t.py --checkpoint_path /data/c --log_dir @/data/l --saved_model /data/m",
         "python /data/code/t.py --num_outputs 3 --log_every 10",
     ],
 )
@@ -62,10 +62,11 @@ def test_relative_remote_and_unknown_outputs_move(before, after):
     assert script_of(trial(job(before, **DATA))).endswith(after)
 
 
-def test_a_model_cache_stays_readable_and_its_write_caches_move():
+def test_warm_caches_stay_and_those_of_native_writers_move():
     env = env_of(trial(job(env={"HF_HOME": "/data/hf", "CHECKPOINT_DIR": "/data/c"}, **DATA)))
     assert (env["HF_HOME"], env["CHECKPOINT_DIR"]) == ("/data/hf", "/zentune-scratch/data/c")
-    assert env["HF_DATASETS_CACHE"].startswith("/zentune-scratch/")
+    assert "HF_DATASETS_CACHE" not in env
+    assert env["HF_XET_CACHE"].startswith("/zentune-scratch/")
 
 
 def test_an_output_from_a_config_map_is_overridden():

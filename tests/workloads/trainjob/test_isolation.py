@@ -53,9 +53,11 @@ def test_a_volume_is_read_only_in_every_release_whoever_mounts_it(release, owner
 def test_no_override_mounts_a_volume_twice_since_the_crd_forbids_it():
     twice = [{"name": "data", "mountPath": f"/{part}", "subPath": part} for part in "abc"]
     made = trial(resolved(trainjob("python t.py"), runtime(pod=DATA["pod"], volumeMounts=twice)))
-    assert mounts_of(containers(made)[0]) == {f"/{part}": ("data", True) for part in "abc"}
+    assert mounts_of(containers(made)[0]) == {f"/{part}": ("data", True) for part in "abc"} | {
+        "/zentune-scratch": ("zentune-scratch", False)
+    }
     patches = made.manifest["spec"]["runtimePatches"]
-    assert [str(each).count("mountPath") for each in patches] == [1, 1, 1]
+    assert [str(each).count("mountPath") for each in patches] == [2, 1, 1]  # the first also has scratch
     assert len({each["manager"] for each in patches}) == 3
 
 

@@ -1,0 +1,86 @@
+"""Gives native code the path at which a file really is. A writer that is not listed fails on the read-only
+volume, and the host then makes that place writable for the next attempt."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from kubectl_zentune.probe.actions.files import overlay
+from kubectl_zentune.probe.actions.files.calls import stand_in
+
+_LARGEST_DATABASE = 1 << 28  # bytes; a larger one is taken for a data set, and is not copied
+
+# By module: a function, the position and the keyword of its path, and the mode in which it opens that.
+# With no mode here, the next argument has it.
+_TAKE_A_PATH: dict[str, list[Any]] = {
+    "torch.serialization": [("save", 1, "f", "w"), ("load", 0, "f", "r")],
+    "torch.jit._serialization": [("save", 1, "f", "w"), ("load", 0, "f", "r")],
+    "safetensors": [("serialize_file", 1, "filename", "w"), ("safe_open", 0, "filename", "r")],
+    "tokenizers": [("Tokenizer.save", 1, "path", "w"), ("Tokenizer.from_file", 0, "path", "r")],
+    "pyarrow": [("memory_map", 0, "path", None), ("OSFile", 0, "path", None)],
+    "h5py._hl.files": [("make_fid", 0, "name", None)],
+    "sqlite3.dbapi2": [("connect", 0, "database", "database")],
+}
+
+
+def _real_path(given: Any, mode: str) -> Any:
+    is_path = isinstance(given, (str, bytes, os.PathLike)) and given != ":memory:"
+    path = overlay.resolve(given) if is_path else None
+    if path is None:
+        return given
+    found = overlay.located(path)
+    if mode == "database" and not os.fsdecode(given).startswith("file:"):
+        mode = "r" if found == path and os.path.getsize(path) > _LARGEST_DATABASE else "r+"
+    if mode in ("x", "w-"):
+        found = overlay.for_creating(path)
+    elif mode not in ("r", "rb", "database"):
+        found = overlay.for_writing(path, keeps_content=not mode.startswith("w"))
+    elif not overlay.mode_of(found):
+        return given
+    if found == path:
+        return given
+    return os.fsencode(found) if isinstance(given, bytes) else found
+
+
+def _redirected(original: Any, position: int, keyword: str, mode: str | None) -> Any:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        how = mode or (args[position + 1] if len(args) > position + 1 else kwargs.get("mode", "r"))
+        if len(args) > position:
+            args = (*args[:position], _real_path(args[position], how), *args[position + 1 :])
+        elif keyword in kwargs:
+            kwargs[keyword] = _real_path(kwargs[keyword], how)
+        return original(*args, **kwargs)
+
+    if not hasattr(original, "__get__"):
+        return stand_in(original, call)
+    return __import__("functools").update_wrapper(call, original)
+
+
+def redirect(module: Any) -> None:
+    for dotted, *argument in _TAKE_A_PATH[module.__name__]:
+        owner, _, name = dotted.rpartition(".")
+        holder = getattr(module, owner) if owner else module
+        setattr(holder, name, _redirected(getattr(holder, name), *argument))
+
+
+def redirect_children(module: Any) -> None:
+    """A child program is given the files that were written for it, and can start in a new folder."""
+    original = module.Popen.__init__
+
+    def start(self: Any, args: Any, *more: Any, **kwargs: Any) -> None:
+        if kwargs.get("cwd"):
+            kwargs["cwd"] = _real_path(kwargs["cwd"], "r")
+        if isinstance(args, (list, tuple)):
+            args = [
+                _real_path(word, "r") if _is_file_name(word, kwargs.get("cwd")) else word for word in args
+            ]
+        original(self, args, *more, **kwargs)
+
+    module.Popen.__init__ = __import__("functools").update_wrapper(start, original)
+
+
+def _is_file_name(word: Any, folder: Any) -> bool:
+    """A bare word may be a verb, though a folder has its name."""
+    text = os.fsdecode(word)
+    return text.startswith("/") or (not folder and ("/" in text or "." in text))

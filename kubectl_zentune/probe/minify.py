@@ -49,7 +49,22 @@ def minified(source: str) -> str:
         if start >= done:  # else it lies in something that is gone
             pieces += [text[done:start], new_text, b"\n" * text.count(b"\n", start, end)]
             done = end
-    return _without_spaces(b"".join([*pieces, text[done:]]).decode())
+    return _without_spaces(b"".join([*pieces, text[done:]]).decode(), _private_names(tree))
+
+
+def _private_names(tree: ast.Module) -> dict[str, str]:
+    """A short name for each private variable of the module that is only ever used as a plain name."""
+    names: list[str] = []
+    kept: set[str | None] = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.col_offset == 0:
+            names.append(node.id)
+        elif isinstance(node, ast.JoinedStr):
+            kept |= {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+        elif isinstance(node, ast.Attribute | ast.keyword):
+            kept.add(node.attr if isinstance(node, ast.Attribute) else node.arg)
+    private = [name for name in dict.fromkeys(names) if re.match("_[a-zA-Z]", name) and name not in kept]
+    return dict(zip(private, (f"_{letter}" for letter in ascii_letters), strict=False))
 
 
 def _is_needless(node: ast.stmt) -> bool:
@@ -94,13 +109,13 @@ def _renamed(function: Function, shared: set[str]) -> Iterator[tuple[ast.Name | 
     return ((node, name, short[name]) for node, name in uses if name in short)
 
 
-def _without_spaces(source: str) -> str:
+def _without_spaces(source: str, renamed: dict[str, str]) -> str:
     """Nor comments. A statement of several lines is put on its first."""
     lines, pieces = source.splitlines(), []
     depth = owed = 0
     last, opened = "", []
     for token in tokenize.generate_tokens(io.StringIO(source).readline):
-        kind, text = tokenize.tok_name[token.type], token.string
+        kind, text = tokenize.tok_name[token.type], renamed.get(token.string, token.string)
         # From Python 3.12 on, an f-string comes in pieces. It is taken whole, as it was written.
         if kind == "FSTRING_START":
             opened.append(token.start)

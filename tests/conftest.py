@@ -20,9 +20,9 @@ CONTROLLERS = {
 
 def markers_left_out():
     """Those whose program this machine lacks."""
-    if os.environ.get("CI_REQUIRES_ALL"):
-        return []
-    programs = {"browser": shutil.which("chromium"), "pytorch": TORCHRUN}
+    programs = {"gpu": shutil.which("nvidia-smi")}
+    if not os.environ.get("CI_REQUIRES_ALL"):
+        programs |= {"browser": shutil.which("chromium"), "pytorch": TORCHRUN}
     return [marker for marker, path in programs.items() if not path]
 
 

@@ -34,7 +34,9 @@ def profile_of(history: Sequence[TrialRecord]) -> Profile | None:
     budget = baseline.budget
     findings = findings_in(budget) if budget else []
     if profile.cpu_throttled and profile.cpu_throttled >= NOTABLE_THROTTLING:
-        advice = f"The job is throttled {profile.cpu_throttled:.0%} of the time. Raise its CPU limit, "
+        advice = (
+            f"The job is throttled {profile.cpu_throttled:.0%} of the time in training. Raise its CPU limit, "
+        )
         share = profile.cpu_throttled * (budget.training if budget else 1.0)
         findings.append(Finding("cpu-limit", share, advice=advice + "or run fewer threads and workers."))
     if budget is None:  # a program with no PyTorch, or a study of an earlier release

@@ -23,13 +23,13 @@ def guarded(function: Callable[..., Any]) -> Callable[..., Any]:
         try:
             return function(*args, **kwargs)
         except Exception as error:
-            _report(error)
+            report(error)
             return None
 
     return call
 
 
-def _report(error: Exception) -> None:
+def report(error: Exception) -> None:
     try:
         place = _last_own_line(error)
         if place in _reported or len(_reported) >= _MOST_ERRORS:

@@ -9,7 +9,7 @@ from time import monotonic as clock
 from typing import Any
 
 from kubectl_zentune.probe import channel
-from kubectl_zentune.probe.errors import guarded
+from kubectl_zentune.probe.errors import guarded, report
 
 _RETIRED_AFTER = 10  # steps of another optimizer with none of the leader's; a GAN's critic takes about 5
 
@@ -40,11 +40,17 @@ class Listeners:
         self._functions: list[Callable[..., None]] = []
 
     def add(self, function: Callable[..., None], first: bool = False) -> None:
-        self._functions.insert(0 if first else len(self._functions), guarded(function))
+        self._functions.insert(0 if first else len(self._functions), function)
+
+    def remove(self, function: Callable[..., None]) -> None:
+        self._functions = [each for each in self._functions if each != function]  # `tell` may be reading it
 
     def tell(self, *args: Any) -> None:
         for function in self._functions:
-            function(*args)
+            try:
+                function(*args)
+            except Exception as error:
+                report(error)
 
 
 class Loop:

@@ -41,5 +41,5 @@ USER_BASE_VARIABLE = "ZENTUNE_USERBASE"  # the program's own PYTHONUSERBASE
 
 SCRATCH = "/zentune-scratch"  # a trial's own folder, for what it writes
 CODE_NAME = "zentune-probe"  # in the file name of every frame of the probe's code
-LOOK_EVERY = 0.04  # seconds between looks at the stack; a short window then gives a share to a few points
+LOOK_EVERY = 0.05  # seconds between looks at the stack; a short window then gives a share to a few points
 SAVE_AFTER = 5  # steps from an evaluation that was brought forward to such a save

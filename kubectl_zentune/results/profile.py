@@ -63,6 +63,12 @@ def describe_profile(result: StudyResult) -> dict[str, str]:
     return describe_figures(result) | lines
 
 
+def profile_headline(result: StudyResult) -> str:
+    """Empty unless the study is only a profile so far."""
+    is_profile = result.facts.verdict is None and all(trial.role == "baseline" for trial in result.trials)
+    return describe_figures(result).get("Bottleneck", "").partition(". ")[0] if is_profile else ""
+
+
 def shown_phases(time: dict[str, float]) -> dict[str, float]:
     return {phase: share for phase, share in time.items() if f"{share:.0%}" != "0%"}
 
@@ -157,13 +163,13 @@ def _memory(profile: Profile, containers: list[Manifest]) -> str:
         if limit:
             lines.append(f"In a pod: {_use(profile.peak_memory, float(limit), 'a limit of ')}")
         else:
-            lines.append(f"In a pod: {_bytes(profile.peak_memory)} at most, with no limit.")
+            lines.append(f"In a pod: {format_bytes(profile.peak_memory)} at most, with no limit.")
     return "\n".join(lines)
 
 
 def _use(peak: float, size: float, what: str) -> str:
-    return f"{_bytes(peak)} of {what}{_bytes(size)}, so {max(1 - peak / size, 0):.0%} is spare."
+    return f"{format_bytes(peak)} of {what}{format_bytes(size)}, so {max(1 - peak / size, 0):.0%} is spare."
 
 
-def _bytes(amount: float) -> str:
+def format_bytes(amount: float) -> str:
     return f"{amount / 2**30:.1f} GiB" if amount >= 2**30 else f"{amount / 2**20:.0f} MiB"

@@ -23,6 +23,7 @@ from kubectl_zentune.probe.protocol import LOOK_EVERY
 
 _GOLDEN = 0.618034  # spreads the looks within their intervals, so that they keep in time with no loop
 _MOST_WAITING = 20_000  # samples with no update, in a process that does not train or no longer does
+_COUNTED = ("evaluation", "checkpoint")  # in how many steps they come
 _NOT_EVALUATION = ("checkpoint", "garbage-collection", "recompiling")
 
 
@@ -35,7 +36,7 @@ class Sampler:
         self.counts: Any = Counter()  # since the last record
         self.facts: dict[str, Any] = {}  # which each record repeats
 
-        self._waiting: list[list[Any]] = []  # until the update, since an evaluation is known only at its end
+        self._waiting: list[list[Any]] = []  # samples, since an evaluation is known only at its end
         self._spent: Any = Counter()
         self._began, self._steps = clock(), 0
         self._process = 0
@@ -72,7 +73,7 @@ class Sampler:
             if loop.dry_wait is not None:
                 loop.dry_wait += seconds
         self.on_look()
-        self._waiting.append([now, seconds, phase or label, call, place, caller])
+        self._waiting.append([now, seconds, phase or label, call, place, caller, loop.steps])
         if len(self._waiting) > _MOST_WAITING:
             self._settle()
 
@@ -83,19 +84,16 @@ class Sampler:
 
     def _settle(self) -> None:
         samples, self._waiting = self._waiting, []
-        for _, seconds, label, call, place, _ in samples:
+        for _, seconds, label, call, place, *_ in samples:
             self._spent[label, call, place] += seconds
-        for label in {sample[2] for sample in samples} & {"evaluation", "checkpoint"}:
-            self.counts[label] += 1
-
-    def stepped(self, _optimizer: Any) -> None:
-        if _collecting not in gc.callbacks:  # in the start-up, a collection is part of what it interrupts
-            gc.callbacks.append(_collecting)
-        if self._waiting:
-            self._settle()
+        self.counts.update(
+            label for label, _ in {(each[2], each[6]) for each in samples} if label in _COUNTED
+        )
 
     def send(self) -> None:
         """The first record is of the start-up."""
+        if _collecting not in gc.callbacks:  # in the start-up, a collection is part of what it interrupts
+            gc.callbacks.append(_collecting)
         self._settle()
         spots: list[list[Any]] = []
         rest: Any = Counter()
@@ -125,6 +123,5 @@ sampler = Sampler()
 stacks.label_function(_collecting.__code__, "garbage-collection")
 loop.on_survey.add(sampler.start)
 loop.on_evaluation.add(sampler.evaluated)
-loop.on_step.add(sampler.stepped)
 gauges.on_report.add(sampler.send)
 sampler.start()

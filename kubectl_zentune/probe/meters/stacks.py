@@ -88,20 +88,22 @@ def learn_loop(frame: Any) -> None:
 def read(thread: int) -> tuple[str, str, Any, Any]:
     """The label; the library's function that is called; the user's innermost line, and that of the call."""
     label = call = ""
-    left_at = place = caller = line = None
+    left_at = place = caller = reading = None
     for code, line in _calls_of(thread):
         is_own, found, name = _functions.get((line[0], code.co_name)) or _describe(code)
         if left_at is None and line not in _loop_lines and CODE_NAME not in line[0]:
             left_at = line
-        if found and (left_at or found in _INTERRUPTIONS) and _takes_over(found, label):
-            label = found
+        if found and (left_at or found in _INTERRUPTIONS):
+            label, reading = found if _takes_over(found, label) else label, None
         if is_own:
             place, call = line, ""
             caller = caller if label else line
         elif left_at and not call and (line[0], code.co_name) not in loop_functions:
             call = name
-    if line in reading_lines:
-        call = "host-sync"
+        if line in reading_lines:
+            reading = [place]
+    if reading:
+        call, place = "host-sync", reading[0]
     if label in _SHOWN_AT_CALL:
         place = caller
     return label or (line_labels.get(left_at, "other") if left_at else "forward"), call, place, caller

@@ -6,15 +6,16 @@ import re
 import textwrap
 
 from kubectl_zentune.model.text import printable
-from kubectl_zentune.results.profile import describe_job, describe_profile
+from kubectl_zentune.results.profile import describe_job, describe_profile, profile_headline
 from kubectl_zentune.results.result import StudyResult
 
 _LINE_LETTERS = 300
 
 
 def render_markdown(findings: StudyResult) -> str:
-    lines = [f"## Tuning {_text(findings.original.name)}", "", f"**{findings.headline()}**", ""]
-    if findings.verdict.note:
+    of_profile = _text(profile_headline(findings))
+    lines = [f"## Tuning {_text(findings.original.name)}", "", f"**{of_profile or findings.headline()}**", ""]
+    if findings.verdict.note and not of_profile:
         lines += [_text(findings.verdict.note), ""]
     lines += [f"- {label}: {_text(text)}" for label, text in findings.key_figures().items()]
     lines += [f"- Check: {_text(caution.text)}" for caution in findings.cautions()]

@@ -13,8 +13,9 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.text import format_params, printable, without_controls
 from kubectl_zentune.model.units import format_duration
-from kubectl_zentune.results.profile import describe_job, describe_profile
+from kubectl_zentune.results.profile import describe_figures, describe_job, profile_headline
 from kubectl_zentune.results.report.charts import MOST_KNOBS, Charts
+from kubectl_zentune.results.report.time_spent import time_spent
 from kubectl_zentune.results.result import StudyResult
 
 MAX_BYTES = 1_000_000
@@ -25,6 +26,8 @@ _DIFF_LETTERS = 40_000
 
 def render_page(findings: StudyResult, without: Collection[str] = ()) -> str:
     """`without` may name the charts `contour`, `importances`, `history` and `timeline`."""
+    if profile_headline(findings):  # one run has no history
+        without = (*without, "history", "timeline")
     for trials, letters in _DETAIL:
         page = _render(findings, without, trials, letters)
         if len(page.encode()) < MAX_BYTES:
@@ -50,7 +53,7 @@ def _plain(value: Any) -> Any:
 def _profile(findings: StudyResult) -> dict[str, str]:
     """The page's head has the speed and the length from fresh runs, and one figure for each is enough."""
     in_the_head = ("Speed", "Whole run") if findings.verdict.params else ()
-    return {label: text for label, text in describe_profile(findings).items() if label not in in_the_head}
+    return {label: text for label, text in describe_figures(findings).items() if label not in in_the_head}
 
 
 def _render(findings: StudyResult, without: Collection[str], trials: int, letters: int) -> str:
@@ -74,6 +77,8 @@ def _render(findings: StudyResult, without: Collection[str], trials: int, letter
         findings=findings,
         verdict=findings.verdict,
         job=describe_job(findings) | _profile(findings),
+        spent=time_spent(findings),
+        profile_headline=profile_headline(findings),
         objective=objective,
         date=time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(findings.facts.created_at)),
         diff=printable(findings.diff())[:_DIFF_LETTERS].splitlines(),

@@ -29,18 +29,20 @@ class Tracer:
         autograd = getattr(getattr(sys.modules["torch"], "_C", None), "_autograd", None)
         self._nodes = getattr(autograd, "_get_sequence_nr", int)  # from PyTorch 2.1
         self._listener = guarded(self._heard)
-        self._passes = 0
+        self._passes: int | None = None  # as the step began
 
     def stepped(self, _optimizer: Any) -> None:
+        if self._passes is None and sys.getprofile() is None:
+            self._passes = loop.backwards
+            sys.setprofile(self._listener)
+            return
+        loop.on_step.remove(self.stepped)
         if sys.getprofile() is self._listener:
             self._end()
-        elif not self._passes and sys.getprofile() is None:
-            self._passes = loop.backwards or -1
-            sys.setprofile(self._listener)
 
     def _end(self) -> None:
         sys.setprofile(None)
-        passes = max(loop.backwards - self._passes, 1)
+        passes = max(loop.backwards - (self._passes or 0), 1)
         many = {line: count for line, count in self._reads.items() if count >= _MANY_READS * passes}
         stacks.reading_lines.update(many)
         sampler.facts["reads"] = sum(many.values())

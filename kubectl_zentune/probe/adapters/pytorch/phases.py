@@ -31,24 +31,22 @@ _LABELS = {
     "loading": r":from_pretrained$|/torch/serialization.py:load$",
     "other": r"/contextlib.py:__exit__",  # its generator feeds no loop
 }
-_LEARN_EVERY = 37  # backward passes; a prime, so that each kind of pass in a step gets its turn
+_LEARN_EVERY = 101  # backward passes; a prime, so that each kind of pass in a step gets its turn
 _EARLY = 8  # passes, each of which is learned from
-_LOOK_EVERY = 0.25  # seconds between the batches that are looked at
+_LOOK_EVERY = 0.5  # seconds between the batches that are looked at
 
 
 class Passes:
     def __init__(self) -> None:
         self.replicas: Any = weakref.WeakSet()  # the modules that DDP wraps
-        self._count = 0
 
     @guarded
     def began(self, loss: Any) -> None:
-        torch = sys.modules["torch"]
-        self._count += 1
-        if self._count <= _EARLY or self._count % _LEARN_EVERY == 0:
+        if loop.backwards <= _EARLY or loop.backwards % _LEARN_EVERY == 0:
             stacks.learn_loop(caller())
             stream.follow(loss)
-            self._check_switches(torch)
+            self._check_switches(sys.modules["torch"])
+        modes.resume()
         stream.mark("forward")
         if loop.processes > 1 and getattr(loss, "grad_fn", None):
             sampler.counts["exchanges"] += any(each.require_forward_param_sync for each in self.replicas)

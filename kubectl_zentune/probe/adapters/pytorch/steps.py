@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from kubectl_zentune.probe.adapters.pytorch.device import device
-from kubectl_zentune.probe.adapters.pytorch.phases import modes, passes
+from kubectl_zentune.probe.adapters.pytorch.phases import passes
 from kubectl_zentune.probe.adapters.pytorch.stream import stream
 from kubectl_zentune.probe.errors import guarded
 from kubectl_zentune.probe.hooks import observe
@@ -27,7 +27,6 @@ def watch_backward(module: Any) -> None:
         loss = tensors[0] if isinstance(tensors, (list, tuple)) and tensors else tensors
         passes.began(loss)
         loop.backward()
-        modes.resume()
         if device.wants_loss:
             device.see_loss(loss)
 

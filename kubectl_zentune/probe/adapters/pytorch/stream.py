@@ -39,8 +39,14 @@ class Stream:
             return
         self.device, self.module = device, getattr(sys.modules["torch"], device.type, None)
         if hasattr(self.module, "current_stream"):
+            if self._stream is None:
+                loop.dry_wait = 0.0
+                loop.on_step.add(self._stepped)
             self._stream = self.module.current_stream(device)
-            loop.dry_wait = loop.dry_wait or 0.0
+
+    def _stepped(self, optimizer: Any) -> None:
+        if optimizer is not None:
+            self.mark("optimizer")
 
     def mark(self, phase: str) -> None:
         if self._stream is not None and not self._pauses:
@@ -76,7 +82,6 @@ class Stream:
 
 stream = Stream()
 sampler.device_phase = stream.phase
-loop.on_step.add(lambda _optimizer: stream.mark("optimizer"))
 loop.on_finish.add(stream.end)
 
 

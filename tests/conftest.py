@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.cluster import Namespace, wait_until
 from tests.support.fake_cluster import FakeCluster
-from tests.support.paths import TORCHRUN
+from tests.support.paths import CLIENTS, TORCHRUN
 from tests.support.plugin import Plugin
 
 CONTROLLERS = {
@@ -22,7 +22,7 @@ def markers_left_out():
     """Those whose program this machine lacks."""
     programs = {"gpu": shutil.which("nvidia-smi")}
     if not os.environ.get("CI_REQUIRES_ALL"):
-        programs |= {"browser": shutil.which("chromium"), "pytorch": TORCHRUN}
+        programs |= {"browser": shutil.which("chromium"), "pytorch": TORCHRUN, "clients": CLIENTS}
     return [marker for marker, path in programs.items() if not path]
 
 

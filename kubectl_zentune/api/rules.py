@@ -68,6 +68,7 @@ class TuningConfig:
     reuse: str | float | None = None
     allow: Sequence[str] | None = None
     guards: Sequence[str] | None = None
+    allow_writes: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         # Naming the defaults must not lift the limits on what an annotation may do.

@@ -52,6 +52,7 @@ class PyTorchJobTuner:
         *,
         writable: Sequence[str] = (),
         scratch: Sequence[str] = (),
+        allow_writes: Sequence[str] = (),
     ) -> None:
         show_progress_by_default()
         if db_path is not None and not Path(db_path).is_file():
@@ -64,7 +65,7 @@ class PyTorchJobTuner:
         self.timeout_per_trial = timeout_per_trial
         self.wait_resources = wait_resources
         self.polling_interval = polling_interval  # scripts may read it; nothing is polled
-        self._protection = {"writable": writable, "scratch": scratch}
+        self._protection = {"writable": writable, "scratch": scratch, "allow_writes": allow_writes}
         self._source = fetch_workload(self._cluster, job_name, self.get_namespace, kind_named("pytorchjob"))
         self._source.validate()
 

@@ -30,6 +30,7 @@ from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.pods.config_maps import is_edited
 from kubectl_zentune.pods.probe import abridged
 from kubectl_zentune.pods.references import CONFIG_MAPS, objects_of
+from kubectl_zentune.results.held_writes import on_held_writes
 from kubectl_zentune.results.profile import profile_document
 from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.results.user_files import UserFiles, is_same_job
@@ -234,6 +235,8 @@ def _show_profile(result: StudyResult, output: str | None) -> bool:
     elif result.profile:
         show_profile(result, result.profile)
         show(labelled({"Would try": describe_knobs(result.facts.plan) or _NO_KNOBS}))
+        for caution in on_held_writes(result.trials):
+            show(labelled({"Check": caution.text}), fg="yellow")
         study = study_words(result)
         show(f"Next:\n  kubectl zentune tune --resume {study}\n  kubectl zentune report {study}")
     if any(trial.reason == "budget" for trial in result.trials):

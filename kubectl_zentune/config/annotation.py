@@ -17,7 +17,7 @@ ANNOTATION_KEYS = (
 # To run the study without these would not be what was asked for, so they are refused and not passed over.
 REFUSED_KEYS = (
     "writable", "submit_namespace", "output_dir", "parallel", "priority_class", "allow_paths", "trust_jobs",
-    "auto",
+    "auto", "allow_writes",
 )  # fmt: skip
 
 

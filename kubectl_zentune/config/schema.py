@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
@@ -26,6 +27,7 @@ from kubectl_zentune.model.constraint import Constraint
 from kubectl_zentune.model.errors import InputError, did_you_mean
 from kubectl_zentune.model.guard import MAX_GUARDS, Guard, overriding
 from kubectl_zentune.model.knob import Knob, KnobKind
+from kubectl_zentune.model.masking import masked
 from kubectl_zentune.model.objective import Direction, Reduce
 from kubectl_zentune.model.plan import Allowance, SamplerName
 from kubectl_zentune.model.space import SWITCH, Space, Value
@@ -75,6 +77,13 @@ def _checked_regex(pattern: str) -> str:
     return pattern
 
 
+def _checked_host(text: str) -> str:
+    if not re.fullmatch(r"([\w.*-]+|\[[\da-fA-F:]+\])(:(\d+|\*))?", text):
+        raise InputError(f"'{masked(text)}' is not a host.", "Give one like mlflow.team:5000 or '*.corp'.")
+    return text
+
+
+Host = Annotated[str, AfterValidator(_checked_host)]
 Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
 Count = Annotated[StrictInt, Field(ge=1)]
 Scalar = Annotated[Value, PlainValidator(_scalar)]
@@ -196,6 +205,7 @@ class Settings(Strict):
     priority_class: Text | None = None
     scratch: Annotated[tuple[Text, ...], ONE_OR_MANY] | None = None
     writable: Annotated[tuple[Text, ...], ONE_OR_MANY] | None = None
+    allow_writes: Annotated[tuple[Host, ...], ONE_OR_MANY] | None = None
     submit_namespace: Text | None = None
     output_dir: Text | None = None
 

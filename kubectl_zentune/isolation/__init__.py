@@ -4,7 +4,8 @@
 read-only and adds empty folders, to which `outputs/` sends the named outputs. `copies` opens a
 folder in which a write could not be caught. `sharing` goes through
 all else that two pods can share. `rendezvous` points the pods at each other, `pod_labels` keeps the source's
-Services from selecting them, and `pod_groups` and `priority` settle their place in a queue. `trackers`,
-`uploads` and `recipes` turn off what would leave the pod. This is the last step in building a trial, so that
+Services from selecting them, and `pod_groups` and `priority` settle their place in a queue. The probe's
+fence holds back writes over the network; `trackers` and `uploads` turn off what it does not reach, and
+`unfenced` refuses what is left. This is the last step in building a trial, so that
 no knob or hook can undo it. It sees only pod templates, and so serves every job kind.
 """

@@ -8,14 +8,13 @@ from dataclasses import dataclass, field, replace
 from kubectl_zentune.commands.container import ContainerInputs
 from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.commands.source_text import Uneditable
-from kubectl_zentune.isolation import sharing, volumes
+from kubectl_zentune.isolation import sharing, unfenced, volumes
 from kubectl_zentune.isolation.outputs.redirect import OutputRedirect, uses_path
 from kubectl_zentune.isolation.pod_groups import leave_group
 from kubectl_zentune.isolation.pod_labels import relabel
-from kubectl_zentune.isolation.recipes import with_harmless_recipes
 from kubectl_zentune.isolation.rendezvous import Hosts, with_hosts_renamed, with_own_rendezvous
 from kubectl_zentune.isolation.trackers import without_tracking
-from kubectl_zentune.isolation.uploads import without_uploads
+from kubectl_zentune.isolation.uploads import upload_of_image, without_uploads
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import all_containers, copied, normal_path, overwrite
 from kubectl_zentune.model.jobs.pods import Manifest
@@ -23,6 +22,7 @@ from kubectl_zentune.model.jobs.trial import SafetyNotes, TrialIdentity
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.pods.carried_files import carry_file, fits_a_pod
 from kubectl_zentune.pods.config_maps import inputs_of
+from kubectl_zentune.probe.writes import host_and_port, is_allowed
 
 GRACE_SECONDS = 1  # a trial has nothing to save, and its devices are wanted back
 
@@ -33,7 +33,8 @@ _PROTECTED = {
     "scratch": "An empty folder at: {}.",
     "memory": "/dev/shm is the trial's own and starts empty, where the job has the node's.",
     "unshared": "Left out, as it reaches beyond the pod: {}.",
-    "tracking": "Tracking is off for: {}.",
+    "fence": "Writes over the network are held back, where Python's clients or the usual tools make them.",
+    "tracking": "Told to stay offline: {}.",
     "uploads": "Uploads are off: {}.",
     "rendezvous": "Pods meet at the trial's own address, not the source's.",
     "labels": "So that no Service of the source selects a trial, these pod labels get its name: {}.",
@@ -43,16 +44,19 @@ _UNPROTECTED = {
     "stuck": "Could not be sent to an empty folder: {}. Use --scratch PATH.",
     "resumes": "Trials may start from the source's checkpoint: {}.",
     "still on": "Could not be turned off: {}.",
-    "unread": "The command cannot be read ({}), so its outputs and uploads are not redirected.",
+    "unread": "The command cannot be read ({}), so its outputs are not redirected.",
     "hidden": "Addresses and paths that come from envFrom cannot be seen.",
     "no queue": "The pod group {} was not read, so trials, which leave it, may not be in its queue.",
-    "network": "Other writes over the network, such as to a bucket or a database, cannot be stopped.",
+    "allowed": "Trials may send any request to: {}.",
+    "others": "Only the uploads that their commands show are off in the containers: {}.",
+    "network": "Writes that are not HTTP, or that other native code makes, are not held back.",
 }
 _ON_THIS_MACHINE = (
     "Commands run as you, with no container. The probe keeps Python's writes off your files, but other "
     "programs can write wherever you can."
 )
-_OF_THE_COMMAND = ("moved", "tracking", "uploads", "stuck", "still on", "unread")  # these hold there too
+_OF_THE_NETWORK = ("fence", "allowed", "network", "tracking", "uploads", "still on")
+_OF_THE_COMMAND = ("moved", "stuck", "unread", *_OF_THE_NETWORK)  # these hold there too
 _REPEATED = (
     "The init container '{}' finds an empty folder at {}, so each trial repeats its work. To spare that, let "
     "it exit at once where the volume has its files, as in `[ -d FOLDER ] || ...`."
@@ -92,7 +96,12 @@ class Isolation:
         closed, opened = volumes.make_read_only(pod, self.protection.writable)
         self._note("read-only", closed)
         self._note("writable", opened)
-        for container, source_mounts in zip(all_containers(pod), before, strict=True):
+        self._note("allowed", self.protection.allow_writes)
+        if self.protection.has_fence:
+            self._noted["fence"] = {}
+        for container, source_mounts in zip(list(all_containers(pod)), before, strict=True):
+            if container.get("name") != training and not self._may_run(template, container, training):
+                continue
             self._protect(template, container, source_mounts, is_training=container.get("name") == training)
         pod["terminationGracePeriodSeconds"] = GRACE_SECONDS
         return template
@@ -108,6 +117,28 @@ class Isolation:
         shared = [_ON_THIS_MACHINE] if self.identity.local_folder else self._noted.get("shared", ())
         unprotected = (*shared, *sentences(_UNPROTECTED))
         return SafetyNotes(sentences(_PROTECTED), unprotected, tuple(self._noted.get("guesses", ())))
+
+    def is_open(self, address: str) -> bool:
+        """Whether trials may write there."""
+        is_own = host_and_port(address)[0].startswith(f"{self.identity.name}-")
+        return is_own or is_allowed(address, self.protection.allow_writes)
+
+    def _may_run(self, template: Manifest, container: Manifest, training: str | None) -> bool:
+        """For a container that gets no fence. One that only uploads is taken out of the pod."""
+        pod, name = template["spec"], str(container.get("name"))
+        key = "containers" if container in pod["containers"] else "initContainers"
+        upload = upload_of_image(container, self.is_open)
+        if upload and pod["containers"] != [container]:
+            pod[key] = [each for each in pod[key] if each is not container]
+            self._note("uploads", [f"{upload} (the container '{name}' is left out)"])
+            return False
+        self._note("others", [name])
+        is_sidecar = container.get("restartPolicy") == "Always" or (key == "containers" and bool(training))
+        if not (is_sidecar and self.identity.local_folder):  # where sidecars do not run
+            editor, who = Editor(container, self._inputs(template, container)), f"container '{name}'"
+            unfenced.refuse(who, without_uploads(editor, self.is_open)[2])
+            unfenced.check_places(editor, who, self.is_open, trains=False, is_sidecar=is_sidecar)
+        return True
 
     def _note(self, topic: str, items: Iterable[str]) -> None:
         for item in items:
@@ -127,10 +158,10 @@ class Isolation:
             files = {path: self._edited.get((path, text), text) for path, text in inputs.files.items()}
             editor = Editor(container, replace(inputs, files=files), program)
             editor = self._as_trainer(editor)
-        editor, stopped, failed = with_harmless_recipes(editor)
-        self._note("uploads", stopped)
-        self._note("still on", failed)
-        editor, stopped, failed = without_uploads(editor)
+        # In the trainer, the fence tells at run time whether a local port is the program's own.
+        editor, stopped, failed = without_uploads(
+            editor, lambda address: self.is_open(address) or (is_training and unfenced.is_local(address))
+        )
         self._note("uploads", stopped)
         self._note("still on", failed)
         mounts = volumes.Mounts.of(pod, container, source_mounts.read_only)
@@ -189,7 +220,8 @@ class Isolation:
                 f"A trial would join the source's rendezvous. Its address must stay, because {error}.",
                 "Let the script take the address from $MASTER_ADDR, or from the container's env.",
             ) from None
-        editor, stopped, failed = without_tracking(editor)
+        unfenced.check_places(editor, "training container", self.is_open, trains=True, is_sidecar=False)
+        editor, stopped, failed = without_tracking(unfenced.with_fence_in_reach(editor))
         self._note("tracking", stopped)
         self._note("still on", failed)
         for name, value in self.identity.env.items():

@@ -1,4 +1,4 @@
-"""Turns off the experiment tracking that we know of."""
+"""Puts offline the trackers that would pass the fence by, or that need their own server's replies."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from kubectl_zentune.model.errors import InputError
 
 TRACKERS = {
     "wandb": {"WANDB_MODE": "disabled"},
-    "mlflow": {"MLFLOW_TRACKING_URI": f"file://{SCRATCH}/mlruns"},
     "comet": {
         "COMET_MODE": "offline",
         "COMET_START_ONLINE": "0",

@@ -13,10 +13,7 @@ from kubectl_zentune.model.space import Params
 
 def probe_settings(
     plan: Plan, params: Params, baseline: Inspection | None, bring_forward_at: int | None
-) -> dict[str, object] | None:
-    """None if the trial runs without the probe."""
-    if not plan.probe:
-        return None
+) -> dict[str, object]:
     variables = [knob.target for knob in plan.knobs if KNOB_KINDS[knob.kind].is_variable]
     settings: dict[str, object] = {"variables": [*variables, USE_VARIABLE]}
     arguments = {
@@ -28,6 +25,7 @@ def probe_settings(
     if arguments and loader:
         settings["loader"] = {"file": loader.file, "line": loader.line, "arguments": arguments}
     if bring_forward_at:
-        # A save might replace the user's own checkpoints on a volume that trials may write to.
-        settings["bring_forward"] = {"at": bring_forward_at, "save": not plan.protection.writable}
+        # A save might replace the user's own checkpoints wherever trials may write.
+        may_save = not (plan.protection.writable or plan.protection.allow_writes)
+        settings["bring_forward"] = {"at": bring_forward_at, "save": may_save}
     return settings

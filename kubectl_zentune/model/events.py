@@ -13,7 +13,7 @@ from kubectl_zentune.model.profile import Inspection
 Reason = Literal[
     "slower", "budget", "oom-cpu", "oom-gpu", "shm", "nccl", "bad-flag", "read-only", "crashed", "no-metric",
     "not-finite", "less-work", "timeout", "image", "quota", "unschedulable", "rejected", "evicted",
-    "interrupted", "memory-margin", "guard",
+    "interrupted", "memory-margin", "guard", "held-write",
 ]  # fmt: skip
 
 
@@ -142,6 +142,17 @@ class ProbeFailed:
 
 
 @dataclass(frozen=True)
+class Held:
+    """The fence held back a request that would have changed something."""
+
+    job: str
+    at: float
+    method: str
+    address: str
+    is_retry: bool = False  # the program's main thread has sent the very same before
+
+
+@dataclass(frozen=True)
 class Resumed:
     """The log shows a resume from a checkpoint, so this run did less work than a fresh one."""
 
@@ -187,6 +198,17 @@ class Broken:
 
 Timed = Sample | Progress | Milestone | TimeSpent
 Event = (
-    Waiting | Started | Timed | Placed | Inspected | ProbeFailed | Resumed | FileUsed | Ended | Gone | Broken
+    Waiting
+    | Started
+    | Timed
+    | Placed
+    | Inspected
+    | ProbeFailed
+    | Held
+    | Resumed
+    | FileUsed
+    | Ended
+    | Gone
+    | Broken
 )
 Emit = Callable[[Event], None]

@@ -30,8 +30,13 @@ class Protection:
 
     scratch: tuple[str, ...] = ()  # paths that get an empty folder
     writable: tuple[str, ...] = ()  # persistent volumes that trials may write to
+    allow_writes: tuple[str, ...] = ()  # hosts to which trials may send any request
     priority_class: str | None = None
     classes: PriorityClasses = PriorityClasses()  # no setting: read when a study starts or resumes
+
+    @property
+    def has_fence(self) -> bool:
+        return "*" not in self.allow_writes
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ CautionCode = Literal[
     "fell", "other-hardware", "learns-otherwise", "no-guard", "guard-noisy", "guard-early", "guard-broken",
     "clock-decided", "other-work", "untitled-bar", "length-unknown", "end-unchecked", "not-seen",
     "pace-unsettled", "baseline-shorter", "memory-grows", "less-memory", "short-search", "needs-patches",
-    "same-steps", "plan", "other",
+    "same-steps", "held-writes", "plan", "other",
 ]  # fmt: skip
 
 

@@ -54,6 +54,13 @@ class Order:
 
 
 @dataclass(frozen=True)
+class HeldWrite:
+    method: str
+    address: str  # with no query or credential
+    count: int
+
+
+@dataclass(frozen=True)
 class Measured:
     """Of a trial's last attempt. None of it says whether the trial counts."""
 
@@ -82,6 +89,7 @@ class Measured:
     memory_growth: float | None = None  # bytes a second
     machine: dict[str, str] = field(default_factory=dict)  # all that names its hardware
     ignored_knobs: list[str] = field(default_factory=list)  # the probe saw that they did not take effect
+    held_writes: list[HeldWrite] = field(default_factory=list)
 
     @property
     def timing(self) -> Timing | None:

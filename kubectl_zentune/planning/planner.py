@@ -221,7 +221,7 @@ def _with_limits(plan: Plan, settings: Settings) -> Plan:
     def said(keys: Any) -> dict[str, Any]:
         return {key: value for key in keys if (value := getattr(settings, key)) is not None}
 
-    protection = said(("scratch", "writable", "priority_class"))
+    protection = said(("scratch", "writable", "allow_writes", "priority_class"))
     plan = dataclasses.replace(
         plan, **said(_LIMITS), protection=dataclasses.replace(plan.protection, **protection)
     )

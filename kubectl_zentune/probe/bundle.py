@@ -27,8 +27,12 @@ def bundle(settings: Mapping[str, object]) -> str:
     """The text of FILE, for a trial with these settings."""
     watching = {entry.partition(":")[0] for entries in (AT_START, *WATCHED.values()) for entry in entries}
     ordered = {module for key, module in ON_ORDER.items() if settings.get(key)}
-    unordered = tuple(set(ON_ORDER.values()) - ordered)
-    return _bundle_of(frozenset({"boot", *ordered, *(m for m in watching if not m.startswith(unordered))}))
+
+    def is_wanted(module: str) -> bool:
+        parts = {part for part in ON_ORDER.values() if f"{module}.".startswith(f"{part}.")}
+        return parts <= ordered if parts else bool(settings.get("meters", True))
+
+    return _bundle_of(frozenset({"boot", *filter(is_wanted, watching), *ordered}))
 
 
 @cache

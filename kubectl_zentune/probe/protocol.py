@@ -25,6 +25,7 @@ written a second time a little later, since another stream's line may tear it:
     answer     target, outcome (APPLIED or REFUSED), reason
     created    path: a new file or folder in a volume's folder, which is only in scratch
     restored   path: the file on a volume from which an optimizer got its state
+    held       method, address, is_retry: a request that the fence held back
     error      module, line, exception: a fault of the probe's own
 """
 
@@ -38,8 +39,10 @@ SETTINGS_VARIABLE = "ZENTUNE_PROBE"  # the trial's orders, as JSON
 # Paths of the log's pipes, standard error first. In `PATH=LINK`, LINK is what the path led to at the start.
 PIPES_VARIABLE = "ZENTUNE_PROBE_LOG"
 USER_BASE_VARIABLE = "ZENTUNE_USERBASE"  # the program's own PYTHONUSERBASE
+STAND_INS_VARIABLE = "ZENTUNE_STAND_INS"  # what the fence has put in front of PATH
 
 SCRATCH = "/zentune-scratch"  # a trial's own folder, for what it writes
+MADE_UP = "zentune-held"  # the name of all that a held request would have made
 CODE_NAME = "zentune-probe"  # in the file name of every frame of the probe's code
 LOOK_EVERY = 0.05  # seconds between looks at the stack; a short window then gives a share to a few points
 SAVE_AFTER = 5  # steps from an evaluation that was brought forward to such a save

@@ -44,7 +44,7 @@ WATCHED = {
     "pyarrow": ["actions.files.libraries:redirect"],
     "h5py._hl.files": ["actions.files.libraries:redirect"],
     "sqlite3.dbapi2": ["actions.files.libraries:redirect"],
-    "subprocess": ["actions.files.libraries:redirect_children"],
+    "subprocess": ["actions.files.libraries:redirect_children", "fence.programs:fence_subprocess"],
     "safetensors.torch": ["adapters.pytorch.saving:watch_safetensors"],
     "torchdata.stateful_dataloader.stateful_dataloader": [
         "adapters.pytorch.data:watch_stateful_loaders",
@@ -57,13 +57,34 @@ WATCHED = {
     "pytorch_lightning.trainer.trainer": ["adapters.lightning:watch_trainer"],
     "lightning.pytorch.cli": ["adapters.options:watch_lightning_cli"],
     "pytorch_lightning.cli": ["adapters.options:watch_lightning_cli"],
+    "socket": ["fence.streams:fence_sockets"],
+    "ssl": ["fence.streams:fence_tls"],
+    "OpenSSL.SSL": ["fence.streams:fence_pyopenssl"],
+    "uvloop": ["fence.native:fence_uvloop"],
+    "pyarrow._fs": ["fence.native:fence_arrow"],
+    "pyarrow._dataset": ["fence.native:fence_arrow_datasets"],
+    "hf_xet": ["fence.native:fence_hub_uploads"],
+    "hf_transfer": ["fence.native:fence_hub_uploads"],
+    "boto3.s3.transfer": ["fence.native:fence_boto3"],
+    "awscrt.s3": ["fence.native:fence_crt"],
+    "s3torchconnector._s3client._s3client": ["fence.native:fence_s3_connector"],
+    "tensorstore": ["fence.native:fence_tensorstore"],
+    "wandb": ["fence.native:fence_wandb"],
+    "wandb.apis.public.service_api": ["fence.native:fence_wandb_api"],
 }
 
 # Called as Python starts, in every process of the trial.
-AT_START = ["actions.files.calls:start", "actions.files.resuming:hide_checkpoints", "meters.heartbeat:start"]
+AT_START = [
+    "fence.programs:start",
+    "actions.files.calls:start",
+    "actions.files.resuming:hide_checkpoints",
+    "meters.heartbeat:start",
+]
 
-# A trial's bundle has these modules and packages only if its orders have the key.
+# A trial's bundle has these modules and packages only if its orders have the key. It has all others unless
+# its orders set `meters` to false.
 ON_ORDER = {
+    "fence": "fence",
     "heartbeat": "meters.heartbeat",
     "files": "actions.files",
     "loader": "actions.loader",

@@ -14,6 +14,7 @@ from kubectl_zentune.model.profile import Inspection, Profile
 from kubectl_zentune.model.text import counted, format_number
 from kubectl_zentune.model.units import format_duration, quantity
 from kubectl_zentune.planning.cost import gpu_count
+from kubectl_zentune.results.held_writes import held_in
 from kubectl_zentune.results.result import StudyResult
 
 PROFILE_VERSION = 1
@@ -32,7 +33,8 @@ def profile_document(result: StudyResult) -> dict[str, Any]:
         fields = dataclasses.asdict(result.profile)
     rounded = {key: round(value, 3) if isinstance(value, float) else value for key, value in fields.items()}
     knobs = [knob.name for knob in result.facts.plan.knobs]
-    return {"version": PROFILE_VERSION, "study": result.name, **rounded, "knobs": knobs}
+    held = [dataclasses.asdict(each) for each in held_in(result.trials)]
+    return {"version": PROFILE_VERSION, "study": result.name, **rounded, "knobs": knobs, "held_writes": held}
 
 
 def describe_figures(result: StudyResult) -> dict[str, str]:

@@ -29,6 +29,7 @@ from kubectl_zentune.planning.remedies import with_remedies
 from kubectl_zentune.pods.config_maps import BARE_FILE, edits_between
 from kubectl_zentune.results import saving
 from kubectl_zentune.results.code_changes import CodeChange, code_changes
+from kubectl_zentune.results.held_writes import held_in, on_held_writes
 from kubectl_zentune.storage.folders import CONVERTED_FILE, DATABASE, MANIFEST_FILE, trial_folder
 from kubectl_zentune.storage.locks import is_in_use
 from kubectl_zentune.storage.record import StudyRecord
@@ -184,7 +185,11 @@ class StudyResult:
     def cautions(self) -> list[Caution]:
         """What to know before adopting the winner."""
         winner = self._winner
-        return [*self.verdict.cautions, *(self._on_adopting(winner) if winner else ())]
+        return [
+            *self.verdict.cautions,
+            *(self._on_adopting(winner) if winner else ()),
+            *on_held_writes(self.trials),
+        ]
 
     def _on_adopting(self, winner: TrialRecord) -> Iterator[Caution]:
         plan, reference = self.facts.plan, self.runs.reference or winner
@@ -282,6 +287,7 @@ class StudyResult:
             "quality": [_quality(each) for each in verdict.qualities],
             "guards": [asdict(each) for each in verdict.guards],
             "cautions": [each.text for each in self.cautions()],
+            "held_writes": [asdict(each) for each in held_in(self.trials)],
             "trials": [_trial(trial) for trial in self.trials],
         }
 

@@ -13,7 +13,7 @@ from kubectl_zentune.model.trial import MEMORY_FAULTS, TrialRecord
 IN_A_ROW = 3
 
 # Where the unchanged job works, only these show that the knobs themselves are wrong.
-_WRONG_KNOB: frozenset[Reason] = frozenset({"bad-flag", "rejected", "read-only", "no-metric"})
+_WRONG_KNOB: frozenset[Reason] = frozenset({"bad-flag", "rejected", "read-only", "held-write", "no-metric"})
 
 _CURES: dict[Reason, str] = {
     "image": "Check the image's name and the job's imagePullSecrets.",
@@ -60,7 +60,7 @@ def shared_fault(
             cure += "\nIf the job works only with the knobs set, pass --no-baseline."
         if lacks_guarded_metric or last.reason == "guard":
             cure += f"\nTo go on: kubectl zentune tune --resume {study} --guard '...'"
-    elif is_lacking or (last.reason == "read-only" and last.order.goal.is_long):
+    elif is_lacking or (last.reason in ("read-only", "held-write") and last.order.goal.is_long):
         who = f"Trial {last.number} failed"
     elif alike and last.reason == "evicted":
         who = f"{IN_A_ROW} trials in a row failed"

@@ -57,13 +57,15 @@ def tune(plugin, script, *words, code=0):
 
 
 def test_a_baseline_that_fails_with_the_probe_runs_once_without_and_so_do_all_trials(plugin):
-    done = tune(plugin, '[ -z "$ZENTUNE_PROBE" ] && echo loss=1')
+    done = tune(plugin, 'echo "$ZENTUNE_PROBE" | grep -v variables | grep -q fence && echo loss=1')
     assert "the probe may be the cause" in " ".join(done.stderr.split())
     assert [trial["value"] for trial in plugin.json("show")["trials"]] == [1, 1]
 
 
 def test_a_baseline_that_fails_either_way_gets_the_probe_back_on_a_resume(plugin):
-    script = 'echo "${ZENTUNE_PROBE:+with}" >> runs; [ -e mended ] && echo loss=1'
+    script = (
+        "case $ZENTUNE_PROBE in *variables*) echo with;; *) echo;; esac >> runs; [ -e mended ] && echo loss=1"
+    )
     tune(plugin, script, "--study", "study", code=1)
     plugin.write("mended", "")
     plugin.run("tune", "--resume", "study")
@@ -72,7 +74,7 @@ def test_a_baseline_that_fails_either_way_gets_the_probe_back_on_a_resume(plugin
 
 @pytest.mark.parametrize(("words", "loaded"), [((), 1), (("--no-probe",), 0)])
 def test_trials_carry_it_unless_told_not_to(plugin, words, loaded):
-    code = "import sys; print('loss:', int(type(sys.meta_path[0]).__name__ == 'ImportWatcher'))"
+    code = "import argparse, sys; print('loss:', int('zentune_probe.adapters.options' in sys.modules))"
     tune(plugin, [sys.executable, "-c", code], *words)
     assert [trial["value"] for trial in plugin.json("show")["trials"]] == [loaded, loaded]
 
@@ -91,8 +93,10 @@ def test_a_cluster_that_refuses_it_gets_trials_without_it(plugin, namespace):
     )
     words = ("tune", "-f", plugin.write("job.yaml", pytorchjob()), "--env", "X=1", "--dry-run=server")
     try:
-        wait_until(lambda: "zentune-probe" not in plugin.run(*words, *namespace.flags).stdout)
-        assert "no volumes" in " ".join(plugin.run(*words, *namespace.flags).stderr.split())
+        wait_until(lambda: "mountPath: /zentune-probe" not in plugin.run(*words, *namespace.flags).stdout)
+        done = plugin.run(*words, *namespace.flags)
+        assert "no volumes" in " ".join(done.stderr.split())
+        assert "ZENTUNE_FENCE" in done.stdout
     finally:
         namespace.kubectl(
             "delete", "validatingadmissionpolicy,validatingadmissionpolicybinding", namespace.name

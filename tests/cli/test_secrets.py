@@ -19,6 +19,7 @@ def test_credentials_are_masked_in_all_that_is_shown(plugin):
         "stringData": {"WORD": "FAKE5555"},
     }
     tune = ("tune", "-f", plugin.write("job.yaml", job, secret), "--env", "X=1..3", "--backend", "local")
+    tune += ("--allow-writes", "db.invalid")
     runs = [
         plugin.run(
             *tune, "--minimize", "Elapsed time", "--study", "s", "--sampler", "grid", "--confirm", "0"

@@ -120,22 +120,20 @@ def test_trackers_are_off_even_where_the_script_turns_them_on(tmp_path):
         job("export WANDB_MODE=online; python train.py", env={"MLFLOW_TRACKING_URI": "http://tracker"})
     )
     env = RealShell(tmp_path).training(containers(made)[0]).env
-    assert (env["WANDB_MODE"], env["MLFLOW_TRACKING_URI"]) == ("disabled", "file:///zentune-scratch/mlruns")
+    # MLflow's server is still read, and the fence holds back the rest.
+    assert (env["WANDB_MODE"], env["MLFLOW_TRACKING_URI"]) == ("disabled", "http://tracker")
 
 
 @pytest.mark.parametrize(
     ("before", "after"),
     [
-        ("python t.py --push_to_hub --x", "python t.py --x"),
-        ("python t.py --push_to_hub True", "python t.py --push_to_hub false"),
-        ("python t.py policy.push_to_hub=true", "python t.py policy.push_to_hub=false"),
+        ("python t.py; curl -sT m https://h/m", "python t.py; true curl -sT m https://h/m"),
         ("python t.py && aws s3 sync /out s3://b/o", "python t.py && true aws s3 sync /out s3://b/o"),
         ("python t.py; gsutil -m rm -r gs://b/o", "python t.py; true gsutil -m rm -r gs://b/o"),
         ("python t.py; huggingface-cli upload a/b .", "python t.py; true huggingface-cli upload a/b ."),
         ("aws s3 cp s3://b/data /tmp; python t.py", None),
         ("aws s3 cp s3://b/data /tmp --endpoint-url https://minio; python t.py", None),
         ("aws --endpoint-url https://minio s3 sync s3://b/data /tmp; python t.py", None),
-        ("python t.py --push_to_hub false", None),
         ("git -C d -c a=b push o; python t.py", "true git -C d -c a=b push o; python t.py"),
         ("git --no-pager lfs push o; python t.py", "true git --no-pager lfs push o; python t.py"),
         ("python t.py; az -o none storage blob upload", "python t.py; true az -o none storage blob upload"),

@@ -56,9 +56,6 @@ def test_every_pod_carries_the_knob_and_the_moved_output(job):
          "root: /data\noutput_dir: @/o\nlog_dir: ${output_dir}/l\n"),
         ("output_dir: &o /data/o\nlog_dir: *o\n", "output_dir: &o @/o\nlog_dir: @/o\n"),
         ("callbacks:\n- dirpath: '/data/o'\n", "callbacks:\n- dirpath: '@/o'\n"),
-        ("push_to_hub: true\nhub_model_id: a/b\n", "push_to_hub: false\nhub_model_id: a/b\n"),
-        ("hub_model_id: a/b\n", "hub_model_id: null\n"),
-        ("env:\n  WANDB_MODE: online\n", "env:\n  WANDB_MODE: disabled\n"),
     ],
 )  # fmt: skip
 def test_a_recipe_is_made_harmless(recipe, carried):

@@ -123,12 +123,9 @@ def test_scratch_makes_no_folder_in_the_place_of_a_checkpoint_file():
     assert {each.get("subPath") for each in containers(made)[0]["volumeMounts"]} == {None, "data/r"}
 
 
-@pytest.mark.parametrize(
-    "plan", [plan_of("env", "WANDB_MODE", "online", "offline"), plan_of("switch", "push_to_hub")]
-)
-def test_a_knob_that_the_safety_edits_undo_is_refused(make, plan):
+def test_a_knob_that_the_safety_edits_undo_is_refused(make):
     with pytest.raises(InputError, match="would do nothing"):
-        check_knobs_survive(make(), plan)
+        check_knobs_survive(make(), plan_of("env", "WANDB_MODE", "online", "offline"))
 
 
 @pytest.mark.parametrize(

@@ -196,7 +196,8 @@ def crashing(times, message="Segmentation fault"):
 @pytest.mark.parametrize(("crashes", "probes"), [(1, [True, True, True]), (2, [True, True, False, False])])
 def test_the_probe_is_left_out_only_once_the_baseline_has_crashed_twice_with_it(study, crashes, probes):
     store, _, backend = study(plan("1", probe=True, confirm=0), crashing(crashes))
-    assert [run.probe is not None for run in backend.runs] == probes
+    assert [run.probe.get("meters", True) for run in backend.runs] == probes
+    assert all("fence" in run.probe for run in backend.runs)
     assert store.facts.plan.probe is probes[-1]
 
 

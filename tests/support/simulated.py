@@ -121,7 +121,7 @@ class ScriptedBackend(Backend):
             if isinstance(text, Reading):
                 events.append(Sample(run.job, run.workload.replica_names()[0], at, text, "probe"))
             elif isinstance(text, dict):  # a record of the probe's, in a trial that carries it
-                log.replay(Part(b"", [json.dumps(text).encode()] * bool(run.probe)), at)
+                log.replay(Part(b"", [json.dumps(text).encode()] * run.probe.get("meters", True)), at)
             else:
                 log.replay(Part(text.encode(), []), at)
             yield from ((start + at, event) for event in events)

@@ -66,6 +66,7 @@ TRIAL_OPTIONS = (
     _option("--wait-resources", "", "Hold each trial until the cluster has room for it."),
     _option("--scratch", "PATH", "Give each trial an empty folder at PATH.", multiple=True),
     _option("--writable", "VOLUME", "Let trials write to this persistent volume.", multiple=True),
+    _option("--allow-writes", "HOST", "Let trials send any request to this host[:port].", multiple=True),
 )
 
 file_option = click.option(

@@ -67,13 +67,13 @@ class OutputRedirect:
         buckets = [
             each for each in path_uses if REMOTE.match(each.text.value) and self._is_named_output(each)
         ]
-        self.guesses = [_BUCKET.format(described(each)) for each in buckets]
-        self.guesses += [
+        self.guesses = [
             _IN_DOUBT.format(described(each))
             for each in path_uses
             if each.use == "checkpoint" and self._has_output and mounts.holding(each.path or "") in opened
         ]
         self._redirect()
+        self.guesses += [_BUCKET.format(each) for each in map(described, buckets) if each not in self.stuck]
         path_uses = self._path_uses()
         self.folders = {self._folder_for(each) for each in path_uses if each.is_moved}
         self._redirect_default_caches()

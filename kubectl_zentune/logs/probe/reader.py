@@ -17,6 +17,7 @@ from kubectl_zentune.model.budget import Spot
 from kubectl_zentune.model.events import (
     Event,
     FileUsed,
+    Held,
     Inspected,
     Milestone,
     ProbeFailed,
@@ -25,6 +26,7 @@ from kubectl_zentune.model.events import (
     Sample,
     TimeSpent,
 )
+from kubectl_zentune.model.masking import masked
 from kubectl_zentune.model.metric import GAUGES
 from kubectl_zentune.model.profile import Inspection
 from kubectl_zentune.probe.protocol import REFUSED, VERSION
@@ -129,6 +131,9 @@ class ProbeReader:
                     yield from self._inspected(self._inspection, sender)
             case "created" | "restored":
                 yield FileUsed(self._job, record["kind"], str(record["path"]))
+            case "held":
+                address = masked(record["address"])
+                yield Held(self._job, self._at, str(record["method"]), address, bool(record["is_retry"]))
             case "error":
                 yield from self._error("{module}, line {line}: {exception}".format_map(record))
 

@@ -48,9 +48,7 @@ class Schedule:
 
     def _why_not_save(self, args: Any) -> str | None:
         if not self._order["save"]:
-            return "trials may write to the job's own volumes"
-        if args.push_to_hub:
-            return "the checkpoint would be pushed to the hub"
+            return "trials may write to the job's own volumes or to other hosts"
         own = order("own_folder")  # on the local backend, where nothing else is read-only
         if own and not (os.path.realpath(args.output_dir) + os.sep).startswith(own + os.sep):
             return "the checkpoint would be written outside the trial's own folder"

@@ -42,6 +42,9 @@ from kubectl_zentune.workloads.trials import as_trial, trial_name
 _LEAST_START_SECONDS = 45.0  # for a pod whose image is on its node
 _ABOVE_THE_PEAK = 1.25  # the allocator's own waste, and the tenth that a winner must keep spare
 _LONGEST_DEADLINE = 2**31 - 1  # the API refuses more
+_WITHOUT_FENCE = (
+    "So nothing would hold back trials' writes over the network. To accept that, pass --allow-writes '*'."
+)
 
 
 class CannotCarryProbe(InputError):
@@ -141,7 +144,7 @@ class TrialBuilder:
                 lambda pod: add_probe(pod, settings | self._gpu_share(pod, record))
             )
         except InputError as error:
-            raise CannotCarryProbe(error.message, "Pass --no-probe.") from error
+            raise CannotCarryProbe(error.message, _WITHOUT_FENCE) from error
 
     def _gpu_share(self, pod: TrainingPod, record: TrialRecord) -> dict[str, object]:
         """A trial that took more of a shared GPU's memory would make its neighbours run out."""
@@ -178,15 +181,19 @@ class TrialBuilder:
     def _probe_settings(
         self, record: TrialRecord, job: Workload, trial: Workload
     ) -> dict[str, object] | None:
-        """None if the trial runs without the probe."""
+        """None if the trial carries nothing of it. The fence stays where the rest is left out."""
+        protection = self._plan.protection
+        fence = (
+            {"fence": {"trial": trial.name, "allow": protection.allow_writes}} if protection.has_fence else {}
+        )
         if not carries_probe(self._plan, record):
-            return None
+            return {"meters": False, **fence} if fence else None
         facts = self._facts
         settings = probe_settings(
             self._plan, record.params, facts.inspection, record.order.goal.bring_forward_at
         )
         files = {"files": overlaid_folders(_mounts(job), _mounts(trial)), "hidden": facts.hidden}
-        return (settings or {}) | {key: value for key, value in files.items() if value}
+        return settings | fence | {key: value for key, value in files.items() if value}
 
 
 def _mounts(job: Workload) -> list[Mounts]:

@@ -23,6 +23,7 @@ from kubectl_zentune.model.work import Lasting
 from kubectl_zentune.planning.hooks import HookError, Hooks
 from kubectl_zentune.probe.protocol import SAVE_AFTER
 from kubectl_zentune.storage.record import StudyRecord
+from kubectl_zentune.study.trials.held_writes import HeldWrites
 from kubectl_zentune.study.trials.stopping import COMPLETE, Moment
 
 LOOK_EVERY = 1.0  # seconds, once its speed is known; a look costs far more than an event
@@ -50,6 +51,7 @@ class LiveTrial:
         self.leaving = False  # its job is being removed
         self.score: Score | None = None  # its value so far; it stays the same once that is known
         self.ending: Ruling | None = None
+        self.held = HeldWrites()
         self._plan, self._source = facts.plan, facts.source.manifest
         self._start_allowance = facts.plan.start_timeout  # what is left of it
         self._look: Look | None = None
@@ -89,6 +91,8 @@ class LiveTrial:
         """Returns whether there is something new to decide on."""
         if isinstance(event, events.Milestone) and event.kind == "checkpoint":
             self._saved_at = min(self._saved_at, event.at)
+        if isinstance(event, events.Progress) or (isinstance(event, Sample) and event.source == "log"):
+            self.held.went_on(event.at)
         if not self.measurements.add(event):
             return False
         if self._look and self._look.is_known:
@@ -110,12 +114,23 @@ class LiveTrial:
         return seen is not None
 
     def note_exit(self, event: events.Ended, hooks: Hooks) -> None:
+        if event.failure and event.failure.reason == "held-write":
+            self.ending = self.stopped_by(event.failure)
+            return
         self._exit = event
         outcome = event.failure or self._final_score(max(event.seconds, SHORTEST_RUN), hooks)
         if isinstance(outcome, Failure):
             self.ending = Ruling.of(outcome)
         else:
             self.score, self.ending = outcome, COMPLETE
+
+    def stopped_by(self, failure: Failure) -> Ruling:
+        """For a failure that the real job would not have. A speed that it has shown by then still counts."""
+        score = self.score if self._look and self._look.is_known else self.speedometer.final()
+        if not (score and score.objective.is_steady_speed and math.isfinite(score.value)):
+            return Ruling.of(failure)
+        self.score = score
+        return replace(Ruling.of(failure), state="complete")
 
     def _final_score(self, seconds: float, hooks: Hooks) -> Score | Failure:
         """Two sources speak only now: the container's run time, and the user's hook."""
@@ -187,6 +202,7 @@ class LiveTrial:
             gauges=gauges,
             milestones=sorted(measurements.milestones),
             skipped=measurements.health.skipped(clock, at),
+            held_writes=self.held.listed,
             diverged=measurements.health.diverged,
             memory_growth=measurements.health.memory_growth(timed.startup_seconds or 0.0),
         )

@@ -36,4 +36,6 @@ def next_attempt(plan: Plan, record: TrialRecord, failure: Failure) -> tuple[Tri
     how = "in case that passes"
     if not carries_probe(plan, record):
         how = "without the probe, as the probe may be the cause. If that works, so do all trials"
+        if plan.protection.has_fence:
+            how += ". Writes are still held back, unless you pass --allow-writes '*'"
     return record, f"The baseline failed ({failure.reason}). It runs once more {how}. {failure.message}"

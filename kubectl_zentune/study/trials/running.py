@@ -105,6 +105,8 @@ class RunningTrials:
         match event:
             case _ if isinstance(event, events.Timed) and trial.add(event):
                 self.review(trial, at=event.at)
+            case events.Held() if failure := trial.held.add(event):
+                self.review(trial, trial.stopped_by(failure), at=event.at)
             case events.Placed():
                 self._on_placed(trial, event)
             case events.Inspected():
@@ -223,6 +225,7 @@ class RunningTrials:
 
     def _on_ended(self, trial: LiveTrial, event: events.Ended) -> None:
         plan, ending = self.runs.plan, None
+        event = replace(event, failure=trial.held.blame(event.failure, event.seconds))
         is_early = (
             event.failure and event.failure.reason == "timeout" and event.seconds < plan.timeout_per_trial
         )
@@ -273,7 +276,8 @@ class RunningTrials:
         """Returns whether the trial, which has resumed from what `text` names, runs again without that."""
         facts = self._store.facts
         pattern = places.checkpoints_like(facts.source.workload(), text)
-        if not (pattern and trial.run.probe) or facts.hidden is None or pattern in (trial.facts.hidden or ()):
+        has_probe = retries.carries_probe(facts.plan, trial.record)
+        if not (pattern and has_probe) or facts.hidden is None or pattern in (trial.facts.hidden or ()):
             return False
         self._store.update(hidden=(*facts.hidden, pattern))
         why = f"Trial {trial.record.number} resumed from a checkpoint. It runs again without {pattern}."
@@ -291,9 +295,12 @@ class RunningTrials:
             plan = self._store.facts.plan
             runs = Runs(plan, [record if run.number == record.number else run for run in before.trials])
             failure = soundness.fault(runs, record) or rulings.trial_fault(runs, record)
-            record = replace(
-                record, ruling=Ruling.of(failure) if failure else Ruling("complete", None, _overruled(record))
-            )
+            passed = replace(record.ruling, message=record.message or _overruled(record))
+            record = replace(record, ruling=Ruling.of(failure) if failure else passed)
+            if passed.hint and not failure:
+                self._warn_once(
+                    passed.hint, f"Trial {record.number} keeps its speed. {passed.message} {passed.hint}"
+                )
         curve = trial.speedometer.curve(self._store.facts.plan.objective, record.measured.value)
         budget = trial.measurements.ledger.budget(record.measured)
         record = replace(record, measured=replace(record.measured, curve=curve, budget=budget))

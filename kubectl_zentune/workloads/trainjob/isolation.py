@@ -13,7 +13,8 @@ from kubectl_zentune.isolation.isolate import Isolation
 from kubectl_zentune.isolation.outputs.redirect import OutputRedirect
 from kubectl_zentune.isolation.pod_labels import relabel
 from kubectl_zentune.isolation.rendezvous import Hosts, with_hosts_renamed
-from kubectl_zentune.isolation.uploads import without_uploads
+from kubectl_zentune.isolation.unfenced import check_places, refuse
+from kubectl_zentune.isolation.uploads import upload_of_image, without_uploads
 from kubectl_zentune.isolation.volumes import SCRATCH, Mounts
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import all_containers, as_text, container_named, copied, normal_path
@@ -106,9 +107,13 @@ class RuntimeIsolation:
                 f"A trial would reach the source's pods: the {who} names them, and cannot be changed.",
                 "Let that container take the address from a variable.",
             )
-        _, uploads, unreached = without_uploads(editor)
-        if uploads or unreached:
-            self._note(f"The {who} cannot be changed, so it still runs: {', '.join(uploads + unreached)}.")
+        is_open = self._isolation.is_open
+        _, uploads, unreached = without_uploads(editor, is_open)
+        refuse(who, [*uploads, *unreached, *filter(None, [upload_of_image(container, is_open)])])
+        is_sidecar = container.get("restartPolicy") == "Always" or (
+            job is self._view.main and container in job.pod["containers"]
+        )
+        check_places(editor, who, is_open, trains=False, is_sidecar=is_sidecar)
         was = Mounts.of(job.pod, container)
         written = _MOVED_PATH.findall(OutputRedirect(editor, mounts).editor.command_text)
         is_initializer = container.get("name") == job.step and job.step in INITIALIZERS

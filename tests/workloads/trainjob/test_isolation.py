@@ -136,6 +136,7 @@ def test_torchtunes_output_gets_an_empty_folder_even_on_a_writable_volume():
             {},
             "allows 16",
         ),
+        (with_helper("aws s3 sync /data s3://bucket"), {}, "nothing can hold that back: aws to s3://bucket"),
     ],
 )
 def test_what_a_trainjob_cannot_say_is_refused(job, protection, words):
@@ -146,7 +147,6 @@ def test_what_a_trainjob_cannot_say_is_refused(job, protection, words):
 @pytest.mark.parametrize(
     ("job", "words"),
     [
-        (with_helper("aws s3 sync /data s3://bucket"), "still runs: aws to s3://bucket"),
         (resolved(trainjob(), runtime(labels={"app": "serve"}), "2.0"), "may select trials too: app"),
     ],
 )

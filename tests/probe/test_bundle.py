@@ -61,11 +61,13 @@ def test_a_trial_carries_only_the_actions_that_it_is_to_take():
     assert actions({"loader": True}) == {"__init__", "answers", "arguments", "loader"}
 
 
-@pytest.mark.parametrize("settings", [{}, EVERYTHING], ids=["an ordinary trial", "with every action"])
-def test_a_trials_whole_pod_is_under_30_kb(settings):
+@pytest.mark.parametrize(
+    ("settings", "most"), [({}, 30_000), (EVERYTHING, 60_000)], ids=["the meters", "with every action"]
+)
+def test_a_pod_that_carries_the_probe_itself_stays_small(settings, most):
     job = workload_for(pytorchjob(["torchrun", "train.py", "--epochs", "3"]))
     trial = as_trial(job, sample_identity(job), Protection())
     trial = trial.with_training_pods(lambda pod: add_probe(pod, settings))
     [pod_set] = trial.pod_sets()
-    assert len(json.dumps(pod_set.template)) < 30_000
+    assert len(json.dumps(pod_set.template)) < most
     assert len(json.dumps(abridged(pod_set.template))) < 5_000

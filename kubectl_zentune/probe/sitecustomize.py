@@ -72,5 +72,11 @@ if __name__ in ("sitecustomize", "usercustomize"):
         if PACKAGE not in sys.modules:  # Python may load this file under both names
             sys.meta_path.append(BundleImporter())
             __import__(f"{PACKAGE}.boot").boot.start(__file__)
+    except ImportError as error:
+        import os
+
+        if '"fence"' in os.environ.get("ZENTUNE_PROBE", ""):  # unfenced, it might change the user's buckets
+            os.write(2, f"zentune cannot hold back writes: {error}. Pass --allow-writes '*'.\n".encode())
+            os._exit(1)
     finally:
         run_hidden_module()

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import subprocess
 import sys
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from kubectl_zentune.probe.bundle import bundle
 from kubectl_zentune.probe.watched import AT_START, ON_ORDER, WATCHED
 from kubectl_zentune.workloads.kinds import workload_for
 from kubectl_zentune.workloads.trials import as_trial, sample_identity
+from tests.probe.running import probed_environment
 from tests.support.builders import pytorchjob
 
 EVERYTHING = dict.fromkeys(ON_ORDER, True)
@@ -71,3 +73,11 @@ def test_a_pod_that_carries_the_probe_itself_stays_small(settings, most):
     [pod_set] = trial.pod_sets()
     assert len(json.dumps(pod_set.template)) < most
     assert len(json.dumps(abridged(pod_set.template))) < 5_000
+
+
+@pytest.mark.parametrize(("settings", "output"), [({"fence": {"allow": []}}, b""), ({}, b"ran\n")])
+def test_a_python_that_cannot_unpack_the_fence_does_not_run_without_it(tmp_path, settings, output):
+    env = probed_environment(tmp_path, settings=settings)
+    (tmp_path / "probe/_bz2.py").write_text("raise ImportError('no _bz2')")
+    done = subprocess.run([sys.executable, "-c", "print('ran')"], env=env, capture_output=True)
+    assert (done.stdout, b"--allow-writes" in done.stderr) == (output, not output)

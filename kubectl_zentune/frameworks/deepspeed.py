@@ -65,7 +65,7 @@ class _OwnSplit:
         if total and not steps:
             yield from GlobalBatch(micro.name, total.name).offers_at(traits, micro, total)
         else:
-            offers = split_offers(traits, micro, steps, loss_depends=False)
+            offers = split_offers(traits, micro, steps)
             # DeepSpeed refuses a product that is not the total.
             yield from (offer for offer in offers if not (total and offer.changes_global_batch))
 

@@ -50,12 +50,9 @@ def _divides_generation_batch(traits: JobTraits) -> bool:
 
 
 def _pairs_samples(traits: JobTraits) -> bool:
-    """KTO forms its KL pairs within a pass, and contrastive losses take their negatives from it."""
-    trainer = (traits.inspection.trainer_class or "") if traits.inspection else ""
-    method = traits.value("stage", "rl", "rlhf_type") or ""
-    if re.search("KTO|BCO|SentenceTransformer", trainer) or method == "kto":
-        return True
-    return re.search(r"\btrl +kto\b|\b(kto|run_clip)(\.py)?(\s|$)", traits.view.text) is not None
+    """KTO forms its KL pairs within a pass. Trials would show that, so this only saves them."""
+    is_command = re.search(r"\btrl +kto\b|\bkto(\.py)?(\s|$)", traits.view.text) is not None
+    return is_command or traits.value("stage", "rl", "rlhf_type") == "kto"
 
 
 def _compiling_turns_on_tf32(traits: JobTraits) -> bool:

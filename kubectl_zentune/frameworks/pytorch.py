@@ -57,7 +57,7 @@ class _Batch:
             if not steps:
                 yield from GlobalBatch(size.name, total.name).offers_at(traits, size, total)
         elif _is_per_pass(traits, size) and (steps is None or takes_effect(traits, steps)):
-            yield from split_offers(traits, size, steps, loss_depends=False)
+            yield from split_offers(traits, size, steps)
         else:
             yield from larger_batch(size)
 

@@ -13,13 +13,11 @@ from kubectl_zentune.frameworks.traits import JobTraits
 
 _ROOT = "actor_rollout_ref."
 _REASON = "Larger passes use the GPU better. The mini-batch is given, so each update has the same samples."
-_AVERAGED = "Larger passes use the GPU better. The mean over tokens may be taken in each pass."
 
 
 @dataclass(frozen=True)
 class _MicroBatch:
     key: str
-    is_update: bool = False  # and not a forward pass for log probabilities
 
     def offers(self, traits: JobTraits) -> Iterator[Offer]:
         micro, mini = traits.find(_ROOT + self.key), traits.number(_ROOT + "actor.ppo_mini_batch_size")
@@ -30,10 +28,7 @@ class _MicroBatch:
         if rest or share % micro.number or traits.is_on(_ROOT + "actor.use_dynamic_bsz"):
             return
         sizes = sizes_near(traits, micro.number, share)
-        depends = self.is_update and traits.value(_ROOT + "actor.loss_agg_mode") in (None, "token-mean")
-        if len(sizes) > 1 and depends:
-            yield Offer("batch", {micro: sizes}, _AVERAGED, spends_memory=True, needs="batch")
-        elif len(sizes) > 1:
+        if len(sizes) > 1:
             yield Offer("batch", {micro: sizes}, _REASON, spends_memory=True)
 
 
@@ -46,7 +41,7 @@ VERL = Framework(
     runs(r"\bverl[./]trainer[./]|\bactor_rollout_ref\."),
     as_pair,
     (
-        _MicroBatch("actor.ppo_micro_batch_size_per_gpu", is_update=True),
+        _MicroBatch("actor.ppo_micro_batch_size_per_gpu"),
         _MicroBatch("rollout.log_prob_micro_batch_size_per_gpu"),
         _MicroBatch("ref.log_prob_micro_batch_size_per_gpu"),
         Ladder(

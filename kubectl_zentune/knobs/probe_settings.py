@@ -16,6 +16,8 @@ def probe_settings(
 ) -> dict[str, object]:
     variables = [knob.target for knob in plan.knobs if KNOB_KINDS[knob.kind].is_variable]
     settings: dict[str, object] = {"variables": [*variables, USE_VARIABLE]}
+    if plan.presets or plan.objective is None or plan.objective.is_speed:  # else it is meant to differ
+        settings["compare"] = True
     arguments = {
         setting.target: loader_value(setting.target, setting.text)
         for setting in settings_for(plan.knobs, params)

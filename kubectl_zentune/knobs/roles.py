@@ -40,6 +40,7 @@ _BY_NAME: tuple[tuple[str, KnobRole], ...] = (
     (_MODEL, "maths"),
     (r"_threads_", "threads"),
 )
+_BY_TOPIC: dict[str, KnobRole] = {"batch": "batch", "loader": "loader", "minor": "runtime"}
 
 
 def role_of(knob: Knob) -> KnobRole:
@@ -66,9 +67,7 @@ def preset_role(knob: Knob, offer: Offer) -> KnobRole:
     role = role_of(knob)
     if role not in ("maths", "speed"):
         return role
-    if offer.topic == "batch":
-        return "batch"
-    return "maths" if offer.needs else "speed"
+    return _BY_TOPIC.get(offer.topic, "maths" if offer.needs else "speed")
 
 
 def having(knobs: Iterable[Knob], *roles: KnobRole) -> list[Knob]:

@@ -6,6 +6,7 @@ for each source of steps. `speed` makes one value of those, with `reduce` or `st
 for the clocks. `objectives` says which name is the objective. `health` follows losses, skipped steps and
 memory, from which `soundness` and `memory` tell whether a fast run did the job's work and can go on doing it.
 `guarded` follows the metrics that guards name, and `same_work` reads two such curves at the same work.
+`same_training` compares two runs' samples, gradients and work.
 `timings` and `soundness` write what they know into the trial's record, which is all that the verdict reads.
 `budget` adds up where each rank's time goes, `findings` names the causes, and `profile` has the baseline's.
 """

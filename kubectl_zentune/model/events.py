@@ -9,11 +9,12 @@ from typing import Literal, NamedTuple
 from kubectl_zentune.model.budget import Spot
 from kubectl_zentune.model.objective import SourceName
 from kubectl_zentune.model.profile import Inspection
+from kubectl_zentune.model.training import Draws, Updates
 
 Reason = Literal[
     "slower", "budget", "oom-cpu", "oom-gpu", "shm", "nccl", "bad-flag", "read-only", "crashed", "no-metric",
     "not-finite", "less-work", "timeout", "image", "quota", "unschedulable", "rejected", "evicted",
-    "interrupted", "memory-margin", "guard", "held-write",
+    "interrupted", "memory-margin", "guard", "held-write", "changes-training",
 ]  # fmt: skip
 
 
@@ -133,6 +134,14 @@ class Inspected:
 
 
 @dataclass(frozen=True)
+class Trained:
+    """What the probe has seen of the training itself."""
+
+    job: str
+    seen: Updates | Draws
+
+
+@dataclass(frozen=True)
 class ProbeFailed:
     """The probe met an error of its own. The program goes on, but some of its figures may be missing."""
 
@@ -197,18 +206,6 @@ class Broken:
 
 
 Timed = Sample | Progress | Milestone | TimeSpent
-Event = (
-    Waiting
-    | Started
-    | Timed
-    | Placed
-    | Inspected
-    | ProbeFailed
-    | Held
-    | Resumed
-    | FileUsed
-    | Ended
-    | Gone
-    | Broken
-)
+FromProbe = Inspected | Trained | FileUsed | Held | ProbeFailed
+Event = Waiting | Started | Timed | Placed | FromProbe | Resumed | Ended | Gone | Broken
 Emit = Callable[[Event], None]

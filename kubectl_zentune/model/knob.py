@@ -11,6 +11,7 @@ from kubectl_zentune.model.space import Params, Space
 KnobKind = Literal["env", "flag", "switch", "arg", "key", "loader", "field"]
 KnobRole = Literal[
     "workers",  # of the data loader
+    "loader",  # its other settings, as presets know them
     "micro-batch",
     "accumulation",
     "batch",  # any other size of a batch
@@ -18,6 +19,7 @@ KnobRole = Literal[
     "devices",
     "resources",  # a request or a limit of `cpu` or `memory`
     "threads",
+    "runtime",  # a preset's variable for the allocator or the network
     "maths",  # it may change what is learned, but not the work in a step
     "speed",  # nothing else is known to change
 ]

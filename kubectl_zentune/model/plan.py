@@ -46,7 +46,6 @@ class Presets:
     saw_baseline: bool = False  # until then they rest on the manifest alone
     own_constraints: tuple[str, ...] = ()  # the user's, which stay when the knobs are picked again
     chose_program: bool = False  # `Plan.program` is their choice, and not the user's
-    keeps_batch: bool = True  # every point has the baseline's samples in an update
     notes: tuple[str, ...] = ()  # what was left out, and why
     cautions: tuple[str, ...] = ()
 

@@ -55,9 +55,8 @@ class Inspection:
     options: dict[str, Option] = field(default_factory=dict)
     loader: Loader | None = None
     framework: str | None = None  # `transformers` or `lightning`, where its Trainer runs the loop
-    trainer_class: str | None = None
     trainer: dict[str, Value | None] = field(default_factory=dict)  # the Trainer's arguments
-    model: dict[str, Value | None] = field(default_factory=dict)  # heads, layers, attention, batch_norm
+    model: dict[str, Value | None] = field(default_factory=dict)  # heads, layers, attention
     installed: tuple[str, ...] = ()  # of the kernel packages that presets may turn on
     torch: str | None = None  # its version
     processes: int | None = None

@@ -7,6 +7,7 @@ from typing import Literal
 
 from kubectl_zentune.model.cost import Saving
 from kubectl_zentune.model.space import Params
+from kubectl_zentune.model.training import SameTraining
 
 VerdictName = Literal["improved", "no-gain", "unconfirmed", "failed"]
 Lack = Literal["runs", "budget", "long-run"]  # what a resume can give to an unconfirmed study
@@ -15,7 +16,7 @@ CautionCode = Literal[
     "fell", "other-hardware", "learns-otherwise", "no-guard", "guard-noisy", "guard-early", "guard-broken",
     "clock-decided", "other-work", "untitled-bar", "length-unknown", "end-unchecked", "not-seen",
     "pace-unsettled", "baseline-shorter", "memory-grows", "less-memory", "short-search", "needs-patches",
-    "same-steps", "held-writes", "plan", "other",
+    "same-steps", "held-writes", "changes-training", "plan", "other",
 ]  # fmt: skip
 
 
@@ -87,6 +88,7 @@ class Verdict:
     saving: Saving | None = None  # in a study of cost
     projected: Projection | None = None
     coverage: Coverage | None = None
+    same_training: SameTraining | None = None
     qualities: list[Quality] = field(default_factory=list)
     cautions: list[Caution] = field(default_factory=list)
     guards: list[GuardResult] = field(default_factory=list)

@@ -13,6 +13,7 @@ from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.profile import Pace
 from kubectl_zentune.model.space import Params
 from kubectl_zentune.model.text import format_number
+from kubectl_zentune.model.training import Draws, Updates
 from kubectl_zentune.model.work import Lasting, Timing
 
 Role = Literal["baseline", "search", "confirm"]
@@ -86,6 +87,8 @@ class Measured:
     skipped: dict[str, float] = field(default_factory=dict)  # by cause: the share of its later steps
     diverged: bool = False  # its loss or gradient norm stayed NaN or infinite
     resumed: bool = False  # its log shows a resume from a checkpoint
+    updates: list[Updates] = field(default_factory=list)  # of each rank
+    draws: Draws | None = None
     memory_growth: float | None = None  # bytes a second
     machine: dict[str, str] = field(default_factory=dict)  # all that names its hardware
     ignored_knobs: list[str] = field(default_factory=list)  # the probe saw that they did not take effect

@@ -144,7 +144,6 @@ def _with_presets(plan: Plan, job: Workload, own: tuple[str, ...], baseline: Bas
         saw_baseline=baseline is not None,
         own_constraints=own,
         chose_program=may_choose,
-        keeps_batch=picked.keeps_batch,
         notes=(*notes, *picked.notes),
         cautions=(*knob_effects.learning_cautions(picked.learning, plan), *picked.cautions),
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 from _thread import get_ident
+from collections import Counter
 from collections.abc import Callable
 from time import monotonic as clock
 from typing import Any
@@ -12,6 +13,7 @@ from kubectl_zentune.probe import channel
 from kubectl_zentune.probe.errors import guarded, report
 
 _RETIRED_AFTER = 10  # steps of another optimizer with none of the leader's; a GAN's critic takes about 5
+_READ_AHEAD = 1  # updates whose batches a framework may have drawn before
 
 
 class Source:
@@ -21,6 +23,7 @@ class Source:
         self.batches: int | None = None  # in an epoch
         self.drawn = 0  # in this epoch
         self.shards: int | None = None  # how many ranks share out its data, if it says so
+        self.passed_at = 0  # the last backward pass before which it was drawn from, and then another source
 
 
 class Draws:
@@ -61,6 +64,9 @@ class Loop:
         self.has_optimizer = False
         self.thread = get_ident()  # the one that trains
         self.backwards = 0
+        self.draws_a_batch = 1  # where a Trainer draws each batch several times, and takes a part of it
+        self.untimed_steps = 0  # the first ones, in which the probe has other work
+        self.is_in_backward: Callable[[], bool] = bool
         self.dry_wait: float | None = None  # on a device: the seconds of waiting in which it had no work
         self.compile_seconds = 0.0  # after the first update
         self.compiled_steps = self._compiled_at = 0
@@ -75,12 +81,17 @@ class Loop:
         self.on_survey = Listeners()
         self.on_step = Listeners()  # an update or a skipped one, with its optimizer or None
         self.on_evaluation = Listeners()  # with its start and its end
+        self.on_batch = Listeners()  # with its source, itself, and its samples' indexes or None
+        self.on_backward = Listeners()  # before the pass is counted, with its loss
+        self.on_optimizer = Listeners()  # each step of any, before it is counted
         self.on_finish = Listeners()
 
         self._surveyed = 0  # how much was known at the last survey
+        self._drawn_at = 0  # the step of the last draw
         self._wait = 0.0
         self._sees_wait = False
         self._draws: Draws | None = None
+        self._passed: Counter[Source] = Counter()  # the samples of earlier draws since the last backward pass
         self._work = 0  # backward passes, and the training thread's draws
         self._work_at: dict[int, int] = {}  # at each optimizer's last step
         self._leader: int | None = None  # the optimizer whose steps are the updates
@@ -99,8 +110,9 @@ class Loop:
     def drew(self, source: Source, began: float, has_gradients: bool, samples: int) -> None:
         draws = self._called(source, began, has_gradients)
         draws.ended_epoch = False
-        draws.samples += samples
+        draws.samples += samples // self.draws_a_batch
         source.drawn += 1
+        self._drawn_at = self.steps
         self.batches += source is self.source
         self._work += draws.thread == self.thread
 
@@ -123,6 +135,8 @@ class Loop:
         if draws and draws.calls > 1 and (draws.source is not self.source or not draws.has_gradients):
             self.on_evaluation.tell(draws.began, ended)
             self.milestone("evaluation", ended - draws.began)
+        elif draws and draws.samples and (draws.has_gradients or self.source is None):
+            self._passed[draws.source] += draws.samples
 
     def _take_draws(self) -> None:
         draws = self._draws
@@ -148,19 +162,28 @@ class Loop:
             self.compiled_steps += self._compiled_at != self.steps
             self._compiled_at = self.steps
 
-    def backward(self) -> None:
+    def backward(self, loss: Any = None) -> None:
+        self.on_backward.tell(loss)
         self.thread = get_ident()
         self.backwards += 1
         self._work += 1
         self._take_draws()
+        while self._passed:  # another source is for training too if every pass draws from it
+            source, samples = self._passed.popitem()
+            self.samples += samples * (source is self.source or source.passed_at == self.backwards - 1)
+            source.passed_at = self.backwards
         if not self.has_optimizer:
             self._update(None)
+
+    def made_optimizer(self) -> None:
+        self.has_optimizer, self._leader, self._others = True, None, {}  # a new round may bring a new one
 
     def stepped(self, optimizer: Any) -> None:
         """Several optimizers, and one that steps in parts as under ZeRO-3, make one update.
 
         A draw shows new work too, since a program may run its backward pass where no adapter sees it.
         """
+        self.on_optimizer.tell(optimizer)
         key = id(optimizer)
         if self.backwards and self._work_at.get(key) == self._work:
             return
@@ -177,6 +200,10 @@ class Loop:
         self._end_step(None)
 
     def _update(self, optimizer: Any) -> None:
+        source = self.source
+        is_spent = source and self._sees_wait and source.drawn == source.batches
+        if is_spent and self.steps - self._drawn_at > _READ_AHEAD:  # its batches are kept, as by `cycle`
+            self.samples += round(self.samples / (self.steps - _READ_AHEAD))
         self.steps += 1
         self.updated_at = clock()
         self._end_step(optimizer)

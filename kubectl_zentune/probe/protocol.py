@@ -26,6 +26,9 @@ written a second time a little later, since another stream's line may tear it:
     created    path: a new file or folder in a volume's folder, which is only in scratch
     restored   path: the file on a volume from which an optimizer got its state
     held       method, address, is_retry: a request that the fence held back
+    updates    the fields of the host's `Updates`, from every rank
+    draws      those of its `Draws`, from rank 0
+    shared_out a loader's worker has read how many workers there are
     error      module, line, exception: a fault of the probe's own
 """
 
@@ -46,3 +49,8 @@ MADE_UP = "zentune-held"  # the name of all that a held request would have made
 CODE_NAME = "zentune-probe"  # in the file name of every frame of the probe's code
 LOOK_EVERY = 0.05  # seconds between looks at the stack; a short window then gives a share to a few points
 SAVE_AFTER = 5  # steps from an evaluation that was brought forward to such a save
+COMPARED_UPDATES = (
+    3  # a warm-up's first has a rate of zero, so a layer that starts at zero shows in the third
+)
+WAVES = 8  # sums for each gradient; they tell the distance between two to within about a quarter
+STEP_LIMIT = r"((n|num|max|total|train|training)_)*(steps|iters|iterations)"  # the names of a run's length

@@ -20,6 +20,7 @@ from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.profile import Inspection, Profile
 from kubectl_zentune.model.result import Caution, Estimate, GuardResult, Quality, Verdict
 from kubectl_zentune.model.text import counted, format_metric, format_number, format_params
+from kubectl_zentune.model.training import SameTraining
 from kubectl_zentune.model.trial import TrialRecord
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.planning import cost
@@ -144,7 +145,8 @@ class StudyResult:
         if verdict.name == "failed":
             return "No trial gave a value."
         if verdict.name == "no-gain":
-            if {trial.state for trial in self.trials if trial.role == "search"} == {"failed"}:
+            tried = (t for t in self.trials if t.role == "search")
+            if {t.state == "failed" and t.reason != "changes-training" for t in tried} == {True}:
                 return "No gain: every trial with other settings failed. Keep the job as it is."
             return "No gain: keep the job as it is."
         if verdict.saving:
@@ -173,6 +175,7 @@ class StudyResult:
             "Result": f"{measured}: {', '.join(values)}" if measured and values else "",
             "Job": self._whole_job(),
             "Seen": self._seen(),
+            "Trains": _trains(verdict.same_training or SameTraining()),
             "Guards": "; ".join(map(_guarded, verdict.guards)) or "; ".join(self.facts.plan.guards),
             "Learns": "; ".join(
                 _learned(each) for each in verdict.qualities if identifier(each.name) not in guarded
@@ -284,6 +287,7 @@ class StudyResult:
             "projected": verdict.projected and asdict(verdict.projected),
             "coverage": verdict.coverage and asdict(verdict.coverage),
             "profile": self.profile and {key: asdict(self.profile)[key] for key in ("time", "findings")},
+            "same_training": verdict.same_training and asdict(verdict.same_training),
             "quality": [_quality(each) for each in verdict.qualities],
             "guards": [asdict(each) for each in verdict.guards],
             "cautions": [each.text for each in self.cautions()],
@@ -297,6 +301,12 @@ def _objective(objective: Objective) -> dict[str, Any]:
     if not objective.is_pace:
         return keys
     return keys | {"unit": objective.unit, "source": "probe" if objective.source == "probe" else "log"}
+
+
+def _trains(same: SameTraining) -> str:
+    forms = {True: "the same {}", False: "other {}", None: "{} not compared"}
+    parts = [forms[is_same].format(name) for name, is_same in asdict(same).items()]
+    return "" if same == SameTraining() else ", ".join(parts)
 
 
 def _learned(quality: Quality) -> str:

@@ -45,7 +45,8 @@ class Search:
 
         It has the values in `first`, if an untried point has.
         """
-        self._widen(suggested_so_far(study))
+        if self._plan.presets is None:  # theirs has no hook, and may have dropped a knob
+            self._widen(suggested_so_far(study))
         state = self._state(history)
         if first:
             state = replace(state, required=first)

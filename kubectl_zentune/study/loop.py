@@ -18,7 +18,7 @@ from kubectl_zentune.model.trial import Order, TrialRecord
 from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.search.search import Search
 from kubectl_zentune.storage.store import StudyStore, storage_errors
-from kubectl_zentune.study import cheapest, goals, phases, second_stage
+from kubectl_zentune.study import cheapest, goals, phases, sameness, second_stage
 from kubectl_zentune.study.clock import Clock
 from kubectl_zentune.study.history.guide import advise
 from kubectl_zentune.study.shared_faults import IN_A_ROW, shared_fault
@@ -204,10 +204,16 @@ class StudyLoop:
         recent = [trial for trial in self._trials.finished if trial.role == "search"][-IN_A_ROW:]
         if len(recent) == IN_A_ROW and all(map(runs.other_hardware, recent)):
             return False  # they ran in vain, and so would the next
-        if first is None and plan.n_trials is None and search.is_settled(runs.standings):
+        standings = runs.standings
+        if plan.presets:
+            plan, standings = sameness.narrowed(runs, standings)
+            if not plan.knobs:
+                return False
+            search = search if plan == self._plan else Search(plan, self._sampler)
+        if first is None and plan.n_trials is None and search.is_settled(standings):
             return False
         with storage_errors(self.store.folder):
-            trial = search.ask(self.store.study, runs.standings, first)
+            trial = search.ask(self.store.study, standings, first)
         if trial is not None:
             self._trials.submit_point(trial)
         return trial is not None

@@ -34,6 +34,7 @@ def baseline_of(store: StudyStore) -> Baseline | None:
         _baseline_log(store),
         cores=max((each.gauges["cpu_cores"] for each in runs if "cpu_cores" in each.gauges), default=None),
         has_saved=not runs[-1].cut_short or "checkpoint" in runs[-1].milestones,
+        shows_gradients=bool(runs[0].updates),
     )
 
 

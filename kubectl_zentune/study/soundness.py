@@ -12,9 +12,10 @@ from kubectl_zentune.model.trial import Measured, TrialRecord
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.model.work import LINES, Timing
 from kubectl_zentune.study.runs import Runs
+from kubectl_zentune.study.sameness import objection
 
 SAME_WORK = 0.9  # a last log line may come a little before the last step
-SAME_AMOUNT = 1.1  # an epoch's last batch is smaller, and use of the CPU comes in bursts
+SAME_AMOUNT = 1.1  # use of the CPU comes in bursts
 OFTEN = 0.05  # of its later steps; loss scaling skips far fewer
 SPARE = 0.1  # of the memory, for the long sample that no trial saw
 MORE = 1.03  # two runs of one job differ by less in their memory
@@ -29,9 +30,8 @@ def fault(runs: Runs, record: TrialRecord) -> Failure | None:
     unchanged = runs.reference if runs.reference and runs.reference.is_unchanged_job else None
     if record.is_unchanged_job:
         return None
-    failure = None
-    if unchanged and plan.presets and plan.presets.keeps_batch:
-        failure = _other_batch(record.measured, unchanged.measured)
+    objected = objection(runs, record)
+    failure = Failure("changes-training", objected.words) if objected else None
     if unchanged and plan.cheapest:
         failure = failure or _borrows_cpu(record, unchanged)
     if failure or not objective.is_speed or plan.is_scored_outside:
@@ -59,19 +59,6 @@ def stopped_learning(record: TrialRecord, unchanged: TrialRecord | None) -> Fail
             words = f"It skipped {share:.0%} of its steps {cause}, so its speed does not count."
             return Failure("oom-gpu" if is_memory else "not-finite", words)
     return None
-
-
-def _other_batch(measured: Measured, usual: Measured) -> Failure | None:
-    own, base = (
-        each.timings["probe"].step_samples if "probe" in each.timings else None for each in (measured, usual)
-    )
-    if not (own and base) or max(own, base) <= SAME_AMOUNT * min(own, base):
-        return None
-    return Failure(
-        "less-work",
-        f"Its updates have {own:.4g} samples, and the unchanged job's {base:.4g}. "
-        "Presets keep that number, unless you pass --allow batch.",
-    )
 
 
 def _borrows_cpu(record: TrialRecord, unchanged: TrialRecord) -> Failure | None:

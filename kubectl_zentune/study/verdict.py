@@ -11,7 +11,7 @@ from kubectl_zentune.model.result import Caution, Projection, Verdict
 from kubectl_zentune.model.text import format_number, format_params
 from kubectl_zentune.model.trial import BLAMELESS, TrialRecord
 from kubectl_zentune.model.units import format_duration
-from kubectl_zentune.study import goals
+from kubectl_zentune.study import goals, sameness
 from kubectl_zentune.study.confirmation import evidence
 from kubectl_zentune.study.confirmation.comparison import PASSING_FAULTS, Comparison
 from kubectl_zentune.study.ranking import Ranking
@@ -50,7 +50,7 @@ def judge(runs: Ranking, winner: TrialRecord | None) -> Verdict:
         for fall in falls
         if winner is None or fall.winner.number != winner.number
     ]
-    cautions += evidence.on_the_study(runs)
+    cautions += [*sameness.on_dropped(runs), *evidence.on_the_study(runs)]
     if not verdict.params:
         return replace(verdict, cautions=cautions)
     qualities = evidence.qualities(case)
@@ -58,6 +58,7 @@ def judge(runs: Ranking, winner: TrialRecord | None) -> Verdict:
         verdict,
         projected=evidence.projection(case),
         coverage=evidence.coverage(case),
+        same_training=evidence.same_training(case),
         qualities=qualities,
         guards=evidence.guard_results(case),
         cautions=[*evidence.on_the_winner(case, verdict.speedup, qualities), *cautions],
@@ -157,6 +158,8 @@ def _why_no_winner(runs: Ranking) -> str:
     plan, objective, reference = runs.plan, runs.objective, runs.reference
     searched = [run for run in runs.judged if run.role == "search"]
     ranked = [run for run in searched if run.is_ranked]
+    if any(run.reason == "changes-training" for run in searched):
+        return "No trial was a gain of 2% and was seen to train the same."
     if not ranked:
         return "No search trial gave a value." if searched else "No other point was tried."
     if plan.guards and any(run.reason == "guard" for run in searched):

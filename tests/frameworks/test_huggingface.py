@@ -63,8 +63,7 @@ def test_grpo_keeps_its_generation_batch():
     [
         (f"trl kto {PAIR}", None),
         (f"llamafactory-cli train --stage kto {PAIR}", None),
-        (f"python t.py {PAIR}", trainer(trainer_class="KTOTrainer")),
-        (f"python t.py {PAIR}", trainer(model={"output_router_logits": True})),
+        (f"trl kto {PAIR}", trainer()),
     ],
 )
 def test_a_loss_that_depends_on_the_pass_needs_leave(script, after):

@@ -52,7 +52,6 @@ def test_allow_batch_adds_a_larger_update_and_never_a_smaller():
     [
         ("python t.py --batch-size 4", None),
         ("python t.py --batch-size 4 --grad-accum $(cat steps)", None),
-        ("python t.py --batch-size 4 --grad-accum 4", baseline(model={"batch_norm": True})),
         ("python t.py --batch-size 4 --grad-accum 4", baseline(loader={"arguments": {"batch_size": 1}})),
         ("python t.py --batch-size 4 --grad-accum 4", baseline(options={"--grad-accum": 2})),
     ],

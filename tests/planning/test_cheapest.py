@@ -120,7 +120,7 @@ def ddp(batch=32, **seen):
 
 def test_a_job_with_no_accumulation_gets_a_larger_pass():
     chosen = pick(two_pods("python train.py --batch-size 32"), ddp())
-    assert combinations(chosen, "nodes batch-size") == {(2, 32), (1, 64)} and chosen.keeps_batch
+    assert combinations(chosen, "nodes batch-size") == {(2, 32), (1, 64)}
 
 
 def test_a_batch_that_the_program_shares_out_is_not_changed():
@@ -128,12 +128,10 @@ def test_a_batch_that_the_program_shares_out_is_not_changed():
     assert spaces(chosen)["nodes"] == "1,2" and "batch-size" not in spaces(chosen)
 
 
-def test_batch_normalisation_keeps_the_size_of_its_pass():
-    after, plain = ddp(model={"batch_norm": True}), two_pods("python train.py --batch-size 32")
-    assert "nodes" not in spaces(pick(plain, after)) and said(pick(plain, after), "--allow batch tries")
-    assert combinations(pick(plain, after, ["batch"]), "nodes batch-size") == {(2, 32), (1, 64)}
-    chosen = pick(two_pods("python train.py --batch-size 32 --grad-accum 1"), after)
-    assert combinations(chosen, "nodes grad-accum") == {(2, 1), (1, 2)} and "batch-size" not in spaces(chosen)
+def test_a_loss_that_is_known_to_depend_on_the_pass_keeps_its_size():
+    size, steps = "per_device_train_batch_size", "gradient_accumulation_steps"
+    chosen = pick(two_pods(f"trl kto --{size} 32 --{steps} 1"), ddp())
+    assert combinations(chosen, f"nodes {steps}") == {(2, 1), (1, 2)} and size not in spaces(chosen)
 
 
 @pytest.mark.parametrize(

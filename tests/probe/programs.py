@@ -7,6 +7,7 @@ import argparse
 import gc
 import inspect
 import io
+import itertools
 import os
 import pickle
 import random
@@ -63,6 +64,31 @@ def evaluation_on_the_training_loader():
         train(loader, 1, parts)
         with torch.no_grad():
             list(loader)
+
+
+def two_loaders_zipped():
+    pairs = zip(DataLoader(dataset(), batch_size=8), DataLoader(dataset(10), batch_size=2), strict=False)
+    train(first for first, _ in pairs)
+
+
+def batches_of_many_sizes():
+    sizes = [[0], [1, 2, 3], [4, 5]]
+    train(DataLoader(dataset(), batch_sampler=sizes, collate_fn=lambda rows: [x[None] for x in rows[0]]))
+
+
+def saves_only_its_losses():
+    train(DataLoader(dataset(), batch_size=8))
+    for losses in ([0.5] * 100, {"losses": torch.ones(100)}):
+        torch.save(losses, io.BytesIO())
+
+
+def batches_that_are_kept():
+    train(first_of(itertools.cycle(DataLoader(dataset(), batch_size=8)), 20))
+
+
+def a_new_optimizer_each_round():
+    for _ in range(3):
+        train(DataLoader(dataset(), batch_size=8))
 
 
 def two_optimizers():
@@ -247,6 +273,8 @@ PROGRAMS = [
     a_stream_that_shards_itself, workers, slow_data, diverges, every_step_overflows, a_compiled_step,
     a_fused_optimizer_overflows, reentrant_checkpoints, calls_the_engine_itself, looks_at_signatures,
     a_loader_that_makes_its_own_iterator, a_sampler_whose_length_is_not_free, lets_go_of_what_it_trained,
+    two_loaders_zipped, batches_of_many_sizes, saves_only_its_losses, batches_that_are_kept,
+    a_new_optimizer_each_round,
 ]  # fmt: skip
 
 if __name__ == "__main__":

@@ -16,6 +16,11 @@ COUNTS = {
     "epochs_with_validation": (18, 132, {"evaluation": 3, "checkpoint": 3, "epoch": 2}),
     "accumulation": (5, 40, {}),
     "evaluation_on_the_training_loader": (10, 80, {"evaluation": 2, "epoch": 1}),
+    "two_loaders_zipped": (5, 50, {}),
+    "batches_of_many_sizes": (3, 6, {}),
+    "saves_only_its_losses": (5, 40, {}),
+    "batches_that_are_kept": (20, 152, {}),  # the first that was kept might have been read ahead
+    "a_new_optimizer_each_round": (15, 120, {"epoch": 2}),
     "two_optimizers": (5, 40, {}),
     "an_optimizer_that_steps_in_parts": (5, 40, {}),
     "a_second_phase": (22, 176, {"epoch": 1}),

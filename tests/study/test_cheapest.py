@@ -20,6 +20,7 @@ from kubectl_zentune.study.trials.builder import TrialBuilder
 from kubectl_zentune.workloads.kinds import workload_for
 from tests.support.builders import pytorchjob
 from tests.support.simulated import Script, simulated_loop, simulated_store
+from tests.support.simulated import training as first_updates
 from tests.workloads.jobs import containers
 
 MIB = 1 << 20
@@ -50,6 +51,7 @@ class Training:
     def _events(self, script, step, nodes, batch, limit, rng):
         loader = Loader({"batch_size": batch, "num_workers": 0}, "/train.py", 1)
         seen = Inspection("train.py", loader=loader, torch="2.13", processes=nodes, data_parallel=nodes)
+        yield from first_updates()
         yield 1, Inspected("", "", seen)
         now, peak = 5.0, 500 * MIB
         for number in range(1, self.total + 1):

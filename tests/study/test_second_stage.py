@@ -15,7 +15,7 @@ from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.study import lifecycle
 from kubectl_zentune.study.inputs import Inputs
 from tests.support.presets import job
-from tests.support.simulated import Script, simulated_loop, simulated_store
+from tests.support.simulated import Script, simulated_loop, simulated_store, training
 
 LOADER = Loader({"num_workers": 0}, "/app/train.py", 41)
 WORKERS = {"workers": Option(0, "--workers")}
@@ -29,6 +29,7 @@ def run_of(*, workers=0, step_samples=8, wait=0.8, loader=LOADER, **seen):
     events = [
         (0.1, Inspected("", "", inspection)),
         (0.1, Sample("", "", 0.1, Reading("input_wait", wait), "probe")),
+        *training(workers=workers),
     ]
     for n in range(1, 401):
         events.append((n * step, Progress("", "", n * step, "probe", n, n * step_samples)))
@@ -151,7 +152,7 @@ def test_a_preset_trial_with_other_samples_in_an_update_fails(tmp_path, allow, f
 
     store, _, _ = study(tmp_path, "python train.py --batch-size 2 --accum 2", behave, allow=allow)
     changed = [trial for trial in store.history if trial.params.get("batch-size") == 4]
-    assert changed and all((trial.reason == "less-work") is fails for trial in changed)
+    assert changed and all((trial.reason == "changes-training") is fails for trial in changed)
 
 
 @pytest.mark.parametrize(

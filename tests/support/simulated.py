@@ -11,8 +11,19 @@ from optuna.storages import InMemoryStorage
 from kubectl_zentune.backends.base import Backend
 from kubectl_zentune.backends.replica_log import ReplicaLog
 from kubectl_zentune.logs.probe.records import Part
-from kubectl_zentune.model.events import Ended, Failure, Gone, Inspected, Reading, Sample, Started, Timed
+from kubectl_zentune.model.events import (
+    Ended,
+    Failure,
+    Gone,
+    Inspected,
+    Reading,
+    Sample,
+    Started,
+    Timed,
+    Trained,
+)
 from kubectl_zentune.model.jobs.pods import TRIAL_LABEL
+from kubectl_zentune.model.training import Draws, Updates
 from kubectl_zentune.storage.record import Source, StudyRecord
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study.clock import Clock
@@ -48,6 +59,13 @@ class FakeClock(Clock):
             assert self._due or self.time < 1e8, "the loop waits for an event that will never come"
             self.time = until
             return None
+
+
+def training(gradient=1.0, passes=3, workers=0, repeats="0", **more):
+    """What the probe shows of a run's first updates and rows, as a Script's samples."""
+    updates = Updates(0, 1, [[gradient, 1.0, 4.0]] * 3, [0.1] * 3, passes, ["torch.float32"], counts=1)
+    draws = Draws(workers, False, False, "0" * 16, repeats * 200, "", "")
+    return [(0.1, updates), (0.1, replace(draws, **more))]
 
 
 @dataclass
@@ -102,6 +120,9 @@ class ScriptedBackend(Backend):
         for at, value, *replica in script.samples:
             if isinstance(value, Timed | Inspected):
                 yield start + at, replace(value, job=run.job, replica=first)
+                continue
+            if isinstance(value, Updates | Draws):
+                yield start + at, Trained(run.job, value)
                 continue
             reading = value if isinstance(value, Reading) else Reading(run.objective.name, value)
             yield start + at, Sample(run.job, replica[0] if replica else first, at, reading)

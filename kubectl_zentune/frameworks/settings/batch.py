@@ -12,7 +12,9 @@ from kubectl_zentune.frameworks.traits import JobTraits, Place
 REACH = 8  # a batch this many times today's is the largest that is worth a trial
 MOST_SIZES = 6
 
-_SPLIT = "Larger passes use the device better. Batch times accumulation is kept, so each update is the same."
+_SPLIT = (
+    "Larger passes use the device better. Batch times accumulation is kept, and trials check each update."
+)
 _DEPENDS = "Larger passes use the device better. This model's loss depends on the samples in a pass."
 _LARGER = "Larger passes use the device better. They may also make each update larger."
 
@@ -29,12 +31,6 @@ def sizes_near(traits: JobTraits, present: int, total: int) -> list[int]:
     return [*(smaller if may_need_room and larger else []), present, *larger]
 
 
-def has_batch_statistics(traits: JobTraits) -> bool:
-    """Batch normalisation and the experts' balance loss are both worked out within one pass."""
-    model = traits.inspection.model if traits.inspection else {}
-    return bool(model.get("batch_norm") or model.get("output_router_logits"))
-
-
 def larger_batch(size: Place) -> Iterator[Offer]:
     if size.number:
         sizes = [size.number * factor for factor in (1, 2, 4)]
@@ -44,7 +40,7 @@ def larger_batch(size: Place) -> Iterator[Offer]:
 
 
 def split_offers(
-    traits: JobTraits, size: Place, steps: Place | None, *, loss_depends: bool
+    traits: JobTraits, size: Place, steps: Place | None, *, loss_depends: bool = False
 ) -> Iterator[Offer]:
     """The last offer keeps the product. A factor that was not seen is never taken for its default."""
     if not size.number or not steps or not steps.number:
@@ -59,7 +55,7 @@ def split_offers(
     same = Offer(
         "batch", values, _SPLIT, (Tie(f"{{0}} * {{1}} == {total}", (size, steps)),), spends_memory=True
     )
-    if loss_depends or has_batch_statistics(traits):
+    if loss_depends:
         same = replace(same, reason=_DEPENDS, needs="batch")
     if sizes[-1] == total and 2 * total <= REACH * size.number:
         tie = Tie(f"{{0}} * {{1}} == {total} or ({{0}} > {total} and {{1}} == 1)", (size, steps))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from kubectl_zentune.frameworks.settings.base import MAY_NOT_LOAD, Offer, Test, Tie, never
-from kubectl_zentune.frameworks.settings.batch import has_batch_statistics, larger_batch, sizes_near
+from kubectl_zentune.frameworks.settings.batch import larger_batch, sizes_near
 from kubectl_zentune.frameworks.settings.update import Update
 from kubectl_zentune.frameworks.traits import JobTraits, Place
 from kubectl_zentune.model.plan import Allowance
@@ -86,7 +86,7 @@ class GlobalBatch:
         copies = traits.world_size if self.whole_rounds(traits) else max(traits.world_size // split, 1)
         if traits.world_size % split or total.number % (copies * micro.number):
             return
-        depends = self.loss_depends(traits) or has_batch_statistics(traits)
+        depends = self.loss_depends(traits)
         needs: Allowance | None = "batch" if depends else None
         ties: tuple[Tie, ...] = ()
         layout = {} if self.whole_rounds(traits) else _layout(traits, degrees)

@@ -62,7 +62,9 @@ def _in_code(loader: profile.Loader, name: str) -> Place:
 
 def _may_repeat_data(traits: JobTraits) -> bool:
     loader = traits.inspection.loader if traits.inspection else None
-    return loader.may_repeat_data if loader else traits.is_on(r"(.*\.)?(dataset_)?streaming")
+    if loader is None:  # a baseline that has not shown it leaves no way to check its samples
+        return traits.profile is not None or traits.is_on(r"(.*\.)?(dataset_)?streaming")
+    return loader.may_repeat_data
 
 
 def _waits(traits: JobTraits) -> bool:
@@ -113,9 +115,8 @@ def _companions(traits: JobTraits, workers: Place) -> dict[Place, Sequence[int |
         found[prefetch] = sorted({prefetch.number or 2, 4, 8})
     if pinning and traits.has_gpu:
         found |= _turned_on(pinning)
-    # A change to the data set between epochs would not reach them, so only a program's own setting is used.
-    is_short = loader is None or (loader.batches or 0) <= SHORT_EPOCH
-    if persistent and not is_in_code and is_short:
+    batches = loader.batches if loader else None
+    if persistent and (batches <= SHORT_EPOCH if batches else not is_in_code):
         found |= _turned_on(persistent)
     return found
 

@@ -9,9 +9,10 @@ from collections.abc import Mapping
 from kubectl_zentune.model.jobs.program import ProgramView
 from kubectl_zentune.model.profile import Inspection
 from kubectl_zentune.model.units import quantity
+from kubectl_zentune.probe.protocol import STEP_LIMIT
 
 _EPOCHS = re.compile(r"((n|num|max|total|train)_)*epochs")
-_STEPS = re.compile(r"((n|num|max|total|train|training)_)*(steps|iters|iterations)")
+_STEPS = re.compile(STEP_LIMIT)
 # Without such a word, steps and iterations may be a diffusion model's, a solver's or a rollout's.
 _OF_THE_RUN = re.compile(r"(\w+_)?(max|total|train|training)_\w+")
 _TRAINING_SECTION = re.compile(r"train(ing|er)?|solver|run")
@@ -34,8 +35,10 @@ def counts_in_files(view: ProgramView) -> Counts:
     return {key: float(count) for key, count in found if is_clear and count is not None}
 
 
-def total_steps(inspection: Inspection, batches_a_step: int, in_files: Counts) -> int | None:
-    """None wherever the settings can be read in two ways."""
+def total_steps(
+    inspection: Inspection, batches_a_step: int, in_files: Counts, counts_a_step: int | None = None
+) -> int | None:
+    """None wherever the settings can be read in two ways. `counts_a_step` is of the program's own steps."""
     in_options = {
         key: float(option.value)
         for key, option in inspection.options.items()
@@ -47,8 +50,9 @@ def total_steps(inspection: Inspection, batches_a_step: int, in_files: Counts) -
     counts = {key: count for key, count in counts.items() if _may_be_the_runs(key)}
     epochs, steps = _named(_EPOCHS, counts), _named(_STEPS, counts)
     batches = inspection.loader.batches if inspection.loader else None
-    if len(epochs) > 1 or len(steps) > 1 or (steps and batches_a_step > 1):
+    if len(epochs) > 1 or len(steps) > 1 or (steps and batches_a_step > 1 and not counts_a_step):
         return None  # under accumulation, a script's steps may be batches or updates
+    steps = [(name, count / (counts_a_step or 1)) for name, count in steps]
     if not epochs:
         return math.ceil(steps[0][1]) if steps else None
     if batches is None:

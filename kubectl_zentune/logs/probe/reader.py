@@ -25,14 +25,17 @@ from kubectl_zentune.model.events import (
     Reading,
     Sample,
     TimeSpent,
+    Trained,
 )
 from kubectl_zentune.model.masking import masked
 from kubectl_zentune.model.metric import GAUGES
 from kubectl_zentune.model.profile import Inspection
+from kubectl_zentune.model.training import Draws, Updates
 from kubectl_zentune.probe.protocol import REFUSED, VERSION
 
 _INSPECTION = TypeAdapter(Inspection)
 _SPENT = TypeAdapter(TimeSpent)
+_UPDATES, _DRAWS = TypeAdapter(Updates), TypeAdapter(Draws)
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 _SILENCE = 30.0  # seconds after which another process may be the one that trains
 # These bound the memory that a long or faulty log can take.
@@ -86,6 +89,8 @@ class ProbeReader:
         self._earlier_steps = self._earlier_samples = 0.0  # of the processes that trained before it
         self._throttled, self._cores = _Share(), _Share()
         self._peak_gpu_memory = 0.0
+        self._is_shared_out = False
+        self._counts: int | None = None
         self._errors: set[str] = set()
 
     def read(self, line: bytes, at: float) -> list[Event]:
@@ -134,6 +139,16 @@ class ProbeReader:
             case "held":
                 address = masked(record["address"])
                 yield Held(self._job, self._at, str(record["method"]), address, bool(record["is_retry"]))
+            case "updates":
+                updates = _UPDATES.validate_python(record)
+                self._counts = updates.counts
+                yield Trained(self._job, updates)
+            case "draws":
+                yield Trained(
+                    self._job, _DRAWS.validate_python(record | {"is_shared_out": self._is_shared_out})
+                )
+            case "shared_out":
+                self._is_shared_out = True
             case "error":
                 yield from self._error("{module}, line {line}: {exception}".format_map(record))
 
@@ -148,6 +163,8 @@ class ProbeReader:
                 yield Sample(self._job, self._replica, self._at, Reading(name, float(value)), "probe")
 
     def _inspected(self, inspection: Inspection, sender: str) -> Iterator[Inspected]:
+        if inspection.loader and self._is_shared_out:
+            inspection = replace(inspection, loader=replace(inspection.loader, shards_itself=True))
         if inspection.trains or not self._inspection.trains:  # a helper does not replace the trainer
             self._inspection = replace(inspection, refused=dict(self._refused.get(sender, {})))
             self._inspected_by = sender
@@ -199,7 +216,7 @@ class ProbeReader:
         steps = record["steps"] - first["steps"]
         if total is None and steps and not self._inspection.framework:
             batches_a_step = max(round((record["batches"] - first["batches"]) / steps), 1)
-            total = total_steps(self._inspection, batches_a_step, self._counts_in_files)
+            total = total_steps(self._inspection, batches_a_step, self._counts_in_files, self._counts)
         return total if total and total >= record["steps"] else None
 
     def _gauges(self, record: Record) -> Iterator[Sample]:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from kubectl_zentune.frameworks.settings.base import Offer, Tie
-from kubectl_zentune.frameworks.settings.batch import has_batch_statistics, sizes_near
+from kubectl_zentune.frameworks.settings.batch import sizes_near
 from kubectl_zentune.frameworks.settings.update import MakesUpdates, Update
 from kubectl_zentune.frameworks.table import frameworks_of
 from kubectl_zentune.frameworks.traits import JobTraits, Place
@@ -66,7 +66,7 @@ def device_offers(
     if counts is None:
         notes.append(f"{_KEPT}: this job cannot be given fewer.")
         return []
-    keeps_pass = (update.loss_depends or has_batch_statistics(traits)) and "batch" not in allow
+    keeps_pass = update.loss_depends and "batch" not in allow
     if not update.accumulates and keeps_pass:
         notes.append(f"{_KEPT}: each pass would grow, and the loss depends on it. --allow batch tries that.")
         return []

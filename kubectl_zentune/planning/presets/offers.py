@@ -27,6 +27,7 @@ class Baseline:
     log: str = ""
     cores: float | None = None  # that its busiest pod used
     has_saved: bool = False  # it came through a checkpoint, or to its end
+    shows_gradients: bool = True
 
 
 def traits_of(job: Workload, program: str | None, baseline: Baseline) -> JobTraits:

@@ -32,7 +32,6 @@ class Picked:
     knobs: tuple[Knob, ...]
     constraints: tuple[str, ...]
     present: Params
-    keeps_batch: bool
     notes: tuple[str, ...]  # what was left out, and why
     cautions: tuple[str, ...]
     learning: tuple[str, ...]  # the knobs that may change what the model learns
@@ -63,11 +62,13 @@ def pick_knobs(
     loader = traits.inspection.loader if traits.inspection else None
     if loader and loader.may_repeat_data:
         picker.notes.append("The loader's workers are left alone: each might repeat its stream's data.")
+    elif traits.profile and not loader:
+        picker.notes.append("No DataLoader was seen, so no workers are added: they might repeat the data.")
     major = [offer for offer in offers if not is_minor(offer, traits)]
     for offer in major:
         if offer.needs is None or offer.needs in allow:
             picker.take(offer)
-    if not picker.taken:
+    if not (picker.taken and baseline.shows_gradients):  # without which only these are sure to count
         for offer in offers:
             if offer not in major:
                 picker.take(offer)
@@ -151,7 +152,6 @@ class _Picker:
                 for place, knob in self.knobs.items()
                 if place.text
             },
-            keeps_batch=not any(offer.changes_global_batch for offer in self.taken),
             notes=tuple(dict.fromkeys(self.notes)),
             cautions=tuple(cautions),
             learning=tuple(learning),

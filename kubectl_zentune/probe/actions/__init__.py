@@ -2,4 +2,5 @@
 
 `arguments` changes what one line passes to a call, and `loader` uses it for `--loader` knobs.
 `bring_forward` has a Trainer evaluate and save early, for the long run. `files` sends writes to scratch.
+`comparing` makes the first updates of two runs comparable; what it reports is its answer.
 """

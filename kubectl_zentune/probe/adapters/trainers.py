@@ -15,7 +15,6 @@ _MODEL_SETTINGS = (
     "num_key_value_heads",
     "num_hidden_layers",
     "_attn_implementation",
-    "output_router_logits",
 )
 
 
@@ -33,8 +32,7 @@ def while_alive(trainer: Any, read: Callable[[Any], Any]) -> Callable[..., Any]:
 def follow(
     trainer: Any, framework: str, arguments: Callable[[Any], Any], steps_left: Callable[[Any], Any]
 ) -> None:
-    names = {"framework": framework, "trainer_class": type(trainer).__name__}
-    settings.describe("general", "trainer", lambda: names)
+    settings.describe("general", "trainer", lambda: {"framework": framework})
     settings.describe("trainer", "trainer", while_alive(trainer, arguments))
     settings.describe("model", "trainer", while_alive(trainer, _model))
     loop.steps_left = while_alive(trainer, steps_left)

@@ -6,6 +6,7 @@ from typing import Any
 
 from kubectl_zentune.probe.adapters.trainers import follow
 from kubectl_zentune.probe.hooks import caller, observe, place_of
+from kubectl_zentune.probe.loop import loop
 from kubectl_zentune.probe.meters import settings
 from kubectl_zentune.probe.redaction import flattened
 
@@ -13,6 +14,7 @@ from kubectl_zentune.probe.redaction import flattened
 def watch_trainer(module: Any) -> None:
     def began(trainer: Any, *_args: Any, **_kwargs: Any) -> None:
         follow(trainer, "transformers", lambda each: flattened(vars(each.args)), _steps_left)
+        loop.draws_a_batch = getattr(trainer.args, "steps_per_generation", None) or 1  # as in TRL's GRPO
 
     observe(module.Trainer, "train", before=began)
 

@@ -27,7 +27,7 @@ def _totals() -> dict[str, Any]:
 
 def _stepped(_optimizer: Any) -> None:
     global _due
-    if loop.rank == 0 and clock() >= _due:
+    if loop.rank == 0 and clock() >= _due and loop.steps + loop.skipped >= loop.untimed_steps:
         _due = clock() + _EVERY
         channel.send_total("progress", loop.updated_at, **_totals())
 

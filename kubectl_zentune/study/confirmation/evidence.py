@@ -12,9 +12,11 @@ from kubectl_zentune.model.guard import guard_of, metrics_of
 from kubectl_zentune.model.metric import meaning_of
 from kubectl_zentune.model.result import Caution, Coverage, GuardResult, Projection, Quality
 from kubectl_zentune.model.text import counted, format_metric, format_number
+from kubectl_zentune.model.training import SameTraining
 from kubectl_zentune.model.trial import TrialRecord
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.model.work import LINES
+from kubectl_zentune.study import sameness
 from kubectl_zentune.study.confirmation.comparison import Comparison
 from kubectl_zentune.study.guards.checks import SAME_TOTAL, SlowdownGuard, at_same_work, check
 from kubectl_zentune.study.guards.rulings import on_winner
@@ -47,6 +49,11 @@ def coverage(case: Comparison) -> Coverage:
     steps, total = next(((round(each.steps), round(each.total_steps or 0)) for each in counts), (0, 0))
     seen = measured.milestones
     return Coverage(steps or None, total or None, "evaluation" in seen, "checkpoint" in seen)
+
+
+def same_training(case: Comparison) -> SameTraining:
+    found = sameness.findings(case.runs, _furthest(case))
+    return SameTraining(**{name: each.is_same for name, each in found.items()})
 
 
 def qualities(case: Comparison) -> list[Quality]:
@@ -89,6 +96,7 @@ def guard_results(case: Comparison) -> list[GuardResult]:
 def on_the_winner(case: Comparison, speedup: float | None, found: Sequence[Quality]) -> Iterator[Caution]:
     guarded = metrics_of(case.plan.guards)
     yield from (_parting(each) for each in found if each.parts and identifier(each.name) not in guarded)
+    yield from sameness.on_winner(case.runs, _furthest(case))
     yield from _on_the_guards(case)
     if case.objective.is_steady_speed:
         yield from _on_the_work(case, _furthest(case))
@@ -157,7 +165,7 @@ def _on_the_work(case: Comparison, run: TrialRecord) -> Iterator[Caution]:
             "That takes a step to hold the same work in every trial.",
         )
     own, base = measured.timing, case.runs.reference and case.runs.reference.measured.timing
-    if own and base and own.total_steps and base.total_steps and measured.step_size:
+    if own and base and own.total_steps and base.total_steps and measured.step_size and not measured.updates:
         work = own.total_steps * measured.step_size / base.total_steps
         if max(work, 1 / work) > SAME_TOTAL:
             yield Caution(

@@ -54,7 +54,7 @@ def ignored_knobs(
 def repeats_data(seen: Inspection, baseline: Inspection | None) -> bool:
     """Whether a knob gave workers to a stream that was seen not to share its data among them."""
     before = baseline.loader if baseline else None
-    if before is None or seen.loader is None or not before.may_repeat_data:
+    if not (before and seen.loader and before.may_repeat_data and seen.loader.may_repeat_data):
         return False
     return before.arguments.get("num_workers") == 0 and seen.loader.arguments.get("num_workers") not in (0, 1)
 

@@ -18,6 +18,7 @@ from kubectl_zentune.model import events
 from kubectl_zentune.model.events import Failure, Reading, Sample
 from kubectl_zentune.model.metric import meaning_of
 from kubectl_zentune.model.objective import DURATION, SourceName
+from kubectl_zentune.model.training import Draws, Updates
 from kubectl_zentune.model.trial import Measured, Ruling, TrialRecord
 from kubectl_zentune.model.work import Lasting
 from kubectl_zentune.planning.hooks import HookError, Hooks
@@ -76,6 +77,12 @@ class LiveTrial:
 
     def note(self, **seen: object) -> None:
         self.record = replace(self.record, measured=replace(self.record.measured, **seen))  # type: ignore[arg-type]
+
+    def note_training(self, seen: Updates | Draws) -> None:
+        if isinstance(seen, Draws):
+            self.note(draws=seen)
+        else:
+            self.note(updates=[*self.record.measured.updates, seen])
 
     def note_waiting(self, event: events.Waiting, now: float) -> None:
         """The start timeout pauses while a queue holds it."""

@@ -111,6 +111,8 @@ class RunningTrials:
                 self._on_placed(trial, event)
             case events.Inspected():
                 self._on_inspected(trial, event.inspection)
+            case events.Trained():
+                trial.note_training(event.seen)
             case events.ProbeFailed():
                 self._warn_once(
                     event.message, f"The probe met an error, and may miss some figures: {event.message}"

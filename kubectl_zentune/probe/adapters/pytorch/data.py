@@ -5,10 +5,12 @@ from __future__ import annotations
 import _thread
 import sys
 import weakref
+from collections.abc import Iterator
 from contextlib import suppress
 from time import monotonic as clock
 from typing import Any
 
+from kubectl_zentune.probe import channel
 from kubectl_zentune.probe.adapters.pytorch.phases import see_batch
 from kubectl_zentune.probe.errors import guarded, hide_frame
 from kubectl_zentune.probe.hooks import caller, observe, place_of, replace
@@ -39,10 +41,13 @@ class Loader(Source):
         for holder in (loader.dataset, loader.sampler, getattr(sampler, "sampler", None), sampler):
             held = getattr(holder, "__dict__", {})
             for name in _SHARD_COUNTS:
-                if isinstance(held.get(name), int):
+                # Without an index of its own among them, a sampler's processes only help it to pack.
+                if isinstance(held.get(name), int) and (name != "num_processes" or "process_index" in held):
                     self.shards = 1 if held.get("split_batches") else held[name]
 
-    def size_of(self, batch: Any) -> int:
+    def size_of(self, batch: Any, indexes: Any) -> int:
+        if indexes and not self.is_stream:  # a packing sampler gives a list for each row
+            return sum(map(len, indexes)) if isinstance(indexes[0], list) else len(indexes)
         # A packed batch has one row, whatever its samples, so rows count only where the loader cannot tell.
         if self.batch_size and self.drawn + 1 != self.batches:
             return self.batch_size
@@ -50,14 +55,19 @@ class Loader(Source):
         return min(filter(None, (tensor is not None and int(tensor.shape[0]), self.batch_size)), default=0)
 
 
-def first_tensor(batch: Any, depth: int = _DEEPEST) -> Any:
+def arrays_in(batch: Any, depth: int = _DEEPEST, most_parts: int | None = _MOST_PARTS) -> Iterator[Any]:
     if getattr(batch, "ndim", 0):
-        return batch if batch.shape[0] else None
+        if batch.shape[0]:
+            yield batch
+        return
     parts = list(batch.values()) if hasattr(batch, "keys") and hasattr(batch, "values") else batch
-    if depth == 0 or not isinstance(parts, (list, tuple)):
-        return None
-    found = (first_tensor(part, depth - 1) for part in parts[:_MOST_PARTS])
-    return next((tensor for tensor in found if tensor is not None), None)
+    if depth and isinstance(parts, (list, tuple)):
+        for part in parts[:most_parts]:
+            yield from arrays_in(part, depth - 1, most_parts)
+
+
+def first_tensor(batch: Any) -> Any:
+    return next(arrays_in(batch), None)
 
 
 class InLoader(_thread._local):
@@ -119,6 +129,7 @@ def _made_iterator(_began: float, _result: Any, iterator: Any, loader: Any, *_ar
     if _in_loader.drawing:
         return
     known = iterator._zentune_loader = _known(loader)
+    iterator._zentune_asked = []  # the indexes of the batches that are on their way
     if known.batches is None and not known.is_stream and _has_plain_length(loader._index_sampler):
         with suppress(TypeError, NotImplementedError):  # its dataset has no length
             known.batches = len(loader._index_sampler)
@@ -129,9 +140,16 @@ def _began_epoch(began: float, _iterator: Any, loader: Any) -> None:
         loop.began_epoch(_known(loader), began, _has_gradients())
 
 
+def _asked(_began: float, indexes: Any, iterator: Any) -> None:
+    if isinstance(indexes, list):
+        getattr(iterator, "_zentune_asked", []).append(indexes)
+
+
 @guarded
-def _drew(known: Loader, began: float, batch: Any) -> None:
-    loop.drew(known, began, _has_gradients(), known.size_of(batch))
+def _drew(known: Loader, began: float, batch: Any, asked: list[Any]) -> None:
+    indexes = asked.pop(0) if asked else None
+    loop.drew(known, began, _has_gradients(), known.size_of(batch, indexes))
+    loop.on_batch.tell(known, batch, indexes)
     if known is loop.source:
         see_batch(batch, first_tensor)
 
@@ -175,7 +193,7 @@ def watch_loaders(module: Any) -> None:
         finally:
             _in_loader.drawing = outer
         if known:
-            _drew(known, began, batch)
+            _drew(known, began, batch, iterator._zentune_asked)
         return batch
 
     settings.describe("general", "loader", _description)
@@ -183,6 +201,7 @@ def watch_loaders(module: Any) -> None:
     observe(module.DataLoader, "__len__", after=_measured)
     # Every subclass comes by here, whatever it does in `__iter__`.
     observe(module._BaseDataLoaderIter, "__init__", after=_made_iterator)
+    observe(module._BaseDataLoaderIter, "_next_index", after=_asked)
     replace(module._BaseDataLoaderIter, "__next__", timed_draw)
 
 
@@ -191,15 +210,29 @@ def watch_stateful_loaders(module: Any) -> None:
     _watch_class(module.StatefulDataLoader)
 
 
+def _is_programs(code: Any) -> bool:
+    return "/torch/" not in code.co_filename and "/torchdata/" not in code.co_filename
+
+
 def watch_workers(module: Any) -> None:
     def asked() -> None:
         global _stream_shards_itself
         code = caller().f_code
         in_stream = code.co_name == "__iter__" or (_in_loader.drawing and _in_loader.drawing.is_stream)
-        if in_stream and "/torch/" not in code.co_filename and "/torchdata/" not in code.co_filename:
+        if in_stream and _is_programs(code):
             _stream_shards_itself = True
 
+    def read(info: Any, name: str) -> Any:
+        """To share a stream out takes the number of workers. To seed each takes only its id."""
+        if name == "num_workers" and not told and _is_programs(caller().f_code):
+            told.append(name)
+            if isinstance(info.dataset, sys.modules["torch.utils.data"].IterableDataset):
+                channel.send_once("shared_out")
+        return object.__getattribute__(info, name)
+
+    told: list[str] = []
     observe(module, "get_worker_info", before=asked)
+    module.WorkerInfo.__getattribute__ = read
 
 
 def watch_dispatchers(module: Any) -> None:

@@ -1,4 +1,4 @@
-"""What presets need to know: PyTorch's version, the kernel packages at hand, and batch normalisation."""
+"""What presets need to know: PyTorch's version, and the kernel packages at hand."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import importlib.util
 import sys
 from typing import Any
 
-from kubectl_zentune.probe.hooks import observe
 from kubectl_zentune.probe.meters import settings
 
 _KERNEL_PACKAGES = (
@@ -30,14 +29,3 @@ def _is_installed(package: str) -> bool:
     if package in sys.modules:  # where a library may have put a stand-in for it
         return getattr(sys.modules[package], "__spec__", None) is not None
     return importlib.util.find_spec(package) is not None
-
-
-def watch_batch_norm(module: Any) -> None:
-    found = {"batch_norm": False}
-
-    def made(*_args: Any, **_kwargs: Any) -> None:
-        found["batch_norm"] = True
-
-    settings.describe("model", "batch_norm", lambda: found)
-    observe(module._BatchNorm, "__init__", before=made)
-    observe(module._BatchNorm, "__setstate__", before=made)  # in a model that is loaded whole

@@ -20,13 +20,14 @@ _NO_PASS = -1  # autograd's id for the backward pass that this thread works on, 
 def watch_backward(module: Any) -> None:
     native = getattr(sys.modules["torch"], "_C", None)
     current_pass = getattr(native, "_current_graph_task_id", lambda: _NO_PASS)  # from PyTorch 1.13
+    loop.is_in_backward = lambda: current_pass() != _NO_PASS
 
     def began(tensors: Any = None, *_args: Any, **_kwargs: Any) -> None:
         if current_pass() != _NO_PASS:
             return  # a reentrant checkpoint's, which on a device runs in autograd's own thread
         loss = tensors[0] if isinstance(tensors, (list, tuple)) and tensors else tensors
         passes.began(loss)
-        loop.backward()
+        loop.backward(loss)
         if device.wants_loss:
             device.see_loss(loss)
 
@@ -52,7 +53,7 @@ def watch_optimizers(module: Any) -> None:
     patched: set[type] = set()
 
     def made(_began: float, _result: Any, optimizer: Any, *_args: Any, **_kwargs: Any) -> None:
-        loop.has_optimizer = True
+        loop.made_optimizer()
         if not hasattr(module, "register_optimizer_step_post_hook"):  # before PyTorch 2.0
             if type(optimizer) not in patched:
                 observe(type(optimizer), "step", after=lambda _, __, own, *a, **k: _stepped(own))

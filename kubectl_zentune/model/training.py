@@ -1,0 +1,42 @@
+"""What the probe shows of a run's training, so that two runs can be compared. Stored with its trial."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Updates:
+    """One rank's first updates."""
+
+    rank: int
+    ranks: int
+    sums: list[list[float | None]]  # by update: its gradient folded, then the sum of its squares
+    rates: list[float]  # by update: the learning rate
+    passes: int  # backward passes, in all of them
+    types: list[str]  # that the sums were taken in
+    counts: int | None = None  # by how much an update moves the program towards its limit of steps
+    has_chance: bool = False  # its steps drew random numbers, or overflowed
+
+
+@dataclass(frozen=True)
+class Draws:
+    """The training loader's first rows. Each tally has a digit for each row, which is 1 for a repeat."""
+
+    num_workers: int
+    persistent_workers: bool | None
+    is_stream: bool
+    seeded: str  # within an epoch, while the probe seeded each sample
+    unseeded: str  # and after that
+    again: str  # the rows of later epochs that the one before had too
+    in_order: str  # and after the same neighbour
+    is_shared_out: bool = False  # a worker's stream asked how many workers there are
+
+
+@dataclass(frozen=True)
+class SameTraining:
+    """The winner against the unchanged job. None is what could not be compared."""
+
+    samples: bool | None = None
+    gradients: bool | None = None
+    work: bool | None = None

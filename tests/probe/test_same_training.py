@@ -1,0 +1,79 @@
+"""What the probe shows of real training, and what the host makes of it."""
+
+from pathlib import Path
+
+import pytest
+
+from kubectl_zentune.measurement import same_training
+from kubectl_zentune.model.events import Trained
+from kubectl_zentune.model.training import Draws, Updates
+from kubectl_zentune.model.trial import Measured
+from kubectl_zentune.model.work import Timing
+from tests.probe.running import reported, run_probed
+from tests.support.paths import TORCHRUN
+
+pytestmark = pytest.mark.pytorch
+
+SAME = (True, True, True)
+# Samples, gradients and work, against the run that is named before the comma.
+FOUND = {
+    "plain, split": (True, True, None),  # nothing shows how long it is
+    "plain, split and workers": (True, True, None),
+    "plain, persistent workers": SAME,
+    "crops, workers": SAME,
+    "crops, workers with one seed": (False, True, True),
+    "plain, recomputed": SAME,
+    "plain, fused": SAME,
+    "plain, another rate": (True, False, True),
+    "plain, bf16": (True, False, True),
+    "negatives, split": (True, False, None),
+    "batch norm, split": (True, False, None),
+    "noise, split": (True, None, None),
+    "noise, workers": SAME,
+    "own generator, workers": (False, False, True),
+    "own generator, one worker": (False, True, True),
+    "epochs, persistent workers": (False, True, True),
+    "stream, shared out": SAME,
+    "stream, only seeded": (None, False, True),
+    "counts updates, split": SAME,
+    "counts batches, split": (True, True, False),
+    "ddp, split and workers": (True, True, None),
+    "ddp, another loss": (True, False, True),
+    "llama, split": SAME,
+    "gpt-2, split": SAME,
+    "t5, split": (True, False, True),
+}
+
+
+def measured(log):
+    report = reported(log.read_bytes())
+    assert not report.errors, log.name
+    seen, last = [each.seen for each in report.events if isinstance(each, Trained)], report.progress[-1]
+    return Measured(
+        timings={"probe": Timing(last.steps, last.total_steps, step_samples=last.samples / last.steps)},
+        updates=[each for each in seen if isinstance(each, Updates)],
+        draws=[None, *(each for each in seen if isinstance(each, Draws))][-1],
+    )
+
+
+def compared(own, base):
+    found = (
+        same_training.samples(own.draws, base.draws, []),
+        same_training.gradients(own, base, may_round_more=False),
+        same_training.work(own, base),
+    )
+    return tuple(each.is_same for each in found)
+
+
+@pytest.mark.timeout(300)
+def test_harmless_changes_are_told_from_harmful_ones(tmp_path):
+    """One test, since importing the libraries takes longer than all of the runs."""
+    python, program = Path(TORCHRUN).with_name("python"), Path(__file__).with_name("twins.py")
+    done = run_probed(tmp_path, python, program, tmp_path, settings={"compare": True})
+    assert done.returncode == 0, done.stderr
+    runs = {name: measured(tmp_path / name) for each in FOUND for name in (each, each.partition(",")[0])}
+    assert {name: compared(runs[name], runs[name.partition(",")[0]]) for name in FOUND} == FOUND
+    assert same_training.gradients(runs["plain, bf16"], runs["plain"], may_round_more=True).is_same
+    assert len(runs["ddp"].updates) == 2
+    first_timed = reported((tmp_path / "llama").read_bytes()).progress[0]
+    assert first_timed.steps == len(runs["llama"].updates[0].sums)

@@ -62,7 +62,7 @@ class Ledger:
         compiled = {spot: seconds for spot, seconds in seen.spots.items() if spot.label == left_out}
         shares |= _sum([(_shares(compiled) or {Spot("recompiling", "", None, None): 1.0}, compiling)])
         shares |= _sum([(self._startup_shares(startup * (whole or 0.0)), startup)])
-        counts = {name: count / len(setting_pace) for name, count in seen.counts.items()} | dict(seen.facts)
+        counts = _sum([({**seen.counts, "seconds": seen.seconds}, 1 / len(setting_pace))]) | dict(seen.facts)
         straggler = straggler and (straggler[0], straggler[1] * training)
         return Budget(time, _largest(shares), training, counts, ranks, straggler)
 
@@ -115,7 +115,7 @@ def _rank_time(spent: TimeSpent, spots: Mapping[Spot, float]) -> RankTime:
     return RankTime(
         spent.rank,
         time,
-        spent.counts["elements"] / batches if batches else None,
+        spent.counts.get("elements", 0.0) / batches if batches else None,
         min(spent.counts.get("busy", 0.0) / sum(spent.spots.values()), 1.0) if has_device else None,
         spent.facts.get("gpu_memory") or None,
     )

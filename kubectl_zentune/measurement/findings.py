@@ -12,7 +12,7 @@ from kubectl_zentune.model.text import counted
 
 CLEARLY_MORE = 1.5  # times; less than this is no reason to give for a difference
 FACTORS = (2, 5, 10, 20, 50, 100, 200, 500, 1000)  # round numbers by which to lengthen an interval
-MOST_PARTS = 3  # that are named of a start-up
+MOST_PARTS, LEAST_PART = 3, 0.005  # that are named of a start-up; a smaller one would show as 0%
 
 
 def findings_in(budget: Budget) -> list[Finding]:
@@ -27,8 +27,8 @@ def findings_in(budget: Budget) -> list[Finding]:
     ]
 
 
-def _spots(budget: Budget, *labels: str) -> list[tuple[Spot, float]]:
-    return [(spot, share) for spot, share in budget.spots if spot.label in labels]
+def _spots(budget: Budget, label: str) -> list[tuple[Spot, float]]:
+    return [(spot, share) for spot, share in budget.spots if spot.label == label]
 
 
 def _at(cause: Cause, spots: list[tuple[Spot, float]], advice: str, share: float | None = None) -> Finding:
@@ -61,7 +61,7 @@ def _startup(budget: Budget) -> Iterator[Finding]:
     for spot, share in spots:
         parts[spot.call or (f"line {spot.line}" if spot.line else "the rest")] += share
     largest = sorted(parts, key=lambda part: -parts[part])[:MOST_PARTS]
-    named = ", ".join(f"{part} ({parts[part]:.0%})" for part in largest)
+    named = ", ".join(f"{part} ({parts[part]:.0%})" for part in largest if parts[part] >= LEAST_PART)
     advice = f"Start-up goes into {named}. Doing that once, and keeping it on a volume or in the image,"
     yield _at("startup", spots, f"{advice} gives {_gain(max(parts.values(), default=0))}.")
 
@@ -90,14 +90,16 @@ def _waste(budget: Budget) -> Iterator[Finding]:
 
 
 def _debugging(budget: Budget) -> Iterator[Finding]:
-    counts, spots, share = budget.counts, _spots(budget, "debugging"), budget.share("debugging")
+    counts, spots = budget.counts, _spots(budget, "debugging")
+    timed = budget.training * counts.get("tracebacks", 0.0) / (counts.get("seconds") or 1.0)
+    share = max(budget.share("debugging"), timed)
     switches = {"anomaly": "Anomaly detection", "blocking": "CUDA_LAUNCH_BLOCKING", "profiler": "A profiler"}
     names = [words for name, words in switches.items() if counts.get(name)]
     if counts.get("device") and (counts.get("anomaly") or counts.get("blocking")):
         share += _without_overlap(budget, budget.share("forward", "backward", "optimizer"))
     if names or share >= NOTABLE:
-        advice = f"{' and '.join(names) or 'Debugging'} is on, and slows every operation. Turn it off"
-        yield _at("debugging", spots, f"{advice}: {share:.0%} is the part that can be timed apart.", share)
+        advice = f"{' and '.join(names) or 'Debugging'} is on, and slows every operation, perhaps by more"
+        yield _at("debugging", spots, f"{advice} than can be timed apart. Turn it off.", share)
 
 
 def _without_overlap(budget: Budget, waiting: float) -> float:

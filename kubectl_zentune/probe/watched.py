@@ -20,6 +20,7 @@ WATCHED = {
     "torch.nn.modules.module": ["adapters.pytorch.phases:watch_modules"],
     "torch.nn.parallel.distributed": ["adapters.pytorch.phases:watch_replicas"],
     "torch._dynamo.convert_frame": ["adapters.pytorch.phases:watch_compiler"],
+    "torch.fx.traceback": ["adapters.pytorch.phases:watch_tracebacks"],
     "torch.cuda.graphs": ["adapters.pytorch.stream:watch_graphs"],
     "numpy.random": ["actions.comparing.start:seed_numpy"],
     "torch.autograd": ["adapters.pytorch.steps:watch_backward"],

@@ -132,9 +132,7 @@ def _bottleneck(profile: Profile, inspection: Inspection, result: StudyResult) -
         return f"{_CAUSES.get(first.cause, first.cause.capitalize())}: {first.share:.0%} of the time."
     if not result.facts.plan.probe:
         return "Not known: the trial ran without the probe."
-    if inspection.trains:
-        return "Not known: training ended before the probe could look at it."
-    return "Not known: the probe saw no PyTorch training."
+    return f"Not known: the probe saw {'too little' if inspection.trains else 'no PyTorch'} training."
 
 
 def _device(result: StudyResult, inspection: Inspection) -> str:

@@ -73,6 +73,16 @@ def test_one_of_512_ranks_is_heard_early_then_seldom_and_at_once_with_news(tmp_p
     assert len(seconds) < 30 and 300 in seconds
 
 
+def test_such_a_rank_tells_its_time_with_its_gauges_and_at_once_after_a_long_stall(tmp_path):
+    code = A_RANK.replace("gauges, progress", "gauges, sampler").replace(
+        "range(600)", "[*range(130), *range(150, 600)]"
+    )
+    records = reported(run_probed(tmp_path, sys.executable, "-c", code).stderr).records
+    kinds = [record["kind"] for record in records]
+    assert 10 < kinds.count("time") < kinds.count("gauges") < 30
+    assert 150 in [record["values"]["second"] for record in records if record["kind"] == "gauges"]
+
+
 def test_its_own_error_is_reported_once_by_module_and_line_and_the_program_goes_on(tmp_path):
     (tmp_path / "click").mkdir()
     (tmp_path / "click/core.py").write_text("class Command:\n    def invoke(self, context): return context")

@@ -17,6 +17,7 @@ from kubectl_zentune.probe.loop import Listeners, loop
 _READ_EVERY = 1.0  # seconds
 _RECORDS_A_SECOND = 16  # from all ranks together, once a job has run for a while
 _BACKOFF = 0.5  # until then, a rank's silence is this share of its time in training: a short trial hears it
+_NOTABLE_STALL = 0.1  # of the time in training, so that ever fewer stalls are news
 _NOTABLE_GROWTH = 1.01  # of a peak, which may be the last word before the device runs out of memory
 
 # By topic. Each gets the optimizer that has just stepped, or None, and returns values by name.
@@ -35,10 +36,12 @@ class Gauges:
             return
         if self._began < 0:
             self._began = now
+        # The trial may end soon after an evaluation or a save, and each rank's share of that is needed.
+        has_stalled = now - self._read_at > max(2 * _READ_EVERY, _NOTABLE_STALL * (now - self._began))
         self._read_at = now
         values = _read(optimizer)
         silence = min(_BACKOFF * (now - self._began), loop.processes / _RECORDS_A_SECOND)
-        is_due = loop.rank == 0 or now >= self._sent_at + silence or self._has_news(values)
+        is_due = loop.rank == 0 or has_stalled or now >= self._sent_at + silence or self._has_news(values)
         wait = loop.wait if loop.rank else None  # that of rank 0 is in its progress
         if is_due and channel.send_total("gauges", values=values, wait=wait):
             self._sent_at, self._sent = now, values

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from typing import Any
 
 from kubectl_zentune.model.budget import PHASES
@@ -23,11 +24,10 @@ def time_spent(result: StudyResult) -> dict[str, Any] | None:
     for after in [each.budget for each in tuned if each.budget][-1:]:
         seconds = projected.best_seconds if projected else None
         bars.append(("Tuned", after.time, seconds, 1 / (result.verdict.speedup or 1.0)))
-    lines: dict[tuple[str, str], float] = {}
+    lines: dict[tuple[str, str], float] = defaultdict(float)
     for spot, share in before.budget.spots:
         if spot.file:
-            key = (f"{spot.file}:{spot.line}", spot.label)
-            lines[key] = lines.get(key, 0.0) + share
+            lines[f"{spot.file}:{spot.line}", spot.label] += share
     straggler = before.budget.straggler and before.budget.straggler[0]
     return {
         "bars": bars,

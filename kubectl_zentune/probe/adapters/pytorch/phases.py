@@ -146,5 +146,10 @@ def watch_replicas(module: Any) -> None:
         observe(module.DistributedDataParallel, "register_comm_hook", before=hooked)
 
 
+def watch_tracebacks(module: Any) -> None:
+    """Anomaly detection keeps one for each operation. Each is too short for the sampler to see all of it."""
+    observe(module, "format_stack", after=lambda began, *_: sampler.counts.update(tracebacks=clock() - began))
+
+
 def watch_compiler(module: Any) -> None:
     observe(module, "_compile", after=lambda began, *_args, **_kwargs: loop.compiled(began))

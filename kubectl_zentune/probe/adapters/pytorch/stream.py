@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _thread
+import os
 import sys
 from collections import deque
 from typing import Any
@@ -83,6 +84,7 @@ class Stream:
 stream = Stream()
 sampler.device_phase = stream.phase
 loop.on_finish.add(stream.end)
+os.register_at_fork(after_in_child=lambda: Stream.__init__(stream))  # the sampler may have held its lock
 
 
 def watch_graphs(module: Any) -> None:

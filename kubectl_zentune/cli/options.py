@@ -82,6 +82,9 @@ knob_options = option_group(
         ["--loader"], multiple=True, metavar="NAME=SPACE", help="An argument of the training DataLoader."
     ),
     click.Option(
+        ["--code"], multiple=True, metavar="NAME=SPACE", help="A setting in the code, like AdamW.fused."
+    ),
+    click.Option(
         ["--set", "field"],
         multiple=True,
         metavar="FIELD=SPACE",

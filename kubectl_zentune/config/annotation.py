@@ -32,6 +32,10 @@ def usable_part(data: Any) -> tuple[Any, list[str]]:
     data = _known(
         {key: value for key, value in data.items() if key not in reserved}, ANNOTATION_KEYS, warnings
     )
+    allowed = data.get("allow") if isinstance(data.get("allow"), list) else [data.get("allow")]
+    if "resources" in allowed:  # what presets add after the baseline is held to no limit on annotations
+        data["allow"] = [each for each in allowed if each != "resources"]
+        warnings.append("it may not allow 'resources', which is ignored. Give it as an option or in a rule.")
     if isinstance(data.get("objective"), dict):
         data["objective"] = _known(data["objective"], ObjectiveSettings.model_fields, warnings)
     if isinstance(data.get("variables"), list):

@@ -106,6 +106,7 @@ class KnobSetting(Strict):
     target_arg: Text | None = None
     target_key: Text | None = None
     target_loader: Text | None = None
+    target_code: Text | None = None
     target_field: Text | None = None
 
     def knob(self) -> Knob:

@@ -5,5 +5,5 @@ whose nodes know their place. `values` gives those nodes kubectl's meaning, and 
 to plain data, within limits, with errors that name the line. `write` dumps data with ruamel.yaml's round-trip
 dumper, and `diff` compares two dumped specs. No dumper keeps every byte of a file, so the user's own is
 changed at its nodes' places, by `splice/`. `config_file` does both for a program's own YAML, JSON or TOML.
-No other package imports a YAML library.
+`python_source` edits a script in the same way. No other package imports a YAML library.
 """

@@ -27,9 +27,9 @@ def plain_key(name: str) -> str:
 
 
 def is_named(name: str, pattern: str) -> bool:
-    """Whether a name is `pattern`, in any spelling, and is about training and not evaluation."""
+    """Whether a name is `pattern`, in any spelling, and about evaluation only if the pattern is."""
     key = plain_key(name)
-    return re.fullmatch(pattern, key) is not None and not _NOT_TRAINING.search(key)
+    return re.fullmatch(pattern, key) is not None and ("eval" in pattern or not _NOT_TRAINING.search(key))
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,10 @@ class Place:
     @classmethod
     def switch(cls, name: str, text: str | None, *, is_written: bool = True) -> Place:
         return cls("switch", name, text, is_written=is_written, is_dashed=True, is_on_off=True)
+
+    @property
+    def target(self) -> str:
+        return f"{self.file}:{self.name}" if self.file else self.name
 
     @property
     def may_misread_false(self) -> bool:
@@ -170,7 +174,7 @@ class JobTraits:
     def added(self, key: str, default: str | None = None, wanted: str = "1") -> Place | None:
         """The framework's override of a key that the job does not write. `wanted` is a value to be tried."""
         if self.override is None:
-            return None
+            return self._of_trainer(key)
         place = self.override(key, wanted)
         options = self.inspection.options.values() if self.inspection else ()
         if place.is_dashed and any(option.flag for option in options):
@@ -179,6 +183,19 @@ class JobTraits:
         if place.is_on_off:
             return None if text == wanted else replace(place, text="false", is_written=False)
         return replace(place, text=text, is_written=False)
+
+    def _of_trainer(self, key: str) -> Place | None:
+        """In the code that makes a Trainer's arguments, or in the config that they are parsed from."""
+        if not self.inspection or key not in self.inspection.trainer:
+            return None
+        for call in self.inspection.calls_of("TrainingArguments")[:1]:
+            if key == "gradient_checkpointing" and call.values.get("activation_checkpointing"):
+                key = "activation_checkpointing"  # its new name, which wins
+            if call.is_direct:
+                return Place("code", f"TrainingArguments.{key}", self.seen(key), is_written=False)
+            for path in [path for path, values in self.view.files.items() if "output_dir" in values][:1]:
+                return Place("key", key, self.seen(key), PurePosixPath(path).name, is_written=False)
+        return None
 
     def seen(self, name: str) -> str | None:
         """The value that the probe saw in effect."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from kubectl_zentune.knobs.arguments import FlagKind, KeyValueKind, SwitchKind
 from kubectl_zentune.knobs.base import BaseKnobKind
+from kubectl_zentune.knobs.code import CODE_KINDS
 from kubectl_zentune.knobs.fields import FieldKind
 from kubectl_zentune.knobs.keys import KeyKind
-from kubectl_zentune.knobs.loader import LoaderKind
 from kubectl_zentune.knobs.variables import VariableKind
 from kubectl_zentune.model.knob import KnobKind
 
@@ -18,7 +18,7 @@ KNOB_KINDS: dict[KnobKind, BaseKnobKind] = {
         SwitchKind(),
         KeyValueKind(),
         KeyKind(),
-        LoaderKind(),
+        *CODE_KINDS.values(),
         FieldKind(),
     )
 }

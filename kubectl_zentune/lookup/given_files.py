@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from kubectl_zentune.documents.config_file import is_config_name, read_config
 from kubectl_zentune.knobs.config_files import USERS_COPY, ConfigFile, config_files
@@ -16,9 +16,17 @@ from kubectl_zentune.pods.references import CONFIG_MAPS, objects_of
 from kubectl_zentune.workloads.base import Workload
 
 
-def with_bare_files(job: Workload, texts: Mapping[str, str], program: str | None) -> Workload:
-    """The job with each text, by base name, in the place of its file of that name."""
+def with_bare_files(
+    job: Workload, texts: Mapping[str, str], program: str | None, scripts: Collection[str] = ()
+) -> Workload:
+    """The job with each text, by base name, in the place of its file of that name.
+
+    `scripts` are those that the program was seen to run.
+    """
     waiting = dict(texts)
+    for script in waiting.keys() & scripts:
+        source = _place_of(job, script, program) or FileSource(BARE_FILE, script, script)
+        job = _with_text(job, source, waiting.pop(script))
     while waiting:
         # One file may name the next, which has no place until the first is read.
         name = next((name for name in waiting if _place_of(job, name, program)), None)

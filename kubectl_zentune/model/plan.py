@@ -12,7 +12,8 @@ from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.space import Params
 
 SamplerName = Literal["auto", "tpe", "random", "grid"]
-Allowance = Literal["batch", "precision"]  # ways in which presets may change the maths
+Allowance = Literal["batch", "precision", "resources"]  # what presets may change only when asked
+CHANGES_MATHS = ("batch", "precision")
 
 
 @dataclass(frozen=True)

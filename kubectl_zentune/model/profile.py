@@ -9,6 +9,7 @@ from kubectl_zentune.model.budget import Cause, Finding
 from kubectl_zentune.model.space import Value
 
 Bottleneck = Cause | Literal["compute", "unknown"]
+LOADER = "DataLoader"  # as the name of a call: the one that training draws from
 NOTABLE_WAIT = 0.1  # a loader that keeps up still takes a few percent
 NOTABLE_THROTTLING = 0.25  # of the scheduler's periods; short bursts are throttled in any job with a limit
 
@@ -27,6 +28,20 @@ class Option:
     value: Value | None  # the one in effect; None also where it is too long, or may be a secret
     flag: str = ""  # as it is typed, with its dashes; empty for a key of a config
     is_switch: bool = False  # the flag takes no value
+    spellings: tuple[str, ...] = ()  # such as `-b` and `--batch-size`
+
+
+@dataclass(frozen=True)
+class Call:
+    """A line of the user's code that leads to a call, or that does what a switch names."""
+
+    name: str
+    file: str
+    line: int
+    values: dict[str, Value | None] = field(default_factory=dict, hash=False)
+    is_direct: bool = False  # the line itself makes it, and not a library that the line calls
+    positional: tuple[str, ...] | None = None  # the arguments that it passes without their names
+    digest: str | None = None  # of the file
 
 
 @dataclass(frozen=True)
@@ -64,13 +79,23 @@ class Inspection:
     gpu: str | None = None
     cpu: str | None = None
     variables: dict[str, Value | None] = field(default_factory=dict)  # those that the probe was asked about
-    trainer_place: tuple[str, int] | None = None  # the user's file and line that make its TrainingArguments
+    trainer_place: tuple[str, int] | None = None  # what earlier releases stored in place of `calls`
+    calls: dict[str, Call] = field(default_factory=dict)  # in their order
+    switches: dict[str, bool] = field(default_factory=dict)  # of the whole program
     trains: bool = False  # it has made an update, so it is the training program and not a helper
     refused: dict[str, str] = field(default_factory=dict)  # what the probe was to change and did not, and why
 
     def __post_init__(self) -> None:
         if self.torch:  # all that earlier releases stored to say so
             object.__setattr__(self, "trains", True)
+
+    def calls_of(self, name: str) -> list[Call]:
+        found = [call for call in self.calls.values() if call.name == name]
+        if not found and name == LOADER and self.loader and self.loader.file and self.loader.line:
+            return [Call(name, self.loader.file, self.loader.line)]
+        if not found and name == "TrainingArguments" and self.trainer_place:
+            return [Call(name, *self.trainer_place)]
+        return found
 
     def option(self, name: str) -> Option | None:
         """By its flag, or else by its name, with `-` and `_` alike."""

@@ -58,7 +58,7 @@ def _cautions_for_named_knobs(plan: Plan, job: Workload) -> list[str]:
     traits = traits_of(job, plan.program, Baseline())
     learning = knob_effects.learning_knobs(plan.knobs, plan.constraints, traits.view)
     cautions = []
-    for offer in ranked_offers(traits):
+    for offer in ranked_offers(traits, []):
         keys = {plain_key(place.name) for place in offer.values}
         names = [knob.name for knob in plan.knobs if plain_key(knob.target.rpartition(":")[2]) in keys]
         if offer.needs and not offer.changes_global_batch:  # which the constraints decide

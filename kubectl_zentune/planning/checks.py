@@ -64,7 +64,7 @@ def check_plan(job: Workload, plan: Plan) -> None:
     for knob in plan.knobs:
         if KNOB_KINDS[knob.kind].is_set_by_probe and not (plan.probe and plan.baseline):
             raise InputError(
-                f"{knob.name} is set by the probe, in the loader that the baseline shows.",
+                f"{knob.name} is set by the probe, at the line that the baseline shows.",
                 "Leave out --no-probe, --no-baseline and any value_extractor, or tune the program's setting.",
             )
     _check_values(job, plan)

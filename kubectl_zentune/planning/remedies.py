@@ -11,10 +11,14 @@ from kubectl_zentune.model.profile import Inspection
 
 # These are searched for in a name, in lower case and with `_` between its words.
 _KNOBS: dict[Cause, str] = {
-    "input": r"workers|prefetch|pin_memory",
+    "input": r"workers|prefetch|pin_memory|^cpu$",
     "cpu-limit": r"threads|workers|cpu$",
     "debugging": r"anomaly|launch_blocking|profiler$",
-    "padding": r"padding$|pad_to|group_by_length|packing$",
+    "padding": r"padding$|pad_to|group_by_length|packing$|sampling_strategy",
+    "garbage-collection": r"gc_collect|empty_cache",
+    "evaluation": r"(eval|val|valid|validation|test)_batch_size",
+    "checkpoint": r"async_(save|checkpoint|mode)",
+    "communication": r"find_unused|bucket_view|overlap",
 }
 # How often to evaluate or to save is the user's choice, so such a setting is only named.
 _INTERVAL = r"\w*_(steps|interval|every\w*|freq\w*)$"
@@ -28,12 +32,10 @@ def with_remedies(finding: Finding, plan: Plan, inspection: Inspection) -> Findi
     """The study's own knobs that bear on it, or else the program's options that do."""
     options = [option.flag or name for name, option in inspection.options.items()]
     knobs = _matching(_KNOBS.get(finding.cause), [knob.name for knob in plan.knobs])
-    if knobs:
-        return replace(finding, knobs=knobs)
-    flags = _matching(_KNOBS.get(finding.cause), options)
-    named = flags or _matching(_CHOICES.get(finding.cause), options)
+    flags = [] if knobs else _matching(_KNOBS.get(finding.cause), options)
+    named = flags + _matching(_CHOICES.get(finding.cause), options)
     advice = finding.advice + (f" See {', '.join(named)}." if named else "")
-    return replace(finding, knobs=[flag.lstrip("-") for flag in flags], advice=advice)
+    return replace(finding, knobs=knobs or [flag.lstrip("-") for flag in flags], advice=advice)
 
 
 def _matching(pattern: str | None, names: list[str]) -> list[str]:

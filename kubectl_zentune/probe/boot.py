@@ -11,7 +11,7 @@ from typing import Any
 from kubectl_zentune.probe import channel, orders
 from kubectl_zentune.probe.errors import guarded, hide_frame
 from kubectl_zentune.probe.protocol import USER_BASE_VARIABLE
-from kubectl_zentune.probe.watched import AT_START, WATCHED
+from kubectl_zentune.probe.watched import AT_START, EVERY_MODULE, WATCHED
 
 
 @guarded
@@ -71,7 +71,7 @@ class ImportWatcher:
         self._finding: set[str] = set()  # another finder may ask all finders in its turn
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name not in WATCHED or name in self._finding:
+        if not (name in WATCHED or EVERY_MODULE) or name in self._finding:
             return None
         self._finding.add(name)
         try:
@@ -96,7 +96,7 @@ def _watched_spec(name: str, path: Any, target: Any) -> Any:
         except BaseException as error:
             hide_frame(error)
             raise
-        for entry in WATCHED[name]:
+        for entry in (*WATCHED.get(name, ()), *EVERY_MODULE):
             _run(entry, module)
 
     loader.exec_module = exec_module

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from time import monotonic as clock
 from typing import Any
 
@@ -13,7 +15,11 @@ from kubectl_zentune.probe.orders import order
 from kubectl_zentune.probe.protocol import CODE_NAME
 
 _MOST_PATH = 300  # characters, so that a record has room for it
+_VERSION_FOLDER = re.compile(r"/\.\.[\d_.]+(?=/)")  # of a mounted ConfigMap; each pod has another
 _LOCAL_ROOT = order("local_root") or ""  # what the local backend puts before a path of the pod
+
+
+paths: dict[str, str] = {}  # where the file of each place can be read
 
 
 def replace(holder: Any, name: str, wrapper: Any) -> None:
@@ -24,7 +30,8 @@ def replace(holder: Any, name: str, wrapper: Any) -> None:
     # `tokenize.py`, and every framework has imported it already.
     signature = getattr(sys.modules.get("inspect"), "signature", None)
     if signature:
-        wrapper.__signature__ = signature(original)
+        with suppress(ValueError):  # some built-in functions have none
+            wrapper.__signature__ = signature(original)
     setattr(holder, name, wrapper)
 
 
@@ -65,6 +72,7 @@ def place_of(frame: Any) -> tuple[str, int]:
 
 
 def pod_path(file: str) -> str:
-    if file.startswith(_LOCAL_ROOT):
-        file = file[len(_LOCAL_ROOT) :]
-    return file[:_MOST_PATH]
+    path = file[len(_LOCAL_ROOT) :] if file.startswith(_LOCAL_ROOT) else file
+    path = _VERSION_FOLDER.sub("", path)[:_MOST_PATH]
+    paths[path] = file
+    return path

@@ -54,3 +54,11 @@ COMPARED_UPDATES = (
 )
 WAVES = 8  # sums for each gradient; they tell the distance between two to within about a quarter
 STEP_LIMIT = r"((n|num|max|total|train|training)_)*(steps|iters|iterations)"  # the names of a run's length
+
+
+def digest_of(source: bytes) -> str:
+    """Tells one script from another, whatever line ends and byte-order mark a checkout gave it."""
+    import hashlib
+
+    lines = source.decode("utf-8-sig", "replace").rstrip().encode().splitlines()
+    return hashlib.sha256(b"\n".join(lines)).hexdigest()

@@ -13,12 +13,17 @@ WATCHED = {
         "adapters.pytorch.ranks:watch_torch",
         "adapters.pytorch.device:watch_torch",
         "adapters.pytorch.features:watch_torch",
+        "adapters.pytorch.tunables:watch_torch",
+        "actions.switches:set_switches",
         "actions.gpu_share:limit_memory",
         "adapters.pytorch.lines",
         "actions.comparing.start:begin",
     ],
     "torch.nn.modules.module": ["adapters.pytorch.phases:watch_modules"],
-    "torch.nn.parallel.distributed": ["adapters.pytorch.phases:watch_replicas"],
+    "torch.nn.parallel.distributed": [
+        "adapters.pytorch.tunables:watch_ddp",
+        "adapters.pytorch.phases:watch_replicas",
+    ],
     "torch._dynamo.convert_frame": ["adapters.pytorch.phases:watch_compiler"],
     "torch.fx.traceback": ["adapters.pytorch.phases:watch_tracebacks"],
     "torch.cuda.graphs": ["adapters.pytorch.stream:watch_graphs"],
@@ -27,6 +32,7 @@ WATCHED = {
     "torch.optim.optimizer": [
         "adapters.pytorch.steps:watch_optimizers",
         "actions.files.resuming:watch_optimizers",
+        "adapters.pytorch.tunables:watch_optimizers",
     ],
     "torch.amp.grad_scaler": ["adapters.pytorch.steps:watch_scaler"],
     "torch.cuda.amp.grad_scaler": ["adapters.pytorch.steps:watch_scaler"],
@@ -53,7 +59,7 @@ WATCHED = {
         "actions.loader:change_stateful_loaders",
     ],
     "accelerate.data_loader": ["adapters.pytorch.data:watch_dispatchers"],
-    "transformers.training_args": ["adapters.transformers:watch_arguments"],
+    "transformers.training_args": ["adapters.pytorch.tunables:watch_trainer_arguments"],
     "transformers.trainer": ["adapters.transformers:watch_trainer", "actions.bring_forward:steer_trainer"],
     "lightning.pytorch.trainer.trainer": ["adapters.lightning:watch_trainer"],
     "pytorch_lightning.trainer.trainer": ["adapters.lightning:watch_trainer"],
@@ -75,12 +81,16 @@ WATCHED = {
     "wandb.apis.public.service_api": ["fence.native:fence_wandb_api"],
 }
 
+# Called with every module that is imported. Only an action adds to it, since that slows the start.
+EVERY_MODULE: list[str] = []
+
 # Called as Python starts, in every process of the trial.
 AT_START = [
     "fence.programs:start",
     "actions.files.calls:start",
     "actions.files.resuming:hide_checkpoints",
     "meters.heartbeat:start",
+    "actions.calls:start",
 ]
 
 # A trial's bundle has these modules and packages only if its orders have the key. It has all others unless
@@ -91,6 +101,9 @@ ON_ORDER = {
     "files": "actions.files",
     "compare": "actions.comparing",
     "loader": "actions.loader",
+    "tunables": "adapters.pytorch.tunables",
+    "calls": "actions.calls",
+    "switches": "actions.switches",
     "gpu_share": "actions.gpu_share",
     "bring_forward": "actions.bring_forward",
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.knob import Knob, Setting
 from kubectl_zentune.pods.config_maps import edits_between
 from kubectl_zentune.pods.references import config_map_references
+from kubectl_zentune.results.code_changes import code_changes, with_code
 from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.results.user_files import UserFiles, is_same_job
 from kubectl_zentune.workloads.base import Workload
@@ -50,7 +52,7 @@ def own_job(files: UserFiles, result: StudyResult | None, target: str | None = N
         has_object = any(
             (each.get("kind"), dig(each, "metadata", "name")) in used for each in files.documents
         )
-        if has_object or any(uses_file(job, name, program) for name in files.bare):
+        if has_object or any(name in result.scripts or uses_file(job, name, program) for name in files.bare):
             return None
     return files.job_like(result.original) if result else files.job(target)
 
@@ -113,9 +115,27 @@ def with_winner(job: Workload, result: StudyResult, program: str | None) -> Work
     measured = result.with_room_for_winner(result.original)
     settings = [
         replace(each, target=KNOB_KINDS[each.kind].pinned(measured, each.target, result.facts.plan.program))
-        for each in result.settings
+        for each in result.settings_in(job)
     ]
     return result.with_room_for_winner(job).with_settings(settings, program)
+
+
+def with_winners_code(
+    job: Workload, result: StudyResult, program: str | None, force: bool
+) -> tuple[Workload, list[str]]:
+    """With the scripts that are at hand changed, and a sentence for each change that is left to the user."""
+    changes = code_changes(result.settings_in(job), result.facts.inspection)
+    job, left = with_code(job, changes, program)
+    for change, reason in left.items():
+        if reason and not force:
+            raise InputError(
+                f"{posixpath.basename(change.call.file)} cannot be changed, because {reason}.",
+                f"Make the edit by hand: {'; '.join(map(str, left))}. --force exports the rest.",
+            )
+    return job, [
+        f"Change the code{f', since {reason}' if reason else ', or give export the file with -f'}: {change}"
+        for change, reason in left.items()
+    ]
 
 
 def with_values(job: Workload, knobs: Sequence[Knob], program: str | None) -> Workload:
@@ -126,7 +146,7 @@ def _only_value(knob: Knob) -> Setting:
     if KNOB_KINDS[knob.kind].is_set_by_probe:
         raise InputError(
             f"{knob.name} has no place in a file: only a trial's probe sets it.",
-            f"Pass {knob.target} to the DataLoader in your code.",
+            "Write the value in your code, or export a study that has measured it.",
         )
     if knob.space.size == 1:
         return Setting(knob.kind, knob.target, knob.space.sample_values[0])

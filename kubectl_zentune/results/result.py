@@ -29,8 +29,9 @@ from kubectl_zentune.planning.patches import needed_patches, patched
 from kubectl_zentune.planning.remedies import with_remedies
 from kubectl_zentune.pods.config_maps import BARE_FILE, edits_between
 from kubectl_zentune.results import saving
-from kubectl_zentune.results.code_changes import CodeChange, code_changes
+from kubectl_zentune.results.code_changes import CodeChange, code_changes, with_code
 from kubectl_zentune.results.held_writes import held_in, on_held_writes
+from kubectl_zentune.results.owners_places import in_owners_places
 from kubectl_zentune.storage.folders import CONVERTED_FILE, DATABASE, MANIFEST_FILE, trial_folder
 from kubectl_zentune.storage.locks import is_in_use
 from kubectl_zentune.storage.record import StudyRecord
@@ -101,6 +102,9 @@ class StudyResult:
 
     def tuned(self) -> Workload:
         """The source with the winner's values; the source itself where nothing won."""
+        return with_code(self.tuned_but_for_code(), self.code_changes, self.facts.plan.program)[0]
+
+    def tuned_but_for_code(self) -> Workload:
         winner = self._winner
         tuned = self.with_room_for_winner(self.original).with_settings(self.settings, self.facts.plan.program)
         if self.facts.plan.open_ended and winner:
@@ -112,9 +116,21 @@ class StudyResult:
             )
         return tuned
 
-    @property
+    @cached_property
     def settings(self) -> list[Setting]:
-        return settings_for(self.facts.plan.knobs, self.verdict.params)
+        return self.settings_in(self.original)
+
+    def settings_in(self, job: Workload) -> list[Setting]:
+        plan = self.facts.plan
+        settings = settings_for(plan.knobs, self.verdict.params)
+        return settings and in_owners_places(job, settings, self.facts.inspection, plan.program)
+
+    @property
+    def scripts(self) -> set[str]:
+        """The base names of the user's Python files that the baseline showed."""
+        seen = self.facts.inspection or Inspection()
+        files = [seen.program, *(each.file for each in (*seen.calls.values(), seen.loader) if each)]
+        return {Path(file).name for file in files if file and file.endswith(".py")}
 
     @property
     def code_changes(self) -> list[CodeChange]:
@@ -268,7 +284,10 @@ class StudyResult:
         verdict, objective = self.verdict, self.facts.plan.objective
         best = _estimate(verdict.best)
         if best:
-            best |= {"params": verdict.params, "code_changes": [asdict(each) for each in self.code_changes]}
+            best |= {
+                "params": verdict.params,
+                "code_changes": [each.document() for each in self.code_changes],
+            }
         saved = saving.saved_by(verdict, self.facts.plan.cheapest)
         interval = verdict.saving.interval if verdict.saving else None
         return {

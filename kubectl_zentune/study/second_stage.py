@@ -65,4 +65,4 @@ def reason_not_to_search(facts: StudyRecord) -> ZentuneError | None:
     if plan.presets and not plan.knobs:
         why = " ".join(["No preset finds anything safe to tune in this job.", *plan.presets.notes])
         return ZentuneError(why, NAME_A_KNOB)
-    return knob_reach.loader_fault(plan, facts.inspection)
+    return knob_reach.code_fault(plan, facts.inspection)

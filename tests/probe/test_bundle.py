@@ -61,6 +61,7 @@ def test_a_trial_carries_only_the_actions_that_it_is_to_take():
 
     assert actions({"heartbeat": True}) == set()
     assert actions({"loader": True}) == {"__init__", "answers", "arguments", "loader"}
+    assert actions({"switches": True}) == {"__init__", "answers", "switches"}
 
 
 @pytest.mark.parametrize(

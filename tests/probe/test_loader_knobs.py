@@ -75,7 +75,7 @@ FOR_WORKERS = "persistent_workers=True, prefetch_factor=4, timeout=60, multiproc
     [
         ("num_workers=1", 5, {"persistent_workers": True}, 1, []),
         (f"num_workers=1, {FOR_WORKERS}", 5, {"num_workers": 0}, 0, []),
-        ("num_workers=1", 6, {"persistent_workers": True}, 2, ["loader.persistent_workers"]),
+        ("num_workers=1", 6, {"persistent_workers": True}, 2, ["DataLoader.persistent_workers"]),
     ],
     ids=["persistent workers", "no workers", "another line"],
 )

@@ -8,9 +8,11 @@ from kubectl_zentune.config.knobs import parse_knob
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.events import Inspected, Progress, Reading, Sample
-from kubectl_zentune.model.profile import Inspection, Loader, Option
+from kubectl_zentune.model.profile import Call, Inspection, Loader, Option
 from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.planning.planner import make_plan
+from kubectl_zentune.probe.protocol import digest_of
+from kubectl_zentune.results.export import with_winners_code
 from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.study import lifecycle
 from kubectl_zentune.study.inputs import Inputs
@@ -53,9 +55,31 @@ def test_a_job_with_no_knob_in_its_manifest_is_tuned_through_the_probe(tmp_path)
     store, outcome, backend = study(tmp_path, "python train.py", by_loader)
     assert (outcome.verdict.name, outcome.verdict.params) == ("improved", {"loader.num_workers": 8})
     told = [run.probe.get("loader") for run in backend.runs]
-    assert told[0] is None and {"file": "/app/train.py", "line": 41, "arguments": {"num_workers": 8}} in told
+    assert (
+        told[0] is None
+        and {"call": "DataLoader", "file": "/app/train.py", "line": 41, "arguments": {"num_workers": 8}}
+        in told
+    )
     changes = StudyResult.of(store).document()["best"]["code_changes"]
     assert changes == [{"file": "/app/train.py", "line": 41, "name": "num_workers", "value": 8}]
+
+
+def test_a_script_that_the_command_writes_is_changed_only_if_it_is_the_one_measured(tmp_path):
+    source = "loader = DataLoader(data)  # $HOME"
+    call = Call("DataLoader", "/app/train.py", 1, digest=digest_of(source.encode()))
+
+    def behave(record):
+        return run_of(workers=record.params.get("loader.num_workers", 0), calls={"0": call})
+
+    def writing(text):
+        return job("python /app/train.py", files={call.file: text})
+
+    result = StudyResult.of(study(tmp_path, "python /app/train.py", behave)[0])
+    tuned, left = with_winners_code(writing(source), result, None, force=False)
+    assert (tuned.manifest, left) == (writing(source.replace("data", "data, num_workers=8")).manifest, [])
+    with pytest.raises(InputError, match="not the file that the study measured") as refusal:
+        with_winners_code(writing(f"import os\n{source}"), result, None, force=False)
+    assert "line 1: pass num_workers=8" in refusal.value.hint
 
 
 def test_a_trainers_own_loader_is_changed_in_its_arguments(tmp_path):
@@ -132,6 +156,14 @@ def test_a_loader_knob_that_cannot_work_runs_no_trial(tmp_path, loader, words):
     store, outcome, _ = study(
         tmp_path, "python train.py", lambda _: run_of(loader=loader), "loader num_workers=2,4"
     )
+    assert words in outcome.fault.message and len(store.history) == 1
+
+
+@pytest.mark.parametrize(
+    ("knob", "words"), [("AdamW.fused=true", "no call to an imported AdamW"), ("gc_collect=true", "no line")]
+)
+def test_a_code_knob_with_no_line_in_the_baseline_runs_no_trial(tmp_path, knob, words):
+    store, outcome, _ = study(tmp_path, "python train.py", lambda _: run_of(), f"code {knob}")
     assert words in outcome.fault.message and len(store.history) == 1
 
 

@@ -27,7 +27,7 @@ def baseline(*, wait=0.0, workers=0, options=None, loader=None, profile=None, lo
         for flag, value in (options or {}).items()
     }
     loader = Loader(**{"arguments": {"num_workers": workers}, "file": "/t.py", "line": 7} | (loader or {}))
-    figures = dict.fromkeys(Profile.__annotations__) | {"input_wait": wait}
+    figures = dict.fromkeys(Profile.__annotations__) | {"input_wait": wait, "findings": []}
     figures["bottleneck"] = "input" if wait >= 0.1 else "compute"
     inspection = Inspection(options=options, loader=loader, torch="2.13", **seen)
     return Baseline(inspection, Profile(**figures | (profile or {})), log)

@@ -35,11 +35,13 @@ if TYPE_CHECKING:
     type=options.file_path,
     metavar="FILE",
     multiple=True,
-    help="Your manifest, or a config file of the job; - is stdin.",
+    help="Your manifest, or a config file or script of the job; - is stdin.",
 )
 @click.option("--in-place", is_flag=True, help="Write each FILE, and print the diff.")
 @click.option("--kustomize", is_flag=True, help="Print a kustomize Component with the tuned values.")
-@click.option("--force", is_flag=True, help="Allow another job's file, or a winner that is not confirmed.")
+@click.option(
+    "--force", is_flag=True, help="Allow another job's file, an unconfirmed winner, or code left unchanged."
+)
 @options.knob_options
 @options.program_option
 @options.output_dir_option
@@ -66,6 +68,7 @@ def command(
       kubectl zentune export | kubectl create -f -
       kubectl zentune export job-training-3f9a2 -f job.yaml --in-place
       kubectl zentune export -f job.yaml -f recipe.yaml --in-place
+      kubectl zentune export -f job.yaml -f train.py --in-place
       kubectl zentune export --kustomize > tuned/kustomization.yaml
       kubectl zentune export -f job.yaml --env OMP_NUM_THREADS=1
     """
@@ -86,7 +89,8 @@ def command(
     if not paths:
         assert result
         _check_winner(result, force)
-        tuned, is_live = result.tuned(), result.facts.source.file is None
+        tuned = _with_code(result.tuned_but_for_code(), result, program, force)
+        is_live = result.facts.source.file is None
         _show(
             [component(result.original, tuned, is_live=is_live)]
             if kustomize
@@ -105,8 +109,9 @@ def command(
         job = own or result.original
     assert job
     job = completed(export.job_to_edit(job, files, result), connection)
-    job = with_bare_files(job, files.bare, program)
+    job = with_bare_files(job, files.bare, program, result.scripts if result else ())
     tuned = export.with_winner(job, result, program) if result else export.with_values(job, knobs, program)
+    tuned = _with_code(tuned, result, program, force) if result else tuned
     changes = changed_since(result, job) if result else None
     if changes:
         warn(changes)
@@ -168,8 +173,15 @@ def _check_winner(result: StudyResult, force: bool) -> None:
         return
     for caution in result.cautions():
         warn(caution.text)
-    for change in result.code_changes:
-        say(f"Change the code, which export cannot do: {change}")
+
+
+def _with_code(job: Workload, result: StudyResult, program: str | None, force: bool) -> Workload:
+    from kubectl_zentune.results.export import with_winners_code
+
+    job, left = with_winners_code(job, result, program, force)
+    for sentence in left:
+        say(sentence)
+    return job
 
 
 def _write(before: list[UserFile], after: list[UserFile], output: str | None, job: Workload) -> None:

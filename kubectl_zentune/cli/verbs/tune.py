@@ -51,7 +51,7 @@ TRIAL_OPTIONS = (
     _option(
         "--allow",
         "WHAT",
-        "Let presets change the maths: batch or precision.",
+        "Let presets change more: batch, precision or resources.",
         type=click.Choice(get_args(Allowance)),
         multiple=True,
     ),

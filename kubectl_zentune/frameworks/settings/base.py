@@ -11,6 +11,7 @@ from kubectl_zentune.model.plan import Allowance
 
 # In the order of what they are known to gain.
 Topic = Literal[
+    "finding",  # the fix for a cause that the baseline has shown
     "batch", "checkpointing", "offload", "layout", "attention", "precision", "sharding", "compile", "kernels",
     "loader", "overlap", "threads", "minor",
     "devices", "resources",  # these save, and do not make a job faster

@@ -58,7 +58,7 @@ class Ladder:
         yield Offer(
             self.topic,
             {place: texts},
-            _REASONS[self.topic],
+            _REASONS.get(self.topic, ""),
             spends_memory=self.topic in ("checkpointing", "offload", "sharding"),
             needs=needs,
             caution=MAY_NOT_LOAD if self.topic == "sharding" and not is_boolean else "",
@@ -93,7 +93,9 @@ class Ladder:
         if place.text == "":
             form = Place.flag if self.reads_words and _takes_value(traits, place) else Place.switch
             return form(place.name, "true"), texts
-        if place.may_misread_false and not self.reads_words:
+        # Turning on is safe where the job says `false` today, however the program reads that.
+        is_written_off = place.is_written and place.word == "false"
+        if place.may_misread_false and not (self.reads_words or is_written_off):
             return place, ()
         if place.text and place.text.istitle():
             return place, tuple(text.title() for text in texts)

@@ -43,7 +43,7 @@ class Loader:
     def _workers(self, traits: JobTraits) -> list[Place]:
         places = traits.find_all(self.workers_key) or traits.variables(WORKERS_VARIABLE)
         added = traits.added(self.workers_key, self.default) if self.may_add and not places else None
-        places = [place for place in (*places, added) if place and place.text != ""]
+        places = [place for place in (*places, added) if place and place.text != "" and place.kind != "code"]
         loader = traits.inspection.loader if traits.inspection else None
         if loader is None:
             return [place for place in places if place.is_written or place is added]
@@ -84,7 +84,10 @@ def _counts(traits: JobTraits, present: int | None, *, needs_one: bool) -> list[
         counts = [count for count in doublings(top) if count > max(present or 0, 1)]
     elif wait >= NEGLIGIBLE_WAIT and not present:
         counts = [2]
-    may_be_too_many = present and (traits.is_throttled or (present > most and not _waits(traits)))
+    is_crowded = _waits(traits) and traits.cores is not None and (present or 0) >= traits.cores
+    may_be_too_many = present and (
+        traits.is_throttled or is_crowded or (present > most and not _waits(traits))
+    )
     if traits.input_wait is None or may_be_too_many:
         counts += doublings(most)
         # A DataLoader refuses prefetching or persistent workers with no worker. A GPU needs one to stay fed.

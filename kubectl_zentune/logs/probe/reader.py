@@ -248,6 +248,6 @@ class ProbeReader:
 
 
 def _inspection_of(groups: dict[str, Record]) -> Inspection:
-    keys = ("value", "flag", "is_switch")
-    options = {name: dict(zip(keys, each, strict=True)) for name, each in groups.get("options", {}).items()}
+    keys = ("value", "flag", "is_switch", "spellings")
+    options = {name: dict(zip(keys, each, strict=False)) for name, each in groups.get("options", {}).items()}
     return _INSPECTION.validate_python(groups.pop("general") | groups | {"options": options})

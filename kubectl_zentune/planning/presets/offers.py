@@ -13,6 +13,8 @@ from kubectl_zentune.frameworks.traits import JobTraits
 from kubectl_zentune.model.jobs.manifests import container_named
 from kubectl_zentune.model.profile import Inspection, Profile
 from kubectl_zentune.model.units import quantity
+from kubectl_zentune.planning.presets.fixes import fixes
+from kubectl_zentune.planning.presets.in_code import code_offers
 from kubectl_zentune.workloads.base import Workload
 
 _MOSTLY = 0.5  # of the time; a job that waits so long for data has little to gain from its threads
@@ -56,13 +58,15 @@ def traits_of(job: Workload, program: str | None, baseline: Baseline) -> JobTrai
     )
 
 
-def ranked_offers(traits: JobTraits) -> list[Offer]:
+def ranked_offers(traits: JobTraits, notes: list[str]) -> list[Offer]:
+    """Adds to `notes` why a setting is passed over."""
     offers = [
         replace(offer, reason=f"{offer.reason} ({framework.name})")
         for framework in frameworks_of(traits.view, traits.inspection)
         for setting in framework.settings
         for offer in setting.offers(traits)
     ]
+    offers += [*fixes(traits, notes), *code_offers(traits, offers, notes)]
     bottleneck = traits.profile.starved_of if traits.profile else "unknown"
     first = {"input": ["loader"], "cpu-limit": ["threads", "loader"]}.get(bottleneck, [])
     order = [*first, *get_args(Topic)]

@@ -15,11 +15,11 @@ from kubectl_zentune.model.constraint import identifier
 from kubectl_zentune.model.cost import Cheapest
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Knob, Setting
-from kubectl_zentune.model.plan import Allowance
+from kubectl_zentune.model.plan import CHANGES_MATHS, Allowance
 from kubectl_zentune.model.space import SWITCH, Params
 from kubectl_zentune.planning.presets.devices import device_offers
 from kubectl_zentune.planning.presets.offers import Baseline, is_minor, ranked_offers, traits_of
-from kubectl_zentune.planning.presets.resources import resource_offers
+from kubectl_zentune.planning.presets.resources import more_resources, resource_offers
 from kubectl_zentune.workloads.base import Workload
 
 MOST_KNOBS = 8  # a default study has 30 trials
@@ -46,8 +46,8 @@ def pick_knobs(
 ) -> Picked:
     baseline = baseline or Baseline()
     traits = traits_of(job, program, baseline)
-    offers = ranked_offers(traits)
     picker = _Picker(job, program)
+    offers = ranked_offers(traits, picker.notes)
     if cheapest:
         for offer in device_offers(job, traits, program, allow, picker.notes):
             picker.take(offer)
@@ -56,7 +56,12 @@ def pick_knobs(
             offers = [offer for offer in offers if offer.topic not in ("threads", "minor")]
         for offer in resource_offers(job, cheapest, baseline, picker.notes):
             picker.take(offer)
-    if traits.is_memory_full and any(offer.spends_memory for offer in offers):
+    else:
+        offers += more_resources(job, traits, wants_memory=any(offer.spends_memory for offer in offers))
+    may_grow = "resources" in allow and any(
+        place.name == "memory" for each in offers for place in each.values
+    )
+    if traits.is_memory_full and not may_grow and any(offer.spends_memory for offer in offers):
         offers = [offer for offer in offers if not offer.spends_memory]
         picker.notes.append("The baseline all but filled its memory, so nothing that needs more is tried.")
     loader = traits.inspection.loader if traits.inspection else None
@@ -115,9 +120,8 @@ class _Picker:
         for place, values in offer.values.items():
             kind = KNOB_KINDS[place.kind]
             texts = [str(value) for value in values]
-            target = f"{place.file}:{place.name}" if place.file else place.name
             space = SWITCH if kind.is_on_off else choices(texts)
-            knob = make_knob(kind.parameter_name(target), place.kind, target, space)
+            knob = make_knob(kind.parameter_name(place.target), place.kind, place.target, space)
             self.job.locate(knob.kind, knob.target, self.program)
             other = next((text for text in texts if text != place.text), texts[0])
             self.job.with_settings([Setting(knob.kind, knob.target, other)], self.program)
@@ -139,7 +143,8 @@ class _Picker:
     def result(self) -> Picked:
         ties = [tie for offer in self.taken for tie in offer.ties]
         cautions = []
-        learning = [self.knobs[place].name for offer in self.taken if offer.needs for place in offer.values]
+        changing = [offer for offer in self.taken if offer.needs in CHANGES_MATHS]
+        learning = [self.knobs[place].name for offer in changing for place in offer.values]
         for offer in self.taken:
             if offer.caution:
                 names = ", ".join(self.knobs[place].name for place in offer.values)

@@ -1,13 +1,14 @@
-"""Offers of less `cpu` and `memory`, from what the baseline used. No request is ever raised."""
+"""Offers of less `cpu` and `memory`, from what the baseline used, and of more where it ran short."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from fractions import Fraction
 
 from kubectl_zentune.frameworks.settings.base import Offer
-from kubectl_zentune.frameworks.traits import Place
+from kubectl_zentune.frameworks.traits import JobTraits, Place
 from kubectl_zentune.knobs.resources import CAPS, written_amounts
 from kubectl_zentune.knobs.roles import having
 from kubectl_zentune.model.cost import Cheapest
@@ -23,6 +24,7 @@ from kubectl_zentune.workloads.base import Workload
 # Multiples of what the baseline used. The larger ones leave room for bursts, and for the other knobs.
 CPU_MARGINS = (1.25, 2.0, 4.0)
 MEMORY_MARGINS = (1.25, 2.0)
+GROWTH = (2, 4)  # times today's amount
 LEAST_SAVING = 0.01  # of the job's price; a cut that saves less is not worth its trials, or its risk
 
 _MIB = 1 << 20
@@ -71,6 +73,25 @@ def resource_offers(job: Workload, cheapest: Cheapest, baseline: Baseline, notes
     return offers
 
 
+def more_resources(job: Workload, traits: JobTraits, *, wants_memory: bool) -> list[Offer]:
+    """`wants_memory` says that other offers need more of it."""
+    is_starved = traits.profile is not None and traits.profile.starved_of in ("input", "cpu-limit")
+    is_full = wants_memory and traits.is_memory_full and not traits.has_gpu
+    offers = []
+    for name, is_short, text_of in (("cpu", is_starved, cpu_text), ("memory", is_full, memory_text)):
+        place = _place(job, name) if is_short else None
+        if place is None or place.text is None:
+            continue
+        texts = [text_of(float(factor * (quantity(place.text) or 0))) for factor in GROWTH]
+        with suppress(InputError):  # this kind of job has no such field
+            if _keeps_processes(job, job.with_settings([Setting("field", name, texts[0])])):
+                # Where a request and a limit differ, no one value is the job's own.
+                field = place if place.name == name else Place("field", name, None)
+                reason = f"The baseline ran short of {name}. More may cost more than it gains."
+                offers.append(Offer("resources", {field: [*texts, place.text]}, reason, needs="resources"))
+    return offers
+
+
 def least_resources(knobs: Iterable[Knob]) -> Params:
     """The presets' best guess, which is tried first: what the baseline used, with the smallest margin."""
     cuts = having(knobs, "resources")
@@ -111,9 +132,12 @@ def _cut(
 
 def _saves(job: Workload, cheapest: Cheapest, place: Place, text: str) -> bool:
     cut = job.with_settings([Setting(place.kind, place.name, text)])
-    # Where each CPU gets a process of its own, fewer would change the global batch.
-    keeps_processes = cut.nproc(cut.commands(None)) == job.nproc(job.commands(None))
-    return keeps_processes and cheapest.share(requested_by(cut)) <= 1 - LEAST_SAVING
+    return _keeps_processes(job, cut) and cheapest.share(requested_by(cut)) <= 1 - LEAST_SAVING
+
+
+def _keeps_processes(job: Workload, resized: Workload) -> bool:
+    """Where each CPU gets a process of its own, another number would change the global batch."""
+    return resized.nproc(resized.commands(None)) == job.nproc(job.commands(None))
 
 
 def _place(job: Workload, resource: str) -> Place | None:

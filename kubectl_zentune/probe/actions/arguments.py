@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Callable
 from typing import Any
 
 from kubectl_zentune.probe.actions.answers import answer
@@ -14,7 +15,7 @@ class ArgumentChange:
     """`order` has a `file`, a `line`, and the `arguments` by name. Each is answered as `TOPIC.NAME`."""
 
     def __init__(self, topic: str, order: dict[str, Any]) -> None:
-        self._topic = topic
+        self.topic = topic
         self.place = (order["file"], order["line"])
         self.wanted: dict[str, Any] = order["arguments"]
         self.refusals: dict[str, str] = {}
@@ -32,14 +33,15 @@ class ArgumentChange:
 
     def answer(self) -> None:
         for name in self.wanted:
-            answer(f"{self._topic}.{name}", self.refusals.get(name))
+            answer(f"{self.topic}.{name}", self.refusals.get(name))
 
-    def attach(self, holder: Any, name: str) -> None:
+    def attach(self, holder: Any, name: str, is_meant: Callable[[Any], bool] = lambda _: True) -> None:
+        """`is_meant` is asked with each call's positional arguments."""
         original, bind = getattr(holder, name), guarded(self._bind)
         signature = inspect.signature(original)
 
         def changed(*args: Any, **kwargs: Any) -> Any:
-            args, kwargs = bind(signature, args, kwargs) or (args, kwargs)
+            args, kwargs = (is_meant(args) and bind(signature, args, kwargs)) or (args, kwargs)
             try:
                 return original(*args, **kwargs)
             except BaseException as error:
@@ -58,8 +60,15 @@ class ArgumentChange:
             return None
         self.refuse_all("the probe failed")
         bound.apply_defaults()
-        unknown = dict.fromkeys(self.wanted.keys() - bound.arguments, "the call has no such argument")
-        bound.arguments.update({name: value for name, value in self.wanted.items() if name not in unknown})
+        unknown = {}
+        others = [name for name, each in signature.parameters.items() if each.kind is each.VAR_KEYWORD]
+        for name, value in self.wanted.items():
+            if name in bound.arguments:
+                bound.arguments[name] = value
+            elif others:
+                bound.arguments[others[0]][name] = value
+            else:
+                unknown[name] = "the call has no such argument"
         defaults = {name: each.default for name, each in signature.parameters.items()}
         self.refusals = {**self.reconcile(bound.arguments, defaults), **unknown}
         return bound.args, bound.kwargs

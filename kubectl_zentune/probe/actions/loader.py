@@ -1,4 +1,4 @@
-"""`--loader` knobs: other arguments for the DataLoader that the baseline trained on."""
+"""Other arguments for the DataLoader that the baseline trained on."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ class LoaderChange(ArgumentChange):
         return place_of_loader(arguments["dataset"])
 
     def reconcile(self, arguments: dict[str, Any], defaults: dict[str, Any]) -> dict[str, str]:
+        if arguments["batch_sampler"] is not None:  # as when accelerate makes the user's loader again
+            arguments.update({name: defaults[name] for name in ("batch_size", "shuffle", "drop_last")})
         if arguments["num_workers"]:
             return {}
         arguments.update({name: defaults[name] for name in _FOR_WORKERS if name in defaults})
@@ -33,7 +35,7 @@ class LoaderChange(ArgumentChange):
         self.answer()
 
 
-_change = LoaderChange("loader", order("loader"))
+_change = LoaderChange("DataLoader", order("loader"))
 loop.on_survey.add(_change.surveyed, first=True)  # so that the settings come with the answers
 
 

@@ -1,6 +1,6 @@
 """The program's options, from argparse, click, Hydra and LightningCLI.
 
-Each is told as its value, its flag, and whether that flag takes no value.
+Each is told as its value, its flag, whether that flag takes no value, and then any list of its spellings.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ def _parsed_options() -> dict[str, Any]:
             if action.dest in vars(namespace):
                 flag = max(action.option_strings, key=lambda each: each.startswith("--"), default="")
                 value = plain(action.dest, vars(namespace)[action.dest])
-                options[action.dest] = [value, flag, action.nargs == 0]
+                options[action.dest] = [value, flag, action.nargs == 0, action.option_strings]
     return options
 
 
@@ -56,7 +56,7 @@ def watch_click(module: Any) -> None:
         for each in command.params:
             if isinstance(each, module.Option) and each.name:
                 value = plain(each.name, context.params.get(each.name))
-                options[each.name] = [value, max(each.opts, key=len), each.is_flag]
+                options[each.name] = [value, max(each.opts, key=len), each.is_flag, each.opts]
         settings.describe("options", "click", lambda: options)
 
     observe(module.Command, "invoke", before=invoked)

@@ -5,9 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from kubectl_zentune.probe.adapters.trainers import follow
-from kubectl_zentune.probe.hooks import caller, observe, place_of
+from kubectl_zentune.probe.hooks import observe
 from kubectl_zentune.probe.loop import loop
-from kubectl_zentune.probe.meters import settings
 from kubectl_zentune.probe.redaction import flattened
 
 
@@ -22,11 +21,3 @@ def watch_trainer(module: Any) -> None:
 def _steps_left(trainer: Any) -> Any:
     """By its own count, which may have started from a checkpoint."""
     return trainer.state.max_steps - trainer.state.global_step
-
-
-def watch_arguments(module: Any) -> None:
-    def made(*_args: Any, **_kwargs: Any) -> None:
-        place = place_of(caller("-packages/", "<"))  # a dataclass's `__init__` is in `<string>`
-        settings.describe("general", "trainer_place", lambda: {"trainer_place": place})
-
-    observe(module.TrainingArguments, "__post_init__", before=made)

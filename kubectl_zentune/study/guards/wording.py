@@ -10,7 +10,7 @@ from kubectl_zentune.model.constraint import identifier
 from kubectl_zentune.model.events import Failure
 from kubectl_zentune.model.guard import Guard, guard_of, metrics_of
 from kubectl_zentune.model.metric import GAUGES, meaning_of
-from kubectl_zentune.model.plan import Plan
+from kubectl_zentune.model.plan import CHANGES_MATHS, Plan
 from kubectl_zentune.model.text import format_metric
 from kubectl_zentune.model.trial import TrialRecord
 from kubectl_zentune.model.units import format_duration
@@ -151,7 +151,8 @@ def after_baseline(runs: Runs, baseline: TrialRecord) -> Iterator[str]:
 
 def lacks_guard(plan: Plan) -> bool:
     """Whether the maths may change with nothing to check what the model then learns."""
-    return bool(plan.allow) and not any(meaning_of(name).is_learned for name in metrics_of(plan.guards))
+    may_change = any(what in CHANGES_MATHS for what in plan.allow)
+    return may_change and not any(meaning_of(name).is_learned for name in metrics_of(plan.guards))
 
 
 def _cost(baseline: TrialRecord) -> str:
@@ -163,7 +164,7 @@ def _cost(baseline: TrialRecord) -> str:
 
 
 def suggestion(plan: Plan, baseline: TrialRecord) -> str:
-    allowed = " and ".join(f"--allow {what}" for what in plan.allow)
+    allowed = " and ".join(f"--allow {what}" for what in plan.allow if what in CHANGES_MATHS)
     text = f"With {allowed} the model may learn something else, and no guard checks that."
     names = _names(baseline)
     losses = [name for name in names if meaning_of(name).role == "loss"]

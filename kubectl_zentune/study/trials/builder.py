@@ -189,9 +189,8 @@ class TrialBuilder:
         if not carries_probe(self._plan, record):
             return {"meters": False, **fence} if fence else None
         facts = self._facts
-        settings = probe_settings(
-            self._plan, record.params, facts.inspection, record.order.goal.bring_forward_at
-        )
+        baseline = None if record.is_first_baseline else facts.inspection
+        settings = probe_settings(self._plan, record.params, baseline, record.order.goal.bring_forward_at)
         files = {"files": overlaid_folders(_mounts(job), _mounts(trial)), "hidden": facts.hidden}
         return settings | fence | {key: value for key, value in files.items() if value}
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from kubectl_zentune.config.knobs import place_of
 from kubectl_zentune.config.spaces import value_in
+from kubectl_zentune.knobs.code import CODE_KINDS, changed_values, why_not
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.knobs.roles import having, role_of
 from kubectl_zentune.model.errors import ZentuneError
-from kubectl_zentune.model.knob import Knob
+from kubectl_zentune.model.knob import Knob, Setting
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.profile import Inspection
 from kubectl_zentune.model.space import Params
@@ -36,7 +38,7 @@ def ignored_knobs(
         return {}  # a helper that runs before the training program
     ignored = {}
     for knob in plan.knobs:
-        refusal = seen.refused.get(KNOB_KINDS[knob.kind].parameter_name(knob.target))
+        refusal = seen.refused.get(place_of(knob)[1]) if knob.kind in CODE_KINDS else None
         if refusal and knob.name in params:
             ignored[knob.name] = f"{knob.name}={knob.space.text(params[knob.name])} was not set: {refusal}."
             continue
@@ -62,6 +64,8 @@ def repeats_data(seen: Inspection, baseline: Inspection | None) -> bool:
 def unreached_fault(plan: Plan, history: Sequence[TrialRecord]) -> ZentuneError | None:
     """One value may meet the program's own cap. Two, or the only other, show a knob that does nothing."""
     for knob in plan.knobs:
+        if plan.presets and knob.kind == "code":
+            continue  # nobody asked for this one, so the study goes on with the rest
         present = plan.present.get(knob.name)
         ignoring = [trial for trial in history if knob.name in trial.measured.ignored_knobs]
         values = {trial.params[knob.name] for trial in ignoring}
@@ -78,15 +82,18 @@ def unreached_fault(plan: Plan, history: Sequence[TrialRecord]) -> ZentuneError 
     return None
 
 
-def loader_fault(plan: Plan, baseline: Inspection | None) -> ZentuneError | None:
-    """Why a `--loader` knob cannot be tried, now that the baseline has run."""
-    knobs = [knob for knob in plan.knobs if KNOB_KINDS[knob.kind].is_set_by_probe]
-    loader = baseline.loader if baseline else None
-    if knobs and loader is None:
-        return ZentuneError(
-            f"{knobs[0].name} cannot be set: the probe saw no PyTorch DataLoader feed the training.",
-            "Tune the program's own setting, with --flag, --key or --env.",
-        )
+def code_fault(plan: Plan, baseline: Inspection | None) -> ZentuneError | None:
+    """Why a knob that the probe sets cannot be tried, now that the baseline has run."""
+    knobs, baseline = [knob for knob in plan.knobs if knob.kind in CODE_KINDS], baseline or Inspection()
+    loader = baseline.loader
+    for knob in knobs:
+        settings = [Setting(knob.kind, knob.target, text) for text in knob.space.sample_values]
+        changes = (each for setting in settings for each in changed_values([setting], baseline).items())
+        for reason in filter(None, (why_not(name, value, baseline) for name, value in changes)):
+            return ZentuneError(
+                f"{knob.name} cannot be set: {reason}.",
+                "Tune the program's own setting, with --flag, --key or --env.",
+            )
     if loader and loader.may_repeat_data and having(knobs, "workers"):
         return ZentuneError(
             f"The DataLoader on line {loader.line} of {loader.file} reads a stream that was not seen to "

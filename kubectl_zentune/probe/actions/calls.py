@@ -1,0 +1,69 @@
+"""`--code CALL.ARGUMENT`, for a class or a function of any module that the program imports.
+
+The order has the `names` of each call's arguments, which a baseline only looks at, and the `changes`.
+"""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+from kubectl_zentune.probe.actions.arguments import ArgumentChange
+from kubectl_zentune.probe.hooks import observe, place_of
+from kubectl_zentune.probe.loop import loop
+from kubectl_zentune.probe.meters import calls
+from kubectl_zentune.probe.orders import order
+from kubectl_zentune.probe.redaction import plain
+from kubectl_zentune.probe.watched import EVERY_MODULE
+
+_READS_STACK = {"currentframe", "_getframe"}  # such a function would take a wrapper for its caller
+
+
+class CallChange(ArgumentChange):
+    def place_of_call(self, arguments: dict[str, Any]) -> tuple[str, int]:
+        return place_of(calls.own_frame())
+
+
+_names: dict[str, list[str]] = order("calls")["names"]
+_changes = [CallChange(each["call"], each) for each in order("calls")["changes"]]
+
+
+def start() -> None:
+    EVERY_MODULE.append("actions.calls:watch_module")
+    for change in _changes:
+        loop.on_survey.add(change.answer, first=True)  # so that the settings come with the answers
+
+
+def watch_module(module: Any) -> None:
+    for name, value in list(vars(module).items()):
+        if name in _names and inspect.isfunction(value) and value.__module__ == module.__name__:
+            if not _READS_STACK.intersection(value.__code__.co_names):
+                _attach(name, module, name)
+        elif issubclass(type(value), type) and vars(value).get("__module__") == module.__name__:
+            for call in _names.keys() & {base.__name__ for base in value.__mro__}:
+                if call == name or "__init__" in vars(value):
+                    _attach(call, value, "__init__")
+
+
+def _attach(call: str, holder: Any, function: str) -> None:
+    signature = inspect.signature(getattr(holder, function))
+    is_class = function == "__init__"
+    kinds = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    positional = [name for name, each in signature.parameters.items() if each.kind in kinds]
+
+    def is_outermost(args: Any) -> bool:
+        """What a subclass hands on to its base is not what the user's line passes."""
+        return not is_class or next(c for c in type(args[0]).__mro__ if function in vars(c)) is holder
+
+    def look(*args: Any, **kwargs: Any) -> None:
+        if is_outermost(args):
+            defaults = {name: each.default for name, each in signature.parameters.items()}
+            given = {**defaults, **dict(zip(positional, args)), **kwargs}
+            values = {name: plain(name, given.get(name)) for name in _names[call]}
+            calls.note(call, values, positional=positional[is_class : len(args)])
+
+    if not _changes:
+        observe(holder, function, before=look)
+    for change in _changes:
+        if change.topic == call:
+            change.attach(holder, function, is_outermost)

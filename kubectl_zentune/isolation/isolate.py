@@ -52,8 +52,8 @@ _UNPROTECTED = {
     "network": "Writes that are not HTTP, or that other native code makes, are not held back.",
 }
 _ON_THIS_MACHINE = (
-    "Commands run as you, with no container. The probe keeps Python's writes off your files, but other "
-    "programs can write wherever you can."
+    "Commands run as you, with no container: they can write wherever you can. Only Python's own writes are "
+    "kept in scratch, and only with the probe."
 )
 _OF_THE_NETWORK = ("fence", "allowed", "network", "tracking", "uploads", "still on")
 _OF_THE_COMMAND = ("moved", "stuck", "unread", *_OF_THE_NETWORK)  # these hold there too

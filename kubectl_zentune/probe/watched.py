@@ -46,7 +46,6 @@ WATCHED = {
         "adapters.pytorch.saving:watch_torch",
     ],
     "torch.distributed.checkpoint.state_dict_saver": ["adapters.pytorch.saving:watch_sharded"],
-    "torch.jit._serialization": ["actions.files.libraries:redirect"],
     "safetensors": ["actions.files.libraries:redirect"],
     "tokenizers": ["actions.files.libraries:redirect"],
     "pyarrow": ["actions.files.libraries:redirect"],

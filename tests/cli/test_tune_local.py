@@ -207,3 +207,12 @@ def test_the_quickstart_gets_faster_and_its_file_takes_the_winner(plugin):
     plugin.run("export", "-f", "job.yaml", "--in-place")
     assert f"--micro-batch-size={result['best']['params']['micro-batch-size']}]" in path.read_text()
     assert len(path.read_text().splitlines()) == len(before.splitlines())
+
+
+def test_a_trial_changes_none_of_the_users_files(plugin):
+    code = "import os; open('model.pt', 'a').write('+'); os.mkdir('runs')\n"
+    code += "print('score:', os.path.getsize('model.pt'))"
+    plugin.write("job.yaml", pytorchjob(["python", "-c", code]))
+    (plugin.folder / "model.pt").write_text("mine")
+    assert values(plugin.json(*LOCAL, *QUICK, "--env", "X=1,2", "--minimize", "score")) == [5, 5]
+    assert ((plugin.folder / "model.pt").read_text(), (plugin.folder / "runs").exists()) == ("mine", False)

@@ -55,8 +55,11 @@ def starts(study):
 
 
 LIBRARIES = """
-import glob, os, sqlite3, safetensors.torch, torch
+import glob, os, sqlite3, pyarrow, safetensors.torch, torch
 os.environ["USER"] = "trial"
+with pyarrow.OSFile("set/2", "wb") as file:
+    file.write(b"arrow")
+assert pyarrow.memory_map("set/2").read() == b"arrow"
 os.makedirs("out/1")
 torch.save({"w": torch.ones(2)}, "out/1/model.tmp")
 os.replace("out/1/model.tmp", "run/log")

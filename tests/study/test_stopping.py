@@ -8,6 +8,7 @@ import pytest
 from kubectl_zentune.measurement.steady.window import Level, Look
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
+from kubectl_zentune.model.trial import Ruling
 from kubectl_zentune.study.ranking import Ranking
 from kubectl_zentune.study.trials.stopping import Moment, deadline, decide
 from tests.support.trials import trial_record
@@ -81,3 +82,13 @@ def test_a_run_time_may_be_printed_in_any_usual_unit(unit):
 
 def test_runs_that_did_less_work_or_lost_time_do_not_set_the_cap():
     assert cap(TIME, [ran(100, 100, lost_seconds=50), ran(2, 2, resumed=True)]) == cap(TIME, [ran(100, 100)])
+
+
+@pytest.mark.parametrize(
+    ("reason", "is_known", "state"),
+    [("read-only", True, "complete"), ("read-only", False, "failed"), ("oom-gpu", True, "failed")],
+)
+def test_a_run_that_fails_at_a_save_keeps_a_speed_that_is_known(reason, is_known, state):
+    look = Look(Level(5.0, 0.0, (1.0, 9.0)), is_known=is_known)
+    now = Moment(9.0, Ruling("failed", reason), look)
+    assert decide(ranking(RATE, []), trial_record(9, "search", value=5.0), now).state == state

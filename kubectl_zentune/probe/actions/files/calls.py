@@ -23,11 +23,9 @@ def stand_in(original: Any, function: Callable[..., Any]) -> Any:
         "__call__": staticmethod(function),
         "__wrapped__": staticmethod(original),
         "__module__": original.__module__,
-        "__doc__": original.__doc__,
         "__getattr__": lambda _, name: getattr(original, name),
         "__reduce__": lambda _: original.__name__,
         "__instancecheck__": lambda _, value: isinstance(value, original),
-        "__mro_entries__": lambda *_: (original,),
     }
     return type(original.__name__, (), members)()
 
@@ -92,7 +90,8 @@ def _open(  # its arguments are spelled out, as that makes the call faster
     closefd: bool = True,
     opener: Any = None,
 ) -> Any:
-    if mode in _READING_MODES and not (changed[0] and may_have_changed(file)):
+    in_doubt = changed[0] and (type(file) is not str or not file or changed[ord(file[-1])])
+    if mode in _READING_MODES and not (in_doubt and may_have_changed(file)):
         try:
             return _real_open(file, mode, buffering, encoding, errors, newline, closefd, opener)
         except FileNotFoundError:
@@ -221,13 +220,12 @@ def start() -> None:
         "replace": _rename,
         "symlink": _symlink,
         "link": _link,
+        "mkdir": _placed(real.mkdir, overlay.for_creating, follows=False),
     }
     for name in vars(real).keys() & {"stat", "lstat", "readlink", "statvfs", "listxattr", "getxattr"}:
         functions[name] = _reading(getattr(real, name), follows=name not in ("lstat", "readlink"))
-    for name in vars(real).keys() & {"chmod", "chown", "chflags", "utime", "truncate", "setxattr"}:
+    for name in vars(real).keys() & {"chmod", "chown", "utime", "truncate", "setxattr"}:
         functions[name] = _placed(getattr(real, name), overlay.for_attributes)
-    for name in ("mkdir", "mkfifo"):
-        functions[name] = _placed(getattr(real, name), overlay.for_creating, follows=False)
     for name in ("remove", "unlink", "rmdir"):
         functions[name] = _removing(getattr(real, name), is_folder=name == "rmdir")
     pairs = [(_real_open, _open), *((getattr(real, name), function) for name, function in functions.items())]

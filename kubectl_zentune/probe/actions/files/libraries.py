@@ -15,7 +15,6 @@ _LARGEST_DATABASE = 1 << 28  # bytes; a larger one is taken for a data set, and 
 # With no mode here, the next argument has it.
 _TAKE_A_PATH: dict[str, list[Any]] = {
     "torch.serialization": [("save", 1, "f", "w"), ("load", 0, "f", "r")],
-    "torch.jit._serialization": [("save", 1, "f", "w"), ("load", 0, "f", "r")],
     "safetensors": [("serialize_file", 1, "filename", "w"), ("safe_open", 0, "filename", "r")],
     "tokenizers": [("Tokenizer.save", 1, "path", "w"), ("Tokenizer.from_file", 0, "path", "r")],
     "pyarrow": [("memory_map", 0, "path", None), ("OSFile", 0, "path", None)],

@@ -19,7 +19,7 @@ from kubectl_zentune.probe import channel
 from kubectl_zentune.probe.orders import order
 from kubectl_zentune.probe.protocol import SCRATCH
 
-_SLOTS = 1 << 20  # so that few names share one; the file is sparse
+_SLOTS = 1 << 21  # more than there are characters, and few names share one; the file is sparse
 _MOST_LINKS = 40  # as in the kernel
 _MOST_TOLD = 100  # new places, from one process
 _COPY_BYTES = 1 << 20
@@ -51,13 +51,18 @@ def _shared_table() -> Any:
     return table
 
 
-# A byte for each marked file, by the hash of its name, and the first for any. So a read asks no disk.
+# A byte for each marked file, by the hash of its name, so that a read asks no disk. Two more spare most reads
+# even the hash: the first byte is set for any file, and one for the last character of its name.
 changed = _shared_table()
 
 
 def _slot(path: Any) -> int:
     name = path if type(path) is str else os.fsdecode(path)
     return crc32(name.rstrip("/").rpartition("/")[2].encode("utf-8", "replace")) % _SLOTS
+
+
+def _note_name(path: str) -> None:
+    changed[0] = changed[ord("/")] = changed[ord(path[-1])] = changed[_slot(path)] = 1
 
 
 def may_have_changed(path: Any) -> Any:
@@ -138,11 +143,11 @@ def mark(path: str) -> None:
         return
     _make_folder(os.path.dirname(_MARKS + path))
     os.close(real.open(_MARKS + path + _MARK, os.O_CREAT))
-    changed[0] = changed[_slot(path)] = 1
+    _note_name(path)
     if S_ISLNK(mode_of(path)):  # the kernel still follows it, so the names behind it are in doubt too
         for _, folders, files in os.walk(os.path.join(os.path.dirname(path), real.readlink(path))):
             for name in folders + files:
-                changed[_slot(name)] = 1
+                _note_name(name)
 
 
 def for_creating(path: str) -> str:

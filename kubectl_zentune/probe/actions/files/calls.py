@@ -229,7 +229,7 @@ def start() -> None:
     for name in ("remove", "unlink", "rmdir"):
         functions[name] = _removing(getattr(real, name), is_folder=name == "rmdir")
     pairs = [(_real_open, _open), *((getattr(real, name), function) for name, function in functions.items())]
-    stand_ins = {id(original): stand_in(original, function) for original, function in pairs}  # type: ignore[arg-type]
+    stand_ins = {id(original): stand_in(original, function) for original, function in pairs}
     # Not `supports_dir_fd`: without it `shutil` goes by paths, which need no /proc to be resolved.
     for able in (os.supports_fd, os.supports_follow_symlinks, os.supports_effective_ids):
         able.update([stand_ins[id(each)] for each in able if id(each) in stand_ins])

@@ -55,7 +55,7 @@ def starts(study):
 
 
 LIBRARIES = """
-import glob, os, sqlite3, pyarrow, safetensors.torch, torch
+import torch, glob, os, sqlite3, pyarrow, safetensors.torch
 os.environ["USER"] = "trial"
 with pyarrow.OSFile("set/2", "wb") as file:
     file.write(b"arrow")
@@ -103,14 +103,32 @@ def test_a_write_that_cannot_be_caught_costs_one_more_start(study, volume, file,
     assert (endings(volume.tune(program, *options, file=file)), starts(study)) == ([2], 2)
 
 
-RESUMES = """
+SAYS_SO = """
 import glob
 for found in sorted(glob.glob("run/step-*"))[-1:]:
     print("Resuming from checkpoint", found)
 print("loss:", 1 + len(glob.glob("run/step-*")))
 """
+SAYS_NOTHING = """
+import glob, os
+os.environ["USER"] = "trial"
+for found in sorted(glob.glob("run/step-*"))[-1:]:
+    import torch
+    optimizer = torch.optim.SGD([torch.zeros(1)], 0.1)
+    torch.load(found + "/state.pt")
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": {0: {}}})
+print("loss:", 1 + len(glob.glob("run/step-*")))
+"""
+# The least that `torch.load` takes, made without the seconds that it costs to import PyTorch.
+SAVE = """
+import zipfile
+with zipfile.ZipFile("/data/run/step-20/state.pt", "w") as file:
+    file.writestr("state/data.pkl", b"\\x80\\x02}.")
+    file.writestr("state/version", "3")
+"""
 
 
-def test_a_checkpoint_that_only_the_program_knows_is_not_resumed(study, volume):
-    volume.run("mkdir /data/run/step-10 /data/run/step-20")
-    assert (endings(volume.tune(RESUMES)), starts(study)) == ([1], 2)
+@pytest.mark.parametrize("program", [SAYS_SO, SAYS_NOTHING], ids=["by the log", "by the probe"])
+def test_a_checkpoint_that_only_the_program_knows_is_not_resumed(study, volume, program):
+    volume.run('mkdir /data/run/step-10 /data/run/step-20; python -c "$0"', SAVE)
+    assert (endings(volume.tune(program)), starts(study)) == ([1], 2)

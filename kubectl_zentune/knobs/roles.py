@@ -67,6 +67,8 @@ def preset_role(knob: Knob, offer: Offer) -> KnobRole:
     role = role_of(knob)
     if role not in ("maths", "speed"):
         return role
+    if offer.needs == "batch":  # packing and grouping fill the batches otherwise
+        return "batch"
     return _BY_TOPIC.get(offer.topic, "maths" if offer.needs else "speed")
 
 

@@ -104,3 +104,8 @@ def test_a_job_that_waits_for_data_on_one_core_gets_fewer_workers_and_by_leave_m
     assert set(knobs("python t.py", after, "resources")["cpu"].split(",")) == {"1", "2", "4"}
     assert "--allow resources would add cpu." in pick_knobs(job("python t.py", cpu=1), baseline=after).notes
     assert usable_part({"allow": ["batch", "resources"]})[0] == {"allow": ["batch"]}
+
+
+def test_packing_counts_as_a_change_of_the_batch_so_that_its_leave_covers_it():
+    after = shown("padding", options={"--packing": False})
+    assert pick_knobs(job("python t.py"), None, ["batch"], after).knobs[0].role == "batch"

@@ -43,6 +43,7 @@ class Place:
     is_written: bool = True  # the job spells it out
     is_dashed: bool = False  # an option of the program's parser
     is_on_off: bool = False  # it is there or not, and takes no value
+    is_in_code: bool = False  # the argument of a call in the program
 
     @classmethod
     def flag(cls, name: str, text: str | None, *, is_written: bool = True) -> Place:
@@ -51,6 +52,10 @@ class Place:
     @classmethod
     def switch(cls, name: str, text: str | None, *, is_written: bool = True) -> Place:
         return cls("switch", name, text, is_written=is_written, is_dashed=True, is_on_off=True)
+
+    @classmethod
+    def code(cls, name: str, text: str | None) -> Place:
+        return cls("code", name, text, is_written=False, is_in_code=True)
 
     @property
     def target(self) -> str:
@@ -192,7 +197,7 @@ class JobTraits:
             if key == "gradient_checkpointing" and call.values.get("activation_checkpointing"):
                 key = "activation_checkpointing"  # its new name, which wins
             if call.is_direct:
-                return Place("code", f"TrainingArguments.{key}", self.seen(key), is_written=False)
+                return Place.code(f"TrainingArguments.{key}", self.seen(key))
             for path in [path for path, values in self.view.files.items() if "output_dir" in values][:1]:
                 return Place("key", key, self.seen(key), PurePosixPath(path).name, is_written=False)
         return None

@@ -8,7 +8,7 @@ from typing import Literal
 
 from kubectl_zentune.model.space import Params, Space
 
-KnobKind = Literal["env", "flag", "switch", "arg", "key", "loader", "code", "field"]
+KnobKind = Literal["env", "flag", "switch", "arg", "key", "code", "loader", "field"]
 KnobRole = Literal[
     "workers",  # of the data loader
     "loader",  # its other settings, as presets know them

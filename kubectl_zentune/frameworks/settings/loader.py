@@ -43,7 +43,7 @@ class Loader:
     def _workers(self, traits: JobTraits) -> list[Place]:
         places = traits.find_all(self.workers_key) or traits.variables(WORKERS_VARIABLE)
         added = traits.added(self.workers_key, self.default) if self.may_add and not places else None
-        places = [place for place in (*places, added) if place and place.text != "" and place.kind != "code"]
+        places = [place for place in (*places, added) if place and place.text != "" and not place.is_in_code]
         loader = traits.inspection.loader if traits.inspection else None
         if loader is None:
             return [place for place in places if place.is_written or place is added]

@@ -16,7 +16,7 @@ _UNUSED = "DDP fails in a later step if that leaves a parameter out, as a model 
 
 
 def in_code(name: str, rungs: tuple[str, str]) -> dict[Place, Sequence[int | str]]:
-    return {Place("code", name, rungs[0], is_written=False): rungs}
+    return {Place.code(name, rungs[0]): rungs}
 
 
 def code_offers(traits: JobTraits, others: Sequence[Offer], notes: list[str]) -> Iterator[Offer]:
@@ -73,7 +73,7 @@ def _replicas(traits: JobTraits, share: float) -> Iterator[Offer]:
     for call in traits.inspection.calls_of("DistributedDataParallel")[:1] if traits.world_size > 1 else ():
         if call.values.get("find_unused_parameters"):
             key = "ddp_find_unused_parameters"
-            own = Place("code", f"{call.name}.find_unused_parameters", "true", is_written=False)
+            own = Place.code(f"{call.name}.find_unused_parameters", "true")
             place = own if call.is_direct else traits.find(key) or traits.added(key)
             reason = "Looking for unused parameters walks the whole graph in every step."
             if place:

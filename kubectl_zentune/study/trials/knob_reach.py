@@ -64,7 +64,7 @@ def repeats_data(seen: Inspection, baseline: Inspection | None) -> bool:
 def unreached_fault(plan: Plan, history: Sequence[TrialRecord]) -> ZentuneError | None:
     """One value may meet the program's own cap. Two, or the only other, show a knob that does nothing."""
     for knob in plan.knobs:
-        if plan.presets and knob.kind == "code":
+        if plan.presets and KNOB_KINDS[knob.kind].is_set_by_probe:
             continue  # nobody asked for this one, so the study goes on with the rest
         present = plan.present.get(knob.name)
         ignoring = [trial for trial in history if knob.name in trial.measured.ignored_knobs]

@@ -5,6 +5,7 @@ A line that adds to autograd's graph is of the forward pass, and one whose call 
 
 from __future__ import annotations
 
+import atexit
 import sys
 from collections import Counter
 from typing import Any
@@ -35,12 +36,14 @@ class Tracer:
         if self._passes is None and sys.getprofile() is None:
             self._passes = loop.backwards
             sys.setprofile(self._listener)
+            atexit.register(self._end)  # a program of one step would be followed into Python's shutdown
             return
         loop.on_step.remove(self.stepped)
-        if sys.getprofile() is self._listener:
-            self._end()
+        self._end()
 
     def _end(self) -> None:
+        if sys.getprofile() is not self._listener:
+            return
         sys.setprofile(None)
         passes = max(loop.backwards - (self._passes or 0), 1)
         many = {line: count for line, count in self._reads.items() if count >= _MANY_READS * passes}

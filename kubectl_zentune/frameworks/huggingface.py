@@ -15,8 +15,10 @@ from kubectl_zentune.frameworks.settings.ladder import (
     Ladder,
     can_compile,
     has_flash_attention,
+    has_flash_attention_3,
     has_liger,
     has_tensor_cores,
+    has_tf32,
     is_half_precision,
 )
 from kubectl_zentune.frameworks.settings.loader import Loader
@@ -67,16 +69,25 @@ def _may_use_bf16(traits: JobTraits) -> bool:
 
 
 def _may_use_tf32(traits: JobTraits) -> bool:
-    return has_tensor_cores(traits) and not is_half_precision(traits)
+    return has_tf32(traits) and not is_half_precision(traits)
 
 
 def _has_fused_adam(traits: JobTraits) -> bool:
     return traits.has_gpu and bool(traits.written("optim|optimizer")) and not traits.is_on("deepspeed")
 
 
+_FLASH_3 = "flash_attention_3"
+
+
+def _has_both_flashes(traits: JobTraits) -> bool:
+    return has_flash_attention(traits) and has_flash_attention_3(traits)
+
+
 def _attention(key: str, eager: str, flash: str, default: str | None = None) -> tuple[SpeedSetting, ...]:
     """The first that applies is taken. A model that is given no kernel uses SDPA."""
     return (
+        Ladder("attention", key, (eager, "sdpa", flash, _FLASH_3), default, when=_has_both_flashes),
+        Ladder("attention", key, (eager, "sdpa", _FLASH_3), default, when=has_flash_attention_3),
         Ladder("attention", key, (eager, "sdpa", flash), default, when=has_flash_attention),
         Ladder("attention", key, (eager, "sdpa"), when=lambda traits: traits.value(key) == eager),
     )

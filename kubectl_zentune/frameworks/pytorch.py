@@ -16,6 +16,7 @@ from kubectl_zentune.frameworks.settings.ladder import (
     Ladder,
     can_compile,
     has_tensor_cores,
+    has_tf32,
 )
 from kubectl_zentune.frameworks.settings.layout import GlobalBatch
 from kubectl_zentune.frameworks.settings.loader import ASSUMED_CORES, Loader
@@ -97,7 +98,7 @@ PROGRAM_SETTINGS = (
     _switch(
         "precision", "amp|bf16", TURN_ON, lambda traits: has_tensor_cores(traits) and not traits.is_on("fp16")
     ),
-    _switch("precision", "(allow_)?tf32", TURN_ON, has_tensor_cores),
+    _switch("precision", "(allow_)?tf32", TURN_ON, has_tf32),
     Loader(),
 )
 _HAS_HYDRAS_WORDS = runs(r"\s(--config-(name|path|dir)|-c[npd])[ =]|\s(\+\+?[\w./]+|hydra\.[\w.]+)=")

@@ -99,10 +99,16 @@ class JobTraits:
     @property
     def has_cuda(self) -> bool:
         """A GPU that is claimed, and has no vendor's resource, is taken for one of NVIDIA's."""
-        is_other = any(
-            re.search(r"amd\.com|intel|gaudi|ascend|neuron|tpu|npu", name) for name in self.resources
-        )
-        return self.has_gpu and not is_other
+        is_other = any(re.search(r"intel|gaudi|ascend|neuron|tpu|npu", name) for name in self.resources)
+        return self.has_gpu and not is_other and not self.has_rocm
+
+    @property
+    def has_rocm(self) -> bool:
+        return "AMD" in self.gpu_name or any("amd.com" in name for name in self.resources)
+
+    @property
+    def gpu_name(self) -> str:
+        return (self.inspection.gpu if self.inspection else None) or ""
 
     @property
     def processes(self) -> int:

@@ -112,6 +112,25 @@ def test_kernels_are_offered_only_where_they_are_installed():
     assert names <= knobs.keys() and knobs["attn_implementation"] == "sdpa,flash_attention_2"
 
 
+@pytest.mark.parametrize(
+    ("gpu", "installed", "kernels"),
+    [
+        ("NVIDIA H100 80GB HBM3", ("flash_attn", "flash_attn_interface"), "2,flash_attention_3"),
+        ("NVIDIA GH200 480GB", ("flash_attn_interface",), "3"),
+        ("NVIDIA A100-SXM4-80GB", ("flash_attn", "flash_attn_interface"), "2"),
+        ("AMD Instinct MI300X", ("flash_attn",), "2"),
+    ],
+)
+def test_each_flash_attention_is_offered_on_the_gpus_that_run_it(gpu, installed, kernels):
+    seen = trainer({"--attn_implementation": None}, gpu=gpu, installed=installed)
+    assert picked(job("trl sft"), after=seen)["attn_implementation"] == f"sdpa,flash_attention_{kernels}"
+
+
+def test_amds_gpus_get_bf16_and_no_tf32():
+    knobs = picked(job("python run_clm.py --output_dir /o", more={"amd.com/gpu": 1}), "precision")
+    assert "bf16" in knobs and "tf32" not in knobs
+
+
 def test_compiling_a_job_in_fp32_needs_leave_since_the_trainer_then_turns_on_tf32():
     workload = job("python run_clm.py --output_dir /o", gpus=1)
     assert not {"torch_compile", "bf16", "tf32"} & picked(workload).keys()

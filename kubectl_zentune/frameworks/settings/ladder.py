@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -124,10 +125,14 @@ def is_half_precision(traits: JobTraits) -> bool:
 
 
 def has_tensor_cores(traits: JobTraits) -> bool:
-    """Whether the GPU may be Ampere or later, which bf16, TF32 and FlashAttention 2 need."""
-    name = traits.inspection.gpu if traits.inspection else None
+    """Whether the GPU may be Ampere or later, or AMD's like, which bf16 and FlashAttention 2 need."""
     old = ("V100", "T4", "P100", "P40", "P4", "K80", "GTX", "RTX 20", "TITAN", "Quadro")
-    return traits.has_cuda and not any(model in (name or "") for model in old)
+    return traits.has_rocm or (traits.has_cuda and not any(model in traits.gpu_name for model in old))
+
+
+def has_tf32(traits: JobTraits) -> bool:
+    """The Trainer refuses it under ROCm."""
+    return traits.has_cuda and has_tensor_cores(traits)
 
 
 def can_compile(traits: JobTraits) -> bool:
@@ -141,3 +146,8 @@ def has_liger(traits: JobTraits) -> bool:
 
 def has_flash_attention(traits: JobTraits) -> bool:
     return has_tensor_cores(traits) and traits.has_installed("flash_attn") and is_half_precision(traits)
+
+
+def has_flash_attention_3(traits: JobTraits) -> bool:
+    is_hopper = re.search(r"\bG?H\d", traits.gpu_name) is not None
+    return is_hopper and traits.has_installed("flash_attn_interface") and is_half_precision(traits)

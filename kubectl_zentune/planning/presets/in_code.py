@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from kubectl_zentune.frameworks.settings.base import Offer
-from kubectl_zentune.frameworks.settings.ladder import TURN_OFF, TURN_ON, can_compile, has_tensor_cores
+from kubectl_zentune.frameworks.settings.ladder import TURN_OFF, TURN_ON, can_compile, has_tf32
 from kubectl_zentune.frameworks.traits import JobTraits, Place
 from kubectl_zentune.knobs.code import places_of
 from kubectl_zentune.model.budget import NOTABLE
@@ -36,7 +36,7 @@ def code_offers(traits: JobTraits, others: Sequence[Offer], notes: list[str]) ->
             )
         else:
             notes.append("Compiling is not tried: no variable holds the model where its optimizer is made.")
-    if has_tensor_cores(traits) and seen.switches.get("tf32") is False and "tf32" not in named:
+    if has_tf32(traits) and seen.switches.get("tf32") is False and "tf32" not in named:
         reason = "Tensor cores multiply shorter numbers faster."
         yield Offer("precision", in_code("tf32", TURN_ON), reason, needs="precision")
     has_convolutions = any(each.values.get("convolutions") for each in seen.calls_of("optimizer"))

@@ -15,6 +15,7 @@ from kubectl_zentune.probe.orders import order
 from kubectl_zentune.probe.protocol import CODE_NAME
 
 _MOST_PATH = 300  # characters, so that a record has room for it
+_ONLY_THE_FRAMES = 3  # references to its variables' snapshot: its own, the reader's, and the count's argument
 _VERSION_FOLDER = re.compile(r"/\.\.[\d_.]+(?=/)")  # of a mounted ConfigMap; each pod has another
 _LOCAL_ROOT = order("local_root") or ""  # what the local backend puts before a path of the pod
 
@@ -64,6 +65,14 @@ def caller(*passed: str) -> Any:
     while frame.f_back and any(part in frame.f_code.co_filename for part in (f"/{CODE_NAME}/", *passed)):
         frame = frame.f_back
     return frame
+
+
+def variables_of(frame: Any, names: list[str]) -> dict[str, Any]:
+    variables = frame.f_locals
+    found = {name: variables[name] for name in names if name in variables}
+    if type(variables) is dict and sys.getrefcount(variables) == _ONLY_THE_FRAMES:
+        variables.clear()  # before Python 3.13, it would keep this step's tensors alive
+    return found
 
 
 def place_of(frame: Any) -> tuple[str, int]:

@@ -7,6 +7,7 @@ since what it tells of. Version 1 had no `v`, no numbers, and `pid` for `sender`
 Totals may be dropped, since the next says it all again:
 
     progress   steps, samples, batches, total_steps, skipped, wait     from rank 0
+               looped_steps: the length by the program's outermost loop
                compiled: the steps after the first that compiled, and the seconds
     gauges     values, wait, is_last                                   from every rank
     container  cpu_seconds, periods, throttled, memory, peak_memory    from one process in each pod

@@ -217,6 +217,7 @@ class ProbeReader:
         if total is None and steps and not self._inspection.framework:
             batches_a_step = max(round((record["batches"] - first["batches"]) / steps), 1)
             total = total_steps(self._inspection, batches_a_step, self._counts_in_files, self._counts)
+            total = total or record.get("looped_steps")
         return total if total and total >= record["steps"] else None
 
     def _gauges(self, record: Record) -> Iterator[Sample]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from kubectl_zentune.probe import channel
 from kubectl_zentune.probe.loop import loop
+from kubectl_zentune.probe.meters.length import rounds
 
 _EVERY = 0.2  # seconds; a short window still gets many points, and a fast loop does not flood the log
 
@@ -19,6 +20,7 @@ def _totals() -> dict[str, Any]:
         "samples": loop.samples * loop.data_parallel or None,
         "batches": loop.batches,
         "total_steps": loop.total_steps,
+        "looped_steps": rounds.total_steps,
         "skipped": loop.skipped,
         "wait": loop.wait,
         "compiled": [loop.compiled_steps, round(loop.compile_seconds, 4)],

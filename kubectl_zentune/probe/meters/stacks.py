@@ -36,22 +36,26 @@ def add_labels(patterns: dict[str, str]) -> None:
     _patterns = {**_patterns, **patterns}  # a new one, as the sampler may be going through the old
 
 
+def is_own(code: Any) -> bool:
+    return not re.search(_NOT_OWN, code.co_filename)
+
+
 def _describe(code: Any) -> tuple[bool, str, str]:
     """Whether it is the user's own, its label, and its name for people."""
     file, name = code.co_filename, code.co_name
-    is_own = not re.search(_NOT_OWN, file)
     label = next((label for label, pattern in _patterns.items() if re.search(pattern, f"{file}:{name}")), "")
-    if is_own and code.co_flags & _GENERATOR and name != "<genexpr>":
+    if is_own(code) and code.co_flags & _GENERATOR and name != "<genexpr>":
         label = "input"
     package = re.search(r"-packages/(\w+)", file)
     is_wrapper = code.co_flags & _VARARGS and not code.co_argcount
-    _functions[file, name] = is_own, label, f"{package[1]}.{name}" if package and not is_wrapper else ""
+    call = f"{package[1]}.{name}" if package and not is_wrapper else ""
+    _functions[file, name] = is_own(code), label, call
     return _functions[file, name]
 
 
 def label_function(code: Any, label: str) -> None:
-    is_own, _, name = _describe(code)
-    _functions[code.co_filename, code.co_name] = is_own, label, name
+    is_users, _, name = _describe(code)
+    _functions[code.co_filename, code.co_name] = is_users, label, name
 
 
 def _calls(frame: Any) -> list[tuple[Any, tuple[str, int]]]:
@@ -90,12 +94,12 @@ def read(thread: int) -> tuple[str, str, Any, Any]:
     label = call = ""
     left_at = place = caller = reading = None
     for code, line in _calls_of(thread):
-        is_own, found, name = _functions.get((line[0], code.co_name)) or _describe(code)
+        is_users, found, name = _functions.get((line[0], code.co_name)) or _describe(code)
         if left_at is None and line not in _loop_lines and CODE_NAME not in line[0]:
             left_at = line
         if found and (left_at or found in _INTERRUPTIONS):
             label, reading = found if _takes_over(found, label) else label, None
-        if is_own:
+        if is_users:
             place, call = line, ""
             caller = caller if label else line
         elif left_at and not call and (line[0], code.co_name) not in loop_functions:

@@ -7,14 +7,11 @@ from __future__ import annotations
 
 import linecache
 import re
-import sys
 from typing import Any
 
-from kubectl_zentune.probe.hooks import caller
+from kubectl_zentune.probe.hooks import caller, variables_of
 from kubectl_zentune.probe.loop import loop
 from kubectl_zentune.probe.protocol import COMPARED_UPDATES, STEP_LIMIT
-
-_ONLY_THE_FRAMES = 3  # references to its variables' snapshot: its own, the reader's, and the count's argument
 
 _readings: list[dict[Any, int]] = []
 
@@ -28,13 +25,9 @@ def stepped(_optimizer: Any) -> None:
         if "-packages/" not in code.co_filename:
             lines = linecache.getlines(code.co_filename)
             limits = " ".join(line for line in lines if re.match(rf"(?i)[^%#]*\b{STEP_LIMIT}\b[^%]*$", line))
-            variables = frame.f_locals
-            for name in re.findall(r"\w+", limits):
-                if type(variables.get(name)) is int:
-                    values[code, name] = variables[name]
-            if type(variables) is dict and sys.getrefcount(variables) == _ONLY_THE_FRAMES:
-                variables.clear()  # before Python 3.13, it would keep this step's tensors alive
-            del variables
+            for name, value in variables_of(frame, re.findall(r"\w+", limits)).items():
+                if type(value) is int:
+                    values[code, name] = value
         frame = frame.f_back
     _readings.append(values)
 

@@ -51,7 +51,10 @@ def test_each_kind_of_training_loop_is_counted_truly(tmp_path):
 
     epochs = seen["epochs_with_validation"]
     assert epochs.progress[-1].total_steps == 18
-    assert epochs.inspection.options == {"epochs": Option(3, "--epochs"), "amp": Option(False, "--amp", True)}
+    assert epochs.inspection.options == {
+        "epochs": Option(3, "--epochs", spellings=("-e", "--epochs")),
+        "amp": Option(False, "--amp", True, ("--amp",)),
+    }
     loader = epochs.inspection.loader
     assert (loader.file, loader.arguments["batch_size"], loader.batches) == (str(PROGRAMS), 8, 6)
     assert "the training loader" in PROGRAMS.read_text().splitlines()[loader.line - 1]

@@ -75,6 +75,45 @@ print([send(method, sys.argv[1] + "/b", **{"x-ms-version": "1"}).status for meth
         assert (python(tmp_path, code, server.url)[0], server.seen) == ("[308, 200]\n[201, 202]\n", [])
 
 
+def test_google_and_azure_get_what_their_clients_check(tmp_path):
+    code = """
+import email, urllib3
+url, azure = sys.argv[1], {"x-ms-version": "1"}
+last = ask("PUT", url + "/b?uploadType=resumable&upload_id=1", b"x", **{"x-goog-hash": "crc32c=qTxfkw=="})
+print(last["crc32c"], ask("POST", url + "/b/o/a/rewriteTo/b/o/c")["done"])
+batch = urllib3.request("POST", url + "/batch/storage/v1", body="--a\\n\\nDELETE /o HTTP/1.1\\n" * 2)
+parts = email.message_from_string(f"Content-Type: {batch.headers['Content-Type']}\\n\\n{batch.data.decode()}")
+print([part.get_payload().split()[1] for part in parts.get_payload()])
+print(urllib3.request("PUT", url + "/b?comp=metadata", headers=azure).status)
+print(urllib3.request("PUT", url + "/b", headers=azure | {"x-ms-copy-source": "a"}).status)
+"""
+    with recording() as server:
+        printed, _ = python(tmp_path, code, server.url)
+    assert (printed, server.seen) == ("qTxfkw== True\n['204', '204']\n200\n202\n", [])
+
+
+def test_googles_writers_over_grpc_are_refused(tmp_path):
+    sources = {
+        "storage_control_v2.py": "class StorageControlClient:\n def delete_folder(self, request): pass\n"
+        "class StorageControlAsyncClient:\n def rename_folder(self, request): pass",
+        "storage/asyncio/async_appendable_object_writer.py": "class AsyncAppendableObjectWriter:\n"
+        " bucket_name = 'zonal'\n def open(self): pass",
+    }
+    for name, text in sources.items():
+        (tmp_path / "google/cloud" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "google/cloud" / name).write_text(text)
+    code = """
+from contextlib import suppress
+from google.cloud.storage_control_v2 import StorageControlAsyncClient
+from google.cloud.storage.asyncio.async_appendable_object_writer import AsyncAppendableObjectWriter
+with suppress(PermissionError):
+    print(StorageControlAsyncClient().rename_folder(request={"name": "projects/_/buckets/prod/folders/a"}))
+with suppress(PermissionError):
+    print(AsyncAppendableObjectWriter().open())
+"""
+    assert python(tmp_path, code) == ("", [("PUT", "gs://prod"), ("PUT", "gs://zonal")])
+
+
 def test_an_allowed_host_gets_the_whole_request(tmp_path, server):
     code = "assert ask('PUT', sys.argv[1] + '/a', b'x' * 100_000) == {'real': True}"
     assert python(tmp_path, code, server.url, env=server.trust, allow=[server.host])[1] == []

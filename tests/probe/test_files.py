@@ -133,8 +133,18 @@ def test_any_sequence_of_operations_ends_as_it_does_on_a_real_folder(volume, tmp
             "print(Accessor().stat('old').st_size, pickle.loads(pickle.dumps(open)) is open)",
             "3 True",
         ),
+        ("os.mkfifo('pipe'); print(sorted(os.listdir()))", "['old', 'pipe']"),
     ],
-    ids=["another process", "a worker", "a lock", "sqlite", "an import", "a child program", "as built-ins"],
+    ids=[
+        "another process",
+        "a worker",
+        "a lock",
+        "sqlite",
+        "an import",
+        "a child program",
+        "as built-ins",
+        "a pipe",
+    ],
 )
 def test_what_one_part_of_a_program_writes_the_others_see(volume, code, printed):
     assert run_on(volume, f"import os, sys; os.chdir(sys.argv[1])\n{code}")[0].strip() == printed
@@ -148,3 +158,14 @@ def test_a_hidden_checkpoint_is_not_found_and_its_name_is_free(volume):
         "os.mkdir('step-5'); print(os.listdir('step-5'))"
     )
     assert run_on(volume, code, hidden=[f"{volume}/step-[0-9]*"])[0] == "['old'] False\n[]\n"
+
+
+def test_a_native_writer_is_given_the_file_in_scratch(volume):
+    (volume.parent / "cv2.py").write_text(
+        "from io import FileIO\n"  # which the overlay does not see
+        "def imwrite(filename): FileIO(filename, 'w').write(b'trial')\n"
+        "def imread(filename): return FileIO(filename).read()"
+    )
+    code = "import cv2, sys; old = sys.argv[1] + '/old'\n"
+    code += "print(cv2.imread(old), cv2.imwrite(old), cv2.imread(old))"
+    assert run_on(volume, code)[0] == "b'job' None b'trial'\n"

@@ -96,6 +96,23 @@ def fence_s3_connector(module: Any) -> None:
         _hold(module.S3Client, name, lambda _client, bucket, key, *_args, **_kwargs: f"s3://{bucket}/{key}")
 
 
+def fence_google_folders(module: Any) -> None:
+    """gcsfs turns to gRPC by itself, in a bucket that has real folders."""
+
+    def place(*args: Any, **kwargs: Any) -> str:
+        found = re.search(r"/buckets/([\w.-]+)", f"{args}{kwargs}")
+        return f"gs://{found[1] if found else ''}"
+
+    for name in ("create_folder", "rename_folder", "delete_folder", "delete_folder_recursive"):
+        _hold(module.StorageControlAsyncClient, name, place)
+        _hold(module.StorageControlClient, name, place)
+
+
+def fence_google_appends(module: Any) -> None:
+    """So it does in a zonal bucket, for every write."""
+    _hold(module.AsyncAppendableObjectWriter, "open", lambda self, *_, **__: f"gs://{self.bucket_name}")
+
+
 def fence_tensorstore(module: Any) -> None:
     def place(store: Any, *_args: Any, **_kwargs: Any) -> str | None:
         """By its spec, since the bucket may lie below other drivers."""

@@ -12,27 +12,33 @@ from typing import Any
 from kubectl_zentune.probe.protocol import MADE_UP
 
 _XML = f'<Result><UploadId>{MADE_UP}</UploadId><ETag>"{MADE_UP}"</ETag></Result>'
+_DELETED = f"--{MADE_UP}\nContent-Type: application/http\n\nHTTP/1.1 204 OK\nContent-Length: 0\n\n\n"
 
 
 def reply(method: str, address: str, headers: dict[str, str], body: str) -> bytes:
-    status, more, kind, text = 200, "", "json", json.dumps(_document(address, body))
+    status, more, kind, text = 200, "", "application/json", json.dumps(_document(address, headers, body))
     part = re.fullmatch(r"bytes \d+-(\d+)/\*", headers.get("content-range", ""))
     if "x-ms-version" in headers:  # Azure's clients take one status alone
-        status = 202 if method == "DELETE" or "action=append" in address else 201 if method == "PUT" else 200
-        text = ""
+        is_copy = "x-ms-copy-source" in headers and "x-ms-blob-type" not in headers and "comp=" not in address
+        is_made = method == "PUT" and not re.search("comp=(metadata|properties|tier)", address)
+        is_begun = method == "DELETE" or is_copy or "action=append" in address
+        status, text = 202 if is_begun else 201 if is_made else 200, ""
     elif "x-amz-date" in headers or re.search(r"[?&](uploads|uploadId=|delete$)", address):
-        kind, text = "xml", _XML
+        kind, text = "application/xml", _XML
+    elif address.endswith("/batch/storage/v1"):  # Google's way to delete several
+        kind = f"multipart/mixed; boundary={MADE_UP}"
+        text = _DELETED * body.count("\nDELETE ") + f"--{MADE_UP}--"
     elif part:  # of an upload to Google's storage, and not the last
         status, more = 308, f"Range: bytes=0-{part[1]}\r\n"
     elif "uploadType=resumable" in address:
         more = f"Location: {address}&upload_id={MADE_UP}\r\n"
     head = f'HTTP/1.1 {status} OK\r\nConnection: close\r\nETag: "{MADE_UP}"\r\n{more}'
-    head += f"Content-Type: application/{kind}\r\nContent-Length: {len(text)}\r\n\r\n"
+    head += f"Content-Type: {kind}\r\nContent-Length: {len(text)}\r\n\r\n"
     return (head + ("" if method == "HEAD" else text)).encode("latin-1")
 
 
-def _document(address: str, body: str) -> dict[str, Any]:
-    """One for all JSON APIs, with the keys that MLflow's and the hub's clients look for."""
+def _document(address: str, headers: dict[str, str], body: str) -> dict[str, Any]:
+    """One for all JSON APIs, with the keys that MLflow's, the hub's and Google's clients look for."""
     try:
         asked = dict(json.loads(body))
     except (ValueError, TypeError):
@@ -47,8 +53,13 @@ def _document(address: str, body: str) -> dict[str, Any]:
     paths = re.findall(r'"path": ?("(?:[^"\\]|\\.)*")', body) if "/preupload/" in address else []
     files = [{"path": json.loads(path), "uploadMode": "regular", "shouldIgnore": True} for path in paths]
     run = {"info": made}
+    checksum = headers.get("x-goog-hash", "").partition("=")[2]  # the client compares it with its own
     return {
         **made,
+        **dict.fromkeys(("crc32c", "md5Hash"), checksum),
+        **dict.fromkeys(("totalBytesRewritten", "objectSize"), 0),
+        "done": True,
+        "resource": made,
         "ok": True,
         "files": files,
         "run": run,

@@ -221,6 +221,7 @@ def start() -> None:
         "symlink": _symlink,
         "link": _link,
         "mkdir": _placed(real.mkdir, overlay.for_creating, follows=False),
+        "mkfifo": _placed(real.mkfifo, overlay.for_creating, follows=False),
     }
     for name in vars(real).keys() & {"stat", "lstat", "readlink", "statvfs", "listxattr", "getxattr"}:
         functions[name] = _reading(getattr(real, name), follows=name not in ("lstat", "readlink"))

@@ -18,13 +18,28 @@ _TAKE_A_PATH: dict[str, list[Any]] = {
     "safetensors": [("serialize_file", 1, "filename", "w"), ("safe_open", 0, "filename", "r")],
     "tokenizers": [("Tokenizer.save", 1, "path", "w"), ("Tokenizer.from_file", 0, "path", "r")],
     "pyarrow": [("memory_map", 0, "path", None), ("OSFile", 0, "path", None)],
+    "pyarrow.parquet.core": [
+        ("ParquetWriter.__init__", 1, "where", "w"),
+        ("ParquetFile.__init__", 1, "source", "r"),
+        ("read_table", 0, "source", "r"),
+    ],
+    "torch.jit._script": [("ScriptModule.save", 1, "f", "w"), ("RecursiveScriptModule.save", 1, "f", "w")],
+    "torch.jit._serialization": [("load", 0, "f", "r")],
+    "cv2": [("imwrite", 0, "filename", "w"), ("imread", 0, "filename", "r")],  # these fail in silence
     "h5py._hl.files": [("make_fid", 0, "name", None)],
     "sqlite3.dbapi2": [("connect", 0, "database", "database")],
 }
 
 
 def _real_path(given: Any, mode: str) -> Any:
-    is_path = isinstance(given, (str, bytes, os.PathLike)) and given != ":memory:"
+    is_path = isinstance(given, (str, bytes, os.PathLike)) and given != ":memory:" and "://" not in str(given)
+    if (
+        is_path
+        and mode == "r"
+        and not overlay.may_have_changed(given)
+        and overlay.real.access(given, os.F_OK)
+    ):
+        return given  # as nearly all reads do
     path = overlay.resolve(given) if is_path else None
     if path is None:
         return given
@@ -44,6 +59,9 @@ def _real_path(given: Any, mode: str) -> Any:
 
 def _redirected(original: Any, position: int, keyword: str, mode: str | None) -> Any:
     def call(*args: Any, **kwargs: Any) -> Any:
+        system = kwargs.get("filesystem")
+        if system is not None and type(system).__name__ != "LocalFileSystem":
+            return original(*args, **kwargs)  # the path is a bucket's
         how = mode or (args[position + 1] if len(args) > position + 1 else kwargs.get("mode", "r"))
         if len(args) > position:
             args = (*args[:position], _real_path(args[position], how), *args[position + 1 :])
@@ -60,7 +78,8 @@ def redirect(module: Any) -> None:
     for dotted, *argument in _TAKE_A_PATH[module.__name__]:
         owner, _, name = dotted.rpartition(".")
         holder = getattr(module, owner) if owner else module
-        setattr(holder, name, _redirected(getattr(holder, name), *argument))
+        if hasattr(holder, name):  # not so with TorchScript switched off
+            setattr(holder, name, _redirected(getattr(holder, name), *argument))
 
 
 def redirect_children(module: Any) -> None:

@@ -32,12 +32,14 @@ class Volume:
             "exec", "keeper", "--", "bash", "-c", script, *words, check=False
         )
 
-    def tune(self, program, *options, file="train.py", **choices):
+    def tune(self, program, *options, file="train.py", start=None, **choices):
         """The program is a file on the volume, so the manifest shows nothing of what it writes."""
         self.run(f'echo "$0" > /data/{file}', program)
         before = self.run(CHECKSUM)
         runner = "python" if file.endswith(".py") else "bash -e"
-        self._study.source(f"cd /data; {runner} {file}", pod=self._pod, securityContext=RESTRICTED, **MOUNT)
+        self._study.source(
+            start or f"cd /data; {runner} {file}", pod=self._pod, securityContext=RESTRICTED, **MOUNT
+        )
         result = self._study.tune(*options, **choices)
         assert self.run(CHECKSUM) == before
         return result
@@ -66,6 +68,11 @@ os.replace("out/1/model.tmp", "run/log")
 safetensors.torch.save_file(torch.load("run/log", mmap=True), "out/1/model.safetensors")
 sqlite3.connect("set/index.db").execute("create table t (x)")
 os.remove("set/2")
+import pandas, pyarrow.parquet
+pandas.DataFrame({"x": [1]}).to_parquet("out/1/table")
+assert pyarrow.parquet.read_table("out/1/table").num_rows == 1
+torch.jit.save(torch.jit.trace(torch.nn.ReLU(), torch.ones(1)), "out/1/traced")
+torch.jit.load("out/1/traced")
 def write(_):
     with open("out/seen", "a") as file:
         file.write("x")
@@ -101,6 +108,29 @@ def test_python_and_the_common_native_writers_need_no_second_start(study, volume
 )
 def test_a_write_that_cannot_be_caught_costs_one_more_start(study, volume, file, program, options):
     assert (endings(volume.tune(program, *options, file=file)), starts(study)) == ([2], 2)
+
+
+def test_a_script_that_changes_its_folder_costs_no_more(study, volume):
+    program = 'cd "$(dirname "$0")"; mkdir logs; echo loss: $(ls -d logs run set | wc -l)'
+    result = volume.tune(program, file="run.sh", start="bash -e /data/run.sh")
+    assert (endings(result), starts(study)) == ([3], 2)
+    assert "could not write /data/logs." in " ".join(study.stderr.split())
+
+
+AFTER_A_REQUEST = """
+import http.client, os, socket, subprocess
+tracker = http.client.HTTPConnection("tracker.invalid")
+tracker.sock, _ = socket.socketpair()
+tracker.request("POST", "/runs/create")
+os.mkdir("run/new"); open("run/new/a", "w").close()
+subprocess.check_call("cp run/new/a run/new/b", shell=True)
+print("loss:", len(os.listdir("run/new")))
+"""
+
+
+def test_a_held_request_does_not_hide_a_write_that_was_not_caught(study, volume):
+    result = volume.tune(AFTER_A_REQUEST)
+    assert (endings(result), starts(study), len(result["held_writes"])) == ([2], 2, 1)
 
 
 SAYS_SO = """

@@ -21,14 +21,20 @@ MOST_CREATED = 1000  # paths that are kept of one trial
 
 # A word with a slash, or the one that the kernel's message is about.
 _PATH = re.compile(
-    r"[\w.@+=~-]*/[^\s:,'\"`\u2019]*|[^\s:'\"`\u2018]+?(?=['\"\u2019]?: Read-only)|(?<=file system: ')[^']+"
+    r"[\w.@+=~-]*/[^\s:,'\"`\u2019]*|[^\s:'\"`\u2018\u2019]+?(?=['\"\u2019]?: Read-only)"
+    r"|(?<=file system: ')[^']+"
 )
 _ASKS_TO_RESUME = re.compile(r"resum|restor", re.IGNORECASE)
 _ONE_OF_MANY = re.compile(r"(checkpoint|ckpt|step|epoch|iter)\D?\d", re.IGNORECASE)
 
 
-def uncaught_write(job: Workload, failure: Failure, created: Collection[str]) -> str | None:
-    """The path on a volume that must really be writable. Python had `created` these, but only in scratch."""
+def uncaught_write(
+    job: Workload, failure: Failure, created: Collection[str], tried: Collection[str] = ()
+) -> str | None:
+    """The path on a volume that must really be writable. Python had `created` these, but only in scratch.
+
+    A relative path may mean several places. It is taken for the first that the trial had not `tried`.
+    """
     if failure.hint or failure.reason not in ("read-only", "crashed"):
         return None
     words = _PATH.findall(failure.message.partition(READ_ONLY_CURE)[0])
@@ -36,16 +42,25 @@ def uncaught_write(job: Workload, failure: Failure, created: Collection[str]) ->
     paths = [path for path in created if posixpath.basename(path) in parts]
     if failure.reason == "read-only":
         paths = words[::-1] or [*created, "_"]  # with no clue, any name in the working folder
-    return _on_a_volume(job, paths)
+    found = [path for folder in _working_folders(job) if (path := _on_a_volume(job, paths, folder))]
+    return next((path for path in found if path not in tried), found[0] if found else None)
 
 
-def _on_a_volume(job: Workload, paths: Iterable[str]) -> str | None:
-    """The first that is in a folder to which the job may write."""
+def _working_folders(job: Workload) -> list[str]:
+    """The one that the manifest shows, and then those that a program or a script tends to change to."""
     main = job.computing_sets()[0]
-    folder = receiving_invocations(Editor(container_named(main.pod, main.container)))[0].scope.folder
+    container = container_named(main.pod, main.container)
+    editor = Editor(container)
+    scripts = re.findall(r"(?<![\w./])(/\S*)/[\w.-]+\.(?:py|sh)\b", editor.command_text)
+    shown = receiving_invocations(editor)[0].scope.folder or "/"
+    return [shown, *scripts, *sorted(Mounts.of(main.pod, container).writable)]
+
+
+def _on_a_volume(job: Workload, paths: Iterable[str], folder: str) -> str | None:
+    """The first that is in a folder to which the job may write."""
     mounts = [Mounts.of(each.pod, one) for each in job.pod_sets() for one in all_containers(each.pod)]
     for given in paths:
-        path = normal_path(posixpath.join(folder or "/", given)).removeprefix(SOURCE)
+        path = normal_path(posixpath.join(folder, given)).removeprefix(SOURCE)
         if any(each.holding(posixpath.dirname(path)) in each.writable for each in mounts):
             return path
     return None
@@ -58,7 +73,7 @@ def checkpoints_like(job: Workload, text: str) -> str | None:
     """
     trainers = [container_named(each.pod, each.container) for each in job.pod_sets() if each.container]
     asked = str([each.get(key) for each in trainers for key in ("command", "args", "env")])
-    path = _on_a_volume(job, [word.rstrip(".") for word in _PATH.findall(text)])
+    path = _on_a_volume(job, [word.rstrip(".") for word in _PATH.findall(text)], _working_folders(job)[0])
     if path is None or _ASKS_TO_RESUME.search(asked):
         return None
     folder = posixpath.dirname(path)

@@ -227,6 +227,7 @@ class RunningTrials:
 
     def _on_ended(self, trial: LiveTrial, event: events.Ended) -> None:
         plan, ending = self.runs.plan, None
+        as_logged = event.failure
         event = replace(event, failure=trial.held.blame(event.failure, event.seconds))
         is_early = (
             event.failure and event.failure.reason == "timeout" and event.seconds < plan.timeout_per_trial
@@ -239,8 +240,14 @@ class RunningTrials:
             event = replace(event, failure=Failure("evicted", words))
         again = None
         if event.failure and not ending:
-            path = places.uncaught_write(trial.facts.source.workload(), event.failure, trial.created)
-            again = self._learn_from(trial, event.failure, path)
+            # A tracker's first requests are held just before any failure at the start, so files come first.
+            may_be_files = (
+                event.failure.reason == "held-write" and not trial.moment(event.seconds).knows_speed
+            )
+            failure = as_logged if as_logged and may_be_files else event.failure
+            job = trial.facts.source.workload()
+            path = places.uncaught_write(job, failure, trial.created, trial.facts.written)
+            again = self._learn_from(trial, failure, path)
             if path and not again and trial.moment(event.seconds).knows_speed:
                 self.review(trial, Ruling("failed", "read-only", event.failure.message), event.seconds)
                 return

@@ -41,7 +41,7 @@ _PROTECTED = {
 }
 _UNPROTECTED = {
     "writable": "Trials can write to the volumes: {}.",
-    "stuck": "Could not be sent to an empty folder: {}. Use --scratch PATH.",
+    "stuck": "Could not be sent to an empty folder: {}. For a path, use --scratch PATH.",
     "resumes": "Trials may start from the source's checkpoint: {}.",
     "still on": "Could not be turned off: {}.",
     "unread": "The command cannot be read ({}), so its outputs are not redirected.",
@@ -49,13 +49,14 @@ _UNPROTECTED = {
     "no queue": "The pod group {} was not read, so trials, which leave it, may not be in its queue.",
     "allowed": "Trials may send any request to: {}.",
     "others": "Only the uploads that their commands show are off in the containers: {}.",
+    "bare": "A Python started with -I, -E, -S, `env -i` or `sudo` has no probe: none of its writes is held.",
     "network": "Writes that are not HTTP, or that other native code makes, are not held back.",
 }
 _ON_THIS_MACHINE = (
     "Commands run as you, with no container: they can write wherever you can. Only Python's own writes are "
-    "kept in scratch, and only with the probe."
+    "kept in scratch, only with the probe, and not those to temporary folders or ~/.cache."
 )
-_OF_THE_NETWORK = ("fence", "allowed", "network", "tracking", "uploads", "still on")
+_OF_THE_NETWORK = ("fence", "bare", "allowed", "network", "tracking", "uploads", "still on")
 _OF_THE_COMMAND = ("moved", "stuck", "unread", *_OF_THE_NETWORK)  # these hold there too
 _REPEATED = (
     "The init container '{}' finds an empty folder at {}, so each trial repeats its work. To spare that, let "
@@ -107,11 +108,14 @@ class Isolation:
         return template
 
     def notes(self) -> SafetyNotes:
+        void = {"fence", "overlaid"} if "bare" in self._noted else set()
+
         def sentences(wording: Mapping[str, str]) -> tuple[str, ...]:
             return tuple(
                 text.format(", ".join(self._noted[key]))
                 for key, text in wording.items()
-                if key in self._noted and (key in _OF_THE_COMMAND or not self.identity.local_folder)
+                if key in self._noted.keys() - void
+                and (key in _OF_THE_COMMAND or not self.identity.local_folder)
             )
 
         shared = [_ON_THIS_MACHINE] if self.identity.local_folder else self._noted.get("shared", ())
@@ -212,6 +216,8 @@ class Isolation:
             self._note("unread", [editor.trace.problem])
         if editor.container.get("envFrom"):
             self._noted["hidden"] = {}
+        if unfenced.evades_probe(editor):
+            self._noted["bare"] = {}
         self._noted["rendezvous"] = {}
         try:
             editor = with_own_rendezvous(editor, self.hosts)

@@ -17,12 +17,19 @@ from kubectl_zentune.probe.writes import host_and_port
 
 _ADDRESS = re.compile(r"(?<![\w+])(?!file:|unix:|tcp:|env:|sqlite:)[a-z][a-z0-9+]{1,30}://[^\s\"'`,;)]+")
 _NOT_HTTP = re.compile(r"postgres|mysql|mariadb|mssql|oracle|mongodb|redis|amqp|kafka|nats|s?ftp|smtp")
-_IGNORES_VARIABLES = re.compile(r"\bpython[\d.]* (-[a-zA-Z] )*-[bBuOqs]*[IES]")
+_IGNORES_VARIABLES = re.compile(
+    r"\bpython[\d.]* (-[a-zA-Z] )*-[bBuOqs]*[IES]|\benv (-i?|--ignore-environment) |\bsudo (python|torchrun)"
+)
 _PROBES_FOLDER = "${PYTHONUSERBASE:+$PYTHONUSERBASE:}"
 
 
 def is_local(address: str) -> bool:
     return bool(re.match(r"https?://(localhost|127\.|0\.0\.0\.0)", address))
+
+
+def evades_probe(editor: Editor) -> bool:
+    """Whether the command starts a Python that ignores, or does not get, the variables that load it."""
+    return bool(_IGNORES_VARIABLES.search(editor.command_text))
 
 
 def check_places(editor: Editor, who: str, is_open: IsOpen, *, trains: bool, is_sidecar: bool) -> None:
@@ -32,7 +39,7 @@ def check_places(editor: Editor, who: str, is_open: IsOpen, *, trains: bool, is_
     named = [each for text in texts for each in _ADDRESS.findall(re.sub(r"(?m)(^|\s)#.*", "", text))]
     runs = editor.trace.invocations
     is_unknown = is_sidecar and not (runs and all(map(is_utility, runs)))
-    if is_unknown or (trains and _IGNORES_VARIABLES.search(editor.command_text)):
+    if is_unknown or (trains and evades_probe(editor)):
         places = [each for each in named if not is_local(each)]  # a health check, or its own port
     else:
         places = [each for each in named if trains and _NOT_HTTP.match(each)]

@@ -106,3 +106,11 @@ def test_a_failure_of_its_own_is_not_laid_to_the_fence(stepped_at, died_at, give
     writes.went_on(stepped_at)
     writes.add(held(died_at))
     assert writes.blame(Failure(given, "Error"), died_at).reason == reason
+
+
+def test_the_fallback_to_no_probe_leaves_the_users_files_alone(plugin):
+    model = plugin.write("model.pt", "precious")
+    job = pytorchjob([sys.executable, "-c", "open('model.pt', 'w').write('trial'); raise OSError('broken')"])
+    words = ("profile", "-f", plugin.write("job.yaml", job), *LOCAL, "--allow-writes", "*")
+    assert "without the probe" in " ".join(plugin.run(*words, code=1).stderr.split())
+    assert (plugin.folder / model).read_text() == "precious"

@@ -44,6 +44,13 @@ def test_a_place_that_nothing_guards_must_be_allowed(source, host):
     assert f"Trials may send any request to: {host}." in notes.unprotected
 
 
+@pytest.mark.parametrize("start", ["python -I", "env -i PATH=$PATH python", "sudo python", "python -u"])
+def test_the_plan_promises_no_fence_to_a_python_that_cannot_load_it(start):
+    notes, loads = safety_notes(job(f"{start} t.py"), Protection()), start == "python -u"
+    assert ("are held back" in str(notes.protected)) == loads
+    assert ("has no probe" in str(notes.unprotected)) != loads
+
+
 def test_a_download_and_a_skipped_upload_need_no_option():
     script = "aws s3 cp s3://b/data /in; while :; do aws s3 sync /out s3://b/run; sleep 9; done"
     [sidecar] = pods(trial(with_sidecar(command=["sh", "-c", script])))[0]["initContainers"]

@@ -187,7 +187,9 @@ class TrialBuilder:
             {"fence": {"trial": trial.name, "allow": protection.allow_writes}} if protection.has_fence else {}
         )
         if not carries_probe(self._plan, record):
-            return {"meters": False, **fence} if fence else None
+            # On this machine, only the probe keeps Python off the user's files. A fallback leaves that on.
+            keeps_files = self._plan.probe and self._facts.site.backend == "local"
+            return {"meters": False, **fence} if fence or keeps_files else None
         facts = self._facts
         baseline = None if record.is_first_baseline else facts.inspection
         settings = probe_settings(self._plan, record.params, baseline, record.order.goal.bring_forward_at)

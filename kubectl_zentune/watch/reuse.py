@@ -18,7 +18,7 @@ from kubectl_zentune.watch.supervisor import Over
 
 def instead_of_study(folder: Path, facts: StudyRecord, seconds: float) -> Over | None:
     """None if the study that is planned in `folder` has to run."""
-    for like in NewJob(facts).like_studies(folder.parent, since=facts.created_at - seconds):
+    for like in NewJob(facts, in_full=True).like_studies(folder.parent, since=facts.created_at - seconds):
         if not fitting.is_same_study(like.facts.plan, facts.plan):
             continue
         if like.facts.verdict is None and is_in_use(like.folder):

@@ -22,6 +22,7 @@ def test_of_like_jobs_one_is_tuned_and_the_other_is_told_its_result(fake, watchi
 
     fake.create(shell_job("like"))
     fake.create(shell_job("like-too", image="example.test/train:3"))
+    fake.create(shell_job("folder", image="example.test/train:3", workingDir="/other-model"))
     fake.create(shell_job("program", "sleep 0", image="example.test/train:3"))
     fake.create(
         shell_job("space", config={"variables": [X | {"range": [1, 20]}]}, image="example.test/train:3")

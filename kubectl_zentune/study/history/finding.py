@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -60,8 +60,9 @@ class LikeStudy:
 class NewJob:
     """The job of a study that is about to start, to hold stored studies against."""
 
-    def __init__(self, facts: StudyRecord) -> None:
+    def __init__(self, facts: StudyRecord, *, in_full: bool = False) -> None:
         self._facts = facts
+        self._traits_of = partial(traits_of, program=facts.plan.program, in_full=in_full)
         self._job = patched_clone(facts.source.workload(), facts.plan.patches)
         self._text_at = cache(self._locate)
 
@@ -82,16 +83,16 @@ class NewJob:
 
     @cached_property
     def _traits(self) -> Traits:
-        return traits_of(self._job, self._facts.plan.program)
+        return self._traits_of(self._job)
 
     def is_job_of(self, old: StudyRecord) -> bool:
         """Its knobs may have other values now, as when the winner was written into it."""
-        site, program = self._facts.site, self._facts.plan.program
+        site = self._facts.site
         if old.site.backend != site.backend or (site.server and old.site.server != site.server):
             return False
         try:
             job = patched_clone(old.source.workload(), old.plan.patches)
-            traits = traits_of(job, program)
+            traits = self._traits_of(job)
             if traits == self._traits:
                 return True
             differing = {trait for trait, _ in traits.items() ^ self._traits.items()}
@@ -105,7 +106,7 @@ class NewJob:
                 if knob.name in written and fitting.contains(knob.space, written[knob.name])
             ]
             tuned = job.with_settings(settings_for(knobs, written), old.plan.program)
-            return traits_of(tuned, program) == self._traits
+            return self._traits_of(tuned) == self._traits
         except InputError:
             return False
 

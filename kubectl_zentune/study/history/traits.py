@@ -1,4 +1,8 @@
-"""What makes two jobs the same: whatever differs counts, but for what is known not to matter."""
+"""What makes two jobs the same.
+
+A study checks what it takes from an earlier one, so for that the program, its settings and its size suffice.
+A result that is reused is not checked. There whatever differs counts, but for what is known not to matter.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +10,7 @@ import json
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.commands.invocations import Invocation
@@ -17,7 +22,7 @@ from kubectl_zentune.model.jobs.manifests import container_named, dig
 from kubectl_zentune.model.jobs.pods import PodSet
 from kubectl_zentune.model.masking import is_secret_name
 from kubectl_zentune.model.units import quantity
-from kubectl_zentune.pods.references import CONFIG_MAPS, config_map_references, objects_of
+from kubectl_zentune.pods.references import CLAIMS, CONFIG_MAPS, config_map_references, needed_by, objects_of
 from kubectl_zentune.workloads.base import Workload
 
 Trait = tuple[str, str]  # a group, such as SETTING, and a name
@@ -45,10 +50,18 @@ _NAMES_A_RUN = re.compile(
 _NAMES_A_PLACE = re.compile(r"(^|_)(dir|directory|folder|path|paths|root|file|files|url|uri|output)$")
 _NAMES_THE_WORK = re.compile(r"model|config|recipe|arch|deepspeed")
 _NAMES_AN_OUTPUT = re.compile(r"out|save|log|cache|dir$")
+_IS_ONLY_WRITTEN = re.compile(
+    r"(^|_)(out|output|save|logs?|logging|run|results?)(_?(dir|folder|path|file))?$"
+)
+_MAY_PICK_THE_WORK = re.compile(rf"{_NAMES_THE_WORK.pattern}|data|sweep|task")
+_VERSION_TAG = re.compile(r":(latest|v?[0-9.*_-]+)$")  # another tag may name a model
+_NAMED_WORD = re.compile(r"""(?:(--?[\w.-]+)\s+(?!-)|([\w.-]+)["']?[=:][ \t]*)?["']?([^\s"',;]+)""")
+# Fields that name a job or place it. `resources` is a trait of its own.
+_NOT_THE_WORK = ("metadata", "resources", "hostname", "subdomain", "priorityClassName", "tolerations")
 
 
-def traits_of(job: Workload, program: str | None) -> Traits:
-    """Of a job's clone. They are equal for the same job."""
+def traits_of(job: Workload, program: str | None, *, in_full: bool = False) -> Traits:
+    """Of a job's clone. They are equal for the same job. `in_full` is for a result that is reused."""
     traits: Traits = {(NAME, "kind"): job.resource.kind}
     for pod_set in job.pod_sets():
         if pod_set.container:
@@ -71,7 +84,54 @@ def traits_of(job: Workload, program: str | None) -> Traits:
         key = plain_name(name)
         if not (_NAMES_A_RUN.search(key) or is_secret_name(key)):
             traits[SETTING, key] = traits.get((SETTING, key), "") + _plain_value(key, value, job.name) + "\n"
+    if in_full:
+        given = [_words(f"{name}={value}", job.name) for name, value in sorted(settings, key=lambda s: s[0])]
+        traits[CODE, "in full"] = json.dumps([given, _all_that_it_says(job)], sort_keys=True)
     return traits
+
+
+def _all_that_it_says(job: Workload) -> Any:
+    """With its volumes, its initializers, and each ConfigMap's content in place of its name."""
+    maps = {dig(each, "metadata", "name"): each for each in objects_of(job.references, CONFIG_MAPS)}
+
+    def plain(value: Any, key: str = "") -> Any:
+        if key == "env" and isinstance(value, list):
+            value = {str(each.get("name")): each.get("valueFrom") or each.get("value") for each in value}
+        if isinstance(value, dict):
+            if key.startswith("configMap") and value.get("name") in maps:
+                value = value | {"name": [maps[value["name"]].get(part) for part in ("data", "binaryData")]}
+            return {
+                str(name): plain(each, str(name)) for name, each in value.items() if name not in _NOT_THE_WORK
+            }
+        if isinstance(value, list) and not all(isinstance(each, str) for each in value):
+            return [plain(each) for each in value]
+        text = " ".join(value) if isinstance(value, list) else str(value)
+        if key == "image":
+            return _VERSION_TAG.sub("", undated(text.partition("@")[0]))
+        return ASIDE if _is_aside(key, text) else sorted(_words(text, job.name))
+
+    pods = [each.pod for each in job.pod_sets()]
+    read = set(re.findall(r"metadata\.(labels|annotations)(?:\['([^']+)'\])?", str(pods)))  # by downward API
+    marks = [
+        dig(each.template, "metadata", *filter(None, path))
+        for each in job.pod_sets()
+        for path in sorted(read)
+    ]
+    has_claims = any(each.resource == CLAIMS for each in needed_by(pods))  # a name is a namespace's own
+    return plain([job.spec, pods, marks, has_claims and job.metadata.get("namespace")])
+
+
+def _words(text: str, job: str) -> list[str]:
+    """Each with the option or key before it."""
+    found = _NAMED_WORD.findall(_DATE.sub(ASIDE, _without_hosts(text, job)))
+    return [f"{flag or key}={word}" for flag, key, word in found if not _is_aside(flag or key, word)]
+
+
+def _is_aside(name: str, value: str) -> bool:
+    key = plain_name(name)
+    is_label = _NAMES_A_RUN.search(key) or (_HASH.fullmatch(value) and not key.endswith("id"))
+    is_known = is_label or _IS_ONLY_WRITTEN.search(key) or is_secret_name(key)
+    return bool(is_known) and not _MAY_PICK_THE_WORK.search(key)
 
 
 def undated(name: str) -> str:
@@ -170,6 +230,8 @@ def _plain_text(text: str, job: str) -> str:
     def last_part(path: re.Match[str]) -> str:
         return path[0].rpartition("/")[2] if _CODE_OR_CONFIG.search(path[0]) else ASIDE
 
-    text = _PATH_IN_TEXT.sub(last_part, text)
-    text = re.sub(rf"(?<![\w-]){re.escape(job)}(?=-[a-z]+-[0-9])", ASIDE, text)  # in its pods' host names
-    return _HASH.sub(ASIDE, _DATE.sub(ASIDE, text))
+    return undated(_without_hosts(_PATH_IN_TEXT.sub(last_part, text), job))
+
+
+def _without_hosts(text: str, job: str) -> str:
+    return re.sub(rf"(?<![\w-])(?<![^/]/){re.escape(job)}(?=-[a-z]+-[0-9])", ASIDE, text)

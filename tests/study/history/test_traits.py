@@ -4,7 +4,17 @@ import pytest
 
 from kubectl_zentune.study.history.traits import traits_of
 from kubectl_zentune.workloads.kinds import workload_for
-from tests.support.builders import batch_job, job_set, job_set_entry, mpijob, pytorchjob, rayjob
+from tests.support.builders import (
+    batch_job,
+    job_set,
+    job_set_entry,
+    mpijob,
+    pytorchjob,
+    rayjob,
+    replicated_job,
+    runtime,
+    trainjob,
+)
 
 COMMAND = (
     "torchrun --nproc_per_node 4 --rdzv-id night-1 /app/v1/train.py sft "
@@ -22,8 +32,8 @@ ENV = {
 }
 
 
-def traits(manifest, *references):
-    return traits_of(workload_for(manifest, references).clone(), None)
+def traits(manifest, *references, in_full=False):
+    return traits_of(workload_for(manifest, references).clone(), None, in_full=in_full)
 
 
 def job(old="", new="", *, env=None, name="night-1", **more):
@@ -123,3 +133,99 @@ def test_every_kind_is_known_again(make):
     first = traits(make("python train.py --size 1 --data /a", "one"))
     assert first == traits(make("python train.py --size 1 --data /b", "two"))
     assert first != traits(make("python train.py --size 2 --data /a", "one"))
+
+
+@pytest.mark.parametrize(
+    "change", ["name", "tag", "digest", "run", "rendezvous", "date", "spelling", "quantity"]
+)
+def test_a_result_is_reused_across_what_is_known_not_to_matter(change):
+    assert traits(SAME[change], in_full=True) == traits(job(), in_full=True)
+
+
+def test_a_result_is_reused_on_the_next_night():
+    def night(day, commit):
+        env = {"HF_TOKEN": day, "BUILD": commit, "WANDB_NAME": day, "DATA": f"s3://bucket/2026-12-{day}"}
+        manifest = job(
+            "--output_dir out", f"--output_dir /runs/{day}", env=env, name=f"night-{day}", **files(day)
+        )
+        return traits(manifest, config_map(day, f"out_dir: /{day}\nlayers: 8\n"), in_full=True)
+
+    assert night("25", "3fa9c1d") == night("26", "77e0b2a")
+
+
+def files(name, **mount):
+    volumes = [{"name": "files", "configMap": {"name": name}}]
+    return {"volumeMounts": [{"name": "files", "mountPath": "/files", **mount}], "pod": {"volumes": volumes}}
+
+
+def config_map(name, text):
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"c.yaml": text}}
+
+
+def on_claim(claim="models", namespace="team", **mount):
+    volumes = [{"name": "model", "persistentVolumeClaim": {"claimName": claim}}]
+    manifest = job(
+        volumeMounts=[{"name": "model", "mountPath": "/models", **mount}], pod={"volumes": volumes}
+    )
+    manifest["metadata"]["namespace"] = namespace
+    return [manifest]
+
+
+def from_field(source, label=""):
+    manifest = job()
+    template = manifest["spec"]["pytorchReplicaSpecs"]["Worker"]["template"]
+    template["spec"]["containers"][0]["env"].append({"name": "SIZE", "valueFrom": source})
+    template["metadata"] = {"labels": {"size": label}}
+    return [manifest]
+
+
+def initialized(model):
+    jobs = replicated_job("model-initializer", "model-initializer"), replicated_job()
+    spec = {"initializer": {"model": {"storageUri": f"hf://org/{model}"}}}
+    return [trainjob("python train.py", spec=spec), runtime(*jobs)]
+
+
+def running(script):
+    return lambda model: [pytorchjob(script.replace("@", model), model)]
+
+
+WITH_A_MODEL = {
+    "a model's parent folder": running("python train.py --model /models/@/final"),
+    "a model's folder": running("python train.py --model_dir /models/@"),
+    "a name like its pods'": running("python train.py --model org/@-chat-2"),
+    "a checkpoint": running("python train.py --init_from /ckpt/@.pt"),
+    "a config's folder": running("python train.py --config /recipes/@/sft.yaml"),
+    "a config's folder by the run's name": running("RUN_NAME=@; python train.py /recipes/$RUN_NAME/a.yaml"),
+    "a script's folder": running("python /app/@/train.py"),
+    "the folder that it enters": running("cd /app/@ && python train.py"),
+    "a download": running("hf download org/@ --local-dir /m && python train.py --model /m"),
+    "a path in its code": running("python -c 'train(load(\"/models/@\"))'"),
+    "its data": running("python train.py --data s3://bucket/@"),
+    "a model's tag": running("MODEL_TAG=@ python train.py"),
+    "a model's id": lambda model: running(f"python train.py --model {model.encode().hex()}")("job"),
+    "an image's tag": lambda model: [job(image=f"llm:{model}")],
+    "a working folder": lambda model: [job(workingDir=f"/app/{model}")],
+    "a claim": on_claim,
+    "a claim's namespace": lambda model: on_claim(namespace=model),
+    "a subPath": lambda model: on_claim(subPath=model),
+    "an init container": lambda model: [
+        job(pod={"initContainers": [{"name": "fetch", "image": "hub", "args": ["get", model]}]})
+    ],
+    "a file that nothing names": lambda model: [job(**files("c")), config_map("c", f"model: {model}")],
+    "a Secret's key": lambda model: from_field({"secretKeyRef": {"name": "sizes", "key": model}}),
+    "a label that it reads": lambda model: from_field(
+        {"fieldRef": {"fieldPath": "metadata.labels['size']"}}, model
+    ),
+    "an initializer": initialized,
+    "Ray's runtime": lambda model: [
+        rayjob("python train.py", spec={"runtimeEnvYAML": f"working_dir: s3://code/{model}.zip"})
+    ],
+}
+
+
+@pytest.mark.parametrize("place", WITH_A_MODEL)
+def test_no_result_is_reused_for_another_model_wherever_that_is_named(place):
+    small, again, large = (
+        traits(*WITH_A_MODEL[place](model), in_full=True) for model in ("llama-8b", "llama-8b", "llama-70b")
+    )
+    assert small == again != large

@@ -113,6 +113,7 @@ class Milestone:
     kind: Literal["evaluation", "checkpoint", "epoch"]
     seconds: float = 0.0  # how long it took, where that is known
     every: float | None = None  # for one that was brought forward: the steps between two in a real run
+    is_printed: bool = False  # a line of the log told of it, and not the probe
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from kubectl_zentune.study.guards.reach import follows_guards
 from kubectl_zentune.study.guards.rulings import open_checks
 from kubectl_zentune.study.ranking import Ranking
 from kubectl_zentune.study.runs import Runs
+from kubectl_zentune.study.trimming import most_trims
 
 OBVIOUS_LEAD = math.log(2)  # one pair of fresh runs is all but sure to confirm a gain of this size
 
@@ -52,19 +53,15 @@ def after_search(runs: Ranking, search: Search, inspection: Inspection | None) -
 
 
 def _closing_baseline(runs: Ranking) -> Order | None:
-    """Trials that all look slower may have met a slower node. The last is a witness if it ran as fast."""
-    timed = [run for run in runs.having("search") if run.is_ranked and not runs.other_hardware(run)]
-    if not (runs.plan.confirm and runs.is_ratio and len(runs.unchanged) == 1 and timed) or any(
-        run.reason not in CUT_OFF for run in runs.having("confirm")
-    ):
+    """Trials that show no gain may have met a slower node, even those that ran as fast as the baseline."""
+    searched = (run for run in runs.having("search") if not runs.other_hardware(run))
+    is_timed = any(run.is_ranked and (runs.plan.cheapest or run.reason != "guard") for run in searched)
+    if not (runs.plan.confirm and runs.is_ratio and runs.unchanged and is_timed):
         return None
-    first, last = runs.unchanged[0], timed[-1]
-    if Comparison(runs, runs.best).is_promising or runs.plan.cheapest or first.measured.seconds > runs.left:
+    has_run = any(run.reason not in CUT_OFF for run in runs.having("confirm"))
+    if has_run or Comparison(runs, runs.best).is_promising or runs.unchanged[0].measured.seconds > runs.left:
         return None
-    is_slower = last.measured.value is None or (
-        runs.drift([first, last]) and runs.loss(last) > runs.loss(first)
-    )
-    return Order("confirm", goal=goals.usual(runs)) if is_slower else None
+    return Order("confirm", goal=goals.usual(runs))
 
 
 def next_confirmation(runs: Runs, winner: TrialRecord, inspection: Inspection | None = None) -> Order | None:
@@ -106,8 +103,10 @@ def search_budget(runs: Ranking) -> float:
     """The part of the budget that may be spent before confirmation begins."""
     if runs.plan.budget is None:
         return math.inf
-    # With no winner there is nothing to confirm.
-    return runs.plan.budget - (confirmation_reserve(runs) if runs.counted(runs.having("search")) else 0.0)
+    if not runs.counted(runs.having("search")):
+        return runs.plan.budget  # with no winner there is nothing to confirm
+    trims = most_trims(runs, runs.best) if runs.best and Comparison(runs, runs.best).is_promising else 0
+    return runs.plan.budget - confirmation_reserve(runs) - goals.SPARE * trims * typical_seconds(runs)
 
 
 def confirmation_reserve(runs: Ranking) -> float:

@@ -20,10 +20,19 @@ NOISE = 0.05  # the winner was picked for its luck too, so a run that trails it 
 SHARE_OF_LEAD = 1 / 3  # but no more of its lead than this is given up
 
 
+def most_trims(runs: Runs, best: TrialRecord) -> int:
+    """The runs that trimming it may take."""
+    plan, reference = runs.plan, runs.reference
+    if not (plan.confirm and runs.is_ratio and reference and reference.is_unchanged_job) or plan.open_ended:
+        return 0
+    changes = _changes(plan, best.params)
+    return len(changes) if len(changes) > 1 else 0
+
+
 def trimmed(runs: Runs, best: TrialRecord) -> tuple[TrialRecord, Params | None]:
     """The run with the fewest changes that is as good as `best`, and the settings to try next, if any."""
     plan, reference = runs.plan, runs.reference
-    if not (plan.confirm and runs.is_ratio and reference and reference.is_unchanged_job) or plan.open_ended:
+    if not (reference and most_trims(runs, best)):
         return best, None
     allowed = min(NOISE, SHARE_OF_LEAD * (runs.loss(reference) - runs.loss(best)))
     ran = [run for run in runs.trials if run.order.repeats is None and run.reason not in CUT_OFF]

@@ -130,7 +130,7 @@ def _no_gain(case: Comparison, note: str) -> Verdict:
 
 def _without_winner(runs: Ranking, case: Comparison) -> Verdict:
     drift = runs.drift()
-    if drift and runs.drifted_in_search:
+    if drift and (runs.drifted_in_search or (runs.plan.cheapest and not runs.falls)):
         note = (
             f"{_drifted(drift)} So the search could not tell which settings are best. Tune on a quieter node."
         )

@@ -186,6 +186,7 @@ def test_an_evaluation_or_a_checkpoint_counts_once_training_has_gone_on():
     ]
     assert [each.kind for each in read(lines, Milestone)] == ["evaluation"]
     assert [each.kind for each in read([*lines, "step 50 loss=1"], Milestone)] == ["evaluation", "checkpoint"]
+    assert all(each.is_printed for each in read(lines, Milestone))
 
 
 def test_skipped_steps_are_counted_by_their_cause():

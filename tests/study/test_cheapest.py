@@ -36,6 +36,8 @@ class Training:
     scaling: float = 0.0  # 1 if twice the nodes are twice as fast
     peaks: tuple = (("checkpoint", 60, 2000),)
     total: int = 36000
+    prints_a_save: bool = False  # of some small file, at every tenth step
+    slow_from: float = math.inf  # the first trial that meets a node half as fast
 
     def script(self, job, seed):
         resources, nodes = containers(job)[0]["resources"], job.node_count()
@@ -44,6 +46,7 @@ class Training:
         )
         batch = int(job.program_view().flags.get("batch-size", 32))
         step = max(1, self.least_cores / cpu) * batch * nodes / 32 / nodes**self.scaling
+        step *= 2 if seed >= self.slow_from else 1
         script = Script(math.inf)
         script.samples = self._events(script, step, nodes, batch, memory, random.Random(seed))
         return script
@@ -60,6 +63,8 @@ class Training:
             if number % 2:  # so a peak is reported only after the next step
                 for name, value in {"peak_memory": peak, "cpu_cores": self.cores, "input_wait": 0}.items():
                     yield now, Sample("", "", now, Reading(name, value), "probe")
+            if self.prints_a_save and number % 10 == 0:
+                yield now, Milestone("", "", now, "checkpoint", is_printed=True)
             for kind, period, mebibytes in self.peaks:
                 if number % period == 0 and mebibytes * MIB > limit:
                     script.seconds, script.failure = now, Failure("oom-cpu", "It was OOMKilled.")
@@ -118,6 +123,16 @@ def test_a_winner_that_came_through_both_peaks_needs_no_caution_and_no_prices_gi
     found = study(Training(peaks=(("checkpoint", 60, 2000), ("evaluation", 80, 3000))))
     assert found.verdict.params["memory"] == "4Gi" and not said(found, "less-memory")
     assert found.document()["saved"]["money"] is None and "price" not in found.key_figures()["Saves"]
+
+
+def test_a_save_that_only_the_log_speaks_of_is_not_the_models(study):
+    found = study(Training(peaks=(("checkpoint", 36000, 2000),), prints_a_save=True))
+    assert (found.verdict.name, found.verdict.params) == ("improved", {"cpu": "1500m"})
+
+
+def test_a_node_that_slows_down_does_not_show_that_no_cut_is_possible(study):
+    verdict = study(Training(slow_from=2)).verdict
+    assert verdict.name == "unconfirmed" and "unchanged job itself" in verdict.note
 
 
 def test_memory_is_kept_where_no_checkpoint_comes_in_time(study):

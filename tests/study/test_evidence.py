@@ -41,6 +41,16 @@ def test_a_knob_that_does_nothing_is_left_out_of_the_winner_for_one_more_run(tmp
     assert sum(trial.order.trims is not None for trial in trials) == 1
 
 
+@pytest.mark.parametrize("budget", [250, 400])
+def test_the_search_leaves_the_budget_to_take_idle_knobs_back(tmp_path, budget):
+    knobs = ("W=1..8", "T=1..8", "U=1..8")
+    verdict, trials = study(
+        tmp_path, lambda point: 1 / min(point["W"], 4), *knobs, present={"W": 1}, budget=budget
+    )
+    assert (verdict.name, list(verdict.params)) == ("improved", ["W"])
+    assert sum(trial.seconds for trial in trials) <= budget
+
+
 def test_changes_that_gain_only_together_both_stay(tmp_path):
     def seconds(point):
         return 0.25 if (point.get("A"), point.get("B")) == (2, 2) else 0.5
@@ -76,6 +86,14 @@ def test_a_node_that_drifts_does_not_hide_a_gain_behind_no_gain(tmp_path, best, 
     assert (verdict.name, verdict.params) == ("improved", {"X": best}) or (
         verdict.name == "unconfirmed" and "unchanged job itself" in verdict.note
     )
+
+
+def test_trials_as_fast_as_the_baseline_may_have_gained_what_the_node_lost(tmp_path):
+    def seconds(point):
+        return 0.5 / 1.75 if "X" in point else 0.5
+
+    verdict, _ = study(tmp_path, seconds, "X=2,4", slowness=lambda number: 1.75 if number else 1)
+    assert verdict.name == "improved" and verdict.speedup == pytest.approx(1.75, rel=0.05)
 
 
 def test_a_cold_first_run_alone_is_no_drift(tmp_path):

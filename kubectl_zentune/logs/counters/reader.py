@@ -65,7 +65,7 @@ class CounterReader:
     def tell_milestones(self, at: float) -> None:
         kinds, self._passing = sorted(self._passing - self._told), set()
         self._told.update(kinds)
-        self._events += [Milestone(self._job, self._replica, at, kind) for kind in kinds]
+        self._events += [Milestone(self._job, self._replica, at, kind, is_printed=True) for kind in kinds]
 
     def _on_sign(self, sign: Sign, at: float) -> None:
         steps = self._leader.steps if self._leader else 0.0

@@ -129,7 +129,9 @@ class Comparison:
         if not earlier or self.winner is None:
             return math.inf
         # The node may have drifted, so it is held against the unchanged job at its own time.
-        level = np.interp(self.winner.number, [run.number for run in earlier], self._losses(earlier))
+        numbers = sorted(run.number for run in self.runs.trials if run.reason not in CUT_OFF)
+        own, *others = np.searchsorted(numbers, [run.number for run in (self.winner, *earlier)])
+        level = np.interp(own, others, self._losses(earlier))
         return float(level) - self._losses([self.winner])[0]
 
     @property

@@ -60,6 +60,7 @@ class LiveTrial:
         self._window_steps = 0.0
         self._next_look = 0.0
         self._saved_at = math.inf
+        self.runs_torch = False  # under the probe
         self._exit: events.Ended | None = None
 
     def run_time(self, now: float) -> float:
@@ -97,6 +98,8 @@ class LiveTrial:
     def add(self, event: events.Timed) -> bool:
         """Returns whether there is something new to decide on."""
         if isinstance(event, events.Milestone) and event.kind == "checkpoint":
+            if event.is_printed and self.runs_torch:
+                return False  # the probe sees what PyTorch saves, and a line may speak of any file
             self._saved_at = min(self._saved_at, event.at)
         if isinstance(event, events.Progress) or (isinstance(event, Sample) and event.source == "log"):
             self.held.went_on(event.at)

@@ -214,6 +214,7 @@ class RunningTrials:
     def _on_inspected(self, trial: LiveTrial, inspection: Inspection) -> None:
         models = {key: model for key, model in (("gpu", inspection.gpu), ("cpu", inspection.cpu)) if model}
         trial.note(machine=trial.record.measured.machine | models)
+        trial.runs_torch |= bool(inspection.torch)
         facts = self._store.facts
         if trial.record.is_first_baseline:
             self._store.update(inspection=inspection)

@@ -17,6 +17,7 @@ class Updates:
     types: list[str]  # that the sums were taken in
     counts: int | None = None  # by how much an update moves the program towards its limit of steps
     has_chance: bool = False  # its steps drew random numbers, or overflowed
+    bounds: tuple[int, ...] = ()  # at which its loops stop a count of batches
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,8 @@ FOUND = {
     "stream, only seeded": (None, False, True),
     "counts updates, split": SAME,
     "counts batches, split": (True, True, False),
+    "whole epochs, split": SAME,
+    "short epochs, split": (True, True, False),
     "ddp, split and workers": (True, True, None),
     "ddp, another loss": (True, False, True),
     "llama, split": SAME,

@@ -3,6 +3,7 @@
 Each run is a fork, so that the libraries are imported once, and writes its log to FOLDER/NAME.
 """
 
+import argparse
 import atexit
 import gc
 import os
@@ -128,6 +129,25 @@ def limited(size, counts_batches):
             break
 
 
+def capped(size, cap=None, is_dry_run=False):
+    """Its options say how many epochs it has. With a `cap`, each ends after that many batches."""
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--epochs", type=int, default=2)
+    net, loader = Net(), DataLoader(torch.rand(480, 8), size)
+    optimizer, passes = torch.optim.SGD(net.parameters(), 0.01), 16 // size
+    config = SimpleNamespace(train={"batches": cap or len(loader)})
+    for _ in range(parser.parse_args([]).epochs):
+        for number, x in enumerate(loader, 1):
+            (squares(net, x) / passes).backward()
+            if number % passes == 0:
+                optimizer.step()
+                optimizer.zero_grad()
+            if is_dry_run and number >= 20:
+                return
+            if number >= config.train["batches"]:
+                break
+
+
 def two_ranks(name, size, wrap, **settings):
     rank = int(os.fork() == 0)
     torch.distributed.init_process_group("gloo", f"file://{FOLDER}/.{name}", rank=rank, world_size=2)
@@ -197,6 +217,10 @@ RUNS = {
     "counts updates, split": lambda: limited(16, False),
     "counts batches": lambda: limited(4, True),
     "counts batches, split": lambda: limited(16, True),
+    "whole epochs": lambda: capped(4),
+    "whole epochs, split": lambda: capped(16),
+    "short epochs": lambda: capped(4, 24),
+    "short epochs, split": lambda: capped(16, 24),
     "ddp": lambda: two_ranks("a", 4, DDP),
     "ddp, split and workers": lambda: two_ranks("b", 16, DDP, num_workers=1),
     "ddp, another loss": lambda: two_ranks("c", 4, DDP, loss=in_batch_negatives),

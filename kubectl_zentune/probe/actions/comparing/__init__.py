@@ -2,5 +2,6 @@
 
 `seeds` and `dropout` take the chance out of the first updates, whose gradients `gradients` then folds into a
 few numbers. `repeats` tells which of the rows drawn were drawn before, and `counter` how the program counts
-towards its end. `start` sets them going. All of it is over, or bounded, by the time that a speed is measured.
+towards its end and its loops' `bounds`. `start` sets them going. All of it is over, or bounded, by the time
+that a speed is measured.
 """

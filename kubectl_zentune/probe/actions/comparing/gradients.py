@@ -96,7 +96,7 @@ class Gradients:
             channel.send_once(
                 "updates", rank=loop.rank, ranks=loop.processes, sums=self._sums, rates=self._rates,
                 passes=self._passes, types=sorted(self._types), counts=counter.growth(),
-                has_chance=len(self._states) > 1 or loop.skipped > 0,
+                has_chance=len(self._states) > 1 or loop.skipped > 0, bounds=counter.batch_bounds(),
             )  # fmt: skip
 
 

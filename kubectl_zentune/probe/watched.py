@@ -27,6 +27,7 @@ WATCHED = {
     "torch._dynamo.convert_frame": ["adapters.pytorch.phases:watch_compiler"],
     "torch.fx.traceback": ["adapters.pytorch.phases:watch_tracebacks"],
     "torch.cuda.graphs": ["adapters.pytorch.stream:watch_graphs"],
+    "numpy": ["actions.files.libraries:map_privately"],
     "numpy.random": ["actions.comparing.start:seed_numpy"],
     "torch.autograd": ["adapters.pytorch.steps:watch_backward"],
     "torch.optim.optimizer": [

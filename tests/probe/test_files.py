@@ -1,5 +1,6 @@
 """A program may do anything to its volume, sees what it would see there, and leaves the volume as it was."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -169,3 +170,19 @@ def test_a_native_writer_is_given_the_file_in_scratch(volume):
     code = "import cv2, sys; old = sys.argv[1] + '/old'\n"
     code += "print(cv2.imread(old), cv2.imwrite(old), cv2.imread(old))"
     assert run_on(volume, code)[0] == "b'job' None b'trial'\n"
+
+
+def test_a_data_set_that_is_opened_for_writing_does_not_fill_the_disk(volume):
+    tokens = volume / "tokens.bin"
+    tokens.touch()
+    os.truncate(tokens, shutil.disk_usage(volume).free * 3 // 4)
+    code = (
+        "import numpy, sys\n"
+        "array = numpy.memmap(sys.argv[1], 'uint16', shape=8); array[0] = 7; array.flush(); print(array[0])\n"
+        "open(sys.argv[1], 'r+b')"
+    )
+    settings = {"files": {str(volume): True}, "local_root": str(volume.parent)}
+    done = run_probed(volume.parent, sys.executable, "-c", code, tokens, settings=settings, timeout=60)
+    assert done.stdout == b"7\n" and b"No space left on device" in done.stderr
+    assert tokens.stat().st_blocks == 0
+    assert not list((volume.parent / "zentune-scratch").rglob("tokens.bin"))

@@ -9,7 +9,7 @@ from typing import Any
 from kubectl_zentune.probe.actions.files import overlay
 from kubectl_zentune.probe.actions.files.calls import stand_in
 
-_LARGEST_DATABASE = 1 << 28  # bytes; a larger one is taken for a data set, and is not copied
+_LARGEST_COPIED = 1 << 28  # bytes; a larger database or array is taken for a data set
 
 # By module: a function, the position and the keyword of its path, and the mode in which it opens that.
 # With no mode here, the next argument has it.
@@ -45,7 +45,7 @@ def _real_path(given: Any, mode: str) -> Any:
         return given
     found = overlay.located(path)
     if mode == "database" and not os.fsdecode(given).startswith("file:"):
-        mode = "r" if found == path and os.path.getsize(path) > _LARGEST_DATABASE else "r+"
+        mode = "r" if found == path and os.path.getsize(path) > _LARGEST_COPIED else "r+"
     if mode in ("x", "w-"):
         found = overlay.for_creating(path)
     elif mode not in ("r", "rb", "database"):
@@ -80,6 +80,22 @@ def redirect(module: Any) -> None:
         holder = getattr(module, owner) if owner else module
         if hasattr(holder, name):  # not so with TorchScript switched off
             setattr(holder, name, _redirected(getattr(holder, name), *argument))
+
+
+def map_privately(numpy: Any) -> None:
+    """`memmap` opens for writing by default. A large file's changes stay in memory, which spares the copy."""
+    original = numpy.memmap.__new__
+
+    def new(
+        cls: Any, filename: Any, dtype: Any = "uint8", mode: str = "r+", *args: Any, **kwargs: Any
+    ) -> Any:
+        is_path = isinstance(filename, (str, bytes, os.PathLike))
+        path = overlay.resolve(filename) if is_path and mode in ("r+", "readwrite") else None
+        if path and overlay.located(path) == path and os.path.getsize(path) > _LARGEST_COPIED:
+            mode = "c" if overlay.is_overlaid(path) else mode
+        return original(cls, filename, dtype, mode, *args, **kwargs)
+
+    numpy.memmap.__new__ = staticmethod(new)
 
 
 def redirect_children(module: Any) -> None:

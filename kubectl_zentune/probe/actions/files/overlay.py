@@ -41,6 +41,15 @@ entered: dict[str, str] = {}  # working folders that are only in scratch, and th
 _told: set[str] = set()
 
 
+def _free_bytes() -> int:
+    disk = real.statvfs(UPPER)
+    return int(disk.f_bavail * disk.f_frsize)
+
+
+# On a full disk, the node would evict other people's pods too.
+_KEPT_FREE = _free_bytes() // 2 if _ORDERED else 0
+
+
 def _shared_table() -> Any:
     if not _ORDERED:
         return bytes(_SLOTS)
@@ -187,7 +196,10 @@ def for_writing(path: str, keeps_content: bool = True) -> str:
 
 def _copy(source: str, target: str, status: Any) -> None:
     with real.open_file(source, "rb") as reader, real.open_file(target, "wb") as writer:
-        writer.writelines(iter(lambda: reader.read(_COPY_BYTES), b""))
+        for chunk in iter(lambda: reader.read(_COPY_BYTES), b""):
+            if _free_bytes() - (status.st_size - writer.tell()) < _KEPT_FREE:  # other ranks may copy it too
+                raise OSError(errno.ENOSPC, f"{os.strerror(errno.ENOSPC)} for a copy in {SCRATCH}", source)
+            writer.write(chunk)
     real.chmod(target, S_IMODE(status.st_mode) | S_IWUSR)
     real.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
 

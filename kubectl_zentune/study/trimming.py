@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from itertools import combinations
+from statistics import fmean
 
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.model.constraint import Constraint, identifier
@@ -49,10 +50,17 @@ def trimmed(runs: Runs, best: TrialRecord) -> tuple[TrialRecord, Params | None]:
             return current, point
         for run in (each for each in same[-1:] if each.reason not in BLAMELESS and runs.counted([each])):
             errors = math.hypot(run.measured.error or 0.0, best.measured.error or 0.0)
-            if runs.loss(run) - runs.loss(best) <= allowed + min(errors, allowed):
+            if runs.loss(run) - _level(runs, best, names, 2 * allowed) <= allowed + min(errors, allowed):
                 current = run
                 changes.remove(names)
     return current, None
+
+
+def _level(runs: Runs, best: TrialRecord, names: set[str], near: float) -> float:
+    """Its loss with less of its luck: the mean with trials about as good that differ only in these knobs."""
+    others = {pair for pair in best.params.items() if pair[0] not in names}
+    alike = (runs.loss(run) for run in runs.counted(runs.having("search")) if others <= run.params.items())
+    return fmean([loss for loss in alike if abs(loss - runs.loss(best)) <= near] or [runs.loss(best)])
 
 
 def _changes(plan: Plan, params: Params) -> list[set[str]]:

@@ -51,6 +51,17 @@ def test_the_search_leaves_the_budget_to_take_idle_knobs_back(tmp_path, budget):
     assert sum(trial.seconds for trial in trials) <= budget
 
 
+@pytest.mark.parametrize(("seconds", "kept"), [((1.06, 0.99, 1.06), ["W"]), ((1.07, 0.99, 1.3), ["W", "T"])])
+def test_a_change_stays_for_its_gain_and_not_for_one_lucky_trial(tmp_path, seconds, kept):
+    def step(point):
+        return (seconds[0] if point.get("T") == 1 else seconds[1] if "T" in point else seconds[2]) / point[
+            "W"
+        ]
+
+    verdict, _ = study(tmp_path, step, "W=1,4", "T=1,2", present={"W": 1}, sampler="grid")
+    assert list(verdict.params) == kept
+
+
 def test_changes_that_gain_only_together_both_stay(tmp_path):
     def seconds(point):
         return 0.25 if (point.get("A"), point.get("B")) == (2, 2) else 0.5

@@ -73,9 +73,8 @@ def _now_and_then(budget: Budget) -> Iterator[Finding]:
         every = max(round(steps / (budget.counts.get(cause) or 1.0)), 1)
         after = {factor: share / factor / (1 - share + share / factor) for factor in FACTORS}
         factor = next((each for each in FACTORS if after[each] <= NOTABLE), FACTORS[-1])
-        advice = (
-            f"It {verb} about every {counted(every, 'step').removeprefix('1 ')}, which takes {share:.0%}."
-        )
+        period = counted(every, "step").removeprefix("1 ")
+        advice = f"It {verb} about every {period}, which takes {share:.0%}."
         advice += f" Every {every * factor} steps it would take {after[factor]:.0%}."
         yield _at(cause, _spots(budget, cause), advice)
 

@@ -190,7 +190,8 @@ class Speedometer:
         objective = plan.objective
         if objective is None or objective.may_be_pace:
             shows_size = timing.step_samples or timing.length or timing.printed_rate
-            if objective is None and not shows_size and (plan.step_work_varies or plan.devices_vary):
+            may_differ = (plan.step_work_varies or plan.devices_vary) and not self._keeps_steps(source)
+            if objective is None and may_differ and not shows_size:
                 return None  # steps would not compare
             objective = pace_objective(source, has_samples=timing.step_samples is not None)
         score = Score(
@@ -205,6 +206,10 @@ class Speedometer:
         reference = self.reference
         return self._on_scale(score, timing, reference, source) if reference and reference.value else score
 
+    def _keeps_steps(self, source: SourceName) -> bool:
+        """A preset's split wins only if its updates are seen to be the same, and the probe counts those."""
+        return source == "probe" and self._plan.presets is not None and "batch" not in self._plan.allow
+
     def _on_scale(self, score: Score, own: Timing, reference: Reference, source: SourceName) -> Score:
         objective, base = score.objective, reference.timings[source]
         assert base.step_seconds and own.step_seconds
@@ -213,7 +218,7 @@ class Speedometer:
         rate_gain = None if meaning_of(objective.name).per_step else printed_gain
         if own.printed_rate and base.printed_rate and own.printed_rate[0] == base.printed_rate[0]:
             rate_gain = own.printed_rate[1] / base.printed_rate[1]
-        size = step_size(own, base, self.may_resize, rate_gain)
+        size = step_size(own, base, self.may_resize and not self._keeps_steps(source), rate_gain)
         gain = base.step_seconds / own.step_seconds * (size or 1.0)
         if printed_gain and printed_gain <= gain * (1 + TOLERANCE):
             return replace(score, step_size=size)

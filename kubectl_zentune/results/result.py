@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from kubectl_zentune.documents.diff import file_diff, spec_diff
+from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.measurement.profile import profile_of
 from kubectl_zentune.model.constraint import identifier
 from kubectl_zentune.model.knob import Setting, settings_for
@@ -121,9 +122,13 @@ class StudyResult:
         return self.settings_in(self.original)
 
     def settings_in(self, job: Workload) -> list[Setting]:
-        plan = self.facts.plan
+        plan, seen = self.facts.plan, self.facts.inspection
         settings = settings_for(plan.knobs, self.verdict.params)
-        return settings and in_owners_places(job, settings, self.facts.inspection, plan.program)
+        if plan.presets and seen:  # a default that stays need not be spelled out
+            present = settings_for(plan.knobs, plan.present)
+            kept = [each for each in present if KNOB_KINDS[each.kind].seen(seen, each.target) == each.text]
+            settings = [each for each in settings if each not in kept]
+        return settings and in_owners_places(job, settings, seen, plan.program)
 
     @property
     def scripts(self) -> set[str]:

@@ -1,11 +1,13 @@
 """Studies in simulated time, in which some settings change the training."""
 
+from dataclasses import replace
+
 import pytest
 
 from kubectl_zentune.config.knobs import parse_knob
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.model.events import Inspected, Progress, Reading, Sample
-from kubectl_zentune.model.profile import Inspection, Loader
+from kubectl_zentune.model.profile import Inspection, Loader, Option
 from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.planning.planner import make_plan
 from kubectl_zentune.results.result import StudyResult
@@ -18,7 +20,9 @@ ALL_SAME = {"samples": True, "gradients": True, "work": True}
 
 @pytest.fixture
 def study(tmp_path):
-    def run(options, shown, *knobs, step=None, total=None, batches=5000, cpu=1, **settings):
+    def run(
+        options, shown, *knobs, step=None, total=None, batches=5000, cpu=1, rows=8, seen=None, **settings
+    ):
         """`shown` gives the probe's view of a point. Each change of a setting makes a step twice as fast."""
         workload = job(f"python train.py {options}", cpu=cpu, env={"OMP_NUM_THREADS": "1"})
         variables = tuple(parse_knob("flag", knob) for knob in knobs)
@@ -30,15 +34,20 @@ def study(tmp_path):
             point = {name: value for name, value in record.params.items() if value != present.get(name)}
             seconds = step(point) if step else 0.5 ** len(point.keys() - {"accum"})
             loader = Loader({"num_workers": point.get("workers", 0)}, "/train.py", 1, batches=batches)
-            wait = Reading("input_wait", 0.8 * ("--workers" in options))
+            wait = Reading("input_wait", 0.8 * ("--workers" in options or bool(seen)))
+            own = {
+                name: replace(each, value=point.get(name, each.value)) for name, each in (seen or {}).items()
+            }
             events = [
                 *shown(point),
-                (0.1, Inspected("", "", Inspection("train.py", loader=loader, torch="2.13"))),
+                (0.1, Inspected("", "", Inspection("train.py", own, loader=loader, torch="2.13"))),
                 (0.1, Sample("", "", 0.1, wait, "probe")),
             ]
             length = total(point) if total else 5000
             for n in range(1, 2001):
-                events.append((n * seconds, Progress("", "", n * seconds, "probe", n, n * 8, length)))
+                events.append(
+                    (n * seconds, Progress("", "", n * seconds, "probe", n, rows and n * rows, length))
+                )
             return Script(2001 * seconds, events)
 
         simulated_loop(store, behave)[0].run()
@@ -49,6 +58,10 @@ def study(tmp_path):
 
 def split_differs(point):
     return training(2.0 if "batch-size" in point else 1.0, workers=point.get("workers", 0))
+
+
+def faster_split(point):
+    return (0.5 if "batch-size" in point else 1.0) * (2 if "workers" in point else 1)
 
 
 def changed(found):
@@ -67,6 +80,24 @@ def test_a_split_that_trains_the_same_wins(study):
     found = study(SPLIT, lambda _: training())
     assert (found.verdict.name, changed(found), said(found)) == ("improved", {"batch-size", "accum"}, "")
     assert found.document()["same_training"] == ALL_SAME
+
+
+@pytest.mark.parametrize(
+    ("shown", "verdict"), [(lambda _: training(), "improved"), (split_differs, "no-gain")]
+)
+def test_a_loop_that_shows_no_samples_and_no_length_is_not_run_to_its_end(study, shown, verdict):
+    found = study(SPLIT, shown, rows=None, total=lambda _: None)
+    assert (found.verdict.name, found.runs.objective.unit) == (verdict, "steps/s")
+    assert all(trial.measured.cut_short for trial in found.trials)
+
+
+def test_a_default_that_the_winner_keeps_is_not_written(study):
+    options = {"workers": Option(0, "--workers")}
+    found = study(
+        SPLIT, lambda point: training(workers=point.get("workers", 0)), seen=options, step=faster_split
+    )
+    assert found.verdict.params["workers"] == 0
+    assert {setting.target for setting in found.settings} == {"batch-size", "accum"}
 
 
 def test_a_split_with_other_gradients_is_dropped_and_the_rest_goes_on(study):

@@ -17,6 +17,7 @@ from kubectl_zentune.measurement.pace.clock import WorkClock
 from kubectl_zentune.measurement.pace.lasting import lasting_pace, with_open_stall
 from kubectl_zentune.measurement.pace.step_size import LONGER, step_size
 from kubectl_zentune.measurement.series import CURVE_POINTS, Series
+from kubectl_zentune.measurement.steady.track import Track
 from kubectl_zentune.measurement.steady.window import (
     LEAST_BLOCKS,
     LONGEST,
@@ -255,11 +256,17 @@ class Speedometer:
         """With `now`, the run is taken to have stalled since its last step."""
         clock, series = self.clock(), self.series()
         if clock:
-            is_stalled = now is not None and now > clock.last.at + clock.longest_gap
-            track = with_open_stall(clock.track(), now) if now and is_stalled else clock.track()
+            track = _track_until(clock, now)
             return lasting_pace(track, level, clock.last.total_steps, self._measurements.brought_forward)
         if not (series and series.lines):
             return None
         # With no counter, a slowdown shows in the printed values or in the times of their lines.
-        seen = (lasting_pace(track, level, None) for track in (series.track(), series.lines.track()))
+        seen = (
+            lasting_pace(track, level, None) for track in (series.track(), _track_until(series.lines, now))
+        )
         return max(filter(None, seen), key=lambda each: each.slowdown, default=None)
+
+
+def _track_until(clock: WorkClock, now: float | None) -> Track:
+    is_stalled = now is not None and now > clock.last.at + clock.longest_gap
+    return with_open_stall(clock.track(), now) if now and is_stalled else clock.track()

@@ -85,6 +85,10 @@ NO_GAIN = {
         replace(BASE, form="rate, no counter"),
         replace(FAST, form="rate, no counter", stall=every(120, 40)),
     ),
+    "a stall that is not over, with no counter": (
+        replace(BASE, form="rate, no counter"),
+        replace(FAST, form="rate, no counter", stall=every(240, 100)),
+    ),
 }
 
 

@@ -89,4 +89,5 @@ def _hint(cluster: Cluster, name: str, namespace: str, kinds: list[type[Workload
     near = get_close_matches(name, names, 1) or [each for each in names if each.startswith(name)]
     if near:
         return f"Did you mean '{near[0]}'?"
-    return f"Check -n and --context. `kubectl get {kinds[0].resource.plural} -n {namespace}` lists the jobs."
+    plurals = ",".join(kind.resource.plural for kind in kinds)
+    return f"Check -n and --context. `kubectl get {plurals} -n {namespace}` lists the jobs."

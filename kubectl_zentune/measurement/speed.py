@@ -225,7 +225,7 @@ class Speedometer:
             return replace(score, step_size=size)
         return replace(score, value=rounded(reference.value * gain**power), step_size=size)
 
-    def curve(self, objective: Objective | None, value: float | None) -> list[tuple[float, float]]:
+    def curve(self, objective: Objective | None, score: Score | None) -> list[tuple[float, float]]:
         """The objective over time, for the report."""
         series = self._measurements.series(objective.name) if objective else self.series()
         if series:
@@ -233,8 +233,9 @@ class Speedometer:
         clock = self.clock()
         if clock is None or objective is None or not objective.is_pace:
             return []
-        level, track = clock.level(), clock.track()
-        scale = value / level.value if value else clock.timing(level).step_samples or 1.0
+        track, scale = clock.track(), clock.timing(clock.level()).step_samples or 1.0
+        if score and score.level:  # a long run's value is that of its first window
+            scale = score.value / score.level.value
         drawn = track[:: math.ceil(len(track) / CURVE_POINTS)]
         return [
             (round(at, 3), scale / cost)

@@ -73,7 +73,8 @@ def _on_winner(runs: Ranking, case: Comparison, winner: TrialRecord) -> Verdict:
         )
     if case.obstacle:
         return replace(verdict, note=case.obstacle)
-    if case.gain is None and not case.is_promising:
+    # A winner that slowed down in its long run may have met a slower node, which only a fresh pair can tell.
+    if not (case.winners or case.is_promising):
         return _no_gain(case, _why_no_winner(runs))
     if case.finding == "no-gain":
         return _no_gain(case, "In fresh runs the best trial was no clear gain on the unchanged job.")

@@ -122,6 +122,23 @@ def test_the_speedup_is_that_of_whole_runs(study, name):
     assert verdict.speedup == pytest.approx(base.whole_seconds() / tuned.whole_seconds(), rel=0.05)
 
 
+def test_a_slowdown_that_the_unchanged_job_had_no_time_to_show_is_unconfirmed(study):
+    def busy_node(program):
+        slowing = replace(program, drag=lambda step: 1.0 * (step > 100))
+        return lambda record: (slowing if record.role == "confirm" else program).script(record.number)
+
+    found = study(busy_node(BASE), busy_node(replace(BASE, step_seconds=0.4)), budget=160)
+    assert [trial.state == "complete" for trial in found.trials[2:]] == [True, False]
+    assert (found.verdict.name, found.verdict.lacks) == ("unconfirmed", "budget")
+
+
+def test_the_curve_of_a_long_run_that_slows_down_keeps_its_scale(study):
+    found = study(BASE, replace(FAST, drag=lambda step: 0.2 * (step > 100)))
+    long_run = next(trial for trial in found.trials if trial.order.goal.is_long)
+    speeds = [speed for _, speed in long_run.measured.curve]
+    assert speeds[0] == pytest.approx(long_run.measured.value, rel=0.15) and speeds[-1] < 0.7 * speeds[0]
+
+
 def saying(text, period=1):
     return lambda step: f"{text}\n" if step % period == 0 else ""
 

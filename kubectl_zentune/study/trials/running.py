@@ -311,7 +311,7 @@ class RunningTrials:
                 self._warn_once(
                     passed.hint, f"Trial {record.number} keeps its speed. {passed.message} {passed.hint}"
                 )
-        curve = trial.speedometer.curve(self._store.facts.plan.objective, record.measured.value)
+        curve = trial.speedometer.curve(self._store.facts.plan.objective, trial.score)
         budget = trial.measurements.ledger.budget(record.measured)
         record = replace(record, measured=replace(record.measured, curve=curve, budget=budget))
         self._remove(trial, record)

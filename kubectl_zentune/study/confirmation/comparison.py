@@ -186,7 +186,17 @@ class Comparison:
         else:
             is_open = gain.size + gain.margin(FUTILITY_RISK) >= self.least_gain
             is_open &= self.pairs < 2 or gain.size > 0
-        return "unconfirmed" if is_open or self._may_hide_a_gain(gain) else "no-gain"
+        return (
+            "unconfirmed" if is_open or self._may_hide_a_gain(gain) or self._may_slow_down_too else "no-gain"
+        )
+
+    @property
+    def _may_slow_down_too(self) -> bool:
+        """Whether the budget ended the unchanged job's long run before the place where the winner slowed."""
+        base = self.long_baseline.measured if self.long_baseline else None
+        if not (base and base.lasting and self.long_winner and departs(self.long_winner)):
+            return False
+        return not base.lasting.is_enough and self.runs.left < base.seconds
 
     def _may_hide_a_gain(self, gain: Gain) -> bool:
         """On a node that drifts, it takes two pairs that ran alike to show that there is none."""

@@ -1,4 +1,4 @@
-"""A run's length by its outermost loop, if that goes through a `range` and has no other way out."""
+"""A run's length by its outermost loop, if that goes through a `range` or counts up to a limit on steps."""
 
 from __future__ import annotations
 
@@ -11,9 +11,11 @@ from kubectl_zentune.probe.errors import guarded
 from kubectl_zentune.probe.hooks import caller, variables_of
 from kubectl_zentune.probe.loop import loop
 from kubectl_zentune.probe.meters.stacks import is_own
+from kubectl_zentune.probe.protocol import STEP_LIMIT
 
 _LOOPS = (ast.For, ast.While)
 _PLAIN = r"(tqdm\.)?(tqdm\()?t?range\(([\w\s.,+*/-]+)\)"  # so that working out its bounds calls nothing
+_UP_TO = rf"(\w+) *[<>](=?) *((\w+\.)*{STEP_LIMIT})"
 _ROUNDS = 3  # the second must have as many updates as the first, which the third's start shows
 
 
@@ -62,13 +64,33 @@ class Rounds:
                 return
 
     def _follow(self, node: ast.For | ast.While, source: str, frame: Any) -> None:
-        if isinstance(node, ast.While) or not isinstance(node.target, ast.Name) or _may_leave(node):
-            return
-        call = re.match(_PLAIN + r"\s*($|[,)])", ast.get_source_segment(source, node.iter) or "")
-        if call:
-            variables = variables_of(frame, re.findall(r"\w+", call[3]))
-            self._range = range(*eval(f"({call[3].rstrip().rstrip(',')},)", dict(frame.f_globals), variables))
-            self._code, self._name = frame.f_code, node.target.id
+        found = _counting(node, source) if isinstance(node, ast.While) else _ranging(node, source)
+        if found:
+            self._name, bounds = found
+            variables = variables_of(frame, re.findall(r"\w+", bounds))
+            numbers = eval(f"({bounds},)", dict(frame.f_globals), variables)
+            if not any(isinstance(each, float) for each in numbers):  # as an endless limit is
+                self._range, self._code = range(*numbers), frame.f_code
+
+
+def _ranging(node: ast.For, source: str) -> tuple[str, str] | None:
+    """Its variable, and the arguments of its `range`."""
+    call = re.match(_PLAIN + r"\s*($|[,)])", ast.get_source_segment(source, node.iter) or "")
+    if call and isinstance(node.target, ast.Name) and not _may_leave(node):
+        return node.target.id, call[3].rstrip().rstrip(",")
+    return None
+
+
+def _counting(node: ast.While, source: str) -> tuple[str, str] | None:
+    """The same, for `while step < max_steps`, or a loop with `if step > max_steps: break`."""
+    exits = [each.test for each in node.body if isinstance(each, ast.If) and _may_leave(each)]
+    for test in [node.test, *exits]:
+        text = ast.get_source_segment(source, test) or ""
+        limit = re.fullmatch(_UP_TO, text)
+        if limit and ("<" in text) == (test is node.test):
+            includes_it = bool(limit[2]) == (test is node.test)
+            return limit[1], f"{limit[1]}, {limit[3]} + {int(includes_it)}"
+    return None
 
 
 def _may_leave(node: ast.AST, is_inner: bool = False) -> bool:

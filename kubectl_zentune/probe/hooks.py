@@ -67,6 +67,14 @@ def caller(*passed: str) -> Any:
     return frame
 
 
+def callers() -> list[Any]:
+    """The frames from `caller` outward."""
+    frames = [caller()]
+    while frames[-1].f_back:
+        frames.append(frames[-1].f_back)
+    return frames
+
+
 def variables_of(frame: Any, names: list[str]) -> dict[str, Any]:
     variables = frame.f_locals
     found = {name: variables[name] for name in names if name in variables}

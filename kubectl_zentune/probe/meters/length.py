@@ -8,7 +8,7 @@ import re
 from typing import Any
 
 from kubectl_zentune.probe.errors import guarded
-from kubectl_zentune.probe.hooks import caller, variables_of
+from kubectl_zentune.probe.hooks import callers, variables_of
 from kubectl_zentune.probe.loop import loop
 from kubectl_zentune.probe.meters.stacks import is_own
 from kubectl_zentune.probe.protocol import STEP_LIMIT
@@ -32,10 +32,7 @@ class Rounds:
 
     @guarded
     def _has_more_to_see(self) -> bool:
-        frames, frame = [], caller()
-        while frame:
-            frames.append(frame)
-            frame = frame.f_back
+        frames = callers()
         if not self._code:
             self._find_loop(frames)
         frame = next((each for each in frames if each.f_code is self._code), None)

@@ -10,7 +10,7 @@ import re
 from typing import Any
 
 from kubectl_zentune.probe.actions.comparing import bounds
-from kubectl_zentune.probe.hooks import caller, variables_of
+from kubectl_zentune.probe.hooks import callers, variables_of
 from kubectl_zentune.probe.loop import loop
 from kubectl_zentune.probe.protocol import COMPARED_UPDATES, STEP_LIMIT
 
@@ -21,9 +21,9 @@ _limits: list[tuple[int, list[list[int]]]] = []  # by update: the backward passe
 def stepped(_optimizer: Any) -> None:
     if loop.steps > COMPARED_UPDATES:
         return
-    frame, values = caller(), {}
+    values = {}
     _limits.append((loop.backwards, []))
-    while frame:
+    for frame in callers():
         code = frame.f_code
         if "-packages/" not in code.co_filename:
             _limits[-1][1].extend(bounds.read(frame))
@@ -32,7 +32,6 @@ def stepped(_optimizer: Any) -> None:
             for name, value in variables_of(frame, re.findall(r"\w+", limits)).items():
                 if type(value) is int:
                     values[code, name] = value
-        frame = frame.f_back
     _readings.append(values)
 
 

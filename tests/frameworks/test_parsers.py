@@ -13,7 +13,7 @@ import pytest
 
 from kubectl_zentune.model.knob import settings_for
 from kubectl_zentune.planning.presets.picking import pick_knobs
-from tests.support.paths import TORCHRUN
+from tests.support.paths import TORCH_PYTHON
 from tests.support.presets import baseline, job, points
 
 pytestmark = pytest.mark.pytorch
@@ -137,7 +137,7 @@ def test_no_point_of_a_preset_is_refused_by_its_framework(tmp_path):
         )
         commands.append(sample | {"words": words, "files": sample["files"] | wrong, "is_wrong": True})
     done = subprocess.run(
-        [Path(TORCHRUN).with_name("python"), Path(__file__).with_name("parsers.py")],
+        [TORCH_PYTHON, Path(__file__).with_name("parsers.py")],
         input=json.dumps(commands),
         env=os.environ | {"PYTHONPATH": others or "", "OMP_NUM_THREADS": "1"},
         cwd=tmp_path,

@@ -11,7 +11,7 @@ from kubectl_zentune.model.events import Milestone
 from kubectl_zentune.workloads.kinds import workload_for
 from tests.probe.running import reported, run_probed
 from tests.support.builders import pytorchjob
-from tests.support.paths import TORCHRUN
+from tests.support.paths import TORCH_PYTHON
 
 pytestmark = pytest.mark.pytorch
 
@@ -20,7 +20,7 @@ PROGRAM = Path(__file__).with_name("frameworks") / "evaluates_late.py"
 
 def test_the_trainer_evaluates_and_saves_early_and_deletes_no_checkpoint(tmp_path):
     settings = {"bring_forward": {"at": 3, "save": True}, "own_folder": str(tmp_path.resolve())}
-    done = run_probed(tmp_path, Path(TORCHRUN).with_name("python"), PROGRAM, "out", settings=settings)
+    done = run_probed(tmp_path, TORCH_PYTHON, PROGRAM, "out", settings=settings)
     assert done.returncode == 0, done.stderr
     early = [each for each in reported(done.stderr).events if isinstance(each, Milestone) and each.every]
     assert [(each.kind, each.every) for each in early] == [("evaluation", 20), ("checkpoint", 20)]
@@ -30,7 +30,7 @@ def test_the_trainer_evaluates_and_saves_early_and_deletes_no_checkpoint(tmp_pat
 
 
 def test_on_the_local_backend_no_save_is_forced_into_a_folder_that_the_code_names(plugin):
-    python = Path(TORCHRUN).with_name("python")
+    python = TORCH_PYTHON
     job = workload_for(pytorchjob([str(python), str(PROGRAM), "out"]))
     pod = LocalPod(job, job.local_replicas(port=1)[0], Share(), 0, plugin.folder / "trial", None)
     command = pod.training_command({"bring_forward": {"at": 3, "save": True}})

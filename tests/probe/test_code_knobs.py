@@ -2,17 +2,15 @@
 
 import codecs
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from tests.probe.running import reported, run_probed
 from tests.support.builders import pytorchjob
-from tests.support.paths import TORCHRUN
+from tests.support.paths import TORCH_PYTHON
 
 pytestmark = pytest.mark.pytorch
 
-PYTHON = Path(TORCHRUN).with_name("python")
 # Each setting that reaches it is a digit of its score.
 PROGRAM = """\
 import argparse, gc, textwrap, torch
@@ -41,7 +39,7 @@ KNOBS = (
 
 def test_the_exported_script_does_what_the_winner_did(plugin):
     script = plugin.write("train.py", PROGRAM)
-    job = plugin.write("job.yaml", pytorchjob(f"{PYTHON} {script} -b 8"))
+    job = plugin.write("job.yaml", pytorchjob(f"{TORCH_PYTHON} {script} -b 8"))
     knobs = [word for knob in KNOBS for word in ("--code", knob)] + ["--flag", "batch-size=16"]
     result = plugin.json(
         "tune", "-f", job, "--backend", "local", *knobs, "--maximize", "score", "--confirm", "0"
@@ -66,7 +64,7 @@ def test_the_exported_script_does_what_the_winner_did(plugin):
         .replace("\tgc.collect()\n", "")
     )
     assert script.read_bytes() == codecs.BOM_UTF8 + expected.replace("\n", "\r\n").encode()
-    assert subprocess.check_output([PYTHON, script, "-b", "16"], text=True) == "score=111111\n"
+    assert subprocess.check_output([TORCH_PYTHON, script, "-b", "16"], text=True) == "score=111111\n"
 
 
 COMPILED = """\
@@ -89,7 +87,9 @@ def test_a_model_is_compiled_in_place_and_a_mode_that_the_program_undoes_is_refu
     script = tmp_path / "train.py"
     script.write_text(COMPILED)
     order = {"value": True, "places": [[str(script), 7]]}
-    done = run_probed(tmp_path, PYTHON, script, settings={"switches": {"compile": order, "tf32": order}})
+    done = run_probed(
+        tmp_path, TORCH_PYTHON, script, settings={"switches": {"compile": order, "tf32": order}}
+    )
     seen = reported(done.stderr)
     assert (done.stdout.split(), seen.errors) == ([b"1", b"weight", b"bias"], [])
     assert seen.inspection.refused == {"tf32": "the program sets it again later"}

@@ -1,12 +1,10 @@
 """`--loader` in real PyTorch, from the command line to the change that it asks for."""
 
-from pathlib import Path
-
 import pytest
 
 from tests.probe.running import reported, run_probed
 from tests.support.builders import pytorchjob
-from tests.support.paths import TORCHRUN
+from tests.support.paths import TORCH_PYTHON
 
 pytestmark = pytest.mark.pytorch
 
@@ -31,7 +29,7 @@ print(f"workers={batch.max():.0f} others={next(iter(validation)).max():.0f}")
 
 def test_only_the_training_loader_is_set_and_the_result_names_its_line(plugin):
     script = plugin.write("train.py", PROGRAM)
-    job = plugin.write("job.yaml", pytorchjob(f"{Path(TORCHRUN).with_name('python')} {script}"))
+    job = plugin.write("job.yaml", pytorchjob(f"{TORCH_PYTHON} {script}"))
     knobs = ["--loader", "num_workers=2", "--maximize", "workers", "--confirm", "0"]
     result = plugin.json("tune", "-f", job, "--backend", "local", *knobs)
     assert [(trial["value"], trial["metrics"]["others"]) for trial in result["trials"]] == [(0, 0), (2, 0)]
@@ -47,7 +45,7 @@ def test_only_the_training_loader_is_set_and_the_result_names_its_line(plugin):
 
 def test_a_knob_that_the_loader_cannot_take_does_not_count_as_tried(plugin):
     script = plugin.write("train.py", PROGRAM)
-    job = plugin.write("job.yaml", pytorchjob(f"{Path(TORCHRUN).with_name('python')} {script}"))
+    job = plugin.write("job.yaml", pytorchjob(f"{TORCH_PYTHON} {script}"))
     knobs = ["--loader", "persistent_workers=true", "--maximize", "workers", "--confirm", "0"]
     done = plugin.run("tune", "-f", job, "--backend", "local", *knobs)
     assert "was not set: the DataLoader has no workers" in " ".join(done.stderr.split())
@@ -83,7 +81,7 @@ def test_arguments_are_bound_before_the_loader_is_made(tmp_path, written, line, 
     script = tmp_path / "train.py"
     script.write_text(TWO_EPOCHS.format(written))
     settings = {"loader": {"file": str(script), "line": line, "arguments": arguments}}
-    done = run_probed(tmp_path, Path(TORCHRUN).with_name("python"), script, settings=settings)
+    done = run_probed(tmp_path, TORCH_PYTHON, script, settings=settings)
     assert done.returncode == 0, done.stderr
     seen = reported(done.stderr)
     assert (int(done.stdout), list(seen.inspection.refused), seen.errors) == (workers, refused, [])

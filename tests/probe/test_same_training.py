@@ -10,7 +10,7 @@ from kubectl_zentune.model.training import Draws, Updates
 from kubectl_zentune.model.trial import Measured
 from kubectl_zentune.model.work import Timing
 from tests.probe.running import reported, run_probed
-from tests.support.paths import TORCHRUN
+from tests.support.paths import TORCH_PYTHON
 
 pytestmark = pytest.mark.pytorch
 
@@ -70,7 +70,7 @@ def compared(own, base):
 @pytest.mark.timeout(300)
 def test_harmless_changes_are_told_from_harmful_ones(tmp_path):
     """One test, since importing the libraries takes longer than all of the runs."""
-    python, program = Path(TORCHRUN).with_name("python"), Path(__file__).with_name("twins.py")
+    python, program = TORCH_PYTHON, Path(__file__).with_name("twins.py")
     done = run_probed(tmp_path, python, program, tmp_path, settings={"compare": True})
     assert done.returncode == 0, done.stderr
     runs = {name: measured(tmp_path / name) for each in FOUND for name in (each, each.partition(",")[0])}

@@ -10,7 +10,7 @@ from kubectl_zentune.model.events import TimeSpent
 from kubectl_zentune.model.trial import Measured
 from tests.probe.running import reported, run_probed
 from tests.support.builders import pytorchjob
-from tests.support.paths import TORCHRUN
+from tests.support.paths import TORCH_PYTHON
 
 pytestmark = pytest.mark.pytorch
 
@@ -32,7 +32,7 @@ CAUSES = {
 
 def reports_of(folder, file, *words):
     """Each program's, with its budget and its findings. One run, since importing PyTorch takes longest."""
-    done = run_probed(folder, Path(TORCHRUN).with_name("python"), SLOW / file, folder, *words)
+    done = run_probed(folder, TORCH_PYTHON, SLOW / file, folder, *words)
     seen = {path.name: reported(path.read_bytes()) for path in folder.glob("[a-z]*") if path.is_file()}
     assert done.returncode == 0, (done.stderr, {name: each.text for name, each in seen.items()})
     assert {name: each.errors for name, each in seen.items() if each.errors} == {}
@@ -107,7 +107,7 @@ while True:
     optimizer.step()
     optimizer.zero_grad()
 """
-    job = plugin.write("job.yaml", pytorchjob([str(Path(TORCHRUN).with_name("python")), "-c", code]))
+    job = plugin.write("job.yaml", pytorchjob([str(TORCH_PYTHON), "-c", code]))
     profile = plugin.json("profile", "-f", job, "--backend", "local")
     assert (profile["bottleneck"], profile["findings"]) == ("compute", [])
     assert profile["time"]["forward"] + profile["time"]["backward"] > 0.7

@@ -6,7 +6,7 @@ import pytest
 
 from kubectl_zentune.model.profile import Option
 from tests.probe.running import reported, run_probed
-from tests.support.paths import TORCHRUN
+from tests.support.paths import TORCH_PYTHON, TORCHRUN
 
 pytestmark = pytest.mark.pytorch
 
@@ -39,7 +39,7 @@ COUNTS = {
 
 def test_each_kind_of_training_loop_is_counted_truly(tmp_path):
     """One test, since importing PyTorch takes longer than all of them."""
-    done = run_probed(tmp_path, Path(TORCHRUN).with_name("python"), PROGRAMS, tmp_path)
+    done = run_probed(tmp_path, TORCH_PYTHON, PROGRAMS, tmp_path)
     seen = {path.name: reported(path.read_bytes()) for path in tmp_path.iterdir() if path.is_file()}
     assert done.returncode == 0, (done.stderr, {name: each.text for name, each in seen.items()})
 

@@ -1,3 +1,3 @@
 """The release's number, where every layer can import it."""
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ from kubectl_zentune.lookup.live_job import fetch_workload
 from kubectl_zentune.lookup.references import lacking_references, resolve_references, unread_references
 from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import ClusterError, InputError
+from kubectl_zentune.model.jobs.pods import Reference
 from kubectl_zentune.pods.references import CONFIG_MAPS, objects_of
 from kubectl_zentune.results.user_files import UserFile, UserFiles
 from kubectl_zentune.workloads.base import Workload
@@ -24,6 +26,8 @@ from kubectl_zentune.workloads.kinds import kind_named
 
 if TYPE_CHECKING:
     from kubectl_zentune.kube.cluster import Cluster
+
+_OPTIONAL_WAIT_SECONDS = 2.0  # a cluster in reach answers sooner; one behind a closed VPN never does
 
 
 def connect_to(connection: ConnectionOptions) -> Cluster:
@@ -72,31 +76,45 @@ def job_in(
     return differing_from(resolved, resolve_references(job, others, cluster, namespace).references)
 
 
-def completed(job: Workload, connection: ConnectionOptions, *, runs_here: bool = False) -> Workload:
-    """For work that needs no cluster: asks the configured one only if the job lacks something it requires."""
-    if not (lacking := lacking_references(job)):
-        return job
-    try:
-        asked = resolve_references(job, (), connect_to(connection), job.metadata.get("namespace"))
-    except ClusterError as error:
-        warn(f"The cluster could not be asked for the {lacking[0].resource.kind}. {error.message}")
-        return job
-    except InputError:
-        if connection.kubeconfig or connection.context or connection.cluster or connection.user:
-            raise
-        return job  # no cluster is configured
+def completed(
+    job: Workload, connection: ConnectionOptions, *, runs_here: bool = False, is_dry_run: bool = False
+) -> Workload:
+    """For work that needs no cluster: asks the configured one only if the job lacks something it requires.
+
+    A dry run of trials on a cluster also asks for ConfigMaps, as they shape the plan, but does not wait long.
+    """
+    shows_plan = is_dry_run and not runs_here
+    wanted = lacking_references(job) or (_unread_config_maps(job) if shows_plan else [])
+    asked = _asked(job, connection, wanted[0]) if wanted else job
     if runs_here and lacking_references(asked):
         with suppress(InputError):  # what a cluster lacks need not stop a job that can run here without it
             job.validate()
             return job
+    unread = ", ".join(dict.fromkeys(each.name for each in _unread_config_maps(asked)))
+    if shows_plan and unread:
+        warn(
+            f"This dry run has not read the ConfigMap {unread}, so a real study may tune and "
+            "protect more. Add its manifest with another -f, or check -n and --context."
+        )
     return asked
 
 
-def warn_of_unread_config_maps(job: Workload) -> None:
-    """For a dry run of files, which asks no cluster."""
-    names = dict.fromkeys(each.name for each in unread_references(job) if each.resource == CONFIG_MAPS)
-    if names:
-        warn(
-            f"This dry run has not read the ConfigMap {', '.join(names)}, so a real study may tune and "
-            "protect more. Add its manifest with another -f, or use --dry-run=server."
-        )
+def _asked(job: Workload, connection: ConnectionOptions, wanted: Reference) -> Workload:
+    try:
+        if wanted.required:
+            cluster = connect_to(connection)
+        else:
+            seconds = connection.request_timeout or _OPTIONAL_WAIT_SECONDS
+            cluster = connect_to(replace(connection, request_timeout=seconds))
+            cluster.retry_seconds = 0
+        return resolve_references(job, (), cluster, job.metadata.get("namespace"))
+    except ClusterError as error:
+        warn(f"The cluster could not be asked for the {wanted.resource.kind}. {error.message}")
+    except InputError:  # with none of these options, no cluster is configured
+        if connection.kubeconfig or connection.context or connection.cluster or connection.user:
+            raise
+    return job
+
+
+def _unread_config_maps(job: Workload) -> list[Reference]:
+    return [each for each in unread_references(job) if each.resource == CONFIG_MAPS]

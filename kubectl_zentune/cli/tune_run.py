@@ -103,9 +103,9 @@ def _prepare(given: TuneOptions, settings: Settings) -> lifecycle.Study:
     cluster = job_source.connect_to(given.connection) if needs_cluster else None
     if own:
         source = job_source.job_in(own, files, given.connection, cluster)
-        source = source if cluster else job_source.completed(source, given.connection, runs_here=is_local)
-        if cluster is None and not is_local:
-            job_source.warn_of_unread_config_maps(source)
+        if cluster is None:
+            is_dry_run = given.dry_run != "none"
+            source = job_source.completed(source, given.connection, runs_here=is_local, is_dry_run=is_dry_run)
     else:
         assert cluster and given.target
         source = job_source.live_job(cluster, given.target)

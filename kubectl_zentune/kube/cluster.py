@@ -51,6 +51,7 @@ class Cluster:
         self.namespace = target.namespace
         self.server = target.server
         self.context = target.context
+        self.retry_seconds = _RETRY_SECONDS
         self._timeout = options.request_timeout
         self._transport = Transport(target, Credentials(target, options))
         self._closed = threading.Event()
@@ -159,7 +160,7 @@ class Cluster:
                 raise
             except ClusterError as error:
                 pause = backoff.pause(error)
-                limit = _THROTTLED_SECONDS if error.status == 429 else _RETRY_SECONDS
+                limit = _THROTTLED_SECONDS if error.status == 429 else self.retry_seconds
                 if (
                     not is_outage(error)
                     or time.monotonic() + pause - began > limit

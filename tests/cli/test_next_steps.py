@@ -1,5 +1,7 @@
 """What a finished study tells its user to do next."""
 
+import re
+
 import pytest
 
 from kubectl_zentune.config.knobs import parse_knob
@@ -64,6 +66,22 @@ def test_a_dry_run_of_files_names_a_config_map_that_it_has_not_read(plugin, is_g
     file = plugin.write("job.yaml", recipe_job(), *([RECIPE] if is_given else []))
     said = " ".join(plugin.run("tune", "-f", file, "--env", "X=1,2", "--dry-run").stderr.split())
     assert ("has not read the ConfigMap recipe" in said) is not is_given
+
+
+def test_a_dry_run_of_files_reads_the_clusters_config_map_and_creates_nothing(plugin, fake):
+    fake.create(RECIPE, "team")
+    file = plugin.write("job.yaml", recipe_job())
+    done = plugin.run("tune", "-f", file, "--key", "k=7,8", "--dry-run", "--kubeconfig", "kubeconfig")
+    assert "has not read" not in done.stderr and re.search(r"zentune/file-\w+: \S+\s*k: [78]", done.stdout)
+    assert {verb for _, verb, _ in fake.requests} == {"GET"}
+
+
+def test_a_dry_run_of_files_asks_a_cluster_that_is_down_only_once(plugin, fake):
+    fake.refuse = lambda verb, plural, name: (503, "down")
+    file = plugin.write("job.yaml", recipe_job())
+    done = plugin.run("tune", "-f", file, "--env", "X=1,2", "--dry-run", "--kubeconfig", "kubeconfig")
+    assert "has not read the ConfigMap recipe" in " ".join(done.stderr.split())
+    assert "kind: PyTorchJob" in done.stdout and len(fake.requests) == 1
 
 
 def test_the_plan_hides_the_present_value_of_a_secret(plugin):

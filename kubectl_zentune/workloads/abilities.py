@@ -113,7 +113,13 @@ class Resizable(Workload):
 
 
 class HasEntryPoint(Workload):
-    """One command starts the program, however many pod sets train."""
+    """One command starts the program, however many pod sets train.
+
+    Where it `runs_elsewhere`, the first pod set launches its processes in other pods. Those have the volumes
+    and not the command, so `entry_point` is a copy that has both.
+    """
+
+    may_wrap_entry_point: ClassVar[bool] = True
 
     @abstractmethod
     def entry_point(self) -> PodSet:
@@ -122,6 +128,13 @@ class HasEntryPoint(Workload):
     @abstractmethod
     def with_entry_point(self, container: Manifest) -> Manifest:
         """The job in which that container has this one's command, args and env."""
+
+    @abstractmethod
+    def with_remote_entry_point(self, old: Manifest, new: Manifest, wrapper: Sequence[str]) -> Self:
+        """As `with_entry_point`, for a trial: the wrapper and each changed variable reach every process."""
+
+    def runs_elsewhere(self) -> bool:
+        return True
 
     def commands(self, program: str | None) -> list[TrainingCommand]:
         return [replace(command, prefix="") for command in super().commands(program)]
@@ -144,26 +157,18 @@ class HasEntryPoint(Workload):
 
         return self.with_commands(edit, None)
 
-
-class RunsElsewhere(HasEntryPoint):
-    """The entry point's processes run in other pods, which have the volumes and not the command.
-
-    So `entry_point` is a copy that has both: it shows the program as it runs. The first replica launches it.
-    """
-
-    may_wrap_entry_point: ClassVar[bool]
-
-    @abstractmethod
-    def with_remote_entry_point(self, old: Manifest, new: Manifest, wrapper: Sequence[str]) -> Self:
-        """As `with_entry_point`, for a trial: the wrapper and each changed variable reach every process."""
-
     def starting_replicas(self) -> list[str]:
-        return self.replica_names()[:1]
+        replicas = self.replicas()
+        first = next(iter(replicas.values()))
+        return [name for name, pod_set in replicas.items() if pod_set is first]
 
     def is_finished(self, succeeded: frozenset[str]) -> bool:
-        return self.replica_names()[0] in succeeded
+        """Pods that only serve a launcher never exit by themselves."""
+        return succeeded.issuperset(self.starting_replicas())
 
     def with_training_pods(self, edit: Callable[[TrainingPod], None]) -> Self:
+        if not self.runs_elsewhere():
+            return super().with_training_pods(edit)
         templates = {}
         for pod_set in self._hosting_sets():
             template = templates[pod_set.name] = copied(pod_set.template)
@@ -182,7 +187,8 @@ class RunsElsewhere(HasEntryPoint):
         return self.with_templates(templates).with_remote_entry_point(old, container, wrapper)
 
     def _entry_point_to_edit(self) -> PodSet:
-        return self.entry_point()
+        entry = self.entry_point()
+        return replace(entry, template=copied(entry.template))
 
     def _hosting_sets(self) -> list[PodSet]:
         """Those in which a process of the program may run."""
@@ -191,17 +197,21 @@ class RunsElsewhere(HasEntryPoint):
     def _with_isolated_pods(self, isolation: Isolation) -> Self:
         entry = self.entry_point()
         pod = isolation.template(entry.template, entry.container)["spec"]  # first, as it may edit files
-        container = container_named(pod, entry.container)
         job = super()._with_isolated_pods(isolation)
-        had = {each.get("name") for each in entry.pod.get("volumes") or []}
-        scratch = {each["name"] for each in pod.get("volumes") or [] if "emptyDir" in each} - had
-        mounts = [each for each in container.get("volumeMounts") or [] if each.get("name") in scratch]
-        for pod_set in job._hosting_sets():
-            host = container_named(pod_set.pod, pod_set.container)
-            for mount in mounts:
-                path = normal_path(mount["mountPath"])
-                mount_empty_folder(pod_set.pod, host, path, mount["name"], mount.get("subPath", ""))
-        return job.with_remote_entry_point(container_named(entry.pod, entry.container), container, ())
+        for host in job._hosting_sets():
+            share_scratch(entry, pod, host.pod, host.container)
+        old, new = (container_named(each, entry.container) for each in (entry.pod, pod))
+        return job.with_remote_entry_point(old, new, ())
+
+
+def share_scratch(entry: PodSet, isolated: Manifest, host: Manifest, container: str | None) -> None:
+    """Changes the pod `host`: it gets the empty folders to which isolation sent the entry point's output."""
+    had = {each.get("name") for each in entry.pod.get("volumes") or []}
+    scratch = {each["name"] for each in isolated.get("volumes") or [] if "emptyDir" in each} - had
+    for mount in container_named(isolated, entry.container).get("volumeMounts") or []:
+        if mount.get("name") in scratch:
+            path, part = normal_path(mount["mountPath"]), mount.get("subPath", "")
+            mount_empty_folder(host, container_named(host, container), path, mount["name"], part)
 
 
 def first_container(template: Manifest) -> Manifest:

@@ -3,37 +3,31 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Self
 
 from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.commands.invocations import MPI_HOSTFILE_VARIABLE
-from kubectl_zentune.commands.source_text import Uneditable
 from kubectl_zentune.isolation.rendezvous import Hosts
 from kubectl_zentune.knobs import field_paths
-from kubectl_zentune.knobs.base import CommandKind, TrainingCommand
+from kubectl_zentune.knobs.base import TrainingCommand
 from kubectl_zentune.knobs.sizing import as_count, checked_count
-from kubectl_zentune.knobs.variables import changed_variables, receiving_invocations
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import copied, dig, section
 from kubectl_zentune.model.jobs.pods import Manifest, PodSet, Resource
 from kubectl_zentune.pods import validation
-from kubectl_zentune.pods.carried_files import carry_file
-from kubectl_zentune.workloads.abilities import Resizable, RunsElsewhere, first_container, take_command
+from kubectl_zentune.workloads.abilities import Resizable, first_container, take_command
 from kubectl_zentune.workloads.base import WAIT_FOR_A_SCHEDULER
+from kubectl_zentune.workloads.mpi import LaunchesRanks
 
 LAUNCHER, WORKER = "Launcher", "Worker"
 _ROLES = "spec.mpiReplicaSpecs"
 _SLOTS, _WORKERS = "spec.slotsPerWorker", f"{_ROLES}.{WORKER}.replicas"
-_FORWARDED = "/zentune-mpi/forwarded"
-_FORWARDED_VARIABLE = "OMPI_MCA_mca_base_envar_file_prefix"  # a file of `-x` options, as `--tune` names one
 _KUEUE_LIMIT = "kueue.x-k8s.io/max-exec-time-seconds"
 
 
-class MPIJobWorkload(Resizable, RunsElsewhere):
+class MPIJobWorkload(Resizable, LaunchesRanks):
     resource = Resource("kubeflow.org/v2beta1", "MPIJob", "mpijobs")
     job_name_label = "training.kubeflow.org/job-name"
     fields = field_paths.FieldRules(
@@ -48,7 +42,6 @@ class MPIJobWorkload(Resizable, RunsElsewhere):
         r"spec\.(launcherCreationPolicy|runPolicy\.(?!activeDeadline|scheduling).*|.*restartPolicy)"
     )
     single_hosts = ("launcher",)
-    may_wrap_entry_point = True
 
     def templates(self) -> list[PodSet]:
         policy = validation.shaped(self.spec.get("runPolicy"), dict, "spec.runPolicy")
@@ -137,14 +130,6 @@ class MPIJobWorkload(Resizable, RunsElsewhere):
             return "worker-" + str(dig(pod, "metadata", "name")).rpartition("-")[2]
         return "launcher-0" if role == "launcher" else None
 
-    def cautions(self) -> list[str]:
-        if not self._hides_mpirun(None):
-            return []
-        return [
-            "The launcher's command shows no mpirun. The probe, and the variables that turn tracking off, "
-            "reach the workers only by a setting that was tried with Open MPI 4 alone."
-        ]
-
     def with_path(self, target: str, text: str, program: str | None) -> Self:
         if target == _WORKERS:
             nodes = checked_count(target, text) + self._launcher_works()
@@ -165,50 +150,6 @@ class MPIJobWorkload(Resizable, RunsElsewhere):
         job = self.with_manifest(copied(self.manifest))
         take_command(first_container(job.templates()[0].template), container)
         return job.manifest
-
-    def with_remote_entry_point(self, old: Manifest, new: Manifest, wrapper: Sequence[str]) -> Self:
-        """ssh drops the container's variables, so each rank's command sets them."""
-        inputs = self.commands(None)[0].editor.inputs
-        editor = Editor(new, inputs)
-        changed = changed_variables(Editor(old, inputs), editor)
-        if not (changed or wrapper):
-            return self.with_manifest(self.with_entry_point(new))
-        invocations = receiving_invocations(editor)
-        lost = [name for name in changed if invocations[0].scope.variables[name].overridable_by]
-        words = ["env", *(f"{name}={changed[name]}" for name in lost)]
-        words += [word.replace("$$", "$") for word in wrapper]  # the splice quotes them again
-        positions = [each.rank_position for each in invocations]
-        with suppress(Uneditable):
-            if all(positions):
-                splices = [splice for each in filter(None, positions) for splice in each.before(words)]
-                return self.with_manifest(self.with_entry_point(editor.spliced(splices).container))
-        if wrapper:
-            new = new | {"command": [*wrapper, *new["command"]]}
-        job = self.with_manifest(self.with_entry_point(new))
-        job._forward([*changed, *re.findall(r"\b([A-Z_]+)=", " ".join(wrapper))])
-        return job
-
-    def location_note(self, kind: CommandKind, target: str, program: str | None) -> str:
-        if kind.is_argument or target.startswith("OMPI_") or not self._hides_mpirun(program):
-            return ""
-        return f"; the workers see it only if mpirun gets -x {target}"
-
-    def _forward(self, names: Sequence[str]) -> None:
-        """Changes the manifest, so that an mpirun which we cannot edit passes these variables on."""
-        launcher = self.templates()[0].template
-        container = first_container(launcher)
-        editor = self.commands(None)[0].editor
-        text = editor.inputs.files.get(_FORWARDED, "") + "".join(f"-x {name}\n" for name in names)
-        carry_file(launcher, container, _FORWARDED, text)
-        take_command(container, Editor(container).with_env_entry(_FORWARDED_VARIABLE, _FORWARDED).container)
-
-    def _hides_mpirun(self, program: str | None) -> bool:
-        """horovodrun, MPICH and Intel MPI pass all variables on by themselves."""
-        invocations = receiving_invocations(self.commands(program)[0].editor)
-        is_seen = all(
-            (each.rank_position and not each.caller) or each.launcher == "horovodrun" for each in invocations
-        )
-        return self._is_open_mpi() and WORKER in self.spec["mpiReplicaSpecs"] and not is_seen
 
     # Resizing.
 

@@ -22,7 +22,7 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import as_text, copied, dig, epoch, section
 from kubectl_zentune.model.jobs.pods import STUDY_LABEL, Manifest, PodSet, Resource
 from kubectl_zentune.pods import validation
-from kubectl_zentune.workloads.abilities import RunsElsewhere, first_container
+from kubectl_zentune.workloads.abilities import HasEntryPoint, first_container
 from kubectl_zentune.workloads.base import WAIT_FOR_A_SCHEDULER, JobState, limit_run_time
 
 SUBMITTER, HEAD = "submitter", "head"  # as Kueue names these pod sets
@@ -35,7 +35,7 @@ _SHARED_ANNOTATIONS = ("ray.io/ft-enabled", "ray.io/external-storage-namespace")
 _NODES_PATH = "ZENTUNE_NODES_PATH"
 
 
-class RayJobWorkload(RunsElsewhere):
+class RayJobWorkload(HasEntryPoint):
     resource = Resource("ray.io/v1", "RayJob", "rayjobs")
     job_name_label = "ray.io/originated-from-cr-name"  # a trial puts it on its cluster's pods too
     fields = field_paths.FieldRules(

@@ -43,10 +43,9 @@ def test_an_edit_that_changes_nothing_leaves_the_manifest_as_it_is(make):
 def test_mpi_workers_get_files_and_only_the_launcher_starts_the_program():
     job = resolved(trainjob("mpirun python train.py", numNodes=2), mpi_runtime(as_node=False))
     launcher, worker = containers(job.with_training_pods(add_file))
-    assert (launcher["command"][0], worker["command"]) == ("env", ["/usr/sbin/sshd"])
+    assert "mpirun env NOTE='$$(HOME)' env WRAPPED=1 python train.py" in launcher["command"][-1]
+    assert worker["command"] == ["/usr/sbin/sshd"] and not worker.get("env")
     assert launcher["volumeMounts"] == worker["volumeMounts"] != []
-    with pytest.raises(InputError, match=r"cannot make the change .* pods of 'node'"):
-        job.with_training_pods(lambda pod: pod.set_variable("N", "1"))
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from kubectl_zentune.model.jobs.manifests import all_containers, as_text, contai
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.jobs.trial import SafetyNotes, TrialIdentity
 from kubectl_zentune.model.plan import Protection
+from kubectl_zentune.workloads.abilities import share_scratch
 from kubectl_zentune.workloads.kueue import authored_template
 from kubectl_zentune.workloads.trainjob.ml_policy import operator_env
 from kubectl_zentune.workloads.trainjob.overrides import FIXED_ENV, mount_at, override_for
@@ -56,10 +57,17 @@ class RuntimeIsolation:
             may_carry_files=view.release != V2_0,
         )
         self.overrides: dict[str, Manifest] = {}
-        for job in view.jobs:
-            edited = self._isolation.template(
+        templates = {
+            job.name: self._isolation.template(
                 authored_template(self._reachable(job)), CONTAINER if job is view.main else None
             )
+            for job in view.jobs
+        }
+        for job in view.jobs:
+            edited = templates[job.name]
+            if job is not view.main and job in view.training():  # mpirun starts the program there too
+                isolated = templates[view.main.name]["spec"]
+                share_scratch(view.pod_set(view.main), isolated, edited["spec"], CONTAINER)
             for old, new in zip(all_containers(job.pod), all_containers(edited["spec"]), strict=True):
                 if old is view.container:
                     self.training_container = _unbuffered(new)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -19,7 +18,7 @@ from kubectl_zentune.model.jobs.pods import Manifest, PodSet, Reference, Resourc
 from kubectl_zentune.model.jobs.trial import TrialIdentity
 from kubectl_zentune.model.knob import KnobLocation
 from kubectl_zentune.model.plan import Protection
-from kubectl_zentune.workloads.abilities import HasEntryPoint, Resizable, RunsLocally
+from kubectl_zentune.workloads.abilities import Resizable, RunsLocally
 from kubectl_zentune.workloads.base import (
     WAIT_FOR_A_SCHEDULER,
     IsolatedTrial,
@@ -28,11 +27,12 @@ from kubectl_zentune.workloads.base import (
 )
 from kubectl_zentune.workloads.batch import replicated
 from kubectl_zentune.workloads.metadata import queue_of
+from kubectl_zentune.workloads.mpi import LaunchesRanks
 from kubectl_zentune.workloads.trainjob import ml_policy, overrides, trainer
 from kubectl_zentune.workloads.trainjob.isolation import RuntimeIsolation
 from kubectl_zentune.workloads.trainjob.resolved import TORCHTUNE, ResolvedTrainJob
 from kubectl_zentune.workloads.trainjob.runtime import CONTAINER, snapshot_references
-from kubectl_zentune.workloads.trainjob.versions import API_VERSION, SCHEMA, V2_2, summary_of
+from kubectl_zentune.workloads.trainjob.versions import API_VERSION, SCHEMA, V2_0, V2_2, summary_of
 
 _DEFAULT_MANAGER = "trainer.kubeflow.org/trainjob-controller"
 _NOT_TUNABLE = ("spec.suspend", "spec.managedBy", "spec.runtimeRef")
@@ -52,7 +52,7 @@ _FIELDS = field_paths.FieldRules(
 )
 
 
-class TrainJobWorkload(Resizable, RunsLocally, HasEntryPoint):
+class TrainJobWorkload(Resizable, RunsLocally, LaunchesRanks):
     """Its pod templates are in a runtime, which a trial must not change.
 
     So `templates` gives copies, and each edit is written into the job as an override, or is refused.
@@ -107,11 +107,6 @@ class TrainJobWorkload(Resizable, RunsLocally, HasEntryPoint):
     def pod_marks(self, pod_set: str, number: int) -> dict[str, str]:
         job = next(job for job in self.view.jobs if job.name == pod_set)
         return replicated.pod_marks(self.name, job, number)
-
-    def is_finished(self, succeeded: frozenset[str]) -> bool:
-        # With MPI the first set is the launcher, and the other nodes never exit by themselves.
-        first = self.view.training()[0].name
-        return {name for name, pod_set in self.replicas().items() if pod_set.name == first} <= succeeded
 
     def queue(self) -> str | None:
         return super().queue() or queue_of({"metadata": self.view.marks})
@@ -174,6 +169,9 @@ class TrainJobWorkload(Resizable, RunsLocally, HasEntryPoint):
         isolation = RuntimeIsolation(self.view, identity, protection, hosts, program)
         trial = self.with_entry_point(isolation.training_container)
         overrides.add_overrides(trial["spec"], isolation.overrides, self.view.release)
+        if self.runs_elsewhere() and self.view.release != V2_0:  # that one cannot carry the list of variables
+            old, new = self.view.container, isolation.training_container
+            trial = self.with_manifest(trial).with_remote_entry_point(old, new, ()).manifest
         return IsolatedTrial(trial, isolation.notes())
 
     def check_served(self, served: Manifest) -> None:
@@ -199,7 +197,7 @@ class TrainJobWorkload(Resizable, RunsLocally, HasEntryPoint):
         return [f"{view.runtime}: {', '.join(parts)}"]
 
     def cautions(self) -> list[str]:
-        view, runtime, found = self.view, self.view.runtime, []
+        view, runtime, found = self.view, self.view.runtime, super().cautions()
         if runtime.origin == "assumed":
             found.append(
                 f"The {runtime} is not in the file, and no cluster gave it. "
@@ -220,6 +218,9 @@ class TrainJobWorkload(Resizable, RunsLocally, HasEntryPoint):
         return found
 
     # The entry point.
+
+    def runs_elsewhere(self) -> bool:
+        return self.view.policy == "mpi"
 
     def entry_point(self) -> PodSet:
         return self.view.pod_set(self.view.main)
@@ -245,17 +246,7 @@ class TrainJobWorkload(Resizable, RunsLocally, HasEntryPoint):
             if copies:
                 note = f", in a copy of the runtime's {' and '.join(copies)}"
                 break
-        if view.policy == "mpi" and not kind.is_argument and not self._mpirun_passes(kind, target, program):
-            note += f"; other nodes see it only if mpirun gets -x {target}"
-        return note
-
-    def _mpirun_passes(self, kind: CommandKind, target: str, program: str | None) -> bool:
-        """Whether a trial's command gives the variable to mpirun, or sets it behind mpirun."""
-        edited = kind.apply(self, target, kind.sample_texts[0], program)
-        behind = re.split(r"\bmpi(?:run|exec)\b", Editor(edited.view.container).command_text, maxsplit=1)[1:]
-        return target.startswith("OMPI_") or any(
-            f"-x {target}" in each or f" {target}=" in each for each in behind
-        )
+        return note + super().location_note(kind, target, program)
 
     # Size, resources and other fields.
 

@@ -1,10 +1,13 @@
 """A TrainJob's clones and trials: what they keep, and what they cannot harm."""
 
+import json
+
 import pytest
 
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Setting
 from kubectl_zentune.model.plan import Protection
+from kubectl_zentune.pods.probe import FOLDER, add_probe
 from kubectl_zentune.workloads.trials import safety_notes, trial_name
 from tests.support.builders import IMAGE, replicated_job, runtime, trainjob
 from tests.workloads.jobs import DATA, containers, env_of, pods, script_of, trial
@@ -67,6 +70,34 @@ def test_an_mpi_jobs_workers_are_protected_too():
     made = trial(resolved(trainjob("mpirun python t.py", spec=patch(mounted), numNodes=2), base))
     assert mounts_of(containers(made)[1])["/data"] == ("data", True)
     assert "'env'" not in str(made.manifest["spec"]["runtimePatches"])  # the webhook refuses it on `node`
+
+
+def probed_mpi_trial(script, release="2.3"):
+    mounted = DATA["pod"] | {"containers": [{"name": "node", "volumeMounts": DATA["volumeMounts"]}]}
+    entries = [override(mounted, release, f"example.com/{name}") for name in ("a", "b")]
+    entries[1] = json.loads(json.dumps(entries[1]).replace('"node"', '"launcher"', 1))
+    job = trainjob(script, spec={RELEASES[release]: entries}, numNodes=2)
+    made = trial(resolved(job, mpi_runtime(as_node=False), release))
+    return made.with_training_pods(lambda pod: add_probe(pod, {}))
+
+
+@pytest.mark.parametrize("release", ["2.1", "2.2", "2.3"])
+def test_an_mpi_jobs_ranks_get_the_probe_the_trials_variables_and_its_output_folder(release):
+    made = probed_mpi_trial("mpirun python t.py --output_dir /data/out", release)
+    ranks = script_of(made).partition("mpirun")[2]
+    for word in ("WANDB_MODE=disabled", "ZENITH_TUNE_TRIAL_ID=3", f"PYTHONUSERBASE={FOLDER}"):
+        assert word in ranks
+    assert ranks.endswith("python t.py --output_dir /zentune-scratch/data/out")
+    worker = containers(made)[1]
+    assert {FOLDER, "/zentune-scratch"} <= mounts_of(worker).keys()
+    assert worker["command"] == ["/usr/sbin/sshd"] and made.starting_replicas() == ["launcher-0"]
+
+
+def test_so_do_those_of_an_mpirun_that_is_not_seen():
+    made = probed_mpi_trial("./run.sh")
+    options = made.commands(None)[0].editor.inputs.files[env_of(made)["OMPI_MCA_mca_base_envar_file_prefix"]]
+    assert {"-x WANDB_MODE", "-x PYTHONPATH", "-x ZENTUNE_PROBE"} <= set(options.splitlines())
+    assert "shows no mpirun" in made.cautions()[0]
 
 
 def test_a_helpers_mount_and_variables_are_protected_though_its_command_is_fixed():

@@ -34,9 +34,8 @@ from benchmarks.simulation.tuners import SPEED
 from kubectl_zentune.config.knobs import parse_knob
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.model.events import Failure, Reading
-from kubectl_zentune.model.knob import Knob
+from kubectl_zentune.model.knob import Choices, Knob
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.space import Choices
 from kubectl_zentune.results.overview import overview_of
 from kubectl_zentune.storage.folders import study_folders
 from kubectl_zentune.study import lifecycle

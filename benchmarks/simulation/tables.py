@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.simulation.jobs import NEAR
-from kubectl_zentune.model.constraint import MAX_LENGTH, identifier
-from kubectl_zentune.model.knob import Knob
-from kubectl_zentune.model.space import Choices
+from kubectl_zentune.model.expressions import MAX_LENGTH, identifier
+from kubectl_zentune.model.knob import Choices, Knob
 
 THROUGHPUT, PEAK = "throughput", "peak_memory_gb"
 NOISE = 0.02

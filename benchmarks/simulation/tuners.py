@@ -8,11 +8,10 @@ from pathlib import Path
 
 import optuna
 
-from kubectl_zentune.model.knob import Knob
+from kubectl_zentune.model.knob import Choices, Knob
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import Verdict
-from kubectl_zentune.model.space import Choices
 from kubectl_zentune.model.trial import TrialRecord
 from kubectl_zentune.search.search import Search
 from kubectl_zentune.study.ranking import Ranking

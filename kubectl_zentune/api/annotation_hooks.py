@@ -13,8 +13,7 @@ from kubectl_zentune.logs.reader import LogReader
 from kubectl_zentune.measurement.reduce import Reducer
 from kubectl_zentune.model.errors import InputError, unreadable
 from kubectl_zentune.model.jobs.pods import CONFIG_ANNOTATION
-from kubectl_zentune.model.knob import Knob, settings_for
-from kubectl_zentune.model.space import Choices, IntRange, Value
+from kubectl_zentune.model.knob import Choices, IntRange, Knob, Value, settings_for
 from kubectl_zentune.workloads.kinds import workload_for
 from kubectl_zentune.workloads.patches import apply_patch
 from kubectl_zentune.workloads.pytorchjob import replica_specs

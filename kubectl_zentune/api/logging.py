@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 
-from kubectl_zentune.model.text import printable
+from kubectl_zentune.model.masking import printable
 from kubectl_zentune.model.trial import TrialRecord
 from kubectl_zentune.study.trials.live import LiveTrial
 from kubectl_zentune.study.trials.observer import Observer

@@ -2,7 +2,7 @@
 
 `trace` follows `command` and `args` through scripts (`shell/`), wrappers and `launchers` to the
 `invocations` that they start, each with the arguments and variables that it gets. `programs` picks those
-that train. Every word remembers where it is written (`source_text`, `words`), so a change to it becomes a
+that train. Every word remembers where it is written (`source_text`), so a change to it becomes a
 splice that touches no other byte. The `Editor` applies splices and traces the result again: an edit takes
 effect or is refused. `command_line` offers the same on one string, for `CommandBuilder`. Nothing is run.
 """

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from kubectl_zentune.commands.launchers import option_name
-from kubectl_zentune.commands.source_text import COMPUTED, Splice, is_known
-from kubectl_zentune.commands.words import Word
+from kubectl_zentune.commands.source_text import COMPUTED, Splice, Word, is_known
 from kubectl_zentune.model.units import NUMBER
 
 _NUMBER = re.compile(NUMBER)

@@ -11,9 +11,8 @@ from kubectl_zentune.commands.invocations import Invocation
 from kubectl_zentune.commands.launchers import option_name
 from kubectl_zentune.commands.programs import candidates
 from kubectl_zentune.commands.shell.words import ShellSyntaxError, read_word
-from kubectl_zentune.commands.source_text import Splice, Stored, Uneditable
+from kubectl_zentune.commands.source_text import SpanPosition, Splice, Stored, Uneditable, Word
 from kubectl_zentune.commands.trace import REDIRECT, trace_script
-from kubectl_zentune.commands.words import SpanPosition, Word
 from kubectl_zentune.model.errors import InputError
 
 

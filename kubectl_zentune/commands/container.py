@@ -7,8 +7,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kubectl_zentune.commands.shell.scope import Scope, Variable, computed
-from kubectl_zentune.commands.source_text import COMPUTED, Derived, Fixed, Piece, Splice, Stored, Text, quote
-from kubectl_zentune.commands.words import ItemPosition, Word
+from kubectl_zentune.commands.source_text import (
+    COMPUTED,
+    Derived,
+    Fixed,
+    ItemPosition,
+    Piece,
+    Splice,
+    Stored,
+    Text,
+    Word,
+    quote,
+)
 from kubectl_zentune.model.jobs.manifests import VARIABLE_REFERENCE, as_text, copied
 from kubectl_zentune.model.jobs.pods import Manifest
 

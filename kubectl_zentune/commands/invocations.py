@@ -19,8 +19,7 @@ from kubectl_zentune.commands.launchers import (
     starts_a_command,
 )
 from kubectl_zentune.commands.shell.scope import Scope, Variable, assignment_in
-from kubectl_zentune.commands.source_text import Fixed, Text, is_known
-from kubectl_zentune.commands.words import Word, WordPosition
+from kubectl_zentune.commands.source_text import Fixed, Text, Word, WordPosition, is_known
 
 MPI_HOSTFILE_VARIABLE = "OMPI_MCA_orte_default_hostfile"
 

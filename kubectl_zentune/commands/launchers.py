@@ -6,8 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kubectl_zentune.commands.source_text import is_known
-from kubectl_zentune.commands.words import Word
+from kubectl_zentune.commands.source_text import Word, is_known
 
 SHELLS = {"sh", "bash", "dash", "ash", "zsh", "ksh"}
 PYTHON = re.compile(r"(?:python|pypy)[\d.]*")

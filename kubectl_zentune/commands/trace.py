@@ -30,9 +30,8 @@ from kubectl_zentune.commands.shell.syntax import (
     parse_script,
 )
 from kubectl_zentune.commands.shell.words import Command, ShellSyntaxError
-from kubectl_zentune.commands.source_text import Fixed, Text, excerpt, is_known
+from kubectl_zentune.commands.source_text import Fixed, SpanPosition, Text, Word, excerpt, is_known
 from kubectl_zentune.commands.streams import WRITING_SIGNS, redirected, restored
-from kubectl_zentune.commands.words import SpanPosition, Word
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.lines import line_at
 from kubectl_zentune.model.process.time_limit import check_time

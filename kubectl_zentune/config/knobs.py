@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from kubectl_zentune.config.spaces import fixed_switch, format_space, parse_space
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.knob import Knob, KnobKind
-from kubectl_zentune.model.space import SWITCH, Space
+from kubectl_zentune.model.knob import SWITCH, Knob, KnobKind, Space
 
 
 def make_knob(name: str, kind: KnobKind, target: str, space: Space) -> Knob:

@@ -10,7 +10,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.space import SWITCH, Choices, FloatRange, IntRange, Space, Value
+from kubectl_zentune.model.knob import SWITCH, Choices, FloatRange, IntRange, Space, Value
 from kubectl_zentune.model.units import NUMBER, QUANTITY, SUFFIXES, quantity
 
 MAX_CHOICES = 4096

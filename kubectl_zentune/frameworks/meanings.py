@@ -12,7 +12,7 @@ from kubectl_zentune.frameworks.settings.base import Topic
 from kubectl_zentune.frameworks.settings.ladder import Ladder
 from kubectl_zentune.frameworks.table import ALL_FRAMEWORKS
 from kubectl_zentune.frameworks.traits import is_named
-from kubectl_zentune.model.space import Value
+from kubectl_zentune.model.knob import Value
 from kubectl_zentune.model.units import quantity
 
 Role = Topic | Literal["tensor", "pipeline", "context", "expert", "sequence"]

@@ -14,8 +14,7 @@ from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.commands.invocations import Invocation
 from kubectl_zentune.commands.launchers import option_name
 from kubectl_zentune.commands.programs import SPELL_IT_OUT, ignores_arguments, is_opaque, label
-from kubectl_zentune.commands.source_text import Splice, Uneditable, known
-from kubectl_zentune.commands.words import Word
+from kubectl_zentune.commands.source_text import Splice, Uneditable, Word, known
 from kubectl_zentune.knobs.base import CommandKind, spliced_until_set
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import as_text

@@ -8,9 +8,8 @@ from typing import ClassVar
 
 from kubectl_zentune.knobs.base import BaseKnobKind, Job, Tunable
 from kubectl_zentune.model.errors import InputError, did_you_mean
-from kubectl_zentune.model.knob import KnobKind, KnobLocation, Setting, agreed
+from kubectl_zentune.model.knob import KnobKind, KnobLocation, Setting, Value, agreed
 from kubectl_zentune.model.profile import LOADER, Call, Inspection, value_text
-from kubectl_zentune.model.space import Value
 
 LEFTOVERS = ("gc_collect", "empty_cache", "detect_anomaly")  # on where the program has a line that does it
 SWITCHES = ("compile", "cudnn_benchmark", "tf32", *LEFTOVERS)

@@ -17,12 +17,12 @@ from kubectl_zentune.commands.source_text import (
     Splice,
     Text,
     Uneditable,
+    Word,
     excerpt,
     is_known,
     shown,
     splices_to,
 )
-from kubectl_zentune.commands.words import Word
 from kubectl_zentune.documents.config_file import (
     dotted,
     is_config_name,

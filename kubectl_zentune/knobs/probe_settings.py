@@ -5,10 +5,9 @@ from __future__ import annotations
 from kubectl_zentune.frameworks.deepspeed import USE_VARIABLE
 from kubectl_zentune.knobs.code import CodeKind, changed_values, places_of
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
-from kubectl_zentune.model.knob import settings_for
+from kubectl_zentune.model.knob import Params, Value, settings_for
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.profile import LOADER, Inspection
-from kubectl_zentune.model.space import Params, Value
 
 
 def probe_settings(

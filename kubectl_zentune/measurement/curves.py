@@ -8,8 +8,8 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from kubectl_zentune.measurement.pace.clock import WorkClock
-from kubectl_zentune.model.constraint import identifier
 from kubectl_zentune.model.events import Milestone, Sample
+from kubectl_zentune.model.expressions import identifier
 from kubectl_zentune.model.metric import GAUGES, meaning_of
 from kubectl_zentune.model.thinning import Thinned
 from kubectl_zentune.model.trial import Points

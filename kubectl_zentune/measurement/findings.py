@@ -8,7 +8,7 @@ from dataclasses import replace
 from statistics import median
 
 from kubectl_zentune.model.budget import NOTABLE, PHASES, Budget, Cause, Finding, Spot
-from kubectl_zentune.model.text import counted
+from kubectl_zentune.model.units import counted
 
 CLEARLY_MORE = 1.5  # times; less than this is no reason to give for a difference
 FACTORS = (2, 5, 10, 20, 50, 100, 200, 500, 1000)  # round numbers by which to lengthen an interval

@@ -11,9 +11,8 @@ from kubectl_zentune.measurement.health import Health
 from kubectl_zentune.measurement.objectives import printed_pace, speed_objective
 from kubectl_zentune.measurement.pace.clock import WorkClock
 from kubectl_zentune.measurement.series import Series
-from kubectl_zentune.model.constraint import identifier
 from kubectl_zentune.model.events import Milestone, Progress, Sample, Timed, TimeSpent
-from kubectl_zentune.model.guard import metrics_of
+from kubectl_zentune.model.expressions import identifier, metrics_of
 from kubectl_zentune.model.metric import GAUGES, meaning_of
 from kubectl_zentune.model.objective import DURATION, Objective, SeriesChoice, SourceName
 from kubectl_zentune.model.plan import Plan

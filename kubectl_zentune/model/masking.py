@@ -1,4 +1,4 @@
-"""Hides credentials in text that is about to be shown. Manifests and saved logs never pass through here.
+"""Makes text safe to show, by hiding its credentials. Manifests and saved logs never pass through here.
 
 A credential is known by its place (after a telling name, or in an address), by its issuer's prefix, or by
 being one of the values that the caller has read from a Secret.
@@ -48,6 +48,19 @@ _ALWAYS = [
 ]
 # A reference to the real thing, a path, the next flag, a number or a switch.
 _NO_SECRET = re.compile(r"[$*/~{-].*|\./.*|[\d.eE+-]{1,8}|true|false|none|null", re.IGNORECASE | re.DOTALL)
+# Escape sequences, then any other control character, direction override or lone surrogate.
+_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """What all text for people goes through: it then has no credential, and no control character."""
+    return masked(without_controls(text))
+
+
+def without_controls(text: str) -> str:
+    """`text` with nothing that a terminal would act on, but for tabs and line breaks."""
+    return _CONTROL.sub("\ufffd", _SEQUENCE.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def is_secret_name(name: str) -> bool:

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from kubectl_zentune.model.cost import Cheapest
-from kubectl_zentune.model.knob import Knob
+from kubectl_zentune.model.knob import Knob, Params
 from kubectl_zentune.model.objective import Objective
-from kubectl_zentune.model.space import Params
 
 SamplerName = Literal["auto", "tpe", "random", "grid"]
 Allowance = Literal["batch", "precision", "resources"]  # what presets may change only when asked

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from kubectl_zentune.model.budget import Cause, Finding
-from kubectl_zentune.model.space import Value
+from kubectl_zentune.model.knob import Value
 
 Bottleneck = Cause | Literal["compute", "unknown"]
 LOADER = "DataLoader"  # as the name of a call: the one that training draws from

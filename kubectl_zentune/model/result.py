@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from kubectl_zentune.model.cost import Saving
-from kubectl_zentune.model.space import Params
+from kubectl_zentune.model.knob import Params
 from kubectl_zentune.model.training import SameTraining
 
 VerdictName = Literal["improved", "no-gain", "unconfirmed", "failed"]

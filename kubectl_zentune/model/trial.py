@@ -9,11 +9,11 @@ from typing import Literal, NamedTuple
 from kubectl_zentune.model.budget import Budget
 from kubectl_zentune.model.cost import Resources
 from kubectl_zentune.model.events import Failure, Reason
+from kubectl_zentune.model.knob import Params
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.profile import Pace
-from kubectl_zentune.model.space import Params
-from kubectl_zentune.model.text import format_number
 from kubectl_zentune.model.training import Draws, Updates
+from kubectl_zentune.model.units import format_number
 from kubectl_zentune.model.work import Lasting, Timing
 
 Role = Literal["baseline", "search", "confirm"]

@@ -1,4 +1,4 @@
-"""Kubernetes quantities, durations and times, read and written."""
+"""Kubernetes quantities, durations, times and numbers: read, and written for people."""
 
 from __future__ import annotations
 
@@ -52,3 +52,20 @@ def format_duration(seconds: float) -> str:
 def format_stamp(epoch_seconds: float) -> str:
     """A time as the Kubernetes API writes it."""
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(epoch_seconds))
+
+
+def format_number(value: float) -> str:
+    """Four significant digits, with no exponent for the sizes that speeds have."""
+    return f"{value:.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
+
+
+def format_metric(name: str, value: float) -> str:
+    """Bytes of memory are written as a guard may write them."""
+    if "memory" in name and value >= 2**20:
+        return f"{value / 2**30:.3g}Gi" if value >= 1000 * 2**20 else f"{value / 2**20:.3g}Mi"
+    return format_number(value)
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 run`, `2 runs`."""
+    return f"{count} {noun}{'s' * (count != 1)}"

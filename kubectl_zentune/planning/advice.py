@@ -10,9 +10,8 @@ from kubectl_zentune.frameworks.traits import plain_key
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.measurement.objectives import misleads
 from kubectl_zentune.model.jobs.program import ProgramView
-from kubectl_zentune.model.knob import Knob
+from kubectl_zentune.model.knob import Choices, Knob
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.space import Choices
 from kubectl_zentune.planning import knob_effects
 from kubectl_zentune.planning.checks import values_in_trial
 from kubectl_zentune.planning.patches import patched_clone

@@ -7,13 +7,11 @@ from dataclasses import replace
 import optuna
 
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
-from kubectl_zentune.model.constraint import Constraint
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.guard import guard_of
-from kubectl_zentune.model.knob import Setting
+from kubectl_zentune.model.expressions import Constraint, guard_of
+from kubectl_zentune.model.knob import Choices, Params, Setting
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.space import Choices, Params
 from kubectl_zentune.model.trial import Measured, Order, Ruling, Standing, TrialRecord
 from kubectl_zentune.search.domain import Domain
 from kubectl_zentune.search.observations import SearchState

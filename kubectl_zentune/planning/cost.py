@@ -13,9 +13,8 @@ from kubectl_zentune.model.cost import Cheapest, Resources, relative_price
 from kubectl_zentune.model.knob import Setting
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import Verdict
-from kubectl_zentune.model.text import counted
 from kubectl_zentune.model.trial import Role, TrialRecord
-from kubectl_zentune.model.units import format_duration
+from kubectl_zentune.model.units import counted, format_duration
 from kubectl_zentune.workloads.base import Workload
 
 

@@ -15,8 +15,8 @@ import optuna
 from kubectl_zentune.model.errors import InputError, ZentuneError
 from kubectl_zentune.model.jobs.manifests import copied, dig, section
 from kubectl_zentune.model.jobs.pods import CREATED_BY_ANNOTATION, Manifest
+from kubectl_zentune.model.knob import Params
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.space import Params
 from kubectl_zentune.workloads.base import Workload
 
 _OF_ONE_OBJECT = ("uid", "generateName", "managedFields", "resourceVersion", "creationTimestamp", "namespace")

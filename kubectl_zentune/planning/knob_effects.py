@@ -8,13 +8,11 @@ from kubectl_zentune.frameworks.pytorch import GLOBAL_BATCH
 from kubectl_zentune.frameworks.table import framework_of
 from kubectl_zentune.frameworks.traits import JobTraits
 from kubectl_zentune.knobs.roles import BATCH_ROLES, SIZE_ROLES, having, role_named, role_of
-from kubectl_zentune.model.constraint import Constraint, identifier
-from kubectl_zentune.model.guard import metrics_of
+from kubectl_zentune.model.expressions import Constraint, identifier, metrics_of
 from kubectl_zentune.model.jobs.program import ProgramView
-from kubectl_zentune.model.knob import Knob
+from kubectl_zentune.model.knob import Knob, Params
 from kubectl_zentune.model.metric import meaning_of
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.space import Params
 
 
 def _product_is_fixed(batch: Sequence[Knob], constraints: Sequence[str]) -> bool:

@@ -11,14 +11,13 @@ from kubectl_zentune.config.schema import ObjectiveSettings, Settings
 from kubectl_zentune.config.spaces import value_in
 from kubectl_zentune.knobs.roles import having
 from kubectl_zentune.measurement.objectives import named_objective
-from kubectl_zentune.model.constraint import Constraint, identifier
 from kubectl_zentune.model.cost import Cheapest, Prices
 from kubectl_zentune.model.errors import InputError, did_you_mean
-from kubectl_zentune.model.knob import Knob, agreed
+from kubectl_zentune.model.expressions import Constraint, identifier
+from kubectl_zentune.model.knob import Choices, Knob, Params, Value, agreed
 from kubectl_zentune.model.metric import meaning_of
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan, Presets
-from kubectl_zentune.model.space import Choices, Params, Value
 from kubectl_zentune.planning import knob_effects
 from kubectl_zentune.planning.checks import check_limits, check_plan
 from kubectl_zentune.planning.cost import requested_by

@@ -14,9 +14,8 @@ from kubectl_zentune.commands.source_text import Text, Uneditable, splices_to
 from kubectl_zentune.documents.python_source import Edit, Source, Unsafe
 from kubectl_zentune.knobs.base import TrainingCommand
 from kubectl_zentune.knobs.code import changed_values, places_of
-from kubectl_zentune.model.knob import Setting
+from kubectl_zentune.model.knob import Setting, Value
 from kubectl_zentune.model.profile import LOADER, Call, Inspection
-from kubectl_zentune.model.space import Value
 from kubectl_zentune.probe.protocol import digest_of
 from kubectl_zentune.workloads.base import Workload
 

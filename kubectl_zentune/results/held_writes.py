@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterable
 
 from kubectl_zentune.model.result import Caution
-from kubectl_zentune.model.text import counted
 from kubectl_zentune.model.trial import HeldWrite, TrialRecord
+from kubectl_zentune.model.units import counted
 
 _MOST_SHOWN = 5  # so that the caution stays a few lines
 

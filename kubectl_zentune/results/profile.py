@@ -11,8 +11,7 @@ from kubectl_zentune.model.budget import Finding
 from kubectl_zentune.model.jobs.manifests import container_named, dig
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.profile import Inspection, Profile
-from kubectl_zentune.model.text import counted, format_number
-from kubectl_zentune.model.units import format_duration, quantity
+from kubectl_zentune.model.units import counted, format_duration, format_number, quantity
 from kubectl_zentune.planning.cost import gpu_count
 from kubectl_zentune.results.held_writes import held_in
 from kubectl_zentune.results.result import StudyResult

@@ -14,16 +14,15 @@ from typing import Any
 from kubectl_zentune.documents.diff import file_diff, spec_diff
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.measurement.profile import profile_of
-from kubectl_zentune.model.constraint import identifier
-from kubectl_zentune.model.knob import Setting, settings_for
+from kubectl_zentune.model.expressions import identifier
+from kubectl_zentune.model.knob import Setting, format_params, settings_for
 from kubectl_zentune.model.masking import masked, secrets_in
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.profile import Inspection, Profile
 from kubectl_zentune.model.result import Caution, Estimate, GuardResult, Quality, Verdict
-from kubectl_zentune.model.text import counted, format_metric, format_number, format_params
 from kubectl_zentune.model.training import SameTraining
 from kubectl_zentune.model.trial import TrialRecord
-from kubectl_zentune.model.units import format_duration
+from kubectl_zentune.model.units import counted, format_duration, format_metric, format_number
 from kubectl_zentune.planning import cost
 from kubectl_zentune.planning.advice import plan_warnings
 from kubectl_zentune.planning.patches import needed_patches, patched

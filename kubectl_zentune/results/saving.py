@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from kubectl_zentune.capacity.amounts import format_amount
 from kubectl_zentune.model.cost import Cheapest, Resources
 from kubectl_zentune.model.result import Caution, Verdict
-from kubectl_zentune.model.text import format_number
 from kubectl_zentune.model.trial import TrialRecord, reference_of
+from kubectl_zentune.model.units import format_number
 from kubectl_zentune.study.soundness import lowers_limit
 
 _HOUR = 3600.0

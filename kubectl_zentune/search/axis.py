@@ -15,7 +15,7 @@ from optuna.distributions import (
     IntDistribution,
 )
 
-from kubectl_zentune.model.space import Choices, IntRange, Space, Value
+from kubectl_zentune.model.knob import Choices, IntRange, Space, Value
 from kubectl_zentune.model.units import quantity
 
 Floats = NDArray[np.float64]

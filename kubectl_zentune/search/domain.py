@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from optuna.distributions import BaseDistribution
 
 from kubectl_zentune.frameworks.meanings import Meaning, meaning_of
-from kubectl_zentune.model.constraint import Constraint, identifier
-from kubectl_zentune.model.space import Params
+from kubectl_zentune.model.expressions import Constraint, identifier
+from kubectl_zentune.model.knob import Params
 from kubectl_zentune.search.axis import Axis, Floats, axis_of
 
 # A constraint takes about 10 microseconds to check, so this many checks take a second or two, once.

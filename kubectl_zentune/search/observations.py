@@ -13,9 +13,9 @@ import optuna
 from numpy.typing import NDArray
 from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
 
+from kubectl_zentune.model.knob import Params
 from kubectl_zentune.model.metric import meaning_of
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.space import Params
 from kubectl_zentune.model.trial import MEMORY_FAULTS, Standing, TrialRecord, has_ratios
 from kubectl_zentune.search.axis import Floats
 from kubectl_zentune.search.domain import Domain

@@ -14,7 +14,7 @@ from optuna.distributions import BaseDistribution
 from optuna.samplers import BaseSampler
 from optuna.trial import FrozenTrial, TrialState
 
-from kubectl_zentune.model.space import Params
+from kubectl_zentune.model.knob import Params
 from kubectl_zentune.search.axis import Floats, axis_of
 from kubectl_zentune.search.model.acquisition import RANDOM_POINTS, Suggestion, propose
 from kubectl_zentune.search.model.kernels import distances

@@ -10,9 +10,8 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution
 from optuna.samplers import BaseSampler, TPESampler
 
-from kubectl_zentune.model.knob import Knob
+from kubectl_zentune.model.knob import Knob, Params
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.space import Params
 from kubectl_zentune.model.trial import Standing, TrialRecord
 from kubectl_zentune.search.axis import distribution_of
 from kubectl_zentune.search.domain import Domain

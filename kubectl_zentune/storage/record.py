@@ -1,4 +1,4 @@
-"""What a study stores about itself, beside its trials."""
+"""What a study stores about itself, beside its trials. A field's name and meaning are part of the format."""
 
 from __future__ import annotations
 
@@ -6,15 +6,38 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from kubectl_zentune.model.jobs.pods import Manifest
+from kubectl_zentune.model.knob import Params
 from kubectl_zentune.model.objective import SeriesChoice
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.profile import Inspection
 from kubectl_zentune.model.result import Verdict
-from kubectl_zentune.storage.earlier import EarlierStudy
 from kubectl_zentune.workloads.base import Workload
 from kubectl_zentune.workloads.kinds import workload_for
 
 BackendName = Literal["kubernetes", "local"]
+
+
+@dataclass(frozen=True)
+class Rival:
+    params: Params
+    lead: float | None  # the winner's over it, in loss; None if it gave no value, as when it broke a guard
+
+
+@dataclass(frozen=True)
+class EarlierStudy:
+    """What a study keeps of one that it starts from, so that it outlives that one."""
+
+    name: str
+    created_at: float
+    plan: Plan  # what it asked
+    winner: Params  # the unchanged job's point, where nothing won
+    is_finished: bool  # its search ended at its own limits, and not by a pause or a fault
+    rivals: tuple[Rival, ...] = ()  # one of its search trials, and the unchanged job
+    searched: int = 0  # its search trials
+    machine: dict[str, str] = field(default_factory=dict)
+    present: Params = field(default_factory=dict)  # the new job's own values at that study's knobs
+    is_named: bool = False  # by --from
+    may_stop: bool = True  # False once a resume has asked to search further
 
 
 @dataclass(frozen=True)
@@ -51,8 +74,6 @@ class Source:
 
 @dataclass(frozen=True)
 class StudyRecord:
-    """A field's name and meaning are part of the stored format."""
-
     study_id: str
     created_at: float
     source: Source

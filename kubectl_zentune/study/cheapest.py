@@ -7,8 +7,7 @@ import math
 
 from kubectl_zentune.knobs.roles import having
 from kubectl_zentune.model.cost import relative_price
-from kubectl_zentune.model.knob import settings_for
-from kubectl_zentune.model.space import Choices
+from kubectl_zentune.model.knob import Choices, settings_for
 from kubectl_zentune.model.trial import CUT_OFF, Order
 from kubectl_zentune.planning.cost import requested_by
 from kubectl_zentune.planning.patches import patched_clone

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kubectl_zentune.measurement import same_work
-from kubectl_zentune.model.guard import guard_of, metrics_of
+from kubectl_zentune.model.expressions import guard_of, metrics_of
 from kubectl_zentune.model.metric import PEAKS, meaning_of
 from kubectl_zentune.model.profile import Inspection
 from kubectl_zentune.model.trial import Goal, Measured, TrialRecord

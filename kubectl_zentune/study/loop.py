@@ -11,9 +11,9 @@ from optuna.samplers import BaseSampler
 from kubectl_zentune.backends.base import Backend
 from kubectl_zentune.model.errors import InputError, ZentuneError
 from kubectl_zentune.model.events import Event, Timed
+from kubectl_zentune.model.knob import Params
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import Verdict
-from kubectl_zentune.model.space import Params
 from kubectl_zentune.model.trial import Order, TrialRecord
 from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.search.search import Search

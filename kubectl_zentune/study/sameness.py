@@ -15,11 +15,10 @@ from typing import NamedTuple
 from kubectl_zentune.knobs.roles import BATCH_ROLES, SIZE_ROLES, having
 from kubectl_zentune.measurement import same_training
 from kubectl_zentune.measurement.same_training import Finding
-from kubectl_zentune.model.constraint import Constraint, identifier
-from kubectl_zentune.model.knob import Knob
+from kubectl_zentune.model.expressions import Constraint, identifier
+from kubectl_zentune.model.knob import Knob, format_params
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import Caution, CautionCode
-from kubectl_zentune.model.text import format_params
 from kubectl_zentune.model.trial import Standing, TrialRecord
 from kubectl_zentune.study.runs import Runs
 from kubectl_zentune.study.significance import LEAST_GAIN

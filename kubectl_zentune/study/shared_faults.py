@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from kubectl_zentune.model.errors import ZentuneError
 from kubectl_zentune.model.events import Reason
-from kubectl_zentune.model.guard import guard_of
+from kubectl_zentune.model.expressions import guard_of
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.trial import MEMORY_FAULTS, TrialRecord
 

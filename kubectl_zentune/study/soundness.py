@@ -7,9 +7,8 @@ from dataclasses import replace
 
 from kubectl_zentune.model.events import Failure
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.text import format_number
 from kubectl_zentune.model.trial import Measured, TrialRecord
-from kubectl_zentune.model.units import format_duration
+from kubectl_zentune.model.units import format_duration, format_number
 from kubectl_zentune.model.work import LINES, Timing
 from kubectl_zentune.study.runs import Runs
 from kubectl_zentune.study.sameness import objection

@@ -11,9 +11,9 @@ from itertools import combinations
 from statistics import fmean
 
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
-from kubectl_zentune.model.constraint import Constraint, identifier
+from kubectl_zentune.model.expressions import Constraint, identifier
+from kubectl_zentune.model.knob import Params
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.space import Params
 from kubectl_zentune.model.trial import BLAMELESS, CUT_OFF, TrialRecord
 from kubectl_zentune.study.runs import Runs
 

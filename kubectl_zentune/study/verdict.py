@@ -7,10 +7,10 @@ from dataclasses import replace
 from statistics import fmean
 
 from kubectl_zentune.model.cost import Saving
+from kubectl_zentune.model.knob import format_params
 from kubectl_zentune.model.result import Caution, Projection, Verdict
-from kubectl_zentune.model.text import format_number, format_params
 from kubectl_zentune.model.trial import BLAMELESS, TrialRecord
-from kubectl_zentune.model.units import format_duration
+from kubectl_zentune.model.units import format_duration, format_number
 from kubectl_zentune.study import goals, sameness
 from kubectl_zentune.study.confirmation import evidence
 from kubectl_zentune.study.confirmation.comparison import PASSING_FAULTS, Comparison

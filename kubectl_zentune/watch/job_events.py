@@ -14,7 +14,7 @@ from kubectl_zentune.kube.errors import CancelledError, is_denial, is_outage, re
 from kubectl_zentune.kube.resources import EVENTS
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.jobs.pods import Manifest
-from kubectl_zentune.model.text import printable
+from kubectl_zentune.model.masking import printable
 from kubectl_zentune.model.units import format_stamp
 from kubectl_zentune.watch.context import WatchContext
 from kubectl_zentune.watch.state import JobRecord

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from kubectl_zentune.model.text import format_params
+from kubectl_zentune.model.knob import format_params
 from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.study.confirmation.comparison import faults_of
 

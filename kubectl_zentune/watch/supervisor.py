@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from kubectl_zentune.model.text import counted, format_params
+from kubectl_zentune.model.knob import format_params
 from kubectl_zentune.model.trial import TrialRecord
-from kubectl_zentune.model.units import format_duration
+from kubectl_zentune.model.units import counted, format_duration
 from kubectl_zentune.watch.job_tracker import JobTracker
 from kubectl_zentune.watch.queue.study_queue import Entry
 from kubectl_zentune.watch.rules.job_checks import StudySize

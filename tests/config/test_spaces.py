@@ -5,7 +5,7 @@ import pytest
 from kubectl_zentune.config.knobs import check_distinct, format_knob, parse_knob
 from kubectl_zentune.config.spaces import format_space, parse_space
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.space import FloatRange, IntRange
+from kubectl_zentune.model.knob import FloatRange, IntRange
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.logs.counters.reader import CounterReader
 from kubectl_zentune.logs.reader import LogReader
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.guard import Guard
+from kubectl_zentune.model.expressions import Guard
 from kubectl_zentune.model.jobs.pods import CONFIG_ANNOTATION
 from kubectl_zentune.watch.rules.rules import WatchRule
 

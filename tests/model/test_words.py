@@ -1,8 +1,8 @@
 import pytest
 
-from kubectl_zentune.model.constraint import Constraint
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.text import printable
+from kubectl_zentune.model.expressions import Constraint
+from kubectl_zentune.model.masking import printable
 from kubectl_zentune.model.units import format_duration, parse_duration
 
 

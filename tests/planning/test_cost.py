@@ -1,8 +1,7 @@
 import pytest
 
-from kubectl_zentune.model.knob import Knob
+from kubectl_zentune.model.knob import Choices, IntRange, Knob
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.space import Choices, IntRange
 from kubectl_zentune.planning.cost import most_gpus
 from kubectl_zentune.workloads.kinds import workload_for
 from tests.support.builders import pytorchjob

@@ -5,10 +5,9 @@ import copy
 import pytest
 
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.knob import Knob
+from kubectl_zentune.model.knob import SWITCH, Choices, IntRange, Knob
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan, Protection
-from kubectl_zentune.model.space import SWITCH, Choices, IntRange
 from kubectl_zentune.planning.advice import trial_warnings
 from kubectl_zentune.planning.checks import check_knobs_survive
 from tests.workloads.jobs import DATA, MAKERS, containers, job, script_of, trial

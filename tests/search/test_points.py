@@ -6,7 +6,7 @@ import optuna
 import pytest
 
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.space import SWITCH, FloatRange, IntRange
+from kubectl_zentune.model.knob import SWITCH, FloatRange, IntRange
 from kubectl_zentune.planning.checks import check_space, first_point
 from kubectl_zentune.search.search import Search
 from tests.support.searches import LOSS, Driver, choices, plan_of

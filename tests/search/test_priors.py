@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from kubectl_zentune.model.knob import Knob
-from kubectl_zentune.model.space import SWITCH, IntRange
+from kubectl_zentune.model.knob import SWITCH, IntRange, Knob
 from kubectl_zentune.search.model.feasibility import feasibility
 from kubectl_zentune.search.observations import read_history
 from kubectl_zentune.search.search import Search, knob_domain

@@ -4,10 +4,9 @@ import pytest
 
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.model.events import Failure, Waiting
-from kubectl_zentune.model.knob import Knob
+from kubectl_zentune.model.knob import Choices, Knob
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.space import Choices
 from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.planning.planner import make_plan
 from kubectl_zentune.study.trials.builder import cluster_deadline

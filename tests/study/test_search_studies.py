@@ -7,10 +7,9 @@ import random
 import pytest
 
 from kubectl_zentune.model.events import Failure, Reading
-from kubectl_zentune.model.knob import Knob
+from kubectl_zentune.model.knob import SWITCH, IntRange, Knob
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.space import SWITCH, IntRange
 from tests.support.simulated import Script, simulated_loop, simulated_store
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

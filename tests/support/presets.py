@@ -3,7 +3,7 @@
 import itertools
 
 from kubectl_zentune.config.knobs import format_knob
-from kubectl_zentune.model.constraint import Constraint
+from kubectl_zentune.model.expressions import Constraint
 from kubectl_zentune.model.profile import Inspection, Loader, Option, Profile
 from kubectl_zentune.planning.presets.offers import Baseline
 from kubectl_zentune.planning.presets.picking import pick_knobs

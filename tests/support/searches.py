@@ -3,10 +3,9 @@
 import optuna
 from optuna.trial import TrialState
 
-from kubectl_zentune.model.knob import Knob
+from kubectl_zentune.model.knob import Choices, Knob
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.space import Choices
 from kubectl_zentune.model.trial import BLAMELESS
 from kubectl_zentune.search.search import Search
 from tests.support.trials import standings, trial_record

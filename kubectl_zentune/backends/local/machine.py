@@ -17,8 +17,7 @@ from kubectl_zentune.capacity.gpus import is_gpu
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.process.environment import child_environment
-from kubectl_zentune.model.text import counted
-from kubectl_zentune.model.units import quantity
+from kubectl_zentune.model.units import counted, quantity
 
 _NVIDIA_SMI_SECONDS = 30
 

@@ -11,7 +11,7 @@ from rich.live import Live
 from rich.text import Text
 
 from kubectl_zentune.cli.terminal.output import say
-from kubectl_zentune.model.text import printable
+from kubectl_zentune.model.masking import printable
 
 
 class LiveArea:

@@ -14,8 +14,7 @@ from typing import Any
 
 import click
 
-from kubectl_zentune.model.masking import masked, masked_data
-from kubectl_zentune.model.text import printable
+from kubectl_zentune.model.masking import masked, masked_data, printable
 
 _NO_BREAK = "\u00a0"
 LABEL_WIDTH = 13  # the longest label and a gap

@@ -8,14 +8,13 @@ from dataclasses import asdict
 from kubectl_zentune.capacity.amounts import Amounts, format_amount, pod_amounts, times, total
 from kubectl_zentune.cli.terminal.output import LABEL_WIDTH, as_warning, labelled, unbroken, wrap
 from kubectl_zentune.config.knobs import format_knob
-from kubectl_zentune.model.guard import guard_of, metrics_of
-from kubectl_zentune.model.knob import Knob
+from kubectl_zentune.model.expressions import guard_of, metrics_of
+from kubectl_zentune.model.knob import Knob, format_params
 from kubectl_zentune.model.masking import masked_data
 from kubectl_zentune.model.metric import meaning_of
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.text import counted, format_params
-from kubectl_zentune.model.units import format_duration
+from kubectl_zentune.model.units import counted, format_duration
 from kubectl_zentune.planning import cost
 from kubectl_zentune.planning.patches import patched_clone
 from kubectl_zentune.results.saving import describe_resources

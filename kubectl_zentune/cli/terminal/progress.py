@@ -9,11 +9,11 @@ from kubectl_zentune.cli.terminal import trial_table
 from kubectl_zentune.cli.terminal.live_area import LiveArea
 from kubectl_zentune.cli.terminal.output import as_warning, labelled, wrap
 from kubectl_zentune.cli.terminal.plan import describe_objective, describe_picked
+from kubectl_zentune.model.knob import format_params
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.text import counted, format_number, format_params
 from kubectl_zentune.model.trial import TrialRecord
-from kubectl_zentune.model.units import format_duration
+from kubectl_zentune.model.units import counted, format_duration, format_number
 from kubectl_zentune.results.profile import describe_profile
 from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.storage.store import StudyStore

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from kubectl_zentune.cli.terminal.output import table_lines, wrap
 from kubectl_zentune.model.jobs.manifests import epoch
+from kubectl_zentune.model.knob import format_params
 from kubectl_zentune.model.masking import masked_data
-from kubectl_zentune.model.text import counted, format_params
-from kubectl_zentune.model.units import format_duration
+from kubectl_zentune.model.units import counted, format_duration
 from kubectl_zentune.results.overview import Entry, totals_of
 
 _LEFT_OUT_FIRST = ("STATUS", "TRIALS", "AGE", "SPEED-UP")

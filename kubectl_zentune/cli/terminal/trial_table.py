@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from kubectl_zentune.cli.terminal.output import wrap
-from kubectl_zentune.model.text import format_params
+from kubectl_zentune.model.knob import format_params
 from kubectl_zentune.model.trial import TrialRecord
 from kubectl_zentune.model.units import format_duration
 

@@ -11,7 +11,7 @@ import click
 from kubectl_zentune.cli import options
 from kubectl_zentune.cli.terminal.output import say
 from kubectl_zentune.model.errors import InputError, did_you_mean
-from kubectl_zentune.model.text import without_controls
+from kubectl_zentune.model.masking import without_controls
 from kubectl_zentune.storage.folders import find_study, saved_logs, state_folder, trial_folder
 
 

@@ -16,7 +16,7 @@ from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import InputError, ZentuneError, unreadable
 from kubectl_zentune.model.events import Reading, Sample
 from kubectl_zentune.model.objective import DURATION
-from kubectl_zentune.model.text import format_number
+from kubectl_zentune.model.units import format_number
 
 if TYPE_CHECKING:
     from kubectl_zentune.logs.survey import Survey

@@ -10,8 +10,7 @@ from dataclasses import replace
 from kubectl_zentune.commands.shell.scope import Scope, Variable, assignment_in, computed, spaced
 from kubectl_zentune.commands.shell.syntax import ARITHMETIC_TARGET
 from kubectl_zentune.commands.shell.words import RawWord
-from kubectl_zentune.commands.source_text import Text, is_known
-from kubectl_zentune.commands.words import Word
+from kubectl_zentune.commands.source_text import Text, Word, is_known
 
 ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=", re.ASCII)
 _ITEM_ASSIGNMENT = re.compile(r"\w+\[.*\]\+?=")

@@ -14,11 +14,12 @@ from kubectl_zentune.commands.source_text import (
     Derived,
     Fixed,
     Piece,
+    SpanPosition,
     Text,
+    Word,
     excerpt,
     is_known,
 )
-from kubectl_zentune.commands.words import SpanPosition, Word
 
 MAX_PATHS = 32  # beyond this, variables that differ between paths count as unknown
 MAX_TEXT = 1 << 20

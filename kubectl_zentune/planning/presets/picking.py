@@ -11,12 +11,11 @@ from kubectl_zentune.frameworks.settings.base import Offer, Tie
 from kubectl_zentune.frameworks.traits import Place
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.knobs.roles import preset_role
-from kubectl_zentune.model.constraint import identifier
 from kubectl_zentune.model.cost import Cheapest
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.knob import Knob, Setting
+from kubectl_zentune.model.expressions import identifier
+from kubectl_zentune.model.knob import SWITCH, Knob, Params, Setting
 from kubectl_zentune.model.plan import CHANGES_MATHS, Allowance
-from kubectl_zentune.model.space import SWITCH, Params
 from kubectl_zentune.planning.presets.devices import device_offers
 from kubectl_zentune.planning.presets.offers import Baseline, is_minor, ranked_offers, traits_of
 from kubectl_zentune.planning.presets.resources import more_resources, resource_offers

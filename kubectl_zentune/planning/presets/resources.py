@@ -14,8 +14,7 @@ from kubectl_zentune.knobs.roles import having
 from kubectl_zentune.model.cost import Cheapest
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import container_named
-from kubectl_zentune.model.knob import Knob, Setting
-from kubectl_zentune.model.space import Choices, Params
+from kubectl_zentune.model.knob import Choices, Knob, Params, Setting
 from kubectl_zentune.model.units import quantity
 from kubectl_zentune.planning.cost import requested_by
 from kubectl_zentune.planning.presets.offers import Baseline

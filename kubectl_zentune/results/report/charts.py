@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from kubectl_zentune.model.knob import format_params
 from kubectl_zentune.model.objective import Objective
-from kubectl_zentune.model.text import format_number, format_params
 from kubectl_zentune.model.trial import TrialRecord
-from kubectl_zentune.model.units import format_duration
+from kubectl_zentune.model.units import format_duration, format_number
 from kubectl_zentune.results.report.canvas import RING, Canvas, Scale
 from kubectl_zentune.results.report.effects import Effects, KnobAxis
 from kubectl_zentune.results.report.trade_off import pareto_front, trade_offs

@@ -11,8 +11,7 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
-from kubectl_zentune.model.space import Value
-from kubectl_zentune.model.text import format_value
+from kubectl_zentune.model.knob import Value, format_value
 from kubectl_zentune.model.trial import TrialRecord
 from kubectl_zentune.model.units import quantity
 from kubectl_zentune.study.significance import ASSUMED_NOISE

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import textwrap
 
-from kubectl_zentune.model.text import printable
+from kubectl_zentune.model.masking import printable
 from kubectl_zentune.results.profile import describe_job, describe_profile, profile_headline
 from kubectl_zentune.results.result import StudyResult
 

@@ -10,8 +10,9 @@ from typing import Any
 import jinja2
 
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.knob import format_params
+from kubectl_zentune.model.masking import printable, without_controls
 from kubectl_zentune.model.objective import Objective
-from kubectl_zentune.model.text import format_params, printable, without_controls
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.results.profile import describe_figures, describe_job, profile_headline
 from kubectl_zentune.results.report.charts import MOST_KNOBS, Charts

@@ -7,14 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean, geometric_mean
 
-from kubectl_zentune.model.constraint import identifier
-from kubectl_zentune.model.guard import guard_of, metrics_of
+from kubectl_zentune.model.expressions import guard_of, identifier, metrics_of
 from kubectl_zentune.model.metric import meaning_of
 from kubectl_zentune.model.result import Caution, Coverage, GuardResult, Projection, Quality
-from kubectl_zentune.model.text import counted, format_metric, format_number
 from kubectl_zentune.model.training import SameTraining
 from kubectl_zentune.model.trial import TrialRecord
-from kubectl_zentune.model.units import format_duration
+from kubectl_zentune.model.units import counted, format_duration, format_metric, format_number
 from kubectl_zentune.model.work import LINES
 from kubectl_zentune.study import sameness
 from kubectl_zentune.study.confirmation.comparison import Comparison

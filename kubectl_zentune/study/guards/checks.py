@@ -10,8 +10,7 @@ from typing import Literal
 
 from kubectl_zentune.measurement import same_work
 from kubectl_zentune.measurement.same_work import Curve, Value
-from kubectl_zentune.model.constraint import identifier
-from kubectl_zentune.model.guard import Guard, guard_of
+from kubectl_zentune.model.expressions import Guard, guard_of, identifier
 from kubectl_zentune.model.metric import GAUGES, meaning_of
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.trial import Points, TrialRecord

@@ -6,8 +6,7 @@ import math
 from difflib import get_close_matches
 
 from kubectl_zentune.measurement import same_work
-from kubectl_zentune.model.constraint import identifier
-from kubectl_zentune.model.guard import Guard, guard_of, metrics_of
+from kubectl_zentune.model.expressions import Guard, guard_of, identifier, metrics_of
 from kubectl_zentune.model.metric import GAUGES, meaning_of
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.trial import TrialRecord

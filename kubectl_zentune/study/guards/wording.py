@@ -6,14 +6,12 @@ import shlex
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
-from kubectl_zentune.model.constraint import identifier
 from kubectl_zentune.model.events import Failure
-from kubectl_zentune.model.guard import Guard, guard_of, metrics_of
+from kubectl_zentune.model.expressions import Guard, guard_of, identifier, metrics_of
 from kubectl_zentune.model.metric import GAUGES, meaning_of
 from kubectl_zentune.model.plan import CHANGES_MATHS, Plan
-from kubectl_zentune.model.text import format_metric
 from kubectl_zentune.model.trial import TrialRecord
-from kubectl_zentune.model.units import format_duration
+from kubectl_zentune.model.units import format_duration, format_metric
 from kubectl_zentune.study.guards.checks import Check, SlowdownGuard, check
 from kubectl_zentune.study.guards.reach import seems_misspelt
 from kubectl_zentune.study.runs import Runs

@@ -10,11 +10,10 @@ from pathlib import Path
 from kubectl_zentune.config.knobs import format_knob
 from kubectl_zentune.config.schema import ObjectiveSettings, Settings
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.knob import format_params
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.text import format_params
 from kubectl_zentune.storage import folders
-from kubectl_zentune.storage.earlier import EarlierStudy
-from kubectl_zentune.storage.record import StudyRecord
+from kubectl_zentune.storage.record import EarlierStudy, StudyRecord
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study.history import fitting
 from kubectl_zentune.study.history.finding import NewJob, earlier_studies

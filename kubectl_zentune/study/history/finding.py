@@ -18,15 +18,13 @@ from pydantic import TypeAdapter
 from kubectl_zentune.config.spaces import value_in
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.knob import KnobKind, agreed, settings_for
+from kubectl_zentune.model.knob import KnobKind, Params, agreed, settings_for
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.space import Params
 from kubectl_zentune.model.units import NUMBER
 from kubectl_zentune.planning.patches import patched_clone
-from kubectl_zentune.storage.earlier import EarlierStudy
 from kubectl_zentune.storage.folders import DATABASE, study_folders
 from kubectl_zentune.storage.listing import read_stored, reading
-from kubectl_zentune.storage.record import StudyRecord
+from kubectl_zentune.storage.record import EarlierStudy, StudyRecord
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study.history import fitting
 from kubectl_zentune.study.history.lessons import lesson_of

@@ -7,12 +7,11 @@ from dataclasses import replace
 
 from kubectl_zentune.config.knobs import place_of
 from kubectl_zentune.config.spaces import value_in
-from kubectl_zentune.model.constraint import Constraint
-from kubectl_zentune.model.knob import Knob
+from kubectl_zentune.model.expressions import Constraint
+from kubectl_zentune.model.knob import Choices, FloatRange, IntRange, Knob, Params, Space, Value
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.space import Choices, FloatRange, IntRange, Params, Space, Value
 from kubectl_zentune.search.search import knob_domain
-from kubectl_zentune.storage.earlier import EarlierStudy
+from kubectl_zentune.storage.record import EarlierStudy
 
 
 def asks_the_same(old: Plan, new: Plan) -> bool:

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from kubectl_zentune.model.knob import Params
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.space import Params
-from kubectl_zentune.storage.earlier import EarlierStudy
-from kubectl_zentune.storage.record import StudyRecord
+from kubectl_zentune.storage.record import EarlierStudy, StudyRecord
 from kubectl_zentune.study.guards.rulings import checks_of
 from kubectl_zentune.study.history import fitting
 from kubectl_zentune.study.ranking import Ranking

@@ -6,11 +6,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from kubectl_zentune.model.knob import Params
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.space import Params
 from kubectl_zentune.model.trial import TrialRecord
-from kubectl_zentune.storage.earlier import EarlierStudy, Rival
-from kubectl_zentune.storage.record import StudyRecord
+from kubectl_zentune.storage.record import EarlierStudy, Rival, StudyRecord
 from kubectl_zentune.study import phases
 from kubectl_zentune.study.history import fitting
 from kubectl_zentune.study.history.guide import Run, advise, run_at, runs_of, unit_of

@@ -14,8 +14,7 @@ from typing import Any
 
 from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.commands.invocations import Invocation
-from kubectl_zentune.commands.source_text import shown
-from kubectl_zentune.commands.words import Word
+from kubectl_zentune.commands.source_text import Word, shown
 from kubectl_zentune.knobs.program_view import common_view
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import container_named, dig

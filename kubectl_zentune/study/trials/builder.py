@@ -19,13 +19,12 @@ from kubectl_zentune.knobs.probe_settings import probe_settings
 from kubectl_zentune.knobs.resources import requested
 from kubectl_zentune.logs.probe.length import counts_in_files
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.guard import metrics_of
+from kubectl_zentune.model.expressions import metrics_of
 from kubectl_zentune.model.jobs.manifests import container_named, dig
 from kubectl_zentune.model.jobs.pods import INSTANCE_TYPE
 from kubectl_zentune.model.jobs.trial import TrialIdentity
-from kubectl_zentune.model.knob import settings_for
+from kubectl_zentune.model.knob import Params, settings_for
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.space import Params
 from kubectl_zentune.model.trial import Order, TrialRecord
 from kubectl_zentune.model.units import quantity
 from kubectl_zentune.planning.cost import requested_by

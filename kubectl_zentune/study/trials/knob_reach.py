@@ -10,10 +10,9 @@ from kubectl_zentune.knobs.code import CODE_KINDS, changed_values, why_not
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.knobs.roles import having, role_of
 from kubectl_zentune.model.errors import ZentuneError
-from kubectl_zentune.model.knob import Knob, Setting
+from kubectl_zentune.model.knob import Knob, Params, Setting
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.profile import Inspection
-from kubectl_zentune.model.space import Params
 from kubectl_zentune.model.trial import TrialRecord
 
 REPEATS_DATA = "Its loader reads a stream that does not share its data among workers, so each repeats it."

@@ -11,12 +11,11 @@ from typing import Any
 from kubectl_zentune.capacity.amounts import Amounts, format_amount, pod_amounts, times, total
 from kubectl_zentune.knobs.field_paths import FieldRules
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
-from kubectl_zentune.model.constraint import Constraint, identifier
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.expressions import Constraint, identifier
 from kubectl_zentune.model.jobs.manifests import all_containers
-from kubectl_zentune.model.knob import Knob, settings_for
+from kubectl_zentune.model.knob import Choices, IntRange, Knob, Params, Value, settings_for
 from kubectl_zentune.model.process.time_limit import check_time
-from kubectl_zentune.model.space import Choices, IntRange, Params, Value
 from kubectl_zentune.watch.rules.manifest_changes import FieldPath, Item, changes, is_covered
 from kubectl_zentune.workloads.base import Workload
 

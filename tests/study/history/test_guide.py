@@ -10,8 +10,7 @@ from kubectl_zentune.model.cost import Cheapest, Resources
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import Verdict
-from kubectl_zentune.storage.earlier import EarlierStudy
-from kubectl_zentune.storage.record import Source, StudyRecord
+from kubectl_zentune.storage.record import EarlierStudy, Source, StudyRecord
 from kubectl_zentune.study.history.choosing import for_resume
 from kubectl_zentune.study.history.guide import advice_from, runs_of
 from kubectl_zentune.study.history.lessons import rivals_of

@@ -16,7 +16,6 @@ from kubectl_zentune.cli.options import STDIN
 from kubectl_zentune.cli.terminal.output import labelled, say, show, show_data, warn, wrap
 from kubectl_zentune.cli.terminal.plan import describe_knobs, describe_plan
 from kubectl_zentune.cli.terminal.profile import show_profile
-from kubectl_zentune.cli.terminal.progress import Progress
 from kubectl_zentune.cli.terminal.spelled_out import explicit_command
 from kubectl_zentune.cli.terminal.summary import show_summary, study_words
 from kubectl_zentune.config.loading import KeyPath, annotation_settings, load_file, validate
@@ -204,6 +203,8 @@ def _check_same_study(given: TuneOptions, store: StudyStore, files: UserFiles) -
 
 
 def _run(study: lifecycle.Study, store: StudyStore, given: TuneOptions) -> None:
+    from kubectl_zentune.cli.terminal.progress import Progress  # a dry run does without rich
+
     progress = Progress(store, shows_profile=not given.baseline_only)
     try:
         with catching_signals(study.interrupt) as caught, contextlib.redirect_stdout(sys.stderr), progress:

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from functools import cache
+from typing import Any, Literal, TypeVar, cast
+
+from pydantic import TypeAdapter
 
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.knob import Params
@@ -15,6 +19,7 @@ from kubectl_zentune.workloads.base import Workload
 from kubectl_zentune.workloads.kinds import workload_for
 
 BackendName = Literal["kubernetes", "local"]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -90,3 +95,15 @@ class StudyRecord:
     search_ended_at: tuple[int | None, float | None] | None = None  # its limits on trials and seconds then
     verdict: Verdict | None = None  # set while no process works on the study and its work is done
     verdict_so_far: Verdict | None = None  # set while it is paused, so that `list` need not work it out
+
+
+# Each is made on first use, since that takes a tenth of a dry run's time.
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+def from_json(kind: type[T], data: object) -> T:
+    return cast(T, _adapter(kind).validate_python(data))
+
+
+def to_json(record: object) -> object:
+    return _adapter(type(record)).dump_python(record, mode="json")

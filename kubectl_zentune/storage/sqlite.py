@@ -1,4 +1,7 @@
-"""Opens Optuna's SQLite storage. The one place that knows of SQLAlchemy, whose version is pinned for it."""
+"""Opens Optuna's SQLite storage. The one place that knows of SQLAlchemy, whose version is pinned for it.
+
+SQLAlchemy is imported on first use: it is a fifth of the time of a dry run, which stores nothing.
+"""
 
 from __future__ import annotations
 
@@ -9,20 +12,24 @@ from typing import Any
 
 from optuna.exceptions import StorageInternalError
 from optuna.storages import BaseStorage, RDBStorage
-from sqlalchemy import URL, Dialect
-from sqlalchemy.exc import SQLAlchemyError
 
 from kubectl_zentune.storage.folders import write_private
 
-STORAGE_ERRORS = (OSError, sqlite3.Error, SQLAlchemyError, StorageInternalError)
-
 _OPENING = threading.Lock()  # Optuna's set-up of a database is not safe in two threads at once
 _EMPTY_DATABASE: list[bytes] = []
-_DIALECTS: dict[str, Dialect] = {}
+_DIALECTS: dict[str, Any] = {}
 _COMPILED_STATEMENTS: dict[Any, Any] = {}  # Optuna has a few dozen
 
 
+def storage_faults(*more: type[Exception]) -> tuple[type[Exception], ...]:
+    from sqlalchemy.exc import SQLAlchemyError
+
+    return OSError, sqlite3.Error, SQLAlchemyError, StorageInternalError, *more
+
+
 def open_database(database: Path, *, make_tables: bool = False) -> RDBStorage:
+    from sqlalchemy import URL
+
     url = URL.create("sqlite", database=str(database.absolute())).render_as_string()
     waits = {"connect_args": {"timeout": 30}}  # for a reader such as optuna-dashboard
     with _OPENING:

@@ -13,7 +13,6 @@ import optuna
 from optuna.storages import BaseStorage, InMemoryStorage
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
-from pydantic import TypeAdapter
 
 from kubectl_zentune.model.errors import ZentuneError
 from kubectl_zentune.model.jobs.pods import Manifest
@@ -22,11 +21,9 @@ from kubectl_zentune.model.trial import BLAMELESS, Measured, Order, Ruling, Tria
 from kubectl_zentune.storage.folders import DATABASE, trial_folder, write_private
 from kubectl_zentune.storage.listing import foreign_study, reading
 from kubectl_zentune.storage.migrations import FACTS_KEY, FORMAT_KEY, FORMAT_VERSION, migrated, migrated_trial
-from kubectl_zentune.storage.record import StudyRecord
-from kubectl_zentune.storage.sqlite import STORAGE_ERRORS, close_database, new_database, open_database
+from kubectl_zentune.storage.record import StudyRecord, from_json, to_json
+from kubectl_zentune.storage.sqlite import close_database, new_database, open_database, storage_faults
 
-_FACTS = TypeAdapter(StudyRecord)
-_RECORD = TypeAdapter(TrialRecord)
 _DIRECTIONS: dict[StudyDirection, Direction] = {
     StudyDirection.MINIMIZE: "minimize",
     StudyDirection.MAXIMIZE: "maximize",
@@ -70,7 +67,7 @@ class StudyStore:
                 found = next((each for each in studies if each.study_name == folder.name), None) or studies[0]
                 facts = _facts_of(found.user_attrs, _DIRECTIONS[found.direction], folder, facts_if_foreign)
                 return cls(folder, storage, found.study_name, facts)
-            except (*STORAGE_ERRORS, IndexError, RuntimeError, AssertionError) as error:
+            except storage_faults(IndexError, RuntimeError, AssertionError) as error:
                 raise ValueError(_cause(error)) from error
 
     def reload(self) -> None:
@@ -105,7 +102,7 @@ class StudyStore:
     def save(self, record: TrialRecord) -> None:
         with storage_errors(self.folder):
             trial_id = self._storage.get_trial_id_from_study_id_trial_number(self._id, record.number)
-            self._storage.set_trial_user_attr(trial_id, FACTS_KEY, _RECORD.dump_python(record, mode="json"))
+            self._storage.set_trial_user_attr(trial_id, FACTS_KEY, to_json(record))
         # A new list, so that what was read from the old one stays true of it.
         others = [known for known in self.history if known.number != record.number]
         self.history = sorted([*others, record], key=lambda known: known.number)
@@ -150,7 +147,7 @@ class StudyStore:
 def storage_errors(folder: Path) -> Iterator[None]:
     try:
         yield
-    except STORAGE_ERRORS as error:
+    except storage_faults() as error:
         raise ZentuneError(
             f"Cannot write to the study in {folder}: {_cause(error)}",
             f"Free some space there, then go on with: kubectl zentune tune --resume {folder.name}",
@@ -186,7 +183,7 @@ def _new_study(
 
 def _write_facts(study: optuna.Study, facts: StudyRecord) -> None:
     # The record first: migrating it a second time does no harm, but skipping a migration would.
-    study.set_user_attr(FACTS_KEY, _FACTS.dump_python(facts, mode="json"))
+    study.set_user_attr(FACTS_KEY, to_json(facts))
     study.set_user_attr(FORMAT_KEY, FORMAT_VERSION)
 
 
@@ -195,7 +192,7 @@ def _facts_of(
 ) -> StudyRecord:
     stored = attributes.get(FACTS_KEY)
     if stored:
-        return _FACTS.validate_python(migrated(stored, attributes.get(FORMAT_KEY, 1), folder))
+        return from_json(StudyRecord, migrated(stored, attributes.get(FORMAT_KEY, 1), folder))
     if facts_if_foreign is None:
         raise foreign_study(folder)
     plan = dataclasses.replace(facts_if_foreign.plan, objective=Objective("value", direction, source="hook"))
@@ -205,7 +202,7 @@ def _facts_of(
 def _record_of(trial: FrozenTrial) -> TrialRecord:
     stored = trial.user_attrs.get(FACTS_KEY)
     if stored:
-        return _RECORD.validate_python(migrated_trial(stored))
+        return from_json(TrialRecord, migrated_trial(stored))
     # Another tool made this trial, or a process died between asking for it and describing it.
     value, ruling = None, Ruling("stopped", "interrupted")
     if trial.state == TrialState.COMPLETE and trial.value is not None and abs(trial.value) != float("inf"):

@@ -16,8 +16,9 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.planning.advice import study_warnings
 from kubectl_zentune.planning.planner import replan, revise_plan
 from kubectl_zentune.storage import folders
+from kubectl_zentune.storage.listing import read_stored, reading
 from kubectl_zentune.storage.locks import locked
-from kubectl_zentune.storage.record import StudyRecord
+from kubectl_zentune.storage.record import RunLocation, StudyRecord, from_json
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study import second_stage
 from kubectl_zentune.study.clock import Clock
@@ -150,7 +151,7 @@ def resume(
     facts, site = store.facts, store.facts.site
     inputs.hooks.check_same(facts.plan, store.name)
     if inputs.cluster:
-        _check_same_cluster(store, inputs.cluster)
+        _check_same_cluster(store.name, site, inputs.cluster)
     if settings.submit_namespace not in (None, site.namespace):
         raise InputError(
             f"The study '{store.name}' runs in the namespace '{site.namespace}'.",
@@ -195,11 +196,13 @@ def reopen(database: Path, facts_if_foreign: StudyRecord | None = None) -> Itera
 
 def clean_study(folder: Path, connect: Callable[[], Cluster]) -> list[str]:
     """Delete an idle study's jobs. Returns their names."""
-    with reopen(folder / folders.DATABASE) as store:
-        if store.facts.site.backend == "local":
+    with locked(folder):
+        with reading(folder):  # not through Optuna, which takes tens of milliseconds for each study
+            facts = from_json(StudyRecord, read_stored(folder).facts)
+        if facts.site.backend == "local":
             return []  # its processes ended with the plugin
-        _check_same_cluster(store, connect())
-        with closing(backend_for(store.facts, Inputs(connect()))) as backend:
+        _check_same_cluster(folder.name, facts.site, connect())
+        with closing(backend_for(facts, Inputs(connect()))) as backend:
             return backend.clean()
 
 
@@ -211,13 +214,12 @@ def _refuse_existing(folder: Path) -> None:
         )
 
 
-def _check_same_cluster(store: StudyStore, cluster: Cluster) -> None:
-    site = store.facts.site
+def _check_same_cluster(name: str, site: RunLocation, cluster: Cluster) -> None:
     if cluster.server == site.server:
         return
     hint = "Pass the kubeconfig that it began with."
     if site.context not in (None, cluster.context):
         hint = f"Pass --context {site.context}."
     raise InputError(
-        f"The study '{store.name}' runs on {site.server}, but this connection goes to {cluster.server}.", hint
+        f"The study '{name}' runs on {site.server}, but this connection goes to {cluster.server}.", hint
     )

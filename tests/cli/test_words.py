@@ -50,3 +50,9 @@ def test_an_options_value_may_begin_with_a_dash_and_may_not_be_left_out(verb):
             assert parser.parse_args([name, "-1"])[0][option.name] in ("-1", ["-1"])
             with pytest.raises(click.UsageError, match="requires an argument"):
                 parser.parse_args([name])
+
+
+def test_a_dry_run_imports_no_library_that_only_a_real_run_needs():
+    script = "import sys, kubectl_zentune.cli.tune_run; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert not loaded & {"jinja2", "kubernetes", "rich", "sqlalchemy"}

@@ -13,8 +13,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter
-
 from kubectl_zentune.config.spaces import value_in
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.model.errors import InputError
@@ -24,7 +22,7 @@ from kubectl_zentune.model.units import NUMBER
 from kubectl_zentune.planning.patches import patched_clone
 from kubectl_zentune.storage.folders import DATABASE, study_folders
 from kubectl_zentune.storage.listing import read_stored, reading
-from kubectl_zentune.storage.record import EarlierStudy, StudyRecord
+from kubectl_zentune.storage.record import EarlierStudy, StudyRecord, from_json
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study.history import fitting
 from kubectl_zentune.study.history.lessons import lesson_of
@@ -44,7 +42,6 @@ _MOST_OPENED = 20  # each takes tens of milliseconds
 
 _WORD = re.compile(r"[\w.+-]+")
 _NUMBER = re.compile(NUMBER)
-_FACTS = TypeAdapter(StudyRecord)
 
 
 @dataclass(frozen=True)
@@ -116,7 +113,7 @@ class NewJob:
                 with reading(folder):
                     if stored.facts["created_at"] < since or not self._may_be(stored.facts):
                         continue
-                    facts = _FACTS.validate_python(stored.facts)
+                    facts = from_json(StudyRecord, stored.facts)
                     if not self.is_job_of(facts):
                         continue
             except InputError:

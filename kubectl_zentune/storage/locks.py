@@ -1,4 +1,4 @@
-"""Who is working on a study."""
+"""Who is working on a study. The system frees a lock when the process that holds it dies."""
 
 from __future__ import annotations
 
@@ -12,59 +12,47 @@ from pathlib import Path
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.storage.folders import LOCK
 
+_PATIENCE = 0.25  # seconds; `list` holds the lock for an instant to see whether a study runs
+_PAUSE = 0.05  # between tries
 
-class StudyLock:
-    """Held by the one process that works on a study. The system frees it when that process dies."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._descriptor: int | None = None
-
-    def try_acquire(self) -> bool:
-        try:
-            descriptor = os.open(self._folder / LOCK, os.O_RDONLY | os.O_CREAT, 0o600)
-        except OSError as error:
-            raise InputError(
-                f"Cannot lock {self._folder}: {error.strerror}.", "Check that you own that folder."
-            ) from error
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            os.close(descriptor)
-            return False
-        self._descriptor = descriptor
-        return True
-
-    def acquire(self) -> None:
-        for _ in range(5):  # `list` holds the lock for an instant to see whether a study runs
-            if self.try_acquire():
-                return
-            time.sleep(0.05)
+@contextmanager
+def try_lock(folder: Path, patience: float = 0.0) -> Iterator[bool]:
+    """Holds the folder's lock if it can be had, and says whether it does."""
+    try:
+        descriptor = os.open(folder / LOCK, os.O_RDONLY | os.O_CREAT, 0o600)
+    except OSError as error:
         raise InputError(
-            f"Another process is working on the study '{self._folder.name}'.",
-            f"Wait for it or stop it. To look at the study: kubectl zentune show {self._folder.name}",
-        )
+            f"Cannot lock {folder}: {error.strerror}.", "Check that you own that folder."
+        ) from error
+    with open(descriptor, "rb"):
+        end = time.monotonic() + patience
+        while not (is_held := _take(descriptor)) and time.monotonic() < end:
+            time.sleep(_PAUSE)
+        yield is_held
 
-    def release(self) -> None:
-        if self._descriptor is not None:
-            os.close(self._descriptor)
-            self._descriptor = None
+
+def _take(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    lock = StudyLock(folder)
-    lock.acquire()
-    try:
+    with try_lock(folder, _PATIENCE) as is_held:
+        if not is_held:
+            raise InputError(
+                f"Another process is working on the study '{folder.name}'.",
+                f"Wait for it or stop it. To look at the study: kubectl zentune show {folder.name}",
+            )
         yield
-    finally:
-        lock.release()
 
 
 def is_in_use(folder: Path) -> bool:
     if not (folder / LOCK).exists():
         return False
-    lock = StudyLock(folder)
-    free = lock.try_acquire()
-    lock.release()
-    return not free
+    with try_lock(folder) as is_held:
+        return not is_held

@@ -33,7 +33,7 @@ optuna.logging.set_verbosity(optuna.logging.WARNING)
 
 
 class StudyStore:
-    """Whoever writes holds the study's lock (`locks.StudyLock`); readers need none."""
+    """Whoever writes holds the study's lock (`locks.locked`); readers need none."""
 
     def __init__(self, folder: Path, storage: BaseStorage, name: str, facts: StudyRecord) -> None:
         self.folder = folder

@@ -12,7 +12,7 @@ from typing import Literal
 
 from kubectl_zentune.model.errors import InputError, ZentuneError
 from kubectl_zentune.storage.folders import make_study_folder
-from kubectl_zentune.storage.locks import StudyLock
+from kubectl_zentune.storage.locks import try_lock
 from kubectl_zentune.watch.estimates import Correction
 
 FORMAT_VERSION = 1
@@ -103,19 +103,16 @@ def own_state(home: Path) -> Iterator[WatchState]:
     """The state of this folder's one watcher."""
     folder = home / FOLDER
     make_study_folder(folder)
-    lock = StudyLock(folder)
-    if not lock.try_acquire():
-        raise InputError(
-            f"Another watcher is using the state folder {home}.",
-            "Stop it first, or give this one its own folder with --output-dir.",
-        )
-    try:
+    with try_lock(folder) as is_held:
+        if not is_held:
+            raise InputError(
+                f"Another watcher is using the state folder {home}.",
+                "Stop it first, or give this one its own folder with --output-dir.",
+            )
         os.close(os.open(folder / FILE, os.O_RDONLY | os.O_CREAT, 0o600))
         with _opened(folder / FILE) as state:
             yield state
             state.commit()
-    finally:
-        lock.release()
 
 
 @contextmanager

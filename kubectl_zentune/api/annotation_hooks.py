@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from itertools import chain
 
 import optuna
 
@@ -17,6 +18,8 @@ from kubectl_zentune.model.knob import Choices, IntRange, Knob, Value, settings_
 from kubectl_zentune.workloads.kinds import workload_for
 from kubectl_zentune.workloads.patches import apply_patch
 from kubectl_zentune.workloads.pytorchjob import replica_specs
+
+_CHUNK_BYTES = 1 << 20  # so that a log of any size fits in memory
 
 
 def annotation_job_converter(trial: optuna.Trial, job: PyTorchJob) -> PyTorchJob:
@@ -47,17 +50,14 @@ def annotation_value_extractor(log_path: str | os.PathLike[str], job: PyTorchJob
     objective = annotation_settings(job.to_dict()).objective
     if not (objective.name or objective.regex):
         raise InputError("The job has no objective.", f"Give it a name or a regex in {CONFIG_ANNOTATION}.")
-    reader, readings = LogReader(objective.name or "value", objective.regex), []
+    reducer = Reducer("median" if objective.selector == "steady" else objective.selector or "last")
+    reader = LogReader(objective.name or "value", objective.regex)
     try:
         with open(log_path, "rb") as log:
-            for chunk in iter(lambda: log.read(1 << 20), b""):
-                readings += reader.feed(chunk)
+            for reading in chain.from_iterable(reader.read(iter(lambda: log.read(_CHUNK_BYTES), b""))):
+                reducer.add(reading.value)
     except OSError as error:
         raise unreadable(log_path, error) from error
-    readings += reader.close()
-    reducer = Reducer("median" if objective.selector == "steady" else objective.selector or "last")
-    for reading in readings:
-        reducer.add(reading.value)
     if reducer.value is None:
         raise InputError(f"Nothing in {log_path} matches '{objective.regex or objective.name}'.")
     return reducer.value

@@ -4,5 +4,5 @@
 `invocations` that they start, each with the arguments and variables that it gets. `programs` picks those
 that train. Every word remembers where it is written (`source_text`), so a change to it becomes a
 splice that touches no other byte. The `Editor` applies splices and traces the result again: an edit takes
-effect or is refused. `command_line` offers the same on one string, for `CommandBuilder`. Nothing is run.
+effect or is refused. Nothing is run.
 """

@@ -8,12 +8,12 @@ from itertools import chain
 from typing import NamedTuple, Self
 
 from kubectl_zentune.commands import arguments
-from kubectl_zentune.commands.container import spliced
+from kubectl_zentune.commands.container import ContainerInputs, spliced
 from kubectl_zentune.commands.invocations import Invocation
 from kubectl_zentune.commands.programs import candidates
 from kubectl_zentune.commands.shell.words import ShellSyntaxError, read_word
 from kubectl_zentune.commands.source_text import SpanPosition, Splice, Stored, Uneditable, Word
-from kubectl_zentune.commands.trace import REDIRECT, trace_script
+from kubectl_zentune.commands.trace import REDIRECT, trace
 from kubectl_zentune.model.errors import InputError
 
 _PAIR = re.compile(r"""["']?([^\s="']+)=""")
@@ -104,7 +104,7 @@ class CommandBuilder:
         return self
 
     def _programs(self) -> list[Invocation]:
-        found = trace_script(Stored(self._text, (_SCRIPT,)))
+        found = trace({}, ContainerInputs(), Stored(self._text, (_SCRIPT,)))
         if found.problem:
             raise InputError(f"The command cannot be read: {found.problem}.", "Correct or simplify it.")
         invocations = candidates(found, None) or [each for each in found.invocations if each.name != REDIRECT]

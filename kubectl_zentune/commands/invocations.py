@@ -145,18 +145,16 @@ def _through_launcher(
 
 def _forwarded(scope: Scope, words: Sequence[Word]) -> Scope:
     """The scope after mpirun's `-x NAME`, `-x NAME=value` and `-genv NAME value`."""
-    where = "an option of mpirun"
     for index, word in enumerate(words[1:], 1):
         option = words[index - 1].value
         assignment = assignment_in(word.text) if option == "-x" else None
+        if option in ("-genv", "-env") and words[index + 1 :]:
+            assignment = word.value, False, words[index + 1].text
         if assignment:
             name, _, value = assignment
-            scope = scope.assigned(name, Variable(value.value, where, value, in_script=True))
+            scope = scope.assigned(name, Variable(value.value, "an option of mpirun", value, in_script=True))
         elif option == "-x" and word.value in scope.variables:
             scope = scope.assigned(word.value, replace(scope.variables[word.value], overridable_by=""))
-        elif option in ("-genv", "-env") and words[index + 1 :]:
-            value = words[index + 1].text
-            scope = scope.assigned(word.value, Variable(value.value, where, value, in_script=True))
     return scope
 
 

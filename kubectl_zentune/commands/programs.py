@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from kubectl_zentune.commands.invocations import Invocation
 from kubectl_zentune.commands.launchers import UTILITIES, base_name
@@ -27,6 +27,10 @@ def label(invocation: Invocation) -> str:
     if invocation.program is None:
         return "the image's entry point"
     return "the inline code" if invocation.inline else shown(invocation.program.value)
+
+
+def _labels(invocations: Iterable[Invocation]) -> str:
+    return ", ".join(dict.fromkeys(map(label, invocations)))
 
 
 def is_utility(invocation: Invocation) -> bool:
@@ -81,33 +85,22 @@ def training_invocations(found: Trace, program: str | None) -> list[Invocation]:
     if not invocations:
         raise InputError("The command starts no training program.", "Name it with --program WORD.")
     if len({invocation.name for invocation in invocations}) > 1:
-        names = ", ".join(dict.fromkeys(map(label, invocations)))
-        raise InputError(
-            f"The command starts several programs: {names}.", "Name the one that trains with --program WORD."
-        )
+        hint = "Name the one that trains with --program WORD."
+        raise InputError(f"The command starts several programs: {_labels(invocations)}.", hint)
     return invocations
 
 
 def _named(invocations: Sequence[Invocation], word: str) -> list[Invocation]:
     for matches in (
-        lambda invocation: word in (invocation.name, base_name(invocation.name or "")),
-        lambda invocation: word == base_name(invocation.name or "").rpartition(".")[0],
-        lambda invocation: (
-            not is_utility(invocation) and (word in label(invocation) or word == invocation.launcher)
-        ),
-        lambda invocation: (
-            not is_utility(invocation) and invocation.caller and word in label(invocation.caller)
-        ),
+        lambda each: word in (each.name, base_name(each.name or "")),
+        lambda each: word == base_name(each.name or "").rpartition(".")[0],
+        lambda each: not is_utility(each) and (word in label(each) or word == each.launcher),
+        lambda each: not is_utility(each) and each.caller and word in label(each.caller),
     ):
         named = list(filter(matches, invocations))
         if named:
             return named
-    names = (
-        ", ".join(
-            dict.fromkeys(label(invocation) for invocation in invocations if not is_utility(invocation))
-        )
-        or "no program"
-    )
+    names = _labels(each for each in invocations if not is_utility(each)) or "no program"
     raise InputError(f"The command does not start '{word}'.", f"It starts {names}. Correct --program.")
 
 

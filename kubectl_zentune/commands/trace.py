@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import posixpath
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -18,7 +18,14 @@ from kubectl_zentune.commands.container import (
 )
 from kubectl_zentune.commands.invocations import Invocation, resolved
 from kubectl_zentune.commands.launchers import base_name, starts_a_command
-from kubectl_zentune.commands.shell.builtins import ASSIGNMENT, after_builtin, assigned
+from kubectl_zentune.commands.shell.builtins import (
+    ASSIGNMENT,
+    WRITING_SIGNS,
+    after_builtin,
+    assigned,
+    redirected,
+    restored,
+)
 from kubectl_zentune.commands.shell.scope import MAX_PATHS, Scope, TooComplex, computed, merged, spaced
 from kubectl_zentune.commands.shell.syntax import (
     Choice,
@@ -31,7 +38,6 @@ from kubectl_zentune.commands.shell.syntax import (
 )
 from kubectl_zentune.commands.shell.words import Command, ShellSyntaxError
 from kubectl_zentune.commands.source_text import Fixed, SpanPosition, Text, Word, excerpt, is_known
-from kubectl_zentune.commands.streams import WRITING_SIGNS, redirected, restored
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.lines import line_at
 from kubectl_zentune.model.process.time_limit import check_time
@@ -49,23 +55,16 @@ class Trace:
     problem: str = ""  # why the command could not be read
 
 
-def trace(container: Manifest, inputs: ContainerInputs) -> Trace:
-    scope = starting_scope(container, inputs)
-    words = command_words(container, scope)
-    walker = _Walker(inputs)
-    start = walker.start if container.get("command") else walker.start_entry_point
-    return _traced(walker, scope, lambda: start(Invocation(scope), words))
-
-
-def trace_script(script: Text) -> Trace:
-    """For a script that stands in no container."""
-    scope, walker = Scope({}), _Walker(ContainerInputs())
-    return _traced(walker, scope, lambda: walker.script(script, scope, Invocation(scope)))
-
-
-def _traced(walker: _Walker, scope: Scope, walk: Callable[[], object]) -> Trace:
+def trace(container: Manifest, inputs: ContainerInputs, script: Text | None = None) -> Trace:
+    """Of the container's command, or of a `script` in its place."""
+    scope, walker = starting_scope(container, inputs), _Walker(inputs)
     try:
-        walk()
+        if script:
+            walker.script(script, scope, Invocation(scope))
+        elif container.get("command"):
+            walker.start(Invocation(scope), command_words(container, scope))
+        else:
+            walker.start_entry_point(Invocation(scope), command_words(container, scope))
     except ShellSyntaxError as error:
         return Trace(scope, problem=str(error))
     except (TooComplex, RecursionError):
@@ -193,9 +192,7 @@ class _Walker:
                     self.script(inner, scope, replace(outer, background=True))
                 found = self.invocations[before:]
                 self.invocations[before:] = [
-                    invocation
-                    for invocation in found
-                    if _is_python_program(invocation) or invocation.name in _LISTERS
+                    each for each in found if _is_python_program(each) or each.name in _LISTERS
                 ]
 
     def _command(self, script: Text, command: Command, scope: Scope, outer: Invocation) -> list[Scope]:

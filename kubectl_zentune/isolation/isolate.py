@@ -8,13 +8,11 @@ from dataclasses import dataclass, field, replace
 from kubectl_zentune.commands.container import ContainerInputs
 from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.commands.source_text import Uneditable
-from kubectl_zentune.isolation import sharing, unfenced, volumes
+from kubectl_zentune.isolation import network, sharing, volumes
 from kubectl_zentune.isolation.outputs.redirect import OutputRedirect, uses_path
 from kubectl_zentune.isolation.pod_groups import leave_group
 from kubectl_zentune.isolation.pod_labels import relabel
 from kubectl_zentune.isolation.rendezvous import Hosts, with_hosts_renamed, with_own_rendezvous
-from kubectl_zentune.isolation.trackers import without_tracking
-from kubectl_zentune.isolation.uploads import upload_of_image, without_uploads
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import all_containers, copied, normal_path, overwrite
 from kubectl_zentune.model.jobs.pods import Manifest
@@ -131,7 +129,7 @@ class Isolation:
         """For a container that gets no fence. One that only uploads is taken out of the pod."""
         pod, name = template["spec"], str(container.get("name"))
         key = "containers" if container in pod["containers"] else "initContainers"
-        upload = upload_of_image(container, self.is_open)
+        upload = network.upload_of_image(container, self.is_open)
         if upload and pod["containers"] != [container]:
             pod[key] = [each for each in pod[key] if each is not container]
             self._note("uploads", [f"{upload} (the container '{name}' is left out)"])
@@ -140,8 +138,8 @@ class Isolation:
         is_sidecar = container.get("restartPolicy") == "Always" or (key == "containers" and bool(training))
         if not (is_sidecar and self.identity.local_folder):  # where sidecars do not run
             editor, who = Editor(container, self._inputs(template, container)), f"container '{name}'"
-            unfenced.refuse(who, without_uploads(editor, self.is_open)[2])
-            unfenced.check_places(editor, who, self.is_open, trains=False, is_sidecar=is_sidecar)
+            network.refuse(who, network.without_uploads(editor, self.is_open)[2])
+            network.check_places(editor, who, self.is_open, trains=False, is_sidecar=is_sidecar)
         return True
 
     def _note(self, topic: str, items: Iterable[str]) -> None:
@@ -163,8 +161,8 @@ class Isolation:
             editor = Editor(container, replace(inputs, files=files), program)
             editor = self._as_trainer(editor)
         # In the trainer, the fence tells at run time whether a local port is the program's own.
-        editor, stopped, failed = without_uploads(
-            editor, lambda address: self.is_open(address) or (is_training and unfenced.is_local(address))
+        editor, stopped, failed = network.without_uploads(
+            editor, lambda address: self.is_open(address) or (is_training and network.is_local(address))
         )
         self._note("uploads", stopped)
         self._note("still on", failed)
@@ -216,7 +214,7 @@ class Isolation:
             self._note("unread", [editor.trace.problem])
         if editor.container.get("envFrom"):
             self._noted["hidden"] = {}
-        if unfenced.evades_probe(editor):
+        if network.evades_probe(editor):
             self._noted["bare"] = {}
         self._noted["rendezvous"] = {}
         try:
@@ -226,8 +224,8 @@ class Isolation:
                 f"A trial would join the source's rendezvous. Its address must stay, because {error}.",
                 "Let the script take the address from $MASTER_ADDR, or from the container's env.",
             ) from None
-        unfenced.check_places(editor, "training container", self.is_open, trains=True, is_sidecar=False)
-        editor, stopped, failed = without_tracking(unfenced.with_fence_in_reach(editor))
+        network.check_places(editor, "training container", self.is_open, trains=True, is_sidecar=False)
+        editor, stopped, failed = network.without_tracking(network.with_fence_in_reach(editor))
         self._note("tracking", stopped)
         self._note("still on", failed)
         for name, value in self.identity.env.items():

@@ -41,11 +41,11 @@ class PrioritySettings:
             if template["spec"].get(_POD_FIELD):
                 yield template["spec"], _POD_FIELD
 
-    def default(self, classes: PriorityClasses) -> int:
-        """What a job gets that names no class. KAI gives it the class `train`."""
-        if any(_KAI.search(str(each["spec"].get("schedulerName"))) for each in self.templates):
-            return (classes.pods or {}).get("train", _KAI_DEFAULT)
-        return classes.default
+    def is_low(self, name: str, values: Mapping[str, int] | None, classes: PriorityClasses) -> bool:
+        """Whether it is known not to outrank a job that names no class. KAI gives that the class `train`."""
+        is_kai = any(_KAI.search(str(each["spec"].get("schedulerName"))) for each in self.templates)
+        default = (classes.pods or {}).get("train", _KAI_DEFAULT) if is_kai else classes.default
+        return values is not None and name in values and values[name] <= default
 
     @property
     def kueue_class(self) -> str | None:
@@ -133,7 +133,7 @@ def _lower_to_default(
     unread: list[str] = []
     for holder, key, values in places:
         name = str(holder[key])
-        if not _is_low(name, values, settings.default(classes)):
+        if not settings.is_low(name, values, classes):
             (unread if values is None else higher).append(name)
             _drop_class(holder, key)
     protected = [f"Trials have the default priority, not {_quoted(higher)}."] if higher else []
@@ -149,20 +149,16 @@ def _lower_to_default(
 def _fixed_classes(settings: PrioritySettings, protection: Protection) -> list[str]:
     classes = protection.classes
     names = [str(holder[key]) for holder, key in settings.of_pods()]
-    names = [name for name in names if not _is_low(name, classes.pods, settings.default(classes))]
-    if names and classes.pods is not None and not protection.priority_class:
+    names = [name for name in names if not settings.is_low(name, classes.pods, classes)]
+    if not names:
+        return []
+    if classes.pods is not None and not protection.priority_class:
         raise InputError(
             f"Trials could preempt other jobs: the runtime's priority class {_quoted(names)} is above the "
             "default, and this kind of job cannot change it.",
             f"Use a runtime without it, or accept it with --priority-class {names[0]}.",
         )
-    if not names:
-        return []
     return [f"Pods keep the runtime's priority class {_quoted(names)}, and may preempt others."]
-
-
-def _is_low(name: str, values: Mapping[str, int] | None, default: int) -> bool:
-    return values is not None and name in values and values[name] <= default
 
 
 def _drop_class(holder: Manifest, key: str) -> None:

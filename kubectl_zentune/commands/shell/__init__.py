@@ -2,6 +2,6 @@
 
 `syntax` turns a script into steps: commands, branches, loops and functions. `words` splits one command
 into words and their quoted parts. `scope` holds the variables at one point of the script and expands words
-with them, and `builtins` says how `export`, `cd` and the like change it. A value that only a run could
+with them, and `builtins` says how `export`, `cd` or `>` change it. A value that only a run could
 tell is marked as computed, and never guessed.
 """

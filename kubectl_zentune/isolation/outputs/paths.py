@@ -60,18 +60,11 @@ class PathUse:
     def is_moved(self) -> bool:
         return is_within(self.text.value, SCRATCH)
 
-
-def described(path_use: PathUse) -> str:
-    return f"{path_use.name} {shown(path_use.text.value)}".strip()
-
-
-def path_uses_in(editor: Editor, start_folder: str | None = None) -> Iterator[PathUse]:
-    """`start_folder` stands in where the manifest does not tell the working folder."""
-    for path_use in _path_uses(editor):
-        yield replace(path_use, folder=start_folder) if start_folder and not path_use.folder else path_use
+    def __str__(self) -> str:
+        return f"{self.name} {shown(self.text.value)}".strip()
 
 
-def _path_uses(editor: Editor) -> Iterator[PathUse]:
+def path_uses_in(editor: Editor) -> Iterator[PathUse]:
     training, invocations = receiving_invocations(editor), editor.trace.invocations
     for invocation in training:
         for name, variable in invocation.scope.variables.items():

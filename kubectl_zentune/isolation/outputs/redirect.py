@@ -8,12 +8,13 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from kubectl_zentune.commands.editor import Editor
-from kubectl_zentune.commands.source_text import COMPUTED, UNDEFINED, Splice, Uneditable, is_known, shown
+from kubectl_zentune.commands.source_text import COMPUTED, UNDEFINED, Splice, Uneditable, is_known
 from kubectl_zentune.commands.trace import REDIRECT
 from kubectl_zentune.isolation.outputs.path_roles import holds_only_logs, names_a_file, names_a_place
-from kubectl_zentune.isolation.outputs.paths import PROGRAM, REMOTE, PathUse, described, path_uses_in
+from kubectl_zentune.isolation.outputs.paths import PROGRAM, REMOTE, PathUse, path_uses_in
 from kubectl_zentune.isolation.volumes import SCRATCH, Mounts
 from kubectl_zentune.knobs.variables import receiving_invocations, set_variable
 from kubectl_zentune.model.errors import InputError
@@ -50,8 +51,9 @@ class OutputRedirect:
         self.folders: set[str] = set()  # to exist below the scratch folder
         self._mounts = mounts
         self._asked = asked  # the --scratch paths that are moved, and not mounted over
-        self._trains, self._start_folder = trains, start_folder
-        path_uses = self._path_uses()
+        self._trains = trains
+        self._start_folder = start_folder  # where the manifest does not tell the working folder
+        path_uses = list(self._path_uses())
         programs = {each.path for each in path_uses if each.name == PROGRAM and each.path}
         self._code_folders = {folder for path in programs for folder in folders_holding(path)}
         self._has_output = any(
@@ -68,29 +70,24 @@ class OutputRedirect:
             each for each in path_uses if REMOTE.match(each.text.value) and self._is_named_output(each)
         ]
         self.guesses = [
-            _IN_DOUBT.format(described(each))
+            _IN_DOUBT.format(each)
             for each in path_uses
             if each.use == "checkpoint" and self._has_output and mounts.holding(each.path or "") in opened
         ]
         self._redirect()
-        self.guesses += [_BUCKET.format(each) for each in map(described, buckets) if each not in self.stuck]
-        path_uses = self._path_uses()
+        self.guesses += [_BUCKET.format(each) for each in map(str, buckets) if each not in self.stuck]
+        path_uses = list(self._path_uses())
         self.folders = {self._folder_for(each) for each in path_uses if each.is_moved}
         self._redirect_default_caches()
-        self.resumes = [
-            f"{each.name} {shown(each.text.value)}"
-            for each in path_uses
-            if each.use == "resume" and not each.is_moved and each.path and mounts.is_persistent(each.path)
-        ]
+        resumes = [each for each in path_uses if each.use == "resume" and not each.is_moved]
+        self.resumes = [str(each) for each in resumes if each.path and mounts.is_persistent(each.path)]
 
-    def _path_uses(self) -> list[PathUse]:
+    def _path_uses(self) -> Iterator[PathUse]:
         """A download that will find its files on a read-only volume writes nothing, and so stays."""
-        found = path_uses_in(self.editor, self._start_folder)
-        return [
-            each
-            for each in found
-            if not (each.is_fetched_once and self._mounts.is_read_only(each.path or ""))
-        ]
+        for found in path_uses_in(self.editor):
+            each = replace(found, folder=found.folder or self._start_folder)
+            if not (each.is_fetched_once and self._mounts.is_read_only(each.path or "")):
+                yield each
 
     def _is_named_output(self, path_use: PathUse) -> bool:
         """`--checkpoint PATH` may be loaded or saved, so it moves only where a save would do harm."""
@@ -156,15 +153,15 @@ class OutputRedirect:
             try:
                 self.editor = self._edited(batch)
             except (Uneditable, InputError):
-                self.stuck |= dict.fromkeys(map(described, batch))
+                self.stuck |= dict.fromkeys(map(str, batch))
             for each in batch:
-                if each.use and not each.is_moved and described(each) not in self.stuck:
-                    self.moved[described(each)] = None
-        self.stuck |= dict.fromkeys(map(described, self._pending()))
+                if each.use and not each.is_moved and str(each) not in self.stuck:
+                    self.moved[str(each)] = None
+        self.stuck |= dict.fromkeys(map(str, self._pending()))
 
     def _pending(self) -> list[PathUse]:
         pending = [each for each in self._path_uses() if self._wanted(each) != each.text.value]
-        return [each for each in pending if described(each) not in self.stuck]
+        return [each for each in pending if str(each) not in self.stuck]
 
     def _edited(self, batch: Sequence[PathUse]) -> Editor:
         first = batch[0]
@@ -188,7 +185,7 @@ class OutputRedirect:
                 splices = []
             places = {(splice.path, splice.start) for splice in splices}
             if not splices:
-                self.stuck[described(path_use)] = None
+                self.stuck[str(path_use)] = None
             elif edited_places.isdisjoint(places):
                 edited_places |= places
                 yield from splices
@@ -197,12 +194,10 @@ class OutputRedirect:
         """The folder that must exist for a moved path to work as it did."""
         path = path_use.path or "/"
         known_part = re.split(f"[{COMPUTED}{UNDEFINED}%{{*?$]", path)[0]
-        if path_use.use == "checkpoint":  # --scratch may name a checkpoint's file
-            is_meant = path in self._asked or self._is_named_output(path_use)
-            is_folder = is_meant and not names_a_file(path_use.name, path)
-        else:
-            is_written = path_use.use in ("output", "cache")
-            is_folder = path in self._asked or (is_written and not names_a_file(path_use.name, path))
+        is_asked = path in self._asked
+        is_written = is_asked or path_use.use == "cache" or self._is_named_output(path_use)
+        is_folder = is_written and not names_a_file(path_use.name, path)
+        is_folder |= is_asked and path_use.use != "checkpoint"  # --scratch may name a checkpoint's file
         is_folder |= path_use.text.value.endswith("/")
         is_made_later = known_part != path or path in self._made
         return path if is_folder and not is_made_later else posixpath.dirname(known_part)

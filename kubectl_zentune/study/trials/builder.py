@@ -12,8 +12,7 @@ from pathlib import Path
 
 from kubectl_zentune.backends.base import TrialRun
 from kubectl_zentune.capacity import gpus
-from kubectl_zentune.isolation.copies import copy_folders
-from kubectl_zentune.isolation.volumes import Mounts, overlaid_folders
+from kubectl_zentune.isolation.volumes import Mounts, copy_folders, overlaid_folders
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.knobs.probe_settings import probe_settings
 from kubectl_zentune.knobs.resources import requested

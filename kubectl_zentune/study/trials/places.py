@@ -8,8 +8,7 @@ import re
 from collections.abc import Collection, Iterable
 
 from kubectl_zentune.commands.editor import Editor
-from kubectl_zentune.isolation.copies import SOURCE
-from kubectl_zentune.isolation.volumes import Mounts
+from kubectl_zentune.isolation.volumes import SOURCE, Mounts
 from kubectl_zentune.knobs.variables import receiving_invocations
 from kubectl_zentune.logs.failures.patterns import READ_ONLY_CURE
 from kubectl_zentune.model.events import Failure

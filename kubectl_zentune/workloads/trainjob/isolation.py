@@ -10,11 +10,10 @@ from dataclasses import replace
 
 from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.isolation.isolate import Isolation
+from kubectl_zentune.isolation.network import check_places, refuse, upload_of_image, without_uploads
 from kubectl_zentune.isolation.outputs.redirect import OutputRedirect
 from kubectl_zentune.isolation.pod_labels import relabel
 from kubectl_zentune.isolation.rendezvous import Hosts, with_hosts_renamed
-from kubectl_zentune.isolation.unfenced import check_places, refuse
-from kubectl_zentune.isolation.uploads import upload_of_image, without_uploads
 from kubectl_zentune.isolation.volumes import SCRATCH, Mounts
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import all_containers, as_text, container_named, copied, normal_path

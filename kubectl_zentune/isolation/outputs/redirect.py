@@ -10,7 +10,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from kubectl_zentune.commands.arguments import is_flag
 from kubectl_zentune.commands.editor import Editor
+from kubectl_zentune.commands.launchers import base_name
 from kubectl_zentune.commands.source_text import COMPUTED, UNDEFINED, Splice, Uneditable, is_known
 from kubectl_zentune.commands.trace import REDIRECT
 from kubectl_zentune.isolation.outputs.path_roles import holds_only_logs, names_a_file, names_a_place
@@ -75,6 +77,7 @@ class OutputRedirect:
             if each.use == "checkpoint" and self._has_output and mounts.holding(each.path or "") in opened
         ]
         self._redirect()
+        self._copy_in_place_of_moving()
         self.guesses += [_BUCKET.format(each) for each in map(str, buckets) if each not in self.stuck]
         path_uses = list(self._path_uses())
         self.folders = {self._folder_for(each) for each in path_uses if each.is_moved}
@@ -189,6 +192,22 @@ class OutputRedirect:
             elif edited_places.isdisjoint(places):
                 edited_places |= places
                 yield from splices
+
+    def _copy_in_place_of_moving(self) -> None:
+        """A real file that `mv` took into scratch would be lost with the trial."""
+        splices: list[Splice] = []
+        for each in self.editor.trace.invocations:
+            in_scratch = {SCRATCH in word.value for word in each.arguments if not is_flag(word.value)}
+            if each.program and base_name(each.program.value) == "mv" and in_scratch == {True, False}:
+                try:
+                    splices += each.program.rewritten(0, "cp") + each.program.followed_by(["-Rp"])
+                except Uneditable as error:
+                    raise InputError(
+                        f"A trial's `mv` would take a real file away, and must stay, because {error}.",
+                        "Use `cp` there, or skip it where ZENITH_TUNE_ENABLED is set.",
+                    ) from None
+        if splices:
+            self.editor = self.editor.spliced(splices)
 
     def _folder_for(self, path_use: PathUse) -> str:
         """The folder that must exist for a moved path to work as it did."""

@@ -62,6 +62,21 @@ def test_relative_remote_and_unknown_outputs_move(before, after):
     assert script_of(trial(job(before, **DATA))).endswith(after)
 
 
+@pytest.mark.parametrize("writable", [(), ("data",)])
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("mv -f /data/last.pt /data/o/a", "cp -Rp -f /data/last.pt @/data/o/a"),
+        ("/bin/mv $FROM_IMAGE /data/o", "cp -Rp $FROM_IMAGE @/data/o"),
+        ("mv -f /data/o/a /data/o/b", "mv -f @/data/o/a @/data/o/b"),
+        ("mv /tmp/a /tmp/b", "mv /tmp/a /tmp/b"),
+    ],
+)
+def test_no_real_file_is_moved_into_scratch_and_lost(before, after, writable):
+    made = trial(job(f"python t.py --output_dir /data/o; {before}", **DATA), writable=writable)
+    assert script_of(made).partition("; ")[2] == after.replace("@", "/zentune-scratch")
+
+
 def test_warm_caches_stay_and_those_of_native_writers_move():
     env = env_of(trial(job(env={"HF_HOME": "/data/hf", "CHECKPOINT_DIR": "/data/c"}, **DATA)))
     assert (env["HF_HOME"], env["CHECKPOINT_DIR"]) == ("/data/hf", "/zentune-scratch/data/c")

@@ -13,10 +13,10 @@ from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.logs.reader import LogReader
 from kubectl_zentune.measurement.reduce import Reducer
 from kubectl_zentune.model.errors import InputError, unreadable
+from kubectl_zentune.model.jobs.manifests import apply_patch
 from kubectl_zentune.model.jobs.pods import CONFIG_ANNOTATION
 from kubectl_zentune.model.knob import Choices, IntRange, Knob, Value, settings_for
 from kubectl_zentune.workloads.kinds import workload_for
-from kubectl_zentune.workloads.patches import apply_patch
 from kubectl_zentune.workloads.pytorchjob import replica_specs
 
 _CHUNK_BYTES = 1 << 20  # so that a log of any size fits in memory

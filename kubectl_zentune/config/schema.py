@@ -25,12 +25,12 @@ from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.logs.metrics.user_regex import compile_pattern
 from kubectl_zentune.model.errors import InputError, did_you_mean
 from kubectl_zentune.model.expressions import MAX_GUARDS, Constraint, Guard, overriding
+from kubectl_zentune.model.jobs.manifests import apply_patch
 from kubectl_zentune.model.knob import SWITCH, Knob, KnobKind, Space, Value
 from kubectl_zentune.model.masking import masked
 from kubectl_zentune.model.objective import Direction, Reduce
 from kubectl_zentune.model.plan import Allowance, SamplerName
 from kubectl_zentune.model.units import parse_duration
-from kubectl_zentune.workloads.patches import apply_patch
 
 MAX_KNOBS = 64
 

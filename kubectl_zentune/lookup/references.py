@@ -1,19 +1,23 @@
-"""Find the objects that a job refers to, in its file or in the cluster."""
+"""Find the objects that a job and its trials refer to, in its file or in the cluster."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from kubectl_zentune.kube.errors import NotServedError, before_any_trial, is_outage
 from kubectl_zentune.kube.pod_status import has_labels
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.jobs.manifests import dig
-from kubectl_zentune.model.jobs.pods import SCHEMA_KIND, Manifest, Reference
+from kubectl_zentune.model.jobs.pods import SCHEMA_KIND, Manifest, Reference, Resource
+from kubectl_zentune.model.plan import PriorityClasses
+from kubectl_zentune.workloads import kueue
 from kubectl_zentune.workloads.base import Workload
 
 if TYPE_CHECKING:
     from kubectl_zentune.kube.cluster import Cluster
+
+_POD_CLASSES = Resource("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", namespaced=False)
 
 
 def resolve_references(
@@ -64,9 +68,7 @@ def _fetch(cluster: Cluster, namespace: str, reference: Reference, workload: Wor
             return list(cluster.list(reference.resource, namespace, reference.label_selector))
         return [cluster.get(reference.resource, namespace, reference.name)]
     except ClusterError as error:
-        if is_outage(error) or error.status == 401:
-            with before_any_trial():
-                raise
+        _raise_if_unanswered(error)
         return [_refusal(reference, error)] if reference.required else []
 
 
@@ -96,3 +98,31 @@ def _served_schema(cluster: Cluster, workload: Workload) -> list[Manifest]:
         if any(each.get("kind") == job.kind for each in schema.get("x-kubernetes-group-version-kind") or []):
             return [{"kind": SCHEMA_KIND, **workload.schema_summary(schema)}]
     return []
+
+
+def read_priority_classes(cluster: Cluster) -> PriorityClasses:
+    pods, queued = _listed(cluster, [_POD_CLASSES]), _listed(cluster, kueue.PRIORITY_CLASSES)
+    defaults = (each.get("value", 0) for each in pods or [] if each.get("globalDefault"))
+    return PriorityClasses(_values(pods), _values(queued), min(defaults, default=0))
+
+
+def _listed(cluster: Cluster, versions: Iterable[Resource]) -> list[Manifest] | None:
+    for resource in versions:
+        try:
+            return list(cluster.list(resource, None))
+        except ClusterError as error:
+            _raise_if_unanswered(error)
+            if error.status != 404:
+                return None
+    return []
+
+
+def _values(classes: list[Manifest] | None) -> dict[str, int] | None:
+    return None if classes is None else {each["metadata"]["name"]: each.get("value", 0) for each in classes}
+
+
+def _raise_if_unanswered(error: ClusterError) -> None:
+    """Any other error only says that this user cannot have that object."""
+    if is_outage(error) or error.status == 401:
+        with before_any_trial():
+            raise error

@@ -6,10 +6,10 @@ import functools
 from collections.abc import Iterable, Iterator, Sequence
 
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.jobs.manifests import apply_patch
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.knob import Setting
 from kubectl_zentune.workloads.base import Workload
-from kubectl_zentune.workloads.patches import apply_patch
 
 
 def patched_clone(source: Workload, patches: Iterable[Manifest]) -> Workload:

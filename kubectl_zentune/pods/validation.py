@@ -7,7 +7,7 @@ from typing import Any
 
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import all_containers, dig
-from kubectl_zentune.model.jobs.pods import Manifest, Resource
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.units import quantity
 
 _PLACEHOLDER = re.compile(r"\$\{?\w|\{\{|<[\w -]+>")
@@ -30,26 +30,18 @@ def shaped(value: Any, kind: type, path: str) -> Any:
     return kind() if value is None else value
 
 
+def shaped_at(holder: Manifest, path: str, *keys: str) -> Manifest:
+    """The mapping under these keys, if all on the way to it are mappings too."""
+    for key in keys:
+        path = f"{path}.{key}"
+        holder = shaped(holder.get(key), dict, path)
+    return holder
+
+
 def mappings(value: Any, path: str) -> list[Manifest]:
     return [
         shaped(item or "", dict, f"{path}[{index}]") for index, item in enumerate(shaped(value, list, path))
     ]
-
-
-def check_api_version(manifest: Manifest, resource: Resource) -> None:
-    if manifest.get("apiVersion") != resource.api_version:
-        raise InputError(
-            f"The job's apiVersion is {manifest.get('apiVersion')!r}.",
-            f"A {resource.kind} needs `apiVersion: {resource.api_version}`.",
-        )
-
-
-def check_runs_here(managed_by: object) -> None:
-    if managed_by == "kueue.x-k8s.io/multikueue":
-        raise InputError(
-            "MultiKueue runs this job's pods on another cluster, where their logs cannot be followed.",
-            "Tune it on a worker cluster, with --context.",
-        )
 
 
 def check_metadata_shape(metadata: Any, path: str) -> None:
@@ -62,7 +54,7 @@ def check_metadata_shape(metadata: Any, path: str) -> None:
 def check_template_shape(template: Any, path: str) -> None:
     """Enough for the template to be read and edited. Its values may still be placeholders."""
     check_metadata_shape(shaped(template, dict, path).get("metadata"), f"{path}.metadata")
-    _check_fields(shaped(dig(template, "spec"), dict, f"{path}.spec"), f"{path}.spec")
+    check_fields(shaped(dig(template, "spec"), dict, f"{path}.spec"), f"{path}.spec")
 
 
 def check_pod_template(template: Any, path: str) -> None:
@@ -73,24 +65,20 @@ def check_pod_template(template: Any, path: str) -> None:
         raise InputError(f"{path}.spec needs containers, each with a name.", "Check its indentation.")
 
 
-def check_container_shape(container: Manifest, path: str) -> None:
-    _check_fields(container, path)
-
-
-def _check_fields(holder: Manifest, path: str) -> None:
+def check_fields(holder: Manifest, path: str) -> None:
     """A field's name decides its shape, wherever in a pod it stands."""
     for key, value in holder.items():
         where = f"{path}.{key}"
         if key in _LISTS_OF_MAPPINGS:
             for index, item in enumerate(mappings(value, where)):
-                _check_fields(item, f"{where}[{index}]")
+                check_fields(item, f"{where}[{index}]")
         elif key in ("command", "args", "values"):
             for index, word in enumerate(shaped(value, list, where)):
                 _check_scalar(word, f"{where}[{index}]")
         elif key in ("name", "key", "value", "workingDir"):
             _check_scalar(shaped(value, str, where) if key == "workingDir" else value, where)
         elif key in _MAPPINGS or (isinstance(value, dict) and key not in _FREE_KEYS):
-            _check_fields(shaped(value, dict, where), where)
+            check_fields(shaped(value, dict, where), where)
 
 
 def _check_scalar(value: Any, path: str) -> None:

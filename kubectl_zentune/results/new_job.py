@@ -6,8 +6,8 @@ import hashlib
 import json
 import posixpath
 
-from kubectl_zentune.model.jobs.manifests import copied, dig
-from kubectl_zentune.model.jobs.pods import Manifest
+from kubectl_zentune.model.jobs.manifests import dig
+from kubectl_zentune.model.jobs.pods import Manifest, PodSet
 from kubectl_zentune.pods.config_maps import is_edited
 from kubectl_zentune.pods.edits import TrainingPod
 from kubectl_zentune.pods.references import CONFIG_MAPS, objects_of, volume_sources
@@ -51,12 +51,10 @@ def _new_config_map(old: Manifest, job: Workload) -> Manifest:
 
 
 def _with_config_maps(job: Workload, renamed: dict[str, Manifest]) -> Workload:
-    edited = {}
-    for pod_set in job.templates() if renamed else ():
-        template = copied(pod_set.template)
-        for volume in template["spec"].get("volumes") or []:
+    def rename(pod_set: PodSet) -> None:
+        for volume in pod_set.pod.get("volumes") or []:
             for source in volume_sources(volume):
                 if dig(source, "configMap", "name") in renamed:
                     source["configMap"]["name"] = renamed[source["configMap"]["name"]]["metadata"]["name"]
-                    edited[pod_set.name] = template
-    return job.with_templates(edited) if edited else job
+
+    return job.with_pods(rename)

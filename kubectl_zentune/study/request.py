@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kubectl_zentune.config.schema import Settings
-from kubectl_zentune.lookup.priority_classes import read_priority_classes
+from kubectl_zentune.lookup.references import read_priority_classes
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import dig
 from kubectl_zentune.model.plan import Plan

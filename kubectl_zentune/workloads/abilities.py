@@ -15,7 +15,7 @@ from kubectl_zentune.knobs import sizing
 from kubectl_zentune.knobs.base import TrainingCommand
 from kubectl_zentune.knobs.sizing import Size, WrittenCount, count_text
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.jobs.manifests import container_named, copied, normal_path, section
+from kubectl_zentune.model.jobs.manifests import copied, normal_path, section
 from kubectl_zentune.model.jobs.pods import Manifest, PodSet
 from kubectl_zentune.model.knob import KnobLocation
 from kubectl_zentune.pods.edits import TrainingPod
@@ -44,9 +44,9 @@ class RunsLocally(Workload):
 class Resizable(Workload):
     """`nodes` and `nproc` can be tuned. The adapter sets its fields, and the counts in commands follow."""
 
-    @abstractmethod
     def node_count(self) -> int | None:
         """None for a placeholder."""
+        return sum(each.replicas for each in self.computing_sets())
 
     @abstractmethod
     def controller_nproc(self, editor: Editor) -> int | None:
@@ -57,11 +57,12 @@ class Resizable(Workload):
         """For people: where the spec holds `nodes` or `nproc`."""
 
     @abstractmethod
-    def with_node_count(self, count: int) -> Manifest: ...
+    def _set_node_count(self, count: int) -> None:
+        """Changes this job, which is a copy."""
 
     @abstractmethod
-    def with_nproc(self, text: str, commands: Sequence[TrainingCommand]) -> Manifest:
-        """`text` is a count, or a word of `AUTOMATIC`. Raises InputError if a command would not follow it."""
+    def _set_nproc(self, text: str, commands: Sequence[TrainingCommand]) -> None:
+        """Likewise, to a count or a word of `AUTOMATIC`. Refuses where a command would not follow it."""
 
     def written_nproc(self, command: TrainingCommand) -> WrittenCount | None:
         return sizing.written_nproc(command.editor, self.node_count())
@@ -82,34 +83,31 @@ class Resizable(Workload):
         return locations
 
     def with_size(self, field: str, text: str, program: str | None) -> Self:
-        commands = self.commands(program)
+        job, commands, old_nodes = self.copy(), self.commands(program), self.node_count()
+        nodes, nproc = old_nodes, None
         if field == "nodes":
             nodes = sizing.checked_count(field, text)
-            return self._with_counts(self.with_node_count(nodes), Size(nodes, None), commands, program)
-        nproc = None if text in sizing.AUTOMATIC else sizing.checked_count(field, text)
-        if nproc is None and any(map(self.written_nproc, commands)):
-            raise InputError(
-                f"nproc cannot be '{text}' where the command counts processes.", "Give a number."
-            )
-        size = Size(self.node_count(), nproc)
-        return self._with_counts(self.with_nproc(text, commands), size, commands, program)
+            if nodes != old_nodes or not self.owns_templates:  # a runtime that is not at hand may differ
+                job._set_node_count(nodes)
+        else:
+            nproc = None if text in sizing.AUTOMATIC else sizing.checked_count(field, text)
+            if nproc is None and any(map(self.written_nproc, commands)):
+                raise InputError(
+                    f"nproc cannot be '{text}' where the command counts processes.", "Give a number."
+                )
+            job._set_nproc(text, commands)
+        old_nprocs = {command.pod_set: self._nproc_of(command) for command in commands}
+
+        def follow(command: TrainingCommand) -> Editor:
+            # A pod set that the new size added is a copy of the first.
+            old = old_nprocs.get(command.pod_set, old_nprocs[commands[0].pod_set])
+            return sizing.resized(command.editor, Size(old_nodes, old), Size(nodes, nproc or old))
+
+        return self.with_manifest(job.manifest).with_commands(follow, program)
 
     def _nproc_of(self, command: TrainingCommand) -> int | None:
         written = self.written_nproc(command)
         return written.count if written else self.controller_nproc(command.editor)
-
-    def _with_counts(
-        self, resized: Manifest, new: Size, before: Sequence[TrainingCommand], program: str | None
-    ) -> Self:
-        old_nodes = self.node_count()
-        old_nprocs = {command.pod_set: self._nproc_of(command) for command in before}
-
-        def follow(command: TrainingCommand) -> Editor:
-            # A pod set that the new size added is a copy of the first.
-            nproc = old_nprocs.get(command.pod_set, old_nprocs[before[0].pod_set])
-            return sizing.resized(command.editor, Size(old_nodes, nproc), Size(new.nodes, new.nproc or nproc))
-
-        return self.with_manifest(resized).with_commands(follow, program)
 
 
 class HasEntryPoint(Workload):
@@ -169,14 +167,14 @@ class HasEntryPoint(Workload):
     def with_training_pods(self, edit: Callable[[TrainingPod], None]) -> Self:
         if not self.runs_elsewhere():
             return super().with_training_pods(edit)
-        templates = {}
-        for pod_set in self._hosting_sets():
-            template = templates[pod_set.name] = copied(pod_set.template)
-            container = container_named(template["spec"], pod_set.container)
-            edit(TrainingPod(pod_set.name, template, container, starts_program=False, may_wrap_command=False))
-            take_command(container, container_named(pod_set.pod, pod_set.container))
-        entry = self._entry_point_to_edit()
-        container = container_named(entry.pod, entry.container)
+
+        def edit_host(host: PodSet) -> None:
+            own = copied(host.trainer)
+            edit(TrainingPod(host.name, host.template, host.trainer, False, may_wrap_command=False))
+            take_command(host.trainer, own)
+
+        job, entry = self.with_pods(edit_host, self._hosting_sets()), self._entry_point_to_edit()
+        container = entry.trainer
         old, command = copied(container), container.get("command") or []
         may_wrap = self.may_wrap_entry_point and bool(command)
         edit(TrainingPod(entry.name, entry.template, container, True, may_wrap, is_remote=True))
@@ -184,7 +182,7 @@ class HasEntryPoint(Workload):
         wrapper = words[: len(words) - len(command)]
         if wrapper:
             container["command"] = words[len(wrapper) :]
-        return self.with_templates(templates).with_remote_entry_point(old, container, wrapper)
+        return job.with_remote_entry_point(old, container, wrapper)
 
     def _entry_point_to_edit(self) -> PodSet:
         entry = self.entry_point()
@@ -196,22 +194,21 @@ class HasEntryPoint(Workload):
 
     def _with_isolated_pods(self, isolation: Isolation) -> Self:
         entry = self.entry_point()
-        pod = isolation.template(entry.template, entry.container)["spec"]  # first, as it may edit files
-        job = super()._with_isolated_pods(isolation)
+        template = isolation.template(entry.template, entry.container)  # first, as it may edit files
+        job, isolated = super()._with_isolated_pods(isolation), replace(entry, template=template)
         for host in job._hosting_sets():
-            share_scratch(entry, pod, host.pod, host.container)
-        old, new = (container_named(each, entry.container) for each in (entry.pod, pod))
-        return job.with_remote_entry_point(old, new, ())
+            share_scratch(entry, isolated, host)
+        return job.with_remote_entry_point(entry.trainer, isolated.trainer, ())
 
 
-def share_scratch(entry: PodSet, isolated: Manifest, host: Manifest, container: str | None) -> None:
-    """Changes the pod `host`: it gets the empty folders to which isolation sent the entry point's output."""
+def share_scratch(entry: PodSet, isolated: PodSet, host: PodSet) -> None:
+    """Changes `host`: it gets the empty folders to which isolation sent the entry point's output."""
     had = {each.get("name") for each in entry.pod.get("volumes") or []}
-    scratch = {each["name"] for each in isolated.get("volumes") or [] if "emptyDir" in each} - had
-    for mount in container_named(isolated, entry.container).get("volumeMounts") or []:
+    scratch = {each["name"] for each in isolated.pod.get("volumes") or [] if "emptyDir" in each} - had
+    for mount in isolated.trainer.get("volumeMounts") or []:
         if mount.get("name") in scratch:
             path, part = normal_path(mount["mountPath"]), mount.get("subPath", "")
-            mount_empty_folder(host, container_named(host, container), path, mount["name"], part)
+            mount_empty_folder(host.pod, host.trainer, path, mount["name"], part)
 
 
 def first_container(template: Manifest) -> Manifest:

@@ -21,15 +21,9 @@ from kubectl_zentune.knobs.config_files import with_copies_named
 from kubectl_zentune.knobs.field_paths import FieldRules
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.knobs.program_view import common_view
+from kubectl_zentune.knobs.sizing import MAX_NODES
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.jobs.manifests import (
-    all_containers,
-    container_named,
-    copied,
-    dig,
-    epoch,
-    overwrite,
-)
+from kubectl_zentune.model.jobs.manifests import all_containers, copied, dig, epoch, overwrite
 from kubectl_zentune.model.jobs.pods import Manifest, PodSet, Reference, Resource
 from kubectl_zentune.model.jobs.program import ProgramView
 from kubectl_zentune.model.jobs.trial import SafetyNotes, TrialIdentity
@@ -163,10 +157,7 @@ class Workload(ABC):
 
         The kubelet counts from a pod's arrival on its node, so no time in a queue, and the log stays.
         """
-        templates = {each.name: copied(each.template) for each in self.templates()}
-        for template in templates.values():
-            limit_run_time(template["spec"], seconds)
-        return self.with_templates(templates)
+        return self.with_pods(lambda each: limit_run_time(each.pod, seconds))
 
     def run_seconds(self) -> float | None:
         """How long a job that succeeded ran, by its status. Needs no references."""
@@ -254,11 +245,30 @@ class Workload(ABC):
     def with_manifest(self, manifest: Manifest) -> Self:
         return type(self)(manifest, self.references)
 
+    def copy(self) -> Self:
+        return self.with_manifest(copied(self.manifest))
+
     def validate(self) -> None:
         """Raise InputError unless a trial could be made and run from this manifest."""
-        validation.check_api_version(self.manifest, self.resource)
+        if self.manifest.get("apiVersion") != self.resource.api_version:
+            raise InputError(
+                f"The job's apiVersion is {self.manifest.get('apiVersion')!r}.",
+                f"A {self.resource.kind} needs `apiVersion: {self.resource.api_version}`.",
+            )
+        pods = sum(each.replicas for each in self.templates())
+        if pods > MAX_NODES:
+            raise InputError(f"The job has {pods} pods.", f"It can have at most {MAX_NODES}.")
         self.check_spec()
-        validation.check_runs_here(self.manager())
+        for each in self.templates():
+            validation.check_pod_values(each.pod, each.name)
+        self.check_runs_here()
+
+    def check_runs_here(self) -> None:
+        if dig(self.manifest, *self.policy_path, "managedBy") == "kueue.x-k8s.io/multikueue":
+            raise InputError(
+                "MultiKueue runs this job's pods on another cluster, where their logs cannot be followed.",
+                "Tune it on a worker cluster, with --context.",
+            )
 
     def wanted_references(self) -> list[Reference]:
         """What must be fetched before the other methods are used."""
@@ -283,19 +293,14 @@ class Workload(ABC):
         """The Kueue queue that admits this job."""
         return metadata.queue_of(self.manifest)
 
-    def manager(self) -> str | None:
-        """The controller to which the spec hands the job, such as MultiKueue."""
-        return dig(self.manifest, *self.policy_path, "managedBy") or None
-
     def gang_policy(self) -> Manifest:
         """The manifest's own mapping with the `queue` and `priorityClass` of its pod group, if it has one."""
         return dig(self.manifest, *self.policy_path, "schedulingPolicy") or {}
 
     def scheduler_queue(self) -> str | None:
         """For people: its queue, where a scheduler such as Volcano or KAI has pods wait their turn."""
-        return pod_groups.queue_of(
-            self.metadata, self.gang_policy(), [each.template for each in self.templates()]
-        )
+        templates = [each.template for each in self.templates()]
+        return pod_groups.queue_of(self.metadata, self.gang_policy(), templates)
 
     def priority_settings(self) -> PrioritySettings:
         templates = [each.template for each in self.templates()]
@@ -334,18 +339,27 @@ class Workload(ABC):
     def with_training_pods(self, edit: Callable[[TrainingPod], None]) -> Self:
         """The job with `edit` made to each set of training pods. It takes effect, or raises InputError."""
         starters = {each.name for each in self._command_sets()}
-        edited = {}
-        for pod_set in self._training_sets():
-            template = copied(pod_set.template)
-            container = container_named(template["spec"], pod_set.container)
+
+        def edit_pod(pod_set: PodSet) -> None:
+            container = pod_set.trainer
             may_wrap = (container.get("command") or ()) not in ((), self.command_of_controller)
-            edit(TrainingPod(pod_set.name, template, container, pod_set.name in starters, may_wrap))
-            edited[pod_set.name] = template
-        return self.with_templates(edited)
+            edit(TrainingPod(pod_set.name, pod_set.template, container, pod_set.name in starters, may_wrap))
+
+        return self.with_pods(edit_pod, self._training_sets())
+
+    def with_pods(self, edit: Callable[[PodSet], None], chosen: Sequence[PodSet] | None = None) -> Self:
+        """The job with `edit` made to a copy of each pod set, or of the `chosen` ones."""
+        edited = {}
+        for pod_set in self.templates() if chosen is None else chosen:
+            template = copied(pod_set.template)
+            edit(replace(pod_set, template=template))
+            if template != pod_set.template:
+                edited[pod_set.name] = template
+        return self.with_templates(edited) if edited else self.copy()
 
     def with_templates(self, edited: Mapping[str, Manifest]) -> Self:
         """The job with these pod templates, by pod set."""
-        job = self.with_manifest(copied(self.manifest))
+        job = self.copy()
         for pod_set in job.templates():
             if pod_set.name in edited:
                 overwrite(pod_set.template, edited[pod_set.name])
@@ -356,16 +370,14 @@ class Workload(ABC):
         injected = self.controller_env()
         commands = []
         for pod_set in self._command_sets():
-            container = container_named(pod_set.pod, pod_set.container)
-            editor = Editor(
-                container, inputs_of(pod_set.template, container, injected, self.references), program
-            )
+            inputs = inputs_of(pod_set.template, pod_set.trainer, injected, self.references)
+            editor = Editor(pod_set.trainer, inputs, program)
             commands.append(TrainingCommand(pod_set.name, editor, f"{pod_set.name}: "))
         return commands
 
     def with_commands(self, edit: Callable[[TrainingCommand], Editor], program: str | None) -> Self:
         """The job with the command, args and env that `edit` makes of each of `commands`."""
-        job = self.with_manifest(copied(self.manifest))
+        job = self.copy()
         for index in range(len(job._command_sets())):
             command = job.commands(program)[index]  # anew, as pod sets may share a file
             edited = command.tried(edit)
@@ -419,7 +431,7 @@ class Workload(ABC):
 
     def with_settings(self, settings: Sequence[Setting], program: str | None = None) -> Self:
         """The job with each setting in effect on every replica, and nothing else changed."""
-        job = self.with_manifest(copied(self.manifest))
+        job = self.copy()
         # The size goes first, so that the counts that follow it never undo a knob.
         for setting in sorted(settings, key=lambda each: not KNOB_KINDS[each.kind].changes_spec):
             job = KNOB_KINDS[setting.kind].apply(job, setting.target, setting.text, program)
@@ -451,20 +463,15 @@ class Workload(ABC):
         """For `cpu`, `memory` or `gpu`."""
         locations = []
         for pod_set in self.computing_sets():
-            container = container_named(pod_set.pod, pod_set.container)
-            location = resources.locate_resource(container.get("resources"), field)
+            location = resources.locate_resource(pod_set.trainer.get("resources"), field)
             locations.append(replace(location, where=f"{pod_set.name}: {location.where}"))
         return locations
 
     def with_resource(self, field: str, text: str) -> Self:
-        names = {each.name for each in self.computing_sets()}
+        def edit(each: PodSet) -> None:
+            each.trainer["resources"] = resources.with_resource(each.trainer.get("resources"), field, text)
 
-        def edit(pod: TrainingPod) -> None:
-            if pod.name in names:
-                asked = pod.container.get("resources")
-                pod.container["resources"] = resources.with_resource(asked, field, text)
-
-        return self.with_training_pods(edit)
+        return self.with_pods(edit, self.computing_sets())
 
     def locate_path(self, target: str) -> KnobLocation:
         return field_paths.locate_path(*self.resolve_path(target))
@@ -477,7 +484,6 @@ class Workload(ABC):
 
     def clone(self) -> Self:
         """The job as its author wrote it: no status, server fields, owners, GitOps or admission state."""
-        templates = self._authored_templates()
         manifest = {
             "apiVersion": self.resource.api_version,
             "kind": self.resource.kind,
@@ -485,14 +491,13 @@ class Workload(ABC):
             "spec": self.authored_spec(),
         }
         job = self.with_manifest(manifest)
-        return job.with_templates(templates) if templates else job
-
-    def _authored_templates(self) -> dict[str, Manifest]:
+        if not self.owns_templates:  # what a queue adds is then in the spec
+            return job
         templates = {}
         for pod_set in self.templates():
             submitted = kueue.submitted_pod(self.manifest, pod_set.name, self.references)
             templates[pod_set.name] = kueue.authored_template(pod_set.template, submitted)
-        return templates
+        return job.with_templates(templates)
 
     def hosts(self, source: str, new_name: str) -> Hosts:
         pod_sets, first = self.pod_hosts(new_name)
@@ -524,11 +529,10 @@ class Workload(ABC):
         return job
 
     def _with_hosts_from(self, variable: Manifest, hosts: Hosts) -> Self:
-        templates = {each.name: copied(each.template) for each in self.templates()}
-        for template in templates.values():
-            for container in all_containers(template["spec"]):
+        def edit(pod_set: PodSet) -> None:
+            for container in all_containers(pod_set.pod):
                 renamed = with_hosts_renamed(container, hosts)
                 if renamed != container:
-                    renamed["env"] = [copied(variable), *(renamed.get("env") or [])]
-                    overwrite(container, renamed)
-        return self.with_templates(templates)
+                    overwrite(container, renamed | {"env": [copied(variable), *(renamed.get("env") or [])]})
+
+        return self.with_pods(edit)

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Self
 
+from kubectl_zentune.commands.container import with_env_entry
 from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.commands.invocations import MPI_HOSTFILE_VARIABLE
 from kubectl_zentune.commands.source_text import Uneditable
 from kubectl_zentune.knobs.base import CommandKind
 from kubectl_zentune.knobs.variables import changed_variables, receiving_invocations
-from kubectl_zentune.model.jobs.manifests import container_named, copied
-from kubectl_zentune.model.jobs.pods import Manifest
+from kubectl_zentune.model.jobs.pods import Manifest, PodSet
 from kubectl_zentune.pods.carried_files import carry_file
 from kubectl_zentune.workloads.abilities import HasEntryPoint
 
@@ -59,13 +59,13 @@ class LaunchesRanks(HasEntryPoint):
     def _forwarding(self, names: Sequence[str]) -> Self:
         """The job in which an mpirun that we cannot edit passes these variables on."""
         [command] = self.commands(None)
-        launcher = next(each for each in self.templates() if each.name == command.pod_set)
-        template = copied(launcher.template)
-        container = container_named(template["spec"], launcher.container)
         text = command.editor.inputs.files.get(_FORWARDED, "") + "".join(f"-x {name}\n" for name in names)
-        carry_file(template, container, _FORWARDED, text)
-        container.update(Editor(container).with_env_entry(_FORWARDED_VARIABLE, _FORWARDED).container)
-        return self.with_templates({launcher.name: template})
+
+        def edit(launcher: PodSet) -> None:
+            carry_file(launcher.template, launcher.trainer, _FORWARDED, text)
+            launcher.trainer.update(with_env_entry(launcher.trainer, _FORWARDED_VARIABLE, _FORWARDED))
+
+        return self.with_pods(edit, [each for each in self.templates() if each.name == command.pod_set])
 
     def _hides_mpirun(self, program: str | None) -> bool:
         """horovodrun, MPICH and Intel MPI pass all variables on by themselves."""

@@ -24,6 +24,7 @@ from kubectl_zentune.workloads.mpi import LaunchesRanks
 LAUNCHER, WORKER = "Launcher", "Worker"
 _ROLES = "spec.mpiReplicaSpecs"
 _SLOTS, _WORKERS = "spec.slotsPerWorker", f"{_ROLES}.{WORKER}.replicas"
+_AFTER_WORKERS = "WaitForWorkersReady"
 _KUEUE_LIMIT = "kueue.x-k8s.io/max-exec-time-seconds"
 
 
@@ -44,8 +45,7 @@ class MPIJobWorkload(Resizable, LaunchesRanks):
     single_hosts = ("launcher",)
 
     def templates(self) -> list[PodSet]:
-        policy = validation.shaped(self.spec.get("runPolicy"), dict, "spec.runPolicy")
-        validation.shaped(policy.get("schedulingPolicy"), dict, "spec.runPolicy.schedulingPolicy")
+        validation.shaped_at(self.spec, "spec", "runPolicy", "schedulingPolicy")
         entries = validation.shaped(self.spec.get("mpiReplicaSpecs"), dict, _ROLES)
         if LAUNCHER not in entries or entries.keys() - {LAUNCHER, WORKER}:
             raise InputError(
@@ -61,13 +61,11 @@ class MPIJobWorkload(Resizable, LaunchesRanks):
         return pod_sets
 
     def controller_env(self, rank: int | None = None, port: int | None = None) -> dict[str, str | None]:
-        if not self._is_open_mpi():
-            return {"K_MPI_JOB_ROLE": "launcher", "I_MPI_PERHOST": None}
-        return {
-            "K_MPI_JOB_ROLE": "launcher",
-            MPI_HOSTFILE_VARIABLE: "/etc/mpi/hostfile",
-            "OMPI_MCA_orte_set_default_slots": str(self._slots()),
-        }
+        env: dict[str, str | None] = {"K_MPI_JOB_ROLE": "launcher"}
+        if self.spec.get("mpiImplementation") not in (None, "", "OpenMPI"):
+            return env | {"I_MPI_PERHOST": None}
+        slots = str(self._slots())
+        return env | {MPI_HOSTFILE_VARIABLE: "/etc/mpi/hostfile", "OMPI_MCA_orte_set_default_slots": slots}
 
     def validate(self) -> None:
         if self.manifest.get("apiVersion") == "kubeflow.org/v1":
@@ -83,7 +81,6 @@ class MPIJobWorkload(Resizable, LaunchesRanks):
             validation.check_count(replicas, f"{_ROLES}.{each.name}.replicas")
             if each.name == WORKER and replicas is None:
                 raise InputError(f"{_WORKERS} is missing.", "The MPI Operator needs it. Give 1 or more.")
-            validation.check_pod_values(each.pod, each.name)
         validation.check_count(self.spec.get("slotsPerWorker"), _SLOTS)
 
     def trial_spec(self, hosts: Hosts) -> Manifest:
@@ -98,7 +95,7 @@ class MPIJobWorkload(Resizable, LaunchesRanks):
         workers = spec["mpiReplicaSpecs"].get(WORKER)
         if workers:
             # A launcher that starts first fails, and may not try again. So no gang may wait for it.
-            spec["launcherCreationPolicy"] = "WaitForWorkersReady"
+            spec["launcherCreationPolicy"] = _AFTER_WORKERS
             section(policy, "schedulingPolicy")["minAvailable"] = workers.get("replicas") or 1
             _keep_log_open(first_container(workers["template"]), spec)
         return spec
@@ -141,20 +138,18 @@ class MPIJobWorkload(Resizable, LaunchesRanks):
     def entry_point(self) -> PodSet:
         """The launcher, with the workers' mounts, since the program's paths are theirs."""
         launcher, *workers = self.templates()
-        template = copied(launcher.template)
-        for each in workers:
-            _add_mounts(template, each.template)
-        return replace(launcher, template=template)
+        entry = replace(launcher, template=copied(launcher.template))
+        for worker in workers:
+            _add_items(entry.pod, worker.pod, "volumes", "name")
+            _add_items(entry.trainer, worker.trainer, "volumeMounts", "mountPath")
+        return entry
 
     def with_entry_point(self, container: Manifest) -> Manifest:
-        job = self.with_manifest(copied(self.manifest))
-        take_command(first_container(job.templates()[0].template), container)
+        job = self.copy()
+        take_command(job.templates()[0].trainer, container)
         return job.manifest
 
     # Resizing.
-
-    def node_count(self) -> int | None:
-        return sum(each.replicas for each in self.computing_sets())
 
     def controller_nproc(self, editor: Editor) -> int | None:
         return self._slots()
@@ -162,47 +157,29 @@ class MPIJobWorkload(Resizable, LaunchesRanks):
     def size_location(self, field: str) -> str:
         return _SLOTS if field == "nproc" else f"{_WORKERS}, with the counts that depend on it"
 
-    def with_node_count(self, count: int) -> Manifest:
-        edited: Manifest = copied(self.manifest)
-        if count == self.node_count():
-            return edited
-        workers = count - self._launcher_works()
+    def _set_node_count(self, count: int) -> None:
+        workers, gang = count - self._launcher_works(), self.gang_policy()
         if not workers or WORKER not in self.spec["mpiReplicaSpecs"]:
             raise InputError("An MPIJob that is resized needs a Worker.", "Give it one, and 2 nodes or more.")
-        edited["spec"]["mpiReplicaSpecs"][WORKER]["replicas"] = workers
-        gang = self.with_manifest(edited).gang_policy()
+        self.spec["mpiReplicaSpecs"][WORKER]["replicas"] = workers
         if "minAvailable" in gang:
-            gang["minAvailable"] = workers + (
-                self.spec.get("launcherCreationPolicy") != "WaitForWorkersReady"
-            )
+            gang["minAvailable"] = workers + (self.spec.get("launcherCreationPolicy") != _AFTER_WORKERS)
         gang.pop("minResources", None)  # the operator then adds up the pods' own
-        return edited
 
-    def with_nproc(self, text: str, commands: Sequence[TrainingCommand]) -> Manifest:
-        edited: Manifest = copied(self.manifest)
-        edited["spec"]["slotsPerWorker"] = checked_count("nproc", text)
-        return edited
+    def _set_nproc(self, text: str, commands: Sequence[TrainingCommand]) -> None:
+        self.spec["slotsPerWorker"] = checked_count("nproc", text)
 
     def _slots(self) -> int:
         return as_count(self.spec.get("slotsPerWorker")) or 1
-
-    def _is_open_mpi(self) -> bool:
-        return self.spec.get("mpiImplementation") in (None, "", "OpenMPI")
 
     def _launcher_works(self) -> bool:
         return bool(self.spec.get("runLauncherAsWorker")) or WORKER not in self.spec["mpiReplicaSpecs"]
 
 
-def _add_mounts(launcher: Manifest, worker: Manifest) -> None:
-    """Changes `launcher`. At a path that both mount, the worker's volume counts."""
-    volumes = {each.get("name"): each for each in launcher["spec"].get("volumes") or []}
-    mounts = {each.get("mountPath"): each for each in first_container(launcher).get("volumeMounts") or []}
-    volumes |= {each.get("name"): copied(each) for each in worker["spec"].get("volumes") or []}
-    mounts |= {
-        each.get("mountPath"): copied(each) for each in first_container(worker).get("volumeMounts") or []
-    }
-    launcher["spec"]["volumes"] = list(volumes.values())
-    first_container(launcher)["volumeMounts"] = list(mounts.values())
+def _add_items(launcher: Manifest, worker: Manifest, field: str, key: str) -> None:
+    """Changes `launcher`. Of an item that both have, the worker's counts."""
+    items = [*(launcher.get(field) or []), *copied(worker.get(field) or [])]
+    launcher[field] = list({each.get(key): each for each in items}.values())
 
 
 def _keep_log_open(worker: Manifest, spec: Manifest) -> None:

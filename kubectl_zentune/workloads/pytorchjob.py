@@ -85,7 +85,6 @@ class PyTorchJobWorkload(Resizable, RunsLocally):
             most = 1 if role.name == MASTER else MAX_NODES
             if (role.spec.get("replicas") or 0) > most:
                 raise InputError(f"{path} is {role.spec['replicas']}.", f"It can be at most {most}.")
-            validation.check_pod_values(role.pod, role.name)
         validation.check_filled_in(dig(manifest, "spec", "nprocPerNode"), "spec.nprocPerNode")
         elastic = dig(manifest, "spec", "elasticPolicy") or {}
         for key in ("minReplicas", "maxReplicas", "nProcPerNode"):
@@ -150,11 +149,8 @@ class PyTorchJobWorkload(Resizable, RunsLocally):
         names = " and ".join(role.name for role in roles_of(self.manifest))
         return f"the replicas of {names}, with the counts that depend on them"
 
-    def with_node_count(self, count: int) -> Manifest:
-        edited: Manifest = copied(self.manifest)
-        if count == self.node_count():
-            return edited
-        roles, entries = roles_of(edited), replica_specs(edited)
+    def _set_node_count(self, count: int) -> None:
+        roles, entries = roles_of(self.manifest), replica_specs(self.manifest)
         workers = count - 1 if roles[0].name == MASTER else count
         if not workers and self._is_elastic():
             raise InputError(
@@ -166,28 +162,25 @@ class PyTorchJobWorkload(Resizable, RunsLocally):
             roles[-1].spec["replicas"] = workers
         else:
             del entries[roles[-1].key]  # the operator refuses zero workers
-        elastic = dig(edited, "spec", "elasticPolicy") or {}
+        elastic = self.spec.get("elasticPolicy") or {}
         elastic |= dict.fromkeys(elastic.keys() & {"minReplicas", "maxReplicas"}, count)
-        gang = self.with_manifest(edited).gang_policy()
+        gang = self.gang_policy()
         if "minAvailable" in gang:
             gang["minAvailable"] = count
-        return edited
 
-    def with_nproc(self, text: str, commands: Sequence[TrainingCommand]) -> Manifest:
+    def _set_nproc(self, text: str, commands: Sequence[TrainingCommand]) -> None:
         is_in_spec = self._spec_nproc() is not None
         written = [self.written_nproc(command) for command in commands]
         for command, own in zip(commands, written, strict=True):
             if not (own or is_in_spec or sizing.follows_operator(command.editor)):
                 with command.named_in_errors():
                     raise sizing.no_launcher_error()
-        edited: Manifest = copied(self.manifest)
-        elastic = dig(edited, "spec", "elasticPolicy") or {}
+        elastic = self.spec.get("elasticPolicy") or {}
         if as_count(text) and elastic.get("nProcPerNode"):
             elastic["nProcPerNode"] = as_count(text)
         elif is_in_spec or not all(own and own.count for own in written):
             elastic.pop("nProcPerNode", None)
-            edited["spec"]["nprocPerNode"] = text
-        return edited
+            self.spec["nprocPerNode"] = text
 
     # Fields that depend on others.
 
@@ -212,8 +205,7 @@ class PyTorchJobWorkload(Resizable, RunsLocally):
         return job
 
     def _spec_nproc(self) -> object:
-        spec = self.manifest.get("spec")
-        return dig(spec, "nprocPerNode") or dig(spec, "elasticPolicy", "nProcPerNode")
+        return self.spec.get("nprocPerNode") or dig(self.spec, "elasticPolicy", "nProcPerNode")
 
     def _is_elastic(self) -> bool:
         return dig(self.manifest, "spec", "elasticPolicy") is not None
@@ -249,13 +241,9 @@ def roles_of(manifest: Manifest) -> list[Role]:
     """Master first. Refuses a manifest that is not in shape to be read."""
     validation.check_metadata_shape(manifest.get("metadata"), "metadata")
     spec = validation.shaped(manifest.get("spec"), dict, "spec")
-    validation.mappings(
-        validation.shaped(spec.get("elasticPolicy"), dict, "spec.elasticPolicy").get("rdzvConf"), "rdzvConf"
-    )
-    policy = validation.shaped(spec.get("runPolicy"), dict, "spec.runPolicy").get("schedulingPolicy")
-    validation.shaped(
-        validation.shaped(policy, dict, "schedulingPolicy").get("minResources"), dict, "minResources"
-    )
+    elastic = validation.shaped_at(spec, "spec", "elasticPolicy")
+    validation.mappings(elastic.get("rdzvConf"), "rdzvConf")
+    validation.shaped_at(spec, "spec", "runPolicy", "schedulingPolicy", "minResources")
     roles: dict[str, Role] = {}
     for key, entry in validation.shaped(spec.get("pytorchReplicaSpecs"), dict, ROLES_PATH).items():
         name, path = str(key).capitalize(), f"{ROLES_PATH}.{key}"
@@ -263,12 +251,9 @@ def roles_of(manifest: Manifest) -> list[Role]:
             raise InputError(
                 f"{path} is not a replica type.", "A PyTorchJob has a Master, a Worker, or both."
             )
-        validation.check_template_shape(
-            validation.shaped(entry, dict, path).get("template"), f"{path}.template"
-        )
-        if not any(
-            each.get("name") == CONTAINER for each in dig(entry, "template", "spec", "containers") or []
-        ):
+        template = validation.shaped(entry, dict, path).get("template")
+        validation.check_template_shape(template, f"{path}.template")
+        if not any(each.get("name") == CONTAINER for each in dig(template, "spec", "containers") or []):
             raise InputError(
                 f"{path} has no container named '{CONTAINER}'.",
                 "The Training Operator needs the training container to have that name.",
@@ -327,9 +312,5 @@ def _scale_gang_resources(old: Resizable, new: Resizable) -> None:
 
 
 def _total(roles: Sequence[Role], key: str) -> Fraction:
-    amounts = (
-        requested(each.get("resources"), key) * (role.replicas or 0)
-        for role in roles
-        for each in role.pod["containers"]
-    )
-    return sum(amounts, Fraction(0))
+    containers = ((each, role.replicas or 0) for role in roles for each in role.pod["containers"])
+    return sum((requested(each.get("resources"), key) * pods for each, pods in containers), Fraction(0))

@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Self
 
 from kubectl_zentune.capacity.gpus import gpus_of
+from kubectl_zentune.commands.container import with_env_entry
 from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.commands.source_text import quote
 from kubectl_zentune.documents.read import read_documents
@@ -27,6 +29,7 @@ from kubectl_zentune.workloads.base import WAIT_FOR_A_SCHEDULER, JobState, limit
 
 SUBMITTER, HEAD = "submitter", "head"  # as Kueue names these pod sets
 _CLUSTER, _RUNTIME_ENV = "spec.rayClusterSpec", "spec.runtimeEnvYAML"
+_VARIABLES = f"env_vars in {_RUNTIME_ENV}"
 _SHUTDOWN_SECONDS = 10  # an operator may be set to delete the RayJob too, and its status is read first
 # Each would put the trial into the source's cluster, or into its state in Redis.
 _SHARED_VARIABLES = ("RAY_ADDRESS", "RAY_REDIS_ADDRESS", "RAY_external_storage_namespace")
@@ -63,33 +66,22 @@ class RayJobWorkload(HasEntryPoint):
                 "In a copy of the file, put that cluster's spec under spec.rayClusterSpec in place of "
                 "spec.clusterSelector, and pass it with -f.",
             )
-        cluster: Manifest = validation.shaped(self.spec.get("rayClusterSpec"), dict, _CLUSTER)
-        return cluster
+        return validation.shaped_at(self.spec, "spec", "rayClusterSpec")
 
     def templates(self) -> list[PodSet]:
         """The submitter's is a copy where the job leaves it to the operator."""
-        head = validation.shaped(self.cluster.get("headGroupSpec"), dict, f"{_CLUSTER}.headGroupSpec")
-        workers = [
-            _pod_set(
-                str(group.get("groupName")),
-                _size(group),
-                group.get("template"),
-                f"{_CLUSTER}.workerGroupSpecs[{at}].template",
-            )
-            for at, group in enumerate(self._groups())
-        ]
-        validation.check_pod_template(head.get("template"), f"{_CLUSTER}.headGroupSpec.template")
-        ray = first_container(head["template"])
-        has_device = gpus_of(head["template"]["spec"]) > 0
-        submitter = self.spec.get("submitterPodTemplate") or _default_submitter(head["template"]["spec"], ray)
-        validation.check_pod_template(submitter, "spec.submitterPodTemplate")
+        group = validation.shaped_at(self.cluster, _CLUSTER, "headGroupSpec")
+        head = _pod_set(HEAD, 1, group.get("template"), f"{_CLUSTER}.headGroupSpec.template")
+        template = self.spec.get("submitterPodTemplate") or _default_submitter(head.pod, head.trainer)
+        submitter = _pod_set(SUBMITTER, 1, template, "spec.submitterPodTemplate")
+        workers = []
+        for at, group in enumerate(self._groups()):
+            path = f"{_CLUSTER}.workerGroupSpecs[{at}].template"
+            workers.append(_pod_set(str(group.get("groupName")), _size(group), group.get("template"), path))
         if len({SUBMITTER, HEAD, *(each.name.lower() for each in workers)}) < len(workers) + 2:
             raise InputError("A worker group's name is used twice, or is head or submitter.", "Rename it.")
-        return [
-            PodSet(SUBMITTER, 1, submitter, first_container(submitter)["name"], only_launches=True),
-            PodSet(HEAD, 1, head["template"], ray["name"], only_launches=bool(workers) and not has_device),
-            *workers,
-        ]
+        head = replace(head, only_launches=bool(workers) and not gpus_of(head.pod))
+        return [replace(submitter, only_launches=True), head, *workers]
 
     def with_templates(self, edited: Mapping[str, Manifest]) -> Self:
         job = super().with_templates(edited)
@@ -101,20 +93,13 @@ class RayJobWorkload(HasEntryPoint):
         return {"RAY_ADDRESS": None}
 
     def check_spec(self) -> None:
-        for each in self.templates():
-            validation.check_pod_values(each.pod, each.name)
         for at, group in enumerate(self._groups()):
-            validation.shaped(
-                group.get("rayStartParams"), dict, f"rayStartParams of {group.get('groupName')}"
-            )
+            path = f"{_CLUSTER}.workerGroupSpecs[{at}]"
+            validation.shaped_at(group, path, "rayStartParams")
             for key in ("replicas", "minReplicas", "maxReplicas", "numOfHosts"):
-                validation.check_count(group.get(key), f"{_CLUSTER}.workerGroupSpecs[{at}].{key}", least=0)
+                validation.check_count(group.get(key), f"{path}.{key}", least=0)
         is_interactive = self.spec.get("submissionMode") == "InteractiveMode"
-        if (
-            is_interactive
-            or first_container(self.templates()[0].template).get("command")
-            or not self._script().strip()
-        ):
+        if is_interactive or self.templates()[0].trainer.get("command") or not self._script().strip():
             raise InputError(
                 "This RayJob does not run spec.entrypoint: a person or the submitter's command submits.",
                 "Put the command in spec.entrypoint, with no InteractiveMode and none in the submitter.",
@@ -127,18 +112,17 @@ class RayJobWorkload(HasEntryPoint):
         self._runtime_env()
 
     def trial_spec(self, hosts: Hosts) -> Manifest:
-        trial = self.with_manifest(copied(self.manifest))
+        trial = self.copy()
         spec, cluster = trial.spec, trial.cluster
         if spec.get("submissionMode") == "HTTPMode":  # there, a shell on the head reads all of it
             spec["entrypoint"] = shlex.join(["bash", "-c", self._script()])
         spec.pop("deletionStrategy", None)
         spec.update(submissionMode="K8sJobMode", backoffLimit=0, submitterConfig={"backoffLimit": 0})
         spec.update(shutdownAfterJobFinishes=True, ttlSecondsAfterFinished=_SHUTDOWN_SECONDS)
-        submitter = spec["submitterPodTemplate"] = trial.templates()[0].template
-        submitter["spec"]["restartPolicy"] = "Never"
-        first_container(submitter).update(
-            Editor(first_container(submitter)).with_env_entry(_NODES_PATH, "${PYTHONPATH}").container
-        )
+        submitter = trial.templates()[0]
+        spec["submitterPodTemplate"] = submitter.template
+        submitter.pod["restartPolicy"] = "Never"
+        submitter.trainer.update(with_env_entry(submitter.trainer, _NODES_PATH, "${PYTHONPATH}"))
         cluster.pop("gcsFaultToleranceOptions", None)
         for key in ("headService", "serviceType", "enableIngress"):  # a name or an address of the source
             cluster["headGroupSpec"].pop(key, None)
@@ -147,7 +131,9 @@ class RayJobWorkload(HasEntryPoint):
             group.pop("scaleStrategy", None)
         for each in trial.templates():
             section(each.template, "metadata", "labels")[self.job_name_label] = hosts.trial
-            _drop_shared(each.template)
+            env = each.trainer.get("env")
+            if env:
+                each.trainer["env"] = [entry for entry in env if entry.get("name") not in _SHARED_VARIABLES]
         runtime_env = self._runtime_env()
         if (runtime_env.get("env_vars") or {}).pop("RAY_ADDRESS", None):
             spec["runtimeEnvYAML"] = dump(runtime_env)
@@ -155,9 +141,7 @@ class RayJobWorkload(HasEntryPoint):
 
     def with_deadline(self, seconds: int) -> Self | None:
         """The operator would replace a Ray pod, but a submitter that fails ends the job and its cluster."""
-        submitter = copied(self.templates()[0].template)
-        limit_run_time(submitter["spec"], seconds)
-        job = self.with_templates({SUBMITTER: submitter})
+        job = self.with_pods(lambda each: limit_run_time(each.pod, seconds), self.templates()[:1])
         limit_run_time(job.spec, seconds + WAIT_FOR_A_SCHEDULER)  # for a cluster that never gets ready
         return job
 
@@ -228,13 +212,11 @@ class RayJobWorkload(HasEntryPoint):
         return PodSet("entrypoint", 1, template, head.container)
 
     def with_entry_point(self, container: Manifest) -> Manifest:
-        return self.with_remote_entry_point(
-            first_container(self.entry_point().template), container, ()
-        ).manifest
+        return self.with_remote_entry_point(self.entry_point().trainer, container, ()).manifest
 
     def with_remote_entry_point(self, old: Manifest, new: Manifest, wrapper: Sequence[str]) -> Self:
         """Ray gives the runtime environment's variables to the driver and to every worker."""
-        job = self.with_manifest(copied(self.manifest))
+        job = self.copy()
         job.spec["entrypoint"] = new["command"][-1]
         had = self._runtime_env()
         changed = changed_variables(Editor(old), Editor(new))
@@ -258,8 +240,7 @@ class RayJobWorkload(HasEntryPoint):
     def _entry_point_to_edit(self) -> PodSet:
         entry = self.entry_point()
         if not dig(self._runtime_env(), "env_vars", "PYTHONPATH"):
-            container = first_container(entry.template)
-            container.update(Editor(container).with_env_entry("PYTHONPATH", f"${{{_NODES_PATH}}}").container)
+            entry.trainer.update(with_env_entry(entry.trainer, "PYTHONPATH", f"${{{_NODES_PATH}}}"))
         return entry
 
     def _hosting_sets(self) -> list[PodSet]:
@@ -274,11 +255,9 @@ class RayJobWorkload(HasEntryPoint):
 
     def _runtime_env(self) -> Manifest:
         text = validation.shaped(self.spec.get("runtimeEnvYAML"), str, _RUNTIME_ENV)
-        found: Manifest = validation.shaped(
-            next(iter(read_documents(text, _RUNTIME_ENV)), None), dict, _RUNTIME_ENV
-        )
-        validation.shaped(found.get("env_vars"), dict, f"env_vars in {_RUNTIME_ENV}")
-        return found
+        [found, *_] = read_documents(text, _RUNTIME_ENV) or [{}]
+        validation.shaped(validation.shaped(found, dict, _RUNTIME_ENV).get("env_vars"), dict, _VARIABLES)
+        return dict(found)
 
     def _groups(self) -> list[Manifest]:
         return validation.mappings(self.cluster.get("workerGroupSpecs"), f"{_CLUSTER}.workerGroupSpecs")
@@ -306,9 +285,3 @@ def _default_submitter(head: Manifest, ray: Manifest) -> Manifest:
     pod = {key: head[key] for key in ("imagePullSecrets", "securityContext", "tolerations") if key in head}
     container |= {"name": "ray-job-submitter", "resources": resources}
     return {"spec": copied(pod | {"restartPolicy": "Never", "containers": [container]})}
-
-
-def _drop_shared(template: Manifest) -> None:
-    container = first_container(template)
-    if container.get("env"):
-        container["env"] = [each for each in container["env"] if each.get("name") not in _SHARED_VARIABLES]

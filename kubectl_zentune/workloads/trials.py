@@ -9,7 +9,7 @@ from dataclasses import replace
 from kubectl_zentune.isolation.pod_groups import MIN_MEMBER, is_in_gang
 from kubectl_zentune.isolation.priority import set_priority
 from kubectl_zentune.isolation.volumes import check_protection
-from kubectl_zentune.model.jobs.manifests import copied, section
+from kubectl_zentune.model.jobs.manifests import section
 from kubectl_zentune.model.jobs.trial import SafetyNotes, TrialIdentity
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.pods.carried_files import carry_file
@@ -95,11 +95,5 @@ def _with_own_gang(trial: Workload, notes: SafetyNotes) -> SafetyNotes:
 
 def _with_files_carried(job: Workload, program: str | None) -> Workload:
     """The job whose pods bring the edits to its files along, so that no ConfigMap need change."""
-    edited = {}
-    for pod_set in job.templates():
-        template = copied(pod_set.template)
-        carry_edited_files(template, job.references)
-        if template != pod_set.template:
-            edited[pod_set.name] = template
-    job = job.with_templates(edited) if edited else job
+    job = job.with_pods(lambda each: carry_edited_files(each.template, job.references))
     return job.with_copies(program, lambda pod, *file: carry_file(pod.template, pod.container, *file))

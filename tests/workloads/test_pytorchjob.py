@@ -1,9 +1,9 @@
 import pytest
 
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.jobs.manifests import apply_patch
 from kubectl_zentune.model.knob import Setting
 from kubectl_zentune.workloads.kinds import workload_for
-from kubectl_zentune.workloads.patches import apply_patch
 from tests.support.builders import pytorchjob
 from tests.workloads.jobs import containers, env_of, job, pods, script_of, trial, tuned
 

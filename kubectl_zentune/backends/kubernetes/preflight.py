@@ -9,7 +9,6 @@ from kubectl_zentune.kube.errors import UnusableError, is_denial, is_outage
 from kubectl_zentune.kube.resources import EVENTS, PODS, QUOTAS
 from kubectl_zentune.model.errors import ClusterError, InputError
 from kubectl_zentune.model.jobs.pods import Resource
-from kubectl_zentune.pods.validation import check_runs_here
 from kubectl_zentune.workloads.base import Workload
 
 _FIRST_LOOK_SECONDS = 30.0  # after that, the first trial finds out whether it can ever fit
@@ -77,7 +76,7 @@ def _try_creating(context: BackendContext, trial: Workload) -> list[str]:
             return [f"Trials will wait for quota: {error.message}"]
         hint = "Correct what the message names. --dry-run prints the trial's manifest."
         raise InputError(f"The cluster refuses the trial: {error.message}", hint) from None
-    check_runs_here(trial.with_manifest(made).manager())  # only Kueue's webhook names MultiKueue
+    trial.with_manifest(made).check_runs_here()  # only Kueue's webhook names MultiKueue
     trial.check_served(made)
     return []
 

@@ -44,6 +44,15 @@ def copied(value: Any) -> Any:
     return [copied(item) for item in value] if isinstance(value, list | tuple) else value
 
 
+def apply_patch(manifest: Manifest, patch: Manifest) -> Manifest:
+    """A new manifest. Maps merge by key; anything else, a list too, replaces what was there."""
+    merged: Manifest = copied(manifest)
+    for key, value in patch.items():
+        both_are_maps = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = apply_patch(merged[key], dict(value)) if both_are_maps else copied(value)
+    return merged
+
+
 def as_text(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()

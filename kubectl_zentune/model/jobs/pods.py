@@ -49,3 +49,9 @@ class PodSet:
     def pod(self) -> Manifest:
         pod: Manifest = self.template["spec"]
         return pod
+
+    @property
+    def trainer(self) -> Manifest:
+        """The training container itself."""
+        containers: list[Manifest] = self.pod["containers"]
+        return next(each for each in containers if each.get("name") == self.container)

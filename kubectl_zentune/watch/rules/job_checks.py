@@ -11,6 +11,7 @@ from kubectl_zentune.config.loading import annotation_settings, annotation_warni
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.jobs.manifests import apply_patch
 from kubectl_zentune.model.jobs.pods import CONFIG_ANNOTATION, Manifest
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.planning.cost import most_runs
@@ -19,7 +20,6 @@ from kubectl_zentune.watch.rules.annotation_limits import check_annotation
 from kubectl_zentune.watch.rules.namespace_limits import check_foreign_namespace
 from kubectl_zentune.watch.rules.rules import WatchRule
 from kubectl_zentune.workloads.base import Workload
-from kubectl_zentune.workloads.patches import apply_patch
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,8 +9,8 @@ from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.knobs import sizing
 from kubectl_zentune.knobs.base import TrainingCommand
 from kubectl_zentune.knobs.variables import receiving_invocations, set_variable, value_seen
-from kubectl_zentune.model.jobs.manifests import copied, section
-from kubectl_zentune.model.jobs.pods import Manifest
+from kubectl_zentune.model.jobs.manifests import section
+from kubectl_zentune.pods import validation
 from kubectl_zentune.workloads.abilities import Resizable, RunsLocally
 from kubectl_zentune.workloads.batch import roles
 from kubectl_zentune.workloads.batch.jobs import DROPPED_IN_TRIALS, INDEX_VARIABLE, BatchJob
@@ -27,9 +27,9 @@ class BatchWorkload(Resizable, RunsLocally):
     def jobs(self) -> list[BatchJob]:
         """Raises InputError if the manifest is not in shape to be read."""
 
-    @abstractmethod
     def training_jobs(self) -> list[BatchJob]:
         """In rank order."""
+        return self.jobs()
 
     def controller_env(self, rank: int | None = None, port: int | None = None) -> dict[str, str | None]:
         training = self.training_jobs()
@@ -40,7 +40,8 @@ class BatchWorkload(Resizable, RunsLocally):
 
     def check_spec(self) -> None:
         for job in self.jobs():
-            job.check_values()
+            for key in ("parallelism", "completions"):
+                validation.check_count(job.spec.get(key), f"{job.path}.{key}")
         for job in self.training_jobs():
             job.check_trains_as_one()
             roles.check_one_trainer(job)
@@ -73,7 +74,7 @@ class BatchWorkload(Resizable, RunsLocally):
             return f"{_NPROC} in the container's env"
         return f"the pods of {self.training_jobs()[-1].name}, with the counts that depend on them"
 
-    def with_nproc(self, text: str, commands: Sequence[TrainingCommand]) -> Manifest:
+    def _set_nproc(self, text: str, commands: Sequence[TrainingCommand]) -> None:
         def edit(command: TrainingCommand) -> Editor:
             if self.written_nproc(command):
                 return command.editor
@@ -81,5 +82,4 @@ class BatchWorkload(Resizable, RunsLocally):
                 raise sizing.no_launcher_error()
             return set_variable(command.editor, _NPROC, text)
 
-        program = commands[0].editor.program
-        return dict(copied(self.with_commands(edit, program).manifest))
+        self.manifest = self.with_commands(edit, commands[0].editor.program).manifest

@@ -8,7 +8,7 @@ from typing import Self
 from kubectl_zentune.isolation.rendezvous import Hosts
 from kubectl_zentune.knobs.field_paths import FieldRules
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.jobs.manifests import copied, dig
+from kubectl_zentune.model.jobs.manifests import dig
 from kubectl_zentune.model.jobs.pods import Manifest, PodSet, Resource
 from kubectl_zentune.model.jobs.trial import TrialIdentity
 from kubectl_zentune.model.plan import Protection
@@ -44,9 +44,6 @@ class JobWorkload(BatchWorkload):
     def jobs(self) -> list[BatchJob]:
         return [self.job]
 
-    def training_jobs(self) -> list[BatchJob]:
-        return [self.job]
-
     def templates(self) -> list[PodSet]:
         job = self.job
         return [PodSet(job.name, job.pods, job.template, training_container(job))]
@@ -80,7 +77,7 @@ class JobWorkload(BatchWorkload):
         return job
 
     def trial_spec(self, hosts: Hosts) -> Manifest:
-        trial = self.with_manifest(copied(self.manifest))
+        trial = self.copy()
         trial._run_once()
         job = trial.job
         if job.pod.pop("subdomain", None) and job.is_indexed:
@@ -126,8 +123,5 @@ class JobWorkload(BatchWorkload):
     def is_finished(self, succeeded: frozenset[str]) -> bool:
         return self.job.has_succeeded([int(name.rpartition("-")[2]) for name in succeeded])
 
-    def with_node_count(self, count: int) -> Manifest:
-        resized = self.with_manifest(copied(self.manifest))
-        if count != self.node_count():
-            resized.job.resize(count)
-        return resized.manifest
+    def _set_node_count(self, count: int) -> None:
+        self.job.resize(count)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from kubectl_zentune.knobs.sizing import MAX_NODES, as_count
+from kubectl_zentune.knobs.sizing import as_count
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import dig
 from kubectl_zentune.model.jobs.pods import Manifest
@@ -38,7 +38,7 @@ class BatchJob:
         """Refuses a spec that is not in shape to be read."""
         checked = validation.shaped(spec, dict, path)
         validation.check_pod_template(checked.get("template"), f"{path}.template")
-        policy = validation.shaped(checked.get("successPolicy"), dict, f"{path}.successPolicy")
+        policy = validation.shaped_at(checked, path, "successPolicy")
         validation.mappings(policy.get("rules"), f"{path}.successPolicy.rules")
         return cls(name, path, checked, (checked.get("completionMode") or default_mode) == "Indexed", copies)
 
@@ -57,13 +57,6 @@ class BatchJob:
         """Those of one Job that run at the same time."""
         parallelism = as_count(self.spec.get("parallelism")) or 1
         return min(parallelism, as_count(self.spec.get("completions")) or parallelism)
-
-    def check_values(self) -> None:
-        for key in ("parallelism", "completions"):
-            validation.check_count(self.spec.get(key), f"{self.path}.{key}")
-        if self.pods * self.copies > MAX_NODES:
-            raise InputError(f"{self.path} asks for too many pods.", f"A trial can have {MAX_NODES}.")
-        validation.check_pod_values(self.pod, self.name)
 
     def check_trains_as_one(self) -> None:
         completions = self.spec.get("completions") or self.pods

@@ -13,7 +13,7 @@ from kubectl_zentune.knobs.field_paths import FieldRules
 from kubectl_zentune.knobs.sizing import as_count
 from kubectl_zentune.knobs.variables import changed_variables
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.jobs.manifests import copied, dig, section
+from kubectl_zentune.model.jobs.manifests import dig, section
 from kubectl_zentune.model.jobs.pods import Manifest, PodSet, Resource
 from kubectl_zentune.pods import validation
 from kubectl_zentune.pods.edits import TrainingPod
@@ -84,7 +84,7 @@ class JobSetWorkload(BatchWorkload):
             validation.check_count(entry.get("replicas"), f"{_JOBS}[{index}].replicas", least=0)
 
     def trial_spec(self, hosts: Hosts) -> Manifest:
-        trial = self.with_manifest(copied(self.manifest))
+        trial = self.copy()
         trial._run_once()
         trial._use_own_subdomain()
         spec, later = trial.spec, self._later_jobs()
@@ -103,7 +103,7 @@ class JobSetWorkload(BatchWorkload):
 
     def pod_owners(self) -> list[tuple[Manifest, int]]:
         entries = zip(self.spec["replicatedJobs"], self.jobs(), strict=True)
-        return [(section(entry, "template", "metadata"), job.pods or 1) for entry, job in entries]
+        return [(section(entry, "template", "metadata"), job.pods) for entry, job in entries]
 
     def subdomains(self) -> list[str]:
         return [str(dig(self.spec, "network", "subdomain") or self.name), *super().subdomains()]
@@ -121,9 +121,7 @@ class JobSetWorkload(BatchWorkload):
         return replicated.replica_of(pod, self.training_jobs())
 
     def pod_marks(self, pod_set: str, number: int) -> dict[str, str]:
-        return replicated.pod_marks(
-            self.name, next(job for job in self.jobs() if job.name == pod_set), number
-        )
+        return replicated.pod_marks(self.name, self.jobs(), pod_set, number)
 
     def starting_replicas(self) -> list[str]:
         return [name for name, pod_set in self.replicas().items() if self.roles[pod_set.name] == "trains"]
@@ -152,13 +150,10 @@ class JobSetWorkload(BatchWorkload):
             )
         return super().local_replicas(port)
 
-    def with_node_count(self, count: int) -> Manifest:
+    def _set_node_count(self, count: int) -> None:
         """The last training job takes up the difference, as a leader comes before its workers."""
-        resized = self.with_manifest(copied(self.manifest))
-        job = resized.training_jobs()[-1]
+        job = self.training_jobs()[-1]
         fixed = (self.node_count() or 0) - job.pods * job.copies
-        if count == self.node_count():
-            return resized.manifest
         if "serves" in self.roles.values():
             raise self._fixed_size_error("nodes")
         if count <= fixed or (job.copies > 1 and (count - fixed) % job.pods):
@@ -166,11 +161,10 @@ class JobSetWorkload(BatchWorkload):
             least = fixed + (job.pods if job.copies > 1 else 1)
             raise InputError(f"This JobSet cannot have {count} nodes.", f"Give counts from {least} up{step}.")
         if job.copies > 1:
-            entry = next(each for each in resized.spec["replicatedJobs"] if each["name"] == job.name)
+            entry = next(each for each in self.spec["replicatedJobs"] if each["name"] == job.name)
             entry["replicas"] = (count - fixed) // job.pods
         else:
             job.resize(count - fixed)
-        return resized.manifest
 
     def with_commands(self, edit: Callable[[TrainingCommand], Editor], program: str | None) -> Self:
         """Pods that only serve get the variables too, as the program's processes inherit theirs."""

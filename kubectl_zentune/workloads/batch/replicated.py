@@ -3,45 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Protocol
 
 from kubectl_zentune.knobs.sizing import as_count
 from kubectl_zentune.model.jobs.manifests import dig
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.pods import validation
-from kubectl_zentune.workloads.batch.jobs import INDEX_LABEL, index_of, marks_of
+from kubectl_zentune.workloads.batch.jobs import INDEX_LABEL, BatchJob, index_of, marks_of
 
 NAME_LABEL = "jobset.sigs.k8s.io/jobset-name"
 _JOB_LABEL = "jobset.sigs.k8s.io/replicatedjob-name"
 _JOB_INDEX_LABEL = "jobset.sigs.k8s.io/job-index"
 
 
-class Replicated(Protocol):
-    """One entry of `replicatedJobs`."""
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def copies(self) -> int: ...
-
-    @property
-    def pods(self) -> int | None:
-        """Of each copy. None for a placeholder."""
-
-
-def replica_of(pod: Manifest, training: Iterable[Replicated]) -> str | None:
+def replica_of(pod: Manifest, training: Iterable[BatchJob]) -> str | None:
     marks = marks_of(pod)
     for job in training:
         if job.name == marks.get(_JOB_LABEL):
-            earlier = (as_count(marks.get(_JOB_INDEX_LABEL)) or 0) * (job.pods or 1)
+            earlier = (as_count(marks.get(_JOB_INDEX_LABEL)) or 0) * job.pods
             return f"{job.name}-{earlier + index_of(pod)}"
     return None
 
 
-def pod_marks(job_set: str, job: Replicated, number: int) -> dict[str, str]:
+def pod_marks(job_set: str, jobs: Iterable[BatchJob], name: str, number: int) -> dict[str, str]:
     """The labels and annotations of this pod among all of the replicated job's."""
-    copy, index = divmod(number, job.pods or 1)
+    job = next(job for job in jobs if job.name == name)
+    copy, index = divmod(number, job.pods)
     return {
         NAME_LABEL: job_set,
         _JOB_LABEL: job.name,
@@ -52,9 +38,9 @@ def pod_marks(job_set: str, job: Replicated, number: int) -> dict[str, str]:
     }
 
 
-def name_limit(jobs: Iterable[Replicated], spec: Manifest) -> int:
+def name_limit(jobs: Iterable[BatchJob], spec: Manifest) -> int:
     """JobSet allows 63 characters in `<name>-<replicated job>-<job index>-<pod index>-<5 random>`."""
-    endings = [f"-{job.name}-{max(job.copies - 1, 0)}-{(job.pods or 1) - 1}-xxxxx" for job in jobs]
+    endings = [f"-{job.name}-{max(job.copies - 1, 0)}-{job.pods - 1}-xxxxx" for job in jobs]
     endings += [f"-{name}" for name in own_claims(spec)]
     return 63 - max(map(len, endings))
 

@@ -43,7 +43,7 @@ class RuntimeIsolation:
         program: str | None,
     ) -> None:
         self._view, self._identity, self._hosts = view, identity, hosts
-        self._unprotected: dict[str, None] = {}
+        self._fixed_labels: list[str] = []
         protection = replace(protection, scratch=(*protection.scratch, *self._torchtune_outputs()))
         self._isolation = Isolation(
             identity,
@@ -56,17 +56,15 @@ class RuntimeIsolation:
             may_carry_files=view.release != V2_0,
         )
         self.overrides: dict[str, Manifest] = {}
-        templates = {
-            job.name: self._isolation.template(
-                authored_template(self._reachable(job)), CONTAINER if job is view.main else None
-            )
-            for job in view.jobs
-        }
+        isolated = {}
         for job in view.jobs:
-            edited = templates[job.name]
+            container = CONTAINER if job is view.main else None
+            template = self._isolation.template(authored_template(self._reachable(job)), container)
+            isolated[job.name] = replace(view.pod_set(job), template=template)
+        for job in view.jobs:
+            edited = isolated[job.name].template
             if job is not view.main and job in view.training():  # mpirun starts the program there too
-                isolated = templates[view.main.name]["spec"]
-                share_scratch(view.pod_set(view.main), isolated, edited["spec"], CONTAINER)
+                share_scratch(view.pod_set(view.main), isolated[view.main.name], isolated[job.name])
             for old, new in zip(all_containers(job.pod), all_containers(edited["spec"]), strict=True):
                 if old is view.container:
                     self.training_container = _unbuffered(new)
@@ -75,8 +73,11 @@ class RuntimeIsolation:
             self.overrides[job.name] = override_for(job.template, edited, view.release)
 
     def notes(self) -> SafetyNotes:
-        notes = self._isolation.notes()
-        return replace(notes, unprotected=(*self._unprotected, *notes.unprotected))
+        notes, labels = self._isolation.notes(), ", ".join(dict.fromkeys(self._fixed_labels))
+        if not labels:
+            return notes
+        note = "Trainer 2.0 cannot change pod labels, so a Service with this selector may select trials too"
+        return replace(notes, unprotected=(f"{note}: {labels}.", *notes.unprotected))
 
     def _torchtune_outputs(self) -> list[str]:
         """Trainer copies `output_dir` from the runtime's command, where it cannot be changed."""
@@ -96,12 +97,7 @@ class RuntimeIsolation:
                 entries = [] if container.get("name") in FIXED_ENV else container.get("env") or []
                 container["env"] = [entry for entry in entries if not entry.get("valueFrom")]
         if self._view.release == V2_0:
-            labels = relabel(copied(template), self._identity, self._view.references)
-            if labels:
-                self._note(
-                    "Trainer 2.0 cannot change pod labels, so a Service that selects by these "
-                    f"may select trials too: {', '.join(labels)}."
-                )
+            self._fixed_labels += relabel(copied(template), self._identity, self._view.references)
             template.pop("metadata", None)
         return template
 
@@ -138,9 +134,6 @@ class RuntimeIsolation:
                     "and a TrainJob cannot send it elsewhere.",
                     f"Allow that with --writable {volume}{way_out}.",
                 )
-
-    def _note(self, sentence: str) -> None:
-        self._unprotected[sentence] = None
 
 
 def _unbuffered(container: Manifest) -> Manifest:

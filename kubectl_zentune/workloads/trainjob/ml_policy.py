@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 
 from kubectl_zentune.knobs.resources import requested
-from kubectl_zentune.knobs.sizing import AUTOMATIC, MAX_NODES
+from kubectl_zentune.knobs.sizing import AUTOMATIC
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import dig
 from kubectl_zentune.model.jobs.pods import Manifest
@@ -80,11 +80,6 @@ def check_runnable(view: ResolvedTrainJob) -> None:
     view.runtime.require()
     check_release(view.spec, view.release)
     validation.check_count(view.ml_policy.get("numNodes"), f"mlPolicy.numNodes of the {view.runtime}")
-    pods = sum(each.replicas for each in view.pod_sets())
-    if pods > MAX_NODES:
-        raise InputError(f"The job has {pods} pods.", f"It can have at most {MAX_NODES}.")
-    for job in view.jobs:
-        validation.check_pod_values(job.pod, f"the job '{job.name}'")
     reserved = operator_env(view).keys() - {"JOB_COMPLETION_INDEX"} if view.policy != "jax" else ()
     for entry in trainer.get("env") or []:
         name = str(entry.get("name"))

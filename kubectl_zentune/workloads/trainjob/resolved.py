@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from kubectl_zentune.knobs.sizing import as_count
 from kubectl_zentune.model.errors import InputError, did_you_mean
 from kubectl_zentune.model.jobs.manifests import all_containers, container_named, copied, dig, section
 from kubectl_zentune.model.jobs.pods import Manifest, PodSet
 from kubectl_zentune.pods import validation
-from kubectl_zentune.workloads.batch import replicated
+from kubectl_zentune.workloads.batch.jobs import BatchJob
 from kubectl_zentune.workloads.trainjob.overrides import job_set_marks, merged, pod_overrides
 from kubectl_zentune.workloads.trainjob.runtime import CONTAINER, INITIALIZERS, STEP_LABEL, runtime_of
 from kubectl_zentune.workloads.trainjob.versions import V2_3, release_of
@@ -21,17 +21,10 @@ _NODE, _LAUNCHER = "node", "launcher"
 
 
 @dataclass(frozen=True)
-class ReplicatedJob:
-    name: str
-    step: str | None  # `trainer`, one of INITIALIZERS, or None
-    copies: int
-    pods: int | None  # of each Job; None for a placeholder
-    template: Manifest  # of a pod
+class ReplicatedJob(BatchJob):
+    """Its `spec` is a copy, which the TrainJob's own fields change."""
 
-    @property
-    def pod(self) -> Manifest:
-        pod: Manifest = self.template["spec"]
-        return pod
+    step: str | None = None  # `trainer`, one of INITIALIZERS, or None
 
 
 class ResolvedTrainJob:
@@ -42,19 +35,18 @@ class ResolvedTrainJob:
         self.manifest, self.references = manifest, references
         self.spec: Manifest = validation.shaped(manifest.get("spec"), dict, "spec")
         self.trainer: Manifest = validation.shaped(self.spec.get("trainer"), dict, "spec.trainer")
-        validation.check_container_shape(self.trainer, "spec.trainer")
-        self.own_resources = validation.shaped(
-            self.trainer.get("resourcesPerNode"), dict, "spec.trainer.resourcesPerNode"
-        )
-        validation.check_container_shape({"resources": self.own_resources}, "spec.trainer")
+        validation.check_fields(self.trainer, "spec.trainer")
+        self.own_resources = validation.shaped_at(self.trainer, "spec.trainer", "resourcesPerNode")
+        validation.check_fields({"resources": self.own_resources}, "spec.trainer")
         self.release = release_of(self.spec, references)
         self.runtime = runtime_of(self.spec, references)
         self.ml_policy: Manifest = self._of_runtime("mlPolicy")
         self.policy = next((name for name in _POLICIES if self.ml_policy.get(name) is not None), None)
         self.gang = next((k for k, v in self._of_runtime("podGroupPolicy").items() if v is not None), None)
         self.job_set: Manifest = self._of_runtime("template", "spec")
-        jobs = self._patched(list(map(self._read, self._replicated_jobs())))
-        self.jobs = [self._sized(job) for job in jobs]
+        path = f"replicatedJobs of the {self.runtime}"
+        self.jobs = list(map(self._read, validation.mappings(self.job_set.get("replicatedJobs"), path)))
+        self._apply_overrides()
         self.marks: Manifest = self._of_runtime("template", "metadata")  # the JobSet's labels and annotations
         for marks in job_set_marks(self.spec):
             self.marks = merged(self.marks, marks)
@@ -70,7 +62,7 @@ class ResolvedTrainJob:
             return as_count(self.trainer["numNodes"])
         workers = self.named(_NODE) if self.policy == "mpi" else None
         if workers and workers is not self.main:
-            return (workers.pods or 1) + self.launcher_is_node
+            return workers.pods + self.launcher_is_node
         return self.main.pods
 
     @property
@@ -92,12 +84,7 @@ class ResolvedTrainJob:
 
     def pod_set(self, job: ReplicatedJob) -> PodSet:
         container = CONTAINER if job in self.training() else None
-        return PodSet(job.name, job.copies * (job.pods or 1), job.template, container)
-
-    def pod_sets(self) -> list[PodSet]:
-        training = self.training()
-        others = [job for job in self.jobs if job not in training and job.copies]
-        return [self.pod_set(job) for job in (*others, *training)]
+        return PodSet(job.name, job.copies * job.pods, job.template, container)
 
     def check_has(self, templates: Mapping[str, Manifest]) -> None:
         """Refuses an edit that got lost on the way through `spec.trainer` and the overrides."""
@@ -113,19 +100,11 @@ class ResolvedTrainJob:
                     "Leave out the option that asks for it.",
                 )
 
-    def own_claims(self, *, only_retained: bool = False) -> list[str]:
-        return replicated.own_claims(self.job_set, only_retained=only_retained)
-
     def _of_runtime(self, *keys: str) -> Manifest:
         holder = self.runtime.spec
         for key in keys:
             holder = validation.shaped(holder.get(key), dict, f"{key} of the {self.runtime}")
         return holder
-
-    def _replicated_jobs(self) -> list[Manifest]:
-        return validation.mappings(
-            self.job_set.get("replicatedJobs"), f"replicatedJobs of the {self.runtime}"
-        )
 
     def _read(self, job: Manifest) -> ReplicatedJob:
         name, template = str(job.get("name")), copied(dig(job, "template", "spec", "template"))
@@ -134,11 +113,12 @@ class ResolvedTrainJob:
             raise InputError(f"The job '{name}' of the {self.runtime} has no containers.", "Give it one.")
         step = dig(job, "template", "metadata", "labels", STEP_LABEL)
         jobs = 1 if step or job.get("replicas") is None else as_count(job["replicas"]) or 0
-        pods = as_count(dig(job, "template", "spec", "parallelism") or 1)
-        return ReplicatedJob(name, step and str(step), jobs, pods, template)
+        pods = self._pods_of(name, step, dig(job, "template", "spec", "parallelism"))
+        spec = {"template": template, "parallelism": pods}
+        return ReplicatedJob(name, name, spec, is_indexed=True, copies=jobs, step=step and str(step))
 
-    def _patched(self, jobs: list[ReplicatedJob]) -> Iterable[ReplicatedJob]:
-        by_name = {job.name: job for job in jobs}
+    def _apply_overrides(self) -> None:
+        by_name = {job.name: job for job in self.jobs}
         for name, template in pod_overrides(self.spec):
             job = by_name.get(name)
             strangers = [
@@ -147,7 +127,7 @@ class ResolvedTrainJob:
                 if job and not _has_container(job, each.get("name"))
             ]
             if job and not strangers:
-                by_name[name] = replace(job, template=merged(job.template, template))
+                job.spec["template"] = merged(job.template, template)
             elif self.runtime.origin != "missing":
                 known = [str(each.get("name")) for each in all_containers(job.pod)] if job else by_name
                 what = f"container '{strangers[0]}' of '{name}'" if job else f"job '{name}'"
@@ -155,16 +135,13 @@ class ResolvedTrainJob:
                     f"An override names the {what}, which the {self.runtime} lacks.",
                     did_you_mean(strangers[0] if job else name, known),
                 )
-        return by_name.values()
 
-    def _sized(self, job: ReplicatedJob) -> ReplicatedJob:
-        pods, asked = job.pods, self.trainer.get("numNodes")
-        if job.step == "trainer" and self.runtime.spec.get("mlPolicy") is not None:
-            pods = as_count(self.ml_policy.get("numNodes") or 1)
-        if asked is not None and (job.name == _NODE if self.policy == "mpi" else job.step == "trainer"):
-            pods = as_count(asked)
-            pods = max(pods - 1, 1) if pods and self.launcher_is_node else pods
-        return replace(job, pods=pods)
+    def _pods_of(self, name: str, step: object, parallelism: object) -> object:
+        asked = self.trainer.get("numNodes")
+        if asked is not None and (name == _NODE if self.policy == "mpi" else step == "trainer"):
+            return (as_count(asked) or 1) - self.launcher_is_node
+        has_policy = step == "trainer" and self.runtime.spec.get("mlPolicy") is not None
+        return self.ml_policy.get("numNodes") if has_policy else parallelism
 
     def _main(self) -> ReplicatedJob:
         for job in self.jobs:
@@ -190,10 +167,9 @@ class ResolvedTrainJob:
                 container["resources"] = merged(section(container, "resources"), self.own_resources)
 
     def _apply_initializers(self) -> None:
-        asked = validation.shaped(self.spec.get("initializer"), dict, "spec.initializer")
         for job in self.jobs:
-            key = INITIALIZERS.get(job.step or "")
-            given = validation.shaped(asked.get(key), dict, f"spec.initializer.{key}")
+            key = INITIALIZERS.get(job.step or "", "")
+            given = validation.shaped_at(self.spec, "spec", "initializer", key)
             for container in (each for each in job.pod["containers"] if each.get("name") == job.step):
                 if given.get("storageUri"):
                     _upsert_env(container, [{"name": "STORAGE_URI", "value": given["storageUri"]}])

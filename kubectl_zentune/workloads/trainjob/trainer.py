@@ -56,9 +56,9 @@ def _put_variable(trainer: Manifest, entry: Manifest) -> None:
         insert_env_entry(own, entry)
 
 
-def with_field(view: ResolvedTrainJob, key: str, value: object) -> Manifest:
+def with_resources(view: ResolvedTrainJob, amounts: Manifest) -> Manifest:
     manifest: Manifest = copied(view.manifest)
-    section(manifest, "spec", "trainer")[key] = value
+    section(manifest, "spec", "trainer")["resourcesPerNode"] = amounts
     return manifest
 
 
@@ -70,7 +70,7 @@ def with_resource(view: ResolvedTrainJob, field: str, text: str) -> Manifest:
     for side in ("requests", "limits"):
         if dig(wanted, side, key) != dig(present, side, key):
             section(own, side)[key] = wanted[side][key]
-    return with_field(view, "resourcesPerNode", own)
+    return with_resources(view, own)
 
 
 def own_resources(view: ResolvedTrainJob) -> Manifest:

@@ -13,18 +13,13 @@ from kubectl_zentune.knobs import field_paths, resources, sizing
 from kubectl_zentune.knobs.base import CommandKind, TrainingCommand
 from kubectl_zentune.knobs.sizing import as_count
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.jobs.manifests import container_named, copied, dig
+from kubectl_zentune.model.jobs.manifests import container_named, copied, dig, section
 from kubectl_zentune.model.jobs.pods import Manifest, PodSet, Reference, Resource
 from kubectl_zentune.model.jobs.trial import TrialIdentity
 from kubectl_zentune.model.knob import KnobLocation
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.workloads.abilities import Resizable, RunsLocally
-from kubectl_zentune.workloads.base import (
-    WAIT_FOR_A_SCHEDULER,
-    IsolatedTrial,
-    Replica,
-    limit_run_time,
-)
+from kubectl_zentune.workloads.base import WAIT_FOR_A_SCHEDULER, IsolatedTrial, Replica, limit_run_time
 from kubectl_zentune.workloads.batch import replicated
 from kubectl_zentune.workloads.metadata import queue_of
 from kubectl_zentune.workloads.mpi import LaunchesRanks
@@ -69,11 +64,9 @@ class TrainJobWorkload(Resizable, RunsLocally, LaunchesRanks):
         return ResolvedTrainJob(self.manifest, self.references)
 
     def templates(self) -> list[PodSet]:
-        """In the runtime's order. `pod_sets` has that of the ranks."""
-        return [self.view.pod_set(job) for job in self.view.jobs]
-
-    def pod_sets(self) -> list[PodSet]:
-        return self.view.pod_sets()
+        training = self.view.training()
+        others = [job for job in self.view.jobs if job not in training]
+        return list(map(self.view.pod_set, [*others, *training]))
 
     def controller_env(self, rank: int | None = None, port: int | None = None) -> dict[str, str | None]:
         return ml_policy.operator_env(self.view, rank, port)
@@ -105,8 +98,7 @@ class TrainJobWorkload(Resizable, RunsLocally, LaunchesRanks):
         return replicated.replica_of(pod, self.view.training())
 
     def pod_marks(self, pod_set: str, number: int) -> dict[str, str]:
-        job = next(job for job in self.view.jobs if job.name == pod_set)
-        return replicated.pod_marks(self.name, job, number)
+        return replicated.pod_marks(self.name, self.view.jobs, pod_set, number)
 
     def queue(self) -> str | None:
         return super().queue() or queue_of({"metadata": self.view.marks})
@@ -117,9 +109,9 @@ class TrainJobWorkload(Resizable, RunsLocally, LaunchesRanks):
             return None
         if self.view.gang or any(job.pod.get("schedulerName") for job in self.view.jobs):
             seconds += WAIT_FOR_A_SCHEDULER
-        manifest = copied(self.manifest)
-        limit_run_time(manifest["spec"], seconds)
-        return self.with_manifest(manifest)
+        job = self.copy()
+        limit_run_time(job.spec, seconds)
+        return job
 
     def local_replicas(self, port: int) -> list[Replica]:
         view = self.view
@@ -137,9 +129,6 @@ class TrainJobWorkload(Resizable, RunsLocally, LaunchesRanks):
 
     def needed_objects(self) -> list[Reference]:
         return [self.view.runtime.reference, *super().needed_objects()]
-
-    def _authored_templates(self) -> dict[str, Manifest]:
-        return {}  # what a queue adds is among the job's overrides
 
     def _own_references(self) -> list[Reference]:
         runtime = self.view.runtime.reference
@@ -212,7 +201,7 @@ class TrainJobWorkload(Resizable, RunsLocally, LaunchesRanks):
                 "The job has no spec.trainer, so Trainer does not tell its pods where to meet. "
                 "Trials and the tuned job have one, and so they get the PET_* variables."
             )
-        retained = view.own_claims(only_retained=True)
+        retained = replicated.own_claims(view.job_set, only_retained=True)
         if retained:
             found.append(f"The runtime retains claims, so each trial leaves behind: {', '.join(retained)}.")
         return found
@@ -260,18 +249,17 @@ class TrainJobWorkload(Resizable, RunsLocally, LaunchesRanks):
     def size_location(self, field: str) -> str:
         return _NPROC if field == "nproc" else f"{_NODES}, with the counts that depend on it"
 
-    def with_node_count(self, count: int) -> Manifest:
-        view = self.view
-        if count == view.nodes and view.runtime.origin == "found":
-            return dict(copied(self.manifest))
-        if count == 1 and view.launcher_is_node:
+    def _set_node_count(self, count: int) -> None:
+        if count == self.view.nodes and self.view.runtime.origin == "found":
+            return
+        if count == 1 and self.view.launcher_is_node:
             raise InputError(
                 "With this MPI runtime, one node would run as two: the launcher and a worker.",
                 "Start the range of nodes at 2.",
             )
-        return trainer.with_field(view, "numNodes", count)
+        section(self.spec, "trainer")["numNodes"] = count
 
-    def with_nproc(self, text: str, commands: Sequence[TrainingCommand]) -> Manifest:
+    def _set_nproc(self, text: str, commands: Sequence[TrainingCommand]) -> None:
         view, count, written = self.view, as_count(text), self.written_nproc(commands[0])
         if not count and text != "auto" and view.release >= V2_2:
             raise InputError(f"nproc cannot be '{text}' since Trainer 2.2.", "Give a number.")
@@ -284,11 +272,10 @@ class TrainJobWorkload(Resizable, RunsLocally, LaunchesRanks):
         if not (written or is_passed_on or sizing.follows_operator(commands[0].editor)):
             raise sizing.no_launcher_error()
         if written and written.count and view.trainer.get("numProcPerNode") is None:
-            return dict(copied(self.manifest))
-        manifest = trainer.with_field(view, "numProcPerNode", count or text)
+            return
+        section(self.spec, "trainer")["numProcPerNode"] = count or text
         if not count and view.release >= V2_2:
-            del manifest["spec"]["trainer"]["numProcPerNode"]
-        return manifest
+            del self.spec["trainer"]["numProcPerNode"]
 
     def locate_resource(self, field: str, program: str | None) -> list[KnobLocation]:
         trainer.own_resources(self.view)  # refuses where Trainer would ignore them
@@ -308,5 +295,5 @@ class TrainJobWorkload(Resizable, RunsLocally, LaunchesRanks):
             raise InputError(f"{target} must be the same in every trial.", "Tune another field.")
         manifest = self.view.manifest
         if target.startswith(_RESOURCES):
-            manifest = trainer.with_field(self.view, "resourcesPerNode", trainer.own_resources(self.view))
+            manifest = trainer.with_resources(self.view, trainer.own_resources(self.view))
         return manifest, field_paths.resolve_path(manifest, target, self.fields)

@@ -1,4 +1,4 @@
-from kubectl_zentune.workloads.patches import apply_patch
+from kubectl_zentune.model.jobs.manifests import apply_patch
 
 
 def test_a_patch_merges_maps_and_replaces_the_rest():

@@ -46,11 +46,13 @@ class Goal:
 class Order:
     role: Role
     params: Params = field(default_factory=dict)  # empty for a run of the unchanged job
-    repeats: int | None = None  # the search trial that a confirmation runs again
+    # The trial that a confirmation runs again. A winner that goes on as its long run has its own number.
+    repeats: int | None = None
     goal: Goal = field(default_factory=Goal)
     trims: int | None = None  # the search trial that a confirmation runs with a change taken back
     requested: Resources | None = None
     cpu_request: float | None = None  # cores, of its largest training container
+    cpu_limit: float | None = None
     memory_limit: int | None = None
 
 
@@ -98,6 +100,11 @@ class Measured:
     def timing(self) -> Timing | None:
         """By the best source that could tell the time."""
         return next((timing for timing in self.timings.values() if timing.step_seconds), None)
+
+    @property
+    def short_seconds(self) -> float:
+        """What it would have taken, had it not gone on as a long run."""
+        return self.window[1] if self.lasting and self.window and self.cut_short else self.seconds
 
     @property
     def peak_memory(self) -> int | None:
@@ -170,6 +177,11 @@ class TrialRecord:
     def is_candidate(self) -> bool:
         """Whether it tries new settings, which may win."""
         return self.role == "search" or self.order.trims is not None
+
+    @property
+    def goes_on(self) -> bool:
+        """Whether its window chose it, and the rest of it is its first fresh run."""
+        return self.order.repeats == self.number
 
     @property
     def is_first_baseline(self) -> bool:

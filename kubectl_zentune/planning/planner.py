@@ -101,7 +101,7 @@ def complete_presets(plan: Plan, source: Workload, baseline: Baseline) -> Plan:
         if knob.name in plan.default_params
         and knob.space.text(plan.default_params[knob.name]) in knob.space.sample_values
     }
-    default_params = least_resources(completed.knobs) | default_params
+    default_params = least_resources(completed.knobs if plan.cheapest else ()) | default_params
     present = {knob.name: plan.present[knob.name] for knob in held if knob.name in plan.present}
     completed = dataclasses.replace(
         completed, knobs=knobs, present=completed.present | present, default_params=default_params

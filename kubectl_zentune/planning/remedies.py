@@ -5,7 +5,10 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
+from kubectl_zentune.frameworks.meanings import meaning_of
+from kubectl_zentune.knobs.roles import BATCH_ROLES, role_of
 from kubectl_zentune.model.budget import Cause, Finding
+from kubectl_zentune.model.knob import Knob
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.profile import Inspection
 
@@ -18,8 +21,9 @@ _KNOBS: dict[Cause, str] = {
     "garbage-collection": r"gc_collect|empty_cache",
     "evaluation": r"(eval|val|valid|validation|test)_batch_size",
     "checkpoint": r"async_(save|checkpoint|mode)",
-    "communication": r"find_unused|bucket_view|overlap",
+    "communication": r"find_unused|bucket_view|overlap|^nccl_",
 }
+_PARTS = {"epoch-start": "persistent_workers", "optimizer": "(^|_)optim(izer)?$|_fused$"}
 # How often to evaluate or to save is the user's choice, so such a setting is only named.
 _INTERVAL = r"\w*_(steps|interval|every\w*|freq\w*)$"
 _CHOICES: dict[Cause, str] = {
@@ -36,6 +40,16 @@ def with_remedies(finding: Finding, plan: Plan, inspection: Inspection) -> Findi
     named = flags + _matching(_CHOICES.get(finding.cause), options)
     advice = finding.advice + (f" See {', '.join(named)}." if named else "")
     return replace(finding, knobs=knobs or [flag.lstrip("-") for flag in flags], advice=advice)
+
+
+def cost_of(knob: Knob) -> str:
+    """The time that it acts on: a cause, a part of one, or else the forward and backward passes."""
+    meaning, role = meaning_of(knob.target, knob.space.sample_values), role_of(knob)
+    if meaning and meaning.role == "checkpointing":
+        return "recomputing"
+    patterns = [] if role in BATCH_ROLES else [*_PARTS.items(), *_KNOBS.items()]
+    by_name = (cost for cost, pattern in patterns if _matching(pattern, [knob.name]))
+    return "input" if role == "workers" else next(by_name, "passes")
 
 
 def _matching(pattern: str | None, names: list[str]) -> list[str]:

@@ -25,6 +25,7 @@ WATCHED = {
         "adapters.pytorch.phases:watch_replicas",
     ],
     "torch._dynamo.convert_frame": ["adapters.pytorch.phases:watch_compiler"],
+    "torch.utils.checkpoint": ["adapters.pytorch.phases:watch_recomputing"],
     "torch.fx.traceback": ["adapters.pytorch.phases:watch_tracebacks"],
     "torch.cuda.graphs": ["adapters.pytorch.stream:watch_graphs"],
     "numpy": ["actions.files.libraries:map_privately"],

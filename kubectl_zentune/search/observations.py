@@ -46,6 +46,7 @@ class SearchState:
     start: Params = field(default_factory=dict)  # the job's own values
     required: Params = field(default_factory=dict)  # values that the next point must have
     peaks_are_shares: bool = False  # of the limit; if not, the limit is unknown
+    activations: float | None = None  # their share of the first run's peak, where the probe saw it
 
     @cached_property
     def coords(self) -> Floats:
@@ -89,15 +90,16 @@ def read_history(plan: Plan, domain: Domain, standings: Sequence[Standing]) -> S
     observations = []
     for (record, loss), peak in zip(standings, peaks, strict=True):
         is_baseline = record.role == "baseline"
-        params = plan.present if is_baseline else record.params
+        params = plan.present | record.params if is_baseline or plan.presets else record.params
         outcome, error = _outcome(plan, record, loss), record.measured.error or 0.0
         loss = math.nan if loss is None else loss
         observations.append(Observation(record.number, params, outcome, loss, error, is_baseline, peak))
     is_first = all(seen.is_baseline for seen in observations)
     required = plan.default_params if is_first else {}
-    return SearchState(
-        domain, observations, has_ratios(plan.objective, records), plan.present, required, are_shares
-    )
+    is_speed = has_ratios(plan.objective, records)
+    seen = next((each.measured.budget.counts for each in records[:1] if each.measured.budget), {})
+    activations = seen["activations"] / seen["gpu_memory"] if seen.get("activations") else None
+    return SearchState(domain, observations, is_speed, plan.present, required, are_shares, activations)
 
 
 def _memory(records: Sequence[TrialRecord]) -> tuple[list[float | None], bool]:

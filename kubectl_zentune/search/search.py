@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -58,8 +59,16 @@ class Search:
         study.sampler = self._sampler
         return study.ask(self._knobs)
 
-    def is_settled(self, history: Sequence[Standing]) -> bool:
-        """Whether, after each of the last two trials, no point promised a gain worth a trial."""
+    def take(self, study: optuna.Study, point: Params) -> optuna.Trial:
+        """A trial at this very point. A knob with no value in its space stays as the job has it."""
+        row = self._domain.row(point)
+        names = [name for name, code in zip(self._knobs, row, strict=True) if not math.isnan(code)]
+        study.sampler = self._sampler
+        study.enqueue_trial({name: point[name] for name in names})
+        return study.ask({name: self._knobs[name] for name in names})
+
+    def is_settled(self, history: Sequence[Standing], price: float = 0.0) -> bool:
+        """Whether, after each of the last two trials, no point promised a gain worth a trial's `price`."""
         if not isinstance(self._sampler, AutoSampler):
             return False  # whoever names a sampler wants that sampler's trials
         state = self._state(history)
@@ -68,7 +77,7 @@ class Search:
             return False
         earlier = replace(state, observations=state.observations[:-1])
         proposals = map(self._sampler.proposal, (state, earlier))
-        return all(proposal is None or proposal.gain < NEGLIGIBLE_GAIN for proposal in proposals)
+        return all(each is None or each.gain < max(NEGLIGIBLE_GAIN, price) for each in proposals)
 
     def recommend(self, history: Sequence[Standing]) -> TrialRecord | None:
         """The complete search trial that is likely best, judged by its neighbours too."""

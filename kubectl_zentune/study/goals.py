@@ -44,6 +44,27 @@ def usual(runs: Runs) -> Goal:
     return Goal({each: due_steps(runs, each) if meaning_of(each).is_learned else 0.0 for each in metrics})
 
 
+def may_go_on(runs: Runs, inspection: Inspection | None) -> Goal:
+    """For a trial that may become the long run. Its pod must know now when to evaluate: past any window."""
+    assert runs.reference
+    at = _bring_forward_at(runs.reference.measured, inspection, LEEWAY * LEAST_SECONDS)
+    goal = usual(runs)
+    if any(run.order.goal.is_long and run.state == "failed" for run in runs.trials):
+        # A fault that comes late is only ruled out by going as far.
+        goal = _long(runs, runs.reference, inspection, BUDGET_SHARE * runs.left, checkpoint=False) or goal
+    return replace(goal, bring_forward_at=None if runs.plan.guards else at)
+
+
+def going_on(goal: Goal, run: TrialRecord) -> Goal | None:
+    """A long run's goal, for a trial that is running already. None if it cannot get that far."""
+    at, timing = run.order.goal.bring_forward_at, run.measured.timing
+    if not (goal.bring_forward_at and goal.most_seconds):
+        return goal if goal.is_long else None
+    if not (at and timing and timing.step_seconds) or _past(at) * timing.step_seconds > goal.most_seconds:
+        return None
+    return replace(goal, bring_forward_at=at, steps=max(goal.steps, at + STEPS_BEYOND))
+
+
 def catching_up(runs: Runs, checks: Sequence[Check]) -> Goal | None:
     """For the unchanged job, to decide a search trial's guards. None if the budget has no room for that."""
     goal = usual(runs)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from queue import SimpleQueue
 
 from optuna.samplers import BaseSampler
@@ -11,16 +11,18 @@ from optuna.samplers import BaseSampler
 from kubectl_zentune.backends.base import Backend
 from kubectl_zentune.model.errors import InputError, ZentuneError
 from kubectl_zentune.model.events import Event, Timed
-from kubectl_zentune.model.knob import Params
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import Verdict
-from kubectl_zentune.model.trial import Order, TrialRecord
+from kubectl_zentune.model.trial import Goal, Order, TrialRecord
+from kubectl_zentune.planning.cost import gpu_count
 from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.search.search import Search
 from kubectl_zentune.storage.store import StudyStore, storage_errors
-from kubectl_zentune.study import cheapest, goals, phases, sameness, second_stage
+from kubectl_zentune.study import cheapest, goals, phases, second_stage
 from kubectl_zentune.study.clock import Clock
-from kubectl_zentune.study.history.guide import advise
+from kubectl_zentune.study.forecast import forecast
+from kubectl_zentune.study.ranking import Ranking
+from kubectl_zentune.study.searching import Searching
 from kubectl_zentune.study.shared_faults import IN_A_ROW, shared_fault
 from kubectl_zentune.study.trials.knob_reach import unreached_fault
 from kubectl_zentune.study.trials.observer import Observer
@@ -63,7 +65,9 @@ class StudyLoop:
         self._baseline_only = baseline_only
         self._events: SimpleQueue[Event | None] = SimpleQueue()
         self._observer = observer = observer or Observer()
-        self._trials = RunningTrials(store, backend, clock, hooks or Hooks(), observer, self._events.put)
+        self._trials = RunningTrials(
+            store, backend, clock, hooks or Hooks(), observer, self._events.put, self._long_run_for
+        )
         self._search: Search | None = None
         self._finding = ""
         self._baseline_tried = False
@@ -162,19 +166,23 @@ class StudyLoop:
         self._search = self._search or Search(runs.plan, self._sampler)
         if owed := phases.catching_up(runs):
             return not live and self._start(*owed)
-        limits, advice = (runs.plan.n_trials, runs.plan.budget), advise(facts, runs)
-        if advice.finding not in ("", self._finding) and facts.search_ended_at != limits:
+        limits, searching = (runs.plan.n_trials, runs.plan.budget), Searching(facts, runs, self._sampler)
+        advice, has_ended = searching.advice, facts.search_ended_at == limits
+        if advice.finding not in ("", self._finding) and not has_ended:
             self._finding = advice.finding
             self._observer.history_checked(advice.finding)
-        # A search that ends early for the sake of one winner opens again if that winner falls.
-        is_found = advice.holds or cheapest.is_cheapest_found(facts, runs)
-        is_open = not (is_found or advice.waits or facts.search_ended_at == limits)
-        if is_open and self._start_search(self._search, advice.point):
+        is_open = not (has_ended or advice.waits or (live and searching.is_guided) or searching.is_found)
+        if is_open and self._start_search(self._search, searching):
             return True
         order = None if live else phases.after_search(runs, self._search, facts.inspection)
         if order and is_open:
             self.store.update(search_ended_at=limits)
-        return self._start(order)
+        return self._start(
+            replace(order, goal=searching.goal) if order and order.trims is not None else order
+        )
+
+    def _long_run_for(self, runs: Ranking, run: TrialRecord) -> Goal | None:
+        return None if self._paused else Searching(self.store.facts, runs, self._sampler).long_run_for(run)
 
     def _start(self, order: Order | None, why: str = "") -> bool:
         if why:
@@ -193,9 +201,11 @@ class StudyLoop:
         except InputError as refusal:
             self._fault = refusal
         if not (self._fault or self._baseline_only):
-            self._fault = second_stage.reason_not_to_search(self.store.facts)
+            self._fault = second_stage.reason_not_to_search(self.store.facts, self._trials.runs)
+        if not self._fault and (ahead := forecast(self._trials.runs)):
+            self._observer.progress(ahead.describe(gpu_count(self.store.facts.source.workload())))
 
-    def _start_search(self, search: Search, first: Params | None) -> bool:
+    def _start_search(self, search: Search, searching: Searching) -> bool:
         runs, plan = self._trials.runs, self._plan
         count = phases.searched(runs.trials)
         expected = phases.typical_seconds(runs) * (len(self._trials.active) + 1) if count else 0.0
@@ -204,25 +214,18 @@ class StudyLoop:
         recent = [trial for trial in self._trials.finished if trial.role == "search"][-IN_A_ROW:]
         if len(recent) == IN_A_ROW and all(map(runs.other_hardware, recent)):
             return False  # they ran in vain, and so would the next
-        standings = runs.standings
-        if plan.presets:
-            plan, standings = sameness.narrowed(runs, standings)
-            if not plan.knobs:
-                return False
-            search = search if plan == self._plan else Search(plan, self._sampler)
-        if first is None and plan.n_trials is None and search.is_settled(standings):
-            return False
         with storage_errors(self.store.folder):
-            trial = search.ask(self.store.study, standings, first)
+            trial = searching.next_trial(self.store.study, search)
         if trial is not None:
-            self._trials.submit_point(trial)
+            self._trials.submit_point(trial, searching.goal)
         return trial is not None
 
     def _time_to_budget(self) -> float:
         running = [trial for trial in self._trials.active if trial.started is not None]
         if self._plan.budget is None or not running:
             return math.inf
-        limit = self._search_budget if running[0].record.role == "search" else self._plan.budget
+        is_search = running[0].record.role == "search" and not running[0].record.goes_on
+        limit = self._search_budget if is_search else self._plan.budget
         return (limit - self._trials.spent()) / len(running)
 
     def _time_to_deadline(self) -> float:

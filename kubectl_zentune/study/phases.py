@@ -69,7 +69,7 @@ def next_confirmation(runs: Runs, winner: TrialRecord, inspection: Inspection | 
     case, most = Comparison(runs, winner), runs.plan.confirm
     if not most or case.obstacle or case.faults or not (case.winners or case.is_promising):
         return None
-    if winner.measured.seconds > runs.left:
+    if winner.measured.short_seconds > runs.left:
         return None
     if len(case.baselines) < min(len(case.winners), most):
         return Order("confirm", goal=goals.for_baseline(case, inspection))
@@ -96,7 +96,7 @@ def most_runs_left(runs: Runs) -> int:
 
 def typical_seconds(runs: Runs) -> float:
     """What one more trial is likely to cost."""
-    return median([run.measured.seconds for run in runs.trials if run.is_ranked] or [0.0])
+    return median([run.measured.short_seconds for run in runs.trials if run.is_ranked] or [0.0])
 
 
 def search_budget(runs: Ranking) -> float:
@@ -118,7 +118,7 @@ def confirmation_reserve(runs: Ranking) -> float:
     is_one_pair = (
         best.role != "search" or not case.is_promising or (runs.is_ratio and case.lead > OBVIOUS_LEAD)
     )
-    pair = median(run.measured.seconds for run in runs.unchanged) + best.measured.seconds
+    pair = median(run.measured.seconds for run in runs.unchanged) + best.measured.short_seconds
     seconds = min(1 if is_one_pair else 2, runs.plan.confirm) * pair
     longer = max(goals.long_seconds(best) - best.measured.seconds, 0.0) if case.needs_long_run else 0.0
     has_room = goals.SPARE * (seconds + longer) < (runs.plan.budget or math.inf)

@@ -8,10 +8,11 @@ from collections.abc import Iterable, Sequence
 from kubectl_zentune.model.cost import relative_price
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
-from kubectl_zentune.model.trial import TrialRecord, has_ratios, reference_of
+from kubectl_zentune.model.trial import BLAMELESS, TrialRecord, has_ratios, reference_of
 from kubectl_zentune.model.work import NOTABLE_SLOWDOWN
 from kubectl_zentune.study.significance import USUAL_SPREAD
 
+RUNS_AHEAD = 10  # a job that is worth tuning is run again, or is like the next one
 LEAST_TIMED_RUN = 10.0  # seconds; a shorter run's time is mostly its start-up's noise
 
 
@@ -29,15 +30,27 @@ class Runs:
         self.training_seconds = self._training_seconds()
         # The run whose confirmation has begun, unless the search has gone on since.
         latest = next((run for run in reversed(history) if not run.is_unchanged_job), None)
-        self.confirming = next(
-            (run for run in history if latest and run.number == latest.order.repeats), None
-        )
+        repeated = (run for run in history if latest and run.number == latest.order.repeats)
+        self.confirming = next((run for run in repeated if run.reason not in BLAMELESS), None)
 
     @property
     def objective(self) -> Objective:
         """There is one once any run has a value."""
         assert self.plan.objective is not None
         return self.plan.objective
+
+    @property
+    def is_profiled(self) -> bool:
+        """Whether the unchanged job's budget of time can guide the search."""
+        plan, reference = self.plan, self.reference
+        if not (reference and reference.is_unchanged_job and reference.measured.budget and self.is_ratio):
+            return False
+        return plan.sampler == "auto" and not (plan.cheapest or plan.open_ended or plan.is_scored_outside)
+
+    def price_of_a_run(self, like: TrialRecord | None) -> float:
+        """The share by which it must speed the job up, to save its own time over the runs ahead."""
+        seconds = self.job_seconds(like) if like and self.objective.is_steady_speed else None
+        return like.measured.short_seconds / (RUNS_AHEAD * seconds) if like and seconds else 0.0
 
     def having(self, role: str) -> list[TrialRecord]:
         return [run for run in self.trials if run.role == role]

@@ -120,11 +120,16 @@ def dropped(runs: Runs) -> dict[str, Objection]:
     return found
 
 
-def narrowed(runs: Runs, standings: Sequence[Standing]) -> tuple[Plan, list[Standing]]:
-    """What the search goes on with: the dropped knobs stay as the job has them."""
+def dropped_names(runs: Runs) -> set[str]:
     plan, names = runs.plan, set(dropped(runs))
     if any(knob.name in names and not plan.present.get(knob.name) for knob in having(plan.knobs, "workers")):
         names |= {knob.name for knob in having(plan.knobs, "loader")}  # they need workers
+    return names
+
+
+def narrowed(runs: Runs, standings: Sequence[Standing]) -> tuple[Plan, list[Standing]]:
+    """What the search goes on with: the dropped knobs stay as the job has them."""
+    plan, names = runs.plan, dropped_names(runs)
     constraints = list(plan.constraints)
     for name in names & plan.present.keys():
         value = repr(plan.present[name])

@@ -13,6 +13,7 @@ from kubectl_zentune.planning.presets.offers import Baseline
 from kubectl_zentune.storage.folders import trial_folder
 from kubectl_zentune.storage.record import StudyRecord
 from kubectl_zentune.storage.store import StudyStore, storage_errors
+from kubectl_zentune.study.runs import Runs
 from kubectl_zentune.study.trials import knob_reach
 
 _LOG_HEAD_BYTES = 1 << 18
@@ -60,9 +61,10 @@ def _baseline_log(store: StudyStore) -> str:
     return ""
 
 
-def reason_not_to_search(facts: StudyRecord) -> ZentuneError | None:
+def reason_not_to_search(facts: StudyRecord, runs: Runs) -> ZentuneError | None:
+    """A job whose profile leaves nothing to try is no fault: its verdict is `no-gain`, and says why."""
     plan = facts.plan
-    if plan.presets and not plan.knobs:
+    if plan.presets and not (plan.knobs or runs.is_profiled):
         why = " ".join(["No preset finds anything safe to tune in this job.", *plan.presets.notes])
         return ZentuneError(why, NAME_A_KNOB)
     return knob_reach.code_fault(plan, facts.inspection)

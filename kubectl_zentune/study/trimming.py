@@ -1,7 +1,7 @@
 """Takes out of a winner each change that does not earn its place, since noise alone picks some.
 
 The winner runs with one change taken back. If it is as good that way, the change stays out. No run is needed
-where two others differ in just that change, nor for the last change that is left.
+where the budgets show what it saved, or two others differ in just that change, nor for the last one left.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from kubectl_zentune.model.expressions import Constraint, identifier
 from kubectl_zentune.model.knob import Params
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.trial import BLAMELESS, CUT_OFF, TrialRecord
+from kubectl_zentune.study.levers.credit import changed_in, has_earned
 from kubectl_zentune.study.runs import Runs
 
 NOISE = 0.05  # the winner was picked for its luck too, so a run that trails it by less is as good
@@ -26,8 +27,8 @@ def most_trims(runs: Runs, best: TrialRecord) -> int:
     plan, reference = runs.plan, runs.reference
     if not (plan.confirm and runs.is_ratio and reference and reference.is_unchanged_job) or plan.open_ended:
         return 0
-    changes = _changes(plan, best.params)
-    return len(changes) if len(changes) > 1 else 0
+    changes = changed_in(runs, best)
+    return sum(not has_earned(runs, best, each) for each in changes) if len(changes) > 1 else 0
 
 
 def trimmed(runs: Runs, best: TrialRecord) -> tuple[TrialRecord, Params | None]:
@@ -36,14 +37,14 @@ def trimmed(runs: Runs, best: TrialRecord) -> tuple[TrialRecord, Params | None]:
     if not (reference and most_trims(runs, best)):
         return best, None
     allowed = min(NOISE, SHARE_OF_LEAD * (runs.loss(reference) - runs.loss(best)))
-    ran = [run for run in runs.trials if run.order.repeats is None and run.reason not in CUT_OFF]
-    ran = [run for run in ran if run is reference or run.is_candidate]
-    current, changes = best, _changes(plan, best.params)
+    ran = [run for run in runs.trials if run is reference or (run.is_candidate and run.reason not in CUT_OFF)]
+    current, changes = best, changed_in(runs, best)
     # Presets list the knob that promises most first, so the last is the likeliest to go.
-    for names in reversed(changes.copy()):
+    for lever in reversed(changes.copy()):
+        names = {knob.name for knob in lever.knobs}
         # A knob that is left out stays as the job has it.
         point = {name: value for name, value in current.params.items() if name not in names}
-        if len(changes) == 1 or not _may_take_back(plan, point, names):
+        if len(changes) == 1 or has_earned(runs, current, lever) or not _may_take_back(plan, point, names):
             continue
         same = [run for run in ran if plan.present | run.params == plan.present | point]
         if not same and not _is_shown_to_matter(runs, ran, best.params, names):
@@ -52,7 +53,7 @@ def trimmed(runs: Runs, best: TrialRecord) -> tuple[TrialRecord, Params | None]:
             errors = math.hypot(run.measured.error or 0.0, best.measured.error or 0.0)
             if runs.loss(run) - _level(runs, best, names, 2 * allowed) <= allowed + min(errors, allowed):
                 current = run
-                changes.remove(names)
+                changes.remove(lever)
     return current, None
 
 
@@ -61,18 +62,6 @@ def _level(runs: Runs, best: TrialRecord, names: set[str], near: float) -> float
     others = {pair for pair in best.params.items() if pair[0] not in names}
     alike = (runs.loss(run) for run in runs.counted(runs.having("search")) if others <= run.params.items())
     return fmean([loss for loss in alike if abs(loss - runs.loss(best)) <= near] or [runs.loss(best)])
-
-
-def _changes(plan: Plan, params: Params) -> list[set[str]]:
-    """The knobs that differ from the job's own. Those that a constraint ties together are one change."""
-    changes = [{name} for name in params if name not in plan.present or params[name] != plan.present[name]]
-    for constraint in map(Constraint, plan.constraints):
-        tied = [names for names in changes if constraint.names & set(map(identifier, names))]
-        if len(tied) > 1 and "==" in constraint.expression:
-            changes = [
-                set.union(*tied) if each is tied[0] else each for each in changes if each not in tied[1:]
-            ]
-    return changes
 
 
 def _may_take_back(plan: Plan, point: Params, names: set[str]) -> bool:

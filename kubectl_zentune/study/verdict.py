@@ -14,6 +14,7 @@ from kubectl_zentune.model.units import format_duration, format_number
 from kubectl_zentune.study import goals, sameness
 from kubectl_zentune.study.confirmation import evidence
 from kubectl_zentune.study.confirmation.comparison import PASSING_FAULTS, Comparison
+from kubectl_zentune.study.guided import Guide
 from kubectl_zentune.study.ranking import Ranking
 
 _WIDEST_MARGIN = 100.0  # its exponential must stay finite
@@ -156,6 +157,14 @@ def _drifted(values: tuple[float, float]) -> str:
 
 
 def _why_no_winner(runs: Ranking) -> str:
+    guide = Guide(runs) if runs.is_profiled else None
+    if not (guide and guide.settles_all) or guide.moves:
+        return _why_no_trial_won(runs)
+    words = _why_no_trial_won(runs) if runs.having("search") else "No knob has anything notable to gain."
+    return f"{words} {guide.why_finished()}"
+
+
+def _why_no_trial_won(runs: Ranking) -> str:
     plan, objective, reference = runs.plan, runs.objective, runs.reference
     searched = [run for run in runs.judged if run.role == "search"]
     ranked = [run for run in searched if run.is_ranked]
@@ -176,7 +185,8 @@ def _why_no_winner(runs: Ranking) -> str:
             return (
                 f"The best trial trains faster, but with its start-up a run takes {after}, against {before}."
             )
-    note = "No trial was 2% better than the unchanged job."
+    how = "clearly" if plan.presets and runs.is_profiled else "2%"
+    note = f"No trial was {how} better than the unchanged job."
     if objective.reduce == "steady" and all(run.reason == "slower" for run in ranked):
         note += " If a setting gains speed only after a while, try again with --min-window."
     return note

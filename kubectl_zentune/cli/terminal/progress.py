@@ -19,7 +19,6 @@ from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study import phases
 from kubectl_zentune.study.ranking import Ranking
-from kubectl_zentune.study.runs import Runs
 from kubectl_zentune.study.trials.live import LiveTrial
 from kubectl_zentune.study.trials.observer import Observer
 
@@ -31,9 +30,6 @@ class Progress(Observer):
         self._owes_profile = False
         self._running: dict[int, LiveTrial] = {}
         self._area = LiveArea(self._render)
-        self._began = time.monotonic()
-        self._wall_per_trial = 0.0
-        self._finished = 0
         self._runs = Ranking(store.facts.plan, store.history)
 
     def __enter__(self) -> Self:
@@ -73,9 +69,7 @@ class Progress(Observer):
 
     def trial_finished(self, record: TrialRecord) -> None:
         self._running.pop(record.number, None)
-        self._finished += 1
         self._runs = Ranking(self._store.facts.plan, self._store.history)
-        self._wall_per_trial = (time.monotonic() - self._began) / self._finished
         self._area.print(trial_table.stored_row(record))
         if record.role == "baseline" and record.state == "complete":
             self._owes_profile = self._shows_profile
@@ -101,8 +95,11 @@ class Progress(Observer):
         self._area.print(wrap(text, "    Guard: "))
 
     def history_checked(self, text: str) -> None:
+        self.progress(f"History: {text}")
+
+    def progress(self, text: str) -> None:
         self._show_profile()
-        self._area.print(wrap(text, "    History: "))
+        self._area.print(wrap(text, "    "))
 
     def warning(self, text: str) -> None:
         self._area.print(as_warning(text))
@@ -119,14 +116,7 @@ class Progress(Observer):
         return wrap(f"{best.shown_value} with {format_params(best.params) or 'the unchanged job'}", label)
 
     def _time_left(self) -> str:
-        runs = Runs(self._store.facts.plan, self._store.history)
-        left = phases.most_runs_left(runs)
-        text = f"Left: at most {counted(left, 'trial')}"
-        if not self._wall_per_trial:
-            return text
-        if runs.left > 0 and (typical := phases.typical_seconds(runs)):
-            return f"{text}, about {format_duration(min(left, runs.left / typical) * self._wall_per_trial)}"
-        return f"{text}, about {format_duration(left * self._wall_per_trial)}"
+        return f"Left: at most {counted(phases.most_runs_left(self._runs), 'trial')}"
 
 
 def _live_row(trial: LiveTrial) -> str:

@@ -104,6 +104,8 @@ class _Limits:
         self._has_peak = ~np.isnan(peaks)
         self._peaks = peaks[self._has_peak, None].astype(np.float32)
         self._are_shares = state.peaks_are_shares
+        share = state.activations and min(state.activations, USABLE)
+        self._mix = (math.log(share / (1 - share)), PEAK_ERROR) if share else MIX
         self._particles = self._annealed()
 
     def _features(self, coords: Floats) -> Floats:
@@ -134,7 +136,7 @@ class _Limits:
             )
             plain[MEMORY, self._knobs == column] *= ~is_true
 
-        mix = rng.normal(*MIX, (4, 1, count))
+        mix = rng.normal(*self._mix, (4, 1, count))
         headroom = rng.gamma(1.5, HEADROOM / 1.5, (3, 1, count))
         if not self._runs:
             headroom *= rng.choice([-1, 1], headroom.shape)

@@ -10,6 +10,7 @@ from statistics import fmean, geometric_mean
 
 import numpy as np
 
+from kubectl_zentune.model.budget import NOTABLE
 from kubectl_zentune.model.events import Reason
 from kubectl_zentune.model.metric import meaning_of
 from kubectl_zentune.model.result import Estimate, VerdictName
@@ -18,6 +19,7 @@ from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.study.guards.checks import Check, check, guards_of
 from kubectl_zentune.study.guards.rulings import Outcome, on_winner
 from kubectl_zentune.study.guards.wording import why_broken
+from kubectl_zentune.study.levers.credit import has_changed_shape
 from kubectl_zentune.study.runs import Runs, departs
 from kubectl_zentune.study.significance import ASSUMED_NOISE, LEAST_GAIN, USUAL_SPREAD, Gain, compare
 from kubectl_zentune.study.soundness import less_work
@@ -53,7 +55,7 @@ class Comparison:
         for run in runs.trials:
             # A volume that stops a long run says nothing of its settings, and a resume may cure it.
             is_void = run.reason in CUT_OFF or (run.order.goal.is_long and run.reason == "read-only")
-            if run.is_candidate or is_void:
+            if (run.is_candidate and not run.goes_on) or is_void:
                 continue
             if run.is_unchanged_job:
                 (self.baselines if beside_winner else self.earlier).append(run)
@@ -136,7 +138,8 @@ class Comparison:
 
     @property
     def is_promising(self) -> bool:
-        return self.lead >= self.least_gain
+        """Presets leave a lead within noise alone, since confirming it would take most of the study."""
+        return self.lead >= (NOTABLE if self.plan.presets and self.runs.is_profiled else self.least_gain)
 
     @property
     def obstacle(self) -> str:
@@ -224,6 +227,10 @@ class Comparison:
         """
         if self.plan.cheapest or not (self.runs.is_ratio and self.winner and self.baseline and self.best):
             return False
+        if self.runs.reference and has_changed_shape(self.runs.reference, self.winner):
+            return False
+        if self.winner.goes_on and self.pairs == 1:
+            return True  # the node may have chosen it, and one pair has no other run of it
         others = [
             run for run in self.runs.having("search") if run.is_ranked and run.number != self.winner.number
         ]

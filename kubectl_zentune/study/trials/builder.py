@@ -100,8 +100,10 @@ class TrialBuilder:
         limits = [quantity(dig(each, "limits", "memory")) for each in asked]
         if self._plan.cheapest:  # a pod that uses more than it requests is the first to be evicted
             limits = [limit or requested(each, "memory") for limit, each in zip(limits, asked, strict=True)]
+        cores = [quantity(dig(each, "limits", "cpu")) or 0 for each in asked]
         return replace(
             order,
+            cpu_limit=float(max(cores)) if cores and all(cores) else None,
             requested=requested_by(job),
             cpu_request=float(max((requested(each, "cpu") for each in asked), default=0)) or None,
             memory_limit=int(max(filter(None, limits))) if limits and all(limits) else None,

@@ -62,9 +62,7 @@ def repeats_data(seen: Inspection, baseline: Inspection | None) -> bool:
 
 def unreached_fault(plan: Plan, history: Sequence[TrialRecord]) -> ZentuneError | None:
     """One value may meet the program's own cap. Two, or the only other, show a knob that does nothing."""
-    for knob in plan.knobs:
-        if plan.presets and KNOB_KINDS[knob.kind].is_set_by_probe:
-            continue  # nobody asked for this one, so the study goes on with the rest
+    for knob in () if plan.presets else plan.knobs:  # nobody asked for those, so the rest go on
         present = plan.present.get(knob.name)
         ignoring = [trial for trial in history if knob.name in trial.measured.ignored_knobs]
         values = {trial.params[knob.name] for trial in ignoring}

@@ -30,4 +30,7 @@ class Observer:
     def history_checked(self, text: str) -> None:
         """What has come of the earlier studies."""
 
+    def progress(self, text: str) -> None:
+        """What the rest of the study will cost, or why a trial goes on."""
+
     def warning(self, text: str) -> None: ...

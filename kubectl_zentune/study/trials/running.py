@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import optuna
@@ -14,17 +15,16 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.events import Emit, Event, Failure
 from kubectl_zentune.model.objective import SeriesChoice
 from kubectl_zentune.model.profile import Inspection
-from kubectl_zentune.model.trial import Measured, Order, Ruling, TrialRecord
+from kubectl_zentune.model.trial import CUT_OFF, Goal, Measured, Order, Ruling, TrialRecord
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.planning.hooks import HookError, Hooks
 from kubectl_zentune.planning.knob_effects import may_resize_steps
 from kubectl_zentune.storage.folders import CONVERTED_FILE, MANIFEST_FILE
 from kubectl_zentune.storage.store import StudyStore, storage_errors
-from kubectl_zentune.study import goals, soundness
+from kubectl_zentune.study import soundness
 from kubectl_zentune.study.clock import Clock
 from kubectl_zentune.study.guards import reach, rulings, wording
 from kubectl_zentune.study.ranking import Ranking
-from kubectl_zentune.study.runs import Runs
 from kubectl_zentune.study.trials import knob_reach, places, retries, stopping
 from kubectl_zentune.study.trials.builder import TrialBuilder, cluster_deadline
 from kubectl_zentune.study.trials.live import LiveTrial
@@ -35,8 +35,17 @@ NOTICE_EVERY = 30.0  # seconds between lines of progress; a tenth of the run tim
 
 class RunningTrials:
     def __init__(
-        self, store: StudyStore, backend: Backend, clock: Clock, hooks: Hooks, observer: Observer, emit: Emit
+        self,
+        store: StudyStore,
+        backend: Backend,
+        clock: Clock,
+        hooks: Hooks,
+        observer: Observer,
+        emit: Emit,
+        long_run_for: Callable[[Ranking, TrialRecord], Goal | None],
     ) -> None:
+        """`long_run_for` is asked of a trial whose speed is known, with the runs as if it had ended."""
+        self._long_run_for = long_run_for
         self._store = store
         self._backend = backend
         self._clock = clock
@@ -78,9 +87,9 @@ class RunningTrials:
         (self._backend.adopt if adopt else self._backend.start)(run, self._emit)
         self._observer.trial_changed(trial)
 
-    def submit_point(self, trial: optuna.Trial) -> None:
+    def submit_point(self, trial: optuna.Trial, goal: Goal) -> None:
         """A point of which no job can be made fails at once."""
-        store, goal = self._store, goals.usual(self.runs)
+        store = self._store
         try:
             if store.facts.plan.open_ended:
                 builder = TrialBuilder(store.name, store.facts)
@@ -150,9 +159,15 @@ class RunningTrials:
             trial.ending = Ruling("failed", why.reason, words)
         record, moment = replace(trial.record, measured=trial.measured(at, ran)), trial.moment(at)
         ruling = stopping.decide(runs, record, moment)
-        if ruling:
+        if ruling and record.goes_on and ruling.reason in CUT_OFF and moment.knows_speed:
+            # Its window still counts, and only the long run is owed.
+            order = replace(record.order, repeats=None, goal=Goal())
+            record, ruling = replace(record, order=order), stopping.COMPLETE
+            record = replace(record, measured=replace(record.measured, lasting=None))
+        if ruling and not (trial.ending is None and self._goes_on(trial, replace(record, ruling=ruling))):
             self._end(trial, replace(record, ruling=ruling))
             return
+        record = replace(record, order=trial.record.order)
         assert trial.started is not None
         if moment.knows_speed and record.is_first_baseline and "guards" not in self._told:
             self._told.add("guards")
@@ -298,12 +313,33 @@ class RunningTrials:
         self._observer.warning(why)
         self._remove(trial, replace(record, measured=Measured(), lost_seconds=record.lost_seconds + seconds))
 
+    def _runs_with(self, record: TrialRecord) -> Ranking:
+        trials = [record if run.number == record.number else run for run in self._store.history]
+        return Ranking(self._store.facts.plan, trials)
+
+    def _goes_on(self, trial: LiveTrial, record: TrialRecord) -> bool:
+        """Makes it the long run, if it is clearly the winner. `record` is as it would be stored."""
+        if record.state != "complete" or not record.is_candidate or record.goes_on or len(self.live) > 1:
+            return False
+        budget = trial.measurements.ledger.budget(record.measured)
+        record = replace(record, measured=replace(record.measured, budget=budget))
+        runs = self._runs_with(record)
+        goal = None if soundness.fault(runs, record) else self._long_run_for(runs, record)
+        if goal:
+            trial.record = replace(
+                trial.record, order=replace(record.order, repeats=record.number, goal=goal)
+            )
+            self._store.save(trial.record)
+            self._observer.progress(
+                f"Trial {record.number} is clearly the best. It goes on, to see if it lasts."
+            )
+        return goal is not None
+
     def _end(self, trial: LiveTrial, record: TrialRecord) -> None:
         before = self.runs
         if record.state == "complete":
             self._take_facts_from(trial)
-            plan = self._store.facts.plan
-            runs = Runs(plan, [record if run.number == record.number else run for run in before.trials])
+            runs = self._runs_with(record)
             failure = soundness.fault(runs, record) or rulings.trial_fault(runs, record)
             passed = replace(record.ruling, message=record.message or _overruled(record))
             record = replace(record, ruling=Ruling.of(failure) if failure else passed)

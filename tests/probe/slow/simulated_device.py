@@ -86,6 +86,9 @@ class Backend(_DummyBackendModule):
     def max_memory_allocated(self, index):
         return self.tensors[index]
 
+    def memory_allocated(self, index):
+        return self.tensors[index] // 4
+
     def memory_reserved(self, index):
         return self.tensors[index] + self.cached[index]
 

@@ -93,6 +93,8 @@ class Device:
         for index in list(self._peaks) or filter(gpus.memory_reserved, range(gpus.device_count())):
             free, size = gpus.mem_get_info(index)
             used = gpus.max_memory_allocated(index) + size - free - gpus.memory_reserved(index)
+            # What a pass needs and gives back: the part that grows with the batch.
+            sampler.facts["activations"] = gpus.max_memory_allocated(index) - gpus.memory_allocated(index)
             self._peaks[index] = max(self._peaks.get(index, (0, size)), (min(used, size), size))
         return max(self._peaks.values(), key=lambda peak: peak[0] / peak[1], default=(0, 0))
 

@@ -151,5 +151,11 @@ def watch_tracebacks(module: Any) -> None:
     observe(module, "format_stack", after=lambda began, *_: sampler.counts.update(tracebacks=clock() - began))
 
 
+def watch_recomputing(module: Any) -> None:
+    """Both kinds of activation checkpoint call this. The compiler knows `checkpoint` itself by identity."""
+    if hasattr(module, "_get_autocast_kwargs"):
+        observe(module, "_get_autocast_kwargs", before=lambda *_, **__: sampler.facts.update(recomputes=1))
+
+
 def watch_compiler(module: Any) -> None:
     observe(module, "_compile", after=lambda began, *_args, **_kwargs: loop.compiled(began))

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from kubectl_zentune.model.training import Draws, Updates
 from kubectl_zentune.model.trial import Measured
@@ -28,30 +29,30 @@ class Finding(NamedTuple):
     words: str = ""  # why not; empty where the probe saw nothing
 
 
-def _distances(own: Sequence[Updates], base: Sequence[Updates]) -> Iterator[float]:
-    """Between two runs' gradients, over their length, for each update that has any."""
-    for one, other in zip(_whole(own), _whole(base), strict=False):
+def _distances(own: ArrayLike, base: ArrayLike) -> Iterator[float]:
+    """Between two runs' folded gradients, over their length, for each pair that has any."""
+    for pair in zip(np.array(own, dtype=float), np.array(base, dtype=float), strict=False):
+        one, other = (np.append(sums[:-1], math.sqrt(sums[-1])) for sums in pair)
         length = max(np.linalg.norm(one), np.linalg.norm(other))
         if length and np.isfinite([one, other]).all():
             yield float(np.linalg.norm(one - other) / length)
 
 
-def _whole(ranks: Sequence[Updates]) -> list[np.ndarray]:
+def _whole(ranks: Sequence[Updates]) -> ArrayLike:
     """Shards add up, and replicas, which agree, count once."""
     if not ranks or len({each.rank for each in ranks}) < ranks[0].ranks:
         return []
     parts = [np.array(each.sums, dtype=float) for each in ranks]
-    total = np.sum(list({f"{np.nansum(part[:, -1]):.5g}": part for part in parts}.values()), axis=0)
-    return [np.append(update[:-1], math.sqrt(update[-1])) for update in total]
+    return sum({f"{np.nansum(part[:, -1]):.5g}": part for part in parts}.values())
 
 
 def gradients(own: Measured, base: Measured, *, may_round_more: bool) -> Finding:
-    size, gaps = _step_size(own, base), list(_distances(own.updates, base.updates))
+    size, gaps = _step_size(own, base), list(_distances(_whole(own.updates), _whole(base.updates)))
     if size != 1:
         return Finding(False, f"Its updates have {size:.3g} times as many samples.")
     if not gaps:
         return Finding(None)
-    mine, usual = own.updates[0], base.updates[0]
+    mine, usual = (min(run.updates, key=lambda each: each.rank) for run in (own, base))
     if not np.allclose(mine.rates, usual.rates, rtol=FULL_PRECISION, atol=0):
         return Finding(False, "Its first updates have another learning rate.")
     rounding = max(_rounding(mine), _rounding(usual))
@@ -60,7 +61,10 @@ def gradients(own: Measured, base: Measured, *, may_round_more: bool) -> Finding
     # A later update counts for what it adds, as where a layer that started at zero hid the change.
     pairs = zip(gaps, [0.0, *gaps], strict=False)
     gap = next((gap for gap, before in pairs if gap > max(rounding, GROWTH * before)), None)
-    if gap is None:
+    if mine.passes != usual.passes and (mine.starts_short or usual.starts_short):
+        # Each update then begins at another sample. It is enough that each sample counts as before.
+        gap = max(_distances(mine.rows, usual.rows), default=gap)
+    if gap is None or gap <= rounding:
         return Finding(True)
     if mine.has_chance or usual.has_chance:
         return Finding(None, "Its steps draw random numbers, so its gradients could not be compared.")

@@ -18,6 +18,13 @@ class Updates:
     counts: int | None = None  # by how much an update moves the program towards its limit of steps
     has_chance: bool = False  # its steps drew random numbers, or overflowed
     bounds: tuple[int, ...] = ()  # at which its loops stop a count of batches
+    first_passes: int = 0  # in the first update
+    rows: tuple[list[float | None], ...] = ()  # as `sums`, for each of the first samples of the first pass
+
+    @property
+    def starts_short(self) -> bool:
+        """Its first update has fewer passes than the others."""
+        return 0 < self.first_passes * len(self.sums) < self.passes
 
 
 @dataclass(frozen=True)

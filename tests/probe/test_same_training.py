@@ -30,6 +30,14 @@ FOUND = {
     "batch norm, split": (True, False, None),
     "noise, split": (True, None, None),
     "noise, workers": SAME,
+    "off by one, split": (True, True, None),
+    "off by one with negatives, split": (True, False, None),
+    "off by one with batch norm, split": (True, False, None),
+    "off by one and undivided, split": (True, False, None),
+    "off by one and forgetful, split": (True, False, None),
+    "no loader, split": (None, True, None),
+    "no loader and negatives, split": (None, None, None),
+    "no loader and repeats, split": (None, None, None),
     "own generator, workers": (False, False, True),
     "own generator, one worker": (False, True, True),
     "epochs, persistent workers": (False, True, True),
@@ -51,8 +59,9 @@ def measured(log):
     report = reported(log.read_bytes())
     assert not report.errors, log.name
     seen, last = [each.seen for each in report.events if isinstance(each, Trained)], report.progress[-1]
+    size = last.samples and last.samples / last.steps
     return Measured(
-        timings={"probe": Timing(last.steps, last.total_steps, step_samples=last.samples / last.steps)},
+        timings={"probe": Timing(last.steps, last.total_steps, step_samples=size)},
         updates=[each for each in seen if isinstance(each, Updates)],
         draws=[None, *(each for each in seen if isinstance(each, Draws))][-1],
     )

@@ -9,6 +9,7 @@ import gc
 import os
 import random
 import sys
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -148,6 +149,40 @@ def capped(size, cap=None, is_dry_run=False):
                 break
 
 
+def off_by_one(size, loss=squares, layers=(), divides=True, forgets=False):
+    """Its first update has one pass."""
+    net, passes = Net(*layers), 16 // size
+    optimizer = torch.optim.AdamW(net.parameters(), 0.01)
+    for number, x in enumerate(DataLoader(Augmented(), size, shuffle=True)):
+        if forgets:
+            optimizer.zero_grad()
+        (loss(net, x) / (passes if divides else 1)).backward()
+        if number % passes == 0:
+            optimizer.step()
+            optimizer.zero_grad()
+
+
+def without_a_loader(size, loss=squares, repeats=False):
+    """It draws a batch ahead, and evaluates before it trains."""
+    net, data, passes = Net(), torch.rand(800, 8), 16 // size
+    optimizer = torch.optim.AdamW(net.parameters(), 0.01)
+
+    def get_batch():
+        return data[torch.randint(len(data), (1,)).repeat(size) if repeats else torch.randint(800, (size,))]
+
+    x = get_batch()
+    for _ in range(6):
+        with torch.no_grad():
+            net.eval()
+            loss(net, get_batch())
+            net.train()
+        for _ in range(passes):
+            mean, x = loss(net, x) / passes, get_batch()
+            mean.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+
 def two_ranks(name, size, wrap, **settings):
     rank = int(os.fork() == 0)
     torch.distributed.init_process_group("gloo", f"file://{FOLDER}/.{name}", rank=rank, world_size=2)
@@ -205,6 +240,20 @@ RUNS = {
     "noise": lambda: plain(loss=noisy),
     "noise, split": lambda: plain(16, loss=noisy),
     "noise, workers": lambda: plain(loss=noisy, num_workers=2),
+    **{
+        name + split: partial(program, size, **settings)
+        for name, program, settings in (
+            ("off by one", off_by_one, {}),
+            ("off by one with negatives", off_by_one, {"loss": in_batch_negatives}),
+            ("off by one with batch norm", off_by_one, {"layers": [nn.BatchNorm1d(32)]}),
+            ("off by one and undivided", off_by_one, {"divides": False}),
+            ("off by one and forgetful", off_by_one, {"forgets": True}),
+            ("no loader", without_a_loader, {}),
+            ("no loader and negatives", without_a_loader, {"loss": in_batch_negatives}),
+            ("no loader and repeats", without_a_loader, {"repeats": True}),
+        )
+        for split, size in (("", 4), (", split", 16))
+    },
     "own generator": lambda: plain(data=OwnGenerator()),
     "own generator, workers": lambda: plain(data=OwnGenerator(), num_workers=2),
     "own generator, one worker": lambda: plain(data=OwnGenerator(), num_workers=1),

@@ -10,7 +10,7 @@ from typing import Any
 from zlib import crc32
 
 from kubectl_zentune.probe.errors import guarded
-from kubectl_zentune.probe.hooks import replace
+from kubectl_zentune.probe.hooks import observe, replace
 from kubectl_zentune.probe.loop import loop
 from kubectl_zentune.probe.protocol import COMPARED_UPDATES
 
@@ -63,6 +63,28 @@ def _seeded(iterator: Any, indexes: Any) -> Seeded | None:
         times[key] = times.get(key, 0) + 1
         seeded.seeds.append(crc32(repr((salt, key, times[key])).encode()))
     return seeded
+
+
+def spare_evaluations(module_class: Any) -> None:
+    """An evaluation that comes before the compared updates gives back the random numbers that it drew.
+
+    How many it draws may depend on the size of a batch, and a `get_batch()` would then go on elsewhere.
+    """
+    kept: dict[Any, Any] = {}
+
+    def moment(module: Any) -> Any:
+        return id(module), loop.backwards, sys.modules["torch"].initial_seed()
+
+    def left(module: Any) -> None:
+        if loop.has_optimizer and loop.steps < COMPARED_UPDATES and module.training:
+            kept[moment(module)] = [(set_state, get_state()) for get_state, set_state, _ in generators()]
+
+    def switched(_began: float, _result: Any, module: Any, *_args: Any, **_kwargs: Any) -> None:
+        for set_state, state in kept.pop(moment(module), ()) if kept and module.training else ():
+            set_state(state)
+
+    observe(module_class, "eval", before=left)
+    observe(module_class, "train", after=switched)
 
 
 def seed_program(torch: Any) -> None:

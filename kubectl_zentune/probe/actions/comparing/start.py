@@ -12,6 +12,7 @@ from kubectl_zentune.probe.protocol import COMPARED_UPDATES
 
 def begin(torch: Any) -> None:
     seeds.seed_program(torch)
+    seeds.spare_evaluations(torch.nn.Module)
     loop.untimed_steps = COMPARED_UPDATES
     tallies = repeats.Repeats()
     loop.on_batch.add(tallies.drew)

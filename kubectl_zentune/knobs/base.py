@@ -121,12 +121,9 @@ class CommandKind(BaseKnobKind):
             return self.locate_in(command.editor, target)
 
         job.check_knob(self, target)
-        locations = []
-        for command in job.commands(program):
-            location = command.tried(find)
-            note = job.location_note(self, target, program)
-            locations.append(replace(location, where=f"{command.pod_set}: {location.where}{note}"))
-        return locations
+        found = [(command.prefix, command.tried(find)) for command in job.commands(program)]
+        note = job.location_note(self, target, program)
+        return [replace(each, where=f"{prefix}{each.where}{note}") for prefix, each in found]
 
     def apply(self, job: Job, target: str, text: str, program: str | None) -> Job:
         def edit(command: TrainingCommand) -> Editor:

@@ -131,4 +131,4 @@ def why_not(name: str, value: Value | None, baseline: Inspection) -> str | None:
         return "the probe saw no line of your code make an optimizer for a model"
     if call == LOADER:
         return "the probe saw no PyTorch DataLoader feed the training"
-    return f"the baseline made no call to an imported {call} before its first update"
+    return f"the baseline made no call to {call} before its first update"

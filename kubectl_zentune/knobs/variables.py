@@ -71,7 +71,7 @@ def locate_variable(editor: Editor, name: str) -> KnobLocation:
     elif cause:
         where = f"an assignment in front of {label(invocations[0])}, after {cause}"
     else:
-        where = variable.where if variable else "a new variable"
+        where = variable.where if variable else "a variable that trials add"
     if (invocations[0].name or "").endswith(".sh"):
         where += f", unless {label(invocations[0])} sets it again"
     return KnobLocation(where, agreed(value_seen(each, name) for each in invocations))

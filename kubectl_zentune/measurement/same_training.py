@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from kubectl_zentune.model.training import Draws, Updates
 from kubectl_zentune.model.trial import Measured
@@ -29,7 +28,7 @@ class Finding(NamedTuple):
     words: str = ""  # why not; empty where the probe saw nothing
 
 
-def _distances(own: ArrayLike, base: ArrayLike) -> Iterator[float]:
+def _distances(own: object, base: object) -> Iterator[float]:
     """Between two runs' folded gradients, over their length, for each pair that has any."""
     for pair in zip(np.array(own, dtype=float), np.array(base, dtype=float), strict=False):
         one, other = (np.append(sums[:-1], math.sqrt(sums[-1])) for sums in pair)
@@ -38,7 +37,7 @@ def _distances(own: ArrayLike, base: ArrayLike) -> Iterator[float]:
             yield float(np.linalg.norm(one - other) / length)
 
 
-def _whole(ranks: Sequence[Updates]) -> ArrayLike:
+def _whole(ranks: Sequence[Updates]) -> object:
     """Shards add up, and replicas, which agree, count once."""
     if not ranks or len({each.rank for each in ranks}) < ranks[0].ranks:
         return []

@@ -109,3 +109,29 @@ def test_a_job_that_waits_for_data_on_one_core_gets_fewer_workers_and_by_leave_m
 def test_packing_counts_as_a_change_of_the_batch_so_that_its_leave_covers_it():
     after = shown("padding", options={"--packing": False})
     assert pick_knobs(job("python t.py"), None, ["batch"], after).knobs[0].role == "batch"
+
+
+def test_no_workers_are_not_tried_where_the_program_always_asks_for_persistent_ones():
+    loader = {"arguments": {"num_workers": 4, "persistent_workers": True}}
+    after = baseline(wait=0.2, loader=loader, options={"--workers": 4})
+    assert knobs("python t.py", after) == {"workers": "1,2,4,8"}
+
+
+@pytest.mark.parametrize(("is_named", "share", "is_tried"), [(1, 0.02, 1), (0, 0.02, 0), (1, 0.005, 0)])
+def test_a_small_optimizer_is_fused_where_export_can_write_that(is_named, share, is_tried):
+    after = shown(None, {"AdamW": {"fused": False, "is_named": is_named}}, {"optimizer": share})
+    assert len(knobs("python t.py", after)) == is_tried
+
+
+@pytest.mark.parametrize(
+    ("words", "after", "reason"),
+    [
+        ("", baseline(), "workers are left alone: it keeps up"),
+        ("", baseline(wait=0.5, loader={"in_library": True}), "no option or line of yours sets them"),
+        ("", baseline(), "The batch is left alone"),
+        ("--bs 2 --accum 2", baseline(), "No large gain is known for OMP_NUM_THREADS and PYTORCH_CUDA"),
+        ("", shown(installed=("triton", "flash_attn"), **TRAINER), "not installed are not tried: Liger."),
+    ],
+)
+def test_a_setting_that_is_passed_over_gets_its_reason(words, after, reason):
+    assert reason in " ".join(pick_knobs(job(f"python t.py {words}", gpus=1), baseline=after).notes)

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.pytorch
 
 # Each setting that reaches it is a digit of its score.
 PROGRAM = """\
-import argparse, gc, textwrap, torch
+import argparse, dataclasses, gc, textwrap, torch
 parser = argparse.ArgumentParser()
 parser.add_argument("-b", "--batch-size", type=int)
 batch, full = parser.parse_args().batch_size, []
@@ -24,16 +24,22 @@ def optimizer_for(net):
 \treturn torch.optim.AdamW(net.parameters(), lr=0.1)  # 学習率
 model = torch.nn.Linear(1, 1)
 optimizer = optimizer_for(model)
+@dataclasses.dataclass
+class Config:
+\tis_fast: bool = False
+def own(level=0): return level
+in_script = [Config().is_fast, own()]
 for _ in range(4):
 \tmodel(torch.ones(1)).backward()
 \toptimizer.step()
 \tgc.collect()
 digits = [optimizer.defaults["fused"], not full, not torch.is_anomaly_enabled()]
-digits.append(torch.backends.cudnn.benchmark)
+digits += [torch.backends.cudnn.benchmark, *in_script]
 print(f"score={sum(10**at * bool(on) for at, on in enumerate([*digits, len(lines) - 1, batch - 8]))}")
 """
 KNOBS = (
     "AdamW.fused=true", "gc_collect=false", "detect_anomaly=false", "cudnn_benchmark=true", "wrap.width=1",
+    "Config.is_fast=true", "own.level=1",
 )  # fmt: skip
 
 
@@ -44,7 +50,7 @@ def test_the_exported_script_does_what_the_winner_did(plugin):
     result = plugin.json(
         "tune", "-f", job, "--backend", "local", *knobs, "--maximize", "score", "--confirm", "0"
     )
-    assert [trial["value"] for trial in result["trials"]] == [0, 111111]
+    assert [trial["value"] for trial in result["trials"]] == [0, 11111111]
 
     written = job.read_text()
     script.write_text(PROGRAM + "print()\n")
@@ -61,10 +67,11 @@ def test_the_exported_script_does_what_the_winner_did(plugin):
         .replace('"a b", 9', '"a b", 1')
         .replace("\treturn", "\ttorch.backends.cudnn.benchmark = True\n\treturn")
         .replace("lr=0.1", "lr=0.1, fused=True")
+        .replace("Config().is_fast, own()", "Config(is_fast=True).is_fast, own(level=1)")
         .replace("\tgc.collect()\n", "")
     )
     assert script.read_bytes() == codecs.BOM_UTF8 + expected.replace("\n", "\r\n").encode()
-    assert subprocess.check_output([TORCH_PYTHON, script, "-b", "16"], text=True) == "score=111111\n"
+    assert subprocess.check_output([TORCH_PYTHON, script, "-b", "16"], text=True) == "score=11111111\n"
 
 
 COMPILED = """\

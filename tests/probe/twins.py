@@ -10,6 +10,7 @@ import os
 import random
 import sys
 from functools import partial
+from itertools import pairwise
 from types import SimpleNamespace
 
 import numpy as np
@@ -150,10 +151,10 @@ def capped(size, cap=None, is_dry_run=False):
 
 
 def off_by_one(size, loss=squares, layers=(), divides=True, forgets=False):
-    """Its first update has one pass."""
+    """Its first update has one pass. It draws ahead, as accelerate does."""
     net, passes = Net(*layers), 16 // size
     optimizer = torch.optim.AdamW(net.parameters(), 0.01)
-    for number, x in enumerate(DataLoader(Augmented(), size, shuffle=True)):
+    for number, (x, _) in enumerate(pairwise(DataLoader(Augmented(), size, shuffle=True))):
         if forgets:
             optimizer.zero_grad()
         (loss(net, x) / (passes if divides else 1)).backward()

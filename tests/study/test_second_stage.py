@@ -160,7 +160,7 @@ def test_a_loader_knob_that_cannot_work_runs_no_trial(tmp_path, loader, words):
 
 
 @pytest.mark.parametrize(
-    ("knob", "words"), [("AdamW.fused=true", "no call to an imported AdamW"), ("gc_collect=true", "no line")]
+    ("knob", "words"), [("AdamW.fused=true", "no call to AdamW"), ("gc_collect=true", "no line")]
 )
 def test_a_code_knob_with_no_line_in_the_baseline_runs_no_trial(tmp_path, knob, words):
     store, outcome, _ = study(tmp_path, "python train.py", lambda _: run_of(), f"code {knob}")

@@ -7,14 +7,14 @@ from tests.support.paths import SHARED, needs_corpus
 CENSUS = SHARED / "corpus/census"
 PLANS = {
     "accplat-maxtext-grpo": ("/train.sh", 8),
-    "aks-llm": ("a new variable, by way of spec.runtimeEnvYAML", 1),
+    "aks-llm": ("a variable that trials add, by way of spec.runtimeEnvYAML", 1),
     "awsome-dsv3-bridge": ("Worker: 2 x", 16),
     "awsome-fsdp-llama": ("Worker: 2 x", 16),
     "awsome-nemo-rl": ("/shared/scripts/rayjob_entrypoint.sh", 16),
     "awsome-qlora-ds": ("Master: 1 x", 8),
     "doeks-mpi-imagenet": ("in front of /app/imagenet.py, after mpirun", 2),
-    "gke-axolotl": ("main: a new variable", 1),
-    "gke-gemma": ("main: a new variable", 8),
+    "gke-axolotl": ("X=1,2 a variable that trials add", 1),
+    "gke-gemma": ("X=1,2 a variable that trials add", 8),
     "gke-ray-mnist": ("small-group: 4 x cpu 4", 0),
     "hf-trl-full": ("--output_dir /data/gemma-2b-SFT", 4),
     "jobset-resnet": ("workers: 4 x", 0),

@@ -18,6 +18,7 @@ Topic = Literal[
 ]  # fmt: skip
 Test = Callable[[JobTraits], object]
 
+NEGLIGIBLE = 0.01  # of the time; even if other knobs make the step several times faster
 MAY_NOT_LOAD = "A checkpoint that was saved before the change may not load after it."
 
 

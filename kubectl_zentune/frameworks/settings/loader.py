@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from kubectl_zentune.frameworks.settings.base import Offer, doublings
+from kubectl_zentune.frameworks.settings.base import NEGLIGIBLE, Offer, doublings
 from kubectl_zentune.frameworks.traits import JobTraits, Place
 from kubectl_zentune.model import profile
 
 ASSUMED_CORES = 8  # with no CPU limit or request
 MOST_WORKERS = 16  # each one copies the data set's index, so more mostly costs memory
 WORKERS_FOR_SLOW_READS = 8  # a worker that waits for storage needs no core
-NEGLIGIBLE_WAIT = 0.01  # even if other knobs make the step several times faster
 SHORT_EPOCH = 100  # batches; workers that start anew for fewer are slow to fill their queue
 
 _PREFIX = r"(.*\.)?(train_|data_?loader_|loader_|data(set)?_)*"
@@ -36,7 +35,7 @@ class Loader:
             return
         for workers in self._workers(traits):
             others = _companions(traits, workers)
-            counts = _counts(traits, workers.number, needs_one=bool(others))
+            counts = _counts(traits, workers.number, needs_one=bool(others) or _must_stay(traits, workers))
             if set(counts) - {workers.number}:
                 yield Offer("loader", {workers: counts, **others}, _REASON + (_WITH_MORE if others else ""))
 
@@ -51,9 +50,27 @@ class Loader:
         # A setting with another value than the loader's is not the loader's.
         places = places or traits.variables("num_workers")
         own = [replace(place, text=present) for place in places if place.text in (None, present)]
-        if own or not loader.file:
+        if own or not can_be_written(traits):
             return own[:1]
         return [_in_code(loader, "num_workers")]
+
+
+def can_be_written(traits: JobTraits) -> bool:
+    """Whether the user's code has a place for the loader's arguments. A library's line is not theirs."""
+    seen = traits.inspection
+    if not (seen and seen.loader and seen.loader.file):
+        return False
+    return not seen.loader.in_library or bool(seen.calls_of("TrainingArguments"))
+
+
+def why_left_alone(traits: JobTraits) -> str:
+    """For a baseline whose workers got no offer."""
+    if not (traits.inspection and traits.inspection.loader):
+        return "No DataLoader was seen, so no workers are added: they might repeat the data."
+    why = "no option or line of yours sets them" if _waits(traits) else "it keeps up"
+    if _may_repeat_data(traits):
+        why = "each might repeat its stream's data"
+    return f"The loader's workers are left alone: {why}."
 
 
 def _in_code(loader: profile.Loader, name: str) -> Place:
@@ -65,6 +82,13 @@ def _may_repeat_data(traits: JobTraits) -> bool:
     if loader is None:  # a baseline that has not shown it leaves no way to check its samples
         return traits.profile is not None or traits.is_on(r"(.*\.)?(dataset_)?streaming")
     return loader.may_repeat_data
+
+
+def _must_stay(traits: JobTraits, workers: Place) -> bool:
+    """A program that always asks for persistent workers fails if its option gives it none."""
+    loader = traits.inspection.loader if traits.inspection else None
+    stays = loader and loader.arguments.get("persistent_workers")
+    return bool(loader and stays and workers != _in_code(loader, "num_workers"))
 
 
 def _waits(traits: JobTraits) -> bool:
@@ -82,7 +106,7 @@ def _counts(traits: JobTraits, present: int | None, *, needs_one: bool) -> list[
     if _waits(traits):
         top = max(most, min(2 * (present or 0), MOST_WORKERS), WORKERS_FOR_SLOW_READS if wait > 0.5 else 4)
         counts = [count for count in doublings(top) if count > max(present or 0, 1)]
-    elif wait >= NEGLIGIBLE_WAIT and not present:
+    elif wait >= NEGLIGIBLE and not present:
         counts = [2]
     is_crowded = _waits(traits) and traits.cores is not None and (present or 0) >= traits.cores
     may_be_too_many = present and (

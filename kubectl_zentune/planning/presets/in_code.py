@@ -5,13 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from kubectl_zentune.frameworks.settings.base import Offer
+from kubectl_zentune.frameworks.settings.base import NEGLIGIBLE, Offer
 from kubectl_zentune.frameworks.settings.ladder import TURN_OFF, TURN_ON, can_compile, has_tf32
+from kubectl_zentune.frameworks.settings.loader import can_be_written
 from kubectl_zentune.frameworks.traits import JobTraits, Place
 from kubectl_zentune.knobs.code import places_of
 from kubectl_zentune.model.budget import NOTABLE
 
 _FUSED_ON_CPU = (2, 4)  # the first PyTorch with such kernels
+_KERNELS = {"flash_attn": "FlashAttention", "liger_kernel": "Liger"}
 _UNUSED = "DDP fails in a later step if that leaves a parameter out, as a model with branches may."
 
 
@@ -36,6 +38,9 @@ def code_offers(traits: JobTraits, others: Sequence[Offer], notes: list[str]) ->
             )
         else:
             notes.append("Compiling is not tried: no variable holds the model where its optimizer is made.")
+    missing = [name for package, name in _KERNELS.items() if not traits.has_installed(package)]
+    if traits.has_gpu and seen.framework == "transformers" and missing:
+        notes.append(f"Kernels that are not installed are not tried: {', '.join(missing)}.")
     if has_tf32(traits) and seen.switches.get("tf32") is False and "tf32" not in named:
         reason = "Tensor cores multiply shorter numbers faster."
         yield Offer("precision", in_code("tf32", TURN_ON), reason, needs="precision")
@@ -46,13 +51,14 @@ def code_offers(traits: JobTraits, others: Sequence[Offer], notes: list[str]) ->
         else:
             reason = "cuDNN times its convolution kernels, and keeps the fastest for each shape."
             yield Offer("kernels", in_code("cudnn_benchmark", TURN_ON), reason)
-    is_unpinned = seen.loader and seen.loader.file and seen.loader.arguments.get("pin_memory") is False
+    is_unpinned = seen.loader and seen.loader.arguments.get("pin_memory") is False
     if traits.has_gpu and is_unpinned and "pin" not in named:
         own = traits.find("pin_mem(ory)?")
         place = own if own and own.is_on_off else Place("loader", "pin_memory", "false", is_written=False)
-        yield Offer("loader", {place: TURN_ON}, "Pinned batches are copied to the GPU faster.")
+        if place is own or can_be_written(traits):
+            yield Offer("loader", {place: TURN_ON}, "Pinned batches are copied to the GPU faster.")
     yield from _fused(traits, time["optimizer"], notes)
-    yield from _replicas(traits, time["communication"])
+    yield from _replicas(traits, time["communication"], notes)
 
 
 def _fused(traits: JobTraits, share: float, notes: list[str]) -> Iterator[Offer]:
@@ -61,14 +67,15 @@ def _fused(traits: JobTraits, share: float, notes: list[str]) -> Iterator[Offer]
     for call in traits.inspection.calls.values():
         if call.values.get("fused") is not False or not call.is_direct:
             continue
-        if share < NOTABLE:
+        # Where the line makes whichever optimizer it is given, `export` leaves the edit to the user.
+        if share < (NEGLIGIBLE if call.values.get("is_named") else NOTABLE):
             notes.append(f"A fused {call.name} is not tried: the optimizer takes {share:.0%} of the time.")
         elif traits.has_gpu or version >= _FUSED_ON_CPU:
             reason = "A fused optimizer updates all weights in one pass."
             yield Offer("kernels", in_code(f"{call.name}.fused", TURN_ON), reason)
 
 
-def _replicas(traits: JobTraits, share: float) -> Iterator[Offer]:
+def _replicas(traits: JobTraits, share: float, notes: list[str]) -> Iterator[Offer]:
     assert traits.inspection
     for call in traits.inspection.calls_of("DistributedDataParallel")[:1] if traits.world_size > 1 else ():
         if call.values.get("find_unused_parameters"):
@@ -78,6 +85,10 @@ def _replicas(traits: JobTraits, share: float) -> Iterator[Offer]:
             reason = "Looking for unused parameters walks the whole graph in every step."
             if place:
                 yield Offer("overlap", {place: TURN_OFF}, reason, caution=_UNUSED)
-        if call.is_direct and call.values.get("gradient_as_bucket_view") is False and share >= NOTABLE:
+        if not call.is_direct or call.values.get("gradient_as_bucket_view") is not False:
+            continue
+        if share < NOTABLE:
+            notes.append(f"DDP's buckets are left alone: communication takes {share:.0%} of the time.")
+        else:
             reason = "Gradients that live in DDP's buckets need no copy before they are sent."
             yield Offer("overlap", in_code(f"{call.name}.gradient_as_bucket_view", TURN_ON), reason)

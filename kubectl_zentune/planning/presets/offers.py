@@ -8,6 +8,7 @@ from typing import get_args
 
 from kubectl_zentune.capacity.gpus import gpus_in
 from kubectl_zentune.frameworks.settings.base import Offer, Topic
+from kubectl_zentune.frameworks.settings.loader import why_left_alone
 from kubectl_zentune.frameworks.table import framework_of, frameworks_of
 from kubectl_zentune.frameworks.traits import JobTraits
 from kubectl_zentune.model.jobs.manifests import container_named
@@ -66,6 +67,11 @@ def ranked_offers(traits: JobTraits, notes: list[str]) -> list[Offer]:
         for setting in framework.settings
         for offer in setting.offers(traits)
     ]
+    topics = {offer.topic for offer in offers}
+    if traits.profile and "loader" not in topics:
+        notes.append(why_left_alone(traits))
+    if traits.profile and not topics & {"batch", "layout"}:
+        notes.append("The batch is left alone: no one setting was found that decides it.")
     offers += [*fixes(traits, notes), *code_offers(traits, offers, notes)]
     bottleneck = traits.profile.starved_of if traits.profile else "unknown"
     first = {"input": ["loader"], "cpu-limit": ["threads", "loader"]}.get(bottleneck, [])

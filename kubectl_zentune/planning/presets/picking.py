@@ -63,23 +63,24 @@ def pick_knobs(
     if traits.is_memory_full and not may_grow and any(offer.spends_memory for offer in offers):
         offers = [offer for offer in offers if not offer.spends_memory]
         picker.notes.append("The baseline all but filled its memory, so nothing that needs more is tried.")
-    loader = traits.inspection.loader if traits.inspection else None
-    if loader and loader.may_repeat_data:
-        picker.notes.append("The loader's workers are left alone: each might repeat its stream's data.")
-    elif traits.profile and not loader:
-        picker.notes.append("No DataLoader was seen, so no workers are added: they might repeat the data.")
     major = [offer for offer in offers if not is_minor(offer, traits)]
     for offer in major:
         if offer.needs is None or offer.needs in allow:
             picker.take(offer)
+    minor = [offer for offer in offers if offer not in major]
     if not (picker.taken and baseline.shows_gradients):  # without which only these are sure to count
-        for offer in offers:
-            if offer not in major:
-                picker.take(offer)
+        for offer in minor:
+            picker.take(offer)
+    elif minor and traits.profile:
+        picker.notes.append(f"No large gain is known for {_names(*minor)}, so none is tried.")
     if picker.taken and all(offer.topic in ("threads", "minor") for offer in picker.taken):
         picker.notes.append(_ONLY_VARIABLES)
     picker.note_withheld([offer for offer in major if offer.needs and offer.needs not in allow])
     return picker.result()
+
+
+def _names(*offers: Offer) -> str:
+    return " and ".join(place.name for offer in offers for place in offer.values)
 
 
 def _beside_fewer_devices(offers: list[Offer], picker: _Picker) -> list[Offer]:
@@ -101,13 +102,14 @@ class _Picker:
         try:
             knobs = self._knobs(offer)
         except InputError as refusal:
-            names = " and ".join(place.name for place in offer.values)
-            self.notes.append(f"{names} cannot be tuned. {refusal.message}")
+            self.notes.append(f"{_names(offer)} cannot be tuned. {refusal.message}")
             return
         used = {key for knob in self.knobs.values() for key in (identifier(knob.name), place_of(knob))}
         is_free = not any({identifier(knob.name), place_of(knob)} & used for knob in knobs.values())
         for_speed = [place for place in self.knobs | knobs if not KNOB_KINDS[place.kind].changes_spec]
-        if knobs and is_free and len(for_speed) <= MOST_KNOBS:
+        if knobs and is_free and len(for_speed) > MOST_KNOBS:
+            self.notes.append(f"Presets pick at most {MOST_KNOBS} knobs, which leaves out {_names(offer)}.")
+        elif knobs and is_free:
             self.knobs |= knobs
             self.taken.append(offer)
 

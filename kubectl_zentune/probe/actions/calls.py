@@ -1,4 +1,4 @@
-"""`--code CALL.ARGUMENT`, for a class or a function of any module that the program imports.
+"""`--code CALL.ARGUMENT`, for a class or a function of the script, or of any module that it imports.
 
 The order has the `names` of each call's arguments, which a baseline only looks at, and the `changes`.
 """
@@ -6,9 +6,11 @@ The order has the `names` of each call's arguments, which a baseline only looks 
 from __future__ import annotations
 
 import inspect
+import sys
 from typing import Any
 
 from kubectl_zentune.probe.actions.arguments import ArgumentChange
+from kubectl_zentune.probe.errors import guarded
 from kubectl_zentune.probe.hooks import observe, place_of
 from kubectl_zentune.probe.loop import loop
 from kubectl_zentune.probe.meters import calls
@@ -16,6 +18,7 @@ from kubectl_zentune.probe.orders import order
 from kubectl_zentune.probe.redaction import plain
 from kubectl_zentune.probe.watched import EVERY_MODULE
 
+_SCRIPTS = ("__main__", "__mp_main__")  # the second in a process that was spawned
 _READS_STACK = {"currentframe", "_getframe"}  # such a function would take a wrapper for its caller
 
 
@@ -32,17 +35,42 @@ def start() -> None:
     EVERY_MODULE.append("actions.calls:watch_module")
     for change in _changes:
         loop.on_survey.add(change.answer, first=True)  # so that the settings come with the answers
+    if sys.gettrace() is None:
+        sys.settrace(_follow_script)
+
+
+def _follow_script(frame: Any, _event: str, _value: Any) -> Any:
+    """No import tells when the script has defined a name, so its top level is traced until it has them."""
+    if frame.f_code.co_name != "<module>" or frame.f_globals.get("__name__") not in _SCRIPTS:
+        return None
+    script = sys.modules[frame.f_globals["__name__"]]
+    awaited = _names.keys() & {each.co_name for each in frame.f_code.co_consts if inspect.iscode(each)}
+
+    def reached_line(*_args: Any) -> Any:
+        for name in awaited & frame.f_globals.keys():
+            awaited.remove(name)
+            guarded(_watch)(script, name, frame.f_globals[name])
+        if not awaited:
+            sys.settrace(None)
+        return reached_line
+
+    sys.settrace(lambda *_: None)  # a frame's own tracer is called only while there is a global one
+    return reached_line
 
 
 def watch_module(module: Any) -> None:
     for name, value in list(vars(module).items()):
-        if name in _names and inspect.isfunction(value) and value.__module__ == module.__name__:
-            if not _READS_STACK.intersection(value.__code__.co_names):
-                _attach(name, module, name)
-        elif issubclass(type(value), type) and vars(value).get("__module__") == module.__name__:
-            for call in _names.keys() & {base.__name__ for base in value.__mro__}:
-                if call == name or "__init__" in vars(value):
-                    _attach(call, value, "__init__")
+        _watch(module, name, value)
+
+
+def _watch(module: Any, name: str, value: Any) -> None:
+    if name in _names and inspect.isfunction(value) and value.__module__ == module.__name__:
+        if not _READS_STACK.intersection(value.__code__.co_names):
+            _attach(name, module, name)
+    elif issubclass(type(value), type) and vars(value).get("__module__") == module.__name__:
+        for call in _names.keys() & {base.__name__ for base in value.__mro__}:
+            if call == name or "__init__" in vars(value):
+                _attach(call, value, "__init__")
 
 
 def _attach(call: str, holder: Any, function: str) -> None:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
 from kubectl_zentune.isolation.rendezvous import Hosts
+from kubectl_zentune.knobs.base import TrainingCommand
 from kubectl_zentune.knobs.field_paths import FieldRules
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import dig
@@ -33,6 +35,10 @@ class JobWorkload(BatchWorkload):
         node_count_key="parallelism",
     )
     dropped_annotations = ("kueue.x-k8s.io/job-min-parallelism",)  # Kueue might start fewer pods
+
+    def commands(self, program: str | None) -> list[TrainingCommand]:
+        """Its one pod set has no name that people know."""
+        return [replace(command, prefix="") for command in super().commands(program)]
 
     def pod_owners(self) -> list[tuple[Manifest, int]]:
         return [(self.metadata, len(self.replica_names()))]

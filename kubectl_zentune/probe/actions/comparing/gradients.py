@@ -70,8 +70,9 @@ class Rows:
     @guarded
     def _reached(self, gradients: Any) -> None:
         """The earliest operation is reached last."""
-        rows = gradients[0]
-        if rows is not None and rows.ndim > 1 and len(rows) == loop.samples and rows.is_floating_point():
+        # A framework may have drawn ahead, so the samples so far count only where no loader tells.
+        rows, size = gradients[0], getattr(loop.source, "batch_size", None) or loop.samples
+        if rows is not None and rows.ndim > 1 and len(rows) == size and rows.is_floating_point():
             self.sums = [[0.0] * (WAVES + 1) for _ in rows[:_MOST_ROWS]]
             for row, sums in zip(rows, self.sums):
                 _fold(sys.modules["torch"], row, row * 0, sums)

@@ -72,7 +72,8 @@ def model_of(optimizer: Any) -> tuple[str | None, Any]:
 def watch_optimizers(module: Any) -> None:
     def made(_began: float, _result: Any, optimizer: Any, *_args: Any, **_kwargs: Any) -> None:
         name, defaults = type(optimizer).__name__, optimizer.defaults
-        calls.note(name, {key: bool(defaults[key]) for key in ("fused",) if key in defaults})
+        fused = {key: bool(defaults[key]) for key in ("fused",) if key in defaults}
+        calls.note(name, {**fused, "is_named": name in calls.own_frame().f_code.co_names})
         weights = [weight for group in optimizer.param_groups for weight in group["params"]]
         found = {"class": name, "convolutions": any(weight.ndim > 2 for weight in weights)}
         calls.note("optimizer", {**found, "model": model_of(optimizer)[0] if weights else None})

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import yaml
 
+from benchmarks.marks import Marks
 from tests.support.builders import pytorchjob
 from tests.support.cluster import Namespace, wait_until
 from tests.support.paths import SHARED
@@ -24,7 +25,7 @@ LAB = SHARED / "lab"
 PLUGIN = Path(sys.executable).parent / "kubectl-zentune"
 KNOBS = ["--env", "OMP_NUM_THREADS=1..8", "--flag", "num-workers=0..4"]
 IDLE_TRIALS = 12
-LONG_STEPS = 2000
+LONG_STEPS = 3000  # ten minutes
 
 # One script for both tools: only the import lines differ.
 SCRIPT = """
@@ -80,7 +81,7 @@ def requests_in(namespace):
     return timed(LAB / "lab", "requests")[0].count(f"/namespaces/{namespace.name}/")
 
 
-def overhead(python, namespace):
+def overhead(python, namespace, marks):
     namespace.create(pytorchjob("/bin/echo Elapsed time: 1"))
     options = ["--env", "X=1..40", "--no-baseline", "--confirm", "0", "--n-trials"]
     options += [IDLE_TRIALS, "--minimize", "Elapsed time"]
@@ -100,6 +101,7 @@ def overhead(python, namespace):
             f"{name}: {seconds[name]:.1f} s, {seconds[name] / seconds['ZenithTune']:.2f} of ZenithTune's, "
             f"{each:.1f} requests a trial"
         )
+    marks.at_most("Of ZenithTune's wall time", seconds["kubectl zentune tune"] / seconds["ZenithTune"], 0.6)
     helps, bare = (
         [timed(*argv)[1] for _ in range(11)] for argv in ([PLUGIN, "--help"], [sys.executable, "-c", ""])
     )
@@ -129,7 +131,7 @@ def run_again(namespace, job, params):
     return float(found[1])
 
 
-def compare(python, namespace, *, long):
+def compare(python, namespace, marks, *, long):
     scripts, job = yaml.safe_load_all((LAB / "job_training.yaml").read_text())
     container = job["spec"]["pytorchReplicaSpecs"]["Worker"]["template"]["spec"]["containers"][0]
     container["command"][-1] = container["command"][-1].strip() + f" --steps {LONG_STEPS}" * long
@@ -149,29 +151,35 @@ def compare(python, namespace, *, long):
             f"{tool}: {seconds:.0f} s ({seconds / as_it_is:.2f} runs of the job); {params}; "
             f"claimed {claimed or 1:.2f}x, run again {as_it_is / again:.2f}x"
         )
+        return seconds, again
 
     value, params, seconds = run_script(python, THEIR_IMPORTS, "job-training", namespace, 10)
-    report("ZenithTune", seconds, params, as_it_is / value)
+    theirs = report("ZenithTune", seconds, params, as_it_is / value)
     result, seconds = run_plugin("job-training", namespace, *KNOBS)
     print(f"  ({result['verdict']}, {len(result['trials'])} trials, {result['trial_seconds']:.0f} s running)")
-    report("kubectl zentune", seconds, result["best"]["params"], result["speedup"])
+    ours = report("kubectl zentune", seconds, result["best"]["params"], result["speedup"])
+    marks.at_least("The winner's speed, of ZenithTune's", theirs[1] / ours[1], 0.9)
+    if long:
+        marks.at_least("Times less cluster time", theirs[0] / ours[0], 15, "{:.1f}")
 
 
 def main(python, case):
     sys.stdout.reconfigure(line_buffering=True)
     namespace = Namespace(os.environ["KUBECONFIG"], f"benchmark-{time.time_ns() % 10**9}")
     namespace.kubectl("create", "namespace", namespace.name)
+    marks = Marks()
     try:
         wait_until(lambda: namespace.kubectl("get", "serviceaccount", "default", check=False))
         if case == "overhead":
-            overhead(python, namespace)
+            overhead(python, namespace, marks)
         else:
-            compare(python, namespace, long=case == "long")
+            compare(python, namespace, marks, long=case == "long")
     finally:
         namespace.kubectl("delete", "namespace", namespace.name, "--wait=false")
+    return marks.has_missed
 
 
 if __name__ == "__main__":
     if len(sys.argv) != 3 or sys.argv[2] not in ("overhead", "example", "long"):
         sys.exit(__doc__)
-    main(*sys.argv[1:])
+    sys.exit(main(*sys.argv[1:]))

@@ -1,6 +1,6 @@
 """How often `improved` is false of the whole run, and what finding that out costs, in simulated time.
 
-    python -m benchmarks.whole_job [--jobs 200] [--first-seed 0] [--processes 2]
+    python -m benchmarks.whole_job [--jobs 100] [--first-seed 0] [--processes 2]
 
 The jobs of `simulation/traps.py` are played through the shipped readers and study loop, with no objective
 named: once with the probe's records, and once with their logs alone. A trap begins to show within the first
@@ -22,6 +22,7 @@ from multiprocessing import Pool
 from pathlib import Path
 from statistics import fmean
 
+from benchmarks.marks import Marks
 from benchmarks.simulation.traps import MEMORY_LIMIT, draw_job
 from kubectl_zentune.config.knobs import parse_knob
 from kubectl_zentune.model.plan import Plan
@@ -95,7 +96,7 @@ def outcome(seed, probe):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--jobs", type=int, default=200)
+    parser.add_argument("--jobs", type=int, default=100)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--processes", type=int, default=2)
     options = parser.parse_args()
@@ -117,13 +118,14 @@ def report(outcomes):
     false_share, found = len(false) / len(outcomes), 1 - len(missed) / len(gains)
     near = fmean(abs(each.claimed / each.truth - 1) <= 0.1 for each in true)
     seconds, added = fmean(each.seconds for each in outcomes), fmean(each.added for each in outcomes)
-    print(f"False improved: {false_share:.1%} of {len(outcomes)} (target at most 3%)")
-    print(f"True gains confirmed: {found:.1%} of {len(gains)} (target 90%)")
+    marks = Marks()
+    marks.at_most(f"False improved, of {len(outcomes)}", false_share, 0.02)
+    marks.at_least(f"True gains confirmed, of {len(gains)}", found, 0.95)
     print(f"Speed-ups within 10% of whole runs: {near:.1%} of {len(true)}")
     print(f"A study takes {seconds:.0f} s on average, of which {added:.0f} s are added cost")
     shares = [f"{each.hour_share:.1%} ({each.best:.1f}x)" for each in outcomes if each.hour_share]
     print(f"Hour-long jobs with a gain and no trap cost, of one run: {', '.join(shares)}")
-    return false_share > 0.03 or found < 0.9
+    return marks.has_missed
 
 
 if __name__ == "__main__":

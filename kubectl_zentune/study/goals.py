@@ -130,7 +130,8 @@ def _long(
     allowance = min(max(least, _allowance(runs, left), *(LEEWAY * each.seconds for each in saved)), room)
     step_seconds = (measured.timing and measured.timing.step_seconds) or math.inf
     due = [_past(steps) for steps in _due_steps(measured, inspection) if steps * step_seconds <= allowance]
-    steps = max([0.0, *due, *(each.steps for each in saved if measured.step_size == 1)])
+    trained = least / step_seconds  # time that goes into evaluating or saving shows nothing of training
+    steps = max([trained, *due, *(each.steps for each in saved if measured.step_size == 1)])
     most = max(
         EXTRA * least, LEEWAY * steps * step_seconds if steps else 0.0, allowance if checkpoint else 0.0
     )

@@ -45,7 +45,7 @@ def _result_of(like: LikeStudy) -> StudyResult | None:
     except InputError:
         return None
     searched = [trial for trial in result.trials if trial.role == "search"]
-    is_measured = any(trial.is_ranked for trial in searched)
+    is_measured = any(trial.is_ranked for trial in searched) or (result.runs.is_profiled and not searched)
     if not is_measured or shared_fault(plan, result.trials, result.name, worked=True):
         return None
     return result

@@ -108,6 +108,7 @@ class Cluster:
         A dry run also refuses unknown fields, as kubectl does. The server would drop them without a word.
         """
         query = {"dryRun": "All", "fieldValidation": "Strict"} if dry_run else {}
+        body = {"apiVersion": resource.api_version, "kind": resource.kind, **body}
         return self._call("POST", resource, namespace, query=query, body=body)
 
     def delete(self, resource: Resource, namespace: str | None, name: str, uid: str | None = None) -> bool:

@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import KW_ONLY, dataclass, field
-from functools import partial
 from typing import Literal, Self
 
 from kubectl_zentune.kube.cluster import Cluster, path_of
@@ -64,7 +63,7 @@ class Informer:
         return self
 
     def stop(self) -> None:
-        """Returns at once. No delivery begins after it."""
+        """Returns at once. No call back begins after it."""
         self._stopped.set()
         reply = self._reply
         if reply:
@@ -136,8 +135,12 @@ class Informer:
             self._tell(self._drop, self.key_of(item), item)
 
     def _tell(self, change: Callable[..., None], *arguments: object) -> None:
+        def action() -> None:
+            if not self._stopped.is_set():  # it may have been stopped while this waited for its turn
+                change(*arguments)
+
         if not self._stopped.is_set():
-            self.deliver(partial(change, *arguments))
+            self.deliver(action)
 
     def _put(self, item: Manifest) -> None:
         key = self.key_of(item)

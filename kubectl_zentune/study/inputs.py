@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -27,7 +27,7 @@ class Inputs:
     hooks: Hooks = field(default_factory=Hooks)
     documents: Sequence[Manifest] = ()  # of the source's file
     sampler: BaseSampler | None = None
-    capacity: Callable[[], CapacityMonitor] | None = None  # shared by studies that wait side by side
+    capacity: CapacityMonitor | None = None  # shared by studies that wait side by side
 
 
 def backend_for(facts: StudyRecord, inputs: Inputs) -> Backend:
@@ -42,7 +42,7 @@ def backend_for(facts: StudyRecord, inputs: Inputs) -> Backend:
     assert inputs.cluster is not None and facts.site.namespace
     kind = type(facts.source.workload())
     site = facts.site
-    monitor = inputs.capacity() if inputs.capacity and site.wait_resources else None
+    monitor = inputs.capacity if site.wait_resources else None
     sizes_vary = facts.plan.open_ended or any(KNOB_KINDS[knob.kind].changes_spec for knob in facts.plan.knobs)
     return KubernetesBackend(
         inputs.cluster,

@@ -8,14 +8,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, ParamSpec
+from typing import ParamSpec
 
+from kubectl_zentune.backends.kubernetes.capacity_monitor import CapacityMonitor
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.watch.rules.rules import RuleSet
 from kubectl_zentune.watch.status import Listener
-
-if TYPE_CHECKING:
-    from kubectl_zentune.backends.kubernetes.capacity_monitor import CapacityMonitor
 
 P = ParamSpec("P")
 
@@ -36,8 +34,10 @@ class WatchContext:
     listener: Listener  # for the watcher's thread alone
     inbox: SimpleQueue[Callable[[], None]] = field(default_factory=SimpleQueue)
     reusing: threading.Lock = field(default_factory=threading.Lock)  # so that like jobs do not both begin
-    _monitor: CapacityMonitor | None = None
-    _making: threading.Lock = field(default_factory=threading.Lock)
+
+    def __post_init__(self) -> None:
+        # It reads no node or pod until a study has `wait_resources`.
+        self.monitor = CapacityMonitor(self.cluster, self.wake, everywhere=self.scope.namespace is None)
 
     def post(self, action: Callable[P, None], *args: P.args, **kwargs: P.kwargs) -> None:
         """Have the watcher's thread make this call. Safe in signal handlers too."""
@@ -45,16 +45,3 @@ class WatchContext:
 
     def wake(self) -> None:
         self.post(lambda: None)
-
-    def monitor(self) -> CapacityMonitor:
-        """Made on first use: without `wait_resources`, no node or pod is ever read."""
-        from kubectl_zentune.backends.kubernetes.capacity_monitor import CapacityMonitor
-
-        with self._making:
-            everywhere = self.scope.namespace is None
-            self._monitor = self._monitor or CapacityMonitor(self.cluster, self.wake, everywhere=everywhere)
-            return self._monitor
-
-    def close(self) -> None:
-        if self._monitor:
-            self._monitor.close()

@@ -13,7 +13,7 @@ from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.process.time_limit import time_limit
 from kubectl_zentune.watch.context import WatchScope
 from kubectl_zentune.watch.judge import JUDGING_SECONDS
-from kubectl_zentune.watch.reuse import instead_of_study
+from kubectl_zentune.watch.outcome import instead_of_study
 from kubectl_zentune.watch.rules import eligibility
 from kubectl_zentune.watch.rules.rules import RuleSet, WatchRule
 from kubectl_zentune.watch.state import WatchState, peek_state

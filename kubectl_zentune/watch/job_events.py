@@ -38,8 +38,6 @@ def event_for(record: JobRecord, now: float) -> Manifest:
     stamp = format_stamp(now)
     subject = {"kind": record.kind, "namespace": record.namespace, "name": record.name, "uid": record.uid}
     return {
-        "apiVersion": EVENTS.api_version,
-        "kind": EVENTS.kind,
         "metadata": {"name": f"{record.name[:200].rstrip('.-')}.{digest}", "namespace": record.namespace},
         "involvedObject": {"apiVersion": kind_named(record.kind).resource.api_version, **subject},
         "type": level,

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from kubectl_zentune.backends.kubernetes.capacity_monitor import NEVER_FITS_HINT
 from kubectl_zentune.capacity.demand import Placement
+from kubectl_zentune.capacity.free import Free
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.watch.context import WatchContext
 from kubectl_zentune.watch.job_tracker import JobTracker
 from kubectl_zentune.watch.queue.ordering import choose
 from kubectl_zentune.watch.queue.study_queue import Entry
-
-if TYPE_CHECKING:
-    from kubectl_zentune.capacity.free import Free
 
 
 def pick(around: WatchContext, tracker: JobTracker) -> list[Entry]:
@@ -43,9 +41,7 @@ def _look(around: WatchContext, tracker: JobTracker) -> tuple[Free | None, dict[
     ]
     if not demands:
         return None, {}
-    from kubectl_zentune.backends.kubernetes.capacity_monitor import NEVER_FITS_HINT  # slow, with numpy
-
-    monitor = around.monitor()
+    monitor = around.monitor
     try:
         for namespace in {demand.namespace for _, demand in demands}:
             monitor.cover(namespace)

@@ -1,4 +1,4 @@
-"""One job's study, in a thread of its own. Slow to import, so a watcher with nothing to do never does."""
+"""One job's study, in a thread of its own."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import copy
 import dataclasses
 import threading
 import time
-from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 
@@ -29,8 +28,7 @@ from kubectl_zentune.study.runs import Runs
 from kubectl_zentune.study.trials.live import LiveTrial
 from kubectl_zentune.study.trials.observer import Observer
 from kubectl_zentune.watch.context import WatchContext
-from kubectl_zentune.watch.outcome import outcome_of
-from kubectl_zentune.watch.reuse import instead_of_study
+from kubectl_zentune.watch.outcome import instead_of_study, outcome_of
 from kubectl_zentune.watch.rules import eligibility, job_checks
 from kubectl_zentune.watch.rules.rules import WatchRule
 from kubectl_zentune.watch.supervisor import Over, Supervisor
@@ -46,9 +44,7 @@ def prepare(accepted: eligibility.AcceptedJob, home: Path, inputs: Inputs) -> li
     return lifecycle.prepare(Request(accepted.job, settings, allow_repeats=accepted.rule.converts), inputs)
 
 
-def inputs_of(
-    rule: WatchRule | None, cluster: Cluster, capacity: Callable[[], CapacityMonitor] | None = None
-) -> Inputs:
+def inputs_of(rule: WatchRule | None, cluster: Cluster, capacity: CapacityMonitor | None = None) -> Inputs:
     if rule is None:
         return Inputs(cluster, capacity=capacity)
     sampler = copy.deepcopy(rule.sampler)  # it has state, and studies run side by side

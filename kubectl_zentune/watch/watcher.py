@@ -8,7 +8,6 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from queue import Empty
-from typing import TYPE_CHECKING
 
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.informer import Action, Informer, Status
@@ -21,13 +20,11 @@ from kubectl_zentune.watch.rules.rules import RuleSet
 from kubectl_zentune.watch.starting import pick
 from kubectl_zentune.watch.state import own_state
 from kubectl_zentune.watch.status import Listener, Summary
+from kubectl_zentune.watch.study_thread import StudyRun
 from kubectl_zentune.watch.supervisor import Supervisor
 
-if TYPE_CHECKING:
-    from kubectl_zentune.watch.study_thread import StudyRun
-
 _NOTICES_IN_FLIGHT = 50  # so that a long list is never held in memory
-_BATCH_SECONDS = 0.2  # of news, before the next pass
+_BATCH_SECONDS = 0.05  # of news at least, for each pass and each write of the state
 _REDRAW_SECONDS = 1.0
 _REST = 4  # times as long as a pass took, so that a long queue costs a fifth of a core at most
 
@@ -51,8 +48,6 @@ class Scheduler:
         self._ending = False
         self._informers: dict[str, Informer] = {}  # by kind
         self._runs: dict[str, StudyRun] = {}  # by UID
-        self._run_class: type[StudyRun] | None = None
-        self._loader: threading.Thread | None = None
         self._fault: BaseException | None = None
 
     def drain(self) -> None:
@@ -86,7 +81,7 @@ class Scheduler:
             stack.callback(self._take_last_news)
             stack.callback(self._tracker.announcer.close)
             stack.callback(self._tracker.judge.close)
-            stack.callback(around.close)
+            stack.callback(around.monitor.close)
             for resource in resources:
                 self._informers[resource.kind] = self._informer(resource)
                 stack.callback(self._informers[resource.kind].start().stop)
@@ -101,42 +96,35 @@ class Scheduler:
 
     def _serve(self) -> None:
         queue, interval = self._queue, self._around.rule_set.limits.polling_interval
-        recheck_at, pass_at, redraw_at, is_stale = time.monotonic() + interval, 0.0, 0.0, True
+        recheck_at, rest = time.monotonic() + interval, 0.0
         while queue.running or not (self._ending or self._is_done()):
-            wakes = [recheck_at]
-            if is_stale:
-                wakes.append(pass_at)
-            if queue.running or queue.waiting:
-                wakes.append(redraw_at)
-            is_stale |= self._take_news(min(wakes) - time.monotonic())
-            now, began = time.monotonic(), time.thread_time()
-            if now >= recheck_at:
-                recheck_at, is_stale = now + interval, True
+            has_news = self._take_news(rest, min(interval, _REDRAW_SECONDS))
+            is_recheck, began = time.monotonic() >= recheck_at, time.thread_time()
+            if is_recheck:
+                recheck_at = time.monotonic() + interval
                 for entry in queue.waiting.values():
                     entry.deferred = False
-            if is_stale and now >= pass_at:
-                is_stale = False
+            if has_news or is_recheck:
                 self._start_studies()
-                pass_at = time.monotonic() + _REST * (time.thread_time() - began)
-            if now >= redraw_at or not (queue.running or queue.waiting):
-                redraw_at = now + _REDRAW_SECONDS
-                self._listener.overview(queue.overview(self._tracker.summary.counts.total()))
+            self._listener.overview(queue.overview(self._tracker.summary.counts.total()))
             self._tracker.state.commit()
+            rest = max(_REST * (time.thread_time() - began), _BATCH_SECONDS)
 
     def _is_done(self) -> bool:
         has_work = self._tracker.unlisted or self._queue.waiting or self._tracker.judge.is_busy
         return self._around.scope.once and not has_work
 
-    def _take_news(self, timeout: float) -> bool:
-        """Whether there was any."""
-        try:
-            self._inbox.get(timeout=max(timeout, 0.0))()
-        except Empty:
-            return False
-        until = time.monotonic() + _BATCH_SECONDS
-        while not self._inbox.empty() and time.monotonic() < until:
-            self._inbox.get()()
-        return True
+    def _take_news(self, rest: float, patience: float) -> bool:
+        """All that comes in `rest` seconds, or else the first to come. Returns whether there was any."""
+        until, has_news = time.monotonic() + rest, False
+        while not has_news or time.monotonic() < until:
+            try:
+                action = self._inbox.get(timeout=max(until - time.monotonic(), 0 if has_news else patience))
+            except Empty:
+                break
+            action()
+            has_news = True
+        return has_news
 
     def _take_last_news(self) -> None:
         self._ending = True
@@ -150,25 +138,11 @@ class Scheduler:
         has_outage = any(informer.outage for informer in self._informers.values())
         if self._ending or has_outage or self._tracker.unlisted or not self._queue.waiting:
             return
-        if self._run_class:
-            for entry in pick(self._around, self._tracker):
-                entry.note = ""
-                run = self._run_class(self._around, Supervisor(entry, self._tracker, self._listener))
-                self._queue.running[entry.record.uid], self._runs[entry.record.uid] = entry, run
-                run.thread.start()
-        elif self._loader is None:
-            self._loader = threading.Thread(target=self._load, name="loader", daemon=True)
-            self._loader.start()
-
-    def _load(self) -> None:
-        """The study loop's libraries take a second to import, and jobs are heard meanwhile."""
-        try:
-            from kubectl_zentune.watch.study_thread import StudyRun
-
-            self._run_class = StudyRun
-        except Exception as error:
-            self._fault, self._ending = error, True
-        self._around.wake()
+        for entry in pick(self._around, self._tracker):
+            entry.note = ""
+            run = StudyRun(self._around, Supervisor(entry, self._tracker, self._listener))
+            self._queue.running[entry.record.uid], self._runs[entry.record.uid] = entry, run
+            run.thread.start()
 
     def _informer(self, resource: Resource) -> Informer:
         kind, tracker = resource.kind, self._tracker
@@ -196,10 +170,8 @@ class Scheduler:
         if status == "listed" and kind in unlisted:
             unlisted.remove(kind)
             if not unlisted:
-                where = (
-                    f"the namespace {around.scope.namespace}" if around.scope.namespace else "all namespaces"
-                )
-                kinds = ", ".join(around.rule_set.kinds)
+                namespace, kinds = around.scope.namespace, ", ".join(around.rule_set.kinds)
+                where = f"the namespace {namespace}" if namespace else "all namespaces"
                 text = f"Watching {where} for {kinds}. State is kept in {around.home}."
                 self._listener.event("watching", "", text)
         elif status == "interrupted" and informer.outage:

@@ -2,8 +2,8 @@
 
 `backend` first has `preflight` check rights and dry-run a trial, then gives each attempt a thread (`trial`)
 that submits the job, follows it (`supervision`) and deletes it (`removal`). With `wait_resources`, it first
-waits for `capacity_monitor`, which answers all studies of a process. What a study's trials share is in
-`context`. They do not poll: `namespace_cache` keeps one set of informers for all studies in a namespace.
+waits for `capacity_monitor`, which answers all studies of a process. What these parts share is in
+`context`. They do not poll: `namespace_cache` gives each trial its view, from watches that all studies share.
 `training` decides when a trial began and ended from its containers, each followed by a `replica`, with times
 from `run_time`. `log_index` records where each saved log stands, so that a resumed study can adopt a running
 job. `diagnosis` explains what went wrong.

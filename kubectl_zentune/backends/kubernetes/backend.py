@@ -7,8 +7,8 @@ from collections.abc import Collection
 
 from kubectl_zentune.backends.base import Backend, TrialRun
 from kubectl_zentune.backends.kubernetes.capacity_monitor import CapacityMonitor
-from kubectl_zentune.backends.kubernetes.context import BackendContext
-from kubectl_zentune.backends.kubernetes.namespace_cache import view_of
+from kubectl_zentune.backends.kubernetes.context import Attempt, BackendContext
+from kubectl_zentune.backends.kubernetes.namespace_cache import release_watches
 from kubectl_zentune.backends.kubernetes.preflight import check_room, check_trial, may_have_quota
 from kubectl_zentune.backends.kubernetes.removal import confirm_gone, delete_jobs
 from kubectl_zentune.backends.kubernetes.trial import ClusterTrial
@@ -44,18 +44,9 @@ class KubernetesBackend(Backend):
     ) -> None:
         self._own_monitor = CapacityMonitor(cluster) if wait_resources and not monitor else None
         self._sizes_vary = sizes_vary
-        self._context = BackendContext(
-            cluster,
-            namespace,
-            study_id,
-            kind,
-            keep_trials,
-            view_of(cluster, namespace),
-            monitor or self._own_monitor,
-        )
+        monitor = monitor or self._own_monitor
+        self._context = BackendContext(cluster, namespace, study_id, kind, keep_trials, monitor)
         self._trials: dict[str, ClusterTrial] = {}
-        # By job: its pods' labels, and a selector that covers them and may cover other trials' too.
-        self._removed: dict[str, tuple[str, str]] = {}
 
     def check(self, trial: Workload) -> list[str]:
         try:
@@ -85,7 +76,7 @@ class KubernetesBackend(Backend):
 
     def clean(self, keep: Collection[str] = ()) -> list[str]:
         jobs = [self._context.kind(job) for job in delete_jobs(self._context, lambda name: name not in keep)]
-        self._removed |= {job.name: (job.pod_selector(), job.pod_selector()) for job in jobs}
+        self._context.doomed |= {job.name: (job.pod_selector(), job.pod_selector()) for job in jobs}
         return [job.name for job in jobs]
 
     def close(self) -> None:
@@ -95,18 +86,13 @@ class KubernetesBackend(Backend):
             for trial in self._trials.values():
                 trial.stop()
             for trial in self._trials.values():
-                trial.thread.join(max(deadline - time.monotonic(), 0.0))
+                trial.join(max(deadline - time.monotonic(), 0.0))
         finally:
             self._context.closing.set()
-            self._context.view.release(self._context.study_id)
+            release_watches(self._context.study_id)
             if self._own_monitor:
                 self._own_monitor.close()
-        for job in list(self._trials):
-            self._retire(job)
-        removed, self._removed = self._removed, {}
-        if removed:
-            pod_labels = {job: labels for job, (labels, _) in removed.items()}
-            confirm_gone(self._context, pod_labels, {selector for _, selector in removed.values()})
+        confirm_gone(self._context)
 
     def _find_secret(self, name: str) -> Manifest | None:
         try:
@@ -115,15 +101,7 @@ class KubernetesBackend(Backend):
             return None  # few users may read Secrets; what looks like a credential is hidden anyway
 
     def _begin(self, run: TrialRun, emit: Emit, *, adopt: bool) -> None:
-        job, emit = run.job, hiding_secrets(emit, run.workload, self._find_secret)
-        trial = ClusterTrial(self._context, run, emit, adopt=adopt)
-        for name in [name for name, old in self._trials.items() if not old.thread.is_alive()]:
-            self._retire(name)
-        self._removed.pop(job, None)
-        self._trials[job] = trial
-        trial.thread.start()
-
-    def _retire(self, job: str) -> None:
-        trial = self._trials.pop(job)
-        if trial.must_go:
-            self._removed[job] = (trial.pod_labels, trial.listed_labels)
+        emit = hiding_secrets(emit, run.workload, self._find_secret)
+        self._trials = {job: trial for job, trial in self._trials.items() if trial.is_alive()}
+        self._trials[run.job] = ClusterTrial(Attempt(self._context, run, emit, adopt=adopt))
+        self._trials[run.job].start()

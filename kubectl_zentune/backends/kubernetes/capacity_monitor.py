@@ -35,18 +35,10 @@ Answer = Literal["wait", "go", "never"]
 
 @dataclass
 class WaitingTrial:
-    """The monitor's thread answers it, and after `go` or `never` no more."""
-
     demand: Demand
     reservation: Reservation  # its placements are filled in when it may go
-    wake: Callable[[], None]
     answer: Answer = "wait"
     why: Failure | None = None  # what is in its way, or last was
-
-    def hear(self, answer: Answer, why: Failure | None = None) -> None:
-        self.why = why or self.why
-        self.answer = answer
-        self.wake()
 
 
 def _name_of(item: Manifest) -> str:
@@ -67,10 +59,9 @@ class CapacityMonitor:
         self._denied: set[Scope] = set()
         self._warnings: list[str] = []
         self._waiting: dict[str, WaitingTrial] = {}  # by job, the oldest first
-        self._changed = threading.Event()
-        self._closed = threading.Event()
-        self._thread = threading.Thread(target=self._serve, name="capacity-monitor", daemon=True)
-        self._thread.start()
+        self._is_stale = False  # whether their answers may be out of date
+        self._rest_until = 0.0
+        self._is_closed = False
 
     def cover(self, namespace: str) -> None:
         """Begin to follow what bears on trials in this namespace. Raises ClusterError in an outage."""
@@ -109,7 +100,7 @@ class CapacityMonitor:
             field_selector=_HOLDING_RESOURCES if resource == PODS else "",
         )
         with self._lock:
-            if not self._closed.is_set():
+            if not self._is_closed:
                 self._informers[scope] = informer.start()
         return True
 
@@ -142,8 +133,9 @@ class CapacityMonitor:
         self._wake()
 
     def _wake(self) -> None:
+        self._is_stale = True
         self._lock.notify_all()
-        self._changed.set()
+        self._on_change()
 
     def _is_current(self) -> bool:
         return all(informer.synced and not informer.outage for informer in self._informers.values())
@@ -154,10 +146,16 @@ class CapacityMonitor:
         with self._lock:
             yield self._ledger if self._lock.wait_for(self._is_current, timeout) else None
 
-    def enqueue(self, job: str, waiting: WaitingTrial) -> None:
+    def ask(self, job: str, waiting: WaitingTrial) -> Answer:
+        """Ask again until it is not `wait`. Whoever asks has all answered, so that the oldest goes first."""
         with self._lock:
-            self._waiting[job] = waiting
-        self._changed.set()
+            if waiting.answer == "wait" and job not in self._waiting:
+                self._waiting[job], self._is_stale = waiting, True
+            if self._is_stale and time.monotonic() >= self._rest_until:
+                self._is_stale, began = False, time.thread_time()
+                self._answer_waiting()
+                self._rest_until = time.monotonic() + _REST * (time.thread_time() - began)
+            return waiting.answer
 
     def track(self, job: str, reservation: Reservation) -> None:
         """Tell whose pods those of a job that already exists are."""
@@ -169,23 +167,14 @@ class CapacityMonitor:
         with self._lock:
             self._waiting.pop(job, None)
             self._ledger.reservations.pop(job, None)
-        self._changed.set()
-
-    def _serve(self) -> None:
-        while self._changed.wait() and not self._closed.is_set():
-            self._changed.clear()
-            began = time.thread_time()
-            with self._lock:
-                self._answer_waiting()
-            self._on_change()
-            self._closed.wait(_REST * (time.thread_time() - began))
+            self._wake()
 
     def _answer_waiting(self) -> None:
         if not self._is_current():
             outage = next((each.outage for each in self._informers.values() if each.outage), None)
             why = Failure("timeout", outage.message if outage else "The cluster's room is being read.")
             for waiting in self._waiting.values():
-                waiting.hear("wait", why)
+                waiting.why = why
             return
         free: Free | None = None
         for job, waiting in list(self._waiting.items()):
@@ -195,18 +184,15 @@ class CapacityMonitor:
                 free.take(placements)
                 waiting.reservation.placements.extend(placements)
                 self._ledger.reservations[job] = waiting.reservation
-                self._waiting.pop(job).hear("go")
+                self._waiting.pop(job).answer = "go"
                 continue
             failure = self._ledger.never_fits(waiting.demand)
+            waiting.why = failure or free.why_not(waiting.demand)
             if failure:
-                self._waiting.pop(job).hear("never", failure)
-            else:
-                waiting.hear("wait", free.why_not(waiting.demand))
+                self._waiting.pop(job).answer = "never"
 
     def close(self) -> None:
         with self._lock:
-            self._closed.set()
+            self._is_closed = True
             for informer in self._informers.values():
                 informer.stop()
-        self._changed.set()
-        self._thread.join()

@@ -1,15 +1,14 @@
-"""A namespace's trial jobs, pods and warnings, kept current by watches that all studies there share."""
+"""A trial's job, pods and warnings, kept current by watches that all studies in its namespace share."""
 
 from __future__ import annotations
 
 import re
 import threading
-from dataclasses import dataclass, field
-from functools import partial
-from weakref import WeakValueDictionary
+import time
+from dataclasses import dataclass
 
 from kubectl_zentune.kube.cluster import Cluster
-from kubectl_zentune.kube.informer import Informer, Status, under
+from kubectl_zentune.kube.informer import Informer, under
 from kubectl_zentune.kube.pod_status import created_at, event_time, has_labels, labels_of, uid_of
 from kubectl_zentune.kube.resources import EVENTS, PODS
 from kubectl_zentune.model.errors import ClusterError
@@ -18,43 +17,127 @@ from kubectl_zentune.workloads.base import Workload
 
 _MOST_WARNINGS = 200  # for one trial
 
+Scope = tuple[Cluster, str, Resource, str]  # with a namespace, and the label that the objects have
+
+_lock = threading.Lock()  # for all that is in this module
+_watches: dict[Scope, _Watch] = {}
+_views: list[TrialView] = []
+
 
 @dataclass(frozen=True)
 class Snapshot:
     """One trial's objects."""
 
-    job: Manifest | None
+    job: Manifest | None  # None if it is gone, or has not been heard of
     pods: list[Manifest]  # oldest first, with the last known state of those that are gone
-    gone: frozenset[str]  # the UIDs of pods that no longer exist
+    gone: frozenset[str]  # the UIDs of what no longer exists
     warnings: list[Manifest]  # oldest first
     current: bool = True  # False until the first lists are in, and while a list is read again
     outage: ClusterError | None = None
+    listed_at: float = 0.0  # if it is current, it has all from before this time, even if a watch has hung
 
     @property
     def live_pods(self) -> list[Manifest]:
         return [pod for pod in self.pods if uid_of(pod) not in self.gone]
 
 
-@dataclass(eq=False)
-class _Feed:
-    """What one watch has told."""
+class _Watch:
+    """Passes each object on to the views in its scope. It runs until the last of its `studies` has ended."""
 
-    informer: Informer = field(init=False)
-    items: dict[str, Manifest] = field(default_factory=dict)  # by UID
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self.studies: set[str] = set()
+        self._start(set())
+
+    def list_again(self) -> None:
+        if self.studies:
+            self.informer.stop()
+            self._start(self.informer.keys)
+
+    def _start(self, known: set[str]) -> None:
+        cluster, namespace, resource, label = self._scope
+        self.listed_at = time.monotonic()
+        self.informer = Informer(
+            cluster,
+            resource,
+            namespace,
+            under(_lock),
+            on_change=self._put,
+            on_delete=self._drop,
+            on_status=self._wake,
+            keys=known,
+            label_selector=label,
+            field_selector="type=Warning" if resource == EVENTS else "",
+        ).start()
+
+    def _views(self) -> list[TrialView]:
+        return [view for view in _views if self._scope in view.scopes]
+
+    def _put(self, item: Manifest) -> None:
+        for view in self._views():
+            view.put(item)
+
+    def _drop(self, uid: str, last_state: Manifest | None) -> None:
+        for view in self._views():
+            view.drop(uid, last_state)
+
+    def _wake(self, _status: object) -> None:
+        for view in self._views():
+            view.changed.set()
 
 
-@dataclass(eq=False)
-class Subscription:
-    name: str
-    pod_labels: str  # select this trial's pods
-    has_study_label: bool  # whether its pods do
-    jobs: _Feed
-    pods: _Feed
-    changed: threading.Event = field(default_factory=threading.Event)
-    gone: dict[str, Manifest] = field(default_factory=dict)
-    warnings: dict[str, Manifest] = field(default_factory=dict)
+def release_watches(study_id: str) -> None:
+    with _lock:
+        for scope, watch in list(_watches.items()):
+            watch.studies.discard(study_id)
+            if not watch.studies:
+                _watches.pop(scope).informer.stop()
 
-    def pause(self, seconds: float | None = None) -> None:
+
+def pod_label(trial: Workload) -> str:
+    """One that its pods have, and few others. Some versions of TrainJob cannot give their pods ours."""
+    has_ours = all(STUDY_LABEL in labels_of(pod_set.template) for pod_set in trial.pod_sets())
+    return STUDY_LABEL if has_ours else trial.pod_selector().partition("=")[0]
+
+
+class TrialView:
+    """Make it before the job is created, so that it hears all."""
+
+    def __init__(self, cluster: Cluster, namespace: str, study_id: str, trial: Workload, adopt: bool) -> None:
+        self._study_id, self._name, self._pod_labels = study_id, trial.name, trial.pod_selector()
+        self._objects: dict[str, Manifest] = {}  # by UID: the jobs with its name, and their pods
+        self._gone: set[str] = set()
+        self._warnings: dict[str, Manifest] = {}
+        self.changed = threading.Event()
+        watched = (trial.resource, STUDY_LABEL), (PODS, pod_label(trial)), (EVENTS, "")
+        self.scopes: list[Scope] = [(cluster, namespace, *each) for each in watched]
+        with _lock:
+            _views.append(self)
+            for watch in filter(None, map(_watches.get, self.scopes)):
+                # An adopted trial's objects have gone by already. Warnings that were refused stay so.
+                if adopt or (watch.informer.error and watch.informer.resource != EVENTS):
+                    watch.list_again()
+            self._jobs, self._pods = map(self._join, self.scopes[:2])
+
+    def _join(self, scope: Scope) -> _Watch:
+        watch = _watches[scope] = _watches.get(scope) or _Watch(scope)
+        watch.studies.add(self._study_id)
+        return watch
+
+    def watch_warnings(self) -> None:
+        """Events have no labels, so all of a namespace's are read, and only once a trial is slow to start.
+
+        They only explain, so a study goes on without the right to read them.
+        """
+        with _lock:
+            if self._study_id in self._jobs.studies:
+                self._join(self.scopes[2])
+
+    def close(self) -> None:
+        with _lock:
+            _views.remove(self)
+
+    def pause(self, seconds: float) -> None:
         """Until something has changed, or for that long."""
         self.changed.wait(seconds)
         self.changed.clear()
@@ -62,158 +145,52 @@ class Subscription:
     @property
     def error(self) -> Exception | None:
         """Why a watch that this trial needs has ended."""
-        return self.jobs.informer.error or self.pods.informer.error
+        return self._jobs.informer.error or self._pods.informer.error
 
+    def doubt(self, since: float) -> None:
+        """A watch can hang with no sign. This has the objects listed again, if that was last done before."""
+        with _lock:
+            for watch in (self._jobs, self._pods):
+                is_quiet = watch.informer.synced and not (watch.informer.outage or watch.informer.error)
+                if is_quiet and watch.listed_at < since <= time.monotonic():
+                    watch.list_again()
 
-_views: WeakValueDictionary[tuple[Cluster, str], NamespaceView] = WeakValueDictionary()
-_views_lock = threading.Lock()
-
-
-def view_of(cluster: Cluster, namespace: str) -> NamespaceView:
-    with _views_lock:
-        return _views.setdefault((cluster, namespace), NamespaceView(cluster, namespace))
-
-
-class NamespaceView:
-    """Its watches run from a study's first `subscribe` until the last study's `release`."""
-
-    def __init__(self, cluster: Cluster, namespace: str) -> None:
-        self._cluster, self._namespace = cluster, namespace
-        self._lock = threading.Lock()
-        self._informer = partial(Informer, cluster, namespace=namespace, deliver=under(self._lock))
-        self._feeds: dict[tuple[Resource, str], _Feed] = {}
-        self._subscriptions: list[Subscription] = []
-        self._studies: set[str] = set()
-        self._events: Informer | None = None
-
-    def subscribe(self, study_id: str, trial: Workload, *, adopt: bool) -> Subscription:
-        # Some versions of TrainJob cannot label their pods. Such a trial needs a watch of its own.
-        labelled = all(STUDY_LABEL in labels_of(pod_set.template) for pod_set in trial.pod_sets())
-        with self._lock:
-            self._studies.add(study_id)
-            jobs = self._feed(trial.resource, STUDY_LABEL)
-            pods = self._feed(PODS, STUDY_LABEL if labelled else trial.pod_selector())
-            self._subscriptions.append(Subscription(trial.name, trial.pod_selector(), labelled, jobs, pods))
-            if adopt:
-                self._stop_warnings()  # its warnings have gone by, and a new watch lists them again
-            return self._subscriptions[-1]
-
-    def unsubscribe(self, subscription: Subscription) -> None:
-        with self._lock:
-            self._subscriptions.remove(subscription)
-            if not (subscription.has_study_label or self._served_by(subscription.pods)):
-                subscription.pods.informer.stop()
-                self._feeds.pop((PODS, subscription.pod_labels), None)
-
-    def release(self, study_id: str) -> None:
-        with self._lock:
-            self._studies.discard(study_id)
-            if not self._studies:
-                self._stop_warnings()
-                while self._feeds:
-                    self._feeds.popitem()[1].informer.stop()
-
-    def watch_warnings(self) -> None:
-        """Events have no labels, so all of a namespace's are read, and only once a trial is slow to start."""
-        with self._lock:
-            if self._events is None and self._studies:
-                self._events = self._informer(
-                    EVENTS, on_change=self._note_warning, field_selector="type=Warning"
-                ).start()  # warnings only explain, so a study goes on without the right to read them
-
-    def snapshot(self, subscription: Subscription, job: Manifest) -> Snapshot:
+    def snapshot(self, job: Manifest) -> Snapshot:
         """What belongs to this very `job`, and not to an earlier one with its name."""
-        with self._lock:
-            known = (subscription.gone | subscription.pods.items).values()
-            pods = [pod for pod in known if has_labels(pod, subscription.pod_labels) and _owns(job, pod)]
-            pods.sort(key=created_at)
+        with _lock:
+            pods = [each for each in self._objects.values() if each["kind"] == "Pod" and _owns(job, each)]
             uids = {uid_of(job), *map(uid_of, pods)}
-            warnings = [e for e in subscription.warnings.values() if _concerns(e, job, uids)]
+            warnings = [event for event in self._warnings.values() if _concerns(event, job, uids)]
             return Snapshot(
-                job=subscription.jobs.items.get(uid_of(job)),
-                pods=pods,
-                gone=frozenset(subscription.gone),
+                job=None if uid_of(job) in self._gone else self._objects.get(uid_of(job)),
+                pods=sorted(pods, key=created_at),
+                gone=frozenset(self._gone),
                 warnings=sorted(warnings, key=event_time),
-                current=subscription.jobs.informer.synced and subscription.pods.informer.synced,
-                outage=subscription.jobs.informer.outage or subscription.pods.informer.outage,
+                current=self._jobs.informer.synced and self._pods.informer.synced,
+                outage=self._jobs.informer.outage or self._pods.informer.outage,
+                listed_at=min(self._jobs.listed_at, self._pods.listed_at),
             )
 
-    def refresh_pods(self, subscription: Subscription) -> None:
-        """Ask for a trial's pods, for when the watch may have hung with no sign."""
-        feed = subscription.pods
-        with self._lock:
-            missing = {uid for uid, pod in feed.items.items() if has_labels(pod, subscription.pod_labels)}
-        pods = list(self._cluster.list(PODS, self._namespace, subscription.pod_labels))
-        with self._lock:
-            for pod in pods:
-                missing.discard(uid_of(pod))
-                feed.informer.keys.add(uid_of(pod))
-                self._store(feed, pod)
-            for uid in missing:
-                self._remove(feed, uid, None)
+    def put(self, item: Manifest) -> None:
+        if item["kind"] == "Event":
+            subject = (item.get("involvedObject") or {}).get("name")
+            is_own, store = f"{subject}-".startswith(f"{self._name}-"), self._warnings
+        elif item["kind"] == "Pod":
+            is_own, store = has_labels(item, self._pod_labels), self._objects
+        else:
+            is_own, store = item["metadata"]["name"] == self._name, self._objects
+        if is_own:
+            store[uid_of(item)] = item
+            if len(self._warnings) > _MOST_WARNINGS:
+                del self._warnings[next(iter(self._warnings))]
+            self.changed.set()
 
-    def _feed(self, resource: Resource, labels: str) -> _Feed:
-        feed = self._feeds.get((resource, labels))
-        if feed is None or feed.informer.error:
-            feed = self._feeds[resource, labels] = _Feed()
-            feed.informer = self._informer(
-                resource,
-                on_change=partial(self._store, feed),
-                on_delete=partial(self._remove, feed),
-                on_status=partial(self._wake_all, feed),
-                label_selector=labels,
-            ).start()
-        return feed
-
-    def _served_by(self, feed: _Feed) -> list[Subscription]:
-        return [each for each in self._subscriptions if feed in (each.jobs, each.pods)]
-
-    def _stop_warnings(self) -> None:
-        if self._events:
-            self._events.stop()
-        self._events = None
-
-    def _wake_all(self, feed: _Feed, _status: Status) -> None:
-        for subscription in self._served_by(feed):
-            subscription.changed.set()
-
-    def _concerned(self, feed: _Feed, item: Manifest) -> list[Subscription]:
-        if item.get("kind") == "Pod":
-            return [each for each in self._served_by(feed) if has_labels(item, each.pod_labels)]
-        return [each for each in self._served_by(feed) if each.name == item["metadata"]["name"]]
-
-    def _store(self, feed: _Feed, item: Manifest) -> None:
-        uid, concerned = uid_of(item), self._concerned(feed, item)
-        store = next((each.gone for each in concerned if uid in each.gone), feed.items)
-        if uid not in store or not _is_older(item, store[uid]):
-            item["metadata"].pop("managedFields", None)
-            store[uid] = item
-        for subscription in concerned:
-            subscription.changed.set()
-
-    def _remove(self, feed: _Feed, uid: str, last_state: Manifest | None) -> None:
-        stored = feed.items.pop(uid, None)
-        item = last_state or stored
-        if item is None:
-            return
-        for subscription in self._concerned(feed, item):
-            if item.get("kind") == "Pod":
-                subscription.gone[uid] = item
-            subscription.changed.set()
-
-    def _note_warning(self, event: Manifest) -> None:
-        subject = str((event.get("involvedObject") or {}).get("name"))
-        for subscription in self._subscriptions:
-            if f"{subject}-".startswith(f"{subscription.name}-"):
-                subscription.warnings[uid_of(event)] = event
-                if len(subscription.warnings) > _MOST_WARNINGS:
-                    del subscription.warnings[next(iter(subscription.warnings))]
-                subscription.changed.set()
-
-
-def _is_older(item: Manifest, than: Manifest) -> bool:
-    first, second = (str(each["metadata"].get("resourceVersion")) for each in (item, than))
-    return first.isdecimal() and second.isdecimal() and int(first) < int(second)
+    def drop(self, uid: str, last_state: Manifest | None) -> None:
+        if last_state:
+            self.put(last_state)
+        if uid in self._objects:
+            self._gone.add(uid)
+            self.changed.set()
 
 
 def _owns(job: Manifest, pod: Manifest) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from kubectl_zentune.backends.kubernetes.capacity_monitor import NEVER_FITS_HINT
 from kubectl_zentune.backends.kubernetes.context import BackendContext
-from kubectl_zentune.backends.kubernetes.diagnosis.obstacles import AT_ONCE, refused_creation
+from kubectl_zentune.backends.kubernetes.diagnosis.obstacles import refused_creation
 from kubectl_zentune.kube.errors import UnusableError, is_denial, is_outage
 from kubectl_zentune.kube.resources import EVENTS, PODS, QUOTAS
 from kubectl_zentune.model.errors import ClusterError, InputError
@@ -71,8 +71,7 @@ def _try_creating(context: BackendContext, trial: Workload) -> list[str]:
             ) from None
         if error.status == 409 or "does not support dry run" in error.message:
             return []  # on a resume, the job may exist
-        obstacle = refused_creation(error.message, trial.pod_sets())
-        if obstacle.reason == "quota" and obstacle.tolerated_seconds != AT_ONCE:
+        if refused_creation(error.message, trial.pod_sets()).is_full_quota:
             return [f"Trials will wait for quota: {error.message}"]
         hint = "Correct what the message names. --dry-run prints the trial's manifest."
         raise InputError(f"The cluster refuses the trial: {error.message}", hint) from None
@@ -85,9 +84,8 @@ def _is_allowed(context: BackendContext, verb: str, resource: Resource, part: st
     group = resource.api_version.rpartition("/")[0]
     attributes = {"namespace": context.namespace, "verb": verb, "group": group, "resource": resource.plural}
     review = {"spec": {"resourceAttributes": attributes | {"subresource": part}}}
-    review_type = {"apiVersion": _ACCESS_REVIEWS.api_version, "kind": _ACCESS_REVIEWS.kind}
     try:
-        answer = context.cluster.create(_ACCESS_REVIEWS, None, {**review_type, **review})
+        answer = context.cluster.create(_ACCESS_REVIEWS, None, review)
     except ClusterError as error:
         if is_outage(error):
             raise

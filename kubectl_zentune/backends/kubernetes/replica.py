@@ -5,14 +5,13 @@ from __future__ import annotations
 import heapq
 import math
 import threading
-from collections.abc import Callable
 
-from kubectl_zentune.backends.base import TrialRun, log_path
+from kubectl_zentune.backends.base import log_path
+from kubectl_zentune.backends.kubernetes.context import Attempt
 from kubectl_zentune.backends.kubernetes.diagnosis.exits import Disruption, disruption_of
 from kubectl_zentune.backends.kubernetes.log_index import LogIndex
 from kubectl_zentune.backends.kubernetes.run_time import RunInterval
 from kubectl_zentune.backends.replica_log import ReplicaLog
-from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.log_cursor import Position
 from kubectl_zentune.kube.logs import LogFollower, LogSource
 from kubectl_zentune.kube.pod_status import Exit, container_status, exit_of, uid_of
@@ -24,18 +23,9 @@ from kubectl_zentune.model.jobs.pods import Manifest
 class ReplicaFollower:
     """`emit` gets samples whose `at` is in seconds since the epoch, on the node's clock."""
 
-    def __init__(
-        self,
-        cluster: Cluster,
-        run: TrialRun,
-        name: str,
-        pod: Manifest,
-        container: str,
-        started: float,
-        emit: Emit,
-        on_change: Callable[[], None],
-    ) -> None:
-        self.name, self.uid, self._container = name, uid_of(pod), container
+    def __init__(self, attempt: Attempt, name: str, pod: Manifest, started: float, emit: Emit) -> None:
+        run = attempt.run
+        self.name, self.uid, self._container = name, uid_of(pod), run.workload.replica_containers()[name]
         self.exit: Exit | None = None  # set only if the container ended by itself
         self.disruption: Disruption | None = None
         self.stopped_at = math.inf  # by the end of this second, for whatever cause
@@ -43,8 +33,9 @@ class ReplicaFollower:
         self._index = LogIndex(log_path(run.folder, name), self.uid)
         self.span = RunInterval(started, self._index.first_time)
         self._log = ReplicaLog(run, name, emit)
-        source = LogSource(pod["metadata"]["namespace"], pod["metadata"]["name"], container)
-        self.follower = LogFollower(cluster, source, self._save, on_change, self._index.position)
+        source = LogSource(pod["metadata"]["namespace"], pod["metadata"]["name"], self._container)
+        wake = attempt.view.changed.set
+        self.follower = LogFollower(attempt.study.cluster, source, self._save, wake, self._index.position)
         self._closed = False
 
     def observe(self, pod: Manifest, *, gone: bool) -> None:

@@ -4,25 +4,25 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Callable
 from dataclasses import replace
 
-from kubectl_zentune.backends.base import TrialRun, log_path
+from kubectl_zentune.backends.base import log_path
+from kubectl_zentune.backends.kubernetes.context import Attempt
 from kubectl_zentune.backends.kubernetes.log_index import indexed_pod
 from kubectl_zentune.backends.kubernetes.namespace_cache import Snapshot
 from kubectl_zentune.backends.kubernetes.node_kinds import node_kind
 from kubectl_zentune.backends.kubernetes.replica import ReplicaFollower
 from kubectl_zentune.backends.kubernetes.run_time import training_start
-from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.pod_status import container_status, start_of, uid_of
 from kubectl_zentune.logs.diagnosis import root_cause
-from kubectl_zentune.model.events import Emit, Event, Failure, Placed, Started, Timed
+from kubectl_zentune.model.events import Event, Failure, Placed, Started, Timed
 from kubectl_zentune.model.jobs.pods import Manifest
 
 
 class Training:
-    def __init__(self, cluster: Cluster, run: TrialRun, emit: Emit, wake: Callable[[], None]) -> None:
-        self._cluster, self._run, self._emit, self._wake = cluster, run, emit, wake
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt, self._cluster, self._run = attempt, attempt.study.cluster, attempt.run
+        run = attempt.run
         self._containers = run.workload.replica_containers()
         saved = {name: indexed_pod(log_path(run.folder, name)) for name in self._containers}
         self._saved = {name: uid for name, uid in saved.items() if uid}
@@ -33,7 +33,7 @@ class Training:
         self.started = False
         self.unseen_seconds = 0.0  # how long the pods may have run with nobody looking
 
-    def observe(self, snapshot: Snapshot, cancel: threading.Event) -> list[Manifest]:
+    def observe(self, snapshot: Snapshot) -> list[Manifest]:
         """Take in the pods' state. Returns the live pods whose work has not begun."""
         waiting, fresh = [], []
         for pod in snapshot.pods:
@@ -54,18 +54,16 @@ class Training:
             self._announce()
         for replica, pod in fresh:
             self._tell_node(replica, pod)
-            replica.follow(cancel)
+            replica.follow(self._attempt.stopping)
         for replica in self.exited():
             replica.finish()
         self.raise_log_errors()
         return waiting
 
     def _tell_node(self, replica: ReplicaFollower, pod: Manifest) -> None:
-        labels = (
-            node_kind(self._cluster, pod) if replica.name.endswith("-0") else {}
-        )  # one stands for its set
+        labels = node_kind(self._cluster, pod) if replica.name.endswith("-0") else {}  # for its whole set
         if labels:
-            self._emit(Placed(self._run.job, replica.name, labels))
+            self._attempt.emit(Placed(self._run.job, replica.name, labels))
 
     def raise_log_errors(self) -> None:
         for replica in self.replicas.values():
@@ -161,11 +159,7 @@ class Training:
         if not container_status(pod, container) or self._saved.get(name, uid_of(pod)) != uid_of(pod):
             return None
         started = start_of(pod, container)
-        if started is None:
-            return None
-        return ReplicaFollower(
-            self._cluster, self._run, name, pod, container, started, self._relay, self._wake
-        )
+        return None if started is None else ReplicaFollower(self._attempt, name, pod, started, self._relay)
 
     def _announce(self) -> None:
         with self._lock:
@@ -175,7 +169,7 @@ class Training:
                 ago = now - max(replica.span.started for replica in self.replicas.values())
                 ago = min(max(ago - 0.5, 0.001), self.unseen_seconds)
                 idle = max(now - max(replica.stopped_at for replica in self.replicas.values()), 0.0)
-                self._emit(Started(self._run.job, ago, min(idle, ago)))
+                self._attempt.emit(Started(self._run.job, ago, min(idle, ago)))
 
     def _relay(self, event: Event) -> None:
         with self._lock:
@@ -188,4 +182,4 @@ class Training:
                     (r.span for r in self.replicas.values()), event.at
                 )
             event = replace(event, at=max(event.at - self._origin, 0.0))
-        self._emit(event)
+        self._attempt.emit(event)

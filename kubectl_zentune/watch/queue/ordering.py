@@ -6,13 +6,10 @@ import math
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from kubectl_zentune.capacity.amounts import total
 from kubectl_zentune.capacity.demand import Demand, Placement
-
-if TYPE_CHECKING:
-    from kubectl_zentune.capacity.free import Free
+from kubectl_zentune.capacity.free import Free
 
 # A study is ordered as if it had come earlier, by shares of this many seconds. So whatever comes this much
 # later is always behind it, and none starves.

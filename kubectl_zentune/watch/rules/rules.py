@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+from optuna.samplers import BaseSampler
 
 from kubectl_zentune.config.loading import load_file
 from kubectl_zentune.config.rules import (
@@ -19,11 +20,7 @@ from kubectl_zentune.config.rules import (
 from kubectl_zentune.config.schema import ObjectiveSettings, Settings
 from kubectl_zentune.measurement.objectives import named_objective
 from kubectl_zentune.model.jobs.pods import Manifest
-
-if TYPE_CHECKING:
-    from optuna.samplers import BaseSampler
-
-    from kubectl_zentune.planning.hooks import Hooks
+from kubectl_zentune.planning.hooks import Hooks
 
 DEFAULT_TRIALS = 10
 

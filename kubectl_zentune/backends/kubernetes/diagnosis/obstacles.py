@@ -44,6 +44,11 @@ class Obstacle:
     unscheduled: Manifest | None = None  # this pod ends the trial only if no node could ever take it
     hint: str = ""
 
+    @property
+    def is_full_quota(self) -> bool:
+        """Whether other jobs fill a quota in which this one would fit."""
+        return self.reason == "quota" and self.tolerated_seconds != AT_ONCE
+
 
 def find_obstacles(snapshot: Snapshot, waiting: list[Manifest], pod_sets: list[PodSet]) -> list[Obstacle]:
     """`waiting` are the pods whose work has not begun."""

@@ -51,11 +51,19 @@ _UNPROTECTED = {
     "network": "Writes that are not HTTP, or that other native code makes, are not held back.",
 }
 _ON_THIS_MACHINE = (
-    "Commands run as you, with no container: they can write wherever you can. Only Python's own writes are "
-    "kept in scratch, only with the probe, and not those to temporary folders or ~/.cache."
+    "Commands run as you, with no container: outside the job's volumes they can write wherever you can. "
+    "There only Python's own writes are kept in scratch, only with the probe, and not those to temporary "
+    "folders or ~/.cache."
 )
 _OF_THE_NETWORK = ("fence", "bare", "allowed", "network", "tracking", "uploads", "still on")
-_OF_THE_COMMAND = ("moved", "stuck", "unread", *_OF_THE_NETWORK)  # these hold there too
+_OF_THE_COMMAND = (
+    "read-only",
+    "writable",
+    "moved",
+    "stuck",
+    "unread",
+    *_OF_THE_NETWORK,
+)  # these hold there too
 _REPEATED = (
     "The init container '{}' finds an empty folder at {}, so each trial repeats its work. To spare that, let "
     "it exit at once where the volume has its files, as in `[ -d FOLDER ] || ...`."

@@ -86,7 +86,10 @@ def still_shared(template: Manifest) -> Iterator[str]:
         name for name, each in persistent_volumes(pod).items() if "hostPath" in each and name in mounted
     ]
     if on_node:
-        yield f"Sockets, devices and further mounts in these hostPaths stay usable: {', '.join(on_node)}."
+        yield (
+            f"Read-only covers the files and folders of a hostPath ({', '.join(on_node)}). If it also holds "
+            "a socket, a device or another disk's mount, trials can still write to that."
+        )
     account = pod.get("serviceAccountName") or pod.get("serviceAccount")
     if account not in (None, "", "default"):
         yield f"Trials have the rights of the service account '{account}'."

@@ -7,18 +7,26 @@ import shutil
 import tempfile
 import threading
 from collections.abc import Collection, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 from kubectl_zentune.backends.base import Backend, TrialRun, log_path
 from kubectl_zentune.backends.local.config_objects import Sources
-from kubectl_zentune.backends.local.machine import Lease, Machine, Share
-from kubectl_zentune.backends.local.process import LaunchCommand
-from kubectl_zentune.backends.local.trial import FOLDER_PREFIX, LocalTrial, needs_of, pods_of
+from kubectl_zentune.backends.local.machine import Lease, Machine, Need, Share
+from kubectl_zentune.backends.local.pods import LocalPod, training_container
+from kubectl_zentune.backends.local.process import Exits, GroupExit, LaunchCommand, Process, run_side_by_side
+from kubectl_zentune.backends.replica_log import ReplicaLog
 from kubectl_zentune.backends.secret_values import hiding_secrets
-from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.events import Emit
+from kubectl_zentune.model.errors import InputError, ZentuneError
+from kubectl_zentune.model.events import Broken, Emit, Ended, Failure, Gone, Started, Waiting
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.masking import is_secret_name
 from kubectl_zentune.workloads.base import Workload
+
+_FOLDER_PREFIX = "zentune-"
+_CLOCK_ERROR = 0.02  # seconds by which starting a process, and hearing of its end, vary
 
 
 class LocalBackend(Backend):
@@ -27,17 +35,19 @@ class LocalBackend(Backend):
     def __init__(self, documents: Sequence[Manifest] = ()) -> None:
         self._documents = list(documents)
         self._machine = Machine()
-        self._lock = threading.Lock()
-        self._trials: dict[str, LocalTrial] = {}  # until they are stopped
-        self._threads: list[LocalTrial] = []
+        self._trials: dict[str, LocalTrial] = {}
 
     def check(self, trial: Workload) -> list[str]:
-        needs, sources = needs_of(trial), Sources(self._documents)
+        needs, sources = _needs_of(trial), Sources(self._documents)
         warnings = self._machine.check(needs)
-        with tempfile.TemporaryDirectory(prefix=FOLDER_PREFIX) as folder:
-            for pod in pods_of(trial, Lease([Share()] * len(needs), port=1), folder, sources):
+        with tempfile.TemporaryDirectory(prefix=_FOLDER_PREFIX) as folder:
+            for pod in _pods_of(trial, Lease([Share()] * len(needs), port=1), folder, sources):
                 # A later command may be one that an earlier one installs.
-                _check_program([*pod.init_commands().values(), pod.training_command()][0])
+                commands = [*pod.init_commands().values(), pod.training_command()]
+                _check_program(commands[0])
+                for command in (each for each in commands if any(each.volumes.values())):
+                    with closing(Process(command)) as process:
+                        process.prepare()  # it raises where the volumes cannot be protected
                 warnings += pod.warnings
         warnings += [
             f"The Secret '{name}' is not in the job's file. "
@@ -56,11 +66,9 @@ class LocalBackend(Backend):
         # A Secret that is not in the file comes from the user's shell.
         inherited = [value for name, value in os.environ.items() if is_secret_name(name)]
         emit = hiding_secrets(emit, run.workload, sources.secret, inherited)
-        trial = LocalTrial(run, emit, self._machine, sources)
-        with self._lock:
-            self._trials[run.job] = trial
-            self._threads = [thread for thread in self._threads if thread.is_alive()] + [trial]
-            trial.start()
+        self._trials = {job: trial for job, trial in self._trials.items() if trial.is_alive()}
+        self._trials[run.job] = LocalTrial(run, emit, self._machine, sources)
+        self._trials[run.job].start()
 
     def adopt(self, run: TrialRun, emit: Emit) -> None:
         """A local trial ends with the process that began it, so it is run again."""
@@ -69,24 +77,19 @@ class LocalBackend(Backend):
         self.start(run, emit)
 
     def stop(self, job: str) -> None:
-        with self._lock:
-            trial = self._trials.pop(job, None)
-        if trial:
-            trial.stop()
+        if job in self._trials:
+            self._trials[job].stop()
 
     def clean(self, keep: Collection[str] = ()) -> list[str]:
-        with self._lock:
-            trials = {job: trial for job, trial in self._trials.items() if job not in keep}
-        for job in trials:
-            self.stop(job)
+        trials = {job: trial for job, trial in self._trials.items() if job not in keep and trial.is_alive()}
+        for trial in trials.values():
+            trial.stop()
         for trial in trials.values():
             trial.join()
         return list(trials)
 
     def close(self) -> None:
         self.clean()
-        for thread in self._threads:
-            thread.join()
 
 
 def _check_program(command: LaunchCommand) -> None:
@@ -98,3 +101,87 @@ def _check_program(command: LaunchCommand) -> None:
             f"The job runs '{name}', which is not an executable on this machine.",
             "The local backend uses no image. Install it, or activate the environment that has it.",
         )
+
+
+def _needs_of(trial: Workload) -> list[Need]:
+    return [Need.of(training_container(replica)) for replica in trial.local_replicas(port=1)]
+
+
+def _pods_of(trial: Workload, lease: Lease, folder: str, sources: Sources) -> list[LocalPod]:
+    return [
+        LocalPod(trial, replica, share, lease.port, Path(folder), sources)
+        for replica, share in zip(trial.local_replicas(lease.port), lease.shares, strict=True)
+    ]
+
+
+class LocalTrial(threading.Thread):
+    def __init__(self, run: TrialRun, emit: Emit, machine: Machine, sources: Sources) -> None:
+        super().__init__(name=f"trial {run.job}", daemon=True)
+        self._run, self._emit, self._machine, self._sources = run, emit, machine, sources
+        self._stopping = threading.Event()
+        self._exits = Exits()
+        self._peak_memory: int | None = None
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._exits.put(None)
+        self._machine.wake()
+
+    def run(self) -> None:
+        job = self._run.job
+        try:
+            outcome = self._wait_and_run()
+            if outcome and not self._stopping.is_set():
+                self._emit(Ended(job, outcome.seconds, outcome.failure, outcome.peak_memory, _CLOCK_ERROR))
+        except InputError as error:  # these parameters cannot run here, though others may
+            self._emit(Ended(job, 0.0, Failure("unschedulable", error.message)))
+        except OSError as error:
+            problem = ZentuneError(
+                f"A trial could not be run or saved: {error}.", "Fix that, then use --resume."
+            )
+            self._emit(Broken(job, problem))
+        except Exception as error:
+            self._emit(Broken(job, error))
+        self._stopping.wait()
+        self._emit(Gone(job, self._peak_memory))
+
+    def _wait_and_run(self) -> GroupExit | None:
+        needs = _needs_of(self._run.workload)
+        self._machine.check(needs)
+        waiting = Waiting(self._run.job, "Other trials hold the cores or GPUs that it needs.", held=True)
+        lease = self._machine.acquire(needs, partial(self._emit, waiting), self._stopping)
+        if lease is None:
+            return None
+        try:
+            with tempfile.TemporaryDirectory(prefix=_FOLDER_PREFIX, ignore_cleanup_errors=True) as folder:
+                pods = _pods_of(self._run.workload, lease, folder, self._sources)
+                return self._prepare(pods) or self._train(pods)
+        finally:
+            self._machine.release(lease)
+
+    def _prepare(self, pods: list[LocalPod]) -> GroupExit | None:
+        """Run the init containers. Returns an outcome only if training is not to start."""
+        unread = replace(self._run, read_samples=False, probe=None)
+        open_log = partial(ReplicaLog, unread, emit=lambda _: None)
+        for pod in pods:
+            for name, command in pod.init_commands().items():
+                tell = partial(self._emit, Waiting(self._run.job, f"The init container '{name}' runs."))
+                alone = {f"{pod.name}.{name}": command}
+                failure = run_side_by_side(alone, open_log, bool, tell, self._exits).failure
+                if failure:
+                    message = f"The init container '{name}' failed: {failure.message}"
+                    return GroupExit(failure=Failure(failure.reason, message))
+                if self._stopping.is_set():
+                    return GroupExit()
+        return None
+
+    def _train(self, pods: list[LocalPod]) -> GroupExit:
+        outcome = run_side_by_side(
+            {pod.name: pod.training_command(self._run.probe) for pod in pods},
+            partial(ReplicaLog, self._run, emit=self._emit),
+            self._run.workload.is_finished,
+            partial(self._emit, Started(self._run.job)),
+            self._exits,
+        )
+        self._peak_memory = outcome.peak_memory
+        return outcome

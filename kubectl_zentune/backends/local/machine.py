@@ -65,7 +65,7 @@ class Machine:
         has_affinity = hasattr(os, "sched_getaffinity")
         self.cores = sorted(os.sched_getaffinity(0) if has_affinity else range(os.cpu_count() or 1))
         self._changed = threading.Condition()
-        self._waiters: list[object] = []
+        self._waiters: list[threading.Event] = []
         self._leases: list[Lease] = []
 
     @cached_property
@@ -109,22 +109,20 @@ class Machine:
         self, needs: Sequence[Need], on_wait: Callable[[], None], give_up: threading.Event
     ) -> Lease | None:
         """Wait until the replicas fit. After setting `give_up`, call `wake`."""
-        waiter, told = object(), False
         with self._changed:
-            self._waiters.append(waiter)
+            self._waiters.append(give_up)
             try:
+                if self._waiters[0] is not give_up or not self._fit(needs):
+                    on_wait()
                 while not give_up.is_set():
-                    lease = self._fit(needs) if self._waiters[0] is waiter else None
+                    lease = self._fit(needs) if self._waiters[0] is give_up else None
                     if lease:
                         self._leases.append(lease)
                         return lease
-                    if not told:
-                        told = True
-                        on_wait()
                     self._changed.wait()
                 return None
             finally:
-                self._waiters.remove(waiter)
+                self._waiters.remove(give_up)
                 self._changed.notify_all()
 
     def release(self, lease: Lease) -> None:

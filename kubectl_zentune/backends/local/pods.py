@@ -107,11 +107,6 @@ class LocalPod:
             return _FIXED_PORT.sub(lambda match: f"{match[1]}{self._port}", text)
 
         mounts.make(self._replica.pod_set.template, self._sources, localize)
-        self.warnings += [
-            f"{path} exists on this machine and cannot be made read-only, so trials may write there."
-            for path in mounts.persistent
-            if os.path.exists(path)
-        ]
         variables = container_variables(container, self._fields, self._sources, localize)
         if "MASTER_PORT" in variables:
             variables["MASTER_PORT"] = str(self._port)
@@ -122,7 +117,9 @@ class LocalPod:
             env[_DEVICES] = self._devices(variables.get(_DEVICES))
         cwd = env["PWD"] = self._working_dir(container, mounts)
         argv = [expand(word, variables) for word in self._words(container, localize)]
-        return LaunchCommand(argv, env, cwd, self._share.cores, Need.of(container).memory, str(self._folder))
+        volumes = mounts.on_this_machine() | {os.path.realpath(self._folder): False}
+        memory = Need.of(container).memory
+        return LaunchCommand(argv, env, cwd, self._share.cores, memory, str(self._folder), volumes)
 
     def _words(self, container: Manifest, localize: Callable[[str], str]) -> list[str]:
         words = [localize(str(word)) for word in [*container["command"], *(container.get("args") or [])]]

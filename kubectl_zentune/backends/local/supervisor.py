@@ -1,7 +1,7 @@
 """The process that stands in for a container: it runs one command, and ends all that the command started.
 
 It is a process of its own so that it can still do so after the plugin has been killed. Its standard input
-brings one JSON line with the command, and then stays open as a lifeline. Its standard output takes JSON
+brings one JSON line with the command, then GO, and stays open as a lifeline. Its standard output takes JSON
 reports, and its standard error is the command's log. It is run by its path, so it imports no sibling.
 """
 
@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import io
 import json
 import os
 import re
@@ -24,8 +25,11 @@ from typing import Any
 import psutil
 
 FLAG = "--supervise-local-replica"
+GO = "go"
 
-_PR_SET_CHILD_SUBREAPER = 36
+# Linux's own numbers.
+_PR_SET_CHILD_SUBREAPER, _CLONE_NEWNS, _CLONE_NEWUSER = 36, 0x20000, 0x10000000
+_MS_REMOUNT, _MS_BIND, _MS_REC, _MS_SLAVE, _CAPABILITIES_V3 = 0x20, 0x1000, 0x4000, 0x80000, 0x20080522
 _REPORT_SECONDS = 0.5
 _POLL_SECONDS = 0.1
 _POLL_SHARE = 0.02  # of one core at most, so that measuring does not slow the trial
@@ -36,7 +40,8 @@ _KILOBYTES = re.compile(rb"^(\w+): +(\d+) kB", re.MULTILINE)
 def run_if_asked() -> None:
     """The bundle has no Python to run this file with, so its entry point calls this first."""
     if sys.argv[1:] == [FLAG]:
-        _supervise()
+        _supervise(io.FileIO(0, closefd=False))  # unbuffered, to leave a stop order unread
+        os._exit(0)
 
 
 def _report(**facts: object) -> None:
@@ -136,7 +141,7 @@ def _start(order: dict[str, Any]) -> subprocess.Popen[bytes]:
     )
 
 
-def _run(order: dict[str, Any], abandoned: threading.Event) -> None:
+def _run(order: dict[str, Any]) -> None:
     try:
         command = _start(order)
     except (OSError, ValueError) as error:
@@ -145,7 +150,7 @@ def _run(order: dict[str, Any], abandoned: threading.Event) -> None:
         _report(started=time.monotonic(), ended=time.monotonic(), code=127)
         return
     _report(started=time.monotonic(), pid=command.pid)
-    family = _Family(command.pid, order["memory"])
+    family, abandoned = _Family(command.pid, order["memory"]), threading.Event()
 
     def hold_lifeline() -> None:
         if not os.read(0, 1):
@@ -167,20 +172,60 @@ def _run(order: dict[str, Any], abandoned: threading.Event) -> None:
         )
     finally:
         family.kill_and_reap()
+    if abandoned.is_set():
+        shutil.rmtree(order["folder"], ignore_errors=True)
 
 
-def _supervise() -> None:
+def _libc(function: str, *arguments: object) -> None:
+    if getattr(ctypes.CDLL(None, use_errno=True), function)(*arguments):
+        raise OSError(f"{function}: {os.strerror(ctypes.get_errno())}")
+
+
+def _mount(source: str | None, path: str, flags: int) -> None:
+    _libc("mount", source and os.fsencode(source), os.fsencode(path), None, ctypes.c_ulong(flags), None)
+
+
+def _protect(volumes: dict[str, bool]) -> None:
+    """Mount volumes read-only, as a kubelet would, for this process and its children alone."""
+    if sys.platform != "linux":
+        raise OSError("that takes Linux")
+    user, group, is_privileged = os.geteuid(), os.getegid(), True
+    try:
+        _libc("unshare", _CLONE_NEWNS)
+    except OSError:
+        is_privileged = False
+        _libc("unshare", _CLONE_NEWNS | _CLONE_NEWUSER)
+        same_ids = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
+        for name, text in same_ids.items():
+            Path("/proc/self", name).write_text(text)
+    _mount(None, "/", _MS_REC | _MS_SLAVE)  # so that no mount below reaches the rest of the machine
+    for path in sorted(volumes):
+        _mount(path, path, _MS_BIND | _MS_REC)
+    for path in {*volumes, *(each.mountpoint for each in psutil.disk_partitions(all=True))}:
+        holder = max((each for each in volumes if Path(path).is_relative_to(each)), key=len, default="")
+        if volumes.get(holder) and os.path.exists(path):
+            kept = os.statvfs(path).f_flag & (os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC)
+            _mount(None, path, _MS_REMOUNT | _MS_BIND | os.ST_RDONLY | kept)
+    if not is_privileged:  # the probe may open this process's pipe only if it has no more rights than theirs
+        _libc("capset", (ctypes.c_uint32 * 2)(_CAPABILITIES_V3, 0), (ctypes.c_uint32 * 6)())
+
+
+def _supervise(orders: io.FileIO) -> None:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    line = orders.readline().strip()
+    if not line:
+        return
+    order = json.loads(line)
+    try:
+        if any(order["volumes"].values()):
+            _protect(order["volumes"])
+    except OSError as error:
+        _report(unprotected=str(error))
+        return
     _report(ready=True)
-    with open(0, "rb", buffering=0, closefd=False) as orders:  # unbuffered, to leave a stop order unread
-        line = orders.readline()
-    if line.strip():
-        order, abandoned = json.loads(line), threading.Event()
-        _run(order, abandoned)
-        if abandoned.is_set():
-            shutil.rmtree(order["folder"], ignore_errors=True)
-    os._exit(0)
+    if orders.readline().strip() == GO.encode():
+        _run(order)
 
 
 if __name__ == "__main__":

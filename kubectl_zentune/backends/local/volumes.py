@@ -1,7 +1,8 @@
-"""Stand in for a pod's volumes with temporary folders."""
+"""Stand in for a pod's volumes with temporary folders. A persistent one is what is at its path here."""
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
@@ -39,7 +40,7 @@ class LocalMounts:
         self._store = pod_folder / "_volumes"  # no container's name has an underscore
         self.root = _inside(pod_folder, str(container.get("name")))
         self._mounts: dict[str, Manifest] = {}
-        self.persistent: list[str] = []  # these keep their paths
+        self._persistent: dict[str, bool] = {}  # these keep their paths; whether each is read-only
         for mount in container.get("volumeMounts") or []:
             path = normal_path(mount.get("mountPath", ""))
             if path == "/" or is_within(path, "/dev") or mount.get("name") not in self._volumes:
@@ -47,9 +48,18 @@ class LocalMounts:
             if _is_made_here(self._volumes[mount["name"]]):
                 self._mounts[path] = mount
             else:
-                self.persistent.append(path)
-        paths = sorted([*self._mounts, *self.persistent], key=len, reverse=True)
+                self._persistent[path] = bool(mount.get("readOnly"))
+        paths = sorted([*self._mounts, *self._persistent], key=len, reverse=True)
         self._pattern = re.compile(rf"{_PATH_START}(?:{'|'.join(map(re.escape, paths))})(?![\w-]|\.\w)")
+
+    def on_this_machine(self) -> dict[str, bool]:
+        """The persistent volumes that a trial could change here, and whether each is to be read-only."""
+        return {
+            os.path.realpath(path): read_only
+            for path, read_only in self._persistent.items()
+            if os.access(path, os.W_OK)
+            or (os.path.isdir(path) and not os.statvfs(path).f_flag & os.ST_RDONLY)
+        }
 
     def rewrite(self, text: str) -> str:
         if not self._mounts:

@@ -8,10 +8,10 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from kubectl_zentune.model.jobs.manifests import dig
 from kubectl_zentune.model.units import format_stamp
 from kubectl_zentune.storage.folders import MANIFEST_FILE, trial_folder
-from kubectl_zentune.storage.listing import StoredRun, read_stored, reading
-from kubectl_zentune.storage.locks import is_in_use
+from kubectl_zentune.storage.listing import StoredRun, read_stored, reading, status_of
 
 Entry = dict[str, Any]
 
@@ -21,11 +21,12 @@ def overview_of(folder: Path) -> Entry:
     stored = read_stored(folder, with_runs=True)
     runs = stored.runs
     with reading(folder):
-        facts, status = stored.facts, "finished"
-        verdict = facts.get("verdict")
-        if not verdict:
-            status = "running" if is_in_use(folder) else "paused"
-            verdict = facts.get("verdict_so_far") or _verdict_so_far(folder)
+        facts = stored.facts
+        verdict = facts.get("verdict") or facts.get("verdict_so_far") or _verdict_so_far(folder)
+        is_profile = bool(dig(facts, "verdict_so_far", "baseline")) and not any(run.params for run in runs)
+        status = status_of(folder, has_verdict=bool(facts.get("verdict")), is_profile=is_profile)
+        if status != "finished" and verdict["name"] == "failed":  # its next trial may yet give a value
+            verdict = verdict | {"name": "unconfirmed"}
         metadata = facts["source"]["manifest"].get("metadata") or {}
         is_adoptable = status == "finished" and verdict["name"] == "improved"
         saving = verdict.get("saving") if is_adoptable else None

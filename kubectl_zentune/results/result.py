@@ -19,7 +19,7 @@ from kubectl_zentune.model.knob import Setting, format_params, settings_for
 from kubectl_zentune.model.masking import masked, secrets_in
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.profile import Inspection, Profile
-from kubectl_zentune.model.result import Caution, Estimate, GuardResult, Quality, Verdict
+from kubectl_zentune.model.result import Caution, GuardResult, Quality, Verdict
 from kubectl_zentune.model.training import SameTraining
 from kubectl_zentune.model.trial import TrialRecord
 from kubectl_zentune.model.units import counted, format_duration, format_metric, format_number
@@ -33,7 +33,7 @@ from kubectl_zentune.results.code_changes import CodeChange, code_changes, with_
 from kubectl_zentune.results.held_writes import held_in, on_held_writes
 from kubectl_zentune.results.owners_places import in_owners_places
 from kubectl_zentune.storage.folders import CONVERTED_FILE, DATABASE, MANIFEST_FILE, trial_folder
-from kubectl_zentune.storage.locks import is_in_use
+from kubectl_zentune.storage.listing import status_of
 from kubectl_zentune.storage.record import StudyRecord
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study.guards.wording import at_step, lacks_guard, suggestion
@@ -82,9 +82,9 @@ class StudyResult:
 
     @property
     def status(self) -> str:
-        if self.facts.verdict:
-            return "finished"
-        return "running" if is_in_use(self.folder) else "paused"
+        so_far = self.facts.verdict_so_far
+        is_profile = bool(so_far and so_far.baseline) and not any(trial.params for trial in self.history)
+        return status_of(self.folder, has_verdict=bool(self.facts.verdict), is_profile=is_profile)
 
     @property
     def trial_seconds(self) -> float:
@@ -286,7 +286,7 @@ class StudyResult:
     def document(self) -> dict[str, Any]:
         """The result of `-o json`. Programs read it, so keys may be added but never changed."""
         verdict, objective = self.verdict, self.facts.plan.objective
-        best = _estimate(verdict.best)
+        best = asdict(verdict.best) if verdict.best else None
         if best:
             best |= {
                 "params": verdict.params,
@@ -305,7 +305,7 @@ class StudyResult:
             "saved": saved and asdict(saved),
             "trial_seconds": round(self.trial_seconds, 3),
             "objective": objective and _objective(objective),
-            "baseline": _estimate(verdict.baseline),
+            "baseline": verdict.baseline and asdict(verdict.baseline),
             "best": best,
             "projected": verdict.projected and asdict(verdict.projected),
             "coverage": verdict.coverage and asdict(verdict.coverage),
@@ -349,10 +349,6 @@ def _guarded(found: GuardResult) -> str:
 
 def _quality(quality: Quality) -> dict[str, Any]:
     return {"name": quality.name, "baseline": quality.baseline, "best": quality.best, "steps": quality.steps}
-
-
-def _estimate(estimate: Estimate | None) -> dict[str, Any] | None:
-    return {"value": estimate.value, "runs": estimate.runs} if estimate else None
 
 
 def _trial(trial: TrialRecord) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.storage.folders import DATABASE
+from kubectl_zentune.storage.locks import is_in_use
 from kubectl_zentune.storage.migrations import FACTS_KEY, FORMAT_KEY, migrated, migrated_trial
 
 _STUDY = "SELECT study_id, study_name FROM studies ORDER BY study_name != ?, study_id LIMIT 1"
@@ -92,3 +93,10 @@ def foreign_study(folder: Path) -> InputError:
         f"The study in {folder} was not made by kubectl zentune.",
         "Resume a ZenithTune study with PyTorchJobTuner(db_path=...).",
     )
+
+
+def status_of(folder: Path, *, has_verdict: bool, is_profile: bool) -> str:
+    """A profile has stopped with the unchanged job measured, and with nothing else tried."""
+    if has_verdict:
+        return "finished"
+    return "running" if is_in_use(folder) else "profiled" if is_profile else "paused"

@@ -14,6 +14,7 @@ from kubectl_zentune.storage.record import RunLocation
 from tests.storage.test_store import restore
 from tests.support.builders import pytorchjob
 from tests.support.simulated import Script, simulated_loop, simulated_store
+from tests.support.trials import trial_record
 
 DAMAGE = {
     "not-json": "UPDATE study_user_attributes SET value_json = '{' WHERE key = 'zentune'",
@@ -65,3 +66,26 @@ def test_list_gives_each_studys_cost_and_saving_with_totals_and_fits_a_terminal(
     assert line.split()[-5:] == ["research", f"{new['gpu_hours']:.0f}", "GPU-h", "45m", "THREADS=4"]
     narrow = format_studies(listed["studies"], 80).splitlines()
     assert max(map(len, narrow)) <= 80 and "  winner: THREADS=4" in narrow
+
+
+def test_list_tells_a_finished_profile_from_a_paused_study_and_calls_no_unfinished_one_failed(plugin):
+    plan = Plan((parse_knob("env", "THREADS=4"),), Objective("duration", "minimize", kind="run-time"))
+    stores = {name: simulated_store(plugin.home / name, plan, on_disk=True) for name in ("profile", "a", "b")}
+    simulated_loop(stores["profile"], lambda _: Script(60), baseline_only=True)[0].run()
+    stores["a"].save(trial_record(stores["a"].reserve_number(), "baseline"))
+    stores["b"].save(trial_record(stores["b"].reserve_number(), "baseline", state="failed", reason="evicted"))
+    for store in stores.values():
+        store.close()
+    listed = {each["study"]: (each["status"], each["verdict"]) for each in plugin.json("list")["studies"]}
+    unfinished = ("paused", "unconfirmed")
+    assert listed == {"profile": ("profiled", "unconfirmed"), "a": unfinished, "b": unfinished}
+    assert "(profiled)" in plugin.run("show", "profile").stdout
+
+
+def test_a_trial_that_the_budget_stopped_says_so_in_its_row(plugin):
+    objective = Objective("duration", "minimize", kind="run-time")
+    plan = Plan((parse_knob("env", "THREADS=4"),), objective, budget=30)
+    with closing(simulated_store(plugin.home / "short", plan, on_disk=True)) as store:
+        simulated_loop(store, lambda _: Script(60))[0].run()
+    assert "because the study's --budget ran out" in plugin.run("show").stdout
+    assert "stopped: out of budget" in plugin.run("report", "--file", "-").stdout

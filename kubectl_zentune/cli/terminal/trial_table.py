@@ -21,4 +21,6 @@ def row(trial: TrialRecord, state: str, value: str, seconds: float, detail: str 
 
 def stored_row(trial: TrialRecord) -> str:
     detail = trial.message.partition("\n")[0][:400] if trial.state == "failed" else ""
+    if trial.reason == "budget":  # the one word says nothing to those who meet it first here
+        detail = "Stopped, because the study's --budget ran out. Resume with a larger one to go on."
     return row(trial, trial.reason or trial.state, trial.shown_value, trial.seconds, detail)

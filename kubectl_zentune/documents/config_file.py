@@ -19,11 +19,11 @@ from kubectl_zentune.documents.values import TAG_PREFIX, data_of, is_same, plain
 from kubectl_zentune.documents.write import dump
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import copied
+from kubectl_zentune.model.lines import BYTE_ORDER_MARK
 
 KeyPath = tuple[str | int, ...]
 
 EXTENSIONS = (".yaml", ".yml", ".json", ".toml")
-_BYTE_ORDER_MARK = "\ufeff"
 _LONG_FILE = 10_000  # characters, which take a twentieth of a second to parse
 _KEYS_A_PART = 64
 _TOP_KEY = re.compile(r"^[A-Za-z_][\w.-]*:(?=\s)", re.MULTILINE)
@@ -78,7 +78,7 @@ def _parts(text: str, path: str) -> list[str]:
 
 def _read_toml(text: str, path: str) -> Mapping[str, Any]:
     try:
-        data = tomllib.loads(text.removeprefix(_BYTE_ORDER_MARK))
+        data = tomllib.loads(text.removeprefix(BYTE_ORDER_MARK))
         depth = max((len(keys) for keys, _ in leaves(data)), default=0)
     except ValueError as error:
         raise InputError(f"{path} is not valid TOML: {error}.", "Correct it there.") from None
@@ -217,7 +217,7 @@ def _yaml_with(text: str, path: str, wanted: dict[str, Any]) -> str:
 def _toml_with(text: str, keys: KeyPath, value: Any) -> str:
     import tomlkit  # few jobs need it
 
-    body = text.removeprefix(_BYTE_ORDER_MARK)
+    body = text.removeprefix(BYTE_ORDER_MARK)
     document = tomlkit.parse(body)
     put(document, keys, value)
     edited = document.as_string()

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
-from kubectl_zentune.model.lines import LINE_BREAK, line_end, line_start, margin
+from kubectl_zentune.model.lines import BYTE_ORDER_MARK, LINE_BREAK, line_end, line_start, margin
 
 _FOLLOWING = re.compile(r"[ \t]*;[ \t]*")
 _LEADING = re.compile(r"[ \t]*;[ \t]*\Z")
@@ -27,6 +27,7 @@ class Edit(NamedTuple):
 
 
 def _parsed(text: str, problem: str) -> ast.Module:
+    text = text.removeprefix(BYTE_ORDER_MARK)  # a ConfigMap keeps that of the file it was made from
     try:
         with warnings.catch_warnings(action="ignore"):  # such as of the program's escape sequences
             compile(text, "", "exec", dont_inherit=True)  # only this finds a repeated keyword
@@ -47,7 +48,8 @@ class Source:
         self.tree = _parsed(text, "this Python cannot parse the file")
         self.nodes = list(ast.walk(self.tree))
         breaks = list(LINE_BREAK.finditer(text))
-        self._starts = [0, 0, *(each.end() for each in breaks)]  # by line number
+        first = int(text.startswith(BYTE_ORDER_MARK))
+        self._starts = [0, first, *(each.end() for each in breaks)]  # by line number
         self._break = breaks[0][0] if breaks else "\n"
         self._aliases = {each.asname: each.name for each in self.nodes if isinstance(each, ast.alias)}
 

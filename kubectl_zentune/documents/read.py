@@ -3,47 +3,46 @@
 from __future__ import annotations
 
 import codecs
+import io
+import json
+import tokenize
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from kubectl_zentune.documents.nodes import MAX_NODES, NodeError, parse
 from kubectl_zentune.documents.values import data_of, entries
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.lines import line_at
+from kubectl_zentune.model.lines import BYTE_ORDER_MARK, line_at
 
 MAX_MANIFEST_BYTES = 3 * 2**20  # the API server's own limit on a request
 
-_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
-
-def _encoding(data: bytes) -> tuple[bytes, str]:
-    """The byte-order mark, if any, and the codec of what follows it."""
-    for mark, codec in _MARKS.items():
-        if data.startswith(mark):
-            return mark, codec
-    if len(data) >= 2 and data[:2].count(0) == 1:
-        return b"", "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return b"", "utf-8"
+def _codec(data: bytes, source: str) -> str:
+    """Python source may name its own. Python's `utf-16` would write the bytes back in another order."""
+    if source.endswith(".py"):
+        return tokenize.detect_encoding(io.BytesIO(data).readline)[0]
+    return "utf-16-be" if data.startswith(codecs.BOM_UTF16_BE) else json.detect_encoding(data)
 
 
 def decode(data: bytes, source: str) -> str:
     """A file's text, with its own line ends and with no byte-order mark."""
-    mark, codec = _encoding(data)
-    body, hint = data[len(mark) :], "Save it as UTF-8."
+    place = source
     try:
-        text = body.decode(codec)
+        text = data.decode(_codec(data, source)).removeprefix(BYTE_ORDER_MARK)
+        if "\0" not in text:
+            return text
     except UnicodeDecodeError as error:
-        line = body[: error.start].decode(codec, "replace").count("\n") + 1
-        raise InputError(f"{source}, line {line}: this is not UTF-8 or UTF-16 text.", hint) from None
-    if "\0" in text:
-        raise InputError(f"{source} is not UTF-8 or UTF-16 text.", hint)
-    return text
+        before = error.object[: error.start].decode(error.encoding, "replace")
+        place += f", line {line_at(before, len(before))}"
+    except (SyntaxError, LookupError):  # of the first lines of Python source
+        pass
+    raise InputError(f"{place}: this is not UTF-8 or UTF-16 text.", "Save it as UTF-8.")
 
 
-def encode_like(original: bytes, text: str) -> bytes:
+def encode_like(original: bytes, text: str, source: str = "") -> bytes:
     """`text` in the encoding of `original`, with its byte-order mark."""
-    mark, codec = _encoding(original)
-    return mark + text.encode(codec)
+    mark = BYTE_ORDER_MARK if original.startswith(codecs.BOM_UTF16_BE) else ""
+    return (mark + text).encode(_codec(original, source))
 
 
 def read_documents(text: str, source: str, *, max_bytes: int = MAX_MANIFEST_BYTES) -> list[Any]:

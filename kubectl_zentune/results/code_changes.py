@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import posixpath
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -12,6 +13,7 @@ from kubectl_zentune.commands.container import mounted_text
 from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.commands.source_text import Text, Uneditable, splices_to
 from kubectl_zentune.documents.python_source import Edit, Source, Unsafe
+from kubectl_zentune.documents.read import encode_like
 from kubectl_zentune.knobs.base import TrainingCommand
 from kubectl_zentune.knobs.code import changed_values, places_of
 from kubectl_zentune.model.knob import Setting, Value
@@ -118,14 +120,22 @@ def _script(editor: Editor, call: Call) -> Text | None:
     for invocation in editor.trace.invocations:
         texts |= {path: versions[0] for path, versions in invocation.written_files.items() if versions}
     namesakes = (text for path, text in texts.items() if posixpath.basename(path) == name)
-    measured = (text for text in namesakes if digest_of(text.value.encode()) == call.digest)
+    measured = (text for text in namesakes if _is_measured(text.value, call))
     return texts.get(name) or (texts.get(call.file) if call.digest else None) or next(measured, None)
+
+
+def _is_measured(text: str, call: Call) -> bool:
+    """The pod had the file in UTF-8, or in the encoding that its first lines name."""
+    forms = [text.encode()]
+    with suppress(UnicodeError, SyntaxError, LookupError):
+        forms.append(encode_like(forms[0], text, call.file))
+    return any(digest_of(form) == call.digest for form in forms)
 
 
 def changed_source(text: str, changes: Sequence[CodeChange]) -> str:
     """Raises Unsafe unless the text is the one that was measured, and takes every change."""
     source = Source(text)
-    if digest_of(text.encode()) != changes[0].call.digest:
+    if not _is_measured(text, changes[0].call):
         if all(_is_made(source, change) for change in changes):
             return text
         raise Unsafe("this is not the file that the study measured")

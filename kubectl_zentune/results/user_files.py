@@ -27,10 +27,15 @@ class UserFile:
     source: str  # its path, or what else to call it
     data: bytes
     text: str
+    newline: str = "\n"  # what each line feed of `text` is saved as
 
     @classmethod
     def parse(cls, data: bytes, source: str) -> UserFile:
-        return cls(source, data, decode(data, source))
+        text = decode(data, source)
+        # A checkout on Windows adds these, and the script that the cluster runs cannot have them.
+        if source.endswith(".sh") and 0 < text.count("\n") == text.count("\r\n"):
+            return cls(source, data, text.replace("\r\n", "\n"), "\r\n")
+        return cls(source, data, text)
 
     @property
     def name(self) -> str:
@@ -42,7 +47,8 @@ class UserFile:
         return self.name.endswith(_NEVER_MANIFESTS) or not _MANIFEST_KEYS.search(self.text)
 
     def with_text(self, text: str) -> UserFile:
-        return replace(self, data=encode_like(self.data, text), text=text)
+        data = encode_like(self.data, text.replace("\n", self.newline), self.source)
+        return replace(self, data=data, text=text)
 
     def diff(self, edited: UserFile) -> str:
         old, new = self.text.splitlines(), edited.text.splitlines()

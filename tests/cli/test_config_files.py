@@ -11,7 +11,7 @@ import yaml
 from kubectl_zentune.cli.complete import complete
 from tests.support.builders import batch_job, pytorchjob
 from tests.support.plugin import Plugin
-from tests.support.recipes import recipe_map
+from tests.support.recipes import recipe_manifest, recipe_map
 
 RECIPE = "# The team's recipe.\ncost: 9   # a guess\nname: x\n"
 TUNED = RECIPE.replace("9", "2")
@@ -232,6 +232,14 @@ def test_kustomize_applies_a_studys_winner(tuned):
     tuned.write("chart.yaml", CONFIG_MAP, JOB)
     done = built(tuned.folder, tuned.run("export", "--kustomize").stdout, resources=["chart.yaml"])
     assert next(yaml.safe_load_all(done.stdout))["data"] == {"a.yaml": TUNED}
+
+
+def test_a_shell_script_that_windows_checked_out_is_edited_as_the_cluster_runs_it(plugin):
+    job = plugin.write("job.yaml", recipe_manifest("bash /cfg/run.sh"))
+    script, text = plugin.folder / "run.sh", b"#!/bin/bash\r\npython t.py \\\r\n  --workers 0\r\n"
+    script.write_bytes(text)
+    plugin.run("export", "-f", job, "-f", script, "--flag", "workers=4", "--in-place")
+    assert script.read_bytes() == text.replace(b"0", b"4")
 
 
 def placed(name, namespace, **fields):

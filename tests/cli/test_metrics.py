@@ -51,6 +51,14 @@ def test_json_is_whole_for_an_empty_log_and_for_one_of_many_chunks(plugin, lines
     assert plugin.json("metrics", "--log", log)["metrics"] == (expected if lines else {})
 
 
+@pytest.mark.parametrize("codec", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_log_that_windows_saved_gives_the_same_series(plugin, codec):
+    text = "".join(f"学习 step {step} loss=0.{9 - step}\n" for step in range(5))
+    expected = plugin.json("metrics", "--log", plugin.write("plain.log", text))
+    (plugin.folder / "saved.log").write_bytes(("\ufeff" + text.replace("\n", "\r\n")).encode(codec))
+    assert plugin.json("metrics", "--log", "saved.log") == expected and "0.5" in str(expected)
+
+
 def test_the_table_shows_names_kinds_and_the_cause_with_no_control_characters(plugin):
     printed = plugin.run("metrics", "--log", "-", input=LOG + CRASH).stdout
     assert [line.split() for line in printed.splitlines()[1:3]] == [

@@ -6,6 +6,7 @@ from kubectl_zentune.documents.python_source import Unsafe
 from kubectl_zentune.model.profile import Call
 from kubectl_zentune.probe.protocol import digest_of
 from kubectl_zentune.results.code_changes import CodeChange, changed_source
+from kubectl_zentune.results.user_files import UserFile
 
 FUSED, WORKERS = "AdamW.fused", "DataLoader.num_workers"
 
@@ -129,3 +130,19 @@ def test_another_file_is_refused_unless_it_has_the_changes_already():
     assert changed(exported, 1, values, measured) == exported
     with pytest.raises(Unsafe, match="not the file that the study measured"):
         changed("o = AdamW(q)\n", 1, values, measured)
+
+
+@pytest.mark.parametrize(
+    ("codec", "word"),
+    [("utf-8-sig", "学"), ("cp932", "学習"), ("gbk", "学习"), ("cp1251", "шаг"), ("latin-1", "é")],
+)
+def test_a_script_is_written_back_in_the_encoding_that_it_names(codec, word):
+    text = f"# coding: {codec.removesuffix('-sig')}\r\nif 1:\r\n\tn = '{word}'; o = AdamW(p)  # {word}\r\n"
+    file = UserFile.parse(text.encode(codec), "t.py")
+    call = Call("AdamW", "/t.py", 3, {}, True, digest=digest_of(file.data))
+    edited = file.with_text(changed_source(file.text, [CodeChange(call, "fused", True)]))
+    assert edited.data == text.replace("(p)", "(p, fused=True)").encode(codec)
+
+
+def test_a_script_in_a_config_map_keeps_its_byte_order_mark():
+    assert changed("\ufeffo = AdamW(p)\n", 1, {FUSED: True}) == "\ufeffo = AdamW(p, fused=True)\n"

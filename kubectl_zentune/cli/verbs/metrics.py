@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import codecs
 import math
 import sys
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -151,7 +153,10 @@ class _TrialValue:
 def _chunks(path: Path) -> Iterator[bytes]:
     try:
         with sys.stdin.buffer if path == options.STDIN else path.open("rb") as file:
-            yield from iter(lambda: file.read(_CHUNK), b"")
+            first = file.read(_CHUNK)
+            chunks = chain([first], iter(lambda: file.read(_CHUNK), b""))
+            is_wide = first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # from PowerShell's >
+            yield from map(str.encode, codecs.iterdecode(chunks, "utf-16", "replace")) if is_wide else chunks
     except OSError as error:
         raise unreadable(path, error) from error
 

@@ -1,34 +1,31 @@
-# A small network that learns to sort points, with NumPy alone. It runs with no cluster:
+# A small model that waits for slow storage. It needs NumPy alone, and runs with no cluster:
 #   kubectl zentune tune -f examples/quickstart.yaml --backend local
-apiVersion: kubeflow.org/v1
-kind: PyTorchJob
+apiVersion: batch/v1
+kind: Job
 metadata:
   name: quickstart
   annotations:
-    # The same as: --flag micro-batch-size=2..256:x2 --env OMP_NUM_THREADS=1,2 --n-trials 6
+    # The same as: --flag readers=1,2,4,8
     zenith-tune/optimization-config: |
       variables:
-        - {name: micro-batch-size, type: categorical, choices: [2, 4, 8, 16, 32, 64, 128, 256], target_flag: micro-batch-size}
-        - {name: OMP_NUM_THREADS, type: categorical, choices: [1, 2]}
-      n_trials: 6
+        - {name: readers, type: categorical, choices: [1, 2, 4, 8], target_flag: readers}
 spec:
-  pytorchReplicaSpecs:
-    Worker:
-      replicas: 1
+  template:
+    spec:
       restartPolicy: Never
-      template:
-        spec:
-          containers:
-          - name: pytorch
-            image: pytorch/pytorch:2.6.0-cuda12.4-cudnn9-runtime
-            command: [python, /scripts/train.py, --global-batch-size=256, --micro-batch-size=4]
-            env:
-            - {name: OMP_NUM_THREADS, value: "1"}
-            volumeMounts:
-            - {name: scripts, mountPath: /scripts}
-          volumes:
-          - name: scripts
-            configMap: {name: quickstart}
+      containers:
+      - name: train
+        image: pytorch/pytorch:2.6.0-cuda12.4-cudnn9-runtime
+        command: [python, /scripts/train.py, --steps=100, --readers=1]
+        env:
+        - {name: OMP_NUM_THREADS, value: "1"}
+        resources:
+          requests: {cpu: 250m}
+        volumeMounts:
+        - {name: scripts, mountPath: /scripts}
+      volumes:
+      - name: scripts
+        configMap: {name: quickstart}
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -37,36 +34,30 @@ metadata:
 data:
   train.py: |
     import argparse, time
+    from concurrent.futures import ThreadPoolExecutor
     import numpy as np
 
     parser = argparse.ArgumentParser()
-    parser.add_argument("--global-batch-size", type=int)
-    parser.add_argument("--micro-batch-size", type=int)
-    parser.add_argument("--steps", type=int, default=500)
+    parser.add_argument("--steps", type=int)
+    parser.add_argument("--readers", type=int)
     args = parser.parse_args()
-    batch, micro = args.global_batch_size, args.micro_batch_size
+    centres = np.random.default_rng(0).normal(size=(10, 32))
 
-    random = np.random.default_rng(0)
-    centres = random.normal(size=(10, 128))
-    hidden_weights = random.normal(size=(128, 256)) / 11
-    output_weights = np.zeros((256, 10))
-    lap = time.perf_counter()
-    for step in range(1, args.steps + 1):
-        labels = random.integers(10, size=batch)
-        points = centres[labels] + 3 * random.normal(size=(batch, 128))
-        hidden_gradient, output_gradient, loss = np.zeros((128, 256)), np.zeros((256, 10)), 0.0
-        # Gradients add up over the micro-batches, so their size changes the speed and not the result.
-        for first in range(0, batch, micro):
-            x, y = points[first : first + micro], np.eye(10)[labels[first : first + micro]]
-            hidden = np.maximum(x @ hidden_weights, 0)
-            odds = np.exp(hidden @ output_weights)
-            chances = odds / odds.sum(axis=1, keepdims=True)
-            loss -= (y * np.log(chances)).sum() / batch
-            output_gradient += hidden.T @ (chances - y)
-            hidden_gradient += x.T @ ((chances - y) @ output_weights.T * (hidden > 0))
-        hidden_weights -= 0.01 * hidden_gradient / batch
-        output_weights -= 0.01 * output_gradient / batch
-        if step % 10 == 0:
-            now = time.perf_counter()
-            print(f"step {step} loss={loss:.4f} samples_per_second={10 * batch / (now - lap):.0f}")
-            lap = now
+    def read(shard):
+        """Noisy points around ten centres, and the centre of each."""
+        time.sleep(0.04)  # stands for a read from a network file system
+        random = np.random.default_rng(shard)
+        labels = random.integers(10, size=16)
+        return centres[labels] + 2 * random.normal(size=(16, 32)), labels
+
+    weights = np.zeros((32, 10))
+    with ThreadPoolExecutor(args.readers) as pool:
+        for step in range(1, args.steps + 1):
+            # A batch is eight shards in order, so the readers change the speed and not the result.
+            shards = pool.map(read, range(8 * step, 8 * step + 8))
+            points, labels = map(np.concatenate, zip(*shards))
+            odds = np.exp(points @ weights)
+            chances, truth = odds / odds.sum(axis=1, keepdims=True), np.eye(10)[labels]
+            weights -= 0.05 * points.T @ (chances - truth) / len(labels)
+            loss = -(truth * np.log(chances)).sum() / len(labels)
+            print(f"step {step}/{args.steps} loss={loss:.4f}", flush=True)

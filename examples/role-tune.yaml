@@ -13,7 +13,7 @@ rules:
   - apiGroups: [trainer.kubeflow.org]
     resources: [trainjobs]
     verbs: [get, list, watch, create, delete]
-  - apiGroups: [trainer.kubeflow.org] # a ClusterTrainingRuntime needs a ClusterRole: see docs/trainjob.md
+  - apiGroups: [trainer.kubeflow.org] # a ClusterTrainingRuntime needs a ClusterRole: see docs/reference/cluster.md
     resources: [trainingruntimes]
     verbs: [get]
   - apiGroups: [batch]

@@ -1,5 +1,5 @@
 # `watch`, unattended: it tunes the PyTorchJobs of one namespace that have the label `zentune: auto`.
-# Build an image as docs/watch.md says, put its name below, and then:
+# Build an image as docs/guides/watch.md says, put its name below, and then:
 #   kubectl apply -n TEAM -f examples/watch-deployment.yaml
 #   kubectl logs -n TEAM deploy/zentune-watch -f
 #   kubectl exec -n TEAM deploy/zentune-watch -- kubectl-zentune list

@@ -11,7 +11,7 @@ import numpy as np
 from kubectl_zentune.model.training import Draws, Updates
 from kubectl_zentune.model.trial import Measured
 
-# The distance between gradients that rounding explains, by the coarsest type. docs/same-training.md has
+# The distance between gradients that rounding explains, by the coarsest type. benchmarks/README.md has
 # what was measured.
 FULL_PRECISION = 5e-3
 ROUNDING = {"tf32": 2e-2, "torch.float16": 5e-2, "torch.bfloat16": 5e-2}

@@ -72,7 +72,7 @@ def test_the_two_replica_example_trains_with_real_pytorch(plugin, namespace):
 
 @pytest.mark.timed
 @pytest.mark.timeout(900)
-def test_the_tutorials_job_is_improved_by_its_name_alone(plugin, namespace):
+def test_the_slow_loader_example_is_improved_by_its_name_alone(plugin, namespace):
     example = ROOT / "examples/slow-loader.yaml"
     create_example(namespace, example)
     result = through_kubectl(plugin, namespace, "tune", "tones")

@@ -198,14 +198,14 @@ def test_bad_input_exits_2_before_any_trial(plugin, words, hooks, said):
     assert not plugin.home.exists()
 
 
-@pytest.mark.exclusive
+@pytest.mark.timed
 def test_the_quickstart_gets_faster_and_its_file_takes_the_winner(plugin):
     before = (ROOT / "examples/quickstart.yaml").read_text()
     path = plugin.write("job.yaml", before)
     result = plugin.json(*LOCAL)
     assert result["verdict"] == "improved" and result["speedup"] > 1.5
     plugin.run("export", "-f", "job.yaml", "--in-place")
-    assert f"--micro-batch-size={result['best']['params']['micro-batch-size']}]" in path.read_text()
+    assert f"--readers={result['best']['params']['readers']}]" in path.read_text()
     assert len(path.read_text().splitlines()) == len(before.splitlines())
 
 

@@ -14,9 +14,8 @@ from kubectl_zentune.api.hooks import load_hooks
 from kubectl_zentune.cli import job_source
 from kubectl_zentune.cli.options import STDIN
 from kubectl_zentune.cli.terminal.output import labelled, say, show, show_data, warn, wrap
-from kubectl_zentune.cli.terminal.plan import describe_knobs, describe_plan
+from kubectl_zentune.cli.terminal.plan import describe_knobs, describe_plan, explicit_command
 from kubectl_zentune.cli.terminal.profile import show_profile
-from kubectl_zentune.cli.terminal.spelled_out import explicit_command
 from kubectl_zentune.cli.terminal.summary import show_summary, study_words
 from kubectl_zentune.config.loading import KeyPath, annotation_settings, load_file, validate
 from kubectl_zentune.config.schema import Settings

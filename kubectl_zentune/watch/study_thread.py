@@ -29,7 +29,7 @@ from kubectl_zentune.study.trials.live import LiveTrial
 from kubectl_zentune.study.trials.observer import Observer
 from kubectl_zentune.watch.context import WatchContext
 from kubectl_zentune.watch.outcome import instead_of_study, outcome_of
-from kubectl_zentune.watch.rules import eligibility, job_checks
+from kubectl_zentune.watch.rules import eligibility
 from kubectl_zentune.watch.rules.rules import WatchRule
 from kubectl_zentune.watch.supervisor import Over, Supervisor
 from kubectl_zentune.workloads.kinds import kind_named
@@ -144,14 +144,14 @@ class StudyRun(Observer):
             facts = study.facts
             job = patched_clone(source, facts.plan.patches)
             waits_in = facts.site.namespace if facts.site.wait_resources else None
-            size = job_checks.size_of(source, job, facts.plan, waits_in)
+            size = eligibility.size_of(source, job, facts.plan, waits_in)
             return self._work(study, store, size, [*study.warnings(), *study.check()], resumed=True)
 
     def _work(
         self,
         study: lifecycle.Study,
         store: StudyStore,
-        size: job_checks.StudySize,
+        size: eligibility.StudySize,
         warnings: list[str],
         *,
         resumed: bool,

@@ -13,7 +13,7 @@ from kubectl_zentune.model.trial import TrialRecord
 from kubectl_zentune.model.units import counted, format_duration
 from kubectl_zentune.watch.job_tracker import JobTracker
 from kubectl_zentune.watch.queue.study_queue import Entry
-from kubectl_zentune.watch.rules.job_checks import StudySize
+from kubectl_zentune.watch.rules.eligibility import StudySize
 from kubectl_zentune.watch.status import Listener, relative_error
 
 MOST_ATTEMPTS = 3  # where the cluster answers, but with an error

@@ -13,8 +13,8 @@ from kubectl_zentune.model.profile import Inspection, Loader
 from kubectl_zentune.model.units import quantity
 from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.planning.planner import make_plan
+from kubectl_zentune.results.report.charts import pareto_front, trade_offs
 from kubectl_zentune.results.report.page import render_page
-from kubectl_zentune.results.report.trade_off import pareto_front, trade_offs
 from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.study.trials.builder import TrialBuilder
 from kubectl_zentune.workloads.kinds import workload_for

@@ -1,7 +1,7 @@
 import pytest
 
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.watch.rules import job_checks
+from kubectl_zentune.watch.rules import eligibility
 from kubectl_zentune.watch.rules.eligibility import rule_for, version_of
 from tests.support.builders import batch_job, rayjob
 from tests.watch.jobs import annotated, live, rule_set_of, rules_of
@@ -19,7 +19,7 @@ def test_only_a_rule_that_names_the_kind_takes_it_and_an_annotation_cannot_enlar
         job = source.with_manifest(live(annotated(source.manifest, config)))
         assert rule_for(job.manifest, rule_set_of(rules_of())) is None
         rule = rule_for(job.manifest, rule_set_of(rules_of(job_filter={"kinds": kind})))
-        return job_checks.check_limits(job, rule, job_checks.settings_of(job, rule)[0])
+        return eligibility.check_limits(job, rule, eligibility.settings_of(job, rule)[0])
 
     assert checked(fields(gpu=(1, 2))).resource.kind == kind
     with pytest.raises(InputError, match="above the job's own"):

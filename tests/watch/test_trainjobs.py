@@ -1,7 +1,7 @@
 import pytest
 
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.watch.rules import job_checks
+from kubectl_zentune.watch.rules import eligibility
 from tests.support.builders import runtime, trainjob
 from tests.watch.jobs import annotated, live, rule_set_of, rules_of
 from tests.watch.test_limits import GPU, OWN_SECRET, fields
@@ -15,7 +15,7 @@ def checked(config, *, kind="TrainingRuntime", pod=None, **rule):
     manifest["spec"]["runtimeRef"]["kind"] = kind
     job = resolved(manifest, runtime(**RUNTIME, pod=pod) | {"kind": kind})
     rule = rule_set_of(rules_of(job_filter={"kinds": "TrainJob"}, **rule)).first_match(manifest)
-    return job_checks.check_limits(job, rule, job_checks.settings_of(job, rule)[0])
+    return eligibility.check_limits(job, rule, eligibility.settings_of(job, rule)[0])
 
 
 def trainer(**changes):

@@ -49,14 +49,14 @@ class KubernetesBackend(Backend):
         self._trials: dict[str, ClusterTrial] = {}
 
     def check(self, trial: Workload) -> list[str]:
-        try:
-            with before_any_trial():
-                warnings = check_trial(self._context, trial)
+        with before_any_trial():
+            warnings = check_trial(self._context, trial)
+            try:
                 warnings += check_room(self._context, trial, sizes_vary=self._sizes_vary)
-        except BaseException:
-            if self._own_monitor:  # no study follows, and so no `close`
-                self._own_monitor.close()
-            raise
+            except BaseException:
+                if self._own_monitor:  # no study follows, and so no `close`
+                    self._own_monitor.close()
+                raise
         self._context.may_have_quota = may_have_quota(self._context)
         return warnings
 

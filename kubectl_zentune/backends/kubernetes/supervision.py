@@ -7,8 +7,8 @@ import time
 from dataclasses import replace
 
 from kubectl_zentune.backends.kubernetes.context import Attempt
+from kubectl_zentune.backends.kubernetes.diagnosis.exits import with_scratch_advice
 from kubectl_zentune.backends.kubernetes.diagnosis.kueue import KueueAdmission
-from kubectl_zentune.backends.kubernetes.diagnosis.scratch import with_scratch_advice
 from kubectl_zentune.backends.kubernetes.diagnosis.startup import Startup
 from kubectl_zentune.backends.kubernetes.namespace_cache import Snapshot
 from kubectl_zentune.backends.kubernetes.run_time import CLOCK_ERROR

@@ -5,18 +5,31 @@ from __future__ import annotations
 import math
 import threading
 from dataclasses import replace
+from functools import lru_cache
 
 from kubectl_zentune.backends.base import log_path
 from kubectl_zentune.backends.kubernetes.context import Attempt
 from kubectl_zentune.backends.kubernetes.log_index import indexed_pod
 from kubectl_zentune.backends.kubernetes.namespace_cache import Snapshot
-from kubectl_zentune.backends.kubernetes.node_kinds import node_kind
 from kubectl_zentune.backends.kubernetes.replica import ReplicaFollower
 from kubectl_zentune.backends.kubernetes.run_time import training_start
+from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.pod_status import container_status, start_of, uid_of
+from kubectl_zentune.kube.resources import NODES
 from kubectl_zentune.logs.diagnosis import root_cause
+from kubectl_zentune.model.errors import ZentuneError
 from kubectl_zentune.model.events import Event, Failure, Placed, Started, Timed
-from kubectl_zentune.model.jobs.pods import Manifest
+from kubectl_zentune.model.jobs.manifests import dig
+from kubectl_zentune.model.jobs.pods import INSTANCE_TYPE, STUDY_LABEL, Manifest
+
+_MODEL_LABELS = (
+    "nvidia.com/gpu.product",
+    "amd.com/gpu.product-name",
+    "cloud.google.com/gke-accelerator",
+    "feature.node.kubernetes.io/cpu-model.vendor_id",
+    "feature.node.kubernetes.io/cpu-model.family",
+    "feature.node.kubernetes.io/cpu-model.id",
+)
 
 
 class Training:
@@ -61,7 +74,7 @@ class Training:
         return waiting
 
     def _tell_node(self, replica: ReplicaFollower, pod: Manifest) -> None:
-        labels = node_kind(self._cluster, pod) if replica.name.endswith("-0") else {}  # for its whole set
+        labels = _node_kind(self._cluster, pod) if replica.name.endswith("-0") else {}  # for its whole set
         if labels:
             self._attempt.emit(Placed(self._run.job, replica.name, labels))
 
@@ -183,3 +196,21 @@ class Training:
                 )
             event = replace(event, at=max(event.at - self._origin, 0.0))
         self._attempt.emit(event)
+
+
+def _node_kind(cluster: Cluster, pod: Manifest) -> dict[str, str]:
+    """The labels that tell the kind of its node. Empty where nodes have none, or may not be read."""
+    name = dig(pod, "spec", "nodeName")
+    return dict(_kind_labels(cluster, name, dig(pod, "metadata", "labels", STUDY_LABEL))) if name else {}
+
+
+@lru_cache(maxsize=256)
+def _kind_labels(cluster: Cluster, name: str, _study: str | None) -> dict[str, str]:
+    """Asked once a study, since a later node may have the same name."""
+    try:
+        node = cluster.find(NODES, None, name)
+    except ZentuneError:
+        return {}
+    labels = dig(node or {}, "metadata", "labels") or {}
+    models = {key: labels[key] for key in _MODEL_LABELS if key in labels}
+    return models or {key: labels[key] for key in (INSTANCE_TYPE,) if key in labels}

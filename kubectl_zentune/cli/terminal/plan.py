@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import os
+import shlex
+from collections.abc import Iterator
 from dataclasses import asdict
 
+import click
+from click.core import ParameterSource
+
 from kubectl_zentune.capacity.amounts import Amounts, format_amount, pod_amounts, times, total
-from kubectl_zentune.cli.terminal.output import LABEL_WIDTH, as_warning, labelled, unbroken, wrap
+from kubectl_zentune.cli.terminal.output import LABEL_WIDTH, as_warning, labelled, unbroken, width, wrap
 from kubectl_zentune.config.knobs import format_knob
 from kubectl_zentune.model.expressions import guard_of, metrics_of
 from kubectl_zentune.model.knob import Knob, format_params
@@ -23,6 +28,9 @@ from kubectl_zentune.study.guards.wording import lacks_guard
 from kubectl_zentune.study.lifecycle import Study
 from kubectl_zentune.workloads.base import Workload
 from kubectl_zentune.workloads.trials import safety_notes
+
+# The first two shape only this dry run, the plan has all constraints, and secrets are never echoed.
+_NOT_REPEATED = ("dry_run", "output", "constraints", "token", "password")
 
 
 def describe_objective(objective: Objective) -> str:
@@ -209,3 +217,31 @@ def _most_cost(job: Workload, facts: StudyRecord) -> str:
         return f"{text}."
     again = " A winner that does not last is replaced, and confirmed anew." if by_role["confirm"] else ""
     return f"{text}. --budget sets a lower limit.{again}"
+
+
+def explicit_command(context: click.Context, plan: Plan) -> str:
+    """The `tune` command that the user typed, with what the presets picked written out as options."""
+    constraints = (f"--constraint {shlex.quote(text)}" for text in plan.constraints)
+    lines = ["  kubectl zentune tune"]
+    for part in (*_typed(context), *map(format_knob, plan.knobs), *constraints):
+        if len(lines[-1]) + len(part) + 3 > width():
+            lines.append("   ")
+        lines[-1] += f" {part}"
+    return " \\\n".join(lines)
+
+
+def _typed(context: click.Context) -> Iterator[str]:
+    for parameter in context.command.params:
+        name = str(parameter.name)
+        if name in _NOT_REPEATED or context.get_parameter_source(name) is not ParameterSource.COMMANDLINE:
+            continue
+        given, option = context.params[name], parameter.opts[0]
+        for value in given if parameter.multiple else [given]:
+            if not isinstance(parameter, click.Option):
+                yield shlex.quote(value)
+            elif parameter.is_flag:
+                yield option
+            elif isinstance(value, bool):
+                yield f"{option}={str(value).lower()}"
+            else:
+                yield f"{option} {shlex.quote(str(value))}"

@@ -75,7 +75,6 @@ def command(
     from kubectl_zentune.cli.job_source import completed, read_files
     from kubectl_zentune.lookup.given_files import with_bare_files
     from kubectl_zentune.results import export
-    from kubectl_zentune.results.differences import changed_since
     from kubectl_zentune.results.kustomize import component
     from kubectl_zentune.results.new_job import new_objects
     from kubectl_zentune.results.result import StudyResult
@@ -112,7 +111,7 @@ def command(
     job = with_bare_files(job, files.bare, program, result.scripts if result else ())
     tuned = export.with_winner(job, result, program) if result else export.with_values(job, knobs, program)
     tuned = _with_code(tuned, result, program, force) if result else tuned
-    changes = changed_since(result, job) if result else None
+    changes = export.changed_since(result, job) if result else None
     if changes:
         warn(changes)
     for caution in job.cautions():

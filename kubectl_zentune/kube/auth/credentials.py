@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import base64
+import json
 import math
+import os
+import subprocess
 import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 from urllib.parse import quote
 
-from kubectl_zentune.kube.auth.exec_plugin import run_plugin
 from kubectl_zentune.kube.auth.kubeconfig import Entry, Target, find_target, pem
-from kubectl_zentune.kube.errors import LoginError
+from kubectl_zentune.kube.errors import LOGIN_HINT, LoginError
 from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.process.environment import child_environment
 
 _TOKEN_FILE_SECONDS = 60.0  # kubectl's period for reading a rotated token
 _FAILED_LOGIN_SECONDS = 10.0  # every waiting watch and log would else run a failing plugin again and again
+_LOGIN_SECONDS = 300  # long enough for a person to log in through a browser
+_CLUSTER_KEYS = ("tls-server-name", "insecure-skip-tls-verify", "proxy-url")
 
 
 @dataclass(frozen=True, repr=False)  # it holds secrets
@@ -91,7 +97,7 @@ def _obtain(target: Target) -> Credential:
     if user.get("auth-provider"):
         return Credential(_bearer(_provider_token(user["auth-provider"])), pair)
     if user.get("exec") and not pair:
-        status, expires = run_plugin(target)
+        status, expires = _run_plugin(target)
         if status.get("clientCertificateData"):
             pair = f"{status['clientCertificateData']}\n{status.get('clientKeyData')}".encode()
         return Credential(_bearer(status["token"]) if status.get("token") else "", pair, expires)
@@ -122,3 +128,58 @@ def _impersonation(user: Entry) -> list[tuple[str, str]]:
         headers += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for value in values]
     # http.client writes Latin-1, and the server reads UTF-8.
     return [(name, str(value).encode().decode("latin-1")) for name, value in headers if value]
+
+
+def _run_plugin(target: Target) -> tuple[Entry, float]:
+    """The plugin's credential, and when it expires in seconds since the epoch."""
+    plugin = target.user["exec"]
+    command = str(plugin.get("command") or "")
+    name = f"The kubeconfig's credential plugin `{command}`"
+    mode = plugin.get("interactiveMode")
+    interactive = mode != "Never" and os.isatty(0)
+    if mode == "Always" and not interactive:
+        raise LoginError(f"{name} needs a terminal.", "Run this command from a terminal.")
+    env = child_environment() | {str(item["name"]): str(item["value"]) for item in plugin.get("env") or []}
+    env["KUBERNETES_EXEC_INFO"] = json.dumps(_plugin_request(target, interactive))
+    try:
+        # Standard error stays the user's, as with kubectl: plugins print their login prompts there.
+        done = subprocess.run(
+            [command, *map(str, plugin.get("args") or [])],
+            env=env,
+            stdin=None if interactive else subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            timeout=_LOGIN_SECONDS,
+        )
+    except OSError as error:
+        install = str(plugin.get("installHint") or "Install it, or put it on PATH.").strip()
+        raise LoginError(f"{name} cannot be run: {error.strerror}.", install) from None
+    except subprocess.TimeoutExpired:
+        raise LoginError(f"{name} gave no answer in {_LOGIN_SECONDS} s.", LOGIN_HINT) from None
+    if done.returncode:
+        raise LoginError(f"{name} failed with exit code {done.returncode}.", LOGIN_HINT)
+    try:
+        reply = json.loads(done.stdout)
+        status = reply["status"]
+        expiry = status.get("expirationTimestamp")
+        has_secret = status.get("token") or (status["clientCertificateData"] and status["clientKeyData"])
+        if has_secret and reply["apiVersion"] == plugin.get("apiVersion"):
+            return status, datetime.fromisoformat(expiry).timestamp() if expiry else math.inf
+    except (ValueError, KeyError, TypeError, AttributeError):
+        pass
+    raise LoginError(f"{name} printed no ExecCredential of version {plugin.get('apiVersion')}.", LOGIN_HINT)
+
+
+def _plugin_request(target: Target, interactive: bool) -> Entry:
+    plugin = target.user["exec"]
+    spec: Entry = {"interactive": interactive}
+    if plugin.get("provideClusterInfo"):
+        cluster = {key: target.cluster[key] for key in _CLUSTER_KEYS if key in target.cluster}
+        cluster |= {"server": target.server, "config": None}
+        authority = pem(target.cluster, "certificate-authority")
+        if authority:
+            cluster["certificate-authority-data"] = base64.b64encode(authority).decode()
+        for extension in target.cluster.get("extensions") or []:
+            if extension.get("name") == "client.authentication.k8s.io/exec":
+                cluster["config"] = extension.get("extension")
+        spec["cluster"] = cluster
+    return {"kind": "ExecCredential", "apiVersion": plugin.get("apiVersion"), "spec": spec}

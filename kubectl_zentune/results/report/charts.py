@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,8 +14,8 @@ from kubectl_zentune.model.trial import TrialRecord
 from kubectl_zentune.model.units import format_duration, format_number
 from kubectl_zentune.results.report.canvas import RING, Canvas, Scale
 from kubectl_zentune.results.report.effects import Effects, KnobAxis
-from kubectl_zentune.results.report.trade_off import pareto_front, trade_offs
 from kubectl_zentune.results.result import StudyResult
+from kubectl_zentune.study.ranking import Ranking
 
 MOST_KNOBS = 12
 _MOST_CURVES = 24
@@ -231,3 +232,39 @@ class Charts:
                     [(x(at), y(level)) for at in trial.measured.window], f"{style} window", self._tip(trial)
                 )
         return canvas
+
+
+@dataclass(frozen=True)
+class TradeOff:
+    """A trial's time and cost. Both are for the whole job, as multiples of the baseline's."""
+
+    trial: TrialRecord
+    time: float
+    cost: float
+    is_usable: bool  # False if it failed for another reason than being too slow
+
+
+def trade_offs(runs: Ranking) -> list[TradeOff]:
+    cheapest, reference = runs.plan.cheapest, runs.reference
+    if not (cheapest and reference and runs.is_ratio):
+        return []
+    unusable = [fall.winner.params for fall in runs.falls.values() if fall.reason != "guard"]
+    points = []
+    for trial in runs.judged:
+        if trial.ranked_value and not runs.other_hardware(trial):
+            time = math.exp(runs.time_loss(trial) - runs.time_loss(reference))
+            is_usable = trial.params not in unusable and (
+                trial.state != "failed" or time > 1 + cheapest.max_slowdown
+            )
+            points.append(TradeOff(trial, time, time * runs.price(trial), is_usable))
+    return points
+
+
+def pareto_front(points: Sequence[TradeOff]) -> list[TradeOff]:
+    """The trials that no other beats on both, from the fastest to the cheapest."""
+    rivals = (each for each in points if each.is_usable)
+    front: list[TradeOff] = []
+    for point in sorted(rivals, key=lambda each: (each.time, each.cost)):
+        if not front or point.cost < front[-1].cost:
+            front.append(point)
+    return front

@@ -3,26 +3,36 @@
 from __future__ import annotations
 
 import time
+from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
+from kubectl_zentune.model.budget import PHASES
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import format_params
 from kubectl_zentune.model.masking import printable, without_controls
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.units import format_duration
-from kubectl_zentune.results.profile import describe_figures, describe_job, profile_headline
+from kubectl_zentune.results.profile import (
+    describe_figures,
+    describe_job,
+    format_bytes,
+    heading_of,
+    profile_headline,
+    shown_phases,
+)
 from kubectl_zentune.results.report.charts import MOST_KNOBS, Charts
-from kubectl_zentune.results.report.time_spent import time_spent
 from kubectl_zentune.results.result import StudyResult
 
 MAX_BYTES = 1_000_000
 # A chart's trials and a table cell's letters: less of both, until a large study fits.
 _DETAIL = ((400, 2000), (150, 200), (60, 60), (30, 20))
 _DIFF_LETTERS = 40_000
+HOT_LINES = 12
+MOST_RANKS = 512  # and the straggler; more would make the page too large to mail
 
 
 def render_page(findings: StudyResult, without: Collection[str] = ()) -> str:
@@ -78,7 +88,7 @@ def _render(findings: StudyResult, without: Collection[str], trials: int, letter
         findings=findings,
         verdict=findings.verdict,
         job=describe_job(findings) | _profile(findings),
-        spent=time_spent(findings),
+        spent=_time_spent(findings),
         profile_headline=profile_headline(findings),
         objective=objective,
         date=time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(findings.facts.created_at)),
@@ -91,3 +101,32 @@ def _render(findings: StudyResult, without: Collection[str], trials: int, letter
         style=charts.style,
         letters=letters,
     )
+
+
+def _time_spent(result: StudyResult) -> dict[str, Any] | None:
+    """The budget before and after, findings, hot lines and ranks. None if the probe saw no training."""
+    before = result.runs.reference and result.runs.reference.measured
+    if not (before and before.budget and result.profile):
+        return None
+    params, projected = result.verdict.params, result.verdict.projected
+    tuned = [run.measured for run in result.trials if params and run.params == params and run.is_ranked]
+    bars = [("As it is", before.budget.time, projected.baseline_seconds if projected else None, 1.0)]
+    for after in [each.budget for each in tuned if each.budget][-1:]:
+        seconds = projected.best_seconds if projected else None
+        bars.append(("Tuned", after.time, seconds, 1 / (result.verdict.speedup or 1.0)))
+    lines: dict[tuple[str, str], float] = defaultdict(float)
+    for spot, share in before.budget.spots:
+        if spot.file:
+            lines[f"{spot.file}:{spot.line}", spot.label] += share
+    straggler = before.budget.straggler and before.budget.straggler[0]
+    return {
+        "bars": bars,
+        "longest": max(length for *_, length in bars),
+        "phases": [phase for phase in PHASES if any(phase in shown_phases(time) for _, time, *_ in bars)],
+        "findings": [(heading_of(each), each) for each in result.profile.findings],
+        "lines": sorted(lines.items(), key=lambda pair: -pair[1])[:HOT_LINES],
+        "ranks": [each for each in before.budget.ranks if each.rank < MOST_RANKS or each.rank == straggler],
+        "straggler": straggler,
+        "shown": shown_phases,
+        "format_bytes": format_bytes,
+    }

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from kubectl_zentune.capacity.demand import Placement
 from kubectl_zentune.watch.estimates import DEFAULT_GUESS, Correction, time_to_finish
 from kubectl_zentune.watch.queue.ordering import Slots, Work
-from kubectl_zentune.watch.rules.job_checks import StudySize
+from kubectl_zentune.watch.rules.eligibility import StudySize
 from kubectl_zentune.watch.state import JobRecord
 from kubectl_zentune.watch.status import Overview, Row
 

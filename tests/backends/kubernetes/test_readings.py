@@ -4,7 +4,7 @@ import pytest
 
 from kubectl_zentune.backends.kubernetes.diagnosis import obstacles
 from kubectl_zentune.backends.kubernetes.diagnosis.exits import disruption_of
-from kubectl_zentune.backends.kubernetes.diagnosis.unschedulable import scheduler_rules_out
+from kubectl_zentune.backends.kubernetes.diagnosis.startup import scheduler_rules_out
 from kubectl_zentune.backends.kubernetes.log_index import LogIndex, index_path
 from kubectl_zentune.backends.kubernetes.namespace_cache import Snapshot
 from kubectl_zentune.backends.kubernetes.run_time import RunInterval

@@ -1,6 +1,6 @@
 """A failure that our own scratch folder causes says so, and names a way out."""
 
-from kubectl_zentune.backends.kubernetes.diagnosis.scratch import with_scratch_advice
+from kubectl_zentune.backends.kubernetes.diagnosis.exits import with_scratch_advice
 from kubectl_zentune.model.events import Failure
 from tests.workloads.jobs import DATA, job, trial
 

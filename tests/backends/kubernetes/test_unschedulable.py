@@ -1,6 +1,6 @@
 import pytest
 
-from kubectl_zentune.backends.kubernetes.diagnosis.unschedulable import can_never_run
+from kubectl_zentune.backends.kubernetes.diagnosis.startup import can_never_run
 from tests.capacity.clusters import GPU, gpus_down, node, node_affinity, pod_spec
 
 TOO_SMALL = (

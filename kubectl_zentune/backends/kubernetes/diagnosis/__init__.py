@@ -2,7 +2,6 @@
 
 `obstacles` reads pods and warning events for what holds a trial up, and gives each cause the time for which
 it is tolerated: a busy registry gets longer than a missing image. `startup` follows those over time, and ends
-the trial once one is final. It asks `unschedulable` whether a pending pod only has to wait its turn or could
-never be placed. `exits` tells a crash from an eviction, which says nothing about the trial's settings.
-`kueue` reads why a suspended trial waits, and `scratch` knows the failures that our own empty folders cause.
+the trial once one is final, as when no node could ever take a pod. `kueue` reads why a suspended trial waits.
+`exits` tells a crash from an eviction, which says nothing about the trial's settings.
 """

@@ -1,18 +1,23 @@
-"""How a container or a pod ended, read from the pod's status."""
+"""How a container or a pod ended, and whether the cluster or our own scratch folders were the cause."""
 
 from __future__ import annotations
 
 import math
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
+from kubectl_zentune.isolation.volumes import SCRATCH, SCRATCH_VOLUME, Mounts
 from kubectl_zentune.kube.pod_status import Exit, condition, exit_of, state_of, status_of
 from kubectl_zentune.model.events import Failure, Reason
-from kubectl_zentune.model.jobs.manifests import epoch
+from kubectl_zentune.model.jobs.manifests import all_containers, epoch, normal_path
 from kubectl_zentune.model.jobs.pods import Manifest
+from kubectl_zentune.workloads.base import Workload
 
 _PREPARATION_RESTARTS = 2  # a download may fail once and then work
 _OWN_STORAGE = re.compile(r"exceeds the (total )?limit|exceeded its local ephemeral storage limit")
+_NO_MOUNT_POINT = re.compile(r"mount.*read-only file system", re.DOTALL)
+_FULL = re.compile(rf"ephemeral.(local )?storage|No space left on device.*{SCRATCH}")
 
 
 @dataclass(frozen=True)
@@ -66,3 +71,38 @@ def failed_preparation(pod: Manifest, *, trains: bool) -> tuple[str, Exit] | Non
             if ended and ended.code and given_up and not recovered:
                 return container["name"], ended
     return None
+
+
+def with_scratch_advice(failure: Failure, trial: Workload) -> Failure:
+    """For a failure that comes from a trial's scratch folders, which the job itself does not have."""
+    for path, volume in _scratch_mounts(trial):
+        if volume and _NO_MOUNT_POINT.search(failure.message) and path in failure.message:
+            return Failure(
+                "read-only",
+                f"The folder {path} for --scratch does not exist on the read-only volume '{volume}'.",
+                "Create that empty folder on the volume. Or give --scratch a folder above that exists and "
+                f"holds no input, or let trials write with --writable {volume} and no --scratch.",
+            )
+        if _FULL.search(failure.message) and failure.reason in ("crashed", "evicted"):
+            return replace(
+                failure,
+                message=f"Outputs go to scratch on the node's disk, and did not fit. {failure.message}",
+                hint="Tune a copy of the job's file with an ephemeral-storage request and limit that hold "
+                "its checkpoints, or with saving turned off.",
+            )
+    return failure
+
+
+def _scratch_mounts(trial: Workload) -> Iterator[tuple[str, str | None]]:
+    """Each one's path, and the read-only volume that it lies in."""
+    for pod_set in trial.pod_sets():
+        for container in all_containers(pod_set.pod):
+            names = {
+                normal_path(each.get("mountPath")): each["name"]
+                for each in container.get("volumeMounts") or []
+            }
+            mounts = Mounts.of(pod_set.pod, container)
+            for path, name in names.items():
+                above = mounts.holding(path.rpartition("/")[0])
+                if name.startswith(SCRATCH_VOLUME):
+                    yield path, names[above] if above in mounts.read_only else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from typing import Literal
 
 from kubectl_zentune.frameworks.table import role_of_path
@@ -30,6 +31,7 @@ _INPUTS = re.compile(r"\b(data|datasets?|models?|tokenizer|vocab|config|weights|
 _PLACE = re.compile(r"(dir|directory|folder|path|file|location|root|uri|url)$")
 
 
+@lru_cache(maxsize=2**16)  # a plan builds several trials, and each asks of every key in a recipe
 def use_of(name: str) -> Use | None:
     """`checkpoint` stands for a name that programs use both for a model to load and for a place to save."""
     key = name.lower().replace("-", "_")

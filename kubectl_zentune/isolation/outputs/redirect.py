@@ -88,7 +88,8 @@ class OutputRedirect:
     def _path_uses(self) -> Iterator[PathUse]:
         """A download that will find its files on a read-only volume writes nothing, and so stays."""
         for found in path_uses_in(self.editor):
-            each = replace(found, folder=found.folder or self._start_folder)
+            lacks_folder = self._start_folder and not found.folder
+            each = replace(found, folder=self._start_folder) if lacks_folder else found
             if not (each.is_fetched_once and self._mounts.is_read_only(each.path or "")):
                 yield each
 

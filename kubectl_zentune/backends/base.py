@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from kubectl_zentune.model.events import Emit
@@ -22,7 +22,6 @@ class TrialRun:
     read_samples: bool = True  # False for a container that does not train
     probe: Mapping[str, object] | None = None  # its settings; None if the trial does not carry it
     guarded: tuple[str, ...] = ()  # metrics, as guards write them, whose samples are never thinned either
-    counts_in_files: Mapping[str, float] = field(default_factory=dict)  # epochs and steps, for its length
 
     @property
     def job(self) -> str:

@@ -29,7 +29,7 @@ class ReplicaLog:
         self._told_resume = False
         self._splitter = None if run.probe is None else RecordSplitter()
         self._records_path = self._path.with_name(f"{self._path.name}.probe")
-        self._probe = ProbeReader(run.job, replica, run.counts_in_files)
+        self._probe = ProbeReader(run.job, replica)
         self._in_bar = False
         self._counters = CounterReader(run.job, replica)
         self._reader = _reader_for(run, self._counters)

@@ -259,6 +259,8 @@ class JobTraits:
             assert self.inspection
             is_config = self.override is not None or any("." in each for each in self.inspection.options)
             return Place("arg", name, text, is_written=False) if is_config else None
+        if option.flag.endswith("="):
+            return Place("arg", name, text, is_written=False)
         if not option.flag.startswith("--"):
             return None
         if not option.is_switch:

@@ -156,6 +156,9 @@ class FlagKind(DashedKind):
     def _added(self, invocation: Invocation, name: str, text: str) -> list[Splice]:
         occurrences, _ = self._occurrences(invocation, name)
         spelling = occurrences[-1].name if occurrences else name
+        flags = arguments.flags_in(invocation.arguments)
+        if flags and all(flag.holder is flag.word for flag in flags):  # some programs read no other form
+            return _appended(invocation, [f"--{spelling}={text}"])
         return _appended(invocation, arguments.new_flag(spelling, text))
 
 

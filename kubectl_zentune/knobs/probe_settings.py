@@ -9,6 +9,8 @@ from kubectl_zentune.model.knob import Params, Value, settings_for
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.profile import LOADER, Inspection
 
+_FOR_SOME_PROGRAMS = ("inputs", "jax", "keras", "options")  # the first baseline tells which of them to keep
+
 
 def probe_settings(
     plan: Plan, params: Params, baseline: Inspection | None, bring_forward_at: int | None
@@ -18,6 +20,7 @@ def probe_settings(
     settings: dict[str, object] = {"variables": [*variables, USE_VARIABLE]}
     if plan.presets or plan.objective is None or plan.objective.is_speed:  # else it is meant to differ
         settings["compare"] = True
+    settings |= dict.fromkeys(baseline.adapters if baseline else _FOR_SOME_PROGRAMS, True)
     if baseline:
         settings |= _code_orders(changed_values(settings_for(plan.knobs, params), baseline), baseline)
     else:

@@ -123,14 +123,8 @@ def _work_ratio(own: Measured, base: Measured) -> tuple[float, float] | None:
     if not (probed[0] and probed[1] and own.updates and base.updates):
         return None
     size, mine, usual = _step_size(own, base), own.updates[0], base.updates[0]
-    batches = (probed[1].total_steps or math.inf) * usual.passes / len(usual.sums)
-    is_bounded = any(bound < batches for bound in mine.bounds if bound in usual.bounds)
-    if is_bounded and mine.passes not in (0, usual.passes):
-        return size * usual.passes / mine.passes, SAME_AMOUNT  # it stops after as many batches
     if probed[0].total_steps and probed[1].total_steps:
         return size * probed[0].total_steps / probed[1].total_steps, SAME_AMOUNT
-    if mine.counts and usual.counts:
-        return size * usual.counts / mine.counts, SAME_AMOUNT
     lengths = _updates_by_log(own), _updates_by_log(base)
     if lengths[0] and lengths[1] and mine.passes != usual.passes:
         return size * lengths[0] / lengths[1], SAME_BY_THE_CLOCK

@@ -26,7 +26,7 @@ class Pace:
 @dataclass(frozen=True)
 class Option:
     value: Value | None  # the one in effect; None also where it is too long, or may be a secret
-    flag: str = ""  # as it is typed, with its dashes; empty for a key of a config
+    flag: str = ""  # as it is typed, with its dashes or its `=`; empty for a key of a config
     is_switch: bool = False  # the flag takes no value
     spellings: tuple[str, ...] = ()  # such as `-b` and `--batch-size`
 
@@ -74,6 +74,7 @@ class Inspection:
     model: dict[str, Value | None] = field(default_factory=dict)  # heads, layers, attention
     installed: tuple[str, ...] = ()  # of the kernel packages that presets may turn on
     torch: str | None = None  # its version
+    adapters: tuple[str, ...] = ()  # those of the probe's optional parts that saw something, such as `jax`
     processes: int | None = None
     data_parallel: int | None = None  # how many of them see different samples
     gpu: str | None = None

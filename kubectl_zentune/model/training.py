@@ -15,9 +15,7 @@ class Updates:
     rates: list[float]  # by update: the learning rate
     passes: int  # backward passes, in all of them
     types: list[str]  # that the sums were taken in
-    counts: int | None = None  # by how much an update moves the program towards its limit of steps
     has_chance: bool = False  # its steps drew random numbers, or overflowed
-    bounds: tuple[int, ...] = ()  # at which its loops stop a count of batches
     first_passes: int = 0  # in the first update
     rows: tuple[list[float | None], ...] = ()  # as `sums`, for each of the first samples of the first pass
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import re
 import sys
 from collections.abc import Callable
@@ -17,6 +18,10 @@ from kubectl_zentune.probe.protocol import CODE_NAME
 _MOST_PATH = 300  # characters, so that a record has room for it
 _ONLY_THE_FRAMES = 3  # references to its variables' snapshot: its own, the reader's, and the count's argument
 _VERSION_FOLDER = re.compile(r"/\.\.[\d_.]+(?=/)")  # of a mounted ConfigMap; each pod has another
+# A dataclass's `__init__` is in `<string>`, and a package's command in `bin`.
+_NOT_OWN = re.compile(
+    rf"-packages/|/torch/|^<|/bin/[^/.]+$|/{CODE_NAME}/|^{re.escape(os.path.dirname(os.__file__))}/"
+)
 _LOCAL_ROOT = order("local_root") or ""  # what the local backend puts before a path of the pod
 
 
@@ -57,6 +62,11 @@ def observe(
         return result
 
     replace(holder, name, observed)
+
+
+def is_own(file: str) -> bool:
+    """Whether it is the user's own code, and not Python's or an installed package's."""
+    return not _NOT_OWN.search(file)
 
 
 def caller(*passed: str) -> Any:

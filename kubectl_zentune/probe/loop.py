@@ -65,7 +65,8 @@ class Loop:
         self.thread = get_ident()  # the one that trains
         self.backwards = 0
         self.draws_a_batch = 1  # where a Trainer draws each batch several times, and takes a part of it
-        self.untimed_steps = 0  # the first ones, in which the probe has other work
+        self.rows = 0  # the samples of a backward pass, where no source tells
+        self.untimed_steps = 0.0  # the first ones, in which the probe has other work
         self.is_in_backward: Callable[[], bool] = bool
         self.dry_wait: float | None = None  # on a device: the seconds of waiting in which it had no work
         self.compile_seconds = 0.0  # after the first update
@@ -148,6 +149,8 @@ class Loop:
             return
         if draws.began_epoch:
             self.milestone("epoch", 0.0)
+        if draws.source is not self.source:
+            self.batches += draws.source.drawn
         self.source, self._draws = draws.source, None
         self.samples += draws.samples
         self._sees_wait = draws.thread == self.thread
@@ -168,6 +171,7 @@ class Loop:
         self.backwards += 1
         self._work += 1
         self._take_draws()
+        self.samples += self.rows * (self.source is None)
         while self._passed:  # another source is for training too if every pass draws from it
             source, samples = self._passed.popitem()
             self.samples += samples * (source is self.source or source.passed_at == self.backwards - 1)
@@ -179,12 +183,14 @@ class Loop:
         self.has_optimizer, self._leader, self._others = True, None, {}  # a new round may bring a new one
 
     def stepped(self, optimizer: Any) -> None:
+        self.on_optimizer.tell(optimizer)
+        self.updated(id(optimizer), optimizer)
+
+    def updated(self, key: int, optimizer: Any) -> None:
         """Several optimizers, and one that steps in parts as under ZeRO-3, make one update.
 
         A draw shows new work too, since a program may run its backward pass where no adapter sees it.
         """
-        self.on_optimizer.tell(optimizer)
-        key = id(optimizer)
         if self.backwards and self._work_at.get(key) == self._work:
             return
         self._work_at[key] = self._work

@@ -7,7 +7,7 @@ since what it tells of. Version 1 had no `v`, no numbers, and `pid` for `sender`
 Totals may be dropped, since the next says it all again:
 
     progress   steps, samples, batches, total_steps, skipped, wait     from rank 0
-               looped_steps: the length by the program's outermost loop
+               looped: the most updates and the most batches that the program's loops allow
                compiled: the steps after the first that compiled, and the seconds
     gauges     values, wait, is_last                                   from every rank
     container  cpu_seconds, periods, throttled, memory, peak_memory    from one process in each pod
@@ -54,7 +54,6 @@ COMPARED_UPDATES = (
     3  # a warm-up's first has a rate of zero, so a layer that starts at zero shows in the third
 )
 WAVES = 8  # sums for each gradient; they tell the distance between two to within about a quarter
-STEP_LIMIT = r"((n|num|max|total|train|training)_)*(steps|iters|iterations)"  # the names of a run's length
 
 
 def digest_of(source: bytes) -> str:

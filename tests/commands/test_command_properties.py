@@ -52,7 +52,10 @@ def with_flag(arguments, value):
         value if before == "--bs" else f"--bs={value}" if word.startswith("--bs=") else word
         for before, word in zip(["", *arguments], arguments, strict=False)
     ]
-    return expected if any(word.startswith("--bs") for word in arguments) else [*arguments, "--bs", value]
+    if any(word.startswith("--bs") for word in arguments):
+        return expected
+    joined = {"=" in word for word in arguments if word.startswith("--")}
+    return [*arguments, f"--bs={value}"] if joined == {True} else [*arguments, "--bs", value]
 
 
 @pytest.mark.parametrize("seed", range(100))

@@ -3,12 +3,10 @@ import random
 
 import pytest
 
-from kubectl_zentune.logs.probe.length import counts_in_files, total_steps
 from kubectl_zentune.logs.probe.reader import ProbeReader
 from kubectl_zentune.logs.probe.records import RecordSplitter
 from kubectl_zentune.model.events import Inspected, Milestone, ProbeFailed, Progress, Sample
-from kubectl_zentune.model.jobs.program import ProgramView
-from kubectl_zentune.model.profile import Inspection, Loader, Option
+from kubectl_zentune.model.profile import Option
 from kubectl_zentune.probe.protocol import MARKER, VERSION
 
 
@@ -138,50 +136,20 @@ def test_a_torn_record_is_passed_over(line):
 
 
 @pytest.mark.parametrize(
-    ("options", "batches", "accumulation", "total"),
+    ("looped", "batches", "total"),
     [
-        ({"epochs": 3}, 100, 1, 300),
-        ({"trainer.num_epochs": 3, "warmup_epochs": 1, "log_steps": 5}, 100, 8, 39),
-        ({"epochs": 3}, None, 1, None),
-        ({"epochs": 3, "max_steps": 50}, 100, 1, 50),
-        ({"epochs": 3, "max_steps": -1}, 100, 1, 300),
-        ({"epochs": 3, "steps": 50}, 100, 1, None),
-        ({"steps": 50}, None, 1, 50),
-        ({"steps": 50}, 100, 4, None),
-        ({"diffusion.num_steps": 1000}, 100, 1, None),
-        ({"sampler.steps": 50}, 100, 1, None),
-        ({"num_steps": 1000}, 100, 1, None),
-        ({"num_iterations": 1000}, 100, 1, None),
-        ({"env.max_steps": 200}, 100, 1, None),
-        ({"warmup.epochs": 5}, 100, 1, None),
-        ({"epochs": 3, "diffusion.num_steps": 1000}, 100, 1, 300),
-        ({"epochs": 3, "optim.max_steps": 50}, 100, 1, None),
-        ({"train.num_steps": 50, "diffusion.num_steps": 1000}, 100, 1, 50),
-        ({"num_train_steps": 50}, 100, 1, 50),
+        ([None, 300], [1, 2, 3, 4], 300),
+        ([None, 320], [9, 17, 25, 33], 40),  # its loader is one batch ahead
+        ([50, 300], [1, 2, 3, 4], 50),
+        ([500, 300], [4, 8, 12, 16], 75),
+        ([None, 106], [1, 2, 4, 6], 54),  # its accumulation grows
+        ([None, None], [1, 2, 3, 4], None),
+        ([3, None], [1, 2, 3, 4], None),  # it has gone past that
     ],
 )
-def test_a_scripts_length_comes_from_its_options_where_they_leave_no_doubt(
-    options, batches, accumulation, total
-):
-    seen = Inspection(
-        options={name: Option(value) for name, value in options.items()}, loader=Loader(batches=batches)
-    )
-    assert total_steps(seen, accumulation, {}) == total
-    assert total_steps(seen, accumulation, {"epochs": 77}) == total
-
-
-@pytest.mark.parametrize(
-    ("files", "flags", "total"),
-    [
-        ([{"train.epochs": "40", "warmup.epochs": "1", "logging.steps": "5"}], {}, 4000),
-        ([{"max_steps": "250", "num_epochs": None}], {}, 250),
-        ([{"scheduler.max_steps": "250"}], {}, None),
-        ([{"num_steps": "1000"}], {}, None),
-        ([{"epochs": "40"}], {"train.epochs": "2"}, None),
-        ([{"epochs": "40"}, {"epochs": "2"}], {}, None),
-        ([{"epochs": "${base.epochs}"}], {}, None),
-    ],
-)
-def test_without_such_an_option_the_length_comes_from_a_config_file(files, flags, total):
-    view = ProgramView("train.py", flags, files={f"{n}.yaml": values for n, values in enumerate(files)})
-    assert total_steps(Inspection(loader=Loader(batches=100)), 1, counts_in_files(view)) == total
+def test_a_run_ends_at_the_first_limit_of_its_loops(looped, batches, total):
+    counts = {"samples": None, "total_steps": None, "skipped": 0, "looped": looped}
+    lines = [
+        record("progress", clock=n, steps=n, batches=each, **counts) for n, each in enumerate(batches, 1)
+    ]
+    assert events_of(Progress, *lines)[-1].total_steps == total

@@ -121,6 +121,29 @@ def no_loader():
     train([dataset().tensors] * 7)
 
 
+def time_comes_first():
+    model = nn.LSTM(4, 2)
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    for _ in range(6):
+        model(torch.rand(9, 3, 4))[0].sum().backward()
+        optimizer.step()
+
+
+def rollouts_and_accumulation():
+    (model, optimizer), teacher = learner(), nn.Linear(4, 1).requires_grad_(False)
+    for _ in range(6):
+        with torch.no_grad():
+            model(torch.rand(7, 4))
+        for _ in range(2):
+            teacher(torch.rand(3, 4))
+            model(torch.rand(5, 4)).sum().backward()
+        optimizer.step()
+
+
+def episodes_of_many_lengths():
+    train((torch.rand(size, 4), torch.rand(size, 1)) for size in range(2, 8))
+
+
 def packed_batches():
     def pack(rows):
         return torch.stack([x for x, _ in rows])[None], torch.zeros(1, len(rows), 1)
@@ -274,7 +297,7 @@ PROGRAMS = [
     a_fused_optimizer_overflows, reentrant_checkpoints, calls_the_engine_itself, looks_at_signatures,
     a_loader_that_makes_its_own_iterator, a_sampler_whose_length_is_not_free, lets_go_of_what_it_trained,
     two_loaders_zipped, batches_of_many_sizes, saves_only_its_losses, batches_that_are_kept,
-    a_new_optimizer_each_round,
+    a_new_optimizer_each_round, time_comes_first, rollouts_and_accumulation, episodes_of_many_lengths,
 ]  # fmt: skip
 
 if __name__ == "__main__":

@@ -17,8 +17,8 @@ pytestmark = pytest.mark.pytorch
 SAME = (True, True, True)
 # Samples, gradients and work, against the run that is named before the comma.
 FOUND = {
-    "plain, split": (True, True, None),  # nothing shows how long it is
-    "plain, split and workers": (True, True, None),
+    "plain, split": SAME,
+    "plain, split and workers": SAME,
     "plain, persistent workers": SAME,
     "crops, workers": SAME,
     "crops, workers with one seed": (False, True, True),
@@ -26,9 +26,9 @@ FOUND = {
     "plain, fused": SAME,
     "plain, another rate": (True, False, True),
     "plain, bf16": (True, False, True),
-    "negatives, split": (True, False, None),
-    "batch norm, split": (True, False, None),
-    "noise, split": (True, None, None),
+    "negatives, split": (True, False, True),
+    "batch norm, split": (True, False, True),
+    "noise, split": (True, None, True),
     "noise, workers": SAME,
     "off by one, split": (True, True, None),
     "off by one with negatives, split": (True, False, None),
@@ -42,12 +42,12 @@ FOUND = {
     "own generator, one worker": (False, True, True),
     "epochs, persistent workers": (False, True, True),
     "stream, shared out": SAME,
-    "stream, only seeded": (None, False, True),
+    "stream, only seeded": (None, False, False),  # each worker makes a whole epoch
     "counts updates, split": SAME,
     "counts batches, split": (True, True, False),
     "whole epochs, split": SAME,
     "short epochs, split": (True, True, False),
-    "ddp, split and workers": (True, True, None),
+    "ddp, split and workers": SAME,
     "ddp, another loss": (True, False, True),
     "llama, split": SAME,
     "gpt-2, split": SAME,

@@ -25,7 +25,10 @@ COUNTS = {
     "an_optimizer_that_steps_in_parts": (5, 40, {}),
     "a_second_phase": (22, 176, {"epoch": 1}),
     "no_optimizer": (5, 40, {}),
-    "no_loader": (7, None, {}),
+    "no_loader": (7, 280, {}),
+    "time_comes_first": (6, 18, {}),
+    "rollouts_and_accumulation": (6, 60, {}),
+    "episodes_of_many_lengths": (6, None, {}),
     "packed_batches": (9, 72, {}),
     "a_stream": (5, 40, {}),
     "workers": (5, 40, {}),
@@ -39,7 +42,7 @@ COUNTS = {
 
 def test_each_kind_of_training_loop_is_counted_truly(tmp_path):
     """One test, since importing PyTorch takes longer than all of them."""
-    done = run_probed(tmp_path, TORCH_PYTHON, PROGRAMS, tmp_path)
+    done = run_probed(tmp_path, TORCH_PYTHON, PROGRAMS, tmp_path, settings={"inputs": True})
     seen = {path.name: reported(path.read_bytes()) for path in tmp_path.iterdir() if path.is_file()}
     assert done.returncode == 0, (done.stderr, {name: each.text for name, each in seen.items()})
 

@@ -138,7 +138,8 @@ def capped(size, cap=None, is_dry_run=False):
     net, loader = Net(), DataLoader(torch.rand(480, 8), size)
     optimizer, passes = torch.optim.SGD(net.parameters(), 0.01), 16 // size
     config = SimpleNamespace(train={"batches": cap or len(loader)})
-    for _ in range(parser.parse_args([]).epochs):
+    options = parser.parse_args([])
+    for _ in range(options.epochs):
         for number, x in enumerate(loader, 1):
             (squares(net, x) / passes).backward()
             if number % passes == 0:

@@ -2,5 +2,5 @@
 
 `records` cuts those lines out, which gives back the program's own bytes. `ordering` drops the repeats of
 one-off records. `reader` turns records into events: progress, milestones, named samples, the program's
-settings and the probe's own errors. `length` works out how many steps a run has where no Trainer says so.
+settings and the probe's own errors.
 """

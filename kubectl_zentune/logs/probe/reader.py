@@ -11,7 +11,6 @@ from dataclasses import dataclass, field, replace
 
 from pydantic import TypeAdapter
 
-from kubectl_zentune.logs.probe.length import Counts, total_steps
 from kubectl_zentune.logs.probe.ordering import Ordering, Record
 from kubectl_zentune.model.budget import Spot
 from kubectl_zentune.model.events import (
@@ -38,6 +37,7 @@ _SPENT = TypeAdapter(TimeSpent)
 _UPDATES, _DRAWS = TypeAdapter(Updates), TypeAdapter(Draws)
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 _SILENCE = 30.0  # seconds after which another process may be the one that trains
+_READ_AHEAD = 0.1  # of the batches in a step: a loader that runs ahead blurs their count by about this much
 # These bound the memory that a long or faulty log can take.
 _MOST_ROWS = 256
 _MOST_SETTINGS = 1000
@@ -73,9 +73,8 @@ class _Rank:
 
 
 class ProbeReader:
-    def __init__(self, job: str, replica: str, counts_in_files: Counts | None = None) -> None:
+    def __init__(self, job: str, replica: str) -> None:
         self._job, self._replica = job, replica
-        self._counts_in_files = counts_in_files or {}
         self._offset: float | None = None  # from the pod's clock to the trial's
         self._at = 0.0
         # These four are by process.
@@ -84,13 +83,11 @@ class ProbeReader:
         self._refused: dict[str, dict[str, str]] = defaultdict(dict)
         self._ranks: dict[str, _Rank] = {}
         self._inspection, self._inspected_by = Inspection(), ""
-        self._first: Record | None = None  # the first and the last progress of the process that trains
-        self._last: Record | None = None
+        self._last: Record | None = None  # the last progress of the process that trains
         self._earlier_steps = self._earlier_samples = 0.0  # of the processes that trained before it
-        self._throttled, self._cores = _Share(), _Share()
+        self._throttled, self._cores, self._batches = _Share(), _Share(), _Share()
         self._peak_gpu_memory = 0.0
         self._is_shared_out = False
-        self._counts: int | None = None
         self._errors: set[str] = set()
 
     def read(self, line: bytes, at: float) -> list[Event]:
@@ -140,9 +137,7 @@ class ProbeReader:
                 address = masked(record["address"])
                 yield Held(self._job, self._at, str(record["method"]), address, bool(record["is_retry"]))
             case "updates":
-                updates = _UPDATES.validate_python(record)
-                self._counts = updates.counts
-                yield Trained(self._job, updates)
+                yield Trained(self._job, _UPDATES.validate_python(record))
             case "draws":
                 yield Trained(
                     self._job, _DRAWS.validate_python(record | {"is_shared_out": self._is_shared_out})
@@ -177,18 +172,17 @@ class ProbeReader:
                 return
             self._earlier_steps += last["steps"]
             self._earlier_samples += last["samples"] or 0
-            self._first = last = None
+            last = None
         if last and record["clock"] <= last["clock"]:
             return  # heard again after a resume
-        if self._first is None:
-            self._first = record
-            self._throttled, self._cores = _Share(), _Share()
+        if last is None:
+            self._throttled, self._cores, self._batches = _Share(), _Share(), _Share()
         self._last = record
         if record["skipped"]:
             yield from self._samples({"skipped_steps": record["skipped"]})
         if record["steps"] <= (last["steps"] if last else 0):
             return
-        total = self._total_steps(record, self._first)
+        total = self._total_steps(record)
         samples = record["samples"] and self._earlier_samples + record["samples"]
         steps = self._earlier_steps + record["steps"]
         total = total and self._earlier_steps + total
@@ -211,14 +205,17 @@ class ProbeReader:
             shares = [min(each.wait, 1.0) for each in self._ranks.values() if each.wait is not None]
             yield from self._samples({"input_wait": max(shares, default=None)})
 
-    def _total_steps(self, record: Record, first: Record) -> float | None:
-        total: float | None = record["total_steps"]
-        steps = record["steps"] - first["steps"]
-        if total is None and steps and not self._inspection.framework:
-            batches_a_step = max(round((record["batches"] - first["batches"]) / steps), 1)
-            total = total_steps(self._inspection, batches_a_step, self._counts_in_files, self._counts)
-            total = total or record.get("looped_steps")
-        return total if total and total >= record["steps"] else None
+    def _total_steps(self, record: Record) -> float | None:
+        """The batches that are left are counted in steps of the present size."""
+        steps, batches = record["steps"], record["batches"]
+        size = self._batches.add(batches, steps) or batches / steps
+        most_steps, most_batches = record.get("looped") or (None, None)
+        limits = [most_steps]
+        if most_batches and size:
+            size = round(size) if math.isclose(size, round(size), rel_tol=_READ_AHEAD) else size
+            limits.append(math.ceil(max(most_batches / size, steps + (most_batches - batches) / size)))
+        total: float | None = record["total_steps"] or min(filter(None, limits), default=None)
+        return total if total and total >= steps else None
 
     def _gauges(self, record: Record) -> Iterator[Sample]:
         rank, values = self._rank(record["sender"]), record["values"]

@@ -106,7 +106,9 @@ class WorkClock:
             return counted
         step_seconds = 1 / level.value
         skipped = self._skipped(step_seconds)
-        ticks = np.array([(t.at, t.steps, t.samples or 0.0, t.compile_seconds) for t in self._ticks.items]).T
+        size = counted.step_samples or 0.0  # for the first steps, whose samples may not have been known yet
+        rows = [(t.at, t.steps, t.samples or t.steps * size, t.compile_seconds) for t in self._ticks.items]
+        ticks = np.array(rows).T
         (before, steps), samples, compiled = (np.interp(level.window, ticks[0], row) for row in ticks[1:])
         start = level.window[0] - float(compiled[0] + (before - skipped) * step_seconds)
         compile_seconds = compiling.whole_run_seconds(last)

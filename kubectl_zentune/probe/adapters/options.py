@@ -30,6 +30,13 @@ def _parsed_options() -> dict[str, Any]:
     return options
 
 
+def parsed_names() -> set[str]:
+    """Those of all the parsers here, in each spelling and with `_` for `-`."""
+    options = settings.read("options", but="held")
+    spellings = (each for name, option in options.items() for each in (name, *(option[3:] or [()])[0]))
+    return {each.lstrip("-").replace("-", "_") for each in spellings}
+
+
 def watch_argparse(module: Any) -> None:
     told = 0
 
@@ -39,8 +46,8 @@ def watch_argparse(module: Any) -> None:
             return  # these are Ray's options, and not the program's
         if len(_parsed) < _MOST_PARSES or id(parser) in _parsed:
             _parsed[id(parser)] = (parser, result[0])
-        # A program without PyTorch has no first update to wait for.
-        is_all = "torch" not in sys.modules and os.environ.get("LOCAL_RANK", "0") == "0"
+        # A program without such a framework has no first update to wait for.
+        is_all = not sys.modules.keys() & {"torch", "jax"} and os.environ.get("LOCAL_RANK", "0") == "0"
         if is_all and channel.pipes and told < _MOST_PARSES:
             told += 1
             settings.send()

@@ -5,12 +5,11 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any
 
-from kubectl_zentune.probe.hooks import caller, paths, place_of
+from kubectl_zentune.probe.hooks import caller, callers, is_own, paths, place_of
 from kubectl_zentune.probe.loop import loop
 from kubectl_zentune.probe.meters import settings
 from kubectl_zentune.probe.protocol import CODE_NAME, digest_of
 
-_NOT_OWN = ("-packages/", "/lib/python3", "/torch/", "<")  # a dataclass's `__init__` is in `<string>`
 _MAKING = ("__init__", "__post_init__")
 _MOST_CALLS = 30
 
@@ -19,7 +18,8 @@ _calls: dict[tuple[str, str, int], dict[str, Any]] = {}
 
 def own_frame() -> Any:
     """The innermost one of the user's own code, or else the outermost."""
-    return caller(*_NOT_OWN)
+    frames = callers()
+    return next((each for each in frames if is_own(each.f_code.co_filename)), frames[-1])
 
 
 def note(name: str, values: dict[str, Any], **more: Any) -> None:

@@ -7,9 +7,9 @@ from typing import Any
 
 from kubectl_zentune.probe import channel
 from kubectl_zentune.probe.loop import loop
-from kubectl_zentune.probe.meters.length import rounds
+from kubectl_zentune.probe.meters import length
 
-_EVERY = 0.2  # seconds; a short window still gets many points, and a fast loop does not flood the log
+EVERY = 0.2  # seconds; a short window still gets many points, and a fast loop does not flood the log
 
 _due = 0.0
 
@@ -20,7 +20,7 @@ def _totals() -> dict[str, Any]:
         "samples": loop.samples * loop.data_parallel or None,
         "batches": loop.batches,
         "total_steps": loop.total_steps,
-        "looped_steps": rounds.total_steps,
+        "looped": length.size(),
         "skipped": loop.skipped,
         "wait": loop.wait,
         "compiled": [loop.compiled_steps, round(loop.compile_seconds, 4)],
@@ -28,9 +28,14 @@ def _totals() -> dict[str, Any]:
 
 
 def _stepped(_optimizer: Any) -> None:
+    if clock() >= _due and loop.steps + loop.skipped >= loop.untimed_steps:
+        send()
+
+
+def send() -> None:
     global _due
-    if loop.rank == 0 and clock() >= _due and loop.steps + loop.skipped >= loop.untimed_steps:
-        _due = clock() + _EVERY
+    if loop.rank == 0:
+        _due = clock() + EVERY
         channel.send_total("progress", loop.updated_at, **_totals())
 
 

@@ -18,6 +18,7 @@ _LONGEST_NAME = 100  # characters; a longer one is data and not a setting
 _PART_BYTES = channel.FIELD_BYTES // 2  # a part ends after the setting that passes this
 
 _readers: dict[tuple[str, str], Callable[[], dict[str, Any]]] = {}
+adapters: set[str] = set()  # the keys of `ON_ORDER` that later trials of this program need
 
 
 def describe(group: str, topic: str, reader: Callable[[], dict[str, Any]]) -> None:
@@ -28,13 +29,19 @@ def describe(group: str, topic: str, reader: Callable[[], dict[str, Any]]) -> No
     _readers[group, topic] = guarded(reader)
 
 
+def read(group: str, but: str = "") -> dict[str, Any]:
+    """`but` is a topic to leave out."""
+    settings: dict[str, Any] = {}
+    for (own, topic), reader in list(_readers.items()):
+        settings.update((own == group and topic != but and reader()) or {})
+    return settings
+
+
 def send() -> None:
-    groups: dict[str, dict[str, Any]] = {}
-    for (group, _), reader in list(_readers.items()):
-        groups.setdefault(group, {}).update(reader() or {})
-    for group, settings in groups.items():
-        for part in _parts(settings):
+    for group in dict.fromkeys(group for group, _ in list(_readers)):
+        for part in _parts(read(group)):
             guarded(channel.send_once)("settings", group=group, values=part)
+    channel.send_once("settings", group="general", values={"adapters": sorted(adapters)})
     channel.send_once("inspected")
 
 

@@ -7,15 +7,13 @@ what is being done. Where none has one, the loop's line does, by what it was see
 from __future__ import annotations
 
 import gc
-import os
 import re
 import sys
 from typing import Any
 
-from kubectl_zentune.probe.hooks import pod_path
+from kubectl_zentune.probe.hooks import is_own, pod_path
 from kubectl_zentune.probe.protocol import CODE_NAME
 
-_NOT_OWN = rf"-packages/|^<|/bin/[^/.]+$|/{CODE_NAME}/|^{re.escape(os.path.dirname(os.__file__))}/"
 _INTERRUPTIONS = ("garbage-collection", "debugging", "recompiling", "communication")  # of any other work
 _SHOWN_AT_CALL = ("checkpoint", "communication")  # the line to change is the one that asks for these
 _GENERATOR, _VARARGS = 0x20, 0x04  # flags of a code object
@@ -33,23 +31,20 @@ _functions: dict[tuple[str, str], tuple[bool, str, str]] = {}
 def add_labels(patterns: dict[str, str]) -> None:
     """Each label's pattern is searched for in `FILE:FUNCTION`."""
     global _patterns
-    _patterns = {**_patterns, **patterns}  # a new one, as the sampler may be going through the old
-
-
-def is_own(code: Any) -> bool:
-    return not re.search(_NOT_OWN, code.co_filename)
+    joined = {label: "|".join(filter(None, [_patterns.get(label), new])) for label, new in patterns.items()}
+    _patterns = {**_patterns, **joined}  # a new one, as the sampler may be going through the old
 
 
 def _describe(code: Any) -> tuple[bool, str, str]:
     """Whether it is the user's own, its label, and its name for people."""
     file, name = code.co_filename, code.co_name
     label = next((label for label, pattern in _patterns.items() if re.search(pattern, f"{file}:{name}")), "")
-    if is_own(code) and code.co_flags & _GENERATOR and name != "<genexpr>":
+    if is_own(file) and code.co_flags & _GENERATOR and name != "<genexpr>":
         label = "input"
     package = re.search(r"-packages/(\w+)", file)
     is_wrapper = code.co_flags & _VARARGS and not code.co_argcount
     call = f"{package[1]}.{name}" if package and not is_wrapper else ""
-    _functions[file, name] = is_own(code), label, call
+    _functions[file, name] = is_own(file), label, call
     return _functions[file, name]
 
 

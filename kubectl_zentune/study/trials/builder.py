@@ -16,7 +16,6 @@ from kubectl_zentune.isolation.volumes import Mounts, copy_folders, overlaid_fol
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.knobs.probe_settings import probe_settings
 from kubectl_zentune.knobs.resources import requested
-from kubectl_zentune.logs.probe.length import counts_in_files
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.expressions import metrics_of
 from kubectl_zentune.model.jobs.manifests import container_named, dig
@@ -82,14 +81,12 @@ class TrialBuilder:
         plan, job = self._plan, self.job_of(record, folder)
         trial = self.finished(job, record, deadline)
         probe = self._probe_settings(record, job, trial)
-        counts = counts_in_files(job.program_view(plan.program)) if probe else {}
         run = TrialRun(
             trial,
             trial_folder(folder, record.number),
             plan.objective,
             probe=probe,
             guarded=metrics_of(plan.guards),
-            counts_in_files=counts,
         )
         return replace(record, job=trial.name, order=self._with_resources(record.order, job)), run
 

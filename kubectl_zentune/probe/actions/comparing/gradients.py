@@ -11,7 +11,6 @@ from typing import Any
 from zlib import crc32
 
 from kubectl_zentune.probe import channel
-from kubectl_zentune.probe.actions.comparing import counter
 from kubectl_zentune.probe.actions.comparing.seeds import generators
 from kubectl_zentune.probe.errors import guarded
 from kubectl_zentune.probe.hooks import observe
@@ -143,8 +142,8 @@ class Gradients:
             rows = self._rows.sums if self._rows.fresh_passes < COMPARED_UPDATES else []
             channel.send_once(
                 "updates", rank=loop.rank, ranks=loop.processes, sums=self._sums, rates=self._rates,
-                passes=self._passes, types=sorted(self._types), counts=counter.growth(),
-                has_chance=len(self._states) > 1 or loop.skipped > 0, bounds=counter.batch_bounds(),
+                passes=self._passes, types=sorted(self._types),
+                has_chance=len(self._states) > 1 or loop.skipped > 0,
                 first_passes=self._first_passes, rows=rows,
             )  # fmt: skip
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from kubectl_zentune.probe.actions.comparing import counter, dropout, gradients, repeats, seeds
+from kubectl_zentune.probe.actions.comparing import dropout, gradients, repeats, seeds
 from kubectl_zentune.probe.hooks import observe
 from kubectl_zentune.probe.loop import loop
 from kubectl_zentune.probe.protocol import COMPARED_UPDATES
@@ -17,7 +17,6 @@ def begin(torch: Any) -> None:
     tallies = repeats.Repeats()
     loop.on_batch.add(tallies.drew)
     loop.on_finish.add(tallies.send)
-    loop.on_step.add(counter.stepped, first=True)
     observe(torch.optim.Optimizer, "__init__", before=dropout.switch_off)
     gradients.watch(torch)
 

@@ -13,7 +13,7 @@ from typing import Any
 from kubectl_zentune.probe import channel
 from kubectl_zentune.probe.adapters.pytorch.phases import see_batch
 from kubectl_zentune.probe.errors import guarded, hide_frame
-from kubectl_zentune.probe.hooks import caller, observe, place_of, replace
+from kubectl_zentune.probe.hooks import caller, is_own, observe, place_of, replace
 from kubectl_zentune.probe.loop import Source, loop
 from kubectl_zentune.probe.meters import settings
 from kubectl_zentune.probe.redaction import attributes
@@ -21,7 +21,6 @@ from kubectl_zentune.probe.redaction import attributes
 _ARGUMENTS = ("num_workers", "prefetch_factor", "pin_memory", "persistent_workers")
 _SHARD_COUNTS = ("num_replicas", "num_processes", "data_parallel_size")
 _PLAIN_SAMPLERS = ("torch.utils.data.", "accelerate.", "torchdata.")  # their `len` is arithmetic
-_LIBRARY = "-packages/"
 # A batch's first tensor is looked for this deep, and among this many parts.
 _DEEPEST = 3
 _MOST_PARTS = 8
@@ -83,7 +82,7 @@ _stream_shards_itself = False
 def place_of_loader(dataset: Any) -> tuple[str, int]:
     """The line that is making a loader of this dataset."""
     place = place_of(caller("/torch/utils/data/", "/torchdata/", "fabric/utilities/data.py"))
-    if _LIBRARY not in place[0]:
+    if is_own(place[0]):
         _places[id(dataset)] = place
     # accelerate and Lightning make the user's loader again, around the same dataset.
     inner = getattr(dataset, "__dict__", {}).get("dataset")
@@ -120,9 +119,7 @@ def _made(_began: float, _result: Any, loader: Any, *_args: Any, **_kwargs: Any)
 
 def _measured(_began: float, length: int, loader: Any) -> None:
     """The program has asked for the length itself."""
-    known = _known(loader)
-    if not known.is_stream:
-        known.batches = length
+    _known(loader).batches = length
 
 
 def _made_iterator(_began: float, _result: Any, iterator: Any, loader: Any, *_args: Any) -> None:
@@ -166,7 +163,7 @@ def _description() -> dict[str, Any]:
     if not isinstance(known, Loader):
         return {}
     file, line = known.place or (None, None)
-    place = {"file": file, "line": line, "in_library": _LIBRARY in (file or "")}
+    place = {"file": file, "line": line, "in_library": not is_own(file or "")}
     data = {"batches": known.batches, "is_stream": known.is_stream, "shards_itself": _stream_shards_itself}
     return {"loader": {"arguments": known.arguments, **place, **data}}
 

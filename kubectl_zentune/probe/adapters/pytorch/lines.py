@@ -1,6 +1,7 @@
 """Follows the calls of one early step, to learn what the loop's own lines do. No window has that step.
 
 A line that adds to autograd's graph is of the forward pass, and one whose call returns a batch is input.
+With no loader, `inputs` hears of the modules that are called, for up to two steps more.
 """
 
 from __future__ import annotations
@@ -24,6 +25,7 @@ _MANY_READS = 4  # on one line for each backward pass; a loss or a norm is read 
 
 class Tracer:
     def __init__(self) -> None:
+        self.inputs: Any = None  # in a trial that carries that module
         self._events = 0
         self._reads: Counter[tuple[str, int]] = Counter()
         self._last: dict[tuple[str, str], tuple[int, int]] = {}  # a function's count of nodes, and its line
@@ -37,23 +39,27 @@ class Tracer:
             self._passes = loop.backwards
             sys.setprofile(self._listener)
             atexit.register(self._end)  # a program of one step would be followed into Python's shutdown
-            return
-        loop.on_step.remove(self.stepped)
-        self._end()
+        elif not (self.inputs and self.inputs.wants_more):
+            loop.on_step.remove(self.stepped)
+            self._end()
 
     def _end(self) -> None:
         if sys.getprofile() is not self._listener:
             return
         sys.setprofile(None)
+        if self.inputs:
+            guarded(self.inputs.conclude)()
         passes = max(loop.backwards - (self._passes or 0), 1)
         many = {line: count for line, count in self._reads.items() if count >= _MANY_READS * passes}
         stacks.reading_lines.update(many)
-        sampler.facts["reads"] = sum(many.values())
+        sampler.facts["reads"] = sum(many.values()) // max(loop.steps - 1, 1)
 
     def _heard(self, frame: Any, event: str, value: Any) -> None:
         self._events += 1
         if self._events > _MOST_EVENTS:
             self._end()
+        if event == "call" and self.inputs:
+            self.inputs.called(frame)
         if event == "c_call" and getattr(value, "__name__", "") in _READS:
             device = getattr(value.__self__, "device", None)
             # An optimizer reads its count of steps, which is on the host.
@@ -79,4 +85,5 @@ def _is_batch(value: Any) -> bool:
     return tensor is not None and tensor.shape != (1,) and not getattr(tensor, "requires_grad", False)
 
 
-loop.on_step.add(Tracer().stepped)
+tracer = Tracer()
+loop.on_step.add(tracer.stepped)

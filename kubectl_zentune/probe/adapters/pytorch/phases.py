@@ -122,11 +122,16 @@ def see_batch(batch: Any, first_tensor: Any) -> None:
     tensor = first_tensor(batch)
     if hasattr(tensor, "numel"):
         sampler.counts.update(batches=1, elements=tensor.numel())
+    sampler.counts.update(count_tokens(batch))
+
+
+def count_tokens(batch: Any) -> dict[str, int]:
     mask: Any = batch.get("attention_mask") if hasattr(batch, "get") else None
-    if getattr(mask, "is_cpu", False) and mask.ndim == 2:
-        real = mask.ne(0)
-        needed = len(real) * int(real.any(0).sum())  # if it were only as wide as its longest row
-        sampler.counts.update(tokens=real.numel(), real_tokens=int(real.sum()), needed_tokens=needed)
+    if not (getattr(mask, "is_cpu", False) and mask.ndim == 2):
+        return {}
+    real = mask.ne(0)
+    needed = len(real) * int(real.any(0).sum())  # if it were only as wide as its longest row
+    return {"tokens": real.numel(), "real_tokens": int(real.sum()), "needed_tokens": needed}
 
 
 def watch_modules(module: Any) -> None:

@@ -11,6 +11,7 @@ from kubectl_zentune.knobs.variables import receiving_invocations
 from kubectl_zentune.model.errors import InputError, did_you_mean
 from kubectl_zentune.model.jobs.manifests import all_containers, dig
 from kubectl_zentune.model.jobs.pods import Manifest
+from kubectl_zentune.pods import config_maps
 from kubectl_zentune.pods.config_maps import BARE_FILE, ORIGINAL, FileSource, file_sources, with_key
 from kubectl_zentune.pods.references import CONFIG_MAPS, objects_of
 from kubectl_zentune.workloads.base import Workload
@@ -29,11 +30,10 @@ def with_bare_files(
         job = _with_text(job, source, waiting.pop(script))
     while waiting:
         # One file may name the next, which has no place until the first is read.
-        name = next((name for name in waiting if _place_of(job, name, program)), None)
-        if name is None:
-            raise _unused(job, next(iter(waiting)), program)
-        place = _place_of(job, name, program)
-        assert place
+        places = ((name, _place_of(job, name, program)) for name in waiting)
+        name, place = next((each for each in places if each[1]), (next(iter(waiting)), None))
+        if place is None:
+            raise _unused(job, name, program)
         if is_config_name(name):
             read_config(waiting[name], name)
         job = _with_text(job, place, waiting.pop(name))
@@ -49,16 +49,12 @@ def differing_from(job: Workload, served: Sequence[Manifest]) -> Workload:
 
     Else the baseline would read the cluster's file, and other trials a changed copy of the user's.
     """
-    served_data = {
-        dig(each, "metadata", "name"): each.get("data") for each in objects_of(served, CONFIG_MAPS)
-    }
-    references = []
+    in_cluster, references = config_maps.config_data(served), []
     for each in job.references:
-        data = (
-            served_data.get(dig(each, "metadata", "name")) if each.get("kind") == CONFIG_MAPS.kind else None
-        )
-        own = each.get("data") if isinstance(each.get("data"), dict) and data else None
-        original = {key: dig(data, key) for key, text in (own or {}).items() if dig(data, key) != text}
+        original = {}
+        for name, own in config_maps.config_data([each]).items():
+            data = in_cluster.get(name) or own
+            original = {key: data.get(key) for key in own if data.get(key) != own[key]}
         references.append(each | {ORIGINAL: original} if original else each)
     return type(job)(job.manifest, references)
 

@@ -113,7 +113,7 @@ def _holder(source: FileSource, references: Sequence[Manifest]) -> Manifest:
     return next(each for each in reversed(references) if source.is_in(each))
 
 
-def _config_data(references: Sequence[Manifest]) -> dict[str, Manifest]:
+def config_data(references: Sequence[Manifest]) -> dict[str, Manifest]:
     maps = objects_of(references, CONFIG_MAPS)
     return {
         dig(each, "metadata", "name"): each["data"] for each in maps if isinstance(each.get("data"), dict)
@@ -121,7 +121,7 @@ def _config_data(references: Sequence[Manifest]) -> dict[str, Manifest]:
 
 
 def _inherited(container: Manifest, references: Sequence[Manifest]) -> dict[str, str]:
-    data = _config_data(references)
+    data = config_data(references)
     variables: dict[str, str] = {}
     for source in container.get("envFrom") or []:
         values = data.get(dig(source, "configMapRef", "name")) or {}
@@ -138,7 +138,7 @@ def _inherited(container: Manifest, references: Sequence[Manifest]) -> dict[str,
 
 def file_sources(pod: Manifest, container: Manifest, references: Sequence[Manifest]) -> dict[str, FileSource]:
     """Where each of the container's files comes from, by path. A bare file has only its base name."""
-    data = _config_data(references)
+    data = config_data(references)
     bare = [each["metadata"]["name"] for each in references if each.get("kind") == BARE_FILE]
     files = {name: FileSource(BARE_FILE, name, name) for name in bare}
     for mount, source in _mounted_sources(pod, container):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from kubectl_zentune.commands.editor import PROBE, Editor
 from kubectl_zentune.isolation.isolate import Isolation
@@ -19,6 +19,7 @@ from kubectl_zentune.model.jobs.manifests import copied, normal_path, section
 from kubectl_zentune.model.jobs.pods import Manifest, PodSet
 from kubectl_zentune.model.knob import KnobLocation
 from kubectl_zentune.pods.edits import TrainingPod
+from kubectl_zentune.pods.validation import check_pod_template
 from kubectl_zentune.workloads.base import Replica, Workload
 
 
@@ -211,10 +212,10 @@ def share_scratch(entry: PodSet, isolated: PodSet, host: PodSet) -> None:
             mount_empty_folder(host.pod, host.trainer, path, mount["name"], part)
 
 
-def first_container(template: Manifest) -> Manifest:
-    """The one in which the MPI Operator and KubeRay run their own programs."""
-    container: Manifest = template["spec"]["containers"][0]
-    return container
+def first_container_set(name: str, replicas: int, template: Any, path: str) -> PodSet:
+    """For the MPI Operator and KubeRay, which run their own programs in a pod's first container."""
+    check_pod_template(template, path)
+    return PodSet(name, replicas, template, template["spec"]["containers"][0]["name"])
 
 
 def take_command(container: Manifest, source: Manifest) -> None:

@@ -6,7 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal, NamedTuple, Self
+from typing import ClassVar, Literal, Self
 
 from kubectl_zentune.capacity import gpus
 from kubectl_zentune.commands.editor import Editor
@@ -58,11 +58,6 @@ class Replica:
     name: str
     pod_set: PodSet
     operator_env: Mapping[str, str]  # applied after the container's own variables
-
-
-class IsolatedTrial(NamedTuple):
-    manifest: Manifest
-    notes: SafetyNotes
 
 
 class Workload(ABC):
@@ -274,16 +269,12 @@ class Workload(ABC):
         """What must be fetched before the other methods are used."""
         templates = self.templates()
         return [
-            *self._own_references(),
+            *(kueue.admission_references(self.manifest) if self.owns_templates else ()),
             *config_map_references(each.pod for each in templates),
             *gpus.claim_references(each.pod for each in templates),
             *pod_groups.group_references(each.template for each in templates),
             *service_references((each.template for each in templates), metadata.NOT_OF_A_REPLICA),
         ]
-
-    def _own_references(self) -> list[Reference]:
-        """Those that no pod names."""
-        return kueue.admission_references(self.manifest)
 
     def needed_objects(self) -> list[Reference]:
         """The ConfigMaps, Secrets, claims and service accounts without which its pods cannot start."""
@@ -512,17 +503,18 @@ class Workload(ABC):
 
     def isolated(
         self, identity: TrialIdentity, protection: Protection, hosts: Hosts, program: str | None
-    ) -> IsolatedTrial:
+    ) -> tuple[Manifest, SafetyNotes]:
         """This job with the edits to its pods that keep a trial from doing harm."""
         isolation = Isolation(identity, protection, hosts, self.controller_env(), self.references, program)
         job = self._with_isolated_pods(isolation)
-        return IsolatedTrial(job.manifest, isolation.notes())
+        return job.manifest, isolation.notes()
 
     def as_export(self) -> Manifest:
         """The job with a `generateName`, ready for `kubectl create`."""
         clone = self.clone()
         # The server picks the name, so a command that names the job's own pods must learn it at run time.
-        variable = metadata.label_variable(f"{self.resource.kind.upper()}_NAME", self.job_name_label)
+        label = {"fieldRef": {"fieldPath": f"metadata.labels['{self.job_name_label}']"}}
+        variable = {"name": f"{self.resource.kind.upper()}_NAME", "valueFrom": label}
         hosts = clone.hosts(self.name, f"$({variable['name']})")
         job = clone._with_hosts_from(variable, hosts).manifest
         job["metadata"] = metadata.export_metadata(job["metadata"], self.name, clone.name_limit())

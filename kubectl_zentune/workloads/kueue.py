@@ -41,20 +41,11 @@ def submitted_pod(manifest: Manifest, pod_set: str, references: Sequence[Manifes
 def authored_template(template: Manifest, submitted: Manifest | None = None) -> Manifest:
     """A copy of a pod template with no admission or GitOps state."""
     cleaned: Manifest = copied(template)
-    metadata = authored_marks(cleaned.get("metadata") or {})
-    metadata.pop("creationTimestamp", None)
-    _put(cleaned, "metadata", metadata)
-    pod = cleaned.get("spec") or {}
+    cleaned["metadata"], pod = authored_marks(cleaned.get("metadata") or {}), cleaned["spec"]
+    cleaned["metadata"].pop("creationTimestamp", None)
     gates = pod.get("schedulingGates") or []
-    _put(pod, "schedulingGates", [gate for gate in gates if not str(gate.get("name")).startswith("kueue.")])
+    own = {"schedulingGates": [gate for gate in gates if not str(gate.get("name")).startswith("kueue.")]}
     if submitted is not None:
-        for key in _PLACEMENT:
-            _put(pod, key, copied(submitted.get(key)))
-    return cleaned
-
-
-def _put(holder: Manifest, key: str, value: object) -> None:
-    if value:
-        holder[key] = value
-    else:
-        holder.pop(key, None)
+        own |= {key: copied(submitted.get(key)) for key in _PLACEMENT}
+    cleaned["spec"] = {key: value for key, value in (pod | own).items() if value or key not in own}
+    return {key: value for key, value in cleaned.items() if value}

@@ -73,11 +73,6 @@ def export_metadata(metadata: Manifest, name: str, limit: int) -> Manifest:
     return {"generateName": name[: limit - _GENERATED_SUFFIX - 1].rstrip("-") + "-", **rest}
 
 
-def label_variable(name: str, label: str) -> Manifest:
-    """An `env` entry that holds the value of one of its pod's labels."""
-    return {"name": name, "valueFrom": {"fieldRef": {"fieldPath": f"metadata.labels['{label}']"}}}
-
-
 def queue_of(manifest: Manifest) -> str | None:
     marks = [dig(manifest, "metadata", key, QUEUE_LABEL) for key in ("labels", "annotations")]
     return next(filter(None, marks), None)

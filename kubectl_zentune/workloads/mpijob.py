@@ -17,7 +17,7 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import copied, dig, section
 from kubectl_zentune.model.jobs.pods import Manifest, PodSet, Resource
 from kubectl_zentune.pods import validation
-from kubectl_zentune.workloads.abilities import Resizable, first_container, take_command
+from kubectl_zentune.workloads.abilities import Resizable, first_container_set, take_command
 from kubectl_zentune.workloads.base import WAIT_FOR_A_SCHEDULER
 from kubectl_zentune.workloads.mpi import LaunchesRanks
 
@@ -47,17 +47,13 @@ class MPIJobWorkload(Resizable, LaunchesRanks):
     def templates(self) -> list[PodSet]:
         validation.shaped_at(self.spec, "spec", "runPolicy", "schedulingPolicy")
         entries = validation.shaped(self.spec.get("mpiReplicaSpecs"), dict, _ROLES)
-        if LAUNCHER not in entries or entries.keys() - {LAUNCHER, WORKER}:
-            raise InputError(
-                f"{_ROLES} must have a Launcher, and may have a Worker.", "Check their spelling."
-            )
+        if entries.keys() - {WORKER} != {LAUNCHER}:
+            raise InputError(f"{_ROLES} must have a Launcher, and may have a Worker.", "Check the spelling.")
         pod_sets = []
         for name in sorted(entries):
-            template = validation.shaped(entries[name], dict, f"{_ROLES}.{name}").get("template")
-            validation.check_pod_template(template, f"{_ROLES}.{name}.template")
-            count = as_count(entries[name].get("replicas")) or 1
-            only_launches = name == LAUNCHER and not self._launcher_works()
-            pod_sets.append(PodSet(name, count, template, first_container(template)["name"], only_launches))
+            entry, path = validation.shaped_at(entries, _ROLES, name), f"{_ROLES}.{name}.template"
+            own = first_container_set(name, as_count(entry.get("replicas")) or 1, entry.get("template"), path)
+            pod_sets.append(replace(own, only_launches=name == LAUNCHER and not self._launcher_works()))
         return pod_sets
 
     def controller_env(self, rank: int | None = None, port: int | None = None) -> dict[str, str | None]:
@@ -97,7 +93,7 @@ class MPIJobWorkload(Resizable, LaunchesRanks):
             # A launcher that starts first fails, and may not try again. So no gang may wait for it.
             spec["launcherCreationPolicy"] = _AFTER_WORKERS
             section(policy, "schedulingPolicy")["minAvailable"] = workers.get("replicas") or 1
-            _keep_log_open(first_container(workers["template"]), spec)
+            _keep_log_open(workers["template"]["spec"]["containers"][0], spec)
         return spec
 
     def with_deadline(self, seconds: int) -> Self | None:

@@ -29,33 +29,32 @@ ROLES_PATH = "spec.pytorchReplicaSpecs"
 _PORT_NAME, _DEFAULT_PORT = "pytorchjob-port", 23456
 # Each would delete a trial's pods, and so its logs, or keep it from starting.
 _DROPPED_POLICIES = ("backoffLimit", "ttlSecondsAfterFinished", "cleanPodPolicy", "suspend")
-_SET_IN_TRIALS = (
-    rf"spec\.runPolicy\.({'|'.join(_DROPPED_POLICIES)})|spec\.elasticPolicy\.(maxRestarts|rdzvId|rdzvHost|metrics.*)"
-    r"|spec\.pytorchReplicaSpecs\.\w+\.(template\.spec\.)?(restartPolicy|terminationGracePeriodSeconds)"
-)
-_FIELDS = field_paths.FieldRules(
-    addable={
-        "spec": "nprocPerNode runPolicy",
-        "spec.runPolicy": "activeDeadlineSeconds schedulingPolicy",
-        "spec.runPolicy.schedulingPolicy": "minAvailable minResources priorityClass queue"
-        " scheduleTimeoutSeconds",
-        "spec.elasticPolicy": "minReplicas maxReplicas nProcPerNode rdzvBackend rdzvPort standalone",
-        f"{ROLES_PATH}.{WORKER}": "replicas",
-    },
-    open_maps=("minResources",),
-    text_fields=("nprocPerNode", "rdzvId", "queue"),
-    size_paths=("spec.nprocPerNode", f"{ROLES_PATH}.*.replicas"),
-    node_count_key="replicas",
-)
 
 
 class PyTorchJobWorkload(Resizable, RunsLocally):
     resource = Resource("kubeflow.org/v1", "PyTorchJob", "pytorchjobs")
     job_name_label = "training.kubeflow.org/job-name"
-    fields = _FIELDS
+    fields = field_paths.FieldRules(
+        addable={
+            "spec": "nprocPerNode runPolicy",
+            "spec.runPolicy": "activeDeadlineSeconds schedulingPolicy",
+            "spec.runPolicy.schedulingPolicy": "minAvailable minResources priorityClass queue"
+            " scheduleTimeoutSeconds",
+            "spec.elasticPolicy": "minReplicas maxReplicas nProcPerNode rdzvBackend rdzvPort standalone",
+            f"{ROLES_PATH}.{WORKER}": "replicas",
+        },
+        open_maps=("minResources",),
+        text_fields=("nprocPerNode", "rdzvId", "queue"),
+        size_paths=("spec.nprocPerNode", f"{ROLES_PATH}.*.replicas"),
+        node_count_key="replicas",
+    )
     policy_path = ("spec", "runPolicy")
     success_condition = "Succeeded"
-    set_in_trials = _SET_IN_TRIALS
+    set_in_trials = (
+        rf"spec\.runPolicy\.({'|'.join(_DROPPED_POLICIES)})"
+        r"|spec\.elasticPolicy\.(maxRestarts|rdzvId|rdzvHost|metrics.*)"
+        r"|spec\.pytorchReplicaSpecs\.\w+\.(template\.spec\.)?(restartPolicy|terminationGracePeriodSeconds)"
+    )
 
     def templates(self) -> list[PodSet]:
         return [
@@ -69,7 +68,8 @@ class PyTorchJobWorkload(Resizable, RunsLocally):
         env: dict[str, object] = {"PYTHONUNBUFFERED": 1, "PET_NPROC_PER_NODE": nproc, "PET_NNODES": nodes}
         if roles[0].name == MASTER:
             env |= dict.fromkeys(("MASTER_ADDR", "PET_MASTER_ADDR"), host)
-            env |= dict.fromkeys(("MASTER_PORT", "PET_MASTER_PORT"), port or roles[0].port)
+            port = port or _port_of(container_named(roles[0].pod, CONTAINER))
+            env |= dict.fromkeys(("MASTER_PORT", "PET_MASTER_PORT"), port)
             env["WORLD_SIZE"] = nodes and nodes * (as_count(nproc) or 1)
             env |= dict.fromkeys(("RANK", "PET_NODE_RANK"), rank)
         if self._is_elastic():
@@ -229,13 +229,6 @@ class Role:
         pod: Manifest = self.spec["template"]["spec"]
         return pod
 
-    @property
-    def port(self) -> object:
-        ports = container_named(self.pod, CONTAINER).get("ports") or []
-        return next(
-            (port.get("containerPort") for port in ports if port.get("name") == _PORT_NAME), _DEFAULT_PORT
-        )
-
 
 def roles_of(manifest: Manifest) -> list[Role]:
     """Master first. Refuses a manifest that is not in shape to be read."""
@@ -268,6 +261,11 @@ def replica_specs(manifest: Mapping[str, Any]) -> Manifest:
     """The manifest's own entries by replica type, unchecked; none if they are not a mapping."""
     entries = dig(manifest.get("spec"), "pytorchReplicaSpecs")
     return entries if isinstance(entries, dict) else {}
+
+
+def _port_of(container: Manifest) -> Any:
+    ports = {each.get("name"): each.get("containerPort") for each in container.get("ports") or []}
+    return ports.get(_PORT_NAME, _DEFAULT_PORT)
 
 
 def _elastic_env(policy: Manifest, workers: int | None, endpoint: str | None) -> dict[str, object]:

@@ -24,7 +24,7 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import as_text, copied, dig, epoch, section
 from kubectl_zentune.model.jobs.pods import STUDY_LABEL, Manifest, PodSet, Resource
 from kubectl_zentune.pods import validation
-from kubectl_zentune.workloads.abilities import HasEntryPoint, first_container
+from kubectl_zentune.workloads.abilities import HasEntryPoint, first_container_set
 from kubectl_zentune.workloads.base import WAIT_FOR_A_SCHEDULER, JobState, limit_run_time
 
 SUBMITTER, HEAD = "submitter", "head"  # as Kueue names these pod sets
@@ -71,13 +71,13 @@ class RayJobWorkload(HasEntryPoint):
     def templates(self) -> list[PodSet]:
         """The submitter's is a copy where the job leaves it to the operator."""
         group = validation.shaped_at(self.cluster, _CLUSTER, "headGroupSpec")
-        head = _pod_set(HEAD, 1, group.get("template"), f"{_CLUSTER}.headGroupSpec.template")
+        head = first_container_set(HEAD, 1, group.get("template"), f"{_CLUSTER}.headGroupSpec.template")
         template = self.spec.get("submitterPodTemplate") or _default_submitter(head.pod, head.trainer)
-        submitter = _pod_set(SUBMITTER, 1, template, "spec.submitterPodTemplate")
+        submitter = first_container_set(SUBMITTER, 1, template, "spec.submitterPodTemplate")
         workers = []
         for at, group in enumerate(self._groups()):
-            path = f"{_CLUSTER}.workerGroupSpecs[{at}].template"
-            workers.append(_pod_set(str(group.get("groupName")), _size(group), group.get("template"), path))
+            name, path = str(group.get("groupName")), f"{_CLUSTER}.workerGroupSpecs[{at}].template"
+            workers.append(first_container_set(name, _size(group), group.get("template"), path))
         if len({SUBMITTER, HEAD, *(each.name.lower() for each in workers)}) < len(workers) + 2:
             raise InputError("A worker group's name is used twice, or is head or submitter.", "Rename it.")
         head = replace(head, only_launches=bool(workers) and not gpus_of(head.pod))
@@ -200,8 +200,8 @@ class RayJobWorkload(HasEntryPoint):
     def entry_point(self) -> PodSet:
         """The head as the driver sees it: with the entry point, and the runtime environment's variables."""
         head = self.templates()[1]
-        template = copied(head.template)
-        container = first_container(template)
+        entry = PodSet("entrypoint", 1, copied(head.template), head.container)
+        container = entry.trainer
         container.pop("args", None)
         container["command"] = ["bash", "-c", self._script()]
         variables = self._runtime_env().get("env_vars") or {}
@@ -209,7 +209,7 @@ class RayJobWorkload(HasEntryPoint):
         container["env"] += [
             {"name": name, "value": quote(as_text(value), "kubernetes")} for name, value in variables.items()
         ]
-        return PodSet("entrypoint", 1, template, head.container)
+        return entry
 
     def with_entry_point(self, container: Manifest) -> Manifest:
         return self.with_remote_entry_point(self.entry_point().trainer, container, ()).manifest
@@ -261,11 +261,6 @@ class RayJobWorkload(HasEntryPoint):
 
     def _groups(self) -> list[Manifest]:
         return validation.mappings(self.cluster.get("workerGroupSpecs"), f"{_CLUSTER}.workerGroupSpecs")
-
-
-def _pod_set(name: str, replicas: int, template: Manifest | None, path: str) -> PodSet:
-    validation.check_pod_template(template, path)
-    return PodSet(name, replicas, template or {}, first_container(template or {})["name"])
 
 
 def _size(group: Manifest) -> int:

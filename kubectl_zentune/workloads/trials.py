@@ -10,12 +10,13 @@ from kubectl_zentune.isolation.pod_groups import MIN_MEMBER, is_in_gang
 from kubectl_zentune.isolation.priority import set_priority
 from kubectl_zentune.isolation.volumes import check_protection
 from kubectl_zentune.model.jobs.manifests import section
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.jobs.trial import SafetyNotes, TrialIdentity
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.pods.carried_files import carry_file
 from kubectl_zentune.pods.config_maps import carry_edited_files
 from kubectl_zentune.workloads import metadata
-from kubectl_zentune.workloads.base import IsolatedTrial, Workload
+from kubectl_zentune.workloads.base import Workload
 
 
 def trial_name(job: Workload, study: str, study_id: str, number: int, attempt: int = 0) -> str:
@@ -36,7 +37,8 @@ def as_trial(
     job: Workload, identity: TrialIdentity, protection: Protection, program: str | None = None
 ) -> Workload:
     """The last step in building a trial."""
-    return job.with_manifest(_build(job, identity, protection, program).manifest)
+    manifest, _ = _build(job, identity, protection, program)
+    return job.with_manifest(manifest)
 
 
 def safety_notes(
@@ -46,7 +48,7 @@ def safety_notes(
 
     Raises InputError where `as_trial` would refuse.
     """
-    notes = _build(job, replace(sample_identity(job), local_folder=local_folder), protection, program).notes
+    _, notes = _build(job, replace(sample_identity(job), local_folder=local_folder), protection, program)
     if local_folder:
         return notes
     if job.with_deadline(1):
@@ -63,7 +65,7 @@ def safety_notes(
 
 def _build(
     source: Workload, identity: TrialIdentity, protection: Protection, program: str | None
-) -> IsolatedTrial:
+) -> tuple[Manifest, SafetyNotes]:
     source.require_references()
     clone = _with_files_carried(source.clone(), program)
     check_protection((each.pod for each in clone.templates()), protection)
@@ -77,7 +79,7 @@ def _build(
     ):
         notes = _with_own_gang(job.with_manifest(manifest), notes)
     priority = set_priority(job.with_manifest(manifest).priority_settings(), protection)
-    return IsolatedTrial(manifest, notes.and_also(priority.protected, priority.unprotected))
+    return manifest, notes.and_also(priority.protected, priority.unprotected)
 
 
 def _with_own_gang(trial: Workload, notes: SafetyNotes) -> SafetyNotes:

@@ -2,6 +2,6 @@
 
 `splice` compares what the text says with what it should say, makes one edit, and parses again until the two
 agree, so an edit that would read differently is never handed out. `scalars` rewords a string where it stands,
-and `collections` adds, removes and replaces the members of a list or a map. New text comes from `style`,
-which has the dumper follow the file's quotes and indentation, and `blocks` picks the form of a new script.
+and picks the form of a new script. `collections` adds, removes and replaces the members of a list or a map.
+New text comes from `style`, which has the dumper follow the file's quotes and indentation.
 """

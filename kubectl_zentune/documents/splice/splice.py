@@ -14,9 +14,8 @@ from typing import Any
 
 from kubectl_zentune.documents.nodes import Node, NodeError, parse, walk
 from kubectl_zentune.documents.read import flatten
-from kubectl_zentune.documents.splice.blocks import Blocks
 from kubectl_zentune.documents.splice.collections import Layout
-from kubectl_zentune.documents.splice.scalars import rewordings
+from kubectl_zentune.documents.splice.scalars import Blocks, rewordings
 from kubectl_zentune.documents.splice.style import Style
 from kubectl_zentune.documents.values import data_of, entries, is_merge_key, is_same, key_name, scalar_value
 from kubectl_zentune.model.errors import InputError

@@ -63,9 +63,6 @@ class BatchWorkload(Resizable, RunsLocally):
 
     # Resizing.
 
-    def node_count(self) -> int | None:
-        return sum(job.pods * job.copies for job in self.training_jobs())
-
     def controller_nproc(self, editor: Editor) -> int | None:
         return sizing.as_count(value_seen(receiving_invocations(editor)[0], _NPROC))
 

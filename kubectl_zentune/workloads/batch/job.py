@@ -6,16 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
 
+from kubectl_zentune.isolation.isolate import Isolation
 from kubectl_zentune.isolation.rendezvous import Hosts
 from kubectl_zentune.knobs.base import TrainingCommand
 from kubectl_zentune.knobs.field_paths import FieldRules
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import dig
 from kubectl_zentune.model.jobs.pods import Manifest, PodSet, Resource
-from kubectl_zentune.model.jobs.trial import TrialIdentity
-from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.pods.references import SERVICES
-from kubectl_zentune.workloads.base import IsolatedTrial
 from kubectl_zentune.workloads.batch.base import BatchWorkload
 from kubectl_zentune.workloads.batch.jobs import INDEX_LABEL, BatchJob, index_of
 from kubectl_zentune.workloads.batch.roles import training_container
@@ -90,13 +88,10 @@ class JobWorkload(BatchWorkload):
             job.pod["subdomain"] = hosts.trial
         return job.spec
 
-    def isolated(
-        self, identity: TrialIdentity, protection: Protection, hosts: Hosts, program: str | None
-    ) -> IsolatedTrial:
-        trial = super().isolated(identity, protection, hosts, program)
-        job = self.with_manifest(trial.manifest).job
-        if job.is_indexed and hosts.first in str(job.pod):  # in place of an address of the source
-            job.pod["subdomain"] = hosts.trial
+    def _with_isolated_pods(self, isolation: Isolation) -> Self:
+        trial, hosts = super()._with_isolated_pods(isolation), isolation.hosts
+        if trial.job.is_indexed and hosts.first in str(trial.job.pod):  # in place of an address of the source
+            trial.job.pod["subdomain"] = hosts.trial
         return trial
 
     def owned_objects(self) -> list[tuple[Resource, Manifest]]:

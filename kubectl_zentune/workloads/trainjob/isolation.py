@@ -23,10 +23,9 @@ from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.workloads.abilities import share_scratch
 from kubectl_zentune.workloads.kueue import authored_template
 from kubectl_zentune.workloads.trainjob.ml_policy import operator_env
-from kubectl_zentune.workloads.trainjob.overrides import FIXED_ENV, mount_at, override_for
+from kubectl_zentune.workloads.trainjob.overrides import FIXED_ENV, V2_0, mount_at, override_for
 from kubectl_zentune.workloads.trainjob.resolved import ReplicatedJob, ResolvedTrainJob
 from kubectl_zentune.workloads.trainjob.runtime import CONTAINER, INITIALIZERS
-from kubectl_zentune.workloads.trainjob.versions import V2_0
 
 _MOVED_PATH = re.compile(rf"{SCRATCH}(/[^\s\"';]*)")
 

@@ -11,8 +11,8 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import dig
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.pods import validation
+from kubectl_zentune.workloads.trainjob.overrides import V2_0, V2_2, check_release
 from kubectl_zentune.workloads.trainjob.resolved import ResolvedTrainJob
-from kubectl_zentune.workloads.trainjob.versions import V2_0, V2_2, check_release
 
 TORCHTUNE_OWNS = ("output_dir", "tokenizer.path", "tokenizer.merges_file", "checkpointer.checkpoint_dir")
 _PORT = 29500

@@ -11,9 +11,14 @@ from kubectl_zentune.model.jobs.manifests import all_containers, container_named
 from kubectl_zentune.model.jobs.pods import Manifest, PodSet
 from kubectl_zentune.pods import validation
 from kubectl_zentune.workloads.batch.jobs import BatchJob
-from kubectl_zentune.workloads.trainjob.overrides import job_set_marks, merged, pod_overrides
+from kubectl_zentune.workloads.trainjob.overrides import (
+    V2_3,
+    job_set_marks,
+    merged,
+    pod_overrides,
+    release_of,
+)
 from kubectl_zentune.workloads.trainjob.runtime import CONTAINER, INITIALIZERS, STEP_LABEL, runtime_of
-from kubectl_zentune.workloads.trainjob.versions import V2_3, release_of
 
 TORCHTUNE = ["tune", "run"]  # Trainer itself adds the recipe and its settings to this very command
 _POLICIES = ("torch", "mpi", "jax", "xgboost", "flux")
@@ -46,6 +51,7 @@ class ResolvedTrainJob:
         self.job_set: Manifest = self._of_runtime("template", "spec")
         path = f"replicatedJobs of the {self.runtime}"
         self.jobs = list(map(self._read, validation.mappings(self.job_set.get("replicatedJobs"), path)))
+        self._by_name = {job.name: job for job in self.jobs}
         self._apply_overrides()
         self.marks: Manifest = self._of_runtime("template", "metadata")  # the JobSet's labels and annotations
         for marks in job_set_marks(self.spec):
@@ -60,7 +66,7 @@ class ResolvedTrainJob:
     def nodes(self) -> int | None:
         if self.trainer.get("numNodes") is not None:
             return as_count(self.trainer["numNodes"])
-        workers = self.named(_NODE) if self.policy == "mpi" else None
+        workers = self._by_name.get(_NODE) if self.policy == "mpi" else None
         if workers and workers is not self.main:
             return workers.pods + self.launcher_is_node
         return self.main.pods
@@ -73,13 +79,10 @@ class ResolvedTrainJob:
     def is_torchtune(self) -> bool:
         return self.policy == "torch" and self.trainer.get("command") == TORCHTUNE
 
-    def named(self, name: str) -> ReplicatedJob | None:
-        return next((job for job in self.jobs if job.name == name), None)
-
     def training(self) -> list[ReplicatedJob]:
         """In rank order. With MPI, the nodes that only wait for the launcher train too."""
         names = (_LAUNCHER, self.main.name, _NODE) if self.policy == "mpi" else (self.main.name,)
-        jobs = filter(None, map(self.named, dict.fromkeys(names)))
+        jobs = filter(None, map(self._by_name.get, dict.fromkeys(names)))
         return [job for job in jobs if _has_container(job, CONTAINER)]
 
     def pod_set(self, job: ReplicatedJob) -> PodSet:
@@ -101,16 +104,11 @@ class ResolvedTrainJob:
                 )
 
     def _of_runtime(self, *keys: str) -> Manifest:
-        holder = self.runtime.spec
-        for key in keys:
-            holder = validation.shaped(holder.get(key), dict, f"{key} of the {self.runtime}")
-        return holder
+        return validation.shaped_at(self.runtime.spec, f"In the {self.runtime}, spec", *keys)
 
     def _read(self, job: Manifest) -> ReplicatedJob:
         name, template = str(job.get("name")), copied(dig(job, "template", "spec", "template"))
-        validation.check_template_shape(template, f"In the {self.runtime}, {name}.template.spec.template")
-        if not dig(template, "spec", "containers"):
-            raise InputError(f"The job '{name}' of the {self.runtime} has no containers.", "Give it one.")
+        validation.check_pod_template(template, f"In the {self.runtime}, {name}.template.spec.template")
         step = dig(job, "template", "metadata", "labels", STEP_LABEL)
         jobs = 1 if step or job.get("replicas") is None else as_count(job["replicas"]) or 0
         pods = self._pods_of(name, step, dig(job, "template", "spec", "parallelism"))
@@ -118,9 +116,8 @@ class ResolvedTrainJob:
         return ReplicatedJob(name, name, spec, is_indexed=True, copies=jobs, step=step and str(step))
 
     def _apply_overrides(self) -> None:
-        by_name = {job.name: job for job in self.jobs}
         for name, template in pod_overrides(self.spec):
-            job = by_name.get(name)
+            job = self._by_name.get(name)
             strangers = [
                 str(each.get("name"))
                 for each in all_containers(template.get("spec") or {})
@@ -129,7 +126,7 @@ class ResolvedTrainJob:
             if job and not strangers:
                 job.spec["template"] = merged(job.template, template)
             elif self.runtime.origin != "missing":
-                known = [str(each.get("name")) for each in all_containers(job.pod)] if job else by_name
+                known = [str(each.get("name")) for each in all_containers(job.pod)] if job else self._by_name
                 what = f"container '{strangers[0]}' of '{name}'" if job else f"job '{name}'"
                 raise InputError(
                     f"An override names the {what}, which the {self.runtime} lacks.",

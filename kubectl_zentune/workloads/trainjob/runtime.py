@@ -10,12 +10,13 @@ from typing import Any, Literal
 from kubectl_zentune.documents.read import read_documents
 from kubectl_zentune.model.errors import InputError, did_you_mean
 from kubectl_zentune.model.jobs.manifests import dig
-from kubectl_zentune.model.jobs.pods import Manifest, Reference, Resource
+from kubectl_zentune.model.jobs.pods import SCHEMA_KIND, Manifest, Reference, Resource
 from kubectl_zentune.model.units import quantity
 from kubectl_zentune.pods import validation
 from kubectl_zentune.pods.references import CONFIG_MAPS, objects_of
-from kubectl_zentune.workloads.trainjob.versions import API_VERSION
 
+API_VERSION = "trainer.kubeflow.org/v1alpha1"
+SCHEMA = Resource(API_VERSION, SCHEMA_KIND, "", namespaced=False)
 CONTAINER = "node"
 STEP_LABEL = "trainer.kubeflow.org/trainjob-ancestor-step"
 INITIALIZERS = {"dataset-initializer": "dataset", "model-initializer": "model"}

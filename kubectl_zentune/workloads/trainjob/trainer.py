@@ -10,8 +10,8 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import as_text, copied, dig, section
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.workloads.trainjob.ml_policy import check_lengths
+from kubectl_zentune.workloads.trainjob.overrides import V2_3
 from kubectl_zentune.workloads.trainjob.resolved import TORCHTUNE, ResolvedTrainJob
-from kubectl_zentune.workloads.trainjob.versions import V2_3
 
 
 def with_container(view: ResolvedTrainJob, edited: Manifest) -> Manifest:

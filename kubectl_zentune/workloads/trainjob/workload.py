@@ -15,19 +15,19 @@ from kubectl_zentune.knobs.sizing import as_count
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import container_named, copied, dig, section
 from kubectl_zentune.model.jobs.pods import Manifest, PodSet, Reference, Resource
-from kubectl_zentune.model.jobs.trial import TrialIdentity
+from kubectl_zentune.model.jobs.trial import SafetyNotes, TrialIdentity
 from kubectl_zentune.model.knob import KnobLocation
 from kubectl_zentune.model.plan import Protection
 from kubectl_zentune.workloads.abilities import Resizable, RunsLocally
-from kubectl_zentune.workloads.base import WAIT_FOR_A_SCHEDULER, IsolatedTrial, Replica, limit_run_time
+from kubectl_zentune.workloads.base import WAIT_FOR_A_SCHEDULER, Replica, limit_run_time
 from kubectl_zentune.workloads.batch import replicated
 from kubectl_zentune.workloads.metadata import queue_of
 from kubectl_zentune.workloads.mpi import LaunchesRanks
 from kubectl_zentune.workloads.trainjob import ml_policy, overrides, trainer
 from kubectl_zentune.workloads.trainjob.isolation import RuntimeIsolation
+from kubectl_zentune.workloads.trainjob.overrides import V2_0, V2_2, summary_of
 from kubectl_zentune.workloads.trainjob.resolved import TORCHTUNE, ResolvedTrainJob
-from kubectl_zentune.workloads.trainjob.runtime import CONTAINER, snapshot_references
-from kubectl_zentune.workloads.trainjob.versions import API_VERSION, SCHEMA, V2_0, V2_2, summary_of
+from kubectl_zentune.workloads.trainjob.runtime import API_VERSION, CONTAINER, SCHEMA, snapshot_references
 
 _DEFAULT_MANAGER = "trainer.kubeflow.org/trainjob-controller"
 _NOT_TUNABLE = ("spec.suspend", "spec.managedBy", "spec.runtimeRef")
@@ -130,9 +130,9 @@ class TrainJobWorkload(Resizable, RunsLocally, LaunchesRanks):
     def needed_objects(self) -> list[Reference]:
         return [self.view.runtime.reference, *super().needed_objects()]
 
-    def _own_references(self) -> list[Reference]:
-        runtime = self.view.runtime.reference
-        return [runtime, Reference(SCHEMA, required=False), *snapshot_references(self.manifest)]
+    def wanted_references(self) -> list[Reference]:
+        own = [self.view.runtime.reference, Reference(SCHEMA, required=False)]
+        return [*own, *snapshot_references(self.manifest), *super().wanted_references()]
 
     def schema_summary(self, schema: Manifest) -> Manifest:
         return summary_of(schema)
@@ -154,25 +154,21 @@ class TrainJobWorkload(Resizable, RunsLocally, LaunchesRanks):
 
     def isolated(
         self, identity: TrialIdentity, protection: Protection, hosts: Hosts, program: str | None
-    ) -> IsolatedTrial:
+    ) -> tuple[Manifest, SafetyNotes]:
         isolation = RuntimeIsolation(self.view, identity, protection, hosts, program)
         trial = self.with_entry_point(isolation.training_container)
         overrides.add_overrides(trial["spec"], isolation.overrides, self.view.release)
         if self.runs_elsewhere() and self.view.release != V2_0:  # that one cannot carry the list of variables
             old, new = self.view.container, isolation.training_container
             trial = self.with_manifest(trial).with_remote_entry_point(old, new, ()).manifest
-        return IsolatedTrial(trial, isolation.notes())
+        return trial, isolation.notes()
 
     def check_served(self, served: Manifest) -> None:
         view = self.view
         if served.get("kind") == view.runtime.reference.resource.kind:
             view.runtime.check_same(served)
-        field = view.release.field
-        if (
-            served.get("kind") == self.resource.kind
-            and view.spec.get(field)
-            and not dig(served, "spec", field)
-        ):
+        field, is_trial = view.release.field, served.get("kind") == self.resource.kind
+        if is_trial and view.spec.get(field) and not dig(served, "spec", field):
             raise InputError(
                 f"This cluster's Trainer drops spec.{field}, without which a trial is not protected.",
                 "Its version could not be told. Check that `kubectl explain trainjob.spec` works for you.",
@@ -225,17 +221,14 @@ class TrainJobWorkload(Resizable, RunsLocally, LaunchesRanks):
             raise InputError(f"Trainer takes {target} from the runtime alone.", "Tune another argument.")
 
     def location_note(self, kind: CommandKind, target: str, program: str | None) -> str:
-        view, note = self.view, ""
-        inherited = [
-            key for key in ("command", "args") if view.inherited.get(key) and not view.trainer.get(key)
-        ]
+        view, note = self.view, super().location_note(kind, target, program)
+        unset = [key for key in ("command", "args") if view.inherited.get(key) and not view.trainer.get(key)]
         for text in kind.sample_texts:
             written = dig(kind.apply(self, target, text, program).manifest, "spec", "trainer") or {}
-            copies = [key for key in inherited if key in written]
+            copies = [key for key in unset if key in written]
             if copies:
-                note = f", in a copy of the runtime's {' and '.join(copies)}"
-                break
-        return note + super().location_note(kind, target, program)
+                return f", in a copy of the runtime's {' and '.join(copies)}{note}"
+        return note
 
     # Size, resources and other fields.
 

@@ -22,7 +22,7 @@ Floats = NDArray[np.float64]
 
 # A job's own value may lie outside the space; further out than this, it says no more about the edge.
 FURTHEST = 0.5
-LOG_SHARE = 0.6
+LOG_SHARE = 0.4  # of a count's coordinate; the rest is its rank
 
 
 class Axis(ABC):

@@ -1,7 +1,7 @@
 """The Bayesian optimisation behind the `auto` sampler, in numpy alone.
 
 `surrogate` predicts a point's loss and its expected improvement, with `bottlenecks`: a parametric model of
-log time plus a Gaussian process over the sum of `kernels`. `feasibility` gives the probability that a point
+log time plus a Gaussian process over `kernels`. `feasibility` gives the probability that a point
 runs at all, and `acquisition` maximises the product of the two. For a knob whose name has a known meaning,
 both start from `priors`.
 

@@ -2,13 +2,11 @@
 
 With EI from `surrogate` and the probability p that the point runs from `feasibility`:
 
-    a(x) = EI(x) * p(x) * clip((p(x) - HOPELESS) / (LONG_SHOT - HOPELESS), 1e-6, 1)^2
+    a(x) = EI(x) * p(x) * clip((p(x) - HOPELESS) / (LONG_SHOT - HOPELESS), 1e-6, 1)^2 * n(x)
+    n(x) = product over failed trials of d^2 / (d^2 + NEXT_TO_A_FAILURE^2)        d^2 = sum_k d_k^2
 
-A failed trial says nothing of speed, so after n failures among the RECENT trials, the point is chosen by
-a(x) * p(x)^(CAUTION * n * min(1, EARLY / trials)^2). The caution fades, as the safe points get used up.
-
-In a space of more than LISTED_POINTS, this is maximised over a sample of the untried points and two rounds of
-local search: around the three best trials, then around the three best candidates.
+In a space of more than LISTED_POINTS, this is maximised over a sample of the untried points and variations of
+the best trials.
 
 While no trial has a value there is no EI. The job's own settings go first. After that, with r(x) the distance
 to the nearest trial, the score is min(r(x), median r) * p(x)^2, times a random factor from 0.8 to 1.
@@ -29,8 +27,10 @@ from kubectl_zentune.search.observations import LISTED_POINTS, SearchState
 
 RANDOM_POINTS = 200
 VARIATIONS = 150
-LINE_POINTS = 17
-CAUTION, RECENT, EARLY = 2.5, 6, 9
+LEADERS, LEADER_SHARE = 3, 0.6  # the best trial has this share of the variations, and so on
+MOVES = (0.03, 0.15, 0.4)  # their deviations, as shares of an axis
+CHANGED = (0.2, 0.9)  # the least and the most share of the knobs that one changes
+NEXT_TO_A_FAILURE = 0.1  # a failure that no limit explains would else be followed by all its neighbours
 # Between these chances to run, a point is shunned more and more, even if it would be far the best.
 LONG_SHOT, HOPELESS = 0.3, 0.06
 
@@ -45,45 +45,30 @@ def propose(state: SearchState, open_points: Floats, rng: np.random.Generator) -
     domain = state.domain
     if not state.having("measured").any():
         return Suggestion(_without_a_model(state, open_points, rng), np.inf)
-    model = Surrogate(state, rng)
-    chance_to_run = feasibility(state, rng)
-    failures = state.having(*CAUSES)[-RECENT:].sum()
-    caution = CAUTION * failures * min(1, EARLY / len(state.observations)) ** 2
-
-    def gains_of(rows: Floats) -> Floats:
-        """Each row's expected gain, and the same with caution."""
-        coords = domain.coords(rows)
-        chance = chance_to_run(coords)
-        risk_weight = np.clip((chance - HOPELESS) / (LONG_SHOT - HOPELESS), 1e-6, 1) ** 2
-        gains = model.expected_gain(coords) * chance * risk_weight
-        return np.array([gains, gains * chance**caution])
-
-    rows, gains = open_points, gains_of(open_points)
-    leaders = np.array([domain.nearest(coords) for coords in model.coords[np.argsort(model.means)[:3]]])
-    # Look around the best trials, and then around the most promising points.
-    for _ in range(2 if domain.size > LISTED_POINTS else 0):
-        nearby = state.untried(np.unique(_variations(domain, leaders, rng), axis=0))
-        if len(nearby):
-            rows, gains = np.vstack([rows, nearby]), np.hstack([gains, gains_of(nearby)])
-        leaders = rows[np.argsort(-gains[1])[:3]]
-    jittered = gains[1] * rng.uniform(0.99, 1, len(rows))  # breaks ties
-    return Suggestion(rows[jittered.argmax()], float(gains[0].max()))
+    model, rows = Surrogate(state, rng), open_points
+    if domain.size > LISTED_POINTS:
+        leaders = np.array([domain.nearest(each) for each in model.coords[np.argsort(model.means)[:LEADERS]]])
+        rows = np.vstack([rows, state.untried(np.unique(_variations(domain, leaders, rng), axis=0))])
+    coords = domain.coords(rows)
+    chance = feasibility(state, rng)(coords)
+    risk_weight = np.clip((chance - HOPELESS) / (LONG_SHOT - HOPELESS), 1e-6, 1) ** 2
+    squares = (distances(coords, state.coords[state.having(*CAUSES)], domain.ordered) ** 2).sum(axis=0)
+    clearance = (squares / (squares + NEXT_TO_A_FAILURE**2)).prod(axis=1)
+    gains = model.expected_gain(coords) * chance * risk_weight * clearance
+    jittered = gains * rng.uniform(0.99, 1, len(rows))  # breaks ties
+    return Suggestion(rows[jittered.argmax()], float(gains.max()))
 
 
 def _variations(domain: Domain, leaders: Floats, rng: np.random.Generator) -> Floats:
-    """The best points with a few knobs changed, and every line through the very best."""
-    rows = leaders[np.minimum(rng.geometric(0.6, VARIATIONS), len(leaders)) - 1]
-    steps = rng.normal(size=rows.shape) * rng.choice([0.03, 0.15, 0.4], (VARIATIONS, 1))
+    """The best points with a few knobs changed."""
+    rows = leaders[np.minimum(rng.geometric(LEADER_SHARE, VARIATIONS), len(leaders)) - 1]
+    steps = rng.normal(size=rows.shape) * rng.choice(MOVES, (VARIATIONS, 1))
     moved = np.clip(domain.coords(rows) + steps, 0, 1)
-    changed = rng.random(rows.shape) < rng.uniform(0.2, 0.9, (VARIATIONS, 1))
-    lines = []
+    changed = rng.random(rows.shape) < rng.uniform(*CHANGED, (VARIATIONS, 1))
     for column, axis in enumerate(domain.axes.values()):
         other = axis.codes_near(moved[:, column]) if axis.ordered else axis.draw(rng, VARIATIONS)
         rows[:, column] = np.where(changed[:, column], other, rows[:, column])
-        codes = np.unique(axis.codes_near(np.linspace(0, 1, LINE_POINTS)))
-        lines.append(np.tile(leaders[0], (len(codes), 1)))
-        lines[-1][:, column] = codes
-    return domain.repaired(np.vstack([rows, *lines]), rng)
+    return domain.repaired(rows, rng)
 
 
 def _without_a_model(state: SearchState, open_points: Floats, rng: np.random.Generator) -> Floats:

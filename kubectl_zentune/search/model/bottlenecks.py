@@ -8,16 +8,16 @@ more of it stops helping. With c_j the logarithm of cost j, k its knob, and p on
     c_j(x) = slope_j * (x_k - knee_j) + b_j * (x_k - 1/2) + w_j . e(x)     (the floor: the last term only)
 
 e(x) (`of_each`) holds a constant, the ordered coordinates and the categories; h(x) (`of_all`) a constant, the
-values that are unknown, the levels of known switches and the categories. Both are scaled so that w_j and v
-are standard normal. b_j has the deviation OWN_KNOB_DEVIATION, and g is a Gaussian process over the `Kernels`.
-Beside their noise, run i has the variance error_i^2 + (FAR_ERROR * y_i)^2, and BOUND_ERROR^2 more if it was
-stopped at a bound.
+values that are unknown and the levels of known switches. Both are scaled so that w_j and v are standard
+normal. b_j has the deviation OWN_KNOB_DEVIATION, and g is a Gaussian process over the `Kernels`.
+Beside their noise, run i has the variance error_i^2 + (FAR_ERROR * y_i)^2. One that was stopped at a bound
+counts as BOUND_EXCESS beyond it, with BOUND_ERROR^2 more.
 
 Knobs with a meaning start from `priors`. A known switch adds its expected effect to y, in place of two costs.
 The sizes of a split model have the OVERHEADS as their costs, each along a product of sizes in place of x_k.
 
-Each of MEMBERS members draws its own slopes, knees and kernel amplitudes. Around its current b and w, the
-soft maximum is linear in them, with the shares q_j = softmax(p * c)_j as derivatives. That makes the member a
+Each of MEMBERS members draws its own slopes, knees, noise and kernels. Around its current b and w, the soft
+maximum is linear in them, with the shares q_j = softmax(p * c)_j as derivatives. That makes the member a
 Gaussian process, with the mean m of `_linearised` and the covariance
 
     k(x, x') = sum_j q_j q'_j * (e . e' + OWN_KNOB_DEVIATION^2 * (x_k - 1/2) * (x'_k - 1/2)) + h . h' + k_g
@@ -25,47 +25,39 @@ Gaussian process, with the mean m of `_linearised` and the covariance
     mu(x)    = m(x) + k(x, X) alpha
     s(x)^2   = k(x, x) - k(x, X) K^-1 k(X, x)
 
-Each of FIT_STEPS rounds takes a damped Gauss-Newton step in b and w, and a step up the posterior in the
-kernels' factors f. A stopped run is censored: its y moves halfway to the mean of its leave-one-out
-prediction, truncated at the bound. A member's weight is proportional to
-
-    exp(TEMPERING * (log marginal likelihood - |f - f_drawn|^2 / 4))
-
-Arrays are by member, point and cost.
+Each of FIT_STEPS rounds takes a damped Gauss-Newton step in b and w. A member's weight is proportional to its
+marginal likelihood to the power TEMPERING. Arrays are by member, point and cost.
 """
 
 from __future__ import annotations
-
-import math
 
 import numpy as np
 
 from kubectl_zentune.search.axis import Floats
 from kubectl_zentune.search.domain import Domain
 from kubectl_zentune.search.model import priors
-from kubectl_zentune.search.model.kernels import Kernels
+from kubectl_zentune.search.model.kernels import AMPLITUDE, Kernels
 
-MEMBERS = 18
-FIT_STEPS = 6
+MEMBERS = 24
+FIT_STEPS = 4
 STEP_SIZE = 0.7
-AT_ONCE = 100  # points; with many knobs, all their kernels would take hundreds of megabytes
 TEMPERING = 0.6  # so few members would otherwise stake all on one
 SHARPNESS = (1.0, 2.0, 4.0)  # 1: the costs add up; more: they overlap, and the largest decides
-SPLIT_SHARPNESS = (1.0,)
+SPLIT_SHARPNESS = (1.0,)  # what is sent between GPUs is mostly waited for
 
 # Priors, for the logarithm of a cost over an axis of length 1.
-STEEPNESS = 2.2
-FALLS_UNTIL, RISES_FROM, KNEE_DEVIATION = 0.2, 1.0, 0.35  # where a cost equals the floor
-LEVEL_DEVIATION, OWN_KNOB_DEVIATION, OTHER_KNOB_DEVIATION = 0.5, 0.8, 0.2
-CATEGORY_DEVIATION = 0.11
+FALL, RISE, SLOPE_SPREAD = 2.3, 1.7, 0.45  # too little of a thing mostly hurts more than too much
+FALLS_UNTIL, RISES_FROM, KNEE_DEVIATION = 0.38, 1.25, 0.38  # where a cost equals the floor
+LEVEL_DEVIATION, OWN_KNOB_DEVIATION, OTHER_KNOB_DEVIATION = 0.5, 0.5, 0.25
+CATEGORY_DEVIATION = 0.3  # for each cost apart, so that a category has its own knees
 OVERHEAD_SPAN = 3.0  # the logarithm of the growth that counts as such an axis
 BESIDE_A_SPLIT = 1.5  # a model so large spends most time computing, so other knobs cost this much less
-OVERHEAD_DEVIATION = 0.7  # of its level
+OVERHEAD_DEVIATION, OVERHEAD_SPREAD = 0.7, 0.2  # of its level, and of the logarithm of its slope
 UNKNOWN_DEVIATION = 0.4  # the effect of a job's own value where it has no coordinate on the axis
 
-GUESS_DEVIATION = 0.7  # of the factors behind the kernels' amplitudes
-FAR_ERROR = 0.05  # of the distance from the best: how slow a slow point is matters little
-BOUND_EXCESS, BOUND_ERROR = 0.15, 0.1  # for a run that was stopped at a bound
+NOISE, NOISE_SPREAD = 0.035, 0.45  # between runs, and how far its logarithm may be from that
+FAR_ERROR = 0.04  # of the distance from the best: how slow a slow point is matters little
+BOUND_EXCESS, BOUND_ERROR = 0.2, 0.15  # for a run that was stopped at a bound
 
 
 class _Costs:
@@ -105,9 +97,7 @@ class _Features:
         self.own = np.hstack([np.zeros_like(ones), plain, plain, amounts @ costs.powers / OVERHEAD_SPAN])
         self.expected = amounts @ costs.effects
         self.of_each = np.hstack([LEVEL_DEVIATION * ones, OTHER_KNOB_DEVIATION * offsets, *categories])
-        self.of_all = np.hstack(
-            [2 * ones, UNKNOWN_DEVIATION * np.isnan(coords), amounts * costs.deviations, *categories]
-        )
+        self.of_all = np.hstack([2 * ones, UNKNOWN_DEVIATION * np.isnan(coords), amounts * costs.deviations])
 
 
 class Bottlenecks:
@@ -122,21 +112,18 @@ class Bottlenecks:
         is_bound: Floats,
         rng: np.random.Generator,
     ) -> None:
-        self._costs, self._kernels = _Costs(domain), Kernels(domain)
+        self._costs, self._kernels = _Costs(domain), Kernels(domain, MEMBERS, rng)
         self._features = _Features(self._costs, coords)
-        self._gram = self._kernels.among(coords)
         self._draw_members(rng)
         self._errors = errors**2 + (FAR_ERROR * losses) ** 2 + (BOUND_ERROR * is_bound) ** 2
         self._losses = np.tile(losses + BOUND_EXCESS * is_bound, (MEMBERS, 1))
-        for _ in range(FIT_STEPS):
-            self._condition()
-            self._impute(losses, is_bound)
-            self._step_costs()
-            self._step_amplitudes()
         self._condition()
-        fit = self._log_likelihood() - (self._added_factors**2).sum(axis=1) / 4
-        fit += self._impute(losses, is_bound)
-        weights = np.exp(TEMPERING * (fit - fit.max()))
+        for _ in range(FIT_STEPS):
+            self._step()
+            self._condition()
+        distance = (self._alpha[:, :, 0] * (self._losses - self._mean)).sum(axis=1)
+        likelihood = (np.linalg.slogdet(self._inverse)[1] - distance) / 2
+        weights = np.exp(TEMPERING * (likelihood - likelihood.max()))
         self.weights: Floats = weights / weights.sum()
 
     def _draw_members(self, rng: np.random.Generator) -> None:
@@ -145,19 +132,18 @@ class Bottlenecks:
         knees = rng.normal(
             np.where(signs < 0, FALLS_UNTIL, RISES_FROM), KNEE_DEVIATION, (MEMBERS, 1, len(signs))
         )
-        self._slopes = STEEPNESS * signs * rng.lognormal(0, 0.3, knees.shape)
+        self._slopes = signs * np.where(signs < 0, FALL, RISE) * rng.lognormal(0, SLOPE_SPREAD, knees.shape)
         self._levels = self._slopes * (0.5 - knees)
         if self._costs.is_split:
             self._levels -= BESIDE_A_SPLIT * abs(signs)
         overheads = (MEMBERS, 1, len(self._costs.levels))
-        self._slopes = np.dstack([self._slopes, OVERHEAD_SPAN * rng.lognormal(0, 0.2, overheads)])
+        self._slopes = np.dstack([self._slopes, OVERHEAD_SPAN * rng.lognormal(0, OVERHEAD_SPREAD, overheads)])
         self._levels = np.dstack(
             [self._levels, rng.normal(self._costs.levels, OVERHEAD_DEVIATION, overheads)]
         )
         self._sharpness = np.resize(SPLIT_SHARPNESS if self._costs.is_split else SHARPNESS, (MEMBERS, 1, 1))
-        self._factors = GUESS_DEVIATION * rng.normal(size=(MEMBERS, self._kernels.loadings.shape[1]))
+        self._noise = NOISE * rng.lognormal(0, NOISE_SPREAD, (MEMBERS, 1, 1))
         # What the fit adds to these guesses.
-        self._added_factors = np.zeros_like(self._factors)
         self._added_slopes = np.zeros_like(self._slopes)
         self._added = np.zeros((MEMBERS, self._features.of_each.shape[1], self._slopes.shape[2]))
 
@@ -172,97 +158,39 @@ class Bottlenecks:
         soft_maximum = ((top + np.log(total)) / self._sharpness)[:, :, 0]
         return soft_maximum + features.expected - (shares * added).sum(axis=2), shares
 
-    def _cost_covariance(self, features: _Features, shares: Floats) -> Floats:
+    def _covariance(self, features: _Features, shares: Floats) -> Floats:
+        """Between these points and the runs."""
         known = self._features
         covariance: Floats = (shares @ self._shares.swapaxes(1, 2)) * (features.of_each @ known.of_each.T)
-        covariance += (shares * features.own) @ (OWN_KNOB_DEVIATION**2 * self._shares * known.own).swapaxes(
-            1, 2
-        )
-        covariance += features.of_all @ known.of_all.T
-        return covariance
+        along_own = (shares * features.own) @ (self._shares * known.own).swapaxes(1, 2)
+        covariance += OWN_KNOB_DEVIATION**2 * along_own + features.of_all @ known.of_all.T
+        return covariance + self._kernels.between(features.coords, known.coords)
 
     def _condition(self) -> None:
         self._mean, self._shares = self._linearised(self._features)
-        self._variances = self._kernels.variances(self._factors + self._added_factors)
-        explained = self._cost_covariance(self._features, self._shares) + np.diag(self._errors)
-        self._inverse = np.linalg.inv(explained + np.tensordot(self._variances, self._gram, 1))
+        variances = (self._noise**2 + self._errors) * np.eye(len(self._errors))
+        self._inverse = np.linalg.inv(self._covariance(self._features, self._shares) + variances)
+        self._alpha = self._inverse @ (self._losses - self._mean)[:, :, None]
 
-    @property
-    def _alpha(self) -> Floats:
-        return self._inverse @ (self._losses - self._mean)[:, :, None]
-
-    def _step_costs(self) -> None:
+    def _step(self) -> None:
         alpha, features = self._alpha * self._shares, self._features
         slopes = OWN_KNOB_DEVIATION**2 * (alpha * features.own).sum(axis=1, keepdims=True)
         self._added += STEP_SIZE * (features.of_each.T @ alpha - self._added)
         self._added_slopes += STEP_SIZE * (slopes - self._added_slopes)
-
-    def _step_amplitudes(self) -> None:
-        """A step up the posterior, shorter for a factor that the runs pin down."""
-        alpha, loadings = self._alpha, self._kernels.loadings
-        seen, expected = (
-            self._variances * np.tensordot(matrices, self._gram, ((1, 2), (1, 2)))
-            for matrices in (alpha * alpha.swapaxes(1, 2), self._inverse)
-        )
-        gradient = (seen - expected) @ loadings - self._added_factors
-        curvature = 1 + 2 * expected @ loadings**2
-        self._added_factors += STEP_SIZE * np.clip(gradient / curvature, -1, 1)
-
-    def _log_likelihood(self) -> Floats:
-        distance = (self._alpha[:, :, 0] * (self._losses - self._mean)).sum(axis=1)
-        likelihood: Floats = (np.linalg.slogdet(self._inverse)[1] - distance) / 2
-        return likelihood
-
-    def _impute(self, bounds: Floats, is_bound: Floats) -> Floats:
-        """Move each stopped run toward what the other runs predict beyond its bound.
-
-        Returns what to add to each member's log likelihood, which took the guesses for measurements.
-        """
-        if not is_bound.any():
-            return np.zeros(MEMBERS)
-        deviation = np.einsum("mii->mi", self._inverse) ** -0.5
-        residual = self._alpha[:, :, 0] * deviation
-        z = np.maximum((self._losses - bounds) / deviation - residual, -3)
-        likely = bounds + deviation * expected_excess(z) / _normal_cdf(z)
-        self._losses += is_bound * (likely - self._losses) / 2
-        correction: Floats = (np.log(deviation * _normal_cdf(z)) + residual**2 / 2) @ is_bound
-        return correction
 
     def condition_on(self, coords: Floats, losses: Floats) -> None:
         """Take losses, by member, as measured, without fitting again."""
         self._features = _Features(self._costs, np.vstack([self._features.coords, coords]))
         self._losses = np.hstack([self._losses, losses])
         self._errors = np.append(self._errors, np.zeros(len(coords)))
-        self._gram = self._kernels.among(self._features.coords)
         self._condition()
 
     def predict(self, coords: Floats) -> tuple[Floats, Floats]:
         """Each member's mean and deviation of the true loss."""
         features = _Features(self._costs, coords)
         mean, shares = self._linearised(features)
-        variances = self._variances[:, :-1]  # the true loss has no noise
-        cross = self._cost_covariance(features, shares)
-        for start in range(0, len(coords), AT_ONCE):
-            some = slice(start, start + AT_ONCE)
-            cross[:, some] += np.tensordot(
-                variances, self._kernels.between(coords[some], self._features.coords), 1
-            )
+        cross = self._covariance(features, shares)
         by_cost = (features.of_each**2).sum(axis=1, keepdims=True) + (OWN_KNOB_DEVIATION * features.own) ** 2
-        prior = (shares**2 * by_cost).sum(axis=2) + (features.of_all**2).sum(axis=1)
-        prior += variances.sum(axis=1, keepdims=True)
+        prior = (shares**2 * by_cost).sum(axis=2) + (features.of_all**2).sum(axis=1) + AMPLITUDE**2
         variance = prior - ((cross @ self._inverse) * cross).sum(axis=2)
         return mean + (cross @ self._alpha)[:, :, 0], np.sqrt(np.maximum(variance, 1e-10))
-
-
-def _normal_cdf(z: Floats) -> Floats:
-    """To 3e-4, which is ample for ranking points; numpy has no error function."""
-    cdf: Floats = 1 / (1 + np.exp(-np.clip(1.5976 * z + 0.070566 * z**3, -600, 600)))
-    return cdf
-
-
-def expected_excess(z: Floats) -> Floats:
-    """The mean of `max(0, z + N(0, 1))`; it stays positive far into the tail."""
-    far = np.abs(z)
-    density = np.exp(-0.5 * np.minimum(far, 35) ** 2) / math.sqrt(2 * math.pi)
-    excess: Floats = np.maximum(z, 0) + density / (1 + 1.25 * far + far**2 * (1 - 1 / (2.2 + 0.12 * far**2)))
-    return excess

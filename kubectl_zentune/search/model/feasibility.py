@@ -11,12 +11,6 @@ A knob with a meaning draws w and a around its `priors`; any other has no part, 
 posterior is held by PARTICLES draws, annealed toward the likelihood by resampling and Metropolis steps. A
 run's likelihood is its chance to be within all limits, and a failure's is its chance to be beyond one,
 weighted by CAUSES. A peak of memory measures memory(x): outright if its limit is known, or up to a constant.
-
-Failures that the limits leave unexplained, n in all, are accidents with the probability ACCIDENT^n. If they
-are not, their neighbours are shunned, by inverse distance weighting:
-
-    p(x)    = mean over particles of within(x) * (ACCIDENT^n + (1 - ACCIDENT^n) * near(x))
-    near(x) = (1 + N_ran) / (1 + N_ran + N_unexplained)      N = sum over trials of (sum_k d_k^2 + 0.01)^-2
 """
 
 from __future__ import annotations
@@ -28,7 +22,6 @@ import numpy as np
 
 from kubectl_zentune.search.axis import Floats
 from kubectl_zentune.search.model import priors
-from kubectl_zentune.search.model.kernels import distances
 from kubectl_zentune.search.observations import Outcome, SearchState
 
 PARTICLES = 256
@@ -38,7 +31,7 @@ STEPS, STEPS_PER_FAILURE, MOST_STEPS = 6, 3, 30  # of Metropolis, in each stage
 MOST_WORK = 1800  # steps times trials, so that a long study stays quick
 EDGE = 0.15  # the width of a limit, as a logarithm
 
-HEADROOM = 0.9  # the mean, as a logarithm
+HEADROOM = 1.2  # the mean, as a logarithm
 MIX = (-0.7, 1.2)  # its mean and deviation
 MEMORY_LIMIT, OTHER_LIMIT = 0.9, 0.15  # the chance that a job has the limit
 # The chance that a knob with no meaning has a part in a limit. Known knobs halve it for memory.
@@ -54,7 +47,6 @@ CAUSES: dict[Outcome, tuple[float, float, float]] = {
     "broken": (0.4, 1.0, 0.1),
     "guard": (0.0, 1.0, 0.01),
 }
-ACCIDENT = 0.5
 LEAST_CHANCE = 0.002  # of a run beyond a limit
 PEAK_ERROR = 0.12
 USABLE = 0.9  # of a device's memory
@@ -65,25 +57,9 @@ Chance = Callable[[Floats], Floats]  # of each coordinate
 
 
 def feasibility(state: SearchState, rng: np.random.Generator) -> Chance:
-    failed = state.coords[state.having(*CAUSES)]
-    ran = state.coords[state.having(*RAN)]
-    if not len(failed) and not (len(ran) and state.domain.meanings):
-        return lambda coords: np.ones(len(coords))
-    limits = _Limits(state, rng)
-    unexplained = limits.chance(failed)
-    accident = ACCIDENT ** unexplained.sum()
-
-    def closeness(coords: Floats, others: Floats) -> Floats:
-        squares: Floats = (distances(coords, others, state.domain.ordered) ** 2).sum(axis=0)
-        return (squares + 0.01) ** -2
-
-    def chance(coords: Floats) -> Floats:
-        near_runs = 1 + closeness(coords, ran).sum(axis=1)
-        near = near_runs / (near_runs + closeness(coords, failed) @ unexplained)
-        chances: Floats = limits.chance(coords) * (accident + (1 - accident) * near)
-        return chances
-
-    return chance
+    if state.having(*CAUSES).any() or (state.having(*RAN).any() and state.domain.meanings):
+        return _Limits(state, rng).chance
+    return lambda coords: np.ones(len(coords))
 
 
 class _Limits:

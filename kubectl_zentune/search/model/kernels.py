@@ -1,22 +1,18 @@
-"""The ways in which a job's time may depend on its knobs besides bottlenecks, each as a kernel.
+"""How a job's time may depend on its knobs besides bottlenecks: the covariance of a Gaussian process.
 
     M(r) = (1 + sqrt(5) * r + 5 * r^2 / 3) * exp(-sqrt(5) * r)
 
-With t_k the change in the logarithm of knob k's value, and T_k that from one end of its axis to the other:
+With t_k the change in the logarithm of knob k's value, and T_k that from one end of its axis to the other,
+the kernels C_i are:
 
-    curve, for each knob           C_k = M(d_k / CURVE_LENGTH); for a category, 1 if equal and else 0
+    curve, for each knob           M(d_k / CURVE_LENGTH); for a category, 1 if equal and else 0
     steps, for each ordered knob   exp(-d_k / STEP_LENGTH)
-    pair, for each two knobs       C_j * C_k
     ridges, for each two ordered   M(|t_j + t_k| / L) and M(|t_j - t_k| / L), L = RIDGE_LENGTH * (T_j + T_k)
-    interactions of all knobs      prod_k (1 - u * (1 - C_k)), for each key u of INTERACTIONS
-    noise                          1 between a run and itself
 
-The covariance is sum_i a_i^2 * kernel_i. Most kernels are absent from any one job, so the amplitudes a_i are
-learned. They share standard normal factors f, so that a knob with no effect shrinks all its own kernels:
+    k(x, x') = AMPLITUDE^2 * exp(-sum_i (a_i / AMPLITUDE)^2 * (1 - C_i))
 
-    log a_i = log usual_i + SPREAD_OF_ALL * f_all + SPREAD_OF_KNOB * sum_(k in i) f_k + SPREAD_OF_KERNEL * f_i
-
-The noise has only a factor of its own, times SPREAD_OF_NOISE. No log a_i passes LARGEST.
+So small effects add up, and knobs with large effects also act together. Each member draws its amplitudes
+a_i around the usual ones. A knob's kernels share a factor, since one knob may have no effect at all.
 """
 
 from __future__ import annotations
@@ -30,20 +26,17 @@ from numpy.typing import NDArray
 from kubectl_zentune.search.axis import Floats
 from kubectl_zentune.search.domain import Domain
 
-# The usual amplitude of each kind of kernel; 0.04 is 4% of the time.
-CURVE = 0.04  # along one ordered knob
-CATEGORY = 0.025
-STEPS = 0.025  # jumps and teeth along one ordered knob, as where data begins to fit a cache
-PAIR = 0.025  # one knob's effect depends on another
+AMPLITUDE = 0.4  # of all kernels together
+# The usual amplitude of each kind of kernel; 0.07 is 7% of the time.
+CURVE = 0.07
+STEPS = 0.06  # jumps and teeth, as where data begins to fit a cache
 RIDGE = 0.03  # only the product or the ratio of two knobs counts, as with processes and threads
-INTERACTIONS = {0.3: 0.05, 0.7: 0.015}  # of all knobs at once, by how much of it a change in one knob undoes
-NOISE = 0.035  # between runs
+# How far the logarithm of an amplitude may be from the usual: for a knob's, and for one alone.
+SPREAD_OF_KNOB, SPREAD_OF_KERNEL = 0.5, 0.6
 
 CURVE_LENGTH, STEP_LENGTH, RIDGE_LENGTH = 0.9, 0.3, 0.4  # as shares of the whole way
-# How far the logarithm of an amplitude may be from the usual: for all, for a knob's, and for one alone.
-SPREAD_OF_ALL, SPREAD_OF_KNOB, SPREAD_OF_KERNEL, SPREAD_OF_NOISE = 0.7, 0.7, 0.9, 0.45
-LARGEST = 0.5  # the logarithm of an amplitude
-MOST_PAIRED = 10  # knobs; beyond that, a study has too few trials to tell which pair it is
+MOST_PAIRED = 10  # knobs; beyond that, a study has too few trials to tell which ridge it is
+FEW_OTHERS = 3  # knobs; a knob has as much to do with many others as with so few
 CATEGORY_DISTANCE = 0.8  # between two unlike categories, where a whole ordered axis is 1
 UNKNOWN_DISTANCE = 0.5  # from a value that has no coordinate to the middle of its axis
 
@@ -53,13 +46,11 @@ def distances(a: Floats, b: Floats, ordered: NDArray[np.bool_]) -> Floats:
     left, right = a.T[:, :, None], b.T[:, None, :]
     gap = np.abs(np.nan_to_num(left, nan=0.5) - np.nan_to_num(right, nan=0.5))
     gap[~ordered] = CATEGORY_DISTANCE * (gap[~ordered] > 0)
-    if np.isnan(a).any() or np.isnan(b).any():
-        one_unknown = np.isnan(left) != np.isnan(right)
-        gap = np.where(one_unknown & ordered[:, None, None], np.hypot(gap, UNKNOWN_DISTANCE), gap)
-    return gap
+    one_unknown = np.isnan(left) != np.isnan(right)
+    return np.where(one_unknown & ordered[:, None, None], np.hypot(gap, UNKNOWN_DISTANCE), gap)
 
 
-def matern(gaps: Floats) -> Floats:
+def _matern(gaps: Floats) -> Floats:
     """The correlation over gaps that are given in length scales."""
     scaled = math.sqrt(5) * gaps
     correlation: Floats = (1 + scaled + scaled**2 / 3) * np.exp(-scaled)
@@ -67,60 +58,30 @@ def matern(gaps: Floats) -> Floats:
 
 
 class Kernels:
-    """The noise counts as the last kernel. Log amplitudes are linear in standard normal factors."""
-
-    def __init__(self, domain: Domain) -> None:
+    def __init__(self, domain: Domain, members: int, rng: np.random.Generator) -> None:
         self._domain, knobs = domain, len(domain.axes)
-        amounts = np.flatnonzero(domain.ordered)
-        if knobs <= MOST_PAIRED:
-            self._pairs, self._ridges = _pairs_of(np.arange(knobs)), _pairs_of(amounts)
-        else:
-            self._pairs = self._ridges = np.empty((0, 2), dtype=int)
+        ordered = np.flatnonzero(domain.ordered)
+        pairs = list(combinations(ordered, 2)) if knobs <= MOST_PAIRED else []
+        self._ridges = np.array(pairs, dtype=int).reshape(-1, 2)
         spans = domain.ratios(np.ones((1, knobs)))[0, self._ridges].sum(axis=1)
         self._ridge_lengths = RIDGE_LENGTH * np.maximum(spans, 1e-9)[:, None, None]
-        crowding = (3 / max(3, knobs - 1)) ** 0.5  # a knob has as much to do with many others as with few
-        kinds = [  # each with the knobs of each of its kernels, in the order of `between`
-            (np.where(domain.ordered, CURVE, CATEGORY), np.arange(knobs)[:, None]),
-            (STEPS, amounts[:, None]),
-            (PAIR * crowding, self._pairs),
-            (RIDGE * crowding, np.vstack([self._ridges, self._ridges])),
-            (np.array([*INTERACTIONS.values()]), np.empty((len(INTERACTIONS), 0), dtype=int)),
-        ]
-        self._usual = np.log(np.concatenate([*(np.full(len(of), size) for size, of in kinds), [NOISE]]))
-        by_knob = np.vstack([np.eye(knobs)[of].sum(axis=1) for _, of in kinds])
-        count = len(by_knob)
-        self.loadings = np.zeros((count + 1, count + knobs + 2))  # by kernel and factor
-        self.loadings[:-1, :-1] = np.hstack(
-            [np.full((count, 1), SPREAD_OF_ALL), SPREAD_OF_KNOB * by_knob, SPREAD_OF_KERNEL * np.eye(count)]
-        )
-        self.loadings[-1, -1] = SPREAD_OF_NOISE
-
-    def variances(self, factors: Floats) -> Floats:
-        variances: Floats = np.exp(2 * np.minimum(self._usual + factors @ self.loadings.T, LARGEST))
-        return variances
+        of_knob = rng.lognormal(0, SPREAD_OF_KNOB, (members, knobs))
+        crowding = math.sqrt(FEW_OTHERS / max(FEW_OTHERS, knobs - 1))
+        ridges = RIDGE * crowding * of_knob[:, self._ridges].prod(axis=2)
+        usual = np.hstack([CURVE * of_knob, STEPS * of_knob[:, ordered], ridges, ridges])
+        self._rates = (usual * rng.lognormal(0, SPREAD_OF_KERNEL, usual.shape) / AMPLITUDE) ** 2
 
     def between(self, a: Floats, b: Floats) -> Floats:
-        """By kernel, row of `a` and row of `b`, at amplitude 1 and without the noise."""
+        """By member, row of `a` and row of `b`."""
         ordered = self._domain.ordered
         gaps = distances(a, b, ordered)
-        curves = np.where(ordered[:, None, None], matern(gaps / CURVE_LENGTH), gaps == 0)
         moves = self._domain.ratios(a).T[:, :, None] - self._domain.ratios(b).T[:, None, :]
         first, second = moves[self._ridges.T] / self._ridge_lengths
-        return np.concatenate(
-            [
-                curves,
-                np.exp(-gaps[ordered] / STEP_LENGTH),
-                curves[self._pairs[:, 0]] * curves[self._pairs[:, 1]],
-                matern(np.abs(first + second)),
-                matern(np.abs(first - second)),
-                [(1 - undone * (1 - curves)).prod(axis=0) for undone in INTERACTIONS],
-            ]
-        )
-
-    def among(self, coords: Floats) -> Floats:
-        """The same between runs, with the noise."""
-        return np.concatenate([self.between(coords, coords), np.eye(len(coords))[None]])
-
-
-def _pairs_of(columns: NDArray[np.int_]) -> NDArray[np.int_]:
-    return np.array(list(combinations(columns, 2)), dtype=int).reshape(-1, 2)
+        kernels = [
+            np.where(ordered[:, None, None], _matern(gaps / CURVE_LENGTH), gaps == 0),
+            np.exp(-gaps[ordered] / STEP_LENGTH),
+            _matern(np.abs(first + second)),
+            _matern(np.abs(first - second)),
+        ]
+        covariance: Floats = AMPLITUDE**2 * np.exp(np.tensordot(self._rates, np.concatenate(kernels) - 1, 1))
+        return covariance

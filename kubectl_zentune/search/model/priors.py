@@ -47,11 +47,11 @@ class Overhead(NamedTuple):
 SPLITS: tuple[Role, ...] = ("tensor", "pipeline", "context", "expert")
 # Of a model that is split over GPUs.
 OVERHEADS = (
-    Overhead(-2.0, {"batch": -1.0, "tensor": 0.8, "context": 0.8}),  # passes too small to fill a GPU
+    Overhead(-2.0, {"batch": -1.0, "tensor": 0.95, "context": 0.8, "pipeline": 0.3}),  # too small a pass
     Overhead(-3.4, {"tensor": 1.2}),  # traffic within each layer
     Overhead(-3.4, {"context": 1.1}),
     Overhead(-3.4, {"expert": 0.8}),
-    Overhead(-3.2, {"pipeline": 1.0}),  # traffic between stages, and their imbalance
-    Overhead(-3.8, {"batch": 1.0, "tensor": -0.7, "pipeline": 0.4}),  # the bubble, with few passes an update
-    Overhead(-2.5, {"tensor": -0.7, "pipeline": -0.7, "expert": -0.7}),  # gradients between the copies
+    Overhead(-2.4, {"pipeline": 1.0}),  # traffic between stages, and their imbalance
+    Overhead(-3.7, {"batch": 1.0, "tensor": -0.7, "pipeline": 0.7}),  # the bubble, with few passes an update
+    Overhead(-2.8, {"tensor": -0.7, "pipeline": -0.7, "expert": -0.7}),  # gradients between the copies
 )

@@ -6,35 +6,35 @@ that keeps one diverged run from flattening the rest:
     y = log(1 + min(e / median e, 30)) / 2      e: the loss less the least; the median is of those above 0
 
 Each member m of the model has a weight w_m, and predicts a mean mu_m and a deviation s_m. The incumbent b_m
-is its mean at the trial that the members together rate best; for a warped loss, less WORTH_A_TRIAL.
+is its mean at the trial that the members together rate best, less WORTH_A_TRIAL.
 
     I(g, s) = s * (z * Phi(z) + phi(z))         z = g / s
     EI(x)   = sum_m w_m * I(b_m - mu_m(x), s_m(x))
 
-For a speed, each member's term also gets a heavy tail that grows away from the trials:
+No model foresees a jump that needs two knobs to change at once. So for a speed, this is added:
 
-    SURPRISE_CHANCE * I(b_m - WORTH_A_DETOUR - mu_m(x), sqrt(s_m(x)^2 + (SURPRISE_SIZE * r(x))^2))
+    NOVELTY * trials * h(x) * exp(-sum_m w_m * max(mu_m(x) - b_m, 0) / WORTH_A_DETOUR)
 
-where r(x) is the root mean square of d_k to the nearest trial. A running trial counts as measured at
-max(mu_m, b_m), as in the "kriging believer" method.
+where h(x) is the mean, over each two knobs, of d_j^2 + d_k^2 to the trial that is nearest in those two.
+A running trial counts as measured at max(mu_m, b_m), as in the "kriging believer" method.
 """
 
 from __future__ import annotations
 
 import copy
+import math
+from itertools import combinations
 
 import numpy as np
 
 from kubectl_zentune.search.axis import Floats
-from kubectl_zentune.search.model.bottlenecks import Bottlenecks, expected_excess
+from kubectl_zentune.search.model.bottlenecks import Bottlenecks
 from kubectl_zentune.search.model.kernels import distances
 from kubectl_zentune.search.observations import SearchState
 
-WORTH_A_TRIAL = 0.03  # of a warped loss; without it, the search keeps polishing the first fair point
-# No model foresees a step that no trial has crossed, so a speed far from every trial may hold a surprise.
-SURPRISE_CHANCE = 0.15
-SURPRISE_SIZE = 1.2  # its deviation where every knob is a whole axis away
-WORTH_A_DETOUR = 0.1
+WORTH_A_TRIAL = 0.03  # without it, the search keeps polishing the first fair point
+NOVELTY = 0.004  # so small that it leads only once little is left to gain nearby
+WORTH_A_DETOUR = 0.4  # how much slower than the best such a point may be expected to be
 MOST_MODELLED = 80  # trials; fitting is cubic
 
 
@@ -57,7 +57,7 @@ class Surrogate:
         self._model = Bottlenecks(domain, self.coords, losses, errors, is_bound.astype(float), rng)
         by_member = self._model.predict(self.coords)[0]
         self.means = np.where(is_bound, np.inf, self._model.weights @ by_member)
-        self._best = by_member[:, [self.means.argmin()]] - (0 if state.is_speed else WORTH_A_TRIAL)
+        self._best = by_member[:, [self.means.argmin()]] - WORTH_A_TRIAL
         pending = state.coords[state.having("pending")]
         if len(pending):
             # Believing that running trials will bring nothing new keeps the next one away from them.
@@ -69,18 +69,24 @@ class Surrogate:
 
     def expected_gain(self, coords: Floats) -> Floats:
         mean, deviation = self._model.predict(coords)
-        gains = _expected_improvement(self._best - mean, deviation)
-        if self._state.is_speed:
-            gaps = distances(coords, self._state.coords, self._state.domain.ordered)
-            surprise = SURPRISE_SIZE * np.sqrt((gaps**2).mean(axis=0).min(axis=1))
-            gains += SURPRISE_CHANCE * _expected_improvement(
-                self._best - WORTH_A_DETOUR - mean, np.hypot(deviation, surprise)
-            )
-        return self._model.weights @ gains
+        lead, weights, state = self._best - mean, self._model.weights, self._state
+        gains: Floats = weights @ _expected_improvement(lead, deviation)
+        if state.is_speed:
+            squares = distances(coords, state.coords, state.domain.ordered) ** 2
+            pairs = list(combinations(squares, 2)) or [(squares[0], squares[0])]
+            holes = np.mean([(first + second).min(axis=1) for first, second in pairs], axis=0)
+            nearness = np.exp(weights @ np.minimum(lead, 0) / WORTH_A_DETOUR)
+            gains += NOVELTY * len(state.observations) * holes * nearness
+        return gains
 
 
 def _expected_improvement(lead: Floats, deviation: Floats) -> Floats:
-    return deviation * expected_excess(lead / deviation)
+    """By a rational fit that stays positive far into the tail; numpy has no error function."""
+    far = np.abs(lead / deviation)
+    density = np.exp(-0.5 * np.minimum(far, 35) ** 2) / math.sqrt(2 * math.pi)
+    tail = density / (1 + 1.25 * far + far**2 * (1 - 1 / (2.2 + 0.12 * far**2)))
+    improvement: Floats = np.maximum(lead, 0) + deviation * tail
+    return improvement
 
 
 def _training_set(state: SearchState) -> list[int]:

@@ -23,10 +23,13 @@ from statistics import fmean, geometric_mean
 
 import optuna
 
+from benchmarks.marks import Marks
 from benchmarks.simulation import replay
 from benchmarks.simulation.tables import Table
 
 OURS, OPTUNA = "auto", "Optuna's default"
+AIM = 2.5
+LEAST_RATIO, LEAST_FOUND, MOST_FAILED = 2.4, 0.95, 0.17  # for the tables that were set aside
 
 
 def trials(studies):
@@ -42,7 +45,7 @@ def failed(studies):
 
 
 def summarise(studies):
-    """Prints the figures, and returns whether they meet the targets."""
+    """Prints the figures, and returns whether they pass."""
     print(f"\n{'':18} trials  by 10  by 30  failed")
     for name, own in studies.items():
         shares = f"{found_by(10, own):6.0%} {found_by(30, own):6.0%} {failed(own):7.1%}"
@@ -50,14 +53,11 @@ def summarise(studies):
     ours = studies[OURS]
     print(f"By default: {fmean(bool(study.found_at) and not study.gave_up for _, study in ours):.0%}\n")
     ratio = trials(studies[OPTUNA]) / trials(ours)
-    checks = {
-        f"Trials to get within 5%: {ratio:.2f}x fewer than {OPTUNA} (target 2.2x)": ratio >= 2.2,
-        f"Within 5% by 30 trials: {found_by(30, ours):.0%} (target 90%)": found_by(30, ours) >= 0.9,
-        f"Failed, of the first ten: {failed(ours):.1%} (target under 20%)": failed(ours) < 0.2,
-    }
-    for text, is_met in checks.items():
-        print("ok  " if is_met else "MISS", text)
-    return all(checks.values())
+    marks = Marks()
+    marks.at_least(f"Times fewer trials than {OPTUNA} (the aim is {AIM}x)", ratio, LEAST_RATIO, "{:.2f}x")
+    marks.at_least("Within 5% by 30 trials", found_by(30, ours), LEAST_FOUND)
+    marks.at_most("Failed, of the first ten", failed(ours), MOST_FAILED)
+    return not marks.has_missed
 
 
 def main():

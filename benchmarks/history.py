@@ -111,12 +111,12 @@ def study(case, seed, earlier=None, *, is_slower=False, present=None):
     plan = replace(case.plan, seed=seed, present=present or case.plan.present)
 
     def behave(record):
-        return case.script(record.params or plan.present, random.Random(f"{seed} {record.number}"), is_slower)
+        return case.script(plan.present | record.params, random.Random(f"{seed} {record.number}"), is_slower)
 
     with tempfile.TemporaryDirectory() as folder:
         store = simulated_store(Path(folder) / "study", plan)
         store.update(earlier=(replace(earlier, present=plan.present),) if earlier else ())
-        winner = simulated_loop(store, behave)[0].run().verdict.params or plan.present
+        winner = plan.present | (simulated_loop(store, behave)[0].run().verdict.params or {})
     speeds = [case.speed(record.params) for record in store.history if record.role == "search"]
     to_near = next((number for number, speed in enumerate(speeds, 1) if NEAR * speed >= 1), len(speeds))
     lesson = lesson_of("earlier", store.facts, store.history)

@@ -61,8 +61,8 @@ class Job:
         return job
 
     def is_near_best(self, params):
-        """By the noise-free model. No parameters mean the job as it is."""
-        pace = self.model.seconds_per_sample(params or self.model.default)
+        """By the noise-free model. A knob that is left out stays as the job has it."""
+        pace = self.model.seconds_per_sample(self.model.default | (params or {}))
         return pace is not None and pace <= NEAR * self.best
 
     def _samples_per_step(self, params):
@@ -72,7 +72,7 @@ class Job:
 
     def run(self, params, rng, *, prints_speed, is_first=False):
         """It prints either its samples per second as it goes, or its training time at the end."""
-        model, params = self.model, params or self.model.default
+        model, params = self.model, self.model.default | params
         start_up = model.startup_seconds * rng.lognormvariate(0, START_UP_NOISE)
         pace = model.seconds_per_sample(params)
         if pace is None:

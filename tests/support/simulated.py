@@ -63,7 +63,7 @@ class FakeClock(Clock):
 
 def training(gradient=1.0, passes=3, workers=0, repeats="0", **more):
     """What the probe shows of a run's first updates and rows, as a Script's samples."""
-    updates = Updates(0, 1, [[gradient, 1.0, 4.0]] * 3, [0.1] * 3, passes, ["torch.float32"], counts=1)
+    updates = Updates(0, 1, [[gradient, 1.0, 4.0]] * 3, [0.1] * 3, passes, ["torch.float32"])
     draws = Draws(workers, False, False, "0" * 16, repeats * 200, "", "")
     return [(0.1, updates), (0.1, replace(draws, **more))]
 

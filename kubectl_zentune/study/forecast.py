@@ -35,14 +35,14 @@ def forecast(runs: Ranking) -> Forecast | None:
     limit = most_runs(plan)["search"]
     if reference is None or not (plan.knobs or plan.open_ended):
         return None
+    levers, may_settle = levers_in(runs), plan.n_trials is None and plan.sampler == "auto"
+    least = min(limit, USUAL_TRIALS) if may_settle else limit
+    most = min(limit, least + TRIALS_A_KNOB * len(plan.knobs)) + max(len(levers) - 1, 0)
     if guide and guide.settles_all:
         # One trial if it wins outright, and another for each change that a run must show to matter.
         least, most = min(len(guide.moves), 1), min(len(guide.moves), limit)
-    else:
-        may_settle = plan.n_trials is None and plan.sampler == "auto"
-        least = min(limit, USUAL_TRIALS) if may_settle else limit
-        most = min(limit, least + TRIALS_A_KNOB * len(plan.knobs))
-        most += len(levers_in(runs)) - 1
+    elif guide and may_settle and all(lever.settings for lever in levers):
+        least, most = 1, min(limit, USUAL_TRIALS)  # the profile is likely to settle them after a trial
     if not most:
         return None
     pairs = plan.confirm if reference.is_unchanged_job else 0

@@ -59,10 +59,13 @@ class Guide:
         frees_cpu = any(rungs.values()) and (self._seen.is_throttled or bool(rungs.get("cpu")))
         rungs = self._rungs(self._levers, frees_cpu=frees_cpu)
         switches = {each.name: rungs[each.name] for each in self._levers if not each.is_batch}
-        guesses = {each.name: each.guesses(self._seen, self._at) for each in self._levers}
-        moves = self._first(rungs, 1 - SPARE)
-        # What a larger batch needs is known. Any other change may need less than is usual.
-        moves = moves or self._first(switches, LONG_SHOT) or self._first(guesses, LONG_SHOT)
+        guesses = {each.name: each.guesses(self._seen, self._at, self._plan.present) for each in self._levers}
+        moves = (
+            self._first(rungs, 1 - SPARE, self._suspects)
+            # What a larger batch needs is known. Any other change may need less than is usual.
+            or self._first(switches, LONG_SHOT, self._suspects)
+            or self._first(guesses, LONG_SHOT, [])  # they go the other way than what has lost
+        )
         costs = {lever.cost for lever in self._levers if lever.name in moves}
         # Workers that crowd the cores slow the step, which no share of the budget shows.
         share = 1.0 if self._seen.is_all_busy else sum(map(self._seen.bound, costs))
@@ -85,7 +88,7 @@ class Guide:
             for lever in levers
         }
 
-    def _first(self, rungs: dict[str, list[Params]], most_load: float) -> Moves:
+    def _first(self, rungs: dict[str, list[Params]], most_load: float, suspects: list[set[str]]) -> Moves:
         """Where not all fits, the batch gives way to the rest, unless small passes leave the device idle."""
         last = {each.name: each.is_batch != (self._seen.idle > MUCH_IDLE) for each in self._levers}
         names = sorted((name for name in rungs if rungs[name]), key=last.__getitem__)
@@ -93,7 +96,8 @@ class Guide:
         most_load = max(min([most_load, *failed]), self._load(self._at))
         mixes = itertools.islice(itertools.product(*([*rungs[name], {}] for name in names)), MOST_POINTS)
         choices = ({name: each for name, each in zip(names, mix, strict=True) if each} for mix in mixes)
-        return next((moves for moves in choices if moves and self._may_try(moves, most_load)), {})
+        halved = (each for each in choices if all(2 * len(each.keys() & s) <= len(s) for s in suspects))
+        return next((moves for moves in halved if moves and self._may_try(moves, most_load)), {})
 
     def _load(self, params: Params) -> float:
         return load_of(self._plan, self._plan.present | params, self._best)
@@ -106,8 +110,6 @@ class Guide:
     def _may_try(self, moves: Moves, most_load: float) -> bool:
         point = self._point(moves)
         if any(point == self._plan.present | run.params for run, _ in self._runs.standings):
-            return False
-        if any(len(moves.keys() & suspects) > len(suspects) // 2 for suspects in self._suspects):
             return False
         known = set(map(identifier, point))
         constraints = map(Constraint, self._plan.constraints)

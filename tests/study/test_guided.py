@@ -79,6 +79,11 @@ def test_no_worker_is_added_where_every_core_is_busy(study):
     assert (verdict.name, len(trials)) == ("no-gain", 1) and "uses all of its CPU" in verdict.note
 
 
+def test_workers_that_crowd_the_cores_are_taken_away(study):
+    verdict, _ = study(ProfiledJob(loading=1.0, loading_cpu=1.0, workers=8, cores=1, gpus=0))
+    assert (verdict.name, verdict.params) == ("improved", {"workers": 0})
+
+
 def test_more_cpu_comes_with_the_workers_that_use_it(study):
     verdict, _ = study(replace(STARVED, loading_cpu=1.0, cores=1, gpus=0), allow="resources")
     assert verdict.params["cpu"] > 1 and verdict.params["workers"] > 1

@@ -215,8 +215,9 @@ def _most_cost(job: Workload, facts: StudyRecord) -> str:
         text += ", on no GPU"
     if plan.budget:
         return f"{text}."
+    forecast = " After the baseline it says what is likely, often far less." if plan.baseline else ""
     again = " A winner that does not last is replaced, and confirmed anew." if by_role["confirm"] else ""
-    return f"{text}. --budget sets a lower limit.{again}"
+    return f"{text}.{forecast} --budget sets a lower limit.{again}"
 
 
 def explicit_command(context: click.Context, plan: Plan) -> str:

@@ -63,14 +63,24 @@ class Lever:
         ladder = self.settings if is_reversed else self.settings[::-1]
         return ladder[: [each[self.name] for each in ladder].index(own)] if own in values else ladder
 
-    def guesses(self, seen: Costs, at: Params) -> list[Params]:
-        """With no CPU limit, only a trial tells whether threads get in each other's way."""
-        is_unknown = self.role == "threads" and not seen.limit and seen.bound(self.cost) >= NOTABLE
-        return self._below(at.get(self.name))[:1] if is_unknown else []
+    def guesses(self, seen: Costs, at: Params, present: Params) -> list[Params]:
+        """Only a trial tells whether threads with no limit, or workers on a busy node, are in the way."""
+        own = at.get(self.name)
+        if seen.bound(self.cost) < NOTABLE:
+            return []
+        if self.role == "workers" and own == present.get(self.name):
+            return self._fewer_workers(seen, own)
+        return self._below(own)[:1] if self.role == "threads" and not seen.limit else []
+
+    def _fewer_workers(self, seen: Costs, own: Value | None) -> list[Params]:
+        """As many as leave the loop a core."""
+        most = max((seen.limit or math.inf) - 1, 0)
+        fewer = self._below(own) if _amount(own, 0) > most else []
+        return [each for each in fewer if self._size(each) <= most][-1:] or fewer[:1]
 
     def _workers(self, seen: Costs, own: Value | None, *, is_own: bool, frees_cpu: bool) -> list[Params]:
         if seen.is_all_busy and not frees_cpu:  # more would have no core to run on, and each has an overhead
-            return self._below(own)[:1] if is_own and own is not None else []
+            return self._fewer_workers(seen, own) if is_own else []
         count = _amount(own, 0)
         wait = seen.bound("input") - (seen.bound("epoch-start") if count else 0.0)
         if wait < NOTABLE:

@@ -17,7 +17,7 @@ from kubectl_zentune.probe.meters.sampler import sampler
 
 _LABELS = {
     "garbage-collection": r"/torch/.*:empty_cache$",
-    "debugging": r"/torch/(fx/traceback.py:format_stack|profiler/|autograd/profiler.py:_)",
+    "debugging": r"/torch/(fx/traceback.py:format_stack|profiler/|autograd/profiler.py:_[a-z])",
     "recompiling": r"/torch/(_dynamo/convert_frame.py:_compile$|_inductor/compile_fx)",
     "communication": r"/torch/distributed/(distributed_c10d|c10d_logger)",
     "checkpoint": r"/torch/(serialization.py:save|distributed/checkpoint/)|/safetensors/.*:save"

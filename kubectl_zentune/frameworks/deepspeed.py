@@ -7,10 +7,9 @@ from collections.abc import Iterator
 
 from kubectl_zentune.frameworks.base import Framework, has_option
 from kubectl_zentune.frameworks.settings.base import Offer, Topic
-from kubectl_zentune.frameworks.settings.batch import split_offers
+from kubectl_zentune.frameworks.settings.batch import Update, split_offers, update_of
 from kubectl_zentune.frameworks.settings.ladder import TURN_ON, Ladder
 from kubectl_zentune.frameworks.settings.layout import GlobalBatch
-from kubectl_zentune.frameworks.settings.update import Update, update_of
 from kubectl_zentune.frameworks.traits import ACCELERATE_KEYS, DEEPSPEED_KEYS, JobTraits, Place
 
 USE_VARIABLE = "ACCELERATE_USE_DEEPSPEED"  # `accelerate launch` sets it, and the probe reports it

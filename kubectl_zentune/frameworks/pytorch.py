@@ -9,7 +9,13 @@ from dataclasses import dataclass, replace
 from kubectl_zentune.frameworks.base import Framework, as_pair, runs
 from kubectl_zentune.frameworks.deepspeed import may_fix_batch
 from kubectl_zentune.frameworks.settings.base import Offer, Test, Topic, always, doublings
-from kubectl_zentune.frameworks.settings.batch import larger_batch, split_offers, takes_effect
+from kubectl_zentune.frameworks.settings.batch import (
+    Update,
+    larger_batch,
+    split_offers,
+    takes_effect,
+    update_of,
+)
 from kubectl_zentune.frameworks.settings.ladder import (
     TURN_OFF,
     TURN_ON,
@@ -20,7 +26,6 @@ from kubectl_zentune.frameworks.settings.ladder import (
 )
 from kubectl_zentune.frameworks.settings.layout import GlobalBatch
 from kubectl_zentune.frameworks.settings.loader import ASSUMED_CORES, Loader
-from kubectl_zentune.frameworks.settings.update import Update, update_of
 from kubectl_zentune.frameworks.traits import JobTraits, Place
 
 _ANY = r"(.*\.)?"
@@ -68,7 +73,8 @@ class _Batch:
         steps, total = _one_of(traits, _ACCUMULATION), _one_of(traits, GLOBAL_BATCH)
         if may_fix_batch(traits) or (steps and not takes_effect(traits, steps)):
             return None
-        is_counted = bool(traits.inspection and traits.inspection.loader)
+        pace = traits.profile.pace if traits.profile else None
+        is_counted = (traits.inspection and traits.inspection.loader) or (pace and pace.unit == "samples/s")
         if traits.profile and not (is_counted or micro):
             return None  # a plain `batch_size` may be either, and nothing would check a trial's
         if total and total.number:

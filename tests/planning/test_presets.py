@@ -23,9 +23,9 @@ def plan_for(workload, **settings):
     return make_plan(workload, Settings(**settings), Hooks())
 
 
-def test_a_job_that_waits_for_data_gets_its_loader_first_and_one_that_does_not_gets_none():
+def test_a_job_that_waits_for_data_gets_workers_and_one_that_does_not_gets_none():
     workload = job(SCRIPT, cpu=2, gpus=1)
-    assert next(iter(picked(workload, after=baseline(wait=0.8)).items())) == ("workers", "0,2,4,8")
+    assert picked(workload, after=baseline(wait=0.8))["workers"] == "0,2,4,8"
     assert picked(workload, after=baseline(wait=0.04))["workers"] == "0,2"
     assert picked(workload, after=baseline(wait=0.001)).keys() == SPENDERS
 
@@ -63,9 +63,9 @@ def test_a_job_with_more_workers_than_its_cores_can_serve_gets_fewer_too(wait, t
     assert knobs["workers"].startswith("0,1,2,4") and "OMP_NUM_THREADS" in knobs
 
 
-def test_threads_come_first_for_a_throttled_job():
+def test_a_throttled_job_gets_threads_although_it_has_a_gpu():
     after = baseline(profile={"bottleneck": "cpu-limit", "cpu_throttled": 0.9})
-    assert next(iter(picked(job(SCRIPT, cpu=2, gpus=1), after=after))) == "OMP_NUM_THREADS"
+    assert picked(job(SCRIPT, cpu=2, gpus=1), after=after)["OMP_NUM_THREADS"] == "1,2"
 
 
 @pytest.mark.parametrize(

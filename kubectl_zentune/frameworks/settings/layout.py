@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from kubectl_zentune.frameworks.settings.base import MAY_NOT_LOAD, Offer, Test, Tie, never
-from kubectl_zentune.frameworks.settings.batch import larger_batch, sizes_near
-from kubectl_zentune.frameworks.settings.update import Update
+from kubectl_zentune.frameworks.settings.batch import Update, larger_batch, sizes_near
 from kubectl_zentune.frameworks.traits import JobTraits, Place
 from kubectl_zentune.model.plan import Allowance
 

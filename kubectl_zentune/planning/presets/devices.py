@@ -7,8 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from kubectl_zentune.frameworks.settings.base import Offer, Tie
-from kubectl_zentune.frameworks.settings.batch import sizes_near
-from kubectl_zentune.frameworks.settings.update import MakesUpdates, Update
+from kubectl_zentune.frameworks.settings.batch import MakesUpdates, Update, sizes_near
 from kubectl_zentune.frameworks.table import frameworks_of
 from kubectl_zentune.frameworks.traits import JobTraits, Place
 from kubectl_zentune.model.errors import InputError

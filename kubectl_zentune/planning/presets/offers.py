@@ -73,10 +73,7 @@ def ranked_offers(traits: JobTraits, notes: list[str]) -> list[Offer]:
     if traits.profile and not topics & {"batch", "layout"}:
         notes.append("The batch is left alone: no one setting was found that decides it.")
     offers += [*fixes(traits, notes), *code_offers(traits, offers, notes)]
-    bottleneck = traits.profile.starved_of if traits.profile else "unknown"
-    first = {"input": ["loader"], "cpu-limit": ["threads", "loader"]}.get(bottleneck, [])
-    order = [*first, *get_args(Topic)]
-    return sorted(offers, key=lambda offer: order.index(offer.topic))
+    return sorted(offers, key=lambda offer: get_args(Topic).index(offer.topic))
 
 
 def is_minor(offer: Offer, traits: JobTraits) -> bool:

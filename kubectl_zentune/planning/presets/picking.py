@@ -21,8 +21,6 @@ from kubectl_zentune.planning.presets.offers import Baseline, is_minor, ranked_o
 from kubectl_zentune.planning.presets.resources import more_resources, resource_offers
 from kubectl_zentune.workloads.base import Workload
 
-MOST_KNOBS = 8  # a default study has 30 trials
-
 _ONLY_VARIABLES = "Only minor variables were found, for which no large gain is known."
 
 
@@ -105,11 +103,7 @@ class _Picker:
             self.notes.append(f"{_names(offer)} cannot be tuned. {refusal.message}")
             return
         used = {key for knob in self.knobs.values() for key in (identifier(knob.name), place_of(knob))}
-        is_free = not any({identifier(knob.name), place_of(knob)} & used for knob in knobs.values())
-        for_speed = [place for place in self.knobs | knobs if not KNOB_KINDS[place.kind].changes_spec]
-        if knobs and is_free and len(for_speed) > MOST_KNOBS:
-            self.notes.append(f"Presets pick at most {MOST_KNOBS} knobs, which leaves out {_names(offer)}.")
-        elif knobs and is_free:
+        if knobs and not any({identifier(knob.name), place_of(knob)} & used for knob in knobs.values()):
             self.knobs |= knobs
             self.taken.append(offer)
 

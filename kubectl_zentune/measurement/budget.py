@@ -39,6 +39,11 @@ class Ledger:
             records[:] = [_joined(records[at : at + 2]) for at in range(0, MOST_RECORDS, 2)]
         records.append(spent)
 
+    @property
+    def sample_tokens(self) -> float | None:
+        counts = _joined(self._ranks[0]).counts if self._ranks.get(0) else {}
+        return counts["filling"] / counts["filled"] if counts.get("filled") else None
+
     def budget(self, run: Measured) -> Budget | None:
         """None if the probe saw no training."""
         window = run.window if run.cut_short and run.window else (0.0, math.inf)

@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kubectl_zentune.measurement.pace.step_size import packing
 from kubectl_zentune.model.training import Draws, Updates
 from kubectl_zentune.model.trial import Measured
+from kubectl_zentune.model.work import Timing
 
 # The distance between gradients that rounding explains, by the coarsest type. benchmarks/README.md has
 # what was measured.
@@ -141,9 +143,10 @@ def _updates_by_log(run: Measured) -> float | None:
 
 def _step_size(own: Measured, base: Measured) -> float:
     """A loader that reads ahead blurs the count, and a small change shows in the gradients."""
-    mine, usual = (
-        run.timings["probe"].step_samples if "probe" in run.timings else None for run in (own, base)
-    )
+    timings = [run.timings.get("probe", Timing(0)) for run in (own, base)]
+    if own.step_size and packing(*timings):
+        return own.step_size
+    mine, usual = (each.step_samples for each in timings)
     return mine / usual if mine and usual and not _is_near(mine / usual, SAME_BY_THE_CLOCK) else 1.0
 
 

@@ -187,7 +187,8 @@ class Speedometer:
 
     def _by_clock(self, clock: WorkClock, level: Level) -> Score | None:
         plan, source = self._plan, clock.last.source
-        timing = replace(clock.timing(level), printed_rate=self._printed_rate(level.window))
+        rate, tokens = self._printed_rate(level.window), self._measurements.ledger.sample_tokens
+        timing = replace(clock.timing(level), printed_rate=rate, sample_tokens=tokens)
         objective = plan.objective
         if objective is None or objective.may_be_pace:
             shows_size = timing.step_samples or timing.length or timing.printed_rate

@@ -30,13 +30,14 @@ def timings_of(
     """`ended_at` is for a run that went to its end, and `lasting` for a long run that was cut short."""
     by_source: dict[str, Timing] = {}
     pace = startup = None
-    printed_rate = found.timing.printed_rate if found and found.timing else None
+    scored = found.timing if found and found.timing else Timing(0)
     for source, clock in meter.all_clocks().items():
         if found and found.source == source:
             timing = clock.timing(found.level)
         else:
             timing = clock.timing(clock.level() if clock.tells_time else None)
-        timing = by_source[source] = _ended(replace(timing, printed_rate=printed_rate), ended_at)
+        timing = replace(timing, printed_rate=scored.printed_rate, sample_tokens=scored.sample_tokens)
+        timing = by_source[source] = _ended(timing, ended_at)
         if timing.step_seconds and pace is None:
             pace = Pace(
                 (timing.step_samples or 1) / timing.step_seconds,

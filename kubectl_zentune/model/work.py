@@ -17,6 +17,7 @@ class Timing:
     epoch_steps: float | None = None  # of one pass over the data, where the log prints that
     step_seconds: float | None = None  # after warm-up; None if its lines came too few or too fast to tell
     step_samples: float | None = None
+    sample_tokens: float | None = None  # real ones, without padding
     lead_seconds: float = 0.0  # what a run takes besides its steps: start-up, warm-up and compiling
     compile_seconds: float = 0.0  # of those: what compiling again takes in a whole run
     error: float | None = None  # relative standard error of `step_seconds`

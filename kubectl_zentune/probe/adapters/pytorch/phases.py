@@ -113,12 +113,22 @@ sampler.on_look = modes.look
 loop.on_evaluation.add(modes.forget)
 
 
+def _count_filling(batch: Any) -> None:
+    """How many real tokens a sample has, which packing changes. A batch with no padding may have no mask."""
+    ids: Any = batch.get("input_ids") if hasattr(batch, "get") else None
+    if getattr(ids, "is_cpu", False):
+        mask = batch.get("attention_mask")
+        real = int(mask.ne(0).sum()) if getattr(mask, "shape", None) == ids.shape else ids.numel()
+        sampler.counts.update(filling=real, filled=getattr(loop.source, "batch_size", None) or len(ids))
+
+
 def see_batch(batch: Any, first_tensor: Any) -> None:
     """Its size, and how much of it is padding."""
     global _next_look
     if clock() < _next_look:
         return
     _next_look = clock() + _LOOK_EVERY
+    _count_filling(batch)
     tensor = first_tensor(batch)
     if hasattr(tensor, "numel"):
         sampler.counts.update(batches=1, elements=tensor.numel())

@@ -76,14 +76,22 @@ def _rounding(updates: Updates) -> float:
     return max((ROUNDING.get(each, FULL_PRECISION) for each in updates.types), default=FULL_PRECISION)
 
 
-def samples(own: Draws | None, base: Draws | None, others: Sequence[Draws]) -> Finding:
-    """`others` are of sound runs, which may have come through more epochs than the unchanged job."""
+def samples(
+    own: Draws | None, base: Draws | None, others: Sequence[Draws], *, caches: bool = False
+) -> Finding:
+    """`others` are of sound runs, which may have come through more epochs than the unchanged job.
+
+    A run that `caches` its samples may keep their augmentation too.
+    """
     if not (own and base and (own.seeded or own.unseeded)):
         return Finding(None)
     for mine, usual in ((own.seeded, base.seeded), (own.unseeded, base.unseeded)):
         if shares := _repeats_more(mine, usual, TWINS):
             return Finding(False, f"Its data repeats within an epoch: {shares}.")
-    if (own.num_workers, own.persistent_workers) == (base.num_workers, base.persistent_workers):
+    if (own.num_workers, own.persistent_workers) == (
+        base.num_workers,
+        base.persistent_workers,
+    ) and not caches:
         return Finding(True)
     if own.is_stream and not own.is_shared_out and max(own.num_workers, 1) != max(base.num_workers, 1):
         return Finding(None, "Its stream was not seen to be shared out, so each worker may repeat it.")

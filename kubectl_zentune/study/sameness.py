@@ -20,6 +20,7 @@ from kubectl_zentune.model.knob import Knob, format_params
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import Caution, CautionCode
 from kubectl_zentune.model.trial import Standing, TrialRecord
+from kubectl_zentune.planning.remedies import cost_of
 from kubectl_zentune.study.runs import Runs
 from kubectl_zentune.study.significance import LEAST_GAIN
 
@@ -72,7 +73,8 @@ def findings(runs: Runs, run: TrialRecord) -> dict[str, Finding]:
         gradients = Finding(
             None, "Its gradients differ, but other workers may only have drawn other samples."
         )
-    samples = same_training.samples(own.draws, base.draws, draws)
+    caches = any(cost_of(knob) == "input" for knob in others)
+    samples = same_training.samples(own.draws, base.draws, draws, caches=caches)
     return {"samples": samples, "gradients": gradients, "work": same_training.work(own, base)}
 
 

@@ -85,7 +85,7 @@ VERL = (
             [
                 "--arg actor_rollout_ref.actor.ppo_micro_batch_size_per_gpu=1,2,4,8",
                 "--arg actor_rollout_ref.ref.log_prob_micro_batch_size_per_gpu=2,4,8",
-                "--arg actor_rollout_ref.model.enable_gradient_checkpointing=true,false",
+                "--arg actor_rollout_ref.model.enable_gradient_checkpointing=True,False",
                 "--arg actor_rollout_ref.actor.fsdp_config.param_offload=True,False",
             ],
         ),

@@ -46,6 +46,7 @@ def knobs(script, after, *allow, **fields):
         ("--pad_to_max_length", "padding", {}, {"pad_to_max_length": "false,true"}),
         ("--padding max_length", "padding", {}, {"padding": "max_length,longest"}),
         ("--eval-batch-size 8", "evaluation", {}, {"eval-batch-size": "8,32"}),
+        ("cache=False", "input", {}, {"cache": "False,True"}),
         ("", "checkpoint", {"options": {"--async-save": False}}, {"async-save": "false,true"}),
     ],
 )
@@ -135,3 +136,10 @@ def test_a_small_optimizer_is_fused_where_export_can_write_that(is_named, share,
 )
 def test_a_setting_that_is_passed_over_gets_its_reason(words, after, reason):
     assert reason in " ".join(pick_knobs(job(f"python t.py {words}", gpus=1), baseline=after).notes)
+
+
+def test_a_new_boolean_is_spelled_as_the_jobs_others():
+    after = shown("input")
+    after.inspection.options["cache"] = Option(False, "cache=")
+    assert knobs("yolo train amp=False", after) == {"cache": "False,True"}
+    assert pick_knobs(job("yolo train amp=False"), baseline=after).present["cache"] == "False"

@@ -151,6 +151,13 @@ def test_persistent_workers_win_only_if_the_next_epoch_is_as_new(study, again, w
     assert changed(found) == ({"workers", "persistent-workers"} if wins else {"workers"})
 
 
+def test_a_cache_that_keeps_the_augmentation_is_seen(study):
+    found = study(
+        "--cache 0", lambda point: training(again=200 * "01"["cache" in point]), "cache=1", batches=50
+    )
+    assert "Each epoch repeats the one before" in said(found)
+
+
 @pytest.mark.parametrize("is_shared_out", [True, False])
 def test_a_stream_in_another_order_needs_only_to_be_shared_out(study, is_shared_out):
     def shown(point):

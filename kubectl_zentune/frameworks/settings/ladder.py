@@ -98,7 +98,11 @@ class Ladder:
         is_written_off = place.is_written and place.word == "false"
         if place.may_misread_false and not (self.reads_words or is_written_off):
             return place, ()
-        if place.text and place.text.istitle():
+        # A parser that reads Python's own literals knows no other spelling.
+        given = (
+            [place.text] if place.is_written else [*traits.view.flags.values(), *traits.view.args.values()]
+        )
+        if {"True", "False"}.intersection(given):
             return place, tuple(text.title() for text in texts)
         return place, texts
 

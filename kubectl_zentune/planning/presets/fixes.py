@@ -80,6 +80,11 @@ def _evaluation(traits: JobTraits, _seen: Inspection) -> Iterator[Offer]:
         yield Offer("finding", {place: (place.number, _LARGER * place.number)}, reason, spends_memory=True)
 
 
+def _input(traits: JobTraits, _seen: Inspection) -> Iterator[Offer]:
+    reason = "Samples that stay in memory are read and decoded only once."
+    yield from _own(traits, "cache(_images|_data(set)?)?|keep_in_memory", TURN_ON, reason)
+
+
 def _saving(traits: JobTraits, _seen: Inspection) -> Iterator[Offer]:
     yield from _own(traits, "(enable_)?async_(save|checkpoint(ing)?)", TURN_ON, _ASYNC)
     yield from _own(traits, "async_mode", ("disabled", "async"), _ASYNC)
@@ -89,6 +94,7 @@ def _saving(traits: JobTraits, _seen: Inspection) -> Iterator[Offer]:
 _FIXES = {
     "garbage-collection": (_garbage, "no line of your code collects it in the loop"),
     "debugging": (_debugging, "no setting was found that turns it off"),
+    "input": (_input, ""),  # the loader's own settings have their reason
     "padding": (_padding, "the program has no option for how it pads"),
     "evaluation": (_evaluation, "the program has no option for its batch, and how often is your choice"),
     "checkpoint": (_saving, "the program cannot save in the background, and how often is your choice"),
@@ -102,7 +108,7 @@ def fixes(traits: JobTraits, notes: list[str]) -> list[Offer]:
     for cause in (cause for cause in dict.fromkeys(causes) if cause in _FIXES):
         fix, reason = _FIXES[cause]
         found = list(fix(traits, traits.inspection or Inspection()))
-        if not found:
+        if reason and not found:
             notes.append(f"No knob is tried for {cause}: {reason}.")
         offers += found
     if "padding" not in causes and traits.seen("per_device_train_batch_size") == "1":

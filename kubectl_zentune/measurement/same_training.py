@@ -49,7 +49,7 @@ def _whole(ranks: Sequence[Updates]) -> object:
 
 def gradients(own: Measured, base: Measured, *, may_round_more: bool) -> Finding:
     size, gaps = _step_size(own, base), list(_distances(_whole(own.updates), _whole(base.updates)))
-    if size != 1:
+    if size != 1 and not _begin_alike(own, base):
         return Finding(False, f"Its updates have {size:.3g} times as many samples.")
     if not gaps:
         return Finding(None)
@@ -70,6 +70,12 @@ def gradients(own: Measured, base: Measured, *, may_round_more: bool) -> Finding
     if mine.has_chance or usual.has_chance:
         return Finding(None, "Its steps draw random numbers, so its gradients could not be compared.")
     return Finding(False, f"Its first gradients differ from the unchanged job's by {100 * gap:.2g}%.")
+
+
+def _begin_alike(own: Measured, base: Measured) -> bool:
+    """Then their updates are as large. Two windows may still differ, where a warm-up makes updates grow."""
+    gap = next(_distances(_whole(own.updates), _whole(base.updates)), None)
+    return gap is not None and own.updates[0].passes == base.updates[0].passes and gap <= FULL_PRECISION
 
 
 def _rounding(updates: Updates) -> float:
@@ -139,7 +145,8 @@ def _work_ratio(own: Measured, base: Measured) -> tuple[float, float] | None:
     if lengths[0] and lengths[1] and mine.passes != usual.passes:
         return size * lengths[0] / lengths[1], SAME_BY_THE_CLOCK
     # Whatever the program counts, it counts as before.
-    return (1.0, SAME_AMOUNT) if mine.passes == usual.passes and size == 1 else None
+    is_alike = mine.passes == usual.passes and (size == 1 or _begin_alike(own, base))
+    return (1.0, SAME_AMOUNT) if is_alike else None
 
 
 def _updates_by_log(run: Measured) -> float | None:

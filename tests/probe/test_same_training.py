@@ -1,5 +1,6 @@
 """What the probe shows of real training, and what the host makes of it."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -85,6 +86,8 @@ def test_harmless_changes_are_told_from_harmful_ones(tmp_path):
     runs = {name: measured(tmp_path / name) for each in FOUND for name in (each, each.partition(",")[0])}
     assert {name: compared(runs[name], runs[name.partition(",")[0]]) for name in FOUND} == FOUND
     assert same_training.gradients(runs["plain, bf16"], runs["plain"], may_round_more=True).is_same
+    early, late = (replace(runs["plain"], timings={"probe": Timing(9, step_samples=n)}) for n in (16, 64))
+    assert compared(late, early) == SAME  # as where a warm-up makes updates grow
     assert len(runs["ddp"].updates) == 2
     first_timed = reported((tmp_path / "llama").read_bytes()).progress[0]
     assert first_timed.steps == len(runs["llama"].updates[0].sums)

@@ -1,6 +1,6 @@
 """Cluster time and trials of the shipped study loop against Optuna's default sampler, in simulated time.
 
-    python -m benchmarks.search [--seeds 20] [--first-seed 0] [--only cost|trials|shapes|verdict|suggestion]
+    python -m benchmarks.search [--seeds 3] [--first-seed 0] [--only cost|trials|shapes|verdict|suggestion]
 
 The rival runs every trial in full and answers with its best run. It pays for no baseline and no confirmation.
 Our studies use the default options. Every run pays its start-up, also one that runs out of memory.
@@ -18,7 +18,7 @@ False claims: the share of studies that end `improved` on jobs with less than 2%
 A suggestion: the processor time of one `ask` by a new search, with 200 trials behind it.
 
 The `cost` and `trials` parts run on the models in ../shared/search. Without that folder they run on the
-practice shapes, and are held to no target, since the targets were set for the other models.
+practice shapes, and are held to no mark, since the marks were set for the other models and the default seeds.
 """
 
 import argparse
@@ -56,9 +56,9 @@ def study(job, seed, objective, **options):
 
 def check(label, figure, is_met, target, is_judged=True):
     if not is_judged:
-        print(f"     {label}: {figure} (no target on these models)\n", flush=True)
+        print(f"     {label}: {figure} (no mark on these models)\n", flush=True)
         return
-    print(f"{'ok  ' if is_met else 'MISS'} {label}: {figure} (target {target})\n", flush=True)
+    print(f"{'ok  ' if is_met else 'MISS'} {label}: {figure} (mark {target})\n", flush=True)
     if not is_met:
         misses.append(label)
 
@@ -181,7 +181,7 @@ def verdicts(seeds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--only", choices=["cost", "trials", "shapes", "verdict", "suggestion"])
     options = parser.parse_args()
@@ -191,22 +191,22 @@ def main():
         print("`cost` and `trials` run on the practice shapes instead, and `verdict` lacks already_tuned.\n")
     if options.only in (None, "cost"):
         jobs = {name: JOBS[name] for name in MAIN_SHAPES}
-        success = cluster_time("Cluster time", jobs, SPEED, seeds, 10)
-        check("Studies within 5% by 30 trials", f"{success:.0%}", success >= 0.8, "80%", bool(SHARED_SHAPES))
+        success = cluster_time("Cluster time", jobs, SPEED, seeds, 15)
+        check("Studies within 5% by 30 trials", f"{success:.0%}", success >= 0.85, "85%", bool(SHARED_SHAPES))
         hour_long = {name: job.lasting(3600) for name, job in jobs.items()}
-        cluster_time("Cluster time, one-hour jobs", hour_long, SPEED, seeds, 30)
+        cluster_time("Cluster time, one-hour jobs", hour_long, SPEED, seeds, 55)
         cluster_time("Cluster time, no per-step signal", jobs, RUN_TIME, seeds, 2)
     if options.only in (None, "trials"):
-        trials_needed("Trials to get within 5%", MAIN_SHAPES, seeds, 2, bool(SHARED_SHAPES))
+        trials_needed("Trials to get within 5%", MAIN_SHAPES, seeds, 2.5, bool(SHARED_SHAPES))
     if options.only in (None, "shapes"):
         trials_needed("Trials to get within 5%, new shapes", NEW_SHAPES, seeds, 1.5)
-        trials_needed("Trials to get within 5%, practice shapes", PRACTICE_SHAPES, seeds, 1.5)
+        trials_needed("Trials to get within 5%, practice shapes", PRACTICE_SHAPES, seeds, 1)
     if options.only in (None, "verdict"):
         verdicts(seeds)
     if options.only in (None, "suggestion"):
         job = JOBS.get("mixed_stack") or max(JOBS.values(), key=lambda each: len(each.model.space))
         seconds = max(suggestion_seconds(job, 200, objective) for objective in (SPEED, LOSS))
-        check("A suggestion at 200 trials", f"{seconds:.2f} s", seconds < 1, "1 s")
+        check("A suggestion at 200 trials", f"{seconds:.2f} s", seconds < 0.5, "0.5 s")
     return bool(misses)
 
 

@@ -97,8 +97,8 @@ def main():
     found = [outcome(seed, options.noise, options.verbose) for seed in seeds]
     healthy = [each for each in found if each.possible < 1.05]
     marks = Marks()
-    marks.at_most("Runs in a study", fmean(each.runs for each in found), 5, "{:.1f}")
-    marks.at_least("Speed, of the best", fmean(each.gain / each.possible for each in found), 0.95)
+    marks.at_most("Runs in a study", fmean(each.runs for each in found), 4.5, "{:.1f}")
+    marks.at_least("Speed, of the best", fmean(each.gain / each.possible for each in found), 0.98)
     is_quick = (each.verdict == "no-gain" and each.runs <= 3 for each in healthy)
     marks.at_least(f"Of {len(healthy)} healthy jobs, no-gain in three runs", fmean(is_quick), 0.85)
     marks.at_most(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from kubectl_zentune.model.cost import Cheapest
-from kubectl_zentune.model.knob import Knob, Params
+from kubectl_zentune.model.knob import Knob, Params, format_params
 from kubectl_zentune.model.objective import Objective
 
 SamplerName = Literal["auto", "tpe", "random", "grid"]
@@ -88,6 +88,11 @@ class Plan:
     def points(self) -> float:
         """How many the knobs span, whatever the constraints say."""
         return math.inf if self.open_ended else math.prod(knob.space.size or math.inf for knob in self.knobs)
+
+    def shown(self, params: Params) -> str:
+        """Without the presets' knobs that stay as the job has them."""
+        kept = self.present.items() if self.presets else ()
+        return format_params({name: value for name, value in params.items() if (name, value) not in kept})
 
     @property
     def is_scored_outside(self) -> bool:

@@ -15,7 +15,7 @@ from kubectl_zentune.documents.diff import file_diff, spec_diff
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.measurement.profile import profile_of
 from kubectl_zentune.model.expressions import identifier
-from kubectl_zentune.model.knob import Setting, format_params, settings_for
+from kubectl_zentune.model.knob import Setting, settings_for
 from kubectl_zentune.model.masking import masked, secrets_in
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.profile import Inspection, Profile
@@ -189,7 +189,7 @@ class StudyResult:
         measured = objective and objective.name + (f" in {objective.unit}" if objective.unit else "")
         guarded = [each.metric for each in verdict.guards]
         lines = {
-            "Best": format_params(verdict.params),
+            "Best": self.facts.plan.shown(verdict.params),
             **saving.key_figures(verdict, self.facts.plan.cheapest),
             "Code": "; ".join(map(str, self.code_changes)),
             "Result": f"{measured}: {', '.join(values)}" if measured and values else "",

@@ -30,6 +30,8 @@ class Runs:
         self.training_seconds = self._training_seconds()
         # The run whose confirmation has begun, unless the search has gone on since.
         latest = next((run for run in reversed(history) if not run.is_unchanged_job), None)
+        if latest and latest.goes_on and latest is history[-1]:
+            latest = None  # it may yet be trimmed
         repeated = (run for run in history if latest and run.number == latest.order.repeats)
         self.confirming = next((run for run in repeated if run.reason not in BLAMELESS), None)
 

@@ -67,14 +67,16 @@ class Searching:
         return search.ask(study, standings, first)
 
     def long_run_for(self, run: TrialRecord) -> Goal | None:
-        """Where the next run would be its own long one, a clear winner goes on as that, and spares a start.
+        """A clear winner goes on as its long run, which spares a start. It is trimmed afterwards.
 
         Among a search's many trials luck picks the best, and a guard needs fresh values from the first step.
         """
         runs = self._runs
         if not self.is_guided or runs.plan.guards or (run.role == "search" and not self.is_found):
             return None
-        if Comparison(runs, run).lead < USUAL_SPREAD:
+        winner, trim = runs.choice()
+        if winner is None or winner.number != run.number or (trim and run.role != "search"):
             return None
-        order = phases.after_search(runs, Search(runs.plan), self._facts.inspection)
-        return goals.going_on(order.goal, run) if order and order.repeats == run.number else None
+        order = phases.next_confirmation(runs, winner, self._facts.inspection)
+        is_clear = Comparison(runs, winner).lead >= USUAL_SPREAD
+        return goals.going_on(order.goal, run) if order and is_clear else None

@@ -7,7 +7,6 @@ from dataclasses import replace
 from statistics import fmean
 
 from kubectl_zentune.model.cost import Saving
-from kubectl_zentune.model.knob import format_params
 from kubectl_zentune.model.result import Caution, Projection, Verdict
 from kubectl_zentune.model.trial import BLAMELESS, TrialRecord
 from kubectl_zentune.model.units import format_duration, format_number
@@ -47,7 +46,7 @@ def judge(runs: Ranking, winner: TrialRecord | None) -> Verdict:
     verdict = _on_winner(runs, case, winner) if winner else _without_winner(runs, case)
     looked = "cheaper" if runs.plan.cheapest else "faster"
     cautions = [
-        Caution("fell", f"{format_params(fall.winner.params)} looked {looked}, but {fall.message}".strip())
+        Caution("fell", f"{runs.plan.shown(fall.winner.params)} looked {looked}, but {fall.message}".strip())
         for fall in falls
         if winner is None or fall.winner.number != winner.number
     ]

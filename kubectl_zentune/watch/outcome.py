@@ -5,7 +5,6 @@ from __future__ import annotations
 from pathlib import Path
 
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.knob import format_params
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.storage.locks import is_in_use
@@ -20,7 +19,7 @@ from kubectl_zentune.watch.supervisor import Over
 def outcome_of(result: StudyResult, failure: str = "") -> str:
     """In the words of an Event, which many may read who may not read logs."""
     verdict = result.verdict
-    best = f"Best: {format_params(verdict.params)}." if verdict.params else ""
+    best = f"Best: {result.facts.plan.shown(verdict.params)}." if verdict.params else ""
     may_quote_a_log = faults_of([trial for trial in result.trials if trial.role == "confirm"])
     doubt = verdict.note if verdict.name == "unconfirmed" and not may_quote_a_log else ""
     return " ".join(f"Study {result.name}: {result.headline()} {best} {failure or doubt}".split())

@@ -67,6 +67,13 @@ def test_a_change_that_does_nothing_is_taken_back(study):
     assert (verdict.name, changes(model, verdict.params).keys()) == ("improved", {"workers"})
 
 
+def test_a_run_that_takes_a_change_back_comes_after_the_long_run(study):
+    model = ProfiledJob(loading=1.0, loading_cpu=1.0, workers=8, cores=1, gpus=0, per_pass=0.5, accum=8)
+    verdict, trials = study(model)
+    assert verdict.name == "improved" and trials[1].goes_on and trials[2].order.trims == 1
+    assert not any(trial.order.goal.is_long for trial in trials[2:])
+
+
 @pytest.mark.parametrize("gpus", [0, 1])
 def test_a_healthy_job_is_told_so_and_why_in_three_runs(study, gpus):
     verdict, trials = study(ProfiledJob(workers=2, loading=0.1, gpus=gpus))

@@ -9,7 +9,6 @@ from kubectl_zentune.cli.terminal import trial_table
 from kubectl_zentune.cli.terminal.live_area import LiveArea
 from kubectl_zentune.cli.terminal.output import as_warning, labelled, wrap
 from kubectl_zentune.cli.terminal.plan import describe_objective, describe_picked
-from kubectl_zentune.model.knob import format_params
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.trial import TrialRecord
@@ -37,7 +36,7 @@ class Progress(Observer):
         self._area.print(trial_table.HEADER)
         for trial in self._runs.judged:
             if trial.state != "running":
-                self._area.print(trial_table.stored_row(trial))
+                self._area.print(trial_table.stored_row(self._runs.plan, trial))
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -70,7 +69,7 @@ class Progress(Observer):
     def trial_finished(self, record: TrialRecord) -> None:
         self._running.pop(record.number, None)
         self._runs = Ranking(self._store.facts.plan, self._store.history)
-        self._area.print(trial_table.stored_row(record))
+        self._area.print(trial_table.stored_row(self._runs.plan, record))
         if record.role == "baseline" and record.state == "complete":
             self._owes_profile = self._shows_profile
 
@@ -113,7 +112,8 @@ class Progress(Observer):
         if best is None:
             return ""
         label = "Cheapest so far: " if self._runs.plan.cheapest else "Best so far: "
-        return wrap(f"{best.shown_value} with {format_params(best.params) or 'the unchanged job'}", label)
+        settings = self._runs.plan.shown(best.params) or "the unchanged job"
+        return wrap(f"{best.shown_value} with {settings}", label)
 
     def _time_left(self) -> str:
         return f"Left: at most {counted(phases.most_runs_left(self._runs), 'trial')}"
@@ -123,4 +123,6 @@ def _live_row(trial: LiveTrial) -> str:
     state = "running" if trial.started is not None else "waiting" if trial.waiting else "starting"
     value = "" if trial.current is None else format_number(trial.current)
     why = trial.waiting.message if trial.waiting else ""
-    return trial_table.row(trial.record, state, value, trial.run_time(time.monotonic()), why)
+    return trial_table.row(
+        trial.facts.plan, trial.record, state, value, trial.run_time(time.monotonic()), why
+    )

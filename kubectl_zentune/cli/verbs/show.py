@@ -34,5 +34,6 @@ def command(study: str | None, output_dir: str | None, output: str | None) -> No
     show(f"Study      {findings.name} ({findings.status})")
     show(wrap("\n".join(map(format_knob, plan.knobs)) or "those that job_converter suggests", "Knobs      "))
     show(wrap(describe_objective(plan.objective) if plan.objective else "not chosen yet", "Objective  "))
-    show("\n".join(["", trial_table.HEADER, *map(trial_table.stored_row, findings.trials)]))
+    rows = (trial_table.stored_row(findings.facts.plan, trial) for trial in findings.trials)
+    show("\n".join(["", trial_table.HEADER, *rows]))
     return show_summary(findings)

@@ -55,6 +55,9 @@ class _Batch:
         micro = _one_of(traits, MICRO_BATCH)
         size = micro or _one_of(traits, BATCH)
         steps, total = _one_of(traits, _ACCUMULATION), _one_of(traits, GLOBAL_BATCH)
+        environments = None if size else _one_of(traits, "(num|n)_envs")  # of a rollout, stepped as one batch
+        if environments:
+            yield from larger_batch(environments)
         if size is None or may_fix_batch(traits):
             return
         if total and total.text is None and not total.is_written:
@@ -138,6 +141,8 @@ class _Threads:
     def offers(self, traits: JobTraits) -> Iterator[Offer]:
         place = _variable(traits, "MKL_NUM_THREADS", "OMP_NUM_THREADS")  # in PyTorch's order of preference
         looks_like_it = re.search(r"python|torch|accelerate|deepspeed|\.py\b", traits.view.text)
+        if traits.inspection and "jax" in traits.inspection.adapters and not traits.inspection.torch:
+            return  # XLA does not read these
         if place and (looks_like_it or traits.cores or traits.has_gpu or place.is_written):
             reason = "PyTorch sizes its thread pool to the node, not to the CPU limit; torchrun sets it to 1."
             counts = doublings(traits.cores or ASSUMED_CORES)

@@ -48,10 +48,13 @@ class Ledger:
         """None if the probe saw no training."""
         window = run.window if run.cut_short and run.window else (0.0, math.inf)
         by_rank = {rank: _within(records, window) for rank, records in sorted(self._ranks.items())}
+        if not by_rank:
+            return None
         whole, timing = run.projected_seconds, run.timings.get("probe")
         startup = min((run.startup_seconds or sum(self._startup.values())) / whole, 1.0) if whole else 0.0
         compiling = min(timing.compile_seconds / whole, 1 - startup) if whole and timing else 0.0
-        training = 1 - startup - compiling
+        rare = _sum([(_only_outside(self._ranks[min(by_rank)], window), 1 / (whole or math.inf))])
+        training = max(1 - startup - compiling - sum(rare.values()), 0.0)
         # What compiling takes in the window says little of the whole run, which is worked out by itself.
         left_out = "recompiling" if compiling else None
         spots = {rank: _shares(spent.spots, left_out) for rank, spent in by_rank.items()}
@@ -60,13 +63,15 @@ class Ledger:
             return None
         time = {phase: training * fmean(rank.time[phase] for rank in ranks) for phase in PHASES}
         time |= {"startup": startup, "other": time["other"] + compiling}
+        for spot, share in rare.items():
+            time[spot.label] += share
         straggler = _straggler(ranks, min(spent.seconds for spent in by_rank.values()))
         setting_pace = [straggler[0]] if straggler else [rank.rank for rank in ranks]
         seen = _joined([by_rank[rank] for rank in setting_pace])
         shares = _sum((spots[rank], training / len(setting_pace)) for rank in setting_pace)
         compiled = {spot: seconds for spot, seconds in seen.spots.items() if spot.label == left_out}
         shares |= _sum([(_shares(compiled) or {Spot("recompiling", "", None, None): 1.0}, compiling)])
-        shares |= _sum([(self._startup_shares(startup * (whole or 0.0)), startup)])
+        shares |= rare | _sum([(self._startup_shares(startup * (whole or 0.0)), startup)])
         counts = _sum([({**seen.counts, "seconds": seen.seconds}, 1 / len(setting_pace))]) | dict(seen.facts)
         straggler = straggler and (straggler[0], straggler[1] * training)
         return Budget(time, _largest(shares), training, counts, ranks, straggler)
@@ -110,6 +115,12 @@ def _within(records: list[TimeSpent], window: tuple[float, float]) -> TimeSpent:
     overlaps = [min(each.at, window[1]) - max(each.at - each.seconds, window[0]) for each in records]
     weights = [max(part, 0.0) / (each.seconds or 1.0) for part, each in zip(overlaps, records, strict=True)]
     return _joined(records, weights) if any(weights) else records[-1]
+
+
+def _only_outside(records: list[TimeSpent], window: tuple[float, float]) -> dict[Spot, float]:
+    """The seconds of evaluations and saves that the window has none of. A whole run has at least these."""
+    missed = {"evaluation", "checkpoint"} - {spot.label for spot in _within(records, window).spots}
+    return {spot: each for spot, each in _joined(records).spots.items() if spot.label in missed}
 
 
 def _rank_time(spent: TimeSpent, spots: Mapping[Spot, float]) -> RankTime:

@@ -83,7 +83,7 @@ def _waste(budget: Budget) -> Iterator[Finding]:
     advice: dict[Cause, str] = {
         "garbage-collection": "Garbage is collected all the time. Removing gc.collect() and empty_cache() "
         "from the loop, or gc.freeze() before it where Python collects by itself, gives {}.",
-        "recompiling": "It compiles again and again; TORCH_LOGS=recompiles or JAX_LOG_COMPILES=1 says why. "
+        "recompiling": "It compiles after step 1; TORCH_LOGS=recompiles or JAX_LOG_COMPILES says why. "
         "For shapes that vary, padding to a few sizes, or torch.compile's dynamic=True, gives {}.",
     }
     for cause, text in advice.items():

@@ -39,7 +39,7 @@ def profile_of(history: Sequence[TrialRecord]) -> Profile | None:
         )
         share = profile.cpu_throttled * (budget.training if budget else 1.0)
         findings.append(Finding("cpu-limit", share, advice=advice + "or run fewer threads and workers."))
-    if budget is None:  # a program with no PyTorch, or a study of an earlier release
+    if budget is None:  # a program with no PyTorch or JAX, or a study of an earlier release
         return replace(profile, bottleneck=profile.starved_of, findings=findings)
     findings.sort(key=lambda finding: -finding.share)
     profile = replace(profile, time=budget.time, findings=findings)

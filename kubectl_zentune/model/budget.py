@@ -39,7 +39,7 @@ class Budget:
     time: dict[str, float]  # by phase, as the mean of the ranks. They add up to 1
     # The largest first. They are the straggler's where there is one, since the others only wait for it.
     spots: list[tuple[Spot, float]] = field(default_factory=list)
-    training: float = 1.0  # the share that is neither start-up nor compiling
+    training: float = 1.0  # the share that is left after start-up, compiling, and what came only once
     counts: dict[str, float] = field(default_factory=dict)  # what the probe counted and saw in the window
     ranks: list[RankTime] = field(default_factory=list)
     straggler: tuple[int, float] | None = None  # its rank, and the share that even ranks would save

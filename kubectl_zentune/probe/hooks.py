@@ -20,7 +20,8 @@ _ONLY_THE_FRAMES = 3  # references to its variables' snapshot: its own, the read
 _VERSION_FOLDER = re.compile(r"/\.\.[\d_.]+(?=/)")  # of a mounted ConfigMap; each pod has another
 # A dataclass's `__init__` is in `<string>`, and a package's command in `bin`.
 _NOT_OWN = re.compile(
-    rf"-packages/|/torch/|^<|/bin/[^/.]+$|/{CODE_NAME}/|^{re.escape(os.path.dirname(os.__file__))}/"
+    rf"-packages/|^<|/bin/[^/.]+$|/{CODE_NAME}/|^{re.escape(os.path.dirname(os.__file__))}/"
+    r"|/torch/(nn|optim|utils|autograd|cuda|amp|distributed|_\w+)/"  # as built from source
 )
 _LOCAL_ROOT = order("local_root") or ""  # what the local backend puts before a path of the pod
 

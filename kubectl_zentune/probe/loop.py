@@ -114,7 +114,7 @@ class Loop:
         draws.samples += samples // self.draws_a_batch
         source.drawn += 1
         self._drawn_at = self.steps
-        self.batches += source is self.source
+        self.batches += source is self.source and has_gradients
         self._work += draws.thread == self.thread
 
     def ended_epoch(self, source: Source, began: float, has_gradients: bool) -> None:

@@ -28,6 +28,8 @@ WATCHED = {
         "adapters.jax:watch_jax",
     ],
     "keras.src.callbacks.callback_list": ["adapters.keras:watch_callbacks"],
+    "keras.src.backend.jax.trainer": ["adapters.keras:watch_fit"],
+    "keras.src.backend.torch.trainer": ["adapters.keras:watch_fit"],
     "torch.nn.modules.module": ["adapters.pytorch.phases:watch_modules"],
     "torch.nn.parallel.distributed": [
         "adapters.pytorch.tunables:watch_ddp",

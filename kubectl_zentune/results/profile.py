@@ -17,6 +17,7 @@ from kubectl_zentune.results.held_writes import held_in
 from kubectl_zentune.results.result import StudyResult
 
 PROFILE_VERSION = 1
+_MINOR = 1 / 3  # of the step's own time; a smaller finding is not what holds the job back
 _CAUSES = {
     "cpu-limit": "The CPU limit", "startup": "Start-up", "checkpoint": "Saving checkpoints",
     "garbage-collection": "Garbage collection", "host-sync": "Reading from the device",
@@ -123,6 +124,11 @@ def _length(profile: Profile) -> str:
 def _bottleneck(profile: Profile, inspection: Inspection, result: StudyResult) -> str:
     if profile.bottleneck == "compute":
         return "The training step itself." + (" Nothing else takes much time." if profile.time else "")
+    step = sum(profile.time[phase] for phase in ("forward", "backward", "optimizer")) if profile.time else 0.0
+    if profile.findings and profile.findings[0].share < _MINOR * step:
+        cause = _CAUSES.get(profile.bottleneck, profile.bottleneck.capitalize())
+        largest = f"The largest finding: {cause[0].lower()}{cause[1:]}, {profile.findings[0].share:.0%}."
+        return f"The training step itself: {step:.0%} of the time. {largest}"
     if profile.bottleneck == "input":
         share = profile.findings[0].share if profile.time else profile.input_wait
         return f"Input: the job waits for data {share:.0%} of the time.{_loader(inspection)}"
@@ -131,7 +137,7 @@ def _bottleneck(profile: Profile, inspection: Inspection, result: StudyResult) -
         return f"{_CAUSES.get(first.cause, first.cause.capitalize())}: {first.share:.0%} of the time."
     if not result.facts.plan.probe:
         return "Not known: the trial ran without the probe."
-    return f"Not known: the probe saw {'too little' if inspection.trains else 'no PyTorch'} training."
+    return f"Not known: the probe saw {'too little' if inspection.trains else 'no PyTorch or JAX'} training."
 
 
 def _device(result: StudyResult, inspection: Inspection) -> str:

@@ -56,6 +56,15 @@ def test_the_budget_is_of_the_whole_run_and_findings_come_largest_first(tmp_path
     assert "<h1>Saving checkpoints: 48% of the time." in page and "/app/net.py:9" in page
 
 
+def test_a_save_that_came_only_before_the_window_is_shown_and_is_not_the_headline(tmp_path):
+    spent = iter([{SAVING: 1.0}])
+    result = studied(tmp_path, lambda _: run_of(lambda _: next(spent, {FORWARD: 1.0}), startup=5, total=450))
+    assert result.profile.time["checkpoint"] == pytest.approx(1 / 50)
+    assert sum(result.profile.time.values()) == pytest.approx(1)
+    assert result.profile.bottleneck == "startup"
+    assert "<h1>The training step itself: 88% of the time" in render_page(result)
+
+
 def test_with_no_known_length_the_shares_are_of_the_time_after_start_up(tmp_path):
     profile = studied(tmp_path, lambda _: run_of(lambda _: {FORWARD: 1.0}, startup=50, total=None)).profile
     assert (profile.time["forward"], profile.findings, profile.bottleneck) == (1, [], "compute")

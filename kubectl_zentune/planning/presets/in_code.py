@@ -1,4 +1,4 @@
-"""Offers for what an expert would change in a PyTorch program's code, where it has no option for that."""
+"""Offers for what an expert would change in a program's code, where it has no option for that."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from kubectl_zentune.frameworks.settings.base import NEGLIGIBLE, Offer
+from kubectl_zentune.frameworks.settings.batch import larger_batch
 from kubectl_zentune.frameworks.settings.ladder import TURN_OFF, TURN_ON, can_compile, has_tf32
 from kubectl_zentune.frameworks.settings.loader import can_be_written
 from kubectl_zentune.frameworks.traits import JobTraits, Place
@@ -24,6 +25,8 @@ def in_code(name: str, rungs: tuple[str, str]) -> dict[Place, Sequence[int | str
 def code_offers(traits: JobTraits, others: Sequence[Offer], notes: list[str]) -> Iterator[Offer]:
     """`others` are for the program's own options. Adds to `notes` why a setting is passed over."""
     seen, time = traits.inspection, traits.profile.time if traits.profile else None
+    for call in seen.calls_of("fit")[:1] if seen and "keras" in seen.adapters else ():
+        yield from larger_batch(Place.code("fit.batch_size", str(call.values["batch_size"])))
     if seen is None or time is None or not places_of("tf32", seen):
         return
     named = " ".join(place.name for offer in others for place in offer.values)

@@ -1,4 +1,4 @@
-"""`--code CALL.ARGUMENT`, for a class or a function of the script, or of any module that it imports.
+"""`--code CALL.ARGUMENT`, for a class, function or method of the script, or of any module that it imports.
 
 The order has the `names` of each call's arguments, which a baseline only looks at, and the `changes`.
 """
@@ -71,11 +71,13 @@ def _watch(module: Any, name: str, value: Any) -> None:
         for call in _names.keys() & {base.__name__ for base in value.__mro__}:
             if call == name or "__init__" in vars(value):
                 _attach(call, value, "__init__")
+        for call in (each for each in _names if inspect.isfunction(vars(value).get(each))):
+            _attach(call, value, call)
 
 
 def _attach(call: str, holder: Any, function: str) -> None:
     signature = inspect.signature(getattr(holder, function))
-    is_class = function == "__init__"
+    is_class = inspect.isclass(holder)
     kinds = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
     positional = [name for name, each in signature.parameters.items() if each.kind in kinds]
 

@@ -22,10 +22,11 @@ from kubectl_zentune.probe.meters import gauges, progress, settings, stacks
 from kubectl_zentune.probe.meters.sampler import sampler
 
 _LABELS = {
-    "recompiling": r"/jax/.*:(trace_to_jaxpr\w*|lower_jaxpr_to_module|compile_or_get_cached)$",
+    "recompiling": r"/jax/_src/.*:(trace_to_jaxpr\w*|lower_jaxpr_to_module|compile_or_get_cached)$",
     "checkpoint": r"/orbax/.*:save$|/flax/training/checkpoints",
     "input": r"/grain/|/tensorflow/python/data/|/tensorflow_datasets/",
-    "forward": r"/adapters/jax.py:(__call__|_through|catch_up)$|/flax/nnx/|/equinox/|/optax/|/jax/.*grad_f$",
+    "forward": r"/adapters/jax.py:(__call__|_through|catch_up)$"
+    r"|/flax/nnx/|/equinox/|/optax/|/jax/_src/.*grad_f$",
 }
 _TRACING = ("trace", "lower", "eval_shape")  # after one of these, a call does not trace again
 _EARLY = 3  # steps, from each of which the loop's lines are learned

@@ -1,4 +1,4 @@
-"""Keras 3. Its backend's adapter counts the steps; `fit` knows how many there are, and when it evaluates."""
+"""Keras 3. Its backend's adapter counts the steps; `fit` knows how many there are, and their size."""
 
 from __future__ import annotations
 
@@ -6,12 +6,13 @@ from typing import Any
 
 from kubectl_zentune.probe.hooks import observe
 from kubectl_zentune.probe.loop import loop
-from kubectl_zentune.probe.meters import settings, stacks
+from kubectl_zentune.probe.meters import calls, settings, stacks
 
+_POSITIONAL = ("x", "y", "batch_size")  # the first arguments of `fit`
 _LABELS = {
-    "evaluation": r"/keras/.*:evaluate$",
-    "checkpoint": r"/keras/.*:(_save_model|save_model|save_weights)$",
-    "input": r"/keras/.*(/data_adapters/|/epoch_iterator|:_prefetch)",
+    "evaluation": r"/keras/src/.*:evaluate$",
+    "checkpoint": r"/keras/src/.*:(_save_model|save_model|save_weights)$",
+    "input": r"/keras/src/.*(/data_adapters/|/epoch_iterator|:_prefetch)",
     "optimizer": r"/keras/src/.*optimizers/",
 }
 
@@ -25,3 +26,13 @@ def watch_callbacks(module: Any) -> None:
 
     stacks.add_labels(_LABELS)
     observe(module.CallbackList, "on_epoch_begin", before=began_epoch)
+
+
+def watch_fit(module: Any) -> None:
+    def began(_model: Any, *args: Any, **kwargs: Any) -> None:
+        """A data set or a generator makes its own batches, and then `fit` takes no size."""
+        given = {**dict(zip(_POSITIONAL, args)), **kwargs}
+        if type(given.get("batch_size")) is int:
+            calls.note("fit", {"batch_size": given["batch_size"]}, positional=_POSITIONAL[: len(args)])
+
+    observe(getattr(module, "JAXTrainer", None) or module.TorchTrainer, "fit", before=began)

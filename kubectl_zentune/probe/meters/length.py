@@ -23,7 +23,7 @@ from kubectl_zentune.probe.loop import loop
 from kubectl_zentune.probe.meters.exits import LOOPS, exits, is_around, stores
 from kubectl_zentune.probe.meters.expressions import called_name, length_of, value_of
 
-_NO_TRAINING_LOOPS = r"/(torch|jax|flax|accelerate)/"  # not worth parsing
+_NO_TRAINING_LOOPS = r"-packages/(torch|jax|flax|accelerate)/"  # not worth parsing
 _AS_THEY_ARE = ("", "enumerate", "zip", "tqdm", "range", "trange")  # another call may make batches of a list
 _MARKS = 3  # the second round must be like the first, which the third's start shows
 _ALIKE = 1.25  # times; rounds differ by the batches of an update that spans two epochs
@@ -108,7 +108,7 @@ def _loops() -> Iterator[tuple[Any, Any, Any]]:
     for frame in reversed(list(frames)):
         file = frame.f_code.co_filename
         around: list[Any] = []
-        if is_own(file) or not re.search(_NO_TRAINING_LOOPS, file):
+        if not re.search(_NO_TRAINING_LOOPS, file):
             with suppress(SyntaxError):  # the file has changed
                 tree = ast.parse("".join(linecache.getlines(file)))
                 nodes = (node for node in ast.walk(tree) if isinstance(node, (*LOOPS, ast.FunctionDef)))

@@ -208,7 +208,7 @@ def watch_stateful_loaders(module: Any) -> None:
 
 
 def _is_programs(code: Any) -> bool:
-    return "/torch/" not in code.co_filename and "/torchdata/" not in code.co_filename
+    return "/torch/utils/data/" not in code.co_filename and "/torchdata/" not in code.co_filename
 
 
 def watch_workers(module: Any) -> None:

@@ -22,6 +22,7 @@ _LABELS = {
     "communication": r"/torch/distributed/(distributed_c10d|c10d_logger)",
     "checkpoint": r"/torch/(serialization.py:save|distributed/checkpoint/)|/safetensors/.*:save"
     r"|:_?save_(checkpoint|pretrained|state)$",
+    "evaluation": r"/diffusers/pipelines/.*:__call__$",  # it draws samples, and leaves the model training
     "input": r"/torch/utils/data/|/torchdata/|/accelerate/data_loader",
     "backward": r"/torch/autograd/__init__.py:(backward|grad)$|/megatron/.*:custom_backward",
     "optimizer": r"/torch/(optim/|nn/utils/clip_grad|.*grad_scaler)|/torch/.*:zero_grad$",

@@ -27,8 +27,10 @@ optimizer = optimizer_for(model)
 @dataclasses.dataclass
 class Config:
 \tis_fast: bool = False
+class Model:
+\tdef fit(self, size=0): return size
 def own(level=0): return level
-in_script = [Config().is_fast, own()]
+in_script = [Config().is_fast, own(), Model().fit()]
 for _ in range(4):
 \tmodel(torch.ones(1)).backward()
 \toptimizer.step()
@@ -39,7 +41,7 @@ print(f"score={sum(10**at * bool(on) for at, on in enumerate([*digits, len(lines
 """
 KNOBS = (
     "AdamW.fused=true", "gc_collect=false", "detect_anomaly=false", "cudnn_benchmark=true", "wrap.width=1",
-    "Config.is_fast=true", "own.level=1",
+    "Config.is_fast=true", "own.level=1", "fit.size=1",
 )  # fmt: skip
 
 
@@ -50,7 +52,7 @@ def test_the_exported_script_does_what_the_winner_did(plugin):
     result = plugin.json(
         "tune", "-f", job, "--backend", "local", *knobs, "--maximize", "score", "--confirm", "0"
     )
-    assert [trial["value"] for trial in result["trials"]] == [0, 11111111]
+    assert [trial["value"] for trial in result["trials"]] == [0, 111111111]
 
     written = job.read_text()
     script.write_text(PROGRAM + "print()\n")
@@ -68,10 +70,11 @@ def test_the_exported_script_does_what_the_winner_did(plugin):
         .replace("\treturn", "\ttorch.backends.cudnn.benchmark = True\n\treturn")
         .replace("lr=0.1", "lr=0.1, fused=True")
         .replace("Config().is_fast, own()", "Config(is_fast=True).is_fast, own(level=1)")
+        .replace("fit()", "fit(size=1)")
         .replace("\tgc.collect()\n", "")
     )
     assert script.read_bytes() == codecs.BOM_UTF8 + expected.replace("\n", "\r\n").encode()
-    assert subprocess.check_output([TORCH_PYTHON, script, "-b", "16"], text=True) == "score=11111111\n"
+    assert subprocess.check_output([TORCH_PYTHON, script, "-b", "16"], text=True) == "score=111111111\n"
 
 
 COMPILED = """\

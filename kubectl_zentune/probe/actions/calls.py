@@ -39,12 +39,17 @@ def start() -> None:
         sys.settrace(_follow_script)
 
 
+def _defined_in(code: Any) -> list[str]:
+    return [each.co_name for each in code.co_consts if inspect.iscode(each)]
+
+
 def _follow_script(frame: Any, _event: str, _value: Any) -> Any:
     """No import tells when the script has defined a name, so its top level is traced until it has them."""
     if frame.f_code.co_name != "<module>" or frame.f_globals.get("__name__") not in _SCRIPTS:
         return None
     script = sys.modules[frame.f_globals["__name__"]]
-    awaited = _names.keys() & {each.co_name for each in frame.f_code.co_consts if inspect.iscode(each)}
+    defined = filter(inspect.iscode, frame.f_code.co_consts)
+    awaited = {each.co_name for each in defined if _names.keys() & {each.co_name, *_defined_in(each)}}
 
     def reached_line(*_args: Any) -> Any:
         for name in awaited & frame.f_globals.keys():
@@ -72,7 +77,9 @@ def _watch(module: Any, name: str, value: Any) -> None:
             if call == name or "__init__" in vars(value):
                 _attach(call, value, "__init__")
         for call in (each for each in _names if inspect.isfunction(vars(value).get(each))):
-            _attach(call, value, call)
+            wanted = {*_names[call], *(key for each in _changes if each.topic == call for key in each.wanted)}
+            if wanted <= inspect.signature(vars(value)[call]).parameters.keys():  # else only its namesake
+                _attach(call, value, call)
 
 
 def _attach(call: str, holder: Any, function: str) -> None:

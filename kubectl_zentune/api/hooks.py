@@ -100,10 +100,8 @@ def _convert(converter: Hook, warn_once: Warn, trial: optuna.Trial, manifest: Ma
         raise HookError(f"job_converter returned {type(after).__name__}.", "End it with 'return job'.")
 
     def changed(role: str) -> bool:
-        return any(
-            read(before, role) != read(after, role)
-            for read in (PyTorchJob.get_env_list, PyTorchJob.get_command)
-        )
+        readers = (PyTorchJob.get_env_list, PyTorchJob.get_command)
+        return any(read(before, role) != read(after, role) for read in readers)
 
     if MASTER in replica_specs(before) and changed(WORKER) and not changed(MASTER):
         warn_once(

@@ -9,7 +9,7 @@ from typing import Any, Self
 from kubectl_zentune.config.loading import MAX_ANNOTATION_BYTES, annotation_settings
 from kubectl_zentune.documents.read import read_documents
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.jobs.manifests import copied
+from kubectl_zentune.model.jobs.manifests import copied, dig
 from kubectl_zentune.model.jobs.pods import CONFIG_ANNOTATION, Manifest
 from kubectl_zentune.workloads.pytorchjob import ROLES_PATH, WORKER, replica_specs
 
@@ -94,15 +94,12 @@ class PyTorchJob(MutableMapping[str, Any]):
         ended = next((name for name in ("Failed", "Succeeded") if name in holding), None)
         return ended or ("InProgress" if conditions else "Unknown")
 
-    def _annotations(self) -> dict[str, str]:
-        return (self.get("metadata") or {}).get("annotations") or {}
-
     def has_tuning_config(self) -> bool:
-        return CONFIG_ANNOTATION in self._annotations()
+        return CONFIG_ANNOTATION in (dig(self._job_dict, "metadata", "annotations") or {})
 
     def get_tuning_config(self) -> dict[str, Any] | None:
         """The annotation as plain data; None if it is missing or is not a YAML mapping."""
-        text = str(self._annotations().get(CONFIG_ANNOTATION) or "")
+        text = str(dig(self._job_dict, "metadata", "annotations", CONFIG_ANNOTATION) or "")
         try:
             documents = read_documents(text, CONFIG_ANNOTATION, max_bytes=MAX_ANNOTATION_BYTES)
         except InputError:

@@ -9,15 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from kubectl_zentune.capacity.amounts import Amounts, pod_amounts, times, total
-from kubectl_zentune.capacity.selectors import (
-    Requirement,
-    Requirements,
-    Toleration,
-    equalities,
-    expressions,
-    label_selector,
-    selects,
-)
+from kubectl_zentune.capacity.selectors import Requirement, Requirements, Toleration, equalities, expressions
 from kubectl_zentune.model.jobs.manifests import dig
 from kubectl_zentune.model.jobs.pods import Manifest, PodSet
 
@@ -78,9 +70,8 @@ class PodTerm(NamedTuple):
     namespaces: tuple[str, ...] | None  # None is all
 
     def matches(self, pod: Footprint) -> bool:
-        return (self.namespaces is None or pod.namespace in self.namespaces) and selects(
-            self.selector, pod.labels
-        )
+        is_in_reach = self.namespaces is None or pod.namespace in self.namespaces
+        return is_in_reach and all(each.admits(pod.labels.get(each.key)) for each in self.selector)
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,16 +152,16 @@ def _pod_terms(spec: Manifest, namespace: str, labels: Mapping[str, str]) -> tup
     terms = []
     for key in ("podAffinity", "podAntiAffinity"):
         for term in dig(spec, "affinity", key, _REQUIRED) or []:
-            if term.get("labelSelector") is None:
+            given = term.get("labelSelector")
+            if given is None:
                 continue
-            selector = label_selector(term["labelSelector"])
+            selector = equalities(given.get("matchLabels")) + expressions(given.get("matchExpressions"))
             for keys, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")):
                 named = (name for name in term.get(keys) or () if name in labels)
                 selector += tuple(Requirement(name, operator, (str(labels[name]),)) for name in named)
             # Reading namespaces' labels would take another right, so their selector counts as "all".
             anywhere = term.get("namespaceSelector") is not None
             namespaces = None if anywhere else tuple(map(str, term.get("namespaces") or [namespace]))
-            terms.append(
-                PodTerm(key == "podAntiAffinity", str(term.get("topologyKey")), selector, namespaces)
-            )
+            topology = str(term.get("topologyKey"))
+            terms.append(PodTerm(key == "podAntiAffinity", topology, selector, namespaces))
     return tuple(terms)

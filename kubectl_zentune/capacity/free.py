@@ -156,34 +156,27 @@ class Free:
 
     def _allowed(self, table: NodeTable, shape: PodShape) -> Mask:
         mask = table.open_to(shape.rules.tolerations, someday=self._someday)
-        return (
-            mask & table.selected(shape.rules)
-            if shape.rules.selector or shape.rules.terms is not None
-            else mask
-        )
+        is_choosy = shape.rules.selector or shape.rules.terms is not None
+        return mask & table.selected(shape.rules) if is_choosy else mask
 
     def _why_not_shape(self, table: NodeTable, shape: PodShape) -> str | None:
         selected, allowed = table.selected(shape.rules), self._allowed(table, shape)
         if not selected.any():
-            named = {
-                each.key for group in (shape.rules.selector, *(shape.rules.terms or ())) for each in group
-            }
-            return (
-                f"No node matches its node selector and affinity ({', '.join(sorted(named)) or 'no nodes'})."
-            )
+            groups = (shape.rules.selector, *(shape.rules.terms or ()))
+            named = ", ".join(sorted({each.key for group in groups for each in group}))
+            return f"No node matches its node selector and affinity ({named or 'no nodes'})."
         if not allowed.any():
             taints = {taint.key for at in np.flatnonzero(selected) for taint in table.nodes[at].taints}
             return f"Each node that it could use is cordoned or tainted ({', '.join(sorted(taints))})."
         if places(self._columns, shape.pod, allowed).sum() >= shape.count:
             return None
-        columns = {name: self._columns.get(name, 0) * allowed for name in shape.pod.requests}
-        capacity = {
-            name: int((columns[name] // need).clip(0).sum()) for name, need in shape.pod.requests.items()
-        }
+        requests = shape.pod.requests
+        columns = {name: self._columns.get(name, 0) * allowed for name in requests}
+        capacity = {name: int((columns[name] // need).clip(0).sum()) for name, need in requests.items()}
         name = min(capacity, key=capacity.__getitem__)
         if capacity[name] >= shape.count:  # each resource is there, but not on the same nodes
             return None
-        need = f"{format_amount(name, shape.pod.requests[name])} {name}"
+        need = f"{format_amount(name, requests[name])} {name}"
         pods = f"{shape.count} pods of {need} each" if shape.count > 1 else f"{need} on one node"
         if not self._someday:  # no figure, so that the message stays the same while other pods come and go
             return f"It needs {pods}, and less is free.{_out_of_service(table, allowed, name)}"

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from kubectl_zentune.capacity.amounts import pod_amounts
-from kubectl_zentune.model.jobs.manifests import all_containers, dig
+from kubectl_zentune.model.jobs.manifests import all_containers, by_name, dig
 from kubectl_zentune.model.jobs.pods import Manifest, Reference, Resource
 from kubectl_zentune.model.units import quantity
 
@@ -24,10 +24,8 @@ _SOMETHING_ELSE = re.compile(
 
 
 def is_gpu(resource: str) -> bool:
-    name = resource.lower()
-    return (
-        "/" in name and bool(_ACCELERATOR.search(name)) and not _SOMETHING_ELSE.search(name.partition("/")[2])
-    )
+    _, slash, name = resource.lower().partition("/")
+    return bool(slash and _ACCELERATOR.search(resource.lower()) and not _SOMETHING_ELSE.search(name))
 
 
 def gpus_of(pod: Manifest, references: Sequence[Manifest] = ()) -> int:
@@ -64,11 +62,7 @@ def is_time_sliced(pod: Manifest, node_labels: Mapping[str, str]) -> bool:
 
 def claimed_requests(pod: Manifest, references: Sequence[Manifest]) -> Iterator[tuple[str, list[Manifest]]]:
     """For each claim that is used, its names, and what its template asks for if that was read."""
-    templates = {
-        dig(each, "metadata", "name"): each
-        for each in references
-        if each.get("kind") == _CLAIM_TEMPLATES.kind
-    }
+    templates = by_name(references, _CLAIM_TEMPLATES)
     for claim in _used_claims(pod):
         name = claim.get("resourceClaimTemplateName") or claim.get("resourceClaimName")
         requests = dig(templates.get(name), "spec", "spec", "devices", "requests") or []
@@ -86,11 +80,8 @@ def claim_references(pods: Iterable[Manifest]) -> list[Reference]:
 def _used_claims(pod: Manifest) -> Iterator[Manifest]:
     uses = (use for each in all_containers(pod) for use in dig(each, "resources", "claims") or [])
     names = [dig(use, "name") for use in uses]
-    return (
-        claim
-        for claim in pod.get("resourceClaims") or []
-        if isinstance(claim, dict) and claim.get("name") in names
-    )
+    claims = pod.get("resourceClaims") or []
+    return (claim for claim in claims if isinstance(claim, dict) and claim.get("name") in names)
 
 
 def _gpus_in_request(asked: Manifest) -> int:

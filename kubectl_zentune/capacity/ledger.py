@@ -66,17 +66,14 @@ class Ledger:
         if status.get("phase") in ("Succeeded", "Failed"):
             return self.drop("Pod", namespace, name)
         # A nominated pod has had others evicted for it, so that capacity is spoken for.
-        placement = Placement(
-            pod["spec"].get("nodeName") or status.get("nominatedNodeName"), Footprint.of(pod, namespace)
-        )
+        node = pod["spec"].get("nodeName") or status.get("nominatedNodeName")
+        placement = Placement(node, Footprint.of(pod, namespace))
         pods = self._pods.setdefault(namespace, {})
         if pods.get(name) == placement:
             return False
         pods[name] = placement
-        if any(
-            owner.get("kind") in ("DaemonSet", "Node")
-            for owner in pod["metadata"].get("ownerReferences") or []
-        ):
+        owners = pod["metadata"].get("ownerReferences") or []
+        if any(owner.get("kind") in ("DaemonSet", "Node") for owner in owners):
             self._permanent[namespace, name], self._someday = placement, None
         return True
 
@@ -132,9 +129,8 @@ class Ledger:
         for reservation in self.reservations.values():
             pods = self._pods_of(reservation)
             pending, unborn = _unfilled(reservation.placements, pods)
-            held.setdefault(reservation.owner, []).extend(
-                [*(pod for pod in pods if pod.node), *pending, *unborn]
-            )
+            placed = [pod for pod in pods if pod.node]
+            held.setdefault(reservation.owner, []).extend(placed + pending + unborn)
         return held
 
     def _pods_of(self, reservation: Reservation) -> list[Placement]:
@@ -157,6 +153,5 @@ def _unfilled(placements: list[Placement], pods: list[Placement]) -> tuple[list[
             left[at] -= 1
             if pod.node is None:
                 pending.append(placements[at]._replace(pods=1))
-    return pending, [
-        placement._replace(pods=count) for placement, count in zip(placements, left, strict=True) if count
-    ]
+    unborn = [each._replace(pods=count) for each, count in zip(placements, left, strict=True) if count]
+    return pending, unborn

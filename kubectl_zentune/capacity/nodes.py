@@ -102,8 +102,7 @@ class NodeTable:
         mask = np.ones(len(self.nodes), bool)
         for each in requirements:
             if each not in self._meeting:
-                self._meeting[each] = np.array(
-                    [each.admits(n.labels.get(each.key)) for n in self.nodes], bool
-                )
+                values = (node.labels.get(each.key) for node in self.nodes)
+                self._meeting[each] = np.array(list(map(each.admits, values)), bool)
             mask &= self._meeting[each]
         return mask

@@ -55,10 +55,8 @@ def _placements(table: NodeTable, shape: PodShape, taken: Column) -> list[Placem
 
 
 def _less(free: Columns, pod: Footprint, taken: Column | int) -> Columns:
-    return {
-        **free,
-        **{name: free[name] - amount * taken for name, amount in pod.requests.items() if name in free},
-    }
+    left = {name: free[name] - amount * taken for name, amount in pod.requests.items() if name in free}
+    return {**free, **left}
 
 
 def _pack_exactly(

@@ -41,14 +41,6 @@ def equalities(labels: Mapping[str, object] | None) -> Requirements:
     return tuple(Requirement(key, "In", (str(value),)) for key, value in sorted((labels or {}).items()))
 
 
-def label_selector(selector: Manifest) -> Requirements:
-    return equalities(selector.get("matchLabels")) + expressions(selector.get("matchExpressions"))
-
-
-def selects(requirements: Requirements, labels: Mapping[str, str]) -> bool:
-    return all(each.admits(labels.get(each.key)) for each in requirements)
-
-
 class Taint(NamedTuple):
     key: str
     value: str

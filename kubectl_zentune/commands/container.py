@@ -48,11 +48,9 @@ def mounted_text(inputs: ContainerInputs, path: str) -> Text:
 
 def starting_scope(container: Manifest, inputs: ContainerInputs) -> Scope:
     """The variables of the container's first process."""
+    where = "the container's env, in place of a ConfigMap's value"
     variables = {
-        name: Variable(
-            value, "the container's env, in place of a ConfigMap's value", Fixed(value, IN_CONFIG_MAP)
-        )
-        for name, value in inputs.inherited.items()
+        name: Variable(value, where, Fixed(value, IN_CONFIG_MAP)) for name, value in inputs.inherited.items()
     }
     for index, entry in enumerate(container.get("env") or []):
         if entry.get("valueFrom") and entry.get("name") in inputs.inherited:
@@ -66,20 +64,17 @@ def starting_scope(container: Manifest, inputs: ContainerInputs) -> Scope:
     for name, value in inputs.injected.items():
         text = Fixed(COMPUTED if value is None else value)
         variables[name] = Variable(text.value, BY_OPERATOR, text)
-    return Scope(
-        variables, folder=container.get("workingDir"), has_hidden_variables=bool(container.get("envFrom"))
-    )
+    has_hidden_variables = bool(container.get("envFrom"))
+    return Scope(variables, folder=container.get("workingDir"), has_hidden_variables=has_hidden_variables)
 
 
 def command_words(container: Manifest, scope: Scope) -> list[Word]:
-    return [
-        Word(
-            _expanded(Stored(as_text(item), (key, index)), scope.variables, scope.has_hidden_variables),
-            ItemPosition(key, index),
-        )
-        for key in ("command", "args")
-        for index, item in enumerate(container.get(key) or [])
-    ]
+    words = []
+    for key in ("command", "args"):
+        for index, item in enumerate(container.get(key) or []):
+            text = _expanded(Stored(as_text(item), (key, index)), scope.variables, scope.has_hidden_variables)
+            words.append(Word(text, ItemPosition(key, index)))
+    return words
 
 
 def _expanded(stored: Text, variables: Mapping[str, Variable], may_hide: bool = False) -> Text:
@@ -98,9 +93,8 @@ def _expanded(stored: Text, variables: Mapping[str, Variable], may_hide: bool = 
         plain = stored.value[position : found.start()]
         if plain:
             pieces.append(Piece(plain, stored, position, found.start(), "kubernetes"))
-        pieces.append(
-            Piece(value, stored, *found.span(), "kubernetes", False, variable.text if variable else None)
-        )
+        definition = variable.text if variable else None
+        pieces.append(Piece(value, stored, *found.span(), "kubernetes", False, definition))
         position = found.end()
     pieces.append(Piece(stored.value[position:], stored, position, len(stored.value), "kubernetes"))
     return Derived(pieces)

@@ -68,9 +68,8 @@ class Editor:
         """
         editor = self
         for _ in range(4 * MAX_PATHS):
-            better = next(
-                filter(None, (next_edit(editor, invocation) for invocation in invocations_of(editor))), None
-            )
+            edits = (next_edit(editor, invocation) for invocation in invocations_of(editor))
+            better = next(filter(None, edits), None)
             if better is None:
                 return editor
             if better.is_same(editor) or better.trace.problem:

@@ -106,9 +106,8 @@ def _through_env(invocation: Invocation, words: Sequence[Word]) -> tuple[Invocat
             name, _, value = assignment
             scope = scope.assigned(name, Variable(value.value, "an argument of env", value, in_script=True))
         elif not text.startswith("-"):
-            return replace(
-                invocation, scope=scope, assignment_position=words[0].position, assignment_needs_env=False
-            ), words
+            at = words[0].position
+            return replace(invocation, scope=scope, assignment_position=at, assignment_needs_env=False), words
         words = words[1:]
     return invocation, ()
 
@@ -122,9 +121,8 @@ def _through_launcher(
     if not command or (name == "command" and options & {"v", "V"}):
         return invocation, ()
     if LAUNCHERS[name].distributed:
-        invocation = replace(
-            invocation, launcher=name, launcher_arguments=(*invocation.launcher_arguments, *own)
-        )
+        arguments = (*invocation.launcher_arguments, *own)
+        invocation = replace(invocation, launcher=name, launcher_arguments=arguments)
     is_mpi = name in ("mpirun", "mpiexec")
     names_hosts = options & {"H", "host", "hosts", "hostfile", "machinefile", "f"}
     has_hosts = names_hosts or MPI_HOSTFILE_VARIABLE in invocation.scope.variables
@@ -164,9 +162,8 @@ def _python(invocation: Invocation, words: Sequence[Word], stdin: Text | None) -
     while index < len(words):
         word, rest = words[index], words[index + 1 :]
         if rest and re.fullmatch(r"-[a-zA-Z]*c", word.value):
-            return replace(
-                invocation, program=rest[0], arguments=tuple(rest[1:]), inline=True, code=rest[0].text
-            )
+            code, *arguments = rest
+            return replace(invocation, program=code, arguments=tuple(arguments), inline=True, code=code.text)
         if rest and re.fullmatch(r"-[a-zA-Z]*m", word.value):
             if launcher_at(rest):
                 return resolved(invocation, rest)
@@ -190,9 +187,8 @@ def _shell(invocation: Invocation, words: Sequence[Word], stdin: Text | None) ->
         index += 1 + (option.lower().count("o") if is_short else option in ("--rcfile", "--init-file"))
     rest = words[index:]
     if has_script and rest:
-        return replace(
-            invocation, program=rest[0], arguments=tuple(rest[2:]), code=rest[0].text, is_shell=True
-        )
+        script = rest[0]
+        return replace(invocation, program=script, arguments=tuple(rest[2:]), code=script.text, is_shell=True)
     if rest:
         inner = _wrapped(rest)
         if inner:

@@ -63,9 +63,7 @@ def candidates(found: Trace, program: str | None) -> list[Invocation]:
     best = max(map(_rank, invocations), default=0)
     chosen = [invocation for invocation in invocations if _rank(invocation) == best]
     if all(_helps(invocation) and not invocation.launcher for invocation in chosen):
-        return [
-            invocation for invocation in invocations if _rank(invocation) == best or not invocation.inline
-        ]
+        return [each for each in invocations if _rank(each) == best or not each.inline]
     if all(_helps(invocation) or _TRAINS.search(base_name(invocation.name or "")) for invocation in chosen):
         return [invocation for invocation in chosen if not _helps(invocation)] or chosen
     return chosen

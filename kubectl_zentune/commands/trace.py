@@ -18,14 +18,7 @@ from kubectl_zentune.commands.container import (
 )
 from kubectl_zentune.commands.invocations import Invocation, resolved
 from kubectl_zentune.commands.launchers import base_name, starts_a_command
-from kubectl_zentune.commands.shell.builtins import (
-    ASSIGNMENT,
-    WRITING_SIGNS,
-    after_builtin,
-    assigned,
-    redirected,
-    restored,
-)
+from kubectl_zentune.commands.shell import builtins
 from kubectl_zentune.commands.shell.scope import MAX_PATHS, Scope, TooComplex, computed, merged, spaced
 from kubectl_zentune.commands.shell.syntax import (
     Choice,
@@ -45,6 +38,7 @@ from kubectl_zentune.model.process.time_limit import check_time
 MAX_COMMANDS = 20_000
 _EDITORS = ("sed", "yq", "perl")  # with -i, they change a file
 _LISTERS = ("ls", "find")
+_WORTH_FOLLOWING = re.compile(r"\.py\b|torchrun|python\S* -m|\b(ls|find) ")  # in a `$(...)`
 REDIRECT = ">"  # the name of an invocation whose arguments are the files that a redirect writes
 
 
@@ -111,12 +105,11 @@ class _Walker:
         if written:
             is_shell = _is_shell_script(invocation, written)
             invocation = replace(invocation, code=written, is_shell=is_shell)
+        mounted = self._mounted(invocation.name or "", invocation.scope)
         if invocation.is_shell and invocation.code:
             self.script(invocation.code, invocation.scope.for_child(invocation.arguments), invocation)
-        elif not self._follow_mounted_script(invocation):
-            self.invocations.append(
-                replace(invocation, mounted_code=self._mounted(invocation.name or "", invocation.scope))
-            )
+        elif not (mounted and self._follow_mounted_script(invocation, mounted)):
+            self.invocations.append(replace(invocation, mounted_code=mounted))
 
     def _mounted(self, name: str, scope: Scope) -> Text | None:
         path = scope.path_of(name)
@@ -125,17 +118,14 @@ class _Walker:
         text = mounted_text(self.inputs, path)
         return text if self.inputs.may_edit_scripts else Fixed(text.value, IN_CONFIG_MAP)
 
-    def _follow_mounted_script(self, invocation: Invocation) -> bool:
+    def _follow_mounted_script(self, invocation: Invocation, script: Text) -> bool:
         """Walks a shell script from a ConfigMap. One that starts no Python is itself the program."""
-        script = self._mounted(invocation.name or "", invocation.scope)
-        if script is None or not _is_shell_script(invocation, script):
+        if not _is_shell_script(invocation, script):
             return False
         before = len(self.invocations)
+        outer = replace(invocation, caller=replace(invocation, mounted_code=script))
         try:
-            caller = replace(invocation, mounted_code=script)
-            self.script(
-                script, invocation.scope.for_child(invocation.arguments), replace(invocation, caller=caller)
-            )
+            self.script(script, invocation.scope.for_child(invocation.arguments), outer)
         except ShellSyntaxError:
             del self.invocations[before:]
         if not any(map(_is_python_program, self.invocations[before:])):
@@ -155,8 +145,8 @@ class _Walker:
                 case Subshell(inner):
                     self._walk(script, inner, scopes, outer)
                 case Redirected(inner, redirects) if scopes:
-                    starts = [redirected(scope, script, redirects) for scope in scopes]
-                    scopes = restored(self._walk(script, inner, starts, outer), scopes[0])
+                    starts = [builtins.redirected(scope, script, redirects) for scope in scopes]
+                    scopes = builtins.restored(self._walk(script, inner, starts, outer), scopes[0])
                 case Function(name, inner):
                     self.functions[name] = script, inner
                 case Computed(name):
@@ -184,9 +174,7 @@ class _Walker:
         """Notes programs and listings in `$(...)`. They seldom train, so they rank as background jobs."""
         for part in (part for word in command.words for part in word.parts if part.kind == "computed"):
             inner = excerpt(script, part.start + 2, part.end - 1)
-            if script.value[part.start] == "$" and re.search(
-                r"\.py\b|torchrun|python\S* -m|\b(ls|find) ", inner.value
-            ):
+            if script.value[part.start] == "$" and _WORTH_FOLLOWING.search(inner.value):
                 before = len(self.invocations)
                 with suppress(ShellSyntaxError):
                     self.script(inner, scope, replace(outer, background=True))
@@ -203,7 +191,7 @@ class _Walker:
         line = f"line {line_at(script.value, command.start)} of the script"
         raw = list(command.words)
         prefix = []
-        while raw and ASSIGNMENT.match(script.value, raw[0].start):
+        while raw and builtins.ASSIGNMENT.match(script.value, raw[0].start):
             prefix.append(raw.pop(0))
         words = [word for item in raw for word in scope.words(script, item)]
         stdin = scope.joined(script, command.heredoc) if command.heredoc is not None else None
@@ -211,15 +199,15 @@ class _Walker:
         self._note_redirects(script, command, scope, words, stdin, outer)
         inner = scope
         for item in prefix:
-            inner = assigned(inner, script, item, f"the assignment on {line}", export=bool(words))
+            inner = builtins.assigned(inner, script, item, f"the assignment on {line}", export=bool(words))
         if not words:
             return [inner]
-        name, inner = words[0].value, redirected(inner, script, [command])
+        name, inner = words[0].value, builtins.redirected(inner, script, [command])
         if name == "exec" and not words[1:]:
-            return [redirected(scope, script, [command])]
+            return [builtins.redirected(scope, script, [command])]
         if name in self.functions and all(call.name != name for call in self.calls):
             ends = self._call(name, scope, replace(inner, positional=tuple(words[1:])), outer)
-            return restored(ends, scope) if command.redirects else ends
+            return builtins.restored(ends, scope) if command.redirects else ends
         if self.calls and name == "return":
             self.calls[-1].returned.append(scope)
             return []
@@ -229,13 +217,13 @@ class _Walker:
             text = spaced([scope.joined(script, item.parts) for item in raw[1:]])
             if is_known(text.value.strip()[:1]):
                 ends = self.script(text, inner, outer)
-                return restored(ends, scope) if command.redirects else ends
+                return builtins.restored(ends, scope) if command.redirects else ends
             return [scope.doubted(f"eval on {line}")]
         file = words[1].value if name in ("source", ".") and words[1:] else ""
         sourced = self.files.get(file) or self._mounted(file, scope)
         if sourced:
             return self.script(sourced, scope, outer)
-        ended = after_builtin(scope, script, raw, words, stdin, line)
+        ended = builtins.after_builtin(scope, script, raw, words, stdin, line)
         if ended is not None:
             return ended
         invocation = Invocation(
@@ -263,15 +251,13 @@ class _Walker:
             part = raw.parts[0]
             if part.kind == "process":
                 self.script(excerpt(script, part.start + 2, part.end - 1), scope, outer)
-            elif sign in WRITING_SIGNS:
-                targets.append(
-                    Word(scope.joined(script, raw.parts), SpanPosition(script, raw.start, raw.end))
-                )
+            elif sign in builtins.WRITING_SIGNS:
+                position = SpanPosition(script, raw.start, raw.end)
+                targets.append(Word(scope.joined(script, raw.parts), position))
         targets = [word for word in targets if not re.fullmatch(r"\d+|-|/dev/.*", word.value)]
         if targets:
-            self.invocations.append(
-                Invocation(scope, Word(Fixed(REDIRECT), targets[0].position), tuple(targets))
-            )
+            program = Word(Fixed(REDIRECT), targets[0].position)
+            self.invocations.append(Invocation(scope, program, tuple(targets)))
         name = base_name(words[0].value) if words else ""
         content = words[-1].text if name in ("echo", "printf") else stdin if name in ("cat", "tee") else None
         if name == "tee" and command.piped and content is None:

@@ -9,6 +9,7 @@ import re
 import tomllib
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any
@@ -150,9 +151,8 @@ def typed_value(text: str, present: Any) -> Any:
 
 
 def _as_json(text: str) -> Any:
-    words = {"True": True, "False": False}
-    if text in words:
-        return words[text]
+    if text in ("True", "False"):
+        return text == "True"
     try:
         value = json.loads(text, parse_constant=str)
     except (ValueError, RecursionError):
@@ -172,12 +172,10 @@ def with_value(text: str, path: str, name: str, value: Any) -> str:
     if parts:
         at = next((at for at, part in enumerate(parts) if keys[0] in read_config(part, path)), -1)
         return "".join(with_value(part, path, name, value) if part is parts[at] else part for part in parts)
-    try:
+    with suppress(ValueError, TypeError, LookupError):  # also InputError, and tomlkit's own
         edited = _toml_with(text, keys, value) if _is_toml(path) else _yaml_with(text, path, wanted)
         if is_same(read_config(edited, path), wanted):
             return edited
-    except (ValueError, TypeError, LookupError):  # also InputError, and tomlkit's own
-        pass
     raise InputError(
         f"{posixpath.basename(path)} cannot be given {name} = {value_text(value)} with no other change.",
         f"Write {name} into the file as a plain value, and give values that its format can hold.",

@@ -22,10 +22,8 @@ def spec_diff(before: Manifest, after: Manifest) -> str:
         if group[-1][0] == "equal":
             group.pop()  # the line after a change tells nothing of where it is
         for change, old_from, old_to, new_from, new_to in group:
-            if change == "equal":
-                rows += [(" ", line) for line in old[old_from:old_to]]
-            else:
-                rows += [("-", line) for line in old[old_from:old_to]]
+            rows += [(" " if change == "equal" else "-", line) for line in old[old_from:old_to]]
+            if change != "equal":
                 rows += [("+", line) for line in new[new_from:new_to]]
         above = old[: group[0][1] + 1]
         if rows[0][0] == " " and _indent(rows[0][1]) > _indent(rows[1][1]):

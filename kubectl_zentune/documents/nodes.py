@@ -233,8 +233,6 @@ def _add_json(tree: _Tree, text: str, at: int, end: int) -> None:
             tree.add(Node("list" if sign == "[" else "map", at, after, at, style=sign, is_json=True))
         else:
             value, after = _JSON.raw_decode(text, at)
-            if sign == '"':
-                tree.add(Node("scalar", at, after, at, style=sign, text=value, is_json=True))
-            else:
-                tree.add(Node("scalar", at, after, at, text=text[at:after], is_json=True))
+            style, content = (sign, value) if sign == '"' else ("", text[at:after])
+            tree.add(Node("scalar", at, after, at, style=style, text=content, is_json=True))
         at = end_of(_JSON_GAP, text, after)

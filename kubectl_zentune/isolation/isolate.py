@@ -56,14 +56,8 @@ _ON_THIS_MACHINE = (
     "folders or ~/.cache."
 )
 _OF_THE_NETWORK = ("fence", "bare", "allowed", "network", "tracking", "uploads", "still on")
-_OF_THE_COMMAND = (
-    "read-only",
-    "writable",
-    "moved",
-    "stuck",
-    "unread",
-    *_OF_THE_NETWORK,
-)  # these hold there too
+# These hold on this machine too.
+_OF_THE_COMMAND = ("read-only", "writable", "moved", "stuck", "unread", *_OF_THE_NETWORK)
 _REPEATED = (
     "The init container '{}' finds an empty folder at {}, so each trial repeats its work. To spare that, let "
     "it exit at once where the volume has its files, as in `[ -d FOLDER ] || ...`."
@@ -166,8 +160,7 @@ class Isolation:
         if is_training:
             # Where a launcher starts the program, these pods read its files and name none of them.
             files = {path: self._edited.get((path, text), text) for path, text in inputs.files.items()}
-            editor = Editor(container, replace(inputs, files=files), program)
-            editor = self._as_trainer(editor)
+            editor = self._as_trainer(Editor(container, replace(inputs, files=files), program))
         # In the trainer, the fence tells at run time whether a local port is the program's own.
         editor, stopped, failed = network.without_uploads(
             editor, lambda address: self.is_open(address) or (is_training and network.is_local(address))

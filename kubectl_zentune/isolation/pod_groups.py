@@ -6,9 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from kubectl_zentune.model.jobs.manifests import dig, section
+from kubectl_zentune.model.jobs.manifests import by_name, dig, section
 from kubectl_zentune.model.jobs.pods import Manifest, Reference, Resource
-from kubectl_zentune.pods.references import objects_of
 
 VOLCANO_GROUPS = Resource("scheduling.volcano.sh/v1beta1", "PodGroup", "podgroups")
 
@@ -46,7 +45,7 @@ def group_references(templates: Iterable[Manifest]) -> list[Reference]:
 def leave_group(template: Manifest, references: Sequence[Manifest]) -> list[str]:
     """Changes `template`. Returns the groups whose queue could not be told."""
     metadata, unread = section(template, "metadata"), []
-    known = {dig(each, "metadata", "name"): each for each in objects_of(references, VOLCANO_GROUPS)}
+    known = by_name(references, VOLCANO_GROUPS)
     for scheduler, name in _groups_of(template):
         queue = dig(known.get(name), "spec", "queue")
         for key, annotation in _TOPOLOGY.items():
@@ -67,7 +66,7 @@ def leave_group(template: Manifest, references: Sequence[Manifest]) -> list[str]
 
 def is_in_gang(template: Manifest, references: Sequence[Manifest]) -> bool:
     """Whether it names a Volcano group that starts its pods together. One that was not read may do so."""
-    known = {dig(each, "metadata", "name"): each for each in objects_of(references, VOLCANO_GROUPS)}
+    known = by_name(references, VOLCANO_GROUPS)
     named = (name for scheduler, name in _groups_of(template) if scheduler is _VOLCANO)
     return any(name not in known or (dig(known[name], "spec", "minMember") or 1) != 1 for name in named)
 

@@ -39,9 +39,8 @@ def relabel(template: Manifest, identity: TrialIdentity, references: Sequence[Ma
     ]
     for service in objects_of(references, SERVICES):
         selector = dig(service, "spec", "selector") or {}
-        if selector and all(
-            labels.get(name) == value and name not in changed for name, value in selector.items()
-        ):
+        kept = {name: value for name, value in labels.items() if name not in changed}
+        if selector and selector.items() <= kept.items():
             changed.append(min(selector, key=lambda name: bool(_SHARED_ON_PURPOSE.search(name))))
     for name in changed:
         for selector in _pod_selectors(template.get("spec")):

@@ -108,10 +108,9 @@ def with_own_rendezvous(editor: Editor, hosts: Hosts) -> Editor:
 
     edited = editor.edit_until_stable(receiving_invocations, next_edit)
     for path, text in edited.inputs.files.items():
-        if hosts.renamed(text) != text:
-            edited = edited.spliced(
-                mounted_text(edited.inputs, path).replace(0, len(text), hosts.renamed(text))
-            )
+        renamed = hosts.renamed(text)
+        if renamed != text:
+            edited = edited.spliced(mounted_text(edited.inputs, path).replace(0, len(text), renamed))
     return edited
 
 
@@ -132,27 +131,19 @@ def _with_own_id(editor: Editor, invocation: Invocation, hosts: Hosts) -> Editor
 def _with_own_address(editor: Editor, invocation: Invocation, hosts: Hosts) -> Editor | None:
     for name, text in _addresses(invocation):
         found = _HOST.fullmatch(text.value)
-        if (
-            not found
-            or not hosts.is_foreign(found[1])
-            or (_is_on_etcd(invocation) and "rdzv" in name.lower())
-        ):
+        is_etcds = _is_on_etcd(invocation) and "rdzv" in name.lower()
+        if not found or not hosts.is_foreign(found[1]) or is_etcds:
             continue
-        if (
-            name in invocation.scope.variables
-            and not invocation.scope.variables[name].in_script
-            and is_known(text.value)
-        ):
+        variable = invocation.scope.variables.get(name)
+        if variable and not variable.in_script and is_known(text.value):
             return editor.with_env_entry(name, text.value.replace(found[1], hosts.first, 1))
         return editor.spliced(text.replace(*found.span(1), hosts.first))
     return None
 
 
 def _is_downward(editor: Editor) -> bool:
-    entries = editor.container.get("env") or []
-    return any(
-        each.get("name") == "MASTER_ADDR" and "fieldRef" in (each.get("valueFrom") or {}) for each in entries
-    )
+    entries = [each for each in editor.container.get("env") or [] if each.get("name") == "MASTER_ADDR"]
+    return any("fieldRef" in (each.get("valueFrom") or {}) for each in entries)
 
 
 def _is_on_etcd(invocation: Invocation) -> bool:

@@ -82,9 +82,8 @@ def still_shared(template: Manifest) -> Iterator[str]:
     elif any(map(_names_devices, containers)):
         yield "With NVIDIA_VISIBLE_DEVICES set, a trial may use GPUs that other pods were given."
     mounted = {mount.get("name") for each in containers for mount in each.get("volumeMounts") or []}
-    on_node = [
-        name for name, each in persistent_volumes(pod).items() if "hostPath" in each and name in mounted
-    ]
+    volumes = persistent_volumes(pod)
+    on_node = [name for name, each in volumes.items() if "hostPath" in each and name in mounted]
     if on_node:
         yield (
             f"Read-only covers the files and folders of a hostPath ({', '.join(on_node)}). If it also holds "
@@ -110,9 +109,8 @@ def shared_devices(template: Manifest, references: Sequence[Manifest]) -> Iterat
     elif gpus.is_time_sliced(template["spec"], {}):
         yield "The job's GPU is time-sliced. " + held.format("about the memory that the baseline takes")
     for names, requests in gpus.claimed_requests(template["spec"], references):
-        if _COMPUTE_DOMAIN.search(
-            " ".join([names, *(str(dig(each, "deviceClassName")) for each in requests)])
-        ):
+        classes = (str(dig(each, "deviceClassName")) for each in requests)
+        if any(map(_COMPUTE_DOMAIN.search, (names, *classes))):
             yield "Trials join the job's compute domain, in which pods can reach each other's GPU memory."
         elif any(dig(each, "allocationMode") == "All" for each in requests):
             yield f"Each pod claims all devices of a node. They are counted as {gpus.ALL_OF_A_NODE} GPUs."

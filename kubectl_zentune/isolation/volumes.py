@@ -142,13 +142,10 @@ def make_read_only(pod: Manifest, writable: Collection[str]) -> tuple[list[str],
 
 def mount_empty_folder(pod: Manifest, container: Manifest, path: str, volume: str, part: str = "") -> None:
     """Changes both. The new mount takes the place of any other at that path."""
-    mounts = [
-        each for each in container.get("volumeMounts") or [] if normal_path(each.get("mountPath")) != path
-    ]
-    container["volumeMounts"] = [
-        *mounts,
-        {"name": volume, "mountPath": path, **({"subPath": part} if part else {})},
-    ]
+    mounts = container.get("volumeMounts") or []
+    new = {"name": volume, "mountPath": path, **({"subPath": part} if part else {})}
+    others = [each for each in mounts if normal_path(each.get("mountPath")) != path]
+    container["volumeMounts"] = [*others, new]
     if not any(each.get("name") == volume for each in pod.get("volumes") or []):
         pod["volumes"] = [*(pod.get("volumes") or []), {"name": volume, "emptyDir": {}}]
 
@@ -166,9 +163,8 @@ def mount_scratch(pod: Manifest, container: Manifest, folders: Collection[str]) 
 
 
 def _names(volume: Manifest) -> set[str]:
-    return {
-        str(name) for name in (volume.get("name"), dig(volume, "persistentVolumeClaim", "claimName")) if name
-    }
+    names = (volume.get("name"), dig(volume, "persistentVolumeClaim", "claimName"))
+    return {str(name) for name in names if name}
 
 
 def copy_folders(pod: TrainingPod, written: Collection[str], *, may_add_containers: bool) -> None:

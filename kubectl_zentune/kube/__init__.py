@@ -5,5 +5,5 @@ request goes through `transport`, which signs it with a credential from `auth` a
 Kubernetes client's pool (`connection_pool`). `errors` turns failures into the project's own types and paces
 retries. For long studies there are two streams that outlast outages: `informer` keeps a caller's copy of
 some objects in step, and `logs` follows a container's log, with `log_cursor` to resume with no line lost or
-doubled. `pod_status` and `resources` read and name the built-in objects.
+doubled. `objects` names and reads the built-in objects.
 """

@@ -146,7 +146,14 @@ class Cluster:
         try:
             return self._retried(lambda: self._once(method, path, query or {}, body))
         except ClusterError as error:
-            raise self._explained(error, resource) from None
+            if error.status != 404 or '" not found' in error.message:
+                raise
+            # A 404 that quotes no name is about the type, not about an object.
+            raise NotServedError(
+                f"The cluster at {self.server} does not serve {resource.kind} ({resource.api_version}).",
+                f"Check --context, or install the operator that has the {resource.kind} CRD.",
+                404,
+            ) from None
 
     def _once(self, method: str, path: str, query: Mapping[str, object], body: object) -> Manifest:
         wait = self._timeout or (_WRITE_SECONDS if method == "POST" else _READ_SECONDS)
@@ -162,19 +169,6 @@ class Cluster:
             except ClusterError as error:
                 pause = backoff.pause(error)
                 limit = _THROTTLED_SECONDS if error.status == 429 else self.retry_seconds
-                if (
-                    not is_outage(error)
-                    or time.monotonic() + pause - began > limit
-                    or self._closed.wait(pause)
-                ):
+                is_late = time.monotonic() + pause - began > limit
+                if not is_outage(error) or is_late or self._closed.wait(pause):
                     raise
-
-    def _explained(self, error: ClusterError, resource: Resource) -> ClusterError:
-        """A 404 that quotes no name is about the type, not about an object."""
-        if error.status != 404 or '" not found' in error.message:
-            return error
-        return NotServedError(
-            f"The cluster at {self.server} does not serve {resource.kind} ({resource.api_version}).",
-            f"Check --context, or install the operator that has the {resource.kind} CRD.",
-            404,
-        )

@@ -8,7 +8,7 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from kubectl_zentune.model.errors import ClusterError, InputError
@@ -18,6 +18,9 @@ T = TypeVar("T")
 LONGEST_PAUSE = 3.0  # the most by which an outage is lengthened
 DENIAL_SECONDS = 8.0  # a restarting API server refuses everyone until it has read its roles
 LOGIN_HINT = "Log in to the cluster again, and check that `kubectl get pods` works."
+_RBAC_HINT = (
+    "Check -n and --context, or ask for this right. examples/role-tune.yaml lists all that is needed."
+)
 _RBAC_DENIAL = re.compile(r'cannot \w+ (resource|path) "')
 
 
@@ -80,20 +83,15 @@ def refusal(status: int, body: str, retry_after: str | None) -> ClusterError:
     if status == 401:
         return ClusterError(f"The API server did not accept your credentials: {words}", LOGIN_HINT, status)
     if status == 403 and _RBAC_DENIAL.search(words):
-        hint = (
-            "Check -n and --context, or ask for this right. examples/role-tune.yaml lists all that is needed."
-        )
-        return ClusterError(words, hint, status)
+        return ClusterError(words, _RBAC_HINT, status)
     return ClusterError(words, status=status)
 
 
 def as_object(data: bytes, server: str) -> dict[str, Any]:
-    try:
+    with suppress(ValueError):
         found = json.loads(data)
         if isinstance(found, dict):
             return found
-    except ValueError:
-        pass
     raise ClusterError(
         f"{server} does not answer as a Kubernetes API server.", "Check --server and --context."
     )

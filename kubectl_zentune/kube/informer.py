@@ -12,7 +12,7 @@ from typing import Literal, Self
 
 from kubectl_zentune.kube.cluster import Cluster, path_of
 from kubectl_zentune.kube.errors import Backoff, as_object, refusal
-from kubectl_zentune.kube.pod_status import uid_of
+from kubectl_zentune.kube.objects import uid_of
 from kubectl_zentune.kube.transport import Reply, SilenceError
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.jobs.pods import Manifest, Resource

@@ -28,9 +28,7 @@ class Position(NamedTuple):
     newest: int = 0  # stdout and stderr are stamped apart, so stamps can step back a little
 
     def since_time(self) -> str | None:
-        if not self.stamp:
-            return None
-        return format_stamp(self.stamp // NANO - 1)
+        return format_stamp(self.stamp // NANO - 1) if self.stamp else None
 
 
 @lru_cache(maxsize=256)

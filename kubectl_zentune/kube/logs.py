@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from kubectl_zentune.kube.cluster import Cluster, path_of
 from kubectl_zentune.kube.errors import Backoff, BusyError, is_denial, is_outage
 from kubectl_zentune.kube.log_cursor import NANO, LogCursor, Position
-from kubectl_zentune.kube.resources import PODS
+from kubectl_zentune.kube.objects import PODS
 from kubectl_zentune.kube.transport import Reply, SilenceError
 from kubectl_zentune.model.errors import ClusterError
 
@@ -182,9 +182,8 @@ class LogFollower:
 
     def _deliver(self, text: bytes, position: Position) -> None:
         # A progress bar is one endless line with one stamp, so its later parts are timed by their arrival.
+        now = time.monotonic()
         if position[:2] != self._position[:2]:
-            self._line_began = time.monotonic()
-            self._sink(text, position.stamp / NANO, position)
-        else:
-            self._sink(text, position.stamp / NANO + time.monotonic() - self._line_began, position)
+            self._line_began = now
+        self._sink(text, position.stamp / NANO + (now - self._line_began), position)
         self._position, self.dry_since = position, None

@@ -13,6 +13,7 @@ from http.client import HTTPException
 from urllib.parse import urlencode
 
 import urllib3
+from urllib3 import exceptions
 
 from kubectl_zentune.kube.auth.credentials import Credentials
 from kubectl_zentune.kube.auth.kubeconfig import Target
@@ -23,7 +24,7 @@ from kubectl_zentune.model.version import __version__
 
 CONNECT_SECONDS = 5.0
 _CHUNK_BYTES = 2**16
-_CONNECTION_FAULTS = (urllib3.exceptions.HTTPError, HTTPException, OSError)
+_CONNECTION_FAULTS = (exceptions.HTTPError, HTTPException, OSError)
 
 
 class SilenceError(ClusterError):
@@ -130,9 +131,7 @@ class Transport:
 
 def _unreachable(server: str, error: BaseException) -> ClusterError:
     hint = "Check the network or VPN, and that --context names the right cluster."
-    if isinstance(error, urllib3.exceptions.TimeoutError) and not isinstance(
-        error, urllib3.exceptions.NewConnectionError
-    ):
+    if isinstance(error, exceptions.TimeoutError) and not isinstance(error, exceptions.NewConnectionError):
         return SilenceError(f"Cannot reach the API server at {server}: it did not answer in time.", hint)
     # Below an HTTPException lie only the parser's troubles with a reply that was cut off.
     while not isinstance(error, HTTPException):

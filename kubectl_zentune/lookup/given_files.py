@@ -9,11 +9,11 @@ from kubectl_zentune.documents.config_file import is_config_name, read_config
 from kubectl_zentune.knobs.config_files import USERS_COPY, ConfigFile, config_files
 from kubectl_zentune.knobs.variables import receiving_invocations
 from kubectl_zentune.model.errors import InputError, did_you_mean
-from kubectl_zentune.model.jobs.manifests import all_containers, dig
+from kubectl_zentune.model.jobs.manifests import all_containers, by_name
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.pods import config_maps
 from kubectl_zentune.pods.config_maps import BARE_FILE, ORIGINAL, FileSource, file_sources, with_key
-from kubectl_zentune.pods.references import CONFIG_MAPS, objects_of
+from kubectl_zentune.pods.references import CONFIG_MAPS
 from kubectl_zentune.workloads.base import Workload
 
 
@@ -26,11 +26,11 @@ def with_bare_files(
     """
     waiting = dict(texts)
     for script in waiting.keys() & scripts:
-        source = _place_of(job, script, program) or FileSource(BARE_FILE, script, script)
+        source = place_of(job, script, program) or FileSource(BARE_FILE, script, script)
         job = _with_text(job, source, waiting.pop(script))
     while waiting:
         # One file may name the next, which has no place until the first is read.
-        places = ((name, _place_of(job, name, program)) for name in waiting)
+        places = ((name, place_of(job, name, program)) for name in waiting)
         name, place = next((each for each in places if each[1]), (next(iter(waiting)), None))
         if place is None:
             raise _unused(job, name, program)
@@ -38,10 +38,6 @@ def with_bare_files(
             read_config(waiting[name], name)
         job = _with_text(job, place, waiting.pop(name))
     return job
-
-
-def uses_file(job: Workload, name: str, program: str | None) -> bool:
-    return _place_of(job, name, program) is not None
 
 
 def differing_from(job: Workload, served: Sequence[Manifest]) -> Workload:
@@ -61,15 +57,11 @@ def differing_from(job: Workload, served: Sequence[Manifest]) -> Workload:
 
 def _given(job: Workload, program: str | None) -> list[ConfigFile]:
     editors = [command.editor for command in job.commands(program)]
-    return [
-        file
-        for editor in editors
-        for invocation in receiving_invocations(editor)
-        for file in config_files(editor, invocation)
-    ]
+    runs = ((editor, invocation) for editor in editors for invocation in receiving_invocations(editor))
+    return [file for editor, invocation in runs for file in config_files(editor, invocation)]
 
 
-def _place_of(job: Workload, name: str, program: str | None) -> FileSource | None:
+def place_of(job: Workload, name: str, program: str | None) -> FileSource | None:
     given = [file for file in _given(job, program) if file.name == name]
     if any(file.is_secret for file in given):
         raise InputError(
@@ -77,7 +69,7 @@ def _place_of(job: Workload, name: str, program: str | None) -> FileSource | Non
             "Leave this -f out. Move the settings to a ConfigMap, or tune them with --flag or --arg.",
         )
     # A ConfigMap that is not at hand may be made from this very file, as kustomize does it.
-    known = {dig(each, "metadata", "name") for each in objects_of(job.references, CONFIG_MAPS)}
+    known = by_name(job.references, CONFIG_MAPS)
     supposed = [
         _holder(FileSource(CONFIG_MAPS.kind, each.name, name), "")
         for each in job.needed_objects()
@@ -110,12 +102,8 @@ def _mounted(job: Workload, references: Sequence[Manifest], name: str) -> list[t
 
 
 def _holder(place: FileSource, text: str) -> Manifest:
-    return {
-        "apiVersion": "v1",
-        "kind": place.kind,
-        "metadata": {"name": place.name},
-        "data": {place.key: text},
-    }
+    metadata = {"name": place.name}
+    return {"apiVersion": "v1", "kind": place.kind, "metadata": metadata, "data": {place.key: text}}
 
 
 def _with_text(job: Workload, place: FileSource, text: str) -> Workload:

@@ -9,8 +9,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from kubectl_zentune.kube.errors import NotServedError, before_any_trial
-from kubectl_zentune.kube.pod_status import created_at, start_of
-from kubectl_zentune.kube.resources import PODS
+from kubectl_zentune.kube.objects import PODS, created_at, start_of
 from kubectl_zentune.lookup.references import resolve_references
 from kubectl_zentune.model.errors import ClusterError, InputError
 from kubectl_zentune.model.jobs.pods import STUDY_LABEL, Manifest
@@ -58,9 +57,8 @@ def fetch_workload(
             raise faults[0]
     kinds = " or ".join(each.resource.kind for each in served)
     where = f"the namespace {namespace}" + (f" (context {cluster.context})" if cluster.context else "")
-    raise InputError(
-        f"There is no {kinds} named '{name}' in {where}.", _hint(cluster, name, namespace, served)
-    )
+    hint = _hint(cluster, name, namespace, served)
+    raise InputError(f"There is no {kinds} named '{name}' in {where}.", hint)
 
 
 def read_logs(cluster: Cluster, workload: Workload) -> Iterator[tuple[str, Iterator[bytes]]]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from kubectl_zentune.kube.errors import NotServedError, before_any_trial, is_outage
-from kubectl_zentune.kube.pod_status import has_labels
+from kubectl_zentune.kube.objects import has_labels
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.jobs.manifests import dig
 from kubectl_zentune.model.jobs.pods import SCHEMA_KIND, Manifest, Reference, Resource

@@ -21,26 +21,22 @@ def carry_file(template: Manifest, container: Manifest, path: str, text: str) ->
     pod = template["spec"]
     holders = [mount for mount in container.get("volumeMounts") or [] if is_within(path, _path_of(mount))]
     mount: Manifest = max(holders, key=lambda each: len(_path_of(each)), default={})
-    volume: Manifest = next(
-        (each for each in pod.get("volumes") or [] if each.get("name") == mount.get("name")), {}
-    )
+    volumes: list[Manifest] = pod.get("volumes") or []
+    volume = next((each for each in volumes if each.get("name") == mount.get("name")), {})
     if volume.get("configMap") or volume.get("projected"):
         # No other mount can start inside such a volume, so the volume itself must show the file.
-        inside = posixpath.normpath(
-            posixpath.join(mount.get("subPath") or "", posixpath.relpath(path, _path_of(mount)))
-        )
+        below = posixpath.relpath(path, _path_of(mount))
+        inside = posixpath.normpath(posixpath.join(mount.get("subPath") or "", below))
         own = _own_copy(pod, volume)
         _replace_item(own["projected"], inside, _annotate(template, f"{own['name']}/{inside}", path, text))
         return
     name = _VOLUME_PREFIX + _digest(path)
     item = {"path": "file", "fieldRef": _annotate(template, path, path, text)}
-    others = [each for each in pod.get("volumes") or [] if each.get("name") != name]
+    others = [each for each in volumes if each.get("name") != name]
     pod["volumes"] = [*others, {"name": name, "downwardAPI": {"items": [item]}}]
     mounts = [each for each in container.get("volumeMounts") or [] if _path_of(each) != path]
-    container["volumeMounts"] = [
-        *mounts,
-        {"name": name, "mountPath": path, "subPath": "file", "readOnly": True},
-    ]
+    new = {"name": name, "mountPath": path, "subPath": "file", "readOnly": True}
+    container["volumeMounts"] = [*mounts, new]
 
 
 def fits_a_pod(text: str) -> bool:

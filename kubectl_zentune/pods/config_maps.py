@@ -10,10 +10,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from kubectl_zentune.commands.container import ContainerInputs
-from kubectl_zentune.model.jobs.manifests import all_containers, dig, is_within, normal_path
+from kubectl_zentune.model.jobs.manifests import all_containers, by_name, dig, is_within, normal_path
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.pods.carried_files import carried_text, carry_file
-from kubectl_zentune.pods.references import CONFIG_MAPS, objects_of, volume_sources
+from kubectl_zentune.pods.references import CONFIG_MAPS, volume_sources
 
 BARE_FILE = "ConfigFile"
 ORIGINAL = "zentune/original"  # beside `data`: the text that each edited key had
@@ -41,10 +41,8 @@ def inputs_of(
     references: Sequence[Manifest],
 ) -> ContainerInputs:
     pod = template["spec"]
-    files = {
-        path: str(_holder(source, references)["data"][source.key])
-        for path, source in file_sources(pod, container, references).items()
-    }
+    sources = file_sources(pod, container, references).items()
+    files = {path: str(_holder(source, references)["data"][source.key]) for path, source in sources}
     secrets, carried = [], []
     for mount, source in _mounted_sources(pod, container):
         for item in dig(source, "downwardAPI", "items") or []:
@@ -57,9 +55,8 @@ def inputs_of(
             secrets += list(filter(None, paths)) if paths else [normal_path(mount.get("mountPath"))]
             for path in filter(None, paths):
                 files.pop(path, None)
-    return ContainerInputs(
-        injected, files, _inherited(container, references), tuple(secrets), fixed=frozenset(carried)
-    )
+    inherited = _inherited(container, references)
+    return ContainerInputs(injected, files, inherited, tuple(secrets), fixed=frozenset(carried))
 
 
 def with_files(
@@ -114,10 +111,8 @@ def _holder(source: FileSource, references: Sequence[Manifest]) -> Manifest:
 
 
 def config_data(references: Sequence[Manifest]) -> dict[str, Manifest]:
-    maps = objects_of(references, CONFIG_MAPS)
-    return {
-        dig(each, "metadata", "name"): each["data"] for each in maps if isinstance(each.get("data"), dict)
-    }
+    maps = [each for each in references if isinstance(each.get("data"), dict)]
+    return {name: each["data"] for name, each in by_name(maps, CONFIG_MAPS).items()}
 
 
 def _inherited(container: Manifest, references: Sequence[Manifest]) -> dict[str, str]:

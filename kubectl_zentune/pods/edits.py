@@ -49,8 +49,7 @@ class TrainingPod:
     def wrap_command(self, words: Sequence[str]) -> None:
         """Puts these words in front of the command, which becomes their arguments."""
         if not self.container.get("command"):
-            raise InputError(
-                "The container has no command, and the image's own cannot be seen.", SPELL_IT_OUT
-            )
+            message = "The container has no command, and the image's own cannot be seen."
+            raise InputError(message, SPELL_IT_OUT)
         wrapper = [quote(word, "kubernetes") for word in words]
         self.container["command"] = [*wrapper, *self.container["command"]]

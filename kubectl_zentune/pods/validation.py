@@ -39,9 +39,8 @@ def shaped_at(holder: Manifest, path: str, *keys: str) -> Manifest:
 
 
 def mappings(value: Any, path: str) -> list[Manifest]:
-    return [
-        shaped(item or "", dict, f"{path}[{index}]") for index, item in enumerate(shaped(value, list, path))
-    ]
+    items = shaped(value, list, path)
+    return [shaped(item or "", dict, f"{path}[{index}]") for index, item in enumerate(items)]
 
 
 def check_metadata_shape(metadata: Any, path: str) -> None:
@@ -96,9 +95,8 @@ def check_pod_values(pod: Manifest, owner: str) -> None:
             for name, amount in (dig(container, "resources", key) or {}).items():
                 parsed = quantity(0 if amount is None else amount)
                 if parsed is None or parsed < 0:
-                    raise _bad_value(
-                        f"resources.{key}.{name} in {where}", amount, "a quantity such as 2 or 8Gi"
-                    )
+                    path = f"resources.{key}.{name} in {where}"
+                    raise _bad_value(path, amount, "a quantity such as 2 or 8Gi")
 
 
 def check_count(value: Any, path: str, least: int = 1) -> None:

@@ -8,10 +8,10 @@ from dataclasses import replace
 
 from kubectl_zentune.capacity.amounts import format_amount, pod_amounts
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
-from kubectl_zentune.lookup.given_files import uses_file
+from kubectl_zentune.lookup.given_files import place_of
 from kubectl_zentune.lookup.references import resolve_references
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.jobs.manifests import container_named, dig
+from kubectl_zentune.model.jobs.manifests import dig
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.knob import Knob, Setting
 from kubectl_zentune.model.masking import MASK, is_secret_name, masked
@@ -43,9 +43,8 @@ def check_winner(result: StudyResult, force: bool) -> str | None:
         )
     doubt = f"The winner of '{name}' is not confirmed, so it may be no better than the job as it is."
     if not force:
-        raise InputError(
-            doubt, f"Use it anyway with --force, or see what is missing: kubectl zentune show {name}"
-        )
+        hint = f"Use it anyway with --force, or see what is missing: kubectl zentune show {name}"
+        raise InputError(doubt, hint)
     return doubt
 
 
@@ -54,10 +53,8 @@ def own_job(files: UserFiles, result: StudyResult | None, target: str | None = N
     if result and not files.has_job:
         job, program = result.original, result.facts.plan.program
         used = {(each.resource.kind, each.name) for each in job.needed_objects()}
-        has_object = any(
-            (each.get("kind"), dig(each, "metadata", "name")) in used for each in files.documents
-        )
-        if has_object or any(name in result.scripts or uses_file(job, name, program) for name in files.bare):
+        given = {(each.get("kind"), dig(each, "metadata", "name")) for each in files.documents}
+        if used & given or any(name in result.scripts or place_of(job, name, program) for name in files.bare):
             return None
     return files.job_like(result.original) if result else files.job(target)
 
@@ -175,9 +172,8 @@ def changed_since(result: StudyResult, job: Workload) -> str | None:
         return None
     more = [f"and {len(changes) - _MOST_NAMED} more"] if len(changes) > _MOST_NAMED else []
     listed = "".join(f"\n  {change}" for change in [*changes[:_MOST_NAMED], *more])
-    return (
-        f"This job differs from the one that was measured, so the gain may not hold. Tune it again.{listed}"
-    )
+    warning = "This job differs from the one that was measured, so the gain may not hold. Tune it again."
+    return warning + listed
 
 
 def _traits(job: Workload, program: str | None, files: set[str]) -> dict[str, str]:
@@ -185,7 +181,7 @@ def _traits(job: Workload, program: str | None, files: set[str]) -> dict[str, st
     for pods in job.clone().pod_sets():
         traits[f"{pods.name}: replicas"] = str(pods.replicas)
         if pods.container:
-            traits[f"{pods.name}: image"] = str(container_named(pods.pod, pods.container).get("image"))
+            traits[f"{pods.name}: image"] = str(pods.trainer.get("image"))
         for side in ("requests", "limits"):
             amounts = pod_amounts(pods.pod, side).items()
             traits |= {f"{pods.name}: {side}.{name}": format_amount(name, amount) for name, amount in amounts}

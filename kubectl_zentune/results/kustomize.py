@@ -35,9 +35,8 @@ def component(before: Workload, after: Workload, *, is_live: bool = False) -> Ma
         ]
     if operations:
         group = before.resource.api_version.rpartition("/")[0]
-        changes.append(
-            ({"group": group, "kind": before.resource.kind, "name": before.name, **place}, operations)
-        )
+        target = {"group": group, "kind": before.resource.kind, "name": before.name, **place}
+        changes.append((target, operations))
     for source, old, new in edits_between(before.references, after.references):
         if source.kind == BARE_FILE:
             raise InputError(
@@ -45,9 +44,8 @@ def component(before: Workload, after: Workload, *, is_live: bool = False) -> Ma
                 f"Write it there: kubectl zentune export -f JOB.yaml -f {source.key} --in-place",
             )
         operations = list(_operations(old, new, f"/data/{_escaped(source.key)}", is_guarded=True))
-        changes.append(
-            ({"kind": source.kind, "name": _GENERATED_HASH.sub("", source.name), **place}, operations)
-        )
+        target = {"kind": source.kind, "name": _GENERATED_HASH.sub("", source.name), **place}
+        changes.append((target, operations))
     return {
         "apiVersion": "kustomize.config.k8s.io/v1alpha1",
         "kind": "Component",
@@ -81,10 +79,8 @@ def _operations(old: Any, new: Any, path: str, *, is_guarded: bool = False) -> I
             inner = f"{path}/{_escaped(key)}"
             if key not in new:
                 yield {"op": "remove", "path": inner}
-            elif key not in old:
-                yield from _operations(None, new[key], inner)
             else:
-                yield from _operations(old[key], new[key], inner)
+                yield from _operations(old.get(key), new[key], inner)
     elif isinstance(old, list) and isinstance(new, list) and old:
         yield from _list_operations(old, new, path)
     elif is_guarded:

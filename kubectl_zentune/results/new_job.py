@@ -36,7 +36,13 @@ def new_objects(job: Workload, program: str | None) -> list[Manifest]:
         new = {"name": volume, "mountPath": path, "subPath": key}
         pod.container["volumeMounts"] = [*(pod.container.get("volumeMounts") or []), new]
 
-    job = _with_config_maps(job.with_copies(program, mount), renamed)
+    def rename(pod_set: PodSet) -> None:
+        for volume in pod_set.pod.get("volumes") or []:
+            for source in volume_sources(volume):
+                if dig(source, "configMap", "name") in renamed:
+                    source["configMap"]["name"] = renamed[source["configMap"]["name"]]["metadata"]["name"]
+
+    job = job.with_copies(program, mount).with_pods(rename)
     return [*renamed.values(), *added.values(), job.as_export()]
 
 
@@ -48,13 +54,3 @@ def _new_config_map(old: Manifest, job: Workload) -> Manifest:
     if job.metadata.get("namespace"):
         metadata["namespace"] = job.metadata["namespace"]
     return {"apiVersion": CONFIG_MAPS.api_version, "kind": CONFIG_MAPS.kind, "metadata": metadata, **content}
-
-
-def _with_config_maps(job: Workload, renamed: dict[str, Manifest]) -> Workload:
-    def rename(pod_set: PodSet) -> None:
-        for volume in pod_set.pod.get("volumes") or []:
-            for source in volume_sources(volume):
-                if dig(source, "configMap", "name") in renamed:
-                    source["configMap"]["name"] = renamed[source["configMap"]["name"]]["metadata"]["name"]
-
-    return job.with_pods(rename)

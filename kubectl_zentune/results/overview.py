@@ -93,7 +93,6 @@ def _gpu_seconds(folder: Path, facts: Entry, runs: Sequence[StoredRun]) -> float
     for run in uncounted:
         path = trial_folder(folder, run.number) / MANIFEST_FILE
         is_known = may_vary and path.is_file()
-        seconds += run.seconds * (
-            gpu_count(source.with_manifest(json.loads(path.read_text()))) if is_known else own
-        )
+        gpus = gpu_count(source.with_manifest(json.loads(path.read_text()))) if is_known else own
+        seconds += run.seconds * gpus
     return seconds

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from kubectl_zentune.model.budget import Finding
-from kubectl_zentune.model.jobs.manifests import container_named, dig
+from kubectl_zentune.model.jobs.manifests import dig
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.profile import Inspection, Profile
 from kubectl_zentune.model.units import counted, format_duration, format_number, quantity
@@ -90,19 +90,18 @@ def describe_job(result: StudyResult) -> dict[str, str]:
         size += f", {counted(gpus, 'GPU')}"
     machines = (trial.measured.machine for trial in result.trials)
     models = dict.fromkeys(filter(None, (each.get("gpu") or each.get("cpu") for each in machines)))
+    namespace = "none: trials ran as local processes" if site.backend == "local" else site.namespace
     lines = {
         "Command": "\n".join(dict.fromkeys(shlex.join(map(str, words)) for words in commands if words)),
         "Image": ", ".join(dict.fromkeys(str(each.get("image")) for each in containers)),
-        "Namespace": "none: trials ran as local processes"
-        if site.backend == "local"
-        else site.namespace or "",
+        "Namespace": namespace,
         "Hardware": "; ".join([size, *models]),
     }
     return {label: text for label, text in lines.items() if text}
 
 
 def _containers(result: StudyResult) -> list[Manifest]:
-    return [container_named(each.pod, each.container) for each in result.original.computing_sets()]
+    return [each.trainer for each in result.original.computing_sets()]
 
 
 def _speed(profile: Profile) -> str:

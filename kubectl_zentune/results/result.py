@@ -111,9 +111,8 @@ class StudyResult:
             job = self._stored_job(winner, CONVERTED_FILE)
             if job is None:
                 return self.original  # another tool ran that trial, and kept no manifest
-            return tuned.with_manifest(
-                job.manifest | {"metadata": job.metadata | {"name": self.original.name}}
-            )
+            metadata = job.metadata | {"name": self.original.name}
+            return tuned.with_manifest(job.manifest | {"metadata": metadata})
         return tuned
 
     @cached_property
@@ -208,18 +207,14 @@ class StudyResult:
     def cautions(self) -> list[Caution]:
         """What to know before adopting the winner."""
         winner = self._winner
-        return [
-            *self.verdict.cautions,
-            *(self._on_adopting(winner) if winner else ()),
-            *on_held_writes(self.trials),
-        ]
+        on_adopting = self._on_adopting(winner) if winner else ()
+        return [*self.verdict.cautions, *on_adopting, *on_held_writes(self.trials)]
 
     def _on_adopting(self, winner: TrialRecord) -> Iterator[Caution]:
         plan, reference = self.facts.plan, self.runs.reference or winner
         yield from saving.on_memory(self.verdict, winner, self.trials)
-        yield from (
-            Caution("plan", text) for text in plan_warnings(plan, patched(self.original, plan.patches))
-        )
+        for text in plan_warnings(plan, patched(self.original, plan.patches)):
+            yield Caution("plan", text)
         if budget_ended_search(self.runs):
             yield Caution(
                 "short-search",
@@ -253,21 +248,18 @@ class StudyResult:
         gpus_before, gpus_after = cost.gpu_count(self.original), cost.gpu_count(self.tuned())
         gpu_seconds = gpus_before * projected.baseline_seconds - gpus_after * projected.best_seconds
         saved = format_duration(projected.baseline_seconds - projected.best_seconds)
-        return f"{text}. Each run saves {saved}" + (
-            f", or {cost.format_gpu_hours(gpu_seconds)}" * (gpu_seconds > 0)
-        )
+        in_gpu_hours = f", or {cost.format_gpu_hours(gpu_seconds)}" if gpu_seconds > 0 else ""
+        return f"{text}. Each run saves {saved}{in_gpu_hours}"
 
     def _seen(self) -> str:
         """What the winner was seen to do."""
         seen = self.verdict.coverage
         if seen is None or seen.steps is None:
             return ""
-        parts = [
-            f"{seen.steps:,} of {seen.total_steps:,} steps" if seen.total_steps else f"{seen.steps:,} steps"
-        ]
-        parts.append("an evaluation" if seen.evaluation else "no evaluation")
-        parts.append("a checkpoint" if seen.checkpoint else "no checkpoint")
-        return ", ".join(parts)
+        total = f" of {seen.total_steps:,}" if seen.total_steps else ""
+        evaluation = "an evaluation" if seen.evaluation else "no evaluation"
+        checkpoint = "a checkpoint" if seen.checkpoint else "no checkpoint"
+        return f"{seen.steps:,}{total} steps, {evaluation}, {checkpoint}"
 
     def _cost(self) -> str:
         """What the study took, and when that pays back."""
@@ -286,12 +278,8 @@ class StudyResult:
     def document(self) -> dict[str, Any]:
         """The result of `-o json`. Programs read it, so keys may be added but never changed."""
         verdict, objective = self.verdict, self.facts.plan.objective
-        best = asdict(verdict.best) if verdict.best else None
-        if best:
-            best |= {
-                "params": verdict.params,
-                "code_changes": [each.document() for each in self.code_changes],
-            }
+        changes = [each.document() for each in self.code_changes] if verdict.best else []
+        best = verdict.best and asdict(verdict.best) | {"params": verdict.params, "code_changes": changes}
         saved = saving.saved_by(verdict, self.facts.plan.cheapest)
         interval = verdict.saving.interval if verdict.saving else None
         return {

@@ -46,9 +46,8 @@ def headline(verdict: Verdict) -> str:
     saving, speedup = verdict.saving, verdict.speedup
     assert saving and speedup
     span = " (95% interval {:.0%} to {:.0%})".format(*saving.interval) if saving.interval else ""
-    if verdict.name == "improved":
-        return f"Improved: {saving.share:.0%} cheaper{span}, and {_pace(speedup)}."
-    return f"Unconfirmed: it looks {saving.share:.0%} cheaper{span}, and {_pace(speedup)}."
+    opening = "Improved:" if verdict.name == "improved" else "Unconfirmed: it looks"
+    return f"{opening} {saving.share:.0%} cheaper{span}, and {_pace(speedup)}."
 
 
 def _pace(speedup: float) -> str:

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import difflib
+import os
 import posixpath
 import re
+import shutil
+import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from kubectl_zentune.documents.read import decode, encode_like, read_documents
 from kubectl_zentune.documents.splice.splice import splice
-from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.errors import InputError, ZentuneError
 from kubectl_zentune.model.jobs.manifests import dig
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.pods.config_maps import BARE_FILE, FileEdit, edits_between
@@ -64,11 +69,10 @@ class UserFiles:
         self._documents = [[] if file.is_bare else _objects_in(file) for file in files]
         self.documents = [document for each in self._documents for document in each]
         self.bare: dict[str, str] = {}  # their texts, by base name
-        for file in files:
-            if file.is_bare and file.name in self.bare:
+        for file in (each for each in files if each.is_bare):
+            if file.name in self.bare:
                 raise InputError(f"Two files are named {file.name}.", "Give only the one that the job reads.")
-            if file.is_bare:
-                self.bare[file.name] = file.text
+            self.bare[file.name] = file.text
 
     @property
     def has_job(self) -> bool:
@@ -111,9 +115,14 @@ class UserFiles:
                     data = document["data"] | {edit.source.key: edit.new for edit in held}
                     files[index] = _spliced(files[index], document, document | {"data": data})
                     placed |= {edit.source for edit in held}
-        for edit in edits:
-            if edit.source not in placed:
-                raise _homeless(edit)
+        for source, _, _ in edits:
+            if source not in placed:
+                holder = "" if source.kind == BARE_FILE else f" of the ConfigMap '{source.name}'"
+                raise InputError(
+                    f"A tuned value belongs in {source.key}{holder}, which is in none of the files given.",
+                    f"Add the ConfigMap's manifest or {source.key} itself with another -f, "
+                    "or leave -f out to print the tuned job and its ConfigMap.",
+                )
         return files
 
 
@@ -134,19 +143,40 @@ def _spliced(file: UserFile, old: Manifest, new: Manifest) -> UserFile:
     return file.with_text(splice(file.text, old, new, file.source))
 
 
-def _homeless(edit: FileEdit) -> InputError:
-    source = edit.source
-    holder = "" if source.kind == BARE_FILE else f" of the ConfigMap '{source.name}'"
-    return InputError(
-        f"A tuned value belongs in {source.key}{holder}, which is in none of the files given.",
-        f"Add the ConfigMap's manifest or {source.key} itself with another -f, "
-        "or leave -f out to print the tuned job and its ConfigMap.",
-    )
-
-
 def is_same_job(mine: Workload, other: Workload) -> bool:
     """Whether `other` is this job of a file, another day's copy of it, or was created from it."""
     prefix = mine.metadata.get("generateName") if not mine.metadata.get("name") else None
     same_name = undated(mine.name) == undated(other.name) or bool(prefix and other.name.startswith(prefix))
     namespaces = {mine.metadata.get("namespace"), other.metadata.get("namespace")} - {None}
     return same_name and mine.resource == other.resource and len(namespaces) < 2
+
+
+def check_writable(path: Path) -> None:
+    if not os.access(path.resolve(), os.W_OK):
+        raise InputError(f"{path} is read-only.", "Make it writable, or leave --in-place out.")
+
+
+def replace_file(path: Path, old: bytes, new: bytes) -> None:
+    """Replace a file's content in one step, keeping its mode, its owner and any link to it."""
+    target = path.resolve()
+    check_writable(path)
+    draft = None
+    try:
+        descriptor, draft = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
+        with open(descriptor, "wb") as file:
+            file.write(new)
+            file.flush()
+            os.fsync(descriptor)
+        with suppress(PermissionError):  # only root may give a file away
+            os.chown(draft, target.stat().st_uid if os.geteuid() == 0 else -1, target.stat().st_gid)
+        shutil.copymode(target, draft)
+        if target.read_bytes() != old:
+            raise ZentuneError(f"{path} changed while it was being edited.", "Run the command again.")
+        os.replace(draft, target)
+    except OSError as error:
+        raise ZentuneError(
+            f"Cannot write {path}: {error.strerror}. It is unchanged.", "Leave --in-place out to print it."
+        ) from error
+    finally:
+        if draft:
+            Path(draft).unlink(missing_ok=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kubectl_zentune.config.knobs import format_knob
 from kubectl_zentune.kube.cluster import Cluster
-from kubectl_zentune.kube.pod_status import created_at
+from kubectl_zentune.kube.objects import created_at
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.process.time_limit import time_limit
 from kubectl_zentune.watch.context import WatchScope

@@ -11,7 +11,7 @@ from functools import partial
 from queue import SimpleQueue
 
 from kubectl_zentune.kube.errors import CancelledError, is_denial, is_outage, retry_until_answered
-from kubectl_zentune.kube.resources import EVENTS
+from kubectl_zentune.kube.objects import EVENTS
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.masking import printable

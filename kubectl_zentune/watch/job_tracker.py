@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from functools import partial
 
-from kubectl_zentune.kube.pod_status import created_at
+from kubectl_zentune.kube.objects import created_at
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.watch.context import WatchContext
 from kubectl_zentune.watch.job_events import Announcer

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Literal
 
-from kubectl_zentune.kube.pod_status import uid_of
+from kubectl_zentune.kube.objects import uid_of
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.process.time_limit import OutOfTimeError, time_limit
 from kubectl_zentune.watch.context import WatchContext

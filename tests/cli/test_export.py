@@ -10,8 +10,7 @@ import yaml
 from kubectl_zentune.documents.read import read_documents
 from kubectl_zentune.model.errors import InputError, ZentuneError
 from kubectl_zentune.model.knob import Setting
-from kubectl_zentune.results.user_files import UserFile, UserFiles
-from kubectl_zentune.results.writing import replace_file
+from kubectl_zentune.results.user_files import UserFile, UserFiles, replace_file
 from tests.support.paths import SHARED, needs_corpus
 from tests.support.plugin import Plugin
 

@@ -1,7 +1,7 @@
 import pytest
 
 from kubectl_zentune.frameworks.table import override_of
-from kubectl_zentune.isolation.outputs.path_roles import use_of
+from kubectl_zentune.isolation.outputs.paths import use_of
 from kubectl_zentune.model.knob import Setting
 from tests.support.presets import job
 

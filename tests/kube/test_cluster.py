@@ -8,7 +8,7 @@ import trustme
 
 from kubectl_zentune.kube import cluster as cluster_module
 from kubectl_zentune.kube import errors
-from kubectl_zentune.kube.resources import PODS
+from kubectl_zentune.kube.objects import PODS
 from kubectl_zentune.model.errors import ClusterError
 from tests.support.api_server import drop, hang, inline, status, stream
 

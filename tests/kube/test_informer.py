@@ -4,7 +4,7 @@ import pytest
 
 from kubectl_zentune.kube import errors
 from kubectl_zentune.kube.informer import Informer
-from kubectl_zentune.kube.resources import PODS
+from kubectl_zentune.kube.objects import PODS
 from tests.support.api_server import drop, hang, status, stream
 
 PATH = "/api/v1/namespaces/team/pods"

@@ -12,7 +12,7 @@ from contextlib import suppress
 import pytest
 
 from kubectl_zentune.kube.cluster import connect
-from kubectl_zentune.kube.resources import PODS
+from kubectl_zentune.kube.objects import PODS
 from kubectl_zentune.model.connection import ConnectionOptions
 from kubectl_zentune.model.errors import ZentuneError
 from tests.support.api_server import authority, kubeconfig_text

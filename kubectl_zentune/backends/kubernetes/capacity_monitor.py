@@ -15,7 +15,7 @@ from kubectl_zentune.capacity.free import Free
 from kubectl_zentune.capacity.ledger import Ledger, Reservation
 from kubectl_zentune.kube.cluster import Cluster, path_of
 from kubectl_zentune.kube.informer import Informer, Status, under
-from kubectl_zentune.kube.resources import LIMIT_RANGES, NODES, PODS, QUOTAS
+from kubectl_zentune.kube.objects import LIMIT_RANGES, NODES, PODS, QUOTAS
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.events import Failure
 from kubectl_zentune.model.jobs.pods import Manifest, Resource

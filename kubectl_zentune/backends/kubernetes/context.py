@@ -13,7 +13,7 @@ from kubectl_zentune.backends.kubernetes.namespace_cache import TrialView
 from kubectl_zentune.capacity.demand import Demand
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.errors import retry_until_answered
-from kubectl_zentune.kube.pod_status import labels_of, selected_labels, uid_of
+from kubectl_zentune.kube.objects import labels_of, selected_labels, uid_of
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.events import Emit, Waiting
 from kubectl_zentune.model.jobs.pods import STUDY_LABEL, Manifest

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.informer import Informer, under
-from kubectl_zentune.kube.pod_status import created_at, event_time, has_labels, labels_of, uid_of
-from kubectl_zentune.kube.resources import EVENTS, PODS
+from kubectl_zentune.kube.objects import EVENTS, PODS, created_at, event_time, has_labels, labels_of, uid_of
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.jobs.pods import STUDY_LABEL, Manifest, Resource
 from kubectl_zentune.workloads.base import Workload

@@ -6,7 +6,7 @@ from kubectl_zentune.backends.kubernetes.capacity_monitor import NEVER_FITS_HINT
 from kubectl_zentune.backends.kubernetes.context import BackendContext
 from kubectl_zentune.backends.kubernetes.diagnosis.obstacles import refused_creation
 from kubectl_zentune.kube.errors import UnusableError, is_denial, is_outage
-from kubectl_zentune.kube.resources import EVENTS, PODS, QUOTAS
+from kubectl_zentune.kube.objects import EVENTS, PODS, QUOTAS
 from kubectl_zentune.model.errors import ClusterError, InputError
 from kubectl_zentune.model.jobs.pods import Resource
 from kubectl_zentune.workloads.base import Workload

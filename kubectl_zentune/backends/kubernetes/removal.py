@@ -9,8 +9,7 @@ from kubectl_zentune.backends.kubernetes.context import Attempt, BackendContext
 from kubectl_zentune.backends.kubernetes.namespace_cache import Snapshot
 from kubectl_zentune.capacity.amounts import is_device, pod_amounts
 from kubectl_zentune.kube.errors import CancelledError, is_outage, retry_until_answered
-from kubectl_zentune.kube.pod_status import grace_seconds, has_labels, has_stopped, is_over
-from kubectl_zentune.kube.resources import PODS
+from kubectl_zentune.kube.objects import PODS, grace_seconds, has_labels, has_stopped, is_over
 from kubectl_zentune.model.errors import ClusterError, ZentuneError
 from kubectl_zentune.model.events import Ended
 from kubectl_zentune.model.jobs.pods import Manifest

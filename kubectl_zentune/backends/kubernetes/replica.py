@@ -14,7 +14,7 @@ from kubectl_zentune.backends.kubernetes.run_time import RunInterval
 from kubectl_zentune.backends.replica_log import ReplicaLog
 from kubectl_zentune.kube.log_cursor import Position
 from kubectl_zentune.kube.logs import LogFollower, LogSource
-from kubectl_zentune.kube.pod_status import Exit, container_status, exit_of, uid_of
+from kubectl_zentune.kube.objects import Exit, container_status, exit_of, uid_of
 from kubectl_zentune.logs.probe.records import Part
 from kubectl_zentune.model.events import Emit, Failure
 from kubectl_zentune.model.jobs.pods import Manifest

@@ -14,7 +14,7 @@ from kubectl_zentune.backends.kubernetes.namespace_cache import Snapshot
 from kubectl_zentune.backends.kubernetes.run_time import CLOCK_ERROR
 from kubectl_zentune.backends.kubernetes.training import Training
 from kubectl_zentune.kube.errors import CancelledError
-from kubectl_zentune.kube.pod_status import uid_of
+from kubectl_zentune.kube.objects import uid_of
 from kubectl_zentune.model.events import Ended, Failure, Waiting
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.workloads.base import JobState

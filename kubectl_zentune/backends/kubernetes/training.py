@@ -14,8 +14,7 @@ from kubectl_zentune.backends.kubernetes.namespace_cache import Snapshot
 from kubectl_zentune.backends.kubernetes.replica import ReplicaFollower
 from kubectl_zentune.backends.kubernetes.run_time import training_start
 from kubectl_zentune.kube.cluster import Cluster
-from kubectl_zentune.kube.pod_status import container_status, start_of, uid_of
-from kubectl_zentune.kube.resources import NODES
+from kubectl_zentune.kube.objects import NODES, container_status, start_of, uid_of
 from kubectl_zentune.logs.diagnosis import root_cause
 from kubectl_zentune.model.errors import ZentuneError
 from kubectl_zentune.model.events import Event, Failure, Placed, Started, Timed

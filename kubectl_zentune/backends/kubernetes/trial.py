@@ -16,7 +16,7 @@ from kubectl_zentune.backends.kubernetes.removal import may_stay, remove_job
 from kubectl_zentune.backends.kubernetes.supervision import Supervision
 from kubectl_zentune.capacity.ledger import Reservation
 from kubectl_zentune.kube.errors import CancelledError, is_denial
-from kubectl_zentune.kube.pod_status import selected_labels, uid_of
+from kubectl_zentune.kube.objects import selected_labels, uid_of
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.events import Broken, Ended, Failure, Gone, Waiting
 from kubectl_zentune.model.jobs.pods import STUDY_LABEL, Manifest, Resource

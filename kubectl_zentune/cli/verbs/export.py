@@ -184,7 +184,7 @@ def _with_code(job: Workload, result: StudyResult, program: str | None, force: b
 
 
 def _write(before: list[UserFile], after: list[UserFile], output: str | None, job: Workload) -> None:
-    from kubectl_zentune.results.writing import check_writable, replace_file
+    from kubectl_zentune.results.user_files import check_writable, replace_file
 
     changed = [(old, new) for old, new in zip(before, after, strict=True) if old.data != new.data]
     for old, _ in changed:  # all first, so that no file is written while another cannot be

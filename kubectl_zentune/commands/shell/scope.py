@@ -186,8 +186,6 @@ def _position_of(group: Sequence[Piece]) -> SpanPosition:
 
 def merged(scopes: Sequence[Scope]) -> list[Scope]:
     """The distinct scopes in which paths through a script meet again."""
-    if len(scopes) < 2:
-        return list(scopes)
     distinct: list[Scope] = []
     for scope in scopes:
         if scope not in distinct:

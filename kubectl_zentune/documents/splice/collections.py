@@ -50,7 +50,7 @@ class Layout:
             dash = _DASH.match(text, at)
             lines = style.item(value, model, dash[0] if dash else "- ")
         else:
-            lines = style.entry(key, value)
+            lines = style.block({key: value})
         if index == 0:
             new = style.below(lines, column(text, at)).lstrip()
             return self._put(at, at, new + style.newline + " " * column(text, at))
@@ -106,10 +106,9 @@ class Layout:
             return self._put(start, end, style.inline(value, indent=indent))
         at_column = column(text, self._start(index))
         sign_end = len(text[:start].rstrip())  # of the colon, the dash or the anchor
+        gap = " "
         if "#" in text[line_start(text, sign_end) : sign_end] and line_end(text, sign_end) < start:
             sign_end, gap = start, "  "
-        else:
-            gap = " "
         if not is_collection(value) and not isinstance(value, Block):
             return self._put(sign_end, end, gap + style.block(value, old)[0])
         if self._node.kind == "map":

@@ -65,12 +65,10 @@ def _mended(text: str, wanted: Any, style: Style, blocks: Blocks, parse: Parser)
             roots = parsed(text)
             found = data_of(roots)
         except NodeError as error:
-            cause = (
-                "its anchor is used elsewhere" if "has no anchor" in str(error) else "of how it is written"
-            )
-            raise NodeError(
-                f"this part cannot be edited, because {cause}", unchanged_up_to, _BY_HAND
-            ) from None
+            is_anchor = "has no anchor" in str(error)
+            cause = "its anchor is used elsewhere" if is_anchor else "of how it is written"
+            message = f"this part cannot be edited, because {cause}"
+            raise NodeError(message, unchanged_up_to, _BY_HAND) from None
         if len(found) != 1:
             break
         if _same(found[0], wanted):

@@ -72,12 +72,9 @@ class Style:
         first, *rest = self.block(value, model)
         return [dash + first, *_indented(rest, len(dash))]
 
-    def entry(self, key: str, value: Any) -> list[str]:
-        return self.block({key: value})
-
     def under_key(self, value: Any) -> list[str]:
         """What follows a key's colon on its line, and then the lines below it."""
-        first, *rest = self.entry("key", value)
+        first, *rest = self.block({"key": value})
         return [first.removeprefix("key:").lstrip(), *rest]
 
     def below(self, lines: list[str], at_column: int) -> str:

@@ -1,10 +1,12 @@
-"""Finds each value of a container's command, variables and config files that may be a path."""
+"""Finds the paths in a container's command, variables and config files, and their use by their names."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Literal
 
 from kubectl_zentune.commands import arguments
 from kubectl_zentune.commands.container import BY_OPERATOR
@@ -14,7 +16,7 @@ from kubectl_zentune.commands.launchers import base_name
 from kubectl_zentune.commands.programs import is_utility
 from kubectl_zentune.commands.source_text import Text, excerpt, shown
 from kubectl_zentune.commands.trace import REDIRECT
-from kubectl_zentune.isolation.outputs.path_roles import Use, names_a_place, use_of
+from kubectl_zentune.frameworks.table import role_of_path
 from kubectl_zentune.isolation.volumes import SCRATCH
 from kubectl_zentune.knobs.config_files import config_files
 from kubectl_zentune.knobs.variables import receiving_invocations
@@ -29,6 +31,27 @@ _FETCHES = re.compile(r"fetch|download|prep|pull|stage|wget|rsync|\bcp\b")
 _KEEPS_EXISTING = re.compile(
     r"--((skip|ignore|keep|no)[-_](if[-_])?(exist\w*|present|clobber|overwrite)|if[-_]missing)|-nc"
 )
+Use = Literal["output", "checkpoint", "cache", "resume", "input"]
+
+_WRITE_CACHES = re.compile(
+    r"tmp|te?mp(_?dir)?|(triton|torchinductor|numba|pip|uv|cupy|wandb|miopen_custom)_cache_dir|triton_home"
+    r"|torch_extensions_dir|cuda_cache_path|pytorch_kernel_cache_path|mplconfigdir|pythonpycacheprefix"
+    r"|hf_xet_cache|neuron_compile_cache_url|(nvme_path|offload_(dir|folder))"
+    r"|nccl_(debug|topo_dump|graph_dump)_file|torch_nccl_debug_info_temp_file|wandb_(data|config|artifact)_dir"
+)
+_RESUMES = re.compile(r"\b(resume|restore|load)\b")
+_READS = re.compile(r"\b(pretrained|pre trained|init|initial|base|teacher|ref|from|input|in|source|src)\b")
+_WRITES = re.compile(
+    r"\b(out(put)?s?(dir|path|file)?|saves?(dir|path)?|log(s|ging)?(dir|file)?|results?|artifacts?|dump|export"
+    r"|tensorboard|tb|snapshots?|profil(e|er|ing)|traces?)\b"
+    r"|\b(exp|experiments?|runs?|work|job|default root|wandb|summary|summaries) (dir|folder|root)\b"
+    r"|\b(workdir|expdir|dirpath)\b"
+)
+_SETTINGS = re.compile(r"\b(config|conf|cfg|template|schema|script)( file| path)?$")
+_CHECKPOINT = re.compile(r"\b(checkpoint|ckpt|chkpt)s?(dir)?\b")
+_FOLDER = re.compile(r"(dir|directory|folder|root|dirpath)$")
+_INPUTS = re.compile(r"\b(data|datasets?|models?|tokenizer|vocab|config|weights|train|val|valid|eval|test)\b")
+_PLACE = re.compile(r"(dir|directory|folder|path|file|location|root|uri|url)$")
 
 
 @dataclass(frozen=True)
@@ -68,20 +91,14 @@ def path_uses_in(editor: Editor) -> Iterator[PathUse]:
     training, invocations = receiving_invocations(editor), editor.trace.invocations
     for invocation in training:
         for name, variable in invocation.scope.variables.items():
-            if (
-                variable.exported
-                and variable.where != BY_OPERATOR
-                and ":/" not in REMOTE.sub("", variable.value)
-            ):
+            is_own = variable.exported and variable.where != BY_OPERATOR
+            if is_own and ":/" not in REMOTE.sub("", variable.value):
                 yield PathUse(name, variable.text, invocation.scope.folder, use_of(name), is_variable=True)
         for file in config_files(editor, invocation):
             for value in file.strings():
                 name = re.sub(r"(\.\d+)+$", "", value.key)  # a list's items go by the list's name
                 yield PathUse(name, value, invocation.scope.folder, use_of(name), is_in_file=True)
-    last = max(
-        (index for index, invocation in enumerate(invocations) if invocation is training[-1]),
-        default=len(invocations),
-    )
+    last = max((at for at, each in enumerate(invocations) if each is training[-1]), default=len(invocations))
     for index, invocation in enumerate(invocations):
         is_fetched_once = _fetches_once(invocation)
         for path_use in _of_utility(invocation) if is_utility(invocation) else _of_program(invocation):
@@ -102,9 +119,8 @@ def _of_program(invocation: Invocation) -> Iterator[PathUse]:
         named = [*arguments.pairs_in(words), *arguments.flags_in(words)]
         for each in named:
             if each.holder:
-                name = (
-                    each.name if each.word.value.lstrip("+")[0] != "-" else each.word.value.partition("=")[0]
-                )
+                is_flag = each.word.value.lstrip("+").startswith("-")
+                name = each.word.value.partition("=")[0] if is_flag else each.name
                 quoted = re.match("[\"']?", each.value or "")  # Hydra's own quotes
                 text = excerpt(each.holder.text, each.offset + (quoted.end() if quoted else 0))
                 yield PathUse(name, text, folder, use_of(each.name))
@@ -118,7 +134,46 @@ def _of_utility(invocation: Invocation) -> Iterator[PathUse]:
         previous = invocation.arguments[index - 1].value if index else ""
         is_target = name in _DOWNLOAD_TO and re.fullmatch(rf"-[a-zA-Z]*{_DOWNLOAD_TO[name]}", previous)
         is_operand = not word.value.startswith("-") and previous != "-m"
-        is_written = name in _WRITES_ALL or (name in _WRITES_LAST and word is invocation.arguments[-1])
-        yield PathUse(
-            name, word.text, invocation.scope.folder, is_written=is_operand and bool(is_written or is_target)
-        )
+        is_last = name in _WRITES_LAST and word is invocation.arguments[-1]
+        is_written = is_operand and bool(name in _WRITES_ALL or is_last or is_target)
+        yield PathUse(name, word.text, invocation.scope.folder, is_written=is_written)
+
+
+@lru_cache(maxsize=2**16)  # a plan builds several trials, and each asks of every key in a recipe
+def use_of(name: str) -> Use | None:
+    """`checkpoint` stands for a name that programs use both for a model to load and for a place to save."""
+    key = name.lower().replace("-", "_")
+    described = role_of_path(key)
+    if described:
+        return described
+    if _WRITE_CACHES.fullmatch(key.rpartition(".")[2]):
+        return "cache"
+    words = re.sub(r"[_.]", " ", key.rpartition(".")[2])
+    if _RESUMES.search(words):
+        return "resume"
+    if _SETTINGS.search(words):
+        return "input"
+    if _WRITES.search(words) and (not _READS.search(words) or re.search(r"\bbase (out|log|res|save)", words)):
+        return "output"
+    if _READS.search(words):
+        return "input"
+    if _CHECKPOINT.search(key.replace("_", " ").replace(".", " ")):
+        return "output" if _FOLDER.search(words) and "model" not in words else "checkpoint"
+    if key.startswith(("output.", "logging.", "logger.", "hydra.run.")) or key == "o":
+        return "output"
+    return "input" if _INPUTS.search(words) else None
+
+
+def holds_only_logs(name: str) -> bool:
+    return bool(re.search(r"log|tensorboard|tb|profil|trace|wandb|summar", name.lower()))
+
+
+def names_a_place(name: str) -> bool:
+    """Whether the value is a path for sure, unlike that of `--save_steps` or `LOG_LEVEL`."""
+    return bool(_PLACE.search(name.lower())) or name.lower() in ("save", "output", "out")
+
+
+def names_a_file(name: str, path: str) -> bool:
+    if _FOLDER.search(name.lower()):
+        return False
+    return name.lower().endswith("file") or bool(re.search(r"\.[A-Za-z]\w{0,11}$", path))

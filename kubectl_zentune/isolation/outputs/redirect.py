@@ -15,8 +15,15 @@ from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.commands.launchers import base_name
 from kubectl_zentune.commands.source_text import COMPUTED, UNDEFINED, Splice, Uneditable, is_known
 from kubectl_zentune.commands.trace import REDIRECT
-from kubectl_zentune.isolation.outputs.path_roles import holds_only_logs, names_a_file, names_a_place
-from kubectl_zentune.isolation.outputs.paths import PROGRAM, REMOTE, PathUse, path_uses_in
+from kubectl_zentune.isolation.outputs.paths import (
+    PROGRAM,
+    REMOTE,
+    PathUse,
+    holds_only_logs,
+    names_a_file,
+    names_a_place,
+    path_uses_in,
+)
 from kubectl_zentune.isolation.volumes import SCRATCH, Mounts
 from kubectl_zentune.knobs.variables import receiving_invocations, set_variable
 from kubectl_zentune.model.errors import InputError
@@ -50,7 +57,6 @@ class OutputRedirect:
         self.editor = editor
         self.moved: dict[str, None] = {}  # for people, in order
         self.stuck: dict[str, None] = {}
-        self.folders: set[str] = set()  # to exist below the scratch folder
         self._mounts = mounts
         self._asked = asked  # the --scratch paths that are moved, and not mounted over
         self._trains = trains
@@ -63,14 +69,12 @@ class OutputRedirect:
         )
         self._outputs = {each.path for each in path_uses if each.path and self._is_output(each)}
         self._made = {each.path for each in path_uses if each.name == "mkdir"}
-        self._files = {
-            each.path for each in path_uses if each.name in (REDIRECT, "tee") and self._moves(each)
-        }
+        streams = [each for each in path_uses if each.name in (REDIRECT, "tee")]
+        self._files = {each.path for each in streams if self._moves(each)}
         self._inputs = {each.path for each in path_uses if each.use == "input" and not each.is_after_training}
         opened = mounts.writable - {"/"}
-        buckets = [
-            each for each in path_uses if REMOTE.match(each.text.value) and self._is_named_output(each)
-        ]
+        remote = [each for each in path_uses if REMOTE.match(each.text.value)]
+        buckets = list(filter(self._is_named_output, remote))
         self.guesses = [
             _IN_DOUBT.format(each)
             for each in path_uses
@@ -80,7 +84,7 @@ class OutputRedirect:
         self._copy_in_place_of_moving()
         self.guesses += [_BUCKET.format(each) for each in map(str, buckets) if each not in self.stuck]
         path_uses = list(self._path_uses())
-        self.folders = {self._folder_for(each) for each in path_uses if each.is_moved}
+        self.folders = {self._folder_for(each) for each in path_uses if each.is_moved}  # to exist in scratch
         self._redirect_default_caches()
         resumes = [each for each in path_uses if each.use == "resume" and not each.is_moved]
         self.resumes = [str(each) for each in resumes if each.path and mounts.is_persistent(each.path)]

@@ -157,15 +157,13 @@ def _run_plugin(target: Target) -> tuple[Entry, float]:
         raise LoginError(f"{name} gave no answer in {_LOGIN_SECONDS} s.", LOGIN_HINT) from None
     if done.returncode:
         raise LoginError(f"{name} failed with exit code {done.returncode}.", LOGIN_HINT)
-    try:
+    with suppress(ValueError, KeyError, TypeError, AttributeError):
         reply = json.loads(done.stdout)
         status = reply["status"]
         expiry = status.get("expirationTimestamp")
         has_secret = status.get("token") or (status["clientCertificateData"] and status["clientKeyData"])
         if has_secret and reply["apiVersion"] == plugin.get("apiVersion"):
             return status, datetime.fromisoformat(expiry).timestamp() if expiry else math.inf
-    except (ValueError, KeyError, TypeError, AttributeError):
-        pass
     raise LoginError(f"{name} printed no ExecCredential of version {plugin.get('apiVersion')}.", LOGIN_HINT)
 
 

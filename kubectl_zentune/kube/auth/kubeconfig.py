@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import base64
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -101,15 +102,13 @@ def _merge(paths: list[Path]) -> _Merged:
     """The first file that has a name, or a current context, wins."""
     merged = _Merged("", {"cluster": {}, "context": {}, "user": {}})
     for path in paths:
+        config = _read(path)
         try:
-            config = _read(path)
             merged.current = merged.current or str(config.get("current-context") or "")
             for kind, known in merged.entries.items():
                 for item in config.get(f"{kind}s") or []:
                     entry = _anchored(dict(item.get(kind) or {}), path.absolute().parent)
                     known.setdefault(str(item.get("name") or ""), entry)
-        except InputError:
-            raise
         except (AttributeError, TypeError, ValueError):
             raise _malformed(path) from None
     return merged
@@ -125,8 +124,8 @@ def _read(path: Path) -> Entry:
         raise InputError(message, "Check --kubeconfig and $KUBECONFIG.") from None
     except InputError:
         raise _malformed(path) from None  # the parser's message may quote a token
-    config: Entry = documents[0] if documents else {}
-    if config.get("kind", "Config") not in ("Config", ""):
+    config = documents[0] if documents else {}
+    if not isinstance(config, dict) or config.get("kind", "Config") not in ("Config", ""):
         raise _malformed(path)
     return config
 
@@ -187,12 +186,10 @@ def _server_url(cluster: Entry, user: Entry) -> str:
         has_certificate = user.get("client-certificate") or user.get("client-certificate-data")
         secure = has_authority or has_certificate or "insecure-skip-tls-verify" in cluster
         server = f"{'https' if secure else 'http'}://{server}"
-    try:
+    with suppress(ValueError):
         parts = urlsplit(server)
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
             return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-    except ValueError:
-        pass
     raise InputError("The server's address is not a URL.", "Write it like https://host:6443.")
 
 

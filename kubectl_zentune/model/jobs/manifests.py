@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
-from kubectl_zentune.model.jobs.pods import Manifest
+from kubectl_zentune.model.jobs.pods import Manifest, Resource
 
 # In a container's command, args and env, Kubernetes reads `$$` as `$` and `$(NAME)` as a variable.
 VARIABLE_REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")
@@ -64,6 +64,11 @@ def epoch(stamp: str | None) -> float | None:
     if not stamp:
         return None
     return max(datetime.fromisoformat(stamp).timestamp(), 0.0) or None
+
+
+def by_name(objects: Iterable[Manifest], resource: Resource) -> dict[Any, Manifest]:
+    """The objects of one type. Of two with one name, the later counts."""
+    return {dig(each, "metadata", "name"): each for each in objects if each.get("kind") == resource.kind}
 
 
 def all_containers(pod: Manifest) -> list[Manifest]:

@@ -80,11 +80,8 @@ class Charts:
         points = _with_values(self.trials)
         if not points:
             return None
-        canvas = self._canvas(
-            "History",
-            f"The line is the best so far. {self._better}{self._why_not_the_best(points)}",
-            [t for t, _ in points],
-        )
+        note = f"The line is the best so far. {self._better}{self._why_not_the_best(points)}"
+        canvas = self._canvas("History", note, [trial for trial, _ in points])
         x, y = Scale(t.number for t in self.trials), Scale(value for _, value in points)
         canvas.axes(x.ticks((1,)), y.ticks(), "trial", self._objective.name)
         steps: list[tuple[int, float]] = []
@@ -102,11 +99,8 @@ class Charts:
 
     def _why_not_the_best(self, points: Sequence[tuple[TrialRecord, float]]) -> str:
         runs, params = self._findings.runs, self._verdict.params
-        best = min(
-            (pair for pair in points if pair[0].is_candidate),
-            key=lambda pair: self._objective.loss(pair[1]),
-            default=(None, 0.0),
-        )[0]
+        losses = ((trial, self._objective.loss(value)) for trial, value in points if trial.is_candidate)
+        best, _ = min(losses, key=lambda pair: pair[1], default=(None, 0.0))
         if best is None or not params or best.params == params:
             return ""
         why = "its lead is within the noise, or is gone once its start-up counts"
@@ -175,10 +169,8 @@ class Charts:
         if self._objective.direction == "minimize":
             bands, ends = _BANDS - 1 - bands, ends[::-1]
         note = "The dots are the trials. An empty cell was not measured."
-        legend = [
-            ("band0", f"worse, {format_number(ends[0])}"),
-            ("band6", f"better, {format_number(ends[1])}"),
-        ]
+        worse, better = map(format_number, ends)
+        legend = [("band0", f"worse, {worse}"), ("band6", f"better, {better}")]
         canvas = Canvas("The two knobs that matter most", note, legend)
         canvas.axes(across.ticks(), up.ticks(), across.name, up.name)
         for (column, row), band in zip(cells, bands, strict=True):
@@ -213,9 +205,8 @@ class Charts:
         note = ""
         if any(trial.measured.window for trial in drawn):
             note = "The thick bar spans the measured window, at the level that was found."
-        canvas = self._canvas(
-            "Speed during each trial" if self._objective.is_speed else "Each trial's curve", note, drawn
-        )
+        title = "Speed during each trial" if self._objective.is_speed else "Each trial's curve"
+        canvas = self._canvas(title, note, drawn)
         values = np.array([value for trial in drawn for _, value in trial.measured.curve])
         levels = [value for _, value in _with_values(drawn)]
         # One compile step can be a hundred times the others, and would flatten them.
@@ -223,14 +214,10 @@ class Charts:
         x = Scale([0, *(trial.measured.curve[-1][0] for trial in drawn)], label=_clock)
         canvas.axes(x.ticks(_TIME_STEPS), y.ticks(), "since the trial began", self._objective.name)
         for trial in sorted(drawn, key=lambda trial: self.style(trial) in ("unchanged", "winner")):
-            style, level = self.style(trial), trial.ranked_value
-            canvas.line(
-                [(x(at), y(value)) for at, value in trial.measured.curve], f"{style} curve", self._tip(trial)
-            )
+            style, level, tip = self.style(trial), trial.ranked_value, self._tip(trial)
+            canvas.line([(x(at), y(value)) for at, value in trial.measured.curve], f"{style} curve", tip)
             if trial.measured.window and level is not None:
-                canvas.line(
-                    [(x(at), y(level)) for at in trial.measured.window], f"{style} window", self._tip(trial)
-                )
+                canvas.line([(x(at), y(level)) for at in trial.measured.window], f"{style} window", tip)
         return canvas
 
 
@@ -253,9 +240,8 @@ def trade_offs(runs: Ranking) -> list[TradeOff]:
     for trial in runs.judged:
         if trial.ranked_value and not runs.other_hardware(trial):
             time = math.exp(runs.time_loss(trial) - runs.time_loss(reference))
-            is_usable = trial.params not in unusable and (
-                trial.state != "failed" or time > 1 + cheapest.max_slowdown
-            )
+            is_too_slow = time > 1 + cheapest.max_slowdown
+            is_usable = trial.params not in unusable and (trial.state != "failed" or is_too_slow)
             points.append(TradeOff(trial, time, time * runs.price(trial), is_usable))
     return points
 

@@ -51,9 +51,8 @@ def write_report(findings: StudyResult, text: str, path: Path | None = None) -> 
     try:
         path.write_text(without_controls(text), encoding="utf-8")
     except OSError as error:
-        raise InputError(
-            f"Cannot write {path}: {error.strerror}.", "Name another file with --file."
-        ) from error
+        message = f"Cannot write {path}: {error.strerror}."
+        raise InputError(message, "Name another file with --file.") from error
     return path
 
 

@@ -14,7 +14,7 @@ from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.errors import NotServedError, UnusableError, before_any_trial, is_denial
-from kubectl_zentune.kube.pod_status import labels_of
+from kubectl_zentune.kube.objects import labels_of
 from kubectl_zentune.lookup.references import resolve_references
 from kubectl_zentune.model.errors import ClusterError, InputError, ZentuneError
 from kubectl_zentune.model.jobs.manifests import apply_patch

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from kubectl_zentune.isolation.volumes import SCRATCH, SCRATCH_VOLUME, Mounts
-from kubectl_zentune.kube.pod_status import Exit, condition, exit_of, state_of, status_of
+from kubectl_zentune.kube.objects import Exit, condition, exit_of, state_of, status_of
 from kubectl_zentune.model.events import Failure, Reason
 from kubectl_zentune.model.jobs.manifests import all_containers, epoch, normal_path
 from kubectl_zentune.model.jobs.pods import Manifest

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from kubectl_zentune.backends.kubernetes.diagnosis.obstacles import AT_ONCE, SOON, Obstacle
 from kubectl_zentune.kube.cluster import Cluster
-from kubectl_zentune.kube.pod_status import condition, uid_of
+from kubectl_zentune.kube.objects import condition, uid_of
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.events import Failure, Waiting
 from kubectl_zentune.model.jobs.manifests import dig

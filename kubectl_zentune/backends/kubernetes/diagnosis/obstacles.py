@@ -12,7 +12,7 @@ from kubectl_zentune.capacity.amounts import largest, read_amounts
 from kubectl_zentune.capacity.demand import Demand
 from kubectl_zentune.capacity.quotas import Quota
 from kubectl_zentune.isolation.pod_groups import waits_in_a_queue
-from kubectl_zentune.kube.pod_status import condition, state_of, status_of, uid_of
+from kubectl_zentune.kube.objects import condition, state_of, status_of, uid_of
 from kubectl_zentune.model.events import Reason
 from kubectl_zentune.model.jobs.pods import Manifest, PodSet
 

@@ -18,8 +18,7 @@ from kubectl_zentune.isolation.pod_groups import VOLCANO_GROUPS
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.errors import is_outage
 from kubectl_zentune.kube.logs import LogSource, read_log
-from kubectl_zentune.kube.pod_status import condition, uid_of
-from kubectl_zentune.kube.resources import EVENTS, NODES
+from kubectl_zentune.kube.objects import EVENTS, NODES, condition, uid_of
 from kubectl_zentune.model.errors import ClusterError
 from kubectl_zentune.model.events import Failure, Waiting
 from kubectl_zentune.model.jobs.manifests import all_containers, dig

@@ -1,11 +1,17 @@
-"""Small readings of an object's labels, times and status."""
+"""The built-in objects that the plugin reads: their types, and readings of labels, times and status."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
 from kubectl_zentune.model.jobs.manifests import dig, epoch
-from kubectl_zentune.model.jobs.pods import Manifest
+from kubectl_zentune.model.jobs.pods import Manifest, Resource
+
+EVENTS = Resource("v1", "Event", "events")
+LIMIT_RANGES = Resource("v1", "LimitRange", "limitranges")
+NODES = Resource("v1", "Node", "nodes", namespaced=False)
+PODS = Resource("v1", "Pod", "pods")
+QUOTAS = Resource("v1", "ResourceQuota", "resourcequotas")
 
 
 def created_at(item: Manifest) -> float:

@@ -121,8 +121,8 @@ def test_a_token_that_the_server_echoes_reaches_no_error_or_log(server, cluster,
     assert "s3cret-token" not in shown
 
 
-def test_an_outage_is_waited_out_however_long_single_calls_give_up(server, cluster, monkeypatch):
-    monkeypatch.setattr(cluster_module, "_RETRY_SECONDS", 0.0)
+def test_an_outage_is_waited_out_however_long_single_calls_give_up(server, cluster):
+    cluster.retry_seconds = 0
     server.on("GET", f"{PATH}/a", *[status(503)] * 5, POD)
     told = []
     assert (

@@ -1,4 +1,4 @@
-"""Both ways to install, each used outside the checkout."""
+"""The wheel, a git URL and the krew bundle, each used outside the checkout."""
 
 import json
 import os
@@ -11,13 +11,16 @@ from pathlib import Path
 import pytest
 import yaml
 
+from kubectl_zentune import __version__
 from kubectl_zentune.model.jobs.pods import CONFIG_ANNOTATION
-from tests.support.builders import pytorchjob
+from tests.support.builders import batch_job, pytorchjob
 from tests.support.paths import ROOT
+from tests.workloads.training import CODE, ONCE, with_code
 
 pytestmark = pytest.mark.timeout(900)
 
 SCORE = 'echo "score=$X"'
+PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
 QUICK = ["--minimize", "score", "--no-baseline", "--confirm", "0"]
 
 
@@ -121,17 +124,49 @@ def test_the_bundle_runs_hooks_local_trials_the_report_and_completion(kubectl, t
     assert kubectl("__complete", "zentune", "show", "").startswith("job-")
 
 
-def test_pip_installs_from_a_git_url_and_that_copy_tunes_a_job(namespace, tmp_path):
-    """pip builds a wheel of the last commit, so no file may be missing from either."""
-    target = tmp_path / "installed"
-    run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", target, f"git+{ROOT.as_uri()}")
-    env = os.environ | {"PYTHONPATH": str(target), "ZENTUNE_HOME": str(tmp_path)}
-    where = run(sys.executable, "-c", "import kubectl_zentune as z; print(z.__file__)", env=env, cwd=tmp_path)
+def installed_by_pip(source, folder):
+    """Runs the copy that pip installs from `source`."""
+    target = folder / "installed"
+    run(*PIP, "install", "--no-deps", "--target", target, source)
+    env = os.environ | {"PYTHONPATH": str(target), "ZENTUNE_HOME": str(folder)}
+    where = run(sys.executable, "-c", "import kubectl_zentune as z; print(z.__file__)", env=env, cwd=folder)
     assert where.startswith(str(target))
-    namespace.create_source(pytorchjob(SCORE))
-    plugin = target / "bin/kubectl-zentune"
-    run(plugin, "tune", "job", "--env", "X=7", *QUICK, *namespace.flags, env=env, cwd=tmp_path)
-    assert "score: 7" in Path(run(plugin, "report", env=env, cwd=tmp_path).strip()).read_text()
+    return lambda *words: run(target / "bin/kubectl-zentune", *words, env=env, cwd=folder)
+
+
+@pytest.fixture
+def from_a_wheel(tmp_path):
+    """It is built from a copy, since a build leaves files in its source."""
+    run("git", "clone", "--quiet", "--depth", "1", ROOT.as_uri(), tmp_path / "clone")
+    run(*PIP, "wheel", "--no-deps", "--wheel-dir", tmp_path, tmp_path / "clone")
+    shutil.rmtree(tmp_path / "clone")
+    return installed_by_pip(tmp_path / f"kubectl_zentune-{__version__}-py3-none-any.whl", tmp_path)
+
+
+@pytest.fixture
+def from_a_git_url(tmp_path):
+    return installed_by_pip(f"git+{ROOT.as_uri()}", tmp_path)
+
+
+@pytest.fixture
+def from_krew(kubectl):
+    return lambda *words: kubectl("zentune", *words)
+
+
+@pytest.mark.parametrize("install", ["from_a_wheel", "from_a_git_url", "from_krew"])
+def test_each_install_measures_a_pytorch_job_and_writes_its_file_back(install, request, namespace, tmp_path):
+    """The probe's source and the report's templates are no modules that anything imports."""
+    zentune, file = request.getfixturevalue(install), tmp_path / "job.yaml"
+    assert zentune("version") == f"kubectl zentune {__version__}\n"
+    namespace.create(CODE)
+    file.write_text(yaml.safe_dump(batch_job("python /code/train.py", env={"DELAY": "0.2"}, **with_code())))
+    options = ["--env", "DELAY=0.05", "--maximize", "pace", *ONCE, *namespace.flags, "-o", "json"]
+    result = json.loads(zentune("tune", "-f", file, *options))
+    assert result["objective"]["source"] == "probe" and 0 < result["best"]["value"] < 1.1 * 4 / 0.05
+    assert "samples/s" in Path(zentune("report").strip()).read_text()
+    zentune("export", "-f", file, "--in-place", "--force")
+    [container] = yaml.safe_load(file.read_text())["spec"]["template"]["spec"]["containers"]
+    assert container["env"] == [{"name": "DELAY", "value": "0.05"}]
 
 
 def test_the_template_covers_four_platforms_and_makes_up_nothing():

@@ -43,7 +43,8 @@ def diagnose(reader: LogReader, exit_code: int, oom_killed: bool) -> Failure | N
     signal_number = -exit_code if exit_code < 0 else exit_code - _SIGNALLED
     name, reason = _BY_SIGNAL.get(signal_number, ("", "crashed"))
     ending = f"was ended by {name}" if name else f"exited with status {exit_code}"
-    last = f" Its last line: {reader.tail[-1].strip()}" if reader.tail else " It printed nothing."
+    lines = [line for line in reader.tail if line.strip(" -=*")] or reader.tail  # mpirun ends with a rule
+    last = f" Its last line: {lines[-1].strip()}" if lines else " It printed nothing."
     return Failure(reason, f"The command {ending}.{last}")
 
 

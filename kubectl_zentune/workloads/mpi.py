@@ -10,7 +10,7 @@ from typing import Self
 from kubectl_zentune.commands.container import with_env_entry
 from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.commands.invocations import MPI_HOSTFILE_VARIABLE
-from kubectl_zentune.commands.source_text import Uneditable
+from kubectl_zentune.commands.source_text import Uneditable, quote
 from kubectl_zentune.knobs.base import CommandKind
 from kubectl_zentune.knobs.variables import changed_variables, receiving_invocations
 from kubectl_zentune.model.jobs.pods import Manifest, PodSet
@@ -19,6 +19,13 @@ from kubectl_zentune.workloads.abilities import HasEntryPoint
 
 _FORWARDED = "/zentune-mpi/forwarded"
 _FORWARDED_VARIABLE = "OMPI_MCA_mca_base_envar_file_prefix"  # a file of `-x` options, as `--tune` names one
+_NAME_SECONDS = 60  # twice the time for which a cluster's DNS remembers that a name was unknown
+# getent's status 2 says that the name is unknown. An image without getent does not wait.
+_AWAIT_HOSTS = (
+    f'waited_=0; for host_ in $(cut -d" " -f1 "${MPI_HOSTFILE_VARIABLE}"); do '
+    f'while getent hosts "$host_" >/dev/null; [ $? = 2 ] && [ $((waited_+=1)) -le {_NAME_SECONDS} ]; '
+    'do sleep 1; done; done; exec "$@"'
+)
 
 
 class LaunchesRanks(HasEntryPoint):
@@ -55,6 +62,17 @@ class LaunchesRanks(HasEntryPoint):
             "The launcher's command shows no mpirun. The probe, and the variables that turn tracking off, "
             "reach the workers only by a setting that was tried with Open MPI 4 alone."
         ]
+
+    def _awaiting_hosts(self) -> Self:
+        """For a launcher that is a host too. Its name is known only a moment after it has started.
+
+        The job itself gets past that by a restart, which would end a trial.
+        """
+        container = self.entry_point().trainer
+        if not container.get("command") or MPI_HOSTFILE_VARIABLE not in self.controller_env():
+            return self
+        command = ["sh", "-c", quote(_AWAIT_HOSTS, "kubernetes"), "sh", *container["command"]]
+        return self.with_manifest(self.with_entry_point(container | {"command": command}))
 
     def _forwarding(self, names: Sequence[str]) -> Self:
         """The job in which an mpirun that we cannot edit passes these variables on."""

@@ -9,6 +9,7 @@ from typing import Self
 
 from kubectl_zentune.commands.editor import Editor
 from kubectl_zentune.commands.invocations import MPI_HOSTFILE_VARIABLE
+from kubectl_zentune.isolation.isolate import Isolation
 from kubectl_zentune.isolation.rendezvous import Hosts
 from kubectl_zentune.knobs import field_paths
 from kubectl_zentune.knobs.base import TrainingCommand
@@ -144,6 +145,10 @@ class MPIJobWorkload(Resizable, LaunchesRanks):
         job = self.copy()
         take_command(job.templates()[0].trainer, container)
         return job.manifest
+
+    def _with_isolated_pods(self, isolation: Isolation) -> Self:
+        trial = super()._with_isolated_pods(isolation)
+        return trial._awaiting_hosts() if self.spec.get("runLauncherAsWorker") else trial
 
     # Resizing.
 

@@ -1,4 +1,6 @@
 import copy
+import os
+import subprocess
 
 import pytest
 
@@ -6,8 +8,9 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.knob import Setting
 from kubectl_zentune.pods.probe import FOLDER, add_probe
 from kubectl_zentune.workloads.kinds import workload_for
-from tests.support.builders import mpijob
+from tests.support.builders import mpijob, trainjob
 from tests.workloads.jobs import DATA, config_map, containers, env_of, pods, script_of, trial, tuned
+from tests.workloads.trainjobs import mpi_runtime, resolved
 
 MPIRUN = "mpirun -np 2 -x PATH python train.py"
 
@@ -41,6 +44,32 @@ def test_an_mpirun_that_is_not_seen_is_told_to_pass_them_on():
     assert {"-x WANDB_MODE", "-x PYTHONPATH", "-x ZENTUNE_PROBE"} <= set(options.splitlines())
     assert "shows no mpirun" in job("./run.sh").cautions()[0]
     assert job("./run.sh").locate("env", "N")[0].where.endswith("only if mpirun gets -x N")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        job(spec={"runLauncherAsWorker": True}),
+        resolved(trainjob(MPIRUN, numNodes=2), mpi_runtime(as_node=True)),
+    ],
+    ids=["MPIJob", "TrainJob"],
+)
+def test_a_launcher_that_is_a_host_waits_until_its_own_name_is_known(source, tmp_path):
+    made = probed(source)
+    assert script_of(made).index("mpirun") < script_of(made).index(f"PYTHONUSERBASE={FOLDER}")
+    tools = {
+        "getent": 'echo "$2" >> asked; [ "$(wc -l < asked)" -gt 2 ] || exit 2',
+        "sleep": "",
+        "mpirun": "cat asked",
+    }
+    for name, text in tools.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{text}\n")
+        (tmp_path / name).chmod(0o755)
+    (tmp_path / "hosts").write_text("launcher.job slots=1\nworker-0.job slots=1\n")
+    env = {"PATH": f"{tmp_path}:{os.defpath}", "OMPI_MCA_orte_default_hostfile": "hosts"}
+    command = [word.replace("$$", "$") for word in made.entry_point().trainer["command"]]
+    printed = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True).stdout
+    assert printed.split() == ["launcher.job"] * 3 + ["worker-0.job"]
 
 
 def test_an_output_on_a_volume_that_only_the_workers_mount_is_moved():

@@ -161,6 +161,8 @@ class TrainJobWorkload(Resizable, RunsLocally, LaunchesRanks):
         if self.runs_elsewhere() and self.view.release != V2_0:  # that one cannot carry the list of variables
             old, new = self.view.container, isolation.training_container
             trial = self.with_manifest(trial).with_remote_entry_point(old, new, ()).manifest
+        if self.view.launcher_is_node:
+            trial = self.with_manifest(trial)._awaiting_hosts().manifest
         return trial, isolation.notes()
 
     def check_served(self, served: Manifest) -> None:

@@ -53,9 +53,10 @@ class Resizable(Workload):
     def controller_nproc(self, editor: Editor) -> int | None:
         """The processes on each node, for a command that does not count them itself."""
 
-    @abstractmethod
     def size_location(self, field: str) -> str:
         """For people: where the spec holds `nodes` or `nproc`."""
+        nodes, nproc = self.fields.size_paths
+        return nproc if field == "nproc" else f"{nodes}, with the counts that depend on it"
 
     @abstractmethod
     def _set_node_count(self, count: int) -> None:

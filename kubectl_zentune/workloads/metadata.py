@@ -67,9 +67,7 @@ def trial_metadata(metadata: Manifest, identity: TrialIdentity, dropped: Iterabl
 
 def export_metadata(metadata: Manifest, name: str, limit: int) -> Manifest:
     """With a `generateName` from which the server makes a name of at most `limit` characters."""
-    rest = {
-        key: value for key, value in authored_metadata(metadata).items() if not key.lower().endswith("name")
-    }
+    rest = authored_metadata(metadata | {"name": None, "generateName": None})
     return {"generateName": name[: limit - _GENERATED_SUFFIX - 1].rstrip("-") + "-", **rest}
 
 

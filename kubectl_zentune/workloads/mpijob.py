@@ -35,7 +35,7 @@ class MPIJobWorkload(Resizable, LaunchesRanks):
     fields = field_paths.FieldRules(
         addable={"spec": "slotsPerWorker", f"{_ROLES}.{WORKER}": "replicas"},
         aliases={_SLOTS: "nproc"},
-        size_paths=(_SLOTS, _WORKERS),
+        size_paths=(_WORKERS, _SLOTS),
         node_count_key="replicas",
     )
     policy_path = ("spec", "runPolicy")
@@ -154,9 +154,6 @@ class MPIJobWorkload(Resizable, LaunchesRanks):
 
     def controller_nproc(self, editor: Editor) -> int | None:
         return self._slots()
-
-    def size_location(self, field: str) -> str:
-        return _SLOTS if field == "nproc" else f"{_WORKERS}, with the counts that depend on it"
 
     def _set_node_count(self, count: int) -> None:
         workers, gang = count - self._launcher_works(), self.gang_policy()

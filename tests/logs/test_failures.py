@@ -83,6 +83,11 @@ def test_a_silent_death_is_named_by_its_exit(code, oom_killed, expected):
     assert reason(STEPS, code, oom_killed) == expected
 
 
+def test_a_rule_of_dashes_is_not_quoted_as_the_last_line():
+    log = "--------\nORTE was unable to start a daemon.\n--------\n"
+    assert diagnose(read(log), 255, False).message.endswith("line: ORTE was unable to start a daemon.")
+
+
 def test_the_cure_for_a_write_to_a_file_names_its_folder():
     message = patterns.failure(
         "read-only", "OSError: [Errno 30] Read-only file system: '/out/run/last.pt'"

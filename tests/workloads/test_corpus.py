@@ -1,6 +1,7 @@
 """Public PyTorchJob manifests. Their commands are never run."""
 
 import json
+import re
 
 import pytest
 
@@ -49,7 +50,7 @@ def test_a_new_flag_follows_the_program_or_is_refused(case):
         return
     tuned = job.with_settings(settings)
     assert (tuned.program_view().name, tuned.program_view().flags["zz"]) == (case["program"], "4")
-    assert [text.replace(" --zz 4", "", 1) for text in words(tuned)] == words(job)
+    assert [re.sub(" --zz[ =]4", "", text, count=1) for text in words(tuned)] == words(job)
     assert all(text.index("--zz") > text.rindex(case["program"] or "--", 0, -6) for text in words(tuned))
 
 

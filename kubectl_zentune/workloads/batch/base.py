@@ -13,14 +13,16 @@ from kubectl_zentune.model.jobs.manifests import section
 from kubectl_zentune.pods import validation
 from kubectl_zentune.workloads.abilities import Resizable, RunsLocally
 from kubectl_zentune.workloads.batch import roles
-from kubectl_zentune.workloads.batch.jobs import DROPPED_IN_TRIALS, INDEX_VARIABLE, BatchJob
+from kubectl_zentune.workloads.batch.jobs import INDEX_VARIABLE, BatchJob
 
 _NPROC = "PET_NPROC_PER_NODE"
+# Each would start a failed pod again, or delete a trial's logs.
+_DROPPED = ("backoffLimitPerIndex", "maxFailedIndexes", "podFailurePolicy", "ttlSecondsAfterFinished")
 
 
 class BatchWorkload(Resizable, RunsLocally):
     set_in_trials = (
-        rf".*\.({'|'.join(DROPPED_IN_TRIALS)}|backoffLimit|failurePolicy|restartPolicy|subdomain)(\..*)?"
+        rf".*\.({'|'.join(_DROPPED)}|suspend|backoffLimit|failurePolicy|restartPolicy|subdomain)(\..*)?"
     )
 
     @abstractmethod
@@ -56,7 +58,10 @@ class BatchWorkload(Resizable, RunsLocally):
     def _run_once(self) -> None:
         """Changes this job's manifest."""
         for job in self.jobs():
-            job.run_once()
+            for key in (*_DROPPED, "suspend"):
+                job.spec.pop(key, None)
+            job.spec["backoffLimit"] = 0
+            job.pod["restartPolicy"] = "Never"
             if len(job.pod["containers"]) > 1:  # so that no later edit changes which one is followed
                 name = roles.training_container(job)
                 section(job.template, "metadata", "annotations")[roles.CONTAINER_ANNOTATION] = name

@@ -13,14 +13,6 @@ from kubectl_zentune.pods import validation
 
 INDEX_LABEL = "batch.kubernetes.io/job-completion-index"
 INDEX_VARIABLE = "JOB_COMPLETION_INDEX"
-# Each would start a failed pod again, delete a trial's logs, or keep it from starting.
-DROPPED_IN_TRIALS = (
-    "backoffLimitPerIndex",
-    "maxFailedIndexes",
-    "podFailurePolicy",
-    "ttlSecondsAfterFinished",
-    "suspend",
-)
 
 
 @dataclass(frozen=True)
@@ -78,13 +70,6 @@ class BatchJob:
             if len(listed.intersection(indexes)) >= (as_count(rule.get("succeededCount")) or len(listed)):
                 return True
         return len(indexes) >= self.pods
-
-    def run_once(self) -> None:
-        """Changes the spec to a trial's."""
-        for key in DROPPED_IN_TRIALS:
-            self.spec.pop(key, None)
-        self.spec["backoffLimit"] = 0
-        self.pod["restartPolicy"] = "Never"
 
     def resize(self, pods: int) -> None:
         """Changes the spec."""

@@ -26,23 +26,11 @@ _KINDS = {
     "TrainingRuntime": Resource(API_VERSION, "TrainingRuntime", "trainingruntimes"),
 }
 _STOCK = Reference(_CLUSTER_WIDE, "torch-distributed")
+_STOCK_POD = {"spec": {"containers": [{"name": CONTAINER, "image": "pytorch"}]}}
+_STOCK_JOB = {"metadata": {"labels": {STEP_LABEL: "trainer"}}, "spec": {"template": _STOCK_POD}}
 _STOCK_SPEC: Manifest = {
     "mlPolicy": {"numNodes": 1, "torch": {}},
-    "template": {
-        "spec": {
-            "replicatedJobs": [
-                {
-                    "name": "node",
-                    "template": {
-                        "metadata": {"labels": {STEP_LABEL: "trainer"}},
-                        "spec": {
-                            "template": {"spec": {"containers": [{"name": CONTAINER, "image": "pytorch"}]}}
-                        },
-                    },
-                }
-            ]
-        }
-    },
+    "template": {"spec": {"replicatedJobs": [{"name": "node", "template": _STOCK_JOB}]}},
 }
 # What the CRDs fill in.
 _DEFAULTS: dict[object, tuple[object, ...]] = {

@@ -156,14 +156,12 @@ class TrainJobWorkload(Resizable, RunsLocally, LaunchesRanks):
         self, identity: TrialIdentity, protection: Protection, hosts: Hosts, program: str | None
     ) -> tuple[Manifest, SafetyNotes]:
         isolation = RuntimeIsolation(self.view, identity, protection, hosts, program)
-        trial = self.with_entry_point(isolation.training_container)
-        overrides.add_overrides(trial["spec"], isolation.overrides, self.view.release)
-        if self.runs_elsewhere() and self.view.release != V2_0:  # that one cannot carry the list of variables
-            old, new = self.view.container, isolation.training_container
-            trial = self.with_manifest(trial).with_remote_entry_point(old, new, ()).manifest
-        if self.view.launcher_is_node:
-            trial = self.with_manifest(trial)._awaiting_hosts().manifest
-        return trial, isolation.notes()
+        view, container = self.view, isolation.training_container
+        trial = self.with_manifest(self.with_entry_point(container))
+        overrides.add_overrides(trial.spec, isolation.overrides, view.release)
+        if self.runs_elsewhere() and view.release != V2_0:  # that one cannot carry the list of variables
+            trial = trial.with_remote_entry_point(view.container, container, ())
+        return (trial._awaiting_hosts() if view.launcher_is_node else trial).manifest, isolation.notes()
 
     def check_served(self, served: Manifest) -> None:
         view = self.view
@@ -240,9 +238,6 @@ class TrainJobWorkload(Resizable, RunsLocally, LaunchesRanks):
     def controller_nproc(self, editor: Editor) -> int | None:
         is_followed = self.view.policy == "mpi" or sizing.follows_operator(editor)
         return as_count(ml_policy.nproc_of(self.view)) if is_followed else None
-
-    def size_location(self, field: str) -> str:
-        return _NPROC if field == "nproc" else f"{_NODES}, with the counts that depend on it"
 
     def _set_node_count(self, count: int) -> None:
         if count == self.view.nodes and self.view.runtime.origin == "found":

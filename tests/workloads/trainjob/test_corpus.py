@@ -13,8 +13,8 @@ from tests.support.paths import SHARED, needs_corpus
 # For a new flag: the end of the line that gets it, or the words of the refusal.
 CASES = {
     "aicr-no-command": "'nccl-all-reduce-runtime' for its command",
-    "awsome-pointworld": "+--zz 4",
-    "kai-simple": '+- "4"',
+    "awsome-pointworld": "+--zz=4",
+    "kai-simple": "+- --zz=4",
     "kubeflow-kueue": "reads no arguments",
     "kubeflow-multi-step": "reads no arguments",
     "kubeflow-runtime-patches": "reads no arguments",

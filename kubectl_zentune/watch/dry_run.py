@@ -37,16 +37,12 @@ def preview(cluster: Cluster, rule_set: RuleSet, home: Path, scope: WatchScope) 
                 label = "{namespace}/{name}".format(**job["metadata"])
                 rule = eligibility.rule_for(job, rule_set)
                 if rule:
-                    yield Prospect(
-                        label, resource.kind, rule.number, *_action(job, rule, cluster, home, scope, state)
-                    )
+                    action, message = _action(job, rule, cluster, home, scope, state)
+                elif rule_set.first_match(job):
+                    action, message = "ignore", "It is a trial, or is being deleted."
                 else:
-                    why = (
-                        "No rule matches."
-                        if not rule_set.first_match(job)
-                        else "It is a trial, or is being deleted."
-                    )
-                    yield Prospect(label, resource.kind, None, "ignore", why)
+                    action, message = "ignore", "No rule matches."
+                yield Prospect(label, resource.kind, rule.number if rule else None, action, message)
 
 
 def _action(

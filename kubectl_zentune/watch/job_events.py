@@ -72,9 +72,8 @@ class Announcer:
 
     def _serve(self) -> None:
         with suppress(CancelledError):
-            while True:
-                record = self._queue.get()
-                if not record or self._given_up.is_set():
+            for record in iter(self._queue.get, None):
+                if self._given_up.is_set():
                     return
                 retry_until_answered(partial(self._post, record), self._given_up)
 

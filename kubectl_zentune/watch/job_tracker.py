@@ -92,10 +92,8 @@ class JobTracker:
             if created_at(job) < self._since and not self._scope.existing:
                 return
             record = JobRecord(uid, self._server, job["kind"], metadata["namespace"], metadata["name"])
-            was_there = (
-                self._is_first_start and job["kind"] in self.unlisted and created_at(job) == self._since
-            )
-            if was_there and not self._scope.existing:
+            was_there = self._is_first_start and job["kind"] in self.unlisted
+            if was_there and created_at(job) == self._since and not self._scope.existing:
                 record.status = "older"
                 self.state.put(record)
                 return

@@ -87,9 +87,8 @@ class WatchState:
         self._database.execute("DELETE FROM jobs WHERE uid = ?", (uid,))
 
     def corrections(self) -> dict[str, Correction]:
-        return {
-            group: Correction(*rest) for group, *rest in self._database.execute("SELECT * FROM corrections")
-        }
+        rows = self._database.execute("SELECT * FROM corrections")
+        return {group: Correction(*rest) for group, *rest in rows}
 
     def put_correction(self, group: str, correction: Correction) -> None:
         self._database.execute("REPLACE INTO corrections VALUES (?, ?, ?)", (group, *astuple(correction)))

@@ -56,15 +56,8 @@ class Summary:
 
     def add_job(self, job: str, status: str, message: str, study: str = "", verdict: str = "") -> None:
         self.counts[status] += 1
-        self.jobs.append(
-            {
-                "job": job,
-                "status": status,
-                "study": study or None,
-                "verdict": verdict or None,
-                "message": message,
-            }
-        )
+        result = {"study": study or None, "verdict": verdict or None, "message": message}
+        self.jobs.append({"job": job, "status": status, **result})
 
     def add_trial(self, trial: TrialRecord) -> None:
         self.trials += 1

@@ -80,9 +80,8 @@ class Supervisor:
         entry.trials_done, entry.trials_left = runs
         entry.note, entry.trial_began = "", None
         self._note_promise()
-        result = (
-            f"gave {trial.shown_value}" if trial.state == "complete" else f"{trial.state} ({trial.reason})"
-        )
+        is_complete = trial.state == "complete"
+        result = f"gave {trial.shown_value}" if is_complete else f"{trial.state} ({trial.reason})"
         settings = format_params(trial.params) or "the job unchanged"
         left = f"about {format_duration(queue.seconds_left(entry))} left"
         self.say("trial", f"{trial.number} {result} with {settings}; {left}.")

@@ -194,13 +194,10 @@ class Scheduler:
         runs = [self._runs[uid] for uid in self._queue.running]
         for run in runs:
             run.stop(now=now)
-        if runs:
-            what = (
-                "Deleting the running trials."
-                if now
-                else "Running trials may finish. Signal again to delete them."
-            )
-            self._listener.event("stopping", "", what)
+        if runs and now:
+            self._listener.event("stopping", "", "Deleting the running trials.")
+        elif runs:
+            self._listener.event("stopping", "", "Running trials may finish. Signal again to delete them.")
 
     def _abandon(self) -> None:
         """The state cannot be kept, so leave no trial behind that nobody follows."""
@@ -256,7 +253,6 @@ def _look(around: WatchContext, tracker: JobTracker) -> tuple[Free | None, dict[
             entry.size = replace(entry.size, demand=None)
         elif why:
             del waiting[entry.record.uid]
-            tracker.settle(
-                entry.record, "skipped", f"A trial could never fit. {why.message} {NEVER_FITS_HINT}"
-            )
+            message = f"A trial could never fit. {why.message} {NEVER_FITS_HINT}"
+            tracker.settle(entry.record, "skipped", message)
     return view

@@ -66,11 +66,8 @@ class CapacityMonitor:
     def cover(self, namespace: str) -> None:
         """Begin to follow what bears on trials in this namespace. Raises ClusterError in an outage."""
         with self._opening:
-            if self._follow(NODES, None):
-                wide = self._follow(PODS, None)
-            else:
-                wide = self._everywhere and self._follow(PODS, None)
-            if not wide:
+            is_wide = self._follow(NODES, None) or self._everywhere
+            if not (is_wide and self._follow(PODS, None)):
                 self._follow(PODS, namespace)
             for resource in (QUOTAS, LIMIT_RANGES):
                 if not (self._everywhere and self._follow(resource, None, quietly=True)):

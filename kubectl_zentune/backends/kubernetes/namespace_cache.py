@@ -195,11 +195,8 @@ class TrialView:
 def _owns(job: Manifest, pod: Manifest) -> bool:
     for owner in pod["metadata"].get("ownerReferences") or []:
         if owner.get("controller"):  # the job itself, or a child of it whose UID we do not know
-            return (
-                owner["uid"] == uid_of(job)
-                if owner["kind"] == job["kind"]
-                else created_at(pod) >= created_at(job)
-            )
+            is_job = owner["kind"] == job["kind"]
+            return owner["uid"] == uid_of(job) if is_job else created_at(pod) >= created_at(job)
     return False
 
 

@@ -65,10 +65,8 @@ def remove_job(attempt: Attempt, job: Manifest | None) -> None:
 def _is_out_of_the_way(context: BackendContext, pod: Manifest) -> bool:
     # Until its phase is final, a stopped pod still counts. Where that matters, the next trial would be
     # refused by a quota, or would preempt someone or add a node to get a device that is about to be free.
-    has_devices = pod["spec"].get("resourceClaims") or any(
-        map(is_device, pod_amounts(pod["spec"], "requests"))
-    )
-    counts = context.may_have_quota or has_devices
+    asks_for_devices = any(map(is_device, pod_amounts(pod["spec"], "requests")))
+    counts = context.may_have_quota or asks_for_devices or pod["spec"].get("resourceClaims")
     return is_over(pod) if counts else has_stopped(pod)
 
 

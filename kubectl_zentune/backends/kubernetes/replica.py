@@ -1,16 +1,22 @@
-"""One training container, from its start: its log, its run time and its ending."""
+"""One training container, from its start: its log, its run time and its ending.
+
+Run times come from the nodes' clocks alone, so that no skew, outage or restart of ours can bend them.
+The API cuts a container's start and end to whole seconds. Log lines have exact times, and one that falls
+in the same second as a stamp is the best sign of where in that second the event was.
+"""
 
 from __future__ import annotations
 
 import heapq
 import math
 import threading
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 from kubectl_zentune.backends.base import log_path
 from kubectl_zentune.backends.kubernetes.context import Attempt
 from kubectl_zentune.backends.kubernetes.diagnosis.exits import Disruption, disruption_of
 from kubectl_zentune.backends.kubernetes.log_index import LogIndex
-from kubectl_zentune.backends.kubernetes.run_time import RunInterval
 from kubectl_zentune.backends.replica_log import ReplicaLog
 from kubectl_zentune.kube.log_cursor import Position
 from kubectl_zentune.kube.logs import LogFollower, LogSource
@@ -18,6 +24,10 @@ from kubectl_zentune.kube.objects import Exit, container_status, exit_of, uid_of
 from kubectl_zentune.logs.probe.records import Part
 from kubectl_zentune.model.events import Emit, Failure
 from kubectl_zentune.model.jobs.pods import Manifest
+
+CLOCK_ERROR = 0.3  # the standard error of a moment of which only the second is known
+_SLACK = 0.1  # between the runtime's stamp and the program's first or last line
+_UNSEEN_RUN = 1 / 3  # the mean length of a run that starts and ends within one second
 
 
 class ReplicaFollower:
@@ -98,3 +108,35 @@ class ReplicaFollower:
             self._index.note(len(part.text), at, position)
             self.span.note_line(at)
             self._log.save(part, at)
+
+
+@dataclass
+class RunInterval:
+    """One container's run, in seconds since the epoch."""
+
+    started: float  # a whole second
+    first_line: float | None = None
+    last_line: float | None = None
+
+    def note_line(self, at: float) -> None:
+        self.first_line = self.first_line or at
+        self.last_line = max(self.last_line or at, at)
+
+    def start(self) -> float:
+        if self.first_line and self.first_line < self.started + 1 + _SLACK:
+            return self.first_line
+        return self.started + 0.5
+
+    def end(self, finished: float) -> float:
+        first, last = self.first_line, self.last_line
+        if first and last and last > finished - _SLACK:
+            # Lines that all came at the start do not show the end, only that it was later.
+            return last if last - first > _SLACK / 2 else max(last, (last + finished + 1) / 2)
+        return max(finished + 0.5, self.start() + _UNSEEN_RUN)
+
+
+def training_start(spans: Iterable[RunInterval], before: float) -> float:
+    """Replicas wait for each other, so training starts with the last one that was there by then."""
+    known = list(spans)
+    starts = [min(span.start(), before) for span in known if span.started <= before]
+    return max(starts) if starts else min(span.start() for span in known)

@@ -11,7 +11,7 @@ from kubectl_zentune.backends.kubernetes.diagnosis.exits import with_scratch_adv
 from kubectl_zentune.backends.kubernetes.diagnosis.kueue import KueueAdmission
 from kubectl_zentune.backends.kubernetes.diagnosis.startup import Startup
 from kubectl_zentune.backends.kubernetes.namespace_cache import Snapshot
-from kubectl_zentune.backends.kubernetes.run_time import CLOCK_ERROR
+from kubectl_zentune.backends.kubernetes.replica import CLOCK_ERROR
 from kubectl_zentune.backends.kubernetes.training import Training
 from kubectl_zentune.kube.errors import CancelledError
 from kubectl_zentune.kube.objects import uid_of
@@ -56,12 +56,8 @@ class Supervision:
         failure = failure or self.training.outcome()
         if failure and failure.reason == "evicted":
             failure = self._admission.timeout(self._job) or failure
-        return Ended(
-            self._run.job,
-            self.training.seconds(),
-            with_scratch_advice(failure, self._run.workload) if failure else None,
-            clock_error=CLOCK_ERROR,
-        )
+        failure = failure and with_scratch_advice(failure, self._run.workload)
+        return Ended(self._run.job, self.training.seconds(), failure, clock_error=CLOCK_ERROR)
 
     def still_runs(self) -> bool:
         """For any thread. A cut or hung watch shows an ended trial as running, so the server is asked."""
@@ -118,9 +114,8 @@ class Supervision:
             if is_suspended:
                 found = self._admission.look(self._job, snapshot.warnings)
             else:  # once training runs, a missing pod is an elastic job's spare, and only a broken one counts
-                found = self._startup.look(
-                    replace(snapshot, warnings=[]) if training.started else snapshot, waiting
-                )
+                counted = replace(snapshot, warnings=[]) if training.started else snapshot
+                found = self._startup.look(counted, waiting)
             if isinstance(found, Failure):
                 return found
             if not training.started and (slow or is_suspended or found.reason != "timeout"):
@@ -169,9 +164,8 @@ class Supervision:
 
     def _await_peers(self) -> None:
         """A peer may be about to print the metric, or to show the crash that came first."""
-        deadline = time.monotonic() + (
-            _PEER_SECONDS_AFTER_CRASH if self.training.crashed() else _PEER_SECONDS
-        )
+        seconds = _PEER_SECONDS_AFTER_CRASH if self.training.crashed() else _PEER_SECONDS
+        deadline = time.monotonic() + seconds
         while not self.training.all_exited:
             left = deadline - time.monotonic()
             if left <= 0:

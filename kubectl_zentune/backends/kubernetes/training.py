@@ -11,8 +11,7 @@ from kubectl_zentune.backends.base import log_path
 from kubectl_zentune.backends.kubernetes.context import Attempt
 from kubectl_zentune.backends.kubernetes.log_index import indexed_pod
 from kubectl_zentune.backends.kubernetes.namespace_cache import Snapshot
-from kubectl_zentune.backends.kubernetes.replica import ReplicaFollower
-from kubectl_zentune.backends.kubernetes.run_time import training_start
+from kubectl_zentune.backends.kubernetes.replica import ReplicaFollower, training_start
 from kubectl_zentune.kube.cluster import Cluster
 from kubectl_zentune.kube.objects import NODES, container_status, start_of, uid_of
 from kubectl_zentune.logs.diagnosis import root_cause
@@ -73,9 +72,11 @@ class Training:
         return waiting
 
     def _tell_node(self, replica: ReplicaFollower, pod: Manifest) -> None:
-        labels = _node_kind(self._cluster, pod) if replica.name.endswith("-0") else {}  # for its whole set
-        if labels:
-            self._attempt.emit(Placed(self._run.job, replica.name, labels))
+        node = dig(pod, "spec", "nodeName")
+        if node and replica.name.endswith("-0"):  # for its whole set
+            labels = _node_kind(self._cluster, node, dig(pod, "metadata", "labels", STUDY_LABEL))
+            if labels:
+                self._attempt.emit(Placed(self._run.job, replica.name, dict(labels)))
 
     def raise_log_errors(self) -> None:
         for replica in self.replicas.values():
@@ -149,10 +150,8 @@ class Training:
             return 0.0
         deciding = self.finishers() or self.crashed()[:1]
         ends = list(filter(None, (replica.end() for replica in deciding)))
-        ends = ends or [
-            r.disruption.at for r in self.replicas.values() if r.disruption and r.disruption.at > 0
-        ]
-        end = max(ends, default=self._cluster.now())
+        disrupted = [r.disruption.at for r in self.replicas.values() if r.disruption and r.disruption.at > 0]
+        end = max(ends or disrupted, default=self._cluster.now())
         first_exit = min((r.end() or end for r in self.replicas.values()), default=end)
         start = self._origin or training_start((r.span for r in self.replicas.values()), min(first_exit, end))
         return max(end - start, 0.0)
@@ -190,22 +189,18 @@ class Training:
         self._announce()  # an elastic job trains while some of its pods still wait
         if isinstance(event, Timed):
             with self._lock:
-                self._origin = self._origin or training_start(
-                    (r.span for r in self.replicas.values()), event.at
-                )
+                spans = (replica.span for replica in self.replicas.values())
+                self._origin = self._origin or training_start(spans, event.at)
             event = replace(event, at=max(event.at - self._origin, 0.0))
         self._attempt.emit(event)
 
 
-def _node_kind(cluster: Cluster, pod: Manifest) -> dict[str, str]:
-    """The labels that tell the kind of its node. Empty where nodes have none, or may not be read."""
-    name = dig(pod, "spec", "nodeName")
-    return dict(_kind_labels(cluster, name, dig(pod, "metadata", "labels", STUDY_LABEL))) if name else {}
-
-
 @lru_cache(maxsize=256)
-def _kind_labels(cluster: Cluster, name: str, _study: str | None) -> dict[str, str]:
-    """Asked once a study, since a later node may have the same name."""
+def _node_kind(cluster: Cluster, name: str, _study: str | None) -> dict[str, str]:
+    """The labels that tell a node's kind. Empty where nodes have none, or may not be read.
+
+    Asked once a study, since a later node may have the same name.
+    """
     try:
         node = cluster.find(NODES, None, name)
     except ZentuneError:

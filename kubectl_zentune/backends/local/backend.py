@@ -15,7 +15,7 @@ from pathlib import Path
 from kubectl_zentune.backends.base import Backend, TrialRun, log_path
 from kubectl_zentune.backends.local.config_objects import Sources
 from kubectl_zentune.backends.local.machine import Lease, Machine, Need, Share
-from kubectl_zentune.backends.local.pods import LocalPod, training_container
+from kubectl_zentune.backends.local.pods import LocalPod
 from kubectl_zentune.backends.local.process import Exits, GroupExit, LaunchCommand, Process, run_side_by_side
 from kubectl_zentune.backends.replica_log import ReplicaLog
 from kubectl_zentune.backends.secret_values import hiding_secrets
@@ -104,7 +104,7 @@ def _check_program(command: LaunchCommand) -> None:
 
 
 def _needs_of(trial: Workload) -> list[Need]:
-    return [Need.of(training_container(replica)) for replica in trial.local_replicas(port=1)]
+    return [Need.of(replica.pod_set.trainer) for replica in trial.local_replicas(port=1)]
 
 
 def _pods_of(trial: Workload, lease: Lease, folder: str, sources: Sources) -> list[LocalPod]:
@@ -136,10 +136,8 @@ class LocalTrial(threading.Thread):
         except InputError as error:  # these parameters cannot run here, though others may
             self._emit(Ended(job, 0.0, Failure("unschedulable", error.message)))
         except OSError as error:
-            problem = ZentuneError(
-                f"A trial could not be run or saved: {error}.", "Fix that, then use --resume."
-            )
-            self._emit(Broken(job, problem))
+            message = f"A trial could not be run or saved: {error}."
+            self._emit(Broken(job, ZentuneError(message, "Fix that, then use --resume.")))
         except Exception as error:
             self._emit(Broken(job, error))
         self._stopping.wait()

@@ -36,9 +36,8 @@ class Sources:
             return {}
         encoded, plain = ("data", "stringData") if kind == "Secret" else ("binaryData", "data")
         try:
-            data = {
-                key: base64.b64decode(value or "") for key, value in (document.get(encoded) or {}).items()
-            }
+            binary = document.get(encoded) or {}
+            data = {key: base64.b64decode(value or "") for key, value in binary.items()}
             return data | {key: (value or "").encode() for key, value in (document.get(plain) or {}).items()}
         except (ValueError, TypeError, AttributeError):
             raise InputError(

@@ -97,9 +97,8 @@ def without_login(words: list[str]) -> list[str]:
 def search_path(from_manifest: str) -> str:
     """The manifest's PATH is written for its image, so it only adds to the user's."""
     users = _with_own_python(os.environ.get("PATH", os.defpath)).split(os.pathsep)
-    added = [
-        folder for folder in from_manifest.split(":") if folder and folder not in users + _SYSTEM_FOLDERS
-    ]
+    known = users + _SYSTEM_FOLDERS
+    added = [folder for folder in from_manifest.split(":") if folder and folder not in known]
     return os.pathsep.join(added + users)
 
 
@@ -116,16 +115,13 @@ def _with_own_python(path: str) -> str:
 
 @lru_cache
 def _can_train(python: str) -> bool:
+    return output_of([python, "-c", _CAN_TRAIN], _PROBE_SECONDS) is not None
+
+
+def output_of(argv: list[str], seconds: float) -> bytes | None:
+    """What a program of this machine prints. None if it is missing, fails or takes too long."""
+    env, null = child_environment(), subprocess.DEVNULL
     try:
-        probe = [python, "-c", _CAN_TRAIN]
-        subprocess.run(
-            probe,
-            env=child_environment(),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_PROBE_SECONDS,
-            check=True,
-        )
+        return subprocess.check_output(argv, env=env, stdin=null, stderr=null, timeout=seconds)
     except (OSError, subprocess.SubprocessError):
-        return False
-    return True
+        return None

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import os
 import socket
-import subprocess
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,10 +12,10 @@ from fractions import Fraction
 from functools import cached_property
 from itertools import cycle, islice, takewhile
 
+from kubectl_zentune.backends.local.environment import output_of
 from kubectl_zentune.capacity.gpus import is_gpu
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.pods import Manifest
-from kubectl_zentune.model.process.environment import child_environment
 from kubectl_zentune.model.units import counted, quantity
 
 _NVIDIA_SMI_SECONDS = 30
@@ -73,21 +72,11 @@ class Machine:
         listed = os.environ.get("CUDA_VISIBLE_DEVICES")
         if listed is None:
             query = ["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"]
-            try:
-                listed = subprocess.check_output(
-                    query,
-                    env=child_environment(),
-                    stderr=subprocess.DEVNULL,
-                    text=True,
-                    timeout=_NVIDIA_SMI_SECONDS,
-                )
-            except (OSError, subprocess.SubprocessError):
-                listed = ""
+            listed = os.fsdecode(output_of(query, _NVIDIA_SMI_SECONDS) or b"")
         # CUDA stops at the first entry that is no device, such as -1.
         names = listed.replace(",", " ").split()
-        return list(
-            dict.fromkeys(takewhile(lambda name: name.isdigit() or name[:4] in ("GPU-", "MIG-"), names))
-        )
+        devices = takewhile(lambda name: name.isdigit() or name[:4] in ("GPU-", "MIG-"), names)
+        return list(dict.fromkeys(devices))
 
     def check(self, needs: Sequence[Need]) -> list[str]:
         """Raise if these replicas can never fit. Returns warnings."""
@@ -139,9 +128,8 @@ class Machine:
         counts = [min(math.ceil(need.cpu), len(self.cores)) for need in needs]
         gpu_count = sum(need.gpus for need in needs)
         cores = [core for core in self.cores if not any(core in share.cores for share in taken)]
-        gpus = (
-            [gpu for gpu in self.gpus if not any(gpu in share.gpus for share in taken)] if gpu_count else []
-        )
+        all_gpus = self.gpus if gpu_count else []  # a job that needs none never waits for nvidia-smi
+        gpus = [gpu for gpu in all_gpus if not any(gpu in share.gpus for share in taken)]
         if len(cores) < min(sum(counts), len(self.cores)) or len(gpus) < gpu_count:
             return None
         next_core, next_gpu = cycle(cores), iter(gpus)  # replicas share cores only on too small a machine

@@ -24,7 +24,6 @@ from kubectl_zentune.backends.local.probe import with_probe
 from kubectl_zentune.backends.local.process import LaunchCommand
 from kubectl_zentune.backends.local.volumes import LocalMounts
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.jobs.manifests import container_named
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.process.environment import child_environment
 from kubectl_zentune.probe.protocol import CODE_NAME
@@ -37,10 +36,6 @@ _NOT_THE_USERS = ("/dev", "/sys", "/run", "/tmp", "/var/tmp", "~/.cache", "~/.tr
 _DEVICES = "CUDA_VISIBLE_DEVICES"
 
 
-def training_container(replica: Replica) -> Manifest:
-    return container_named(replica.pod_set.template["spec"], replica.pod_set.container)
-
-
 class LocalPod:
     def __init__(
         self, trial: Workload, replica: Replica, share: Share, port: int, folder: Path, sources: Sources
@@ -49,7 +44,7 @@ class LocalPod:
         self.warnings: list[str] = []
         self._replica, self._share, self._port = replica, share, port
         self._folder, self._sources = folder, sources
-        self._spec = replica.pod_set.template["spec"]
+        self._spec = replica.pod_set.pod
         namespace = str(trial.metadata.get("namespace") or "default")
         self._fields = pod_fields(f"{trial.name}-{replica.name}", namespace, replica.pod_set.template)
         job, sets = re.escape(trial.name), "|".join(re.escape(each.name.lower()) for each in trial.pod_sets())
@@ -75,7 +70,7 @@ class LocalPod:
         return commands
 
     def training_command(self, probe: Mapping[str, object] | None = None) -> LaunchCommand:
-        container = training_container(self._replica)
+        container = self._replica.pod_set.trainer
         self.warnings += [
             f"The sidecar '{other.get('name')}' is not run on the local backend."
             for other in self._spec["containers"]

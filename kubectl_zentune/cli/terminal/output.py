@@ -37,9 +37,9 @@ def wrap(text: str, first: str = "", rest: str | None = None) -> str:
     return "\n".join(folded).replace(_NO_BREAK, " ")
 
 
-def labelled(texts: Mapping[str, str], indent: str = "", label_width: int = LABEL_WIDTH) -> str:
+def labelled(texts: Mapping[str, str], indent: str = "") -> str:
     """Each text that is not empty, folded beside its label."""
-    return "\n".join(wrap(text, indent + label.ljust(label_width)) for label, text in texts.items() if text)
+    return "\n".join(wrap(text, indent + label.ljust(LABEL_WIDTH)) for label, text in texts.items() if text)
 
 
 def unbroken(text: str) -> str:

@@ -80,16 +80,12 @@ def describe_plan(study: Study, *, in_full: bool, baseline_only: bool = False) -
         limit = format_duration(min(plan.timeout_per_trial, plan.budget or plan.timeout_per_trial))
         sections["At most"] = [f"1 trial of up to {limit}; it ends once the job's speed is known."]
         del sections["Knobs"], sections["Only where"], sections["Presets"], sections["Objective"]
-    lines = [
-        wrap(
-            line.strip(),
-            (title if index == 0 else "").ljust(LABEL_WIDTH) + indent,
-            " " * (LABEL_WIDTH + 2) + indent,
-        )
-        for title, items in sections.items()
-        for index, line in enumerate("\n".join(items).splitlines())
-        for indent in [" " * (len(line) - len(line.lstrip()))]
-    ]
+    lines = []
+    for title, items in sections.items():
+        for index, line in enumerate("\n".join(items).splitlines()):
+            indent = " " * (len(line) - len(line.lstrip()))
+            first = (title if index == 0 else "").ljust(LABEL_WIDTH) + indent
+            lines.append(wrap(line.strip(), first, " " * (LABEL_WIDTH + 2) + indent))
     lines += map(as_warning, study.warnings())
     return "\n".join(lines) + "\n"
 
@@ -100,10 +96,8 @@ def _preset_notes(plan: Plan) -> list[str]:
     if plan.presets.saw_baseline or not (plan.baseline and plan.probe):
         return list(plan.presets.notes)
     found = "These knobs follow from the manifest." if plan.knobs else "The manifest shows no knob."
-    return [
-        f"{found} The baseline's profile and the program's own options complete the plan.",
-        *plan.presets.notes,
-    ]
+    rest = "The baseline's profile and the program's own options complete the plan."
+    return [f"{found} {rest}", *plan.presets.notes]
 
 
 def describe_knobs(plan: Plan) -> str:
@@ -203,12 +197,9 @@ def _most_cost(job: Workload, facts: StudyRecord) -> str:
     runs = sum(by_role.values())
     seconds = min(runs * plan.timeout_per_trial, plan.budget or float("inf"))
     parts = (f"{count} {role.replace('confirm', 'to confirm')}" for role, count in by_role.items() if count)
-    limit = (
-        f"in {format_duration(seconds)}"
-        if plan.budget
-        else f"of up to {format_duration(plan.timeout_per_trial)}"
-    )
-    text = f"{counted(runs, 'trial')} ({', '.join(parts)}) {limit}"
+    limit = "in" if plan.budget else "of up to"
+    length = format_duration(seconds if plan.budget else plan.timeout_per_trial)
+    text = f"{counted(runs, 'trial')} ({', '.join(parts)}) {limit} {length}"
     if gpus := cost.most_gpus(job, plan):
         text += f", on {counted(gpus, 'GPU')}: {unbroken(cost.format_gpu_hours(gpus * seconds))}"
     else:

@@ -48,6 +48,7 @@ def _narrow_lines(rows: Sequence[dict[str, str]], columns: int) -> list[str]:
 def _row(entry: Entry) -> dict[str, str]:
     is_finished = entry["status"] == "finished"
     winner = format_params(masked_data(entry["winner"])) if is_finished else ""
+    hours = entry["gpu_hours"]
     return {
         "STUDY": entry["study"],
         "STATUS": entry["status"],
@@ -56,9 +57,7 @@ def _row(entry: Entry) -> dict[str, str]:
         "TRIALS": str(entry["trials"]),
         "AGE": format_duration(round(time.time() - (epoch(entry["created"]) or 0))),
         "NAMESPACE": str(entry["namespace"] or "-"),
-        "COST": f"{_hours(entry['gpu_hours'])} GPU-h"
-        if entry["gpu_hours"]
-        else format_duration(entry["trial_seconds"]),
+        "COST": f"{_hours(hours)} GPU-h" if hours else format_duration(entry["trial_seconds"]),
         "SAVED/RUN": "-" if entry["saved_seconds"] is None else _signed(entry["saved_seconds"]),
         "WINNER": winner or "-",
     }
@@ -81,10 +80,8 @@ def _signed(seconds: float) -> str:
 def _totals(entries: Sequence[Entry]) -> str:
     totals = totals_of(entries)
     studies = "1 study" if totals["studies"] == 1 else f"{totals['studies']} studies"
-    text = f"Total: {studies}, {totals['improved']} improved. "
-    text += (
-        f"Cost: {counted(totals['trials'], 'trial')}, {format_duration(totals['trial_seconds'])} of run time"
-    )
+    cost = f"{counted(totals['trials'], 'trial')}, {format_duration(totals['trial_seconds'])} of run time"
+    text = f"Total: {studies}, {totals['improved']} improved. Cost: {cost}"
     text += f", {_hours(totals['gpu_hours'])} GPU-hours." if totals["gpu_hours"] else "."
     if any(entry["saved_seconds"] is not None for entry in entries):
         text += f" Saved in one run of each: {_signed(totals['saved_seconds'])}."

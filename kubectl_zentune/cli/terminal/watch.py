@@ -61,9 +61,8 @@ def show_watch_summary(summary: Summary) -> None:
     document = summary.document()
     counts, memory, errors = document["counts"], document["out_of_memory"], document["estimate_error"]
     show(summary.headline())
-    troubled_first = sorted(
-        summary.jobs, key=lambda job: ("failed", "finished", "skipped").index(job["status"])
-    )
+    order = ("failed", "finished", "skipped")
+    troubled_first = sorted(summary.jobs, key=lambda job: order.index(job["status"]))
     for job in troubled_first[:_SUMMARY_JOBS]:
         show(wrap(f"{job['job']}: {' '.join(job['message'].split())}", f"  {job['status']:<9}"))
     if (more := summary.counts.total() - counts["left"] - _SUMMARY_JOBS) > 0:
@@ -71,10 +70,8 @@ def show_watch_summary(summary: Summary) -> None:
     if not summary.trials:
         return
     reasons = ", ".join(f"{count} {reason}" for reason, count in summary.failures.most_common())
-    show(
-        f"Trials: {summary.trials} run, {summary.failures.total()} failed"
-        + (f" ({reasons})." if reasons else ".")
-    )
+    why = f" ({reasons})" if reasons else ""
+    show(f"Trials: {summary.trials} run, {summary.failures.total()} failed{why}.")
     show(f"Out of memory: {memory['cpu']} on the CPU, {memory['gpu']} on a GPU.")
     if misses := [f"{_miss(error)} for a {name}" for name, error in errors.items() if error is not None]:
         show(f"Time estimates were off by a median of {' and '.join(misses)}.")

@@ -90,12 +90,10 @@ def command(
         _check_winner(result, force)
         tuned = _with_code(result.tuned_but_for_code(), result, program, force)
         is_live = result.facts.source.file is None
-        _show(
-            [component(result.original, tuned, is_live=is_live)]
-            if kustomize
-            else new_objects(tuned, program),
-            output,
-        )
+        if kustomize:
+            _show([component(result.original, tuned, is_live=is_live)], output)
+        else:
+            _show(new_objects(tuned, program), output)
         return
 
     files = read_files(paths)
@@ -109,11 +107,13 @@ def command(
     assert job
     job = completed(export.job_to_edit(job, files, result), connection)
     job = with_bare_files(job, files.bare, program, result.scripts if result else ())
-    tuned = export.with_winner(job, result, program) if result else export.with_values(job, knobs, program)
-    tuned = _with_code(tuned, result, program, force) if result else tuned
-    changes = export.changed_since(result, job) if result else None
-    if changes:
-        warn(changes)
+    if result:
+        tuned = _with_code(export.with_winner(job, result, program), result, program, force)
+        changes = export.changed_since(result, job)
+        if changes:
+            warn(changes)
+    else:
+        tuned = export.with_values(job, knobs, program)
     for caution in job.cautions():
         warn(caution)
     if not force:

@@ -30,10 +30,8 @@ def command(words: tuple[str, ...], replica: str | None, output_dir: str | None)
     if len(words) > 2 or not words[-1].isdecimal():
         raise InputError("A trial is named by its number.", "Try: kubectl zentune logs STUDY 0")
     study = find_study(state_folder(output_dir), words[0] if len(words) == 2 else None)
-    folder, listing = (
-        trial_folder(study, int(words[-1])),
-        f"See its trials: kubectl zentune show {study.name}",
-    )
+    folder = trial_folder(study, int(words[-1]))
+    listing = f"See its trials: kubectl zentune show {study.name}"
     if not folder.is_dir():
         raise InputError(f"The study '{study.name}' has no saved trial {words[-1]}.", listing)
     logs = saved_logs(folder)

@@ -54,19 +54,15 @@ class StudyQueue:
         """From a trial that finished normally. Returns its group's new correction."""
         size = entry.size
         entry.own = entry.own.after(size.guess, seconds)
-        self._corrections[size.group] = self._corrections.get(size.group, Correction()).after(
-            size.guess, seconds
-        )
+        before = self._corrections.get(size.group, Correction())
+        self._corrections[size.group] = before.after(size.guess, seconds)
         return self._corrections[size.group]
 
     def seconds_left(self, entry: Entry) -> float:
         each = self.trial_seconds(entry)
         trials = entry.size.trials if entry.trials_left is None else entry.trials_left
-        spent = (
-            0.0
-            if entry.trial_began is None
-            else min(time.monotonic() - entry.trial_began, each * (1 - _LEAST_LEFT))
-        )
+        elapsed = 0.0 if entry.trial_began is None else time.monotonic() - entry.trial_began
+        spent = min(elapsed, each * (1 - _LEAST_LEFT))
         budget = entry.size.budget
         allowed = min(max(budget - entry.trials_done * each, each), budget) if budget else trials * each
         return max(min(trials * each, allowed) - spent, 0.0)

@@ -65,12 +65,8 @@ def version_of(job: Manifest) -> str:
     """Differs when a job has changed in a way that could change what is decided about it."""
     metadata = job["metadata"]
     phase = kind_named(job["kind"])(job).state().phase
-    parts = [
-        _THIS_START,
-        *map(metadata.get, ("generation", "labels", "annotations")),
-        phase == "failed",
-        phase == "suspended",
-    ]
+    said = map(metadata.get, ("generation", "labels", "annotations"))
+    parts = [_THIS_START, *said, phase == "failed", phase == "suspended"]
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
@@ -84,15 +80,13 @@ def rule_for(job: Manifest, rule_set: RuleSet) -> WatchRule | None:
 
 def judge(job: Manifest, rule: WatchRule, cluster: Cluster) -> AcceptedJob | Literal["suspended"]:
     """Raises what `explain` explains, or an outage."""
-    workload = kind_named(job["kind"])(job)
+    workload, namespace = kind_named(job["kind"])(job), job["metadata"]["namespace"]
     settings, warnings = settings_of(workload, rule)
     if workload.state().phase == "suspended":
         return "suspended"
-    workload = resolve_references(workload, (), cluster, job["metadata"]["namespace"])
+    workload = resolve_references(workload, (), cluster, namespace)
     patched = check_limits(workload, rule, settings)
-    waits_in = (
-        (settings.submit_namespace or job["metadata"]["namespace"]) if settings.wait_resources else None
-    )
+    waits_in = (settings.submit_namespace or namespace) if settings.wait_resources else None
     size = size_of(workload, patched, _outline(settings, rule), waits_in)
     return AcceptedJob(rule, workload, settings, size, warnings)
 
@@ -182,10 +176,8 @@ def size_of(job: Workload, patched: Workload, plan: Plan, waits_in: str | None) 
     # Presets pick their knobs when the study's turn comes.
     trials = sum(most_runs(replace(plan, open_ended=plan.open_ended or not plan.knobs)).values())
     own_time = job.run_seconds()
-    specs = (pod_set.template["spec"] for pod_set in patched.pod_sets())
-    programs = [
-        (c.get("image"), c.get("command"), c.get("args")) for spec in specs for c in spec["containers"]
-    ]
+    containers = (each for pod_set in patched.pod_sets() for each in pod_set.pod["containers"])
+    programs = [(each.get("image"), each.get("command"), each.get("args")) for each in containers]
     # Jobs that differ only in numbers, such as a seed or a run's name, are alike.
     likeness = (re.sub(r"\d+", "0", repr(programs)), sorted(demand.totals.items()), own_time is None)
     return StudySize(

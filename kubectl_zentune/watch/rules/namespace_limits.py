@@ -37,10 +37,7 @@ def check_foreign_namespace(
 
 def _exposed(job: Workload) -> dict[str, object]:
     """The pods too, since a runtime may add to what the manifest says."""
-    return {
-        "pods": {each.name: each.template["spec"] for each in job.pod_sets()},
-        "spec": job.manifest["spec"],
-    }
+    return {"pods": {each.name: each.pod for each in job.pod_sets()}, "spec": job.manifest["spec"]}
 
 
 def _guarded(path: FieldPath, value: object) -> str | None:

@@ -7,7 +7,7 @@ from kubectl_zentune.backends.kubernetes.diagnosis.exits import disruption_of
 from kubectl_zentune.backends.kubernetes.diagnosis.startup import scheduler_rules_out
 from kubectl_zentune.backends.kubernetes.log_index import LogIndex, index_path
 from kubectl_zentune.backends.kubernetes.namespace_cache import Snapshot
-from kubectl_zentune.backends.kubernetes.run_time import RunInterval
+from kubectl_zentune.backends.kubernetes.replica import RunInterval
 from kubectl_zentune.kube.log_cursor import Position
 from kubectl_zentune.model.jobs.pods import PodSet
 

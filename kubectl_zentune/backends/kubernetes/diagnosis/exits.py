@@ -65,9 +65,8 @@ def failed_preparation(pod: Manifest, *, trains: bool) -> tuple[str, Exit] | Non
         for container in status.get(key) or []:
             ended, latest = exit_of(container), state_of(container, "terminated")
             recovered = latest.get("exitCode") == 0 or state_of(container, "running")
-            given_up = (
-                status.get("phase") == "Failed" or container.get("restartCount", 0) >= _PREPARATION_RESTARTS
-            )
+            restarts = container.get("restartCount", 0)
+            given_up = status.get("phase") == "Failed" or restarts >= _PREPARATION_RESTARTS
             if ended and ended.code and given_up and not recovered:
                 return container["name"], ended
     return None
@@ -97,10 +96,8 @@ def _scratch_mounts(trial: Workload) -> Iterator[tuple[str, str | None]]:
     """Each one's path, and the read-only volume that it lies in."""
     for pod_set in trial.pod_sets():
         for container in all_containers(pod_set.pod):
-            names = {
-                normal_path(each.get("mountPath")): each["name"]
-                for each in container.get("volumeMounts") or []
-            }
+            listed = container.get("volumeMounts") or []
+            names = {normal_path(each.get("mountPath")): each["name"] for each in listed}
             mounts = Mounts.of(pod_set.pod, container)
             for path, name in names.items():
                 above = mounts.holding(path.rpartition("/")[0])

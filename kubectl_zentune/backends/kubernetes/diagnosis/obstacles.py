@@ -108,20 +108,15 @@ def _of_pod(pod: Manifest, warnings: list[Manifest]) -> Iterator[Obstacle]:
         obstacle = _of_container(uid, state_of(container, "waiting"), own)
         if obstacle:
             yield obstacle
-    if (
-        own
-        and not any(c.get("containerID") for c in containers)
-        and own[-1].get("reason") != "FailedScheduling"
-    ):
+    # With no image pull in between, a mount that works after all soon shows as a container.
+    mounted = condition(pod, "PodReadyToStartContainers").get("status") == "True"
+    is_set_up = mounted or any(c.get("containerID") for c in containers)
+    if own and not is_set_up and own[-1].get("reason") != "FailedScheduling":
         words = own[-1].get("message") or ""
         missing = r'(configmap|secret) "[^"]*" not found|non-existent (config|secret) key|hostPath type check'
         certain = own[-1].get("reason") == "FailedMount" and re.search(missing, words)
-        # With no image pull in between, a mount that works after all soon shows as a container.
-        mounted = condition(pod, "PodReadyToStartContainers").get("status") == "True"
-        if not mounted:
-            yield Obstacle(
-                f"setup {uid}", "rejected" if certain else "timeout", words, SOON if certain else NEVER
-            )
+        reason: Reason = "rejected" if certain else "timeout"
+        yield Obstacle(f"setup {uid}", reason, words, SOON if certain else NEVER)
 
 
 def _of_container(uid: str, waiting: Manifest, own_warnings: list[Manifest]) -> Obstacle | None:
@@ -134,10 +129,8 @@ def _of_container(uid: str, waiting: Manifest, own_warnings: list[Manifest]) -> 
         if causes and reason == "ImagePullBackOff" and "ErrImagePull" not in words:
             words = f"{reason}: {causes[-1]}"  # older kubelets leave the cause out
         cause = re.sub(r'"[^"]*"', "", words)  # an image may be named anything
-        tolerated_seconds = (
-            SLOW_FAULT if _PASSING.search(cause) else AT_ONCE if _NO_SUCH_IMAGE.search(cause) else SECOND_PULL
-        )
-        return Obstacle(f"image {uid}", "image", words, tolerated_seconds)
+        lasting = AT_ONCE if _NO_SUCH_IMAGE.search(cause) else SECOND_PULL
+        return Obstacle(f"image {uid}", "image", words, SLOW_FAULT if _PASSING.search(cause) else lasting)
     if reason in ("CreateContainerConfigError", "CreateContainerError", "RunContainerError"):
         return Obstacle(f"config {uid}", "rejected", words, SLOW_FAULT if _PASSING.search(words) else SOON)
     return None

@@ -142,9 +142,8 @@ def _no_node_could_take(cluster: Cluster, pod: Manifest, has_waited_long: bool) 
             raise
         return ruled_out and has_waited_long
     [shape] = Demand.of([PodSet("", 1, pod, "")], "").shapes
-    return (
-        bool(table.nodes) and not places(table.total_someday(), shape.pod, table.selected(shape.rules)).any()
-    )
+    room = places(table.total_someday(), shape.pod, table.selected(shape.rules))
+    return bool(table.nodes) and not room.any()
 
 
 def scheduler_rules_out(message: str) -> bool:

@@ -56,6 +56,13 @@ PROGRAMS = {
         {"lr": Option(0.001, "--lr"), "workers": Option(2, "--workers")},
     ),
     "other values of those names": ("--batch_size=2", "batch_size, workers = 3, 1\nloop.backward()", {}),
+    "a known parser that hands its values on": (
+        "--recompute",
+        "import argparse\nparser = argparse.ArgumentParser()\n"
+        "parser.add_argument('--recompute', nargs='?', const=True, default=True)\n"
+        "given = parser.parse_args()\nargs = Space(**vars(given))\ndel given.recompute\nloop.backward()",
+        {"recompute": Option(True, "--recompute", False, ("--recompute",))},
+    ),
     "a parser that is known": (
         "-b 2 --epochs 3",
         "import argparse\nparser = argparse.ArgumentParser()\nparser.add_argument('--epochs', type=int)\n"

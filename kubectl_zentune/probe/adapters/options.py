@@ -16,16 +16,17 @@ from kubectl_zentune.probe.redaction import flattened, plain
 
 _MOST_PARSES = 16  # parsers that are kept, and parses that are told at once; some programs parse in a loop
 
-_parsed: dict[int, tuple[Any, Any]] = {}  # each parser, with what it last gave
+_parsed: dict[int, tuple[Any, Any, Any]] = {}  # each parser, with what it last gave, and a copy of that
 
 
 def _parsed_options() -> dict[str, Any]:
     options = {}
-    for parser, namespace in list(_parsed.values()):
+    for parser, namespace, given in list(_parsed.values()):
+        values = {**given, **vars(namespace)}  # Hugging Face's parser empties its namespace
         for action in reversed(parser._actions):  # so that `--x` wins over the `--no-x` that follows it
-            if action.dest in vars(namespace):
+            if action.dest in values:
                 flag = max(action.option_strings, key=lambda each: each.startswith("--"), default="")
-                value = plain(action.dest, vars(namespace)[action.dest])
+                value = plain(action.dest, values[action.dest])
                 options[action.dest] = [value, flag, action.nargs == 0, action.option_strings]
     return options
 
@@ -45,7 +46,7 @@ def watch_argparse(module: Any) -> None:
         if "/ray/" in sys.argv[0] and sys.argv[0].endswith("_worker.py"):
             return  # these are Ray's options, and not the program's
         if len(_parsed) < _MOST_PARSES or id(parser) in _parsed:
-            _parsed[id(parser)] = (parser, result[0])
+            _parsed[id(parser)] = (parser, result[0], dict(vars(result[0])))
         # A program without such a framework has no first update to wait for.
         is_all = not sys.modules.keys() & {"torch", "jax"} and os.environ.get("LOCAL_RANK", "0") == "0"
         if is_all and channel.pipes and told < _MOST_PARSES:

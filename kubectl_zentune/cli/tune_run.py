@@ -234,7 +234,9 @@ def _show_profile(result: StudyResult, output: str | None) -> bool:
         show_data(profile_document(result), output)
     elif result.profile:
         show_profile(result, result.profile)
-        show(labelled({"Would try": describe_knobs(result.facts.plan) or _NO_KNOBS}))
+        plan = result.facts.plan
+        notes = "\n".join(plan.presets.notes if plan.presets else ())
+        show(labelled({"Would try": describe_knobs(plan) or _NO_KNOBS, "Presets": notes}))
         for caution in on_held_writes(result.trials):
             show(labelled({"Check": caution.text}), fg="yellow")
         study = study_words(result)

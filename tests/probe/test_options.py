@@ -52,7 +52,8 @@ PROGRAMS = {
     ),
     "flags that are objects": (
         "--lr=1e-3",
-        "FLAGS = Space(__flags=dict(lr=Space(_value=0.001), workers=Space(_value=2)))\nloop.backward()",
+        "class Flags(Space): __call__ = print\n"
+        "FLAGS = Flags(__flags=dict(lr=Space(_value=0.001), workers=Space(_value=2)))\nloop.backward()",
         {"lr": Option(0.001, "--lr"), "workers": Option(2, "--workers")},
     ),
     "other values of those names": ("--batch_size=2", "batch_size, workers = 3, 1\nloop.backward()", {}),

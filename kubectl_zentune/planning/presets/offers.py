@@ -67,12 +67,11 @@ def ranked_offers(traits: JobTraits, notes: list[str]) -> list[Offer]:
         for setting in framework.settings
         for offer in setting.offers(traits)
     ]
-    topics = {offer.topic for offer in offers}
-    if traits.profile and "loader" not in topics:
+    if traits.profile and not any(offer.topic == "loader" for offer in offers):
         notes.append(why_left_alone(traits))
-    if traits.profile and not topics & {"batch", "layout"}:
-        notes.append("The batch is left alone: no one setting was found that decides it.")
     offers += [*fixes(traits, notes), *code_offers(traits, offers, notes)]
+    if traits.profile and not any(offer.topic in ("batch", "layout") for offer in offers):
+        notes.append("The batch is left alone: no one setting was found that decides it.")
     return sorted(offers, key=lambda offer: get_args(Topic).index(offer.topic))
 
 

@@ -56,7 +56,6 @@ def _attributes(value: Any) -> dict[Any, Any]:
 
 
 def _entries(value: Any) -> dict[str, Any]:
-    value = _unboxed(value)
     entries = value if issubclass(type(value), dict) else _attributes(value)
     named = dict.items(entries) if len(entries) <= _MOST_ENTRIES else ()
     return {key: _unboxed(each) for key, each in named if type(key) is str and not key.startswith("_")}
@@ -84,7 +83,8 @@ def _places(frames: list[Any]) -> Iterator[tuple[int, dict[str, Any], Any]]:
             yield _ELSEWHERE, {name: variables.get(name) for name in names}, None
     yield _IN_GLOBALS, _entries(vars(sys.modules["__main__"])), None
     for _ in range(_DEEPEST):
-        found = {id(each): (each, _entries(each)) for each in values[:_MOST_PLACES] if not callable(each)}
+        holders = (each for each in map(_unboxed, values[:_MOST_PLACES]) if not callable(each))
+        found = {id(each): (each, _entries(each)) for each in holders}
         values = [each for _, entries in found.values() for each in entries.values()]
         for holder, entries in found.values():
             if entries and not any(map(callable, entries.values())):  # as a loader or a Trainer has

@@ -18,8 +18,7 @@ from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import Verdict
 from kubectl_zentune.study import lifecycle
-from kubectl_zentune.study.inputs import Inputs
-from kubectl_zentune.study.request import Request
+from kubectl_zentune.study.request import Inputs, Request
 from tests.support.plugin import BIN
 from tests.support.simulated import simulated_store
 from tests.support.trials import trial_record

@@ -40,8 +40,7 @@ from kubectl_zentune.results.overview import overview_of
 from kubectl_zentune.storage.folders import study_folders
 from kubectl_zentune.study import lifecycle
 from kubectl_zentune.study.history.lessons import lesson_of
-from kubectl_zentune.study.inputs import Inputs
-from kubectl_zentune.study.request import Request
+from kubectl_zentune.study.request import Inputs, Request
 from kubectl_zentune.workloads.kinds import workload_for
 from tests.support.builders import pytorchjob
 from tests.support.simulated import Script, simulated_loop, simulated_store

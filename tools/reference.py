@@ -20,8 +20,7 @@ import click
 from kubectl_zentune.cli.group import VERBS, zentune
 from kubectl_zentune.commands.shell.scope import MAX_PATHS, MAX_TEXT, MAX_VARIABLES
 from kubectl_zentune.commands.trace import MAX_COMMANDS
-from kubectl_zentune.config.annotation import ANNOTATION_KEYS, REFUSED_KEYS
-from kubectl_zentune.config.loading import MAX_ANNOTATION_BYTES
+from kubectl_zentune.config.loading import ANNOTATION_KEYS, MAX_ANNOTATION_BYTES, REFUSED_KEYS
 from kubectl_zentune.config.rules import Filter, RuleSettings, SchedulerSettings
 from kubectl_zentune.config.schema import MAX_KNOBS, KnobSetting, ObjectiveSettings, Settings
 from kubectl_zentune.config.spaces import MAX_CHOICES

@@ -65,7 +65,7 @@ def zentune(table, seed, gpu_memory=None):
                 answer = verdict_of(Ranking(plan, store.history)).params
                 replay.note_answer(table, table.row(answer) if answer else start)
             if replay.is_over:
-                loop.pause()
+                loop.controls.pause()
 
     with tempfile.TemporaryDirectory() as folder:
         store = simulated_store(Path(folder) / "study", plan)

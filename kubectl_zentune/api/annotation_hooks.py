@@ -11,7 +11,7 @@ from kubectl_zentune.api.job import PyTorchJob
 from kubectl_zentune.config.loading import annotation_settings
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.logs.reader import LogReader
-from kubectl_zentune.measurement.reduce import Reducer
+from kubectl_zentune.measurement.series import Reducer
 from kubectl_zentune.model.errors import InputError, unreadable
 from kubectl_zentune.model.jobs.manifests import apply_patch
 from kubectl_zentune.model.jobs.pods import CONFIG_ANNOTATION

@@ -27,8 +27,7 @@ from kubectl_zentune.storage.folders import DATABASE
 from kubectl_zentune.storage.record import StudyRecord
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study import lifecycle, phases
-from kubectl_zentune.study.inputs import Inputs
-from kubectl_zentune.study.request import Request, record_for
+from kubectl_zentune.study.request import Inputs, Request, record_for
 from kubectl_zentune.study.signals import catching_signals
 from kubectl_zentune.workloads.kinds import kind_named
 
@@ -114,7 +113,7 @@ class PyTorchJobTuner:
             study = lifecycle.resume(store, self._settings(history=False), inputs)
             for warning in study.check():
                 observer.warning(warning)
-            with catching_signals(study.interrupt) as caught:
+            with catching_signals(study.controls.interrupt) as caught:
                 outcome = study.run(store, observer)
         if caught:  # the trials are deleted; now the script's own handler has its turn
             signal.raise_signal(caught[0])

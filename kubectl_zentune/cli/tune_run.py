@@ -35,8 +35,7 @@ from kubectl_zentune.results.user_files import UserFiles, is_same_job
 from kubectl_zentune.storage import folders
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study import lifecycle
-from kubectl_zentune.study.inputs import Inputs
-from kubectl_zentune.study.request import Request
+from kubectl_zentune.study.request import Inputs, Request
 from kubectl_zentune.study.signals import catching_signals
 
 _NO_KNOBS = "Nothing by itself. Name knobs with --env, --flag or --key."
@@ -206,7 +205,11 @@ def _run(study: lifecycle.Study, store: StudyStore, given: TuneOptions) -> None:
 
     progress = Progress(store, shows_profile=not given.baseline_only)
     try:
-        with catching_signals(study.interrupt) as caught, contextlib.redirect_stdout(sys.stderr), progress:
+        with (
+            catching_signals(study.controls.interrupt) as caught,
+            contextlib.redirect_stdout(sys.stderr),
+            progress,
+        ):
             outcome = study.run(store, progress, baseline_only=given.baseline_only)
     except ZentuneError:
         if given.output:  # the trials so far are a result too

@@ -61,10 +61,7 @@ class Filter(Strict):
 
 def _has(present: dict[str, str], wanted: Wanted | None) -> bool:
     """A wanted value of None asks only for the key."""
-    for key, value in (wanted or {}).items():
-        if key not in present or value not in (None, present[key]):
-            return False
-    return True
+    return all(key in present and value in (None, present[key]) for key, value in (wanted or {}).items())
 
 
 class RuleSettings(Settings):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping
+from dataclasses import fields
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import (
@@ -19,10 +21,10 @@ from pydantic import (
 )
 
 from kubectl_zentune.config import spaces
-from kubectl_zentune.config.cost import parse_prices, parse_slowdown
 from kubectl_zentune.config.knobs import check_distinct, make_knob, place_of
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.logs.metrics.user_regex import compile_pattern
+from kubectl_zentune.model.cost import Prices
 from kubectl_zentune.model.errors import InputError, did_you_mean
 from kubectl_zentune.model.expressions import MAX_GUARDS, Constraint, Guard, overriding
 from kubectl_zentune.model.jobs.manifests import apply_patch
@@ -33,6 +35,11 @@ from kubectl_zentune.model.plan import Allowance, SamplerName
 from kubectl_zentune.model.units import parse_duration
 
 MAX_KNOBS = 64
+
+_PRICE_HINT = "Write prices like gpu=2.5,cpu=0.04,memory=0.005, for an hour of a GPU, a core and a GiB."
+_SLOWDOWN_HINT = "Write it like 5% or 0.05."
+_MOST_PRICE = 1e12
+_MOST_SLOWDOWN = 100.0
 
 
 class UnknownKey(InputError):
@@ -54,14 +61,57 @@ class Strict(BaseModel):
             return data
         for key in data:
             if key not in cls.model_fields:
-                raise UnknownKey(
-                    str(key), did_you_mean(cls.other_spellings.get(key, str(key)), cls.model_fields)
-                )
+                meant = cls.other_spellings.get(key, str(key))
+                raise UnknownKey(str(key), did_you_mean(meant, cls.model_fields))
         return {key: value for key, value in data.items() if value is not None}
 
 
 def _seconds(value: Any) -> float:
     return parse_duration(str(value))
+
+
+def _slowdown(value: Any) -> float:
+    """A share: 0.05 for `5%`."""
+    text = str(value).strip()
+    number = _number(text.removesuffix("%"))
+    if not 0 <= number <= 100 * _MOST_SLOWDOWN:
+        raise InputError(f"'{text[:60]}' is not a slowdown.", _SLOWDOWN_HINT)
+    if text.endswith("%"):
+        return number / 100
+    if number >= 1:
+        raise InputError(f"'{text}' has no unit.", f"For a percentage, write {text}%.")
+    return number
+
+
+def _prices(value: Any) -> dict[str, float]:
+    """From a mapping, or from text such as `gpu=2.5,cpu=0.04`. A price that is left out keeps its default."""
+    if isinstance(value, Mapping):
+        pairs = [(str(name), str(amount)) for name, amount in value.items()]
+    else:
+        texts = value if isinstance(value, list | tuple) else [value]
+        parts = [part.partition("=") for text in texts for part in str(text).split(",")]
+        for name, equals, _ in parts:
+            if not equals:
+                raise InputError(f"'{name[:60]}' is not NAME=PRICE.", _PRICE_HINT)
+        pairs = [(name.strip(), amount) for name, _, amount in parts]
+    known = [each.name for each in fields(Prices)]
+    prices = {}
+    for name, amount in pairs:
+        if name.lower() not in known:
+            raise InputError(f"Nothing named '{name[:60]}' has a price.", did_you_mean(name, known))
+        price = _number(amount)
+        if not 0 <= price <= _MOST_PRICE:
+            raise InputError(f"The price of {name} cannot be '{amount[:60]}'.", _PRICE_HINT)
+        prices[name.lower()] = price
+    return prices
+
+
+def _number(text: str) -> float:
+    """NaN, which lies in no range, for anything else."""
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
 
 
 def _scalar(value: Any) -> Value:
@@ -108,11 +158,8 @@ class KnobSetting(Strict):
     target_field: Text | None = None
 
     def knob(self) -> Knob:
-        named: list[tuple[KnobKind, str]] = []
-        for kind in get_args(KnobKind):
-            target = getattr(self, f"target_{kind}")
-            if target:
-                named.append((kind, target))
+        targets = {kind: getattr(self, f"target_{kind}") for kind in get_args(KnobKind)}
+        named: list[tuple[KnobKind, str]] = [(kind, target) for kind, target in targets.items() if target]
         if len(named) > 1:
             raise InputError(f"The variable '{self.name}' has {len(named)} targets.", "Keep one of them.")
         kind, target = named[0] if named else ("env", self.name.upper())
@@ -183,8 +230,8 @@ class Settings(Strict):
     guards: Annotated[tuple[GuardText, ...], Field(max_length=MAX_GUARDS), ONE_OR_MANY] | None = None
     program: Text | None = None
     cheapest: StrictBool | None = None
-    max_slowdown: Annotated[float, BeforeValidator(parse_slowdown)] | None = None
-    prices: Annotated[dict[str, float], BeforeValidator(parse_prices)] | None = None
+    max_slowdown: Annotated[float, BeforeValidator(_slowdown)] | None = None
+    prices: Annotated[dict[str, float], BeforeValidator(_prices)] | None = None
     default_params: dict[str, Scalar] | None = None
     custom_patches: dict[str, Any] | None = None
     n_trials: Count | None = None

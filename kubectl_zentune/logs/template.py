@@ -113,9 +113,8 @@ class Template:
         total = self.place(*meter.span("total")) if meter["total"] else slice(0, 0)
         clock = self.place(*meter.span("clock")) if meter["clock"] else None
         is_auxiliary = bool(AUXILIARY.search(title))
-        says_training = (
-            bool(_TRAINING.search(title) or _LEADING_COUNT.match(title)) or "loss" in self.text.lower()
-        )
+        has_loss = "loss" in self.text.lower()
+        says_training = has_loss or bool(_TRAINING.search(title) or _LEADING_COUNT.match(title))
         is_untitled = not _TITLE_WORD.search(title)
         nested = CURSOR_UP in self.text
         return Bar(count, total, clock, title, nested, is_auxiliary, says_training, is_untitled)

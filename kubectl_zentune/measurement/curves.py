@@ -75,9 +75,8 @@ class Curves:
         meaning = meaning_of(name)
         if not (meaning.role == "loss" or meaning.is_evaluation):
             return False
-        return (
-            sum(meaning_of(each).is_evaluation == meaning.is_evaluation for each in self._curves) < MOST_NAMES
-        )
+        alike = sum(meaning_of(each).is_evaluation == meaning.is_evaluation for each in self._curves)
+        return alike < MOST_NAMES
 
     def by_steps(self, clock: WorkClock | None) -> dict[str, Points]:
         """Each from the first pod that gives it, since each may have its own share of the data."""
@@ -88,10 +87,8 @@ class Curves:
             steps = _steps_done(times, clock) if clock else [0.0] * len(times)
             # Before the first step, nothing is learned.
             keeps_all = clock is None or not meaning_of(name).is_learned
-            pairs = (
-                (step, value) for step, value in zip(steps, values, strict=True) if step > 0 or keeps_all
-            )
-            placed[name] = tuple((step, value if math.isfinite(value) else None) for step, value in pairs)
+            finite = (value if math.isfinite(value) else None for value in values)
+            placed[name] = tuple(each for each in zip(steps, finite, strict=True) if each[0] > 0 or keeps_all)
         return {name: points for name, points in placed.items() if points}
 
 

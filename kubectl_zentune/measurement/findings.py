@@ -1,18 +1,54 @@
-"""The causes that a budget shows, each with its share, its line, and what to do about it."""
+"""A job's profile: the causes that its baseline shows, each with its share, its line, and what to do."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import median
 
 from kubectl_zentune.model.budget import NOTABLE, PHASES, Budget, Cause, Finding, Spot
+from kubectl_zentune.model.profile import NOTABLE_THROTTLING, Profile
+from kubectl_zentune.model.trial import TrialRecord
 from kubectl_zentune.model.units import counted
 
 CLEARLY_MORE = 1.5  # times; less than this is no reason to give for a difference
 FACTORS = (2, 5, 10, 20, 50, 100, 200, 500, 1000)  # round numbers by which to lengthen an interval
 MOST_PARTS, LEAST_PART = 3, 0.005  # that are named of a start-up; a smaller one would show as 0%
+
+
+def profile_of(history: Sequence[TrialRecord]) -> Profile | None:
+    """None until a baseline has given a value."""
+    baselines = [trial for trial in history if trial.role == "baseline" and trial.state == "complete"]
+    if not baselines:
+        return None
+    baseline = baselines[-1].measured
+    gauges = baseline.gauges
+    unchanged = (trial.measured for trial in history if trial.is_unchanged_job and trial.state == "complete")
+    whole_run = next((each for each in unchanged if not each.cut_short and not each.resumed), None)
+    profile = Profile(
+        pace=baseline.pace,
+        startup_seconds=baseline.startup_seconds,
+        projected_seconds=whole_run.seconds if whole_run else baseline.projected_seconds,
+        bottleneck="unknown",
+        input_wait=gauges.get("input_wait"),
+        cpu_throttled=gauges.get("cpu_throttled"),
+        peak_memory=baseline.peak_memory,
+        peak_gpu_memory=int(gauges.get("peak_gpu_memory", 0)) or None,
+        gpu_memory=int(gauges.get("gpu_memory", 0)) or None,
+    )
+    budget = baseline.budget
+    findings = findings_in(budget) if budget else []
+    if profile.cpu_throttled and profile.cpu_throttled >= NOTABLE_THROTTLING:
+        advice = f"The job is throttled {profile.cpu_throttled:.0%} of the time in training."
+        advice += " Raise its CPU limit, or run fewer threads and workers."
+        share = profile.cpu_throttled * (budget.training if budget else 1.0)
+        findings.append(Finding("cpu-limit", share, advice=advice))
+    if budget is None:  # a program with no PyTorch or JAX, or a study of an earlier release
+        return replace(profile, bottleneck=profile.starved_of, findings=findings)
+    findings.sort(key=lambda finding: -finding.share)
+    profile = replace(profile, time=budget.time, findings=findings)
+    return replace(profile, bottleneck=findings[0].cause if findings else "compute")
 
 
 def findings_in(budget: Budget) -> list[Finding]:

@@ -70,14 +70,13 @@ class Health:
 
     def memory_growth(self, since: float) -> float | None:
         """Bytes a second, on the pod where it is most."""
-        rates = [
-            _steady_rise([each for each in pod.items if each[0] >= since]) for pod in self._memory.values()
-        ]
+        rates = [_steady_rise(pod, since) for pod in self._memory.values()]
         return max((rate for rate in rates if rate is not None), default=None)
 
 
-def _steady_rise(points: list[tuple[float, float]]) -> float | None:
+def _steady_rise(memory: Series, since: float) -> float | None:
     """Between the medians of the last three quarters. Zero for memory that rose once, or is levelling off."""
+    points = [each for each in memory.items if each[0] >= since]
     quarter = len(points) // 4
     if quarter < 2:
         return None

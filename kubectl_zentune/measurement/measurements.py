@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from kubectl_zentune.measurement.budget import Ledger
 from kubectl_zentune.measurement.curves import Curves
 from kubectl_zentune.measurement.health import Health
-from kubectl_zentune.measurement.objectives import printed_pace, speed_objective
+from kubectl_zentune.measurement.objectives import speed_objective
 from kubectl_zentune.measurement.pace.clock import WorkClock
 from kubectl_zentune.measurement.series import Series
 from kubectl_zentune.model.events import Milestone, Progress, Sample, Timed, TimeSpent
@@ -79,9 +80,7 @@ class Measurements:
         self._probed.setdefault(sample.replica, {})[name] = sample.reading.value
         if objective is None or objective.source != "log" or objective.regex or objective.is_duration:
             return False
-        if identifier(name) != identifier(objective.name):
-            return False
-        if sample.replica != self._reporter_of(name):
+        if identifier(name) != identifier(objective.name) or sample.replica != self._reporter_of(name):
             return False
         return self._follow(PROBE, objective, sample)
 
@@ -96,8 +95,10 @@ class Measurements:
             self.latest[sample.replica][name] = sample.reading.value
         source = objective and ("run-time" if objective.is_duration else objective.source)
         if objective and (name, sample.source) == (objective.name, source):
-            own = printed_pace(objective) if objective.may_be_pace else objective
-            return self._follow(sample.replica, own, sample)
+            if objective.may_be_pace and objective.kind == "rate":
+                # In a job whose log has a metric named `pace`, that is a number like any other.
+                objective = replace(objective, kind="other", reduce="last")
+            return self._follow(sample.replica, objective, sample)
         # Any speed may become the objective, or show how much work a step holds.
         wants_speeds = objective is None or objective.is_steady_speed
         if wants_speeds and sample.source == "log" and meaning_of(name).is_running_speed:
@@ -145,7 +146,5 @@ class Measurements:
             for name, value in on_pod.items():
                 values.setdefault(name, value)
         left_out = (*GAUGES, DURATION, objective.name if objective else None)
-        kept = [
-            (name, value) for name, value in values.items() if name not in left_out and math.isfinite(value)
-        ]
-        return dict(kept[:MOST_NAMES])
+        kept = [name for name in values if name not in left_out and math.isfinite(values[name])]
+        return {name: values[name] for name in kept[:MOST_NAMES]}

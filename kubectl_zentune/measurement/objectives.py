@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from kubectl_zentune.model.metric import meaning_of
-from kubectl_zentune.model.objective import PACE, Direction, Objective, Reduce, SourceName
+from kubectl_zentune.model.objective import PACE, Direction, Objective, Reduce
 from kubectl_zentune.model.plan import Plan
 
 
@@ -20,16 +18,6 @@ def named_objective(name: str, direction: Direction, reduce: Reduce | None, rege
 
 def speed_objective(name: str) -> Objective:
     return named_objective(name, "maximize" if meaning_of(name).kind == "rate" else "minimize", None, None)
-
-
-def pace_objective(source: SourceName, *, has_samples: bool) -> Objective:
-    pace = Objective(PACE, "maximize", "steady", kind="rate", source=source)
-    return replace(pace, unit="samples/s" if has_samples else "steps/s")
-
-
-def printed_pace(asked: Objective) -> Objective:
-    """What `pace` means in a job whose log has a metric of that name: a number like any other."""
-    return replace(asked, kind="other", reduce="last") if asked.kind == "rate" else asked
 
 
 def misleads(name: str, plan: Plan) -> bool:

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import math
+import statistics
+from array import array
 from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
 
 from kubectl_zentune.measurement.pace.clock import WorkClock
-from kubectl_zentune.measurement.reduce import Reducer
 from kubectl_zentune.measurement.steady.track import MOST_ROWS, Track
 from kubectl_zentune.measurement.steady.window import CLEAR, LEAST_BLOCKS, Level, Look, look_at, rounded
 from kubectl_zentune.model.events import Progress, Sample
-from kubectl_zentune.model.objective import Objective
+from kubectl_zentune.model.objective import Objective, Reduce
 from kubectl_zentune.model.thinning import Thinned
 
 CURVE_POINTS = 120  # enough to draw, and small enough to store with every trial
@@ -22,6 +23,45 @@ MOST_ROUNDING = 0.03  # a value that looks coarser than this only happens to be 
 MILLISECONDS = 1000
 
 Row = tuple[float, float, float]  # of a track
+
+
+class Reducer:
+    """Non-finite values are skipped, but a series that ends in one has diverged: its value is NaN."""
+
+    def __init__(self, reduce: Reduce) -> None:
+        if reduce == "steady":
+            raise ValueError("'steady' needs each sample's time, so it is not a plain reduction")
+        self.count = 0
+        self._reduce = reduce
+        self._diverged = False
+        self._finite = 0
+        self._so_far = 0.0
+        self._kept = array("d")  # for the median alone
+
+    def add(self, value: float) -> None:
+        self.count += 1
+        self._diverged = not math.isfinite(value)
+        if self._diverged:
+            return
+        self._finite += 1
+        if self._reduce == "median":
+            self._kept.append(value)
+        elif self._finite == 1 or self._reduce == "last":
+            self._so_far = value
+        elif self._reduce == "min":
+            self._so_far = min(self._so_far, value)
+        elif self._reduce == "max":
+            self._so_far = max(self._so_far, value)
+        elif self._reduce == "mean":
+            self._so_far += value / self._finite - self._so_far / self._finite
+
+    @property
+    def value(self) -> float | None:
+        if not self.count:
+            return None
+        if self._diverged:
+            return math.nan
+        return statistics.median(self._kept) if self._reduce == "median" else self._so_far
 
 
 class Series:
@@ -37,7 +77,7 @@ class Series:
         self.may_be_a_share = False  # of a step, as the time of its loading or its forward pass is
         self.lines: WorkClock | None = None  # a steady speed's readings, as if each were a step
         self._is_speed = objective.is_speed and objective.kind != "run-time" and objective.source != "hook"
-        self._reducer = Reducer("last" if objective.reduce == "steady" else objective.reduce)
+        self._reducer = Reducer("last" if self.is_steady else objective.reduce)
         self._curve: Thinned[tuple[float, float]] = Thinned(CURVE_POINTS)
         self._totals: Thinned[Row] = Thinned(MOST_ROWS)  # after each reading
         self._by_tick: Thinned[Row] = Thinned(MOST_ROWS)  # after each tick of `lines`

@@ -8,11 +8,10 @@ only when it is named or no step is counted. It is then taken as printed, up to 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from kubectl_zentune.measurement.measurements import WHOLE_TRIAL, Measurements
-from kubectl_zentune.measurement.objectives import misleads, pace_objective
+from kubectl_zentune.measurement.objectives import misleads
 from kubectl_zentune.measurement.pace.clock import WorkClock
 from kubectl_zentune.measurement.pace.lasting import lasting_pace, with_open_stall
 from kubectl_zentune.measurement.pace.step_size import LONGER, step_size
@@ -27,22 +26,14 @@ from kubectl_zentune.measurement.steady.window import (
     rounded,
 )
 from kubectl_zentune.model.metric import meaning_of, speed_preference
-from kubectl_zentune.model.objective import CLOCK_SOURCES, Objective, SourceName
+from kubectl_zentune.model.objective import CLOCK_SOURCES, PACE, Objective, SourceName
 from kubectl_zentune.model.plan import Plan
+from kubectl_zentune.model.trial import Measured
 from kubectl_zentune.model.work import Lasting, Timing
 
 LOOK_EVERY = 0.25  # seconds; a look costs far more than a line of the log
 SHORT_RUN = 5.0  # seconds; the time of a shorter run is mostly its start-up's noise
 SHORT_BAR = 150.0  # seconds; a bar with no sign of training that ends within these is waited out
-
-
-@dataclass(frozen=True)
-class Reference:
-    """What the run that gives the objective its scale has shown."""
-
-    value: float
-    timings: Mapping[str, Timing]  # by source
-    printed: float | None = None
 
 
 @dataclass(frozen=True)
@@ -62,12 +53,8 @@ class Speedometer:
         self._plan = plan
         self._measurements = measurements
         self._next_look = 0.0
-        self.reference: Reference | None = None  # None while this run is the one that sets the scale
-        self.may_resize = False
-
-    def compare_with(self, reference: Reference, *, may_resize: bool) -> None:
-        """`may_resize` says that this run's settings may change the work in a step."""
-        self.reference, self.may_resize = reference, may_resize
+        self.reference: Measured | None = None  # the run that sets the scale, unless that is this one
+        self.may_resize = False  # whether this run's settings may change the work in a step
 
     def look(self) -> tuple[Score, Look] | None:
         """The value so far, and whether it is known. None if there is nothing new to say."""
@@ -195,24 +182,26 @@ class Speedometer:
             may_differ = (plan.step_work_varies or plan.devices_vary) and not self._keeps_steps(source)
             if objective is None and may_differ and not shows_size:
                 return None  # steps would not compare
-            objective = pace_objective(source, has_samples=timing.step_samples is not None)
-        score = Score(
-            objective, (timing.step_samples or 1) * level.value, level=level, timing=timing, source=source
-        )
+            pace = Objective(PACE, "maximize", "steady", kind="rate", source=source)
+            objective = replace(pace, unit="steps/s" if timing.step_samples is None else "samples/s")
+        value = (timing.step_samples or 1) * level.value
+        score = Score(objective, value, level=level, timing=timing, source=source)
         if not objective.is_pace:
             series = self.series()
             printed = series.printed_in(level.window) if series and series.count >= LEAST_BLOCKS else None
             if series is None or printed is None:
                 return None
             score = replace(score, value=printed, replica=series.replica, printed=printed)
-        reference = self.reference
-        return self._on_scale(score, timing, reference, source) if reference and reference.value else score
+        return self._on_scale(score, timing, source)
 
     def _keeps_steps(self, source: SourceName) -> bool:
         """A preset's split wins only if its updates are seen to be the same, and the probe counts those."""
         return source == "probe" and self._plan.presets is not None and "batch" not in self._plan.allow
 
-    def _on_scale(self, score: Score, own: Timing, reference: Reference, source: SourceName) -> Score:
+    def _on_scale(self, score: Score, own: Timing, source: SourceName) -> Score:
+        reference = self.reference
+        if not (reference and reference.value):
+            return score
         objective, base = score.objective, reference.timings[source]
         assert base.step_seconds and own.step_seconds
         power = 1 if objective.kind == "rate" else -1
@@ -238,10 +227,8 @@ class Speedometer:
         if score and score.level:  # a long run's value is that of its first window
             scale = score.value / score.level.value
         drawn = track[:: math.ceil(len(track) / CURVE_POINTS)]
-        return [
-            (round(at, 3), scale / cost)
-            for at, cost in zip(drawn.seconds[1:].tolist(), drawn.costs.tolist(), strict=True)
-        ]
+        points = zip(drawn.seconds[1:].tolist(), drawn.costs.tolist(), strict=True)
+        return [(round(at, 3), scale / cost) for at, cost in points]
 
     @property
     def training_began(self) -> float:
@@ -263,9 +250,8 @@ class Speedometer:
         if not (series and series.lines):
             return None
         # With no counter, a slowdown shows in the printed values or in the times of their lines.
-        seen = (
-            lasting_pace(track, level, None) for track in (series.track(), _track_until(series.lines, now))
-        )
+        tracks = (series.track(), _track_until(series.lines, now))
+        seen = (lasting_pace(track, level, None) for track in tracks)
         return max(filter(None, seen), key=lambda each: each.slowdown, default=None)
 
 

@@ -3,31 +3,21 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from kubectl_zentune.measurement.pace.step_size import step_size
 from kubectl_zentune.measurement.speed import Score, Speedometer
 from kubectl_zentune.measurement.steady.window import Level
 from kubectl_zentune.model.profile import Pace
+from kubectl_zentune.model.trial import Measured
 from kubectl_zentune.model.work import LINES, Lasting, Timing
 
 NEAR_THE_END = 0.9  # a last line may come a little before the last step
 
 
-@dataclass(frozen=True)
-class RunTimings:
-    by_source: dict[str, Timing]
-    pace: Pace | None = None
-    startup_seconds: float | None = None  # until its first step of training
-    step_size: float | None = 1.0  # the work in a step, against the reference's; None if that cannot be told
-    lasting: Lasting | None = None
-    projected_seconds: float | None = None  # a whole run, with its start-up, where its length is known
-
-
-def timings_of(
-    meter: Speedometer, found: Score | None, ended_at: float | None, lasting: Lasting | None = None
-) -> RunTimings:
-    """`ended_at` is for a run that went to its end, and `lasting` for a long run that was cut short."""
+def with_timings(run: Measured, meter: Speedometer, found: Score | None) -> Measured:
+    """`run` has its seconds, and its `lasting` if it is a long run that was cut short."""
+    ended_at, lasting = None if run.cut_short else run.seconds, run.lasting
     by_source: dict[str, Timing] = {}
     pace = startup = None
     scored = found.timing if found and found.timing else Timing(0)
@@ -61,7 +51,8 @@ def timings_of(
                 seen = max(ended_at - timing.lead_seconds, timing.step_seconds)
                 lasting = Lasting(seen / training, seen)
             break
-    return RunTimings(by_source, pace, startup, size, lasting, projected)
+    run = replace(run, timings=by_source, pace=pace, step_size=size, lasting=lasting)
+    return replace(run, startup_seconds=startup, projected_seconds=projected)
 
 
 def _ended(timing: Timing, ended_at: float | None) -> Timing:

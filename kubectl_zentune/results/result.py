@@ -13,7 +13,7 @@ from typing import Any
 
 from kubectl_zentune.documents.diff import file_diff, spec_diff
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
-from kubectl_zentune.measurement.profile import profile_of
+from kubectl_zentune.measurement.findings import profile_of
 from kubectl_zentune.model.expressions import identifier
 from kubectl_zentune.model.knob import Setting, settings_for
 from kubectl_zentune.model.masking import masked, secrets_in

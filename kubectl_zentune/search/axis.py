@@ -139,12 +139,13 @@ class RangeAxis(Axis):
     def value(self, code: float) -> Value:
         if self._whole:
             return int(self._low + int(code) * int(self._step or 1))
-        amount = self._low + code * self._step if self._step else self._amount_at(code)
         # The value ends up in the user's file, where more digits than these would be clutter.
         if self._step:
-            digits = 12
+            amount, digits = self._low + code * self._step, 12
         else:
-            digits = 4 + max(0, round(math.log10(self._magnitude / (self._high - self._low))))
+            low, high = self._low, self._high
+            amount = low * (high / low) ** code if self._log else low + code * (high - low)
+            digits = 4 + max(0, round(math.log10(max(abs(low), abs(high)) / (high - low))))
         rounded = float(f"{amount:.{digits}g}")
         return float(min(max(rounded, self._low), self._high))
 
@@ -174,15 +175,6 @@ class RangeAxis(Axis):
         if amount < self._low and amount <= 0 <= self._low:
             return -FURTHEST / 2
         return float(self._coords_of(np.array([amount]))[0])
-
-    @property
-    def _magnitude(self) -> float:
-        return max(abs(self._low), abs(self._high))
-
-    def _amount_at(self, coord: float) -> float:
-        if self._log:
-            return float(self._low * (self._high / self._low) ** coord)
-        return self._low + coord * (self._high - self._low)
 
     def _coords_of(self, amounts: Floats) -> Floats:
         if self._low == self._high:

@@ -35,7 +35,7 @@ class ConstraintGroup:
     def holds(self, codes: Iterable[float]) -> bool:
         if self._grid is not None:
             return bool(self._grid[tuple(map(int, codes))])
-        params = {name: axis.value(code) for (name, axis), code in zip(self._axes, codes, strict=True)}
+        params = _params(self._axes, codes)
         return all(constraint.holds(params) for constraint in self._constraints)
 
     def _solved(self, sizes: list[int]) -> NDArray[np.bool_]:
@@ -45,10 +45,7 @@ class ConstraintGroup:
             others = [i for i, (name, _) in enumerate(self._axes) if identifier(name) not in constraint.names]
             still_open = np.array(grid.any(axis=tuple(others), keepdims=True))
             for codes in np.argwhere(still_open).tolist():
-                params = {
-                    name: axis.value(code) for (name, axis), code in zip(self._axes, codes, strict=True)
-                }
-                still_open[tuple(codes)] = constraint.holds(params)
+                still_open[tuple(codes)] = constraint.holds(_params(self._axes, codes))
             grid &= still_open
         return grid
 
@@ -74,16 +71,18 @@ class ConstraintGroup:
         return sorted(found)
 
 
+def _params(axes: Iterable[tuple[str, Axis]], codes: Iterable[float]) -> Params:
+    return {name: axis.value(code) for (name, axis), code in zip(axes, codes, strict=True)}
+
+
 def _round_codes(axis: Axis) -> Floats:
     """The ends of an axis, and its values that equations are usually solved by."""
     numbers = [base * 2**power for base in (1, 3, 5) for power in range(31)] + [n / 20 for n in range(20)]
-    codes = [axis.code(number) for number in numbers] if axis.size is None or axis.size > 64 else []
-    if axis.size is None:
-        ends = [0, 1]
-    else:
-        first_few = axis.size if axis.size <= 64 else 8
-        ends = [*range(first_few), axis.size - 1]
-    return np.unique(np.array([code for code in codes if code is not None] + ends, dtype=float))
+    if axis.size is not None and axis.size <= 64:
+        return np.arange(axis.size, dtype=float)
+    ends = [0, 1] if axis.size is None else [*range(8), axis.size - 1]
+    codes = [code for code in map(axis.code, numbers) if code is not None]
+    return np.unique(np.array([*codes, *ends], dtype=float))
 
 
 class Domain:
@@ -170,7 +169,7 @@ class Domain:
         return all(group.holds(row[group.columns]) for group in self.constraint_groups)
 
     def params(self, row: Floats) -> Params:
-        return {name: axis.value(code) for (name, axis), code in zip(self.axes.items(), row, strict=True)}
+        return _params(self.axes.items(), row)
 
     def row(self, params: Params) -> Floats:
         """NaN where `params` has no value, or one outside the space."""

@@ -106,12 +106,8 @@ def _memory(records: Sequence[TrialRecord]) -> tuple[list[float | None], bool]:
     """Each trial's peak of the memory likeliest to run out, and whether they are shares of a limit."""
     measured = [record.measured for record in records]
     # A GPU's peak as a log names it. The probe's `peak_memory` is the container's.
-    printed = (
-        name
-        for each in measured
-        for name in each.metrics
-        if meaning_of(name).is_peak and name != "peak_memory"
-    )
+    names = (name for each in measured for name in each.metrics)
+    printed = (name for name in names if meaning_of(name).is_peak and name != "peak_memory")
     pairs: list[tuple[float | None, float | None]]
     if any("peak_gpu_memory" in each.gauges for each in measured):
         pairs = [(each.gauges.get("peak_gpu_memory"), each.gauges.get("gpu_memory")) for each in measured]

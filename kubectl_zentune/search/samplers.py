@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -24,28 +23,24 @@ REDRAWS = 20
 
 
 class NoRepeatSampler(BaseSampler):
-    """Reads the Optuna study, unless `set_state` has told it more than a study holds."""
+    """Picks among the untried points at random. A subclass has a `choose` of its own."""
 
     def __init__(self, seed: int = 0) -> None:
         self._seed = seed % 2**32
-        self._next_state: SearchState | None = None
+        self.next_state: SearchState | None = None  # what the next trial is chosen from
         self._state: SearchState | None = None
         self._rng = np.random.default_rng(self._seed)
-
-    def set_state(self, state: SearchState) -> None:
-        """Set what the next trial is chosen from."""
-        self._next_state = state
 
     def rng_for(self, state: SearchState) -> np.random.Generator:
         """A stream for each step of a study, so that a resumed one does not draw the same again."""
         return np.random.default_rng([self._seed, sum(not seen.is_baseline for seen in state.observations)])
 
-    @abstractmethod
     def choose(self, study: Study, trial: FrozenTrial, state: SearchState, open_points: Floats) -> Params:
         """The next point. `open_points` is a sample of the untried ones, or all of them if they are few."""
+        return state.domain.params(open_points[self._rng.integers(len(open_points))])
 
     def before_trial(self, study: Study, trial: FrozenTrial) -> None:
-        self._state, self._next_state = self._next_state, None
+        self._state, self.next_state = self.next_state, None
         if self._state is not None:
             self._rng = self.rng_for(self._state)
 
@@ -72,10 +67,8 @@ class NoRepeatSampler(BaseSampler):
         """For a parameter that a hook suggests for the first time, or over a new range."""
         axis, state = axis_of(param_distribution), self._state
         wanted = state.required.get(param_name) if state else None
-        if wanted is not None:
-            code = axis.code(wanted)
-            if code is not None:
-                return axis.value(code) if axis.size else float(wanted)
+        if wanted is not None and (code := axis.code(wanted)) is not None:
+            return axis.value(code) if axis.size else float(wanted)
         tried = [seen.params for seen in state.observations] if state else []
         for _ in range(REDRAWS):
             value = self.draw(study, trial, param_name, param_distribution)
@@ -135,11 +128,6 @@ class AutoSampler(NoRepeatSampler):
     def choose(self, study: Study, trial: FrozenTrial, state: SearchState, open_points: Floats) -> Params:
         proposal = self.proposal(state)
         return state.domain.params(proposal.row if proposal else open_points[0])
-
-
-class UniformSampler(NoRepeatSampler):
-    def choose(self, study: Study, trial: FrozenTrial, state: SearchState, open_points: Floats) -> Params:
-        return state.domain.params(open_points[self._rng.integers(len(open_points))])
 
 
 class GridSampler(NoRepeatSampler):

@@ -19,16 +19,10 @@ from kubectl_zentune.search.domain import Domain
 from kubectl_zentune.search.model.acquisition import RANDOM_POINTS
 from kubectl_zentune.search.model.surrogate import Surrogate
 from kubectl_zentune.search.observations import SearchState, read_history, suggested_so_far
-from kubectl_zentune.search.samplers import (
-    AutoSampler,
-    GridSampler,
-    GuardedSampler,
-    NoRepeatSampler,
-    UniformSampler,
-)
+from kubectl_zentune.search.samplers import AutoSampler, GridSampler, GuardedSampler, NoRepeatSampler
 
 NEGLIGIBLE_GAIN = 0.007  # noise alone makes the best point's neighbours promise about half of this
-TPE_RANDOM_TRIALS = 5  # Optuna's 10 would make a default study purely random
+TPE_AT_RANDOM = 5  # trials; Optuna's 10 would make a default study purely random
 
 
 class Search:
@@ -55,7 +49,7 @@ class Search:
         is_exhausted = not len(state.open_points(self._sampler.rng_for(state), RANDOM_POINTS))
         if is_exhausted and not self._plan.allow_repeats:
             return None
-        self._sampler.set_state(state)
+        self._sampler.next_state = state
         study.sampler = self._sampler
         return study.ask(self._knobs)
 
@@ -81,9 +75,8 @@ class Search:
 
     def recommend(self, history: Sequence[Standing]) -> TrialRecord | None:
         """The complete search trial that is likely best, judged by its neighbours too."""
-        complete = [
-            each for each in history if each.trial.role == "search" and each.trial.state == "complete"
-        ]
+        searched = (each for each in history if each.trial.role == "search")
+        complete = [each for each in searched if each.trial.state == "complete"]
         from_scratch = [each for each in complete if not each.trial.measured.resumed]
         eligible = {each.trial.number: each for each in from_scratch or complete}
         if not eligible:
@@ -104,15 +97,14 @@ class Search:
 
     def _state(self, history: Sequence[Standing]) -> SearchState:
         # Until the next `ask`, only the history has a hook's parameters.
-        unknown = {name for record, _ in history for name in record.params} - self._domain.axes.keys()
-        if unknown:
-            seen = {
-                n: dict.fromkeys(r.params[n] for r, _ in history if n in r.params) for n in sorted(unknown)
-            }
-            guessed = {name: CategoricalDistribution(list(values)) for name, values in seen.items()}
-            domain = Domain(self._domain.distributions | guessed, targets=self._domain.targets)
-            return read_history(self._plan, domain, history)
-        return read_history(self._plan, self._domain, history)
+        domain = self._domain
+        guessed = {}
+        for name in sorted({name for record, _ in history for name in record.params} - domain.axes.keys()):
+            values = dict.fromkeys(record.params[name] for record, _ in history if name in record.params)
+            guessed[name] = CategoricalDistribution(list(values))
+        if guessed:
+            domain = Domain(domain.distributions | guessed, targets=domain.targets)
+        return read_history(self._plan, domain, history)
 
 
 @lru_cache(maxsize=8)  # solving the constraints may take a second
@@ -125,9 +117,5 @@ def _sampler(plan: Plan, own: BaseSampler | None) -> NoRepeatSampler:
     if own is not None:
         return GuardedSampler(lambda _: own, plan.seed)
     if plan.sampler == "tpe":
-        return GuardedSampler(
-            lambda seed: TPESampler(seed=seed, n_startup_trials=TPE_RANDOM_TRIALS), plan.seed
-        )
-    if plan.sampler == "grid":
-        return GridSampler(plan.seed)
-    return UniformSampler(plan.seed) if plan.sampler == "random" else AutoSampler(plan.seed)
+        return GuardedSampler(lambda seed: TPESampler(seed=seed, n_startup_trials=TPE_AT_RANDOM), plan.seed)
+    return {"grid": GridSampler, "random": NoRepeatSampler}.get(plan.sampler, AutoSampler)(plan.seed)

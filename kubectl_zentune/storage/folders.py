@@ -11,9 +11,7 @@ from kubectl_zentune.model.errors import InputError, did_you_mean
 DATABASE = "study.db"
 LOCK = "lock"
 MANIFEST_FILE = "manifest.json"  # in a trial's folder
-CONVERTED_FILE = (
-    "converted.json"  # in an open-ended plan, so that a retry or a confirmation runs the same job
-)
+CONVERTED_FILE = "converted.json"  # in an open-ended plan, so that a retry or a confirmation runs that job
 _ELSEWHERE = "elsewhere"  # links to studies that a watch rule sent to another folder
 
 

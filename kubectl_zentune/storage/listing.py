@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.storage.folders import DATABASE
 from kubectl_zentune.storage.locks import is_in_use
-from kubectl_zentune.storage.migrations import FACTS_KEY, FORMAT_KEY, migrated, migrated_trial
+from kubectl_zentune.storage.migrations import FACTS_KEY, migrated, migrated_trial
 
 _STUDY = "SELECT study_id, study_name FROM studies ORDER BY study_name != ?, study_id LIMIT 1"
 _ATTRIBUTES = "SELECT key, value_json FROM study_user_attributes WHERE study_id = ?"
@@ -70,12 +70,10 @@ def read_stored(folder: Path, *, with_runs: bool = False) -> StoredStudy:
     with reading(folder), closing(sqlite3.connect(address, uri=True)) as database:
         [(study_id, name)] = database.execute(_STUDY, [folder.name])
         attributes = {key: json.loads(text) for key, text in database.execute(_ATTRIBUTES, [study_id])}
-        if not attributes.get(FACTS_KEY):
-            raise foreign_study(folder)
-        facts, version = attributes[FACTS_KEY], attributes.get(FORMAT_KEY, 1)
+        facts = migrated(attributes, folder)
         [(trials,)] = database.execute(_TRIALS, [study_id])
         runs = [_run(text) for (text,) in database.execute(_RUNS, [study_id, FACTS_KEY])] if with_runs else []
-        return StoredStudy(name, migrated(facts, version, folder), trials, runs)
+        return StoredStudy(name, facts, trials, runs)
 
 
 def _run(text: str) -> StoredRun:
@@ -83,16 +81,8 @@ def _run(text: str) -> StoredRun:
     order, measured = trial["order"], trial["measured"]
     is_whole = trial["ruling"]["state"] == "complete" and not measured["cut_short"]
     whole, gpus = measured["seconds"] if is_whole else None, (order.get("requested") or {}).get("gpus")
-    return StoredRun(
-        trial["number"], order["params"], trial["lost_seconds"] + measured["seconds"], whole, gpus
-    )
-
-
-def foreign_study(folder: Path) -> InputError:
-    return InputError(
-        f"The study in {folder} was not made by kubectl zentune.",
-        "Resume a ZenithTune study with PyTorchJobTuner(db_path=...).",
-    )
+    seconds = trial["lost_seconds"] + measured["seconds"]
+    return StoredRun(trial["number"], order["params"], seconds, whole, gpus)
 
 
 def status_of(folder: Path, *, has_verdict: bool, is_profile: bool) -> str:

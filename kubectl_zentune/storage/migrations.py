@@ -43,8 +43,15 @@ _MIGRATIONS: tuple[Callable[[Stored], None], ...] = (_name_the_source, _code_the
 FORMAT_VERSION = len(_MIGRATIONS) + 1
 
 
-def migrated(record: Stored, version: object, folder: Path) -> Stored:
-    """Changes `record`."""
+def migrated(attributes: Stored, folder: Path) -> Stored:
+    """The record in a study's user attributes, which it changes."""
+    record: Stored = attributes.get(FACTS_KEY, {})
+    if not record:
+        raise InputError(
+            f"The study in {folder} was not made by kubectl zentune.",
+            "Resume a ZenithTune study with PyTorchJobTuner(db_path=...).",
+        )
+    version = attributes.get(FORMAT_KEY, 1)
     if not isinstance(version, int) or not 1 <= version <= FORMAT_VERSION:
         raise InputError(
             f"The study in {folder} has format {version}; this version reads up to {FORMAT_VERSION}.",

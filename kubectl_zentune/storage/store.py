@@ -19,7 +19,7 @@ from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.objective import Direction, Objective
 from kubectl_zentune.model.trial import BLAMELESS, Measured, Order, Ruling, TrialRecord
 from kubectl_zentune.storage.folders import DATABASE, trial_folder, write_private
-from kubectl_zentune.storage.listing import foreign_study, reading
+from kubectl_zentune.storage.listing import reading
 from kubectl_zentune.storage.migrations import FACTS_KEY, FORMAT_KEY, FORMAT_VERSION, migrated, migrated_trial
 from kubectl_zentune.storage.record import StudyRecord, from_json, to_json
 from kubectl_zentune.storage.sqlite import close_database, new_database, open_database, storage_faults
@@ -40,8 +40,8 @@ class StudyStore:
         self.name = name
         self.facts = facts
         self._attach(storage)
-        self.history: list[TrialRecord] = []
-        self.reload()
+        trials = self.study.get_trials(deepcopy=False)
+        self.history = [_record_of(trial) for trial in trials if trial.state != TrialState.WAITING]
 
     def _attach(self, storage: BaseStorage) -> None:
         self._storage = storage
@@ -69,10 +69,6 @@ class StudyStore:
                 return cls(folder, storage, found.study_name, facts)
             except storage_faults(IndexError, RuntimeError, AssertionError) as error:
                 raise ValueError(_cause(error)) from error
-
-    def reload(self) -> None:
-        trials = self.study.get_trials(deepcopy=False)
-        self.history = [_record_of(trial) for trial in trials if trial.state != TrialState.WAITING]
 
     def update(self, **changes: Any) -> None:
         """Change the study's facts."""
@@ -190,11 +186,8 @@ def _write_facts(study: optuna.Study, facts: StudyRecord) -> None:
 def _facts_of(
     attributes: dict[str, Any], direction: Direction, folder: Path, facts_if_foreign: StudyRecord | None
 ) -> StudyRecord:
-    stored = attributes.get(FACTS_KEY)
-    if stored:
-        return from_json(StudyRecord, migrated(stored, attributes.get(FORMAT_KEY, 1), folder))
-    if facts_if_foreign is None:
-        raise foreign_study(folder)
+    if attributes.get(FACTS_KEY) or facts_if_foreign is None:
+        return from_json(StudyRecord, migrated(attributes, folder))
     plan = dataclasses.replace(facts_if_foreign.plan, objective=Objective("value", direction, source="hook"))
     return dataclasses.replace(facts_if_foreign, plan=plan)
 

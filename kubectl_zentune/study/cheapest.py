@@ -30,11 +30,9 @@ def memory_run(facts: StudyRecord, runs: Ranking) -> Order | None:
         return None
     job = patched_clone(facts.source.workload(), plan.patches)
     goal = goals.to_checkpoint(runs, facts.inspection)
-    return (
-        Order("baseline", goal=goal)
-        if goal and may_cut_memory(job, plan.cheapest, measured.peak_memory)
-        else None
-    )
+    if not (goal and may_cut_memory(job, plan.cheapest, measured.peak_memory)):
+        return None
+    return Order("baseline", goal=goal)
 
 
 def is_cheapest_found(facts: StudyRecord, runs: Ranking) -> bool:

@@ -12,13 +12,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kubectl_zentune.measurement import same_work
-from kubectl_zentune.model.expressions import guard_of, metrics_of
+from kubectl_zentune.model.expressions import metrics_of
 from kubectl_zentune.model.metric import PEAKS, meaning_of
 from kubectl_zentune.model.profile import Inspection
 from kubectl_zentune.model.trial import Goal, Measured, TrialRecord
 from kubectl_zentune.study.confirmation.comparison import Comparison
 from kubectl_zentune.study.guards.checks import Check, curves_of, due_steps
-from kubectl_zentune.study.runs import Runs, departs
+from kubectl_zentune.study.runs import Runs, departure
 from kubectl_zentune.study.soundness import lowers_limit
 
 LEAST_SECONDS = 90.0  # prefetched batches have drained by then, and most periodic stalls have come
@@ -102,11 +102,9 @@ def for_winner(case: Comparison, inspection: Inspection | None) -> Goal:
 def for_baseline(case: Comparison, inspection: Inspection | None) -> Goal:
     runs, goal = case.runs, _as_far_as_winner(case, inspection) or Goal()
     metrics = usual(runs).metrics
-    for guard in map(guard_of, runs.plan.guards):
+    for guard in runs.guards:
         due, curves = metrics[guard.metric], curves_of(runs, guard.metric, case.fresh_winners)
-        if (
-            due and curves and guard.uses_baseline
-        ):  # to the furthest of the winner's values that it can afford
+        if due and curves and guard.uses_baseline:  # to the winner's furthest value that it can afford
             first = runs.unchanged[0].measured
             steps_a_second = due_steps(runs, guard.metric) / max(first.seconds - _startup(first), 1.0)
             affordable = min(USUAL_ALLOWANCE, BUDGET_SHARE * runs.left) * steps_a_second
@@ -132,9 +130,8 @@ def _long(
     due = [_past(steps) for steps in _due_steps(measured, inspection) if steps * step_seconds <= allowance]
     trained = least / step_seconds  # time that goes into evaluating or saving shows nothing of training
     steps = max([trained, *due, *(each.steps for each in saved if measured.step_size == 1)])
-    most = max(
-        EXTRA * least, LEEWAY * steps * step_seconds if steps else 0.0, allowance if checkpoint else 0.0
-    )
+    for_steps = LEEWAY * steps * step_seconds if steps else 0.0
+    most = max(EXTRA * least, for_steps, allowance if checkpoint else 0.0)
     forward_at = _bring_forward_at(measured, inspection, least / 2)
     return Goal(usual(runs).metrics, least, min(most, room), steps, checkpoint, forward_at)
 
@@ -144,17 +141,13 @@ def _as_far_as_winner(case: Comparison, inspection: Inspection | None) -> Goal |
     runs, longest, reference = case.runs, case.long_winner, case.runs.reference
     if not (longest and longest.measured.lasting and reference):
         return None
-    if any(not run.measured.cut_short for run in runs.unchanged) or any(
-        r.order.goal.is_long for r in case.baselines
-    ):
+    if runs.has_whole_run or any(run.order.goal.is_long for run in case.baselines):
         return None
     winner, base, lasting = longest.measured, reference.measured, longest.measured.lasting
     # A minor change is only ever counted against the winner, and is not worth a long run of the slow job.
     minor = min(MINOR_CHANGE, (case.time_loss(reference) - case.time_loss(longest)) / 4)
-    has_changed = departs(longest) and abs(math.log(lasting.slowdown)) > minor
-    compares_peaks = any(
-        each.uses_baseline and each.metric in PEAKS for each in map(guard_of, runs.plan.guards)
-    )
+    has_changed = departure(longest) and abs(math.log(lasting.slowdown)) > minor
+    compares_peaks = any(each.uses_baseline and each.metric in PEAKS for each in runs.guards)
     most = min(max(EXTRA * LEAST_SECONDS, _allowance(runs, runs.left)), _room(runs, runs.left, base))
     if most <= 0 or not (has_changed or case.has_unchecked_end or compares_peaks):
         return None
@@ -166,9 +159,8 @@ def _as_far_as_winner(case: Comparison, inspection: Inspection | None) -> Goal |
     total = base.timing.total_steps
     if not winner.cut_short:
         steps = math.ceil(SPARE * max(steps, total or 0))  # to its end, as the winner went
-    if min(steps, total or math.inf) * base.timing.step_seconds > most and (
-        lasting.stall_step or not winner.cut_short
-    ):
+    is_too_far = min(steps, total or math.inf) * base.timing.step_seconds > most
+    if is_too_far and (lasting.stall_step or not winner.cut_short):
         return None  # it would not get there. Leaving its stalls out can only make the gain look smaller
     return Goal(most_seconds=most, steps=steps, bring_forward_at=forward_at)
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from kubectl_zentune.backends.base import Backend
 from kubectl_zentune.config.loading import annotation_warnings
 from kubectl_zentune.config.schema import Settings
+from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.planning.advice import study_warnings
 from kubectl_zentune.planning.planner import replan, revise_plan
@@ -23,9 +24,8 @@ from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study import second_stage
 from kubectl_zentune.study.clock import Clock
 from kubectl_zentune.study.history import choosing
-from kubectl_zentune.study.inputs import Inputs, backend_for
-from kubectl_zentune.study.loop import StudyLoop, StudyOutcome
-from kubectl_zentune.study.request import Request, first_trial, record_for, with_priority_classes
+from kubectl_zentune.study.loop import Controls, StudyLoop, StudyOutcome
+from kubectl_zentune.study.request import Inputs, Request, first_trial, record_for, with_priority_classes
 from kubectl_zentune.study.trials.builder import CannotCarryProbe, TrialBuilder
 from kubectl_zentune.study.trials.observer import Observer
 from kubectl_zentune.workloads.base import Workload
@@ -36,82 +36,53 @@ if TYPE_CHECKING:
 _NO_PROBE = "Trials run without the probe, and are measured by their logs alone."
 
 
+@dataclass(eq=False)
 class Study:
-    """A study that is ready to run. `pause` and `interrupt` are safe in any thread, at any time."""
+    """A study that is ready to run."""
 
-    def __init__(
-        self,
-        folder: Path,
-        facts: StudyRecord,
-        inputs: Inputs,
-        next_trial: Workload,
-        *,
-        is_new: bool = False,
-        notes: Sequence[str] = (),
-    ) -> None:
-        self.folder = folder
-        self.facts = facts
-        self.next_trial = next_trial
-        self._inputs = inputs
-        self._is_new = is_new
-        self._notes = notes
-        self._loop: StudyLoop | None = None
-        self._paused = False
-        self._interrupted = False
+    folder: Path
+    facts: StudyRecord
+    inputs: Inputs
+    next_trial: Workload
+    is_new: bool = False
+    notes: Sequence[str] = ()
+    controls: Controls = field(default_factory=Controls)
 
     def warnings(self) -> list[str]:
         """What the manifest and the plan give reason to say. Needs no cluster."""
         source = self.facts.source.workload()
-        return [*annotation_warnings(source.manifest), *study_warnings(source, self.facts.plan), *self._notes]
+        return [*annotation_warnings(source.manifest), *study_warnings(source, self.facts.plan), *self.notes]
 
     def baseline_trial(self) -> Workload:
         return TrialBuilder(self.folder.name, self.facts).unchanged(0)
 
     @cached_property
     def _backend(self) -> Backend:
-        return backend_for(self.facts, self._inputs)
+        return _backend_for(self.facts, self.inputs)
 
     def check(self) -> list[str]:
         """Create nothing, and raise if trials are certain not to run. Returns the backend's warnings."""
         try:
             return self._backend.check(self.next_trial)
         except InputError as error:
-            if not (self._is_new and self.facts.plan.probe and self._inputs.cluster):
+            if not (self.is_new and self.facts.plan.probe and self.inputs.cluster):
                 raise
             refusal = error.message
         self.facts = _without_probe(self.facts)
-        self.next_trial = first_trial(self.folder.name, self.facts, self._inputs.hooks)
+        self.next_trial = first_trial(self.folder.name, self.facts, self.inputs.hooks)
         return [*self._backend.check(self.next_trial), f"{_NO_PROBE} {refusal}"]
 
     def run(self, store: StudyStore, observer: Observer, *, baseline_only: bool = False) -> StudyOutcome:
-        hooks, sampler = self._inputs.hooks, self._inputs.sampler
-        self._loop = StudyLoop(
+        return StudyLoop(
             store,
             self._backend,
             Clock(),
-            hooks=hooks,
-            sampler=sampler,
+            hooks=self.inputs.hooks,
+            sampler=self.inputs.sampler,
             observer=observer,
+            controls=self.controls,
             baseline_only=baseline_only,
-        )
-        self._pass_on_stop()
-        return self._loop.run()
-
-    def pause(self) -> None:
-        """Let running trials finish, and start no more."""
-        self._paused = True
-        self._pass_on_stop()
-
-    def interrupt(self) -> None:
-        """Delete running trials now."""
-        self._interrupted = True
-        self._pass_on_stop()
-
-    def _pass_on_stop(self) -> None:
-        if self._loop and self._interrupted:
-            self._loop.interrupt()
-        elif self._loop and self._paused:
-            self._loop.pause()
+        ).run()
 
 
 def prepare(request: Request, inputs: Inputs) -> Study:
@@ -120,11 +91,11 @@ def prepare(request: Request, inputs: Inputs) -> Study:
     home = folders.state_folder(settings.output_dir)
     if request.start_from is not None:
         named = choosing.read_named(home, request.start_from)
-        request = dataclasses.replace(request, settings=choosing.with_its_question(settings, named))
+        request = replace(request, settings=choosing.with_its_question(settings, named))
     folder, facts = record_for(request, inputs)
     _refuse_existing(folder)
     if inputs.sampler is None:
-        facts = dataclasses.replace(facts, earlier=choosing.for_new_study(home, facts, settings, named))
+        facts = replace(facts, earlier=choosing.for_new_study(home, facts, settings, named))
     notes = []
     try:
         trial = first_trial(folder.name, facts, inputs.hooks)
@@ -136,7 +107,7 @@ def prepare(request: Request, inputs: Inputs) -> Study:
 
 
 def _without_probe(facts: StudyRecord) -> StudyRecord:
-    return dataclasses.replace(facts, plan=dataclasses.replace(facts.plan, probe=False))
+    return replace(facts, plan=replace(facts.plan, probe=False))
 
 
 def resume(
@@ -158,18 +129,19 @@ def resume(
             "Leave --submit-namespace out.",
         )
     waits = site.wait_resources if settings.wait_resources is None else settings.wait_resources
-    plan = facts.plan
-    if not second_stage.has_searched(store):
+    # Once the search has begun, the space must not change, or its trials would no longer compare.
+    plan, has_searched = facts.plan, any(trial.role == "search" for trial in store.history)
+    if not has_searched:
         plan = replan(plan, facts.source.workload(), settings, second_stage.baseline_of(store))
-    facts = dataclasses.replace(
+    facts = replace(
         facts,
         plan=with_priority_classes(revise_plan(plan, settings, store.name), facts.source.workload(), inputs),
-        site=dataclasses.replace(site, keep_trials=site.keep_trials or keep_trials, wait_resources=waits),
+        site=replace(site, keep_trials=site.keep_trials or keep_trials, wait_resources=waits),
     )
     home = folders.state_folder(settings.output_dir)
     named = None if start_from is None else choosing.read_named(home, start_from)
-    earlier = choosing.for_resume(facts, store.facts, settings, named, second_stage.has_searched(store))
-    facts = dataclasses.replace(facts, earlier=earlier)
+    earlier = choosing.for_resume(facts, store.facts, settings, named, has_searched)
+    facts = replace(facts, earlier=earlier)
     unused_number = max((trial.number for trial in store.history), default=0) + 1
     # Built before the new limits are stored, since it may refuse them.
     next_trial = TrialBuilder(store.name, facts).unchanged(unused_number)
@@ -202,8 +174,32 @@ def clean_study(folder: Path, connect: Callable[[], Cluster]) -> list[str]:
         if facts.site.backend == "local":
             return []  # its processes ended with the plugin
         _check_same_cluster(folder.name, facts.site, connect())
-        with closing(backend_for(facts, Inputs(connect()))) as backend:
+        with closing(_backend_for(facts, Inputs(connect()))) as backend:
             return backend.clean()
+
+
+def _backend_for(facts: StudyRecord, inputs: Inputs) -> Backend:
+    # Imported late: a local study does not pay for the Kubernetes client.
+    if facts.site.backend == "local":
+        from kubectl_zentune.backends.local.backend import LocalBackend
+
+        others = [document for document in inputs.documents if document.get("kind") != "ConfigMap"]
+        return LocalBackend([*facts.source.config_maps, *others])
+    from kubectl_zentune.backends.kubernetes.backend import KubernetesBackend
+
+    site = facts.site
+    assert inputs.cluster is not None and site.namespace
+    sizes_vary = facts.plan.open_ended or any(KNOB_KINDS[knob.kind].changes_spec for knob in facts.plan.knobs)
+    return KubernetesBackend(
+        inputs.cluster,
+        site.namespace,
+        facts.study_id,
+        type(facts.source.workload()),
+        keep_trials=site.keep_trials,
+        wait_resources=site.wait_resources,
+        monitor=inputs.capacity if site.wait_resources else None,
+        sizes_vary=sizes_vary,
+    )
 
 
 def _refuse_existing(folder: Path) -> None:

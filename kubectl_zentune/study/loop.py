@@ -11,7 +11,6 @@ from optuna.samplers import BaseSampler
 from kubectl_zentune.backends.base import Backend
 from kubectl_zentune.model.errors import InputError, ZentuneError
 from kubectl_zentune.model.events import Event, Timed
-from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import Verdict
 from kubectl_zentune.model.trial import Goal, Order, TrialRecord
 from kubectl_zentune.planning.cost import gpu_count
@@ -44,8 +43,26 @@ class StudyOutcome:
     fault: ZentuneError | None = None  # what ended the study early, with its cure
 
 
+class Controls:
+    """How other threads reach a study, at any time. They are safe in signal handlers too."""
+
+    def __init__(self) -> None:
+        self.events: SimpleQueue[Event | None] = SimpleQueue()
+        self.paused = self.interrupted = False
+
+    def pause(self) -> None:
+        """Let running trials finish, and start no more."""
+        self.paused = True
+        self.events.put(None)
+
+    def interrupt(self) -> None:
+        """Delete running trials now."""
+        self.interrupted = True
+        self.pause()
+
+
 class StudyLoop:
-    """Owns a study while it runs. `pause` and `interrupt` are safe in any thread and in signal handlers."""
+    """Owns a study while it runs."""
 
     def __init__(
         self,
@@ -56,6 +73,7 @@ class StudyLoop:
         hooks: Hooks | None = None,
         sampler: BaseSampler | None = None,
         observer: Observer | None = None,
+        controls: Controls | None = None,
         baseline_only: bool = False,
     ) -> None:
         self.store = store
@@ -63,7 +81,8 @@ class StudyLoop:
         self._clock = clock
         self._sampler = sampler
         self._baseline_only = baseline_only
-        self._events: SimpleQueue[Event | None] = SimpleQueue()
+        self.controls = controls or Controls()
+        self._events = self.controls.events
         self._observer = observer = observer or Observer()
         self._trials = RunningTrials(
             store, backend, clock, hooks or Hooks(), observer, self._events.put, self._long_run_for
@@ -75,22 +94,6 @@ class StudyLoop:
         self._faults_checked = 0
         self._search_budget = math.inf
         self._no_deadlines_until = -math.inf
-        self._paused = False
-        self._interrupted = False
-
-    def pause(self) -> None:
-        """Let running trials finish, and start no more."""
-        self._paused = True
-        self._events.put(None)
-
-    def interrupt(self) -> None:
-        """Delete running trials now."""
-        self._interrupted = True
-        self.pause()
-
-    @property
-    def _plan(self) -> Plan:
-        return self.store.facts.plan
 
     def run(self) -> StudyOutcome:
         try:
@@ -98,7 +101,7 @@ class StudyLoop:
             self._work()
         finally:
             self._wind_down()
-        done = self._fault is not None or not (self._paused or self._baseline_only)
+        done = self._fault is not None or not (self.controls.paused or self._baseline_only)
         verdict = (verdict_of if done else verdict_so_far)(self._trials.runs)
         self.store.update(verdict=verdict if done else None, verdict_so_far=None if done else verdict)
         return StudyOutcome(verdict, done, self._fault)
@@ -123,28 +126,28 @@ class StudyLoop:
 
     def _work(self) -> None:
         event: Event | None = None
-        while not self._interrupted:
+        while not self.controls.interrupted:
             if not isinstance(event, Timed):
                 self._start_trials()
             if self._fault or not self._trials.live:
                 return
             event = self._clock.take(self._events, self._time_to_deadline())
             if event is not None:
-                self._trials.handle(event, may_retry=not self._paused)
+                self._trials.handle(event, may_retry=not self.controls.paused)
             if self._events.empty():  # a trial that has ended is not overdue
                 self._enforce_deadlines()
 
     def _start_trials(self) -> None:
         while True:
-            finished = self._trials.finished
+            plan, finished = self.store.facts.plan, self._trials.finished
             while self._faults_checked < len(finished) and not self._fault:
                 self._faults_checked += 1
                 worked = any(trial.state == "complete" for trial in self.store.history)
                 seen = finished[: self._faults_checked]
-                self._fault = shared_fault(self._plan, seen, self.store.name, worked=worked)
-                self._fault = self._fault or unreached_fault(self._plan, self.store.history)
+                self._fault = shared_fault(plan, seen, self.store.name, worked=worked)
+                self._fault = self._fault or unreached_fault(plan, self.store.history)
             self._search_budget = phases.search_budget(self._trials.runs)
-            if self._paused or self._fault or not self._start_one():
+            if self.controls.paused or self._fault or not self._start_one():
                 return
 
     def _start_one(self) -> bool:
@@ -182,7 +185,9 @@ class StudyLoop:
         )
 
     def _long_run_for(self, runs: Ranking, run: TrialRecord) -> Goal | None:
-        return None if self._paused else Searching(self.store.facts, runs, self._sampler).long_run_for(run)
+        if self.controls.paused:
+            return None
+        return Searching(self.store.facts, runs, self._sampler).long_run_for(run)
 
     def _start(self, order: Order | None, why: str = "") -> bool:
         if why:
@@ -192,7 +197,7 @@ class StudyLoop:
         return order is not None
 
     def _complete_plan(self) -> None:
-        before, baseline = self._plan, second_stage.baseline_of(self.store)
+        before, baseline = self.store.facts.plan, second_stage.baseline_of(self.store)
         try:
             plan = second_stage.completed_plan(self.store.facts, baseline) if baseline else before
             self.store.update(plan=plan)
@@ -206,7 +211,7 @@ class StudyLoop:
             self._observer.progress(ahead.describe(gpu_count(self.store.facts.source.workload())))
 
     def _start_search(self, search: Search, searching: Searching) -> bool:
-        runs, plan = self._trials.runs, self._plan
+        runs, plan = self._trials.runs, self.store.facts.plan
         count = phases.searched(runs.trials)
         expected = phases.typical_seconds(runs) * (len(self._trials.active) + 1) if count else 0.0
         if count >= plan.trial_limit or self._trials.spent() + expected >= self._search_budget - _INSTANT:
@@ -222,10 +227,11 @@ class StudyLoop:
 
     def _time_to_budget(self) -> float:
         running = [trial for trial in self._trials.active if trial.started is not None]
-        if self._plan.budget is None or not running:
+        budget = self.store.facts.plan.budget
+        if budget is None or not running:
             return math.inf
         is_search = running[0].record.role == "search" and not running[0].record.goes_on
-        limit = self._search_budget if is_search else self._plan.budget
+        limit = self._search_budget if is_search else budget
         return (limit - self._trials.spent()) / len(running)
 
     def _time_to_deadline(self) -> float:
@@ -246,7 +252,7 @@ class StudyLoop:
                 self._trials.review(trial, at=trial.run_time(now))
             elif out_of_budget:
                 self._trials.review(trial, OUT_OF_BUDGET)
-            elif self._paused and not started and trial.waiting and trial.waiting.held:
+            elif self.controls.paused and not started and trial.waiting and trial.waiting.held:
                 self._trials.review(trial, INTERRUPTED)
 
     def _wind_down(self) -> None:

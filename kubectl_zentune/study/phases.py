@@ -74,12 +74,9 @@ def next_confirmation(runs: Runs, winner: TrialRecord, inspection: Inspection | 
     if len(case.baselines) < min(len(case.winners), most):
         return Order("confirm", goal=goals.for_baseline(case, inspection))
     order = Order("confirm", winner.params, winner.number, goals.for_winner(case, inspection))
-    has_doubts = case.may_be_two_kinds_of_node or any(
-        not each.sides.gap for each in case.guards_that_are("unsure")
-    )
-    if (case.finding == "unconfirmed" or (case.finding == "improved" and has_doubts)) and len(
-        case.winners
-    ) < most:
+    is_noisy = any(not each.sides.gap for each in case.guards_that_are("unsure"))
+    has_doubts = case.finding == "improved" and (case.may_be_two_kinds_of_node or is_noisy)
+    if (case.finding == "unconfirmed" or has_doubts) and len(case.winners) < most:
         return order
     # As when a resume has the budget that was lacking.
     return order if case.finding == "improved" and order.goal.is_long and case.may_run_long else None
@@ -115,9 +112,8 @@ def confirmation_reserve(runs: Ranking) -> float:
         return 0.0
     best, case = runs.best, Comparison(runs, runs.best)
     # One pair is also all that is held back until there is a gain to confirm.
-    is_one_pair = (
-        best.role != "search" or not case.is_promising or (runs.is_ratio and case.lead > OBVIOUS_LEAD)
-    )
+    is_obvious = runs.is_ratio and case.lead > OBVIOUS_LEAD
+    is_one_pair = best.role != "search" or not case.is_promising or is_obvious
     pair = median(run.measured.seconds for run in runs.unchanged) + best.measured.short_seconds
     seconds = min(1 if is_one_pair else 2, runs.plan.confirm) * pair
     longer = max(goals.long_seconds(best) - best.measured.seconds, 0.0) if case.needs_long_run else 0.0

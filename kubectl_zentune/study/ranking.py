@@ -48,9 +48,8 @@ class Ranking(Runs):
             if run.role == "confirm" or run.reason in BLAMELESS or self.other_hardware(run):
                 continue
             if run.number in fallen:
-                standings.append(
-                    Standing(replace(run, ruling=Ruling("failed", fallen[run.number].reason)), None)
-                )
+                ruling = Ruling("failed", fallen[run.number].reason)
+                standings.append(Standing(replace(run, ruling=ruling), None))
             else:
                 standings.append(Standing(run, self._loss_or_bound(run) if run.is_ranked else None))
         return standings
@@ -74,9 +73,6 @@ class Ranking(Runs):
         """The search trial that a run is a trimmed form of, or else the run itself."""
         return next((each for each in self.trials if each.number == run.order.trims), run)
 
-    def winner(self, search: Search | None = None) -> TrialRecord | None:
-        return self.choice(search)[0]
-
     def choice(self, search: Search | None = None) -> tuple[TrialRecord | None, Order | None]:
         """The run to confirm, and the run that has yet to show whether it needs all of its changes."""
         if self.reference is None:
@@ -97,10 +93,8 @@ class Ranking(Runs):
     def _next_best(self) -> TrialRecord | None:
         """One that was stopped as slower than a fallen winner counts too."""
         last_search = max((run.number for run in self.having("search")), default=0)
-        if (
-            len(self.falls.keys() & {run.order.repeats for run in self.trials if run.number > last_search})
-            >= MOST_FALLS
-        ):
+        repeated = {run.order.repeats for run in self.trials if run.number > last_search}
+        if len(self.falls.keys() & repeated) >= MOST_FALLS:
             return None
         promising = [
             run
@@ -121,11 +115,7 @@ class Ranking(Runs):
             shared = len(suspects & run.params.items())
             suspicion = shared if is_last_chance else int(bool(suspects) and shared == len(suspects))
             # One that was let pass for the sake of noise is likely to fall too.
-            return (
-                not all(each.holds for each in checks_of(self, run)),
-                suspicion,
-                -Comparison(self, run).lead,
-                self.loss(run),
-            )
+            is_unsure = not all(each.holds for each in checks_of(self, run))
+            return is_unsure, suspicion, -Comparison(self, run).lead, self.loss(run)
 
         return min(promising, key=doubts, default=None)

@@ -1,4 +1,4 @@
-"""From what the user asks for to a new study's record and its first trial."""
+"""From what a study is asked for and given, to its record and its first trial."""
 
 from __future__ import annotations
 
@@ -6,13 +6,17 @@ import dataclasses
 import secrets
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from optuna.samplers import BaseSampler
 
 from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.lookup.references import read_priority_classes
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.manifests import dig
+from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.trial import Order, TrialRecord
 from kubectl_zentune.planning.checks import first_point
@@ -21,9 +25,12 @@ from kubectl_zentune.planning.patches import patched_clone
 from kubectl_zentune.planning.planner import make_plan
 from kubectl_zentune.storage import folders
 from kubectl_zentune.storage.record import BackendName, RunLocation, Source, StudyRecord
-from kubectl_zentune.study.inputs import Inputs
 from kubectl_zentune.study.trials.builder import TrialBuilder
 from kubectl_zentune.workloads.base import Workload
+
+if TYPE_CHECKING:
+    from kubectl_zentune.backends.kubernetes.capacity_monitor import CapacityMonitor
+    from kubectl_zentune.kube.cluster import Cluster
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,17 @@ class Request:
     allow_repeats: bool = False
     baseline_only: bool = False
     start_from: str | None = None  # a study's name or folder
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """None of these is stored: they are connections, the user's code, or may hold Secrets."""
+
+    cluster: Cluster | None = None  # None for the local backend, and for a dry run that needs no cluster
+    hooks: Hooks = field(default_factory=Hooks)
+    documents: Sequence[Manifest] = ()  # of the source's file
+    sampler: BaseSampler | None = None
+    capacity: CapacityMonitor | None = None  # shared by studies that wait side by side
 
 
 def record_for(request: Request, inputs: Inputs, plan: Plan | None = None) -> tuple[Path, StudyRecord]:

@@ -6,10 +6,11 @@ import math
 from collections.abc import Iterable, Sequence
 
 from kubectl_zentune.model.cost import relative_price
+from kubectl_zentune.model.expressions import guard_of
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.trial import BLAMELESS, TrialRecord, has_ratios, reference_of
-from kubectl_zentune.model.work import NOTABLE_SLOWDOWN
+from kubectl_zentune.model.work import NOTABLE_SLOWDOWN, Lasting
 from kubectl_zentune.study.significance import USUAL_SPREAD
 
 RUNS_AHEAD = 10  # a job that is worth tuning is run again, or is like the next one
@@ -21,11 +22,13 @@ class Runs:
 
     def __init__(self, plan: Plan, history: Sequence[TrialRecord]) -> None:
         self.plan = plan
+        self.guards = [guard_of(each) for each in plan.guards]  # the user's own
         self.trials = history
         self.reference = reference_of(history)
         self.spent = sum(run.seconds for run in history)
         self.left = (plan.budget or math.inf) - self.spent
         self.unchanged = self.counted(run for run in history if run.is_unchanged_job)
+        self.has_whole_run = any(not run.measured.cut_short for run in self.unchanged)
         self.is_ratio = has_ratios(plan.objective, history)
         self.training_seconds = self._training_seconds()
         # The run whose confirmation has begun, unless the search has gone on since.
@@ -137,11 +140,11 @@ class Runs:
         return self.time_loss(run, slowdown) + math.log(self.price(run))
 
 
-def departs(run: TrialRecord) -> bool:
-    """Whether a run's pace over its whole length differs from that in its window by more than noise."""
-    lasting = run.measured.lasting
-    if lasting is None:
-        return False
+def departure(run: TrialRecord | None) -> Lasting | None:
+    """A run's pace over its whole length, if that differs from the one in its window by more than noise."""
+    if not (run and run.measured.lasting):
+        return None
+    lasting, error = run.measured.lasting, run.measured.error or 0.0
     change = abs(math.log(lasting.slowdown))
     # Beyond two standard errors, and by more than the second that a log's times may be off.
-    return change > max(NOTABLE_SLOWDOWN, 2 * (run.measured.error or 0.0)) and change * lasting.seconds > 1
+    return lasting if change > max(NOTABLE_SLOWDOWN, 2 * error) and change * lasting.seconds > 1 else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from kubectl_zentune.config.spaces import value_in
-from kubectl_zentune.measurement.profile import profile_of
+from kubectl_zentune.measurement.findings import profile_of
 from kubectl_zentune.model.errors import ZentuneError
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.planning.planner import NAME_A_KNOB, complete_presets
@@ -17,11 +17,6 @@ from kubectl_zentune.study.runs import Runs
 from kubectl_zentune.study.trials import knob_reach
 
 _LOG_HEAD_BYTES = 1 << 18
-
-
-def has_searched(store: StudyStore) -> bool:
-    """From then on the space must not change, or its trials would no longer compare."""
-    return any(trial.role == "search" for trial in store.history)
 
 
 def baseline_of(store: StudyStore) -> Baseline | None:

@@ -42,20 +42,16 @@ def shared_fault(
     if last.state != "failed" or last.reason is None:
         return None
     alike = len(recent) == IN_A_ROW and all(trial.reason == last.reason for trial in recent)
-    searched = [trial for trial in finished if trial.role == "search"]
-    cure = last.ruling.hint or _CURES.get(
-        last.reason, f"Read its log: kubectl zentune logs {study} {last.number}"
-    )
+    are_the_first = last.role == "search" and sum(trial.role == "search" for trial in finished) == IN_A_ROW
+    read_its_log = f"Read its log: kubectl zentune logs {study} {last.number}"
+    cure = last.ruling.hint or _CURES.get(last.reason, read_its_log)
     lacks_guarded_metric = last.reason == "no-metric" and bool(last.ruling.hint)
     is_lacking = not worked and (last.reason == "image" or lacks_guarded_metric)
     needs_baseline = plan.objective is None or any(guard_of(each).uses_baseline for each in plan.guards)
     # Other settings may well cure a lack of memory, so that does not end a study at its baseline.
     if last.role == "baseline" and (last.reason not in MEMORY_FAULTS or needs_baseline):
-        who = (
-            "The baseline could not run"
-            if last.ruling.hint and last.reason not in ("no-metric", "guard")
-            else "The unchanged job failed"
-        )
+        could_not_run = last.ruling.hint and last.reason not in ("no-metric", "guard")
+        who = "The baseline could not run" if could_not_run else "The unchanged job failed"
         if not last.ruling.hint and last.reason not in ("image", "no-metric", "read-only", "evicted"):
             cure += "\nIf the job works only with the knobs set, pass --no-baseline."
         if lacks_guarded_metric or last.reason == "guard":
@@ -64,12 +60,7 @@ def shared_fault(
         who = f"Trial {last.number} failed"
     elif alike and last.reason == "evicted":
         who = f"{IN_A_ROW} trials in a row failed"
-    elif (
-        alike
-        and len(searched) == IN_A_ROW
-        and last.role == "search"
-        and _ends_study(last.reason, plan, worked)
-    ):
+    elif alike and are_the_first and _ends_study(last.reason, plan, worked):
         who = f"The first {IN_A_ROW} trials all failed"
     else:
         return None

@@ -37,10 +37,10 @@ class Gain:
         """The true gain is below `size - margin` with probability `risk`."""
         return self.error * student_quantile(1 - risk, self.freedom) if self.freedom else math.inf
 
-    def risk_at(self, pairs: int, most_pairs: int) -> float:
-        """The level of the look after so many pairs."""
+    def margin_at(self, pairs: int, most_pairs: int) -> float:
+        """At the level of the look after so many pairs."""
         is_last = pairs >= most_pairs and not self.is_assumed
-        return LAST_RISK if is_last else EARLY_RISK / max(2, most_pairs - 1)
+        return self.margin(LAST_RISK if is_last else EARLY_RISK / max(2, most_pairs - 1))
 
 
 def pooled(groups: Sequence[Sequence[float]]) -> tuple[float, int]:

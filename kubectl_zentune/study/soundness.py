@@ -62,11 +62,8 @@ def stopped_learning(record: TrialRecord, unchanged: TrialRecord | None) -> Fail
 
 def _borrows_cpu(record: TrialRecord, unchanged: TrialRecord) -> Failure | None:
     """With no limit to hold it, a lower request costs no speed until the node is busy."""
-    used, request, usual = (
-        record.measured.gauges.get("cpu_cores"),
-        record.order.cpu_request,
-        unchanged.order.cpu_request,
-    )
+    used = record.measured.gauges.get("cpu_cores")
+    request, usual = record.order.cpu_request, unchanged.order.cpu_request
     if not (used and request and usual) or request >= usual or used <= SAME_AMOUNT * request:
         return None
     words = f"It used {used:.2g} cores and requests {request:g}, so it would be slower on a busy node."

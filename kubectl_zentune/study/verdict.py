@@ -20,7 +20,7 @@ _WIDEST_MARGIN = 100.0  # its exponential must stay finite
 
 
 def verdict_of(runs: Ranking) -> Verdict:
-    return judge(runs, runs.winner())
+    return judge(runs, runs.choice()[0])
 
 
 def verdict_so_far(runs: Ranking) -> Verdict:
@@ -68,9 +68,8 @@ def judge(runs: Ranking, winner: TrialRecord | None) -> Verdict:
 def _on_winner(runs: Ranking, case: Comparison, winner: TrialRecord) -> Verdict:
     verdict = Verdict("unconfirmed", case.baseline, case.best, winner.params)
     for run in case.faults:
-        return replace(
-            verdict, note=f"The winner failed when it was run again ({run.reason}). {run.message}".strip()
-        )
+        note = f"The winner failed when it was run again ({run.reason}). {run.message}"
+        return replace(verdict, note=note.strip())
     if case.obstacle:
         return replace(verdict, note=case.obstacle)
     # A winner that slowed down in its long run may have met a slower node, which only a fresh pair can tell.
@@ -107,7 +106,7 @@ def _with_figures(verdict: Verdict, case: Comparison) -> Verdict:
     before, after = (fmean(map(case.time_loss, side)) for side in (case.unchanged_runs, case.tuned_runs))
     speedup, interval = math.exp(before - after), None
     if case.gain:
-        factor = math.exp(min(case.margin(case.gain), _WIDEST_MARGIN))
+        factor = math.exp(min(case.gain.margin_at(case.pairs, case.plan.confirm), _WIDEST_MARGIN))
         interval = (speedup / factor, speedup * factor)
     verdict = replace(verdict, speedup=speedup, interval=interval)
     requested, price = case.tuned_runs[0].order.requested, case.runs.price(case.tuned_runs[0])
@@ -130,22 +129,18 @@ def _no_gain(case: Comparison, note: str) -> Verdict:
 
 
 def _without_winner(runs: Ranking, case: Comparison) -> Verdict:
-    drift = runs.drift()
+    drift, searched = runs.drift(), runs.having("search")
+    open_verdict = Verdict("unconfirmed", case.baseline, case.baseline)
     if drift and (runs.drifted_in_search or (runs.plan.cheapest and not runs.falls)):
-        note = (
-            f"{_drifted(drift)} So the search could not tell which settings are best. Tune on a quieter node."
-        )
-        return Verdict("unconfirmed", case.baseline, case.baseline, note=note)
+        note = "So the search could not tell which settings are best. Tune on a quieter node."
+        return replace(open_verdict, note=f"{_drifted(drift)} {note}")
     if runs.falls:
-        return _no_gain(
-            case, "No trial's gain lasted" + (" and kept the guards." if runs.plan.guards else ".")
-        )
-    searched, open_verdict = runs.having("search"), Verdict("unconfirmed", case.baseline, case.baseline)
+        guarded = " and kept the guards" if runs.plan.guards else ""
+        return _no_gain(case, f"No trial's gain lasted{guarded}.")
     reasons = {run.reason for run in searched}
     if ("budget" in reasons or runs.left <= 0) and reasons <= BLAMELESS:
-        return replace(
-            open_verdict, note="The budget ran out before any other point was measured.", lacks="budget"
-        )
+        note = "The budget ran out before any other point was measured."
+        return replace(open_verdict, note=note, lacks="budget")
     if searched and all(map(runs.other_hardware, searched)):
         return replace(open_verdict, note="No search trial ran on the same hardware as the unchanged job.")
     return _no_gain(case, _why_no_winner(runs))

@@ -22,8 +22,7 @@ from kubectl_zentune.storage import folders
 from kubectl_zentune.storage.locks import is_in_use
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study import lifecycle, phases
-from kubectl_zentune.study.inputs import Inputs
-from kubectl_zentune.study.request import Request
+from kubectl_zentune.study.request import Inputs, Request
 from kubectl_zentune.study.runs import Runs
 from kubectl_zentune.study.trials.live import LiveTrial
 from kubectl_zentune.study.trials.observer import Observer
@@ -68,9 +67,9 @@ class StudyRun(Observer):
         if now:
             self._interrupted = True
         if self._study and self._interrupted:
-            self._study.interrupt()
+            self._study.controls.interrupt()
         elif self._study:
-            self._study.pause()
+            self._study.controls.pause()
 
     def _run(self) -> None:
         over = Over("failed", "The study's thread ended unexpectedly.")

@@ -9,8 +9,7 @@ from kubectl_zentune.config.schema import ObjectiveSettings, Settings
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.study import lifecycle
-from kubectl_zentune.study.inputs import Inputs
-from kubectl_zentune.study.request import Request
+from kubectl_zentune.study.request import Inputs, Request
 from kubectl_zentune.workloads.kinds import workload_for
 from tests.support.builders import pytorchjob
 from tests.support.simulated import Script, simulated_loop, simulated_store

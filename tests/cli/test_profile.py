@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from kubectl_zentune.measurement.profile import profile_of
+from kubectl_zentune.measurement.findings import profile_of
 from tests.support.builders import pytorchjob
 from tests.support.cluster import wait_until
 from tests.support.trials import trial_record

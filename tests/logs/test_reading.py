@@ -11,7 +11,7 @@ from kubectl_zentune.logs.lines import MAX_LINE_BYTES
 from kubectl_zentune.logs.metrics.user_regex import compile_pattern
 from kubectl_zentune.logs.reader import LogReader
 from kubectl_zentune.logs.survey import Seen, survey_logs
-from kubectl_zentune.measurement.reduce import Reducer
+from kubectl_zentune.measurement.series import Reducer
 from kubectl_zentune.model.errors import InputError, ZentuneError
 from kubectl_zentune.model.metric import meaning_of, speed_preference
 from tests.support.paths import SHARED, needs_corpus

@@ -55,7 +55,7 @@ def test_an_unfinished_study_does_not_say_that_there_is_no_gain(tmp_path, plugin
     loop, backend = simulated_loop(
         simulated_store(plugin.home / "study", plan, on_disk=True), lambda _: Script(10)
     )
-    backend.clock.at(15, loop.interrupt)
+    backend.clock.at(15, loop.controls.interrupt)
     assert loop.run().verdict.name == "unconfirmed"
     assert "No result yet" in plugin.run("show").stdout
     assert "--resume study" in plugin.run("export", "--force", code=2).stderr

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubectl_zentune.config.annotation import usable_part
+from kubectl_zentune.config.loading import usable_part
 from kubectl_zentune.model.budget import PHASES, Finding
 from kubectl_zentune.model.knob import Setting
 from kubectl_zentune.model.profile import Call, Option

@@ -10,8 +10,7 @@ from kubectl_zentune.documents.read import read_documents
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.events import Failure
 from kubectl_zentune.study import lifecycle
-from kubectl_zentune.study.inputs import Inputs
-from kubectl_zentune.study.request import Request
+from kubectl_zentune.study.request import Inputs, Request
 from kubectl_zentune.workloads.kinds import workload_for
 from tests.support.builders import container, pytorchjob
 from tests.support.simulated import Script, simulated_loop

@@ -131,7 +131,7 @@ def test_an_interrupted_long_run_keeps_its_window_and_a_resume_makes_up_for_the_
     class Interrupter(Observer):
         def progress(self, text):
             if "goes on" in text:
-                loop.interrupt()
+                loop.controls.interrupt()
 
     store, loop = profiled_study(tmp_path, SLOW, observer=Interrupter())
     so_far = loop.run().verdict

@@ -39,7 +39,9 @@ def play(folder, seed, cuts=()):
 
             loop, backend = simulated_loop(store, behave)
             if seconds is not None:
-                backend.clock.at(seconds, (lambda store=store: kill(store)) if is_killed else loop.interrupt)
+                backend.clock.at(
+                    seconds, (lambda store=store: kill(store)) if is_killed else loop.controls.interrupt
+                )
             try:
                 outcome = loop.run()
             except Killed:

@@ -175,7 +175,7 @@ def test_with_no_objective_the_baselines_log_decides(study, printed, log, varies
 def test_an_interrupted_study_goes_on_without_running_a_finished_point_again(tmp_path):
     store = simulated_store(tmp_path / "study", plan(n_trials=4, early_stop=False), on_disk=True)
     loop, backend = simulated_loop(store, faster_with_less)
-    backend.clock.at(105, loop.interrupt)
+    backend.clock.at(105, loop.controls.interrupt)
     assert not loop.run().done and backend.jobs == {}
     assert store.history[-1].reason == "interrupted"
 
@@ -218,5 +218,5 @@ def test_a_crash_that_is_not_the_probes_leaves_the_probe_on(study, message, atte
 
 def test_a_study_that_is_still_in_its_baseline_has_not_failed(tmp_path):
     loop, backend = simulated_loop(simulated_store(tmp_path / "study", plan()), faster_with_less)
-    backend.clock.at(5, loop.interrupt)
+    backend.clock.at(5, loop.controls.interrupt)
     assert loop.run().verdict.name == "unconfirmed"

@@ -6,8 +6,8 @@ from kubectl_zentune.config.schema import Settings
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.storage.record import RunLocation
-from kubectl_zentune.study.inputs import Inputs
 from kubectl_zentune.study.lifecycle import resume
+from kubectl_zentune.study.request import Inputs
 from tests.support.simulated import simulated_store
 
 

@@ -15,7 +15,7 @@ from kubectl_zentune.probe.protocol import digest_of
 from kubectl_zentune.results.export import with_winners_code
 from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.study import lifecycle
-from kubectl_zentune.study.inputs import Inputs
+from kubectl_zentune.study.request import Inputs
 from tests.support.presets import job
 from tests.support.simulated import Script, simulated_loop, simulated_store, training
 

@@ -135,7 +135,7 @@ class _TrialValue:
         self._epochs.append((step, step / rate if int(step / rate) == elapsed else elapsed))
 
     def describe(self) -> str:
-        from kubectl_zentune.measurement.saved_logs import only_zeros
+        from kubectl_zentune.logs.diagnosis import only_zeros
 
         value, _ = self._series.final()
         if not self._series.count:

@@ -90,19 +90,16 @@ class _Number(NamedTuple):
 def _numbers(text: str) -> Iterator[_Number]:
     start = 0
     for match in _NUMBER.finditer(text):
-        label, start = (
-            _LABEL.search(text, max(start, match.start() - _LONGEST_LABEL), match.start()),
-            match.end(),
-        )
+        label = _LABEL.search(text, max(start, match.start() - _LONGEST_LABEL), match.start())
+        start = match.end()
         if match["value"]:
             yield _Number(match, label["words"] if label else "", match["glued"] or match["unit"] or "")
 
 
 def line_form(line: Template) -> LineForm:
     bar, numbers = line.bar, list(_numbers(line.own_text[:_LOOKED_AT]))
-    epoch = next(
-        (each for each in numbers if _EPOCH.search(each.label) or each.match["glued"] == "epoch"), None
-    )
+    epochs = (each for each in numbers if _EPOCH.search(each.label) or each.match["glued"] == "epoch")
+    epoch = next(epochs, None)
     if bar and not epoch and numbers and numbers[0].match["total"] and bar.says_training:
         epoch = numbers[0] if numbers[0].match.end() < len(bar.title) else None  # as in Ultralytics' table
     values = [each for each in numbers if each.label and each is not epoch and not each.match["measure"]]

@@ -53,10 +53,10 @@ def _severity(reason: Reason, line: str) -> _Severity:
 
 
 def may_report_failure(template: str) -> bool:
+    """Whether a line of this template could name a cause or a resume."""
     text = template[:_LOOKED_AT]
-    return patterns.may_report_failure(text) or any(
-        each.search(text) for each in (_TRACEBACK, _HARMLESS_NEXT, _LAUNCHER)
-    )
+    signs = (patterns.DIGITS_MATTER, patterns.RESUMED, _TRACEBACK, _HARMLESS_NEXT, _LAUNCHER)
+    return bool(patterns.cause_of(text)) or any(each.search(text) for each in signs)
 
 
 class ErrorTracker:
@@ -103,16 +103,11 @@ class ErrorTracker:
 
     def _see_message(self, text: str, has_objective: bool) -> None:
         ends_traceback = self._frames is not None and bool(_EXCEPTION.match(text))
-        reason = patterns.cause_of(text) or ("crashed" if ends_traceback or _LAUNCHER.search(text) else None)
+        is_crash = ends_traceback or bool(_LAUNCHER.search(text))
+        reason = patterns.cause_of(text) or ("crashed" if is_crash else None)
         if reason:
-            only_warns = (
-                not ends_traceback
-                and not _LAUNCHER.search(text)
-                and (_WARNING.search(text) or _GOES_ON.search(text))
-            )
-            self._note(
-                _Severity.WARNING if self._harmless or only_warns else _severity(reason, text), reason, text
-            )
+            only_warns = self._harmless or (not is_crash and (_WARNING.search(text) or _GOES_ON.search(text)))
+            self._note(_Severity.WARNING if only_warns else _severity(reason, text), reason, text)
         elif self._is_training(text, has_objective):
             self._recover()
         if ends_traceback:

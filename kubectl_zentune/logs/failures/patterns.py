@@ -60,10 +60,10 @@ _FAILURE_PATTERNS: dict[Reason, tuple[str, ...]] = {
     ),
 }
 _RULES = {reason: re.compile("|".join(each)) for reason, each in _FAILURE_PATTERNS.items()}
-_DIGITS_MATTER = re.compile(r"exitcode|return code|SIGKILL")
+DIGITS_MATTER = re.compile(r"exitcode|return code|SIGKILL")
 _PATH = re.compile(r"""['"‘`]([^'"’`\s]*/[^'"’`]*)['"’`]|(?<![\w.])(/[^\s:'",]+)""")  # noqa: RUF001
 
-_RESUMED = re.compile(
+RESUMED = re.compile(
     r"\b(?:(?:auto-?)?resum(?:ing|ed)|Resume(?= (?:from|checkpoint|training)))\b.{0,60}?"
     r"(?:\bfrom\b|checkpoint|ckpt|\b(?:step|epoch|iteration) \d)"
     r"|Continuing training from checkpoint|Restor(?:ing|ed) (?:all )?states from"
@@ -83,13 +83,8 @@ def cause_of(line: str) -> Reason | None:
     return next((reason for reason, pattern in _RULES.items() if pattern.search(line)), None)
 
 
-def may_report_failure(template: str) -> bool:
-    """Whether a line of this template could name a cause or a resume."""
-    return bool(_DIGITS_MATTER.search(template) or cause_of(template) or _RESUMED.search(template))
-
-
 def is_resume(line: str) -> bool:
-    return bool(_RESUMED.search(line)) and not _NOT_RESUMED.search(line.partition(", will skip")[0])
+    return bool(RESUMED.search(line)) and not _NOT_RESUMED.search(line.partition(", will skip")[0])
 
 
 def shortened(line: str) -> str:
@@ -104,8 +99,6 @@ def failure(reason: Reason, line: str) -> Failure:
     path = paths[-1] if paths else "PATH"
     # A folder cannot be mounted in a file's place.
     is_file = bool(posixpath.splitext(path)[1])
-    folder = f"{path} (if that is a file, its folder)"
-    if is_file:
-        folder = posixpath.dirname(path) or "PATH"
+    folder = (posixpath.dirname(path) or "PATH") if is_file else f"{path} (if that is a file, its folder)"
     cure = f"{READ_ONLY_CURE} Pass --scratch {folder}, or --writable VOLUME."
     return Failure(reason, f"{shortened(line).rstrip('.')}. {cure}")

@@ -65,11 +65,14 @@ class Field(NamedTuple):
     is_bar_rate: bool = False
 
 
+def _before(pattern: re.Pattern[str], text: str, start: int) -> re.Match[str] | None:
+    return pattern.search(text, max(0, start - _LOOK_BACK), start)
+
+
 def _word_before(text: str, start: int) -> re.Match[str] | None:
     """The word before `start`, if it is part of the same label."""
-    window = max(0, start - _LOOK_BACK)
-    word = _WORD_BEFORE.search(text, window, start)
-    if not word or _NO_LABEL.fullmatch(word[1]) or _TRAILING_UNIT.search(text, window, start):
+    word = _before(_WORD_BEFORE, text, start)
+    if not word or _NO_LABEL.fullmatch(word[1]) or _before(_TRAILING_UNIT, text, start):
         return None
     return word
 
@@ -83,9 +86,7 @@ def _repeats_in_brackets(text: str, start: int, end: int) -> bool:
 
 def _in_keras_unit(field: Field, text: str, start: int, end: int, unit: str) -> Field | None:
     printed = text[start:end]
-    if printed not in _KERAS_UNITS or not _WHOLE_NUMBER_BEFORE.search(
-        text, max(0, start - _LOOK_BACK), start
-    ):
+    if printed not in _KERAS_UNITS or not _before(_WHOLE_NUMBER_BEFORE, text, start):
         return None
     return field._replace(name=unit, convert=times(field.convert, _KERAS_UNITS[printed], _KERAS_UNITS[unit]))
 
@@ -99,7 +100,7 @@ def _field(template: Template, start: int, end: int, name: str) -> Field | None:
     after = _AFTER.match(text, end)
     may_follow = not after or (not after["sign"] and (template.bar or _UNIT_NEXT.match(text, after.end())))
     if may_follow and _IS_UNIT.fullmatch(text, start, end):
-        before = _BEFORE.search(text, max(0, start - _LOOK_BACK), start)
+        before = _before(_BEFORE, text, start)
         if before and not before["clock"] and not _repeats_in_brackets(text, start, end):
             value = template.place(*before.span("number"))
             return Field(name, value, converter(before, scaled=True), fit, None, template.bar is not None)
@@ -115,9 +116,7 @@ class NamedFinder:
 
     def __init__(self, name: str) -> None:
         self._name = name
-        self._printed = without_digits_and_ids(name.encode(errors="surrogateescape")).decode(
-            errors="surrogateescape"
-        )
+        self._printed = Template(without_digits_and_ids(name.encode(errors="surrogateescape"))).text
         top, slash, bottom = self._printed.partition("/")
         flips = slash and "s" in (top.lower(), bottom.lower()) and top.isalpha() and bottom.isalpha()
         forms = [self._printed, f"{bottom}/{top}"] if flips else [self._printed]
@@ -175,7 +174,7 @@ def find_all(template: Template) -> Iterator[Field]:
         name = template.text[start:end]
         if after:
             labels[after.end()] = name
-            heading = _HEADING.search(text, max(0, start - _LOOK_BACK), start)
+            heading = _before(_HEADING, text, start)
             if _is_a_part(name, text[heading.start() if heading else start : after.start("number")]):
                 continue
             if not after["sign"] and after["number"].isdigit() and meaning_of(name).kind == "other":

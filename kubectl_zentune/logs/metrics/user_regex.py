@@ -103,9 +103,9 @@ class UserRegex:
         if "nan" not in lowered and "inf" not in lowered:
             return []
         masked, count = _NOT_FINITE.subn("0.0", line)
-        words = (
-            _NOT_FINITE.search(line, *match.span(1)) for match in (self._matches(masked) if count else ())
-        )
+        if not count:
+            return []
+        words = (_NOT_FINITE.search(line, *match.span(1)) for match in self._matches(masked))
         return [float(word[0]) for word in words if word]
 
     def _matches(self, line: str) -> list[regex.Match[str]]:

@@ -8,10 +8,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from pydantic import TypeAdapter
 
-from kubectl_zentune.logs.probe.ordering import Ordering, Record
 from kubectl_zentune.model.budget import Spot
 from kubectl_zentune.model.events import (
     Event,
@@ -29,6 +29,7 @@ from kubectl_zentune.model.events import (
 from kubectl_zentune.model.masking import masked
 from kubectl_zentune.model.metric import GAUGES
 from kubectl_zentune.model.profile import Inspection
+from kubectl_zentune.model.thinning import Thinned
 from kubectl_zentune.model.training import Draws, Updates
 from kubectl_zentune.probe.protocol import REFUSED, VERSION
 
@@ -43,22 +44,41 @@ _MOST_ROWS = 256
 _MOST_SETTINGS = 1000
 _MOST_ERRORS = 10
 
+Record = dict[str, Any]
+
+
+class _Ordering:
+    """One process's numbered records, each once. One that was torn leaves a gap for its second copy."""
+
+    def __init__(self) -> None:
+        self._delivered = 0
+        self._held: dict[int, Record] = {}
+
+    def add(self, record: Record) -> list[Record]:
+        """Those that may be read now."""
+        number = record["number"]
+        if number <= self._delivered:
+            return []
+        if number in self._held:  # second copies come in order too, so the gap will never be filled
+            self._delivered = min(self._held) - 1
+        self._held.setdefault(number, record)
+        ready = []
+        while self._delivered + 1 in self._held:
+            self._delivered += 1
+            ready.append(self._held.pop(self._delivered))
+        return ready
+
 
 class _Share:
     """How fast one total grows against another, over the later two thirds of what was seen."""
 
     def __init__(self) -> None:
-        self._rows: list[tuple[float, float]] = []
-        self._count = 0
-        self._stride = 1
+        self._rows: Thinned[tuple[float, float]] = Thinned(_MOST_ROWS)
 
     def add(self, part: float, whole: float) -> float | None:
-        start = self._rows[len(self._rows) // 3] if self._rows else (part, whole)
-        if self._count % self._stride == 0:
-            self._rows.append((part, whole))
-        if len(self._rows) > _MOST_ROWS:
-            self._rows, self._stride = self._rows[::2], 2 * self._stride
-        self._count += 1
+        rows = self._rows.items
+        start = rows[len(rows) // 3] if rows else (part, whole)
+        self._rows.add((part, whole))
         return max(part - start[0], 0.0) / (whole - start[1]) if whole > start[1] else None
 
 
@@ -78,7 +98,7 @@ class ProbeReader:
         self._offset: float | None = None  # from the pod's clock to the trial's
         self._at = 0.0
         # These four are by process.
-        self._orderings: dict[str, Ordering] = defaultdict(Ordering)
+        self._orderings: dict[str, _Ordering] = defaultdict(_Ordering)
         self._settings: dict[str, dict[str, Record]] = defaultdict(dict)  # until it has sent them all
         self._refused: dict[str, dict[str, str]] = defaultdict(dict)
         self._ranks: dict[str, _Rank] = {}
@@ -139,9 +159,8 @@ class ProbeReader:
             case "updates":
                 yield Trained(self._job, _UPDATES.validate_python(record))
             case "draws":
-                yield Trained(
-                    self._job, _DRAWS.validate_python(record | {"is_shared_out": self._is_shared_out})
-                )
+                record["is_shared_out"] = self._is_shared_out
+                yield Trained(self._job, _DRAWS.validate_python(record))
             case "shared_out":
                 self._is_shared_out = True
             case "error":
@@ -227,9 +246,8 @@ class ProbeReader:
             yield from self._samples({"not_finite": most})
         if "gpu_memory" in values:
             self._peak_gpu_memory = max(self._peak_gpu_memory, values["peak_gpu_memory"])  # over its ranks
-            yield from self._samples(
-                {"gpu_memory": values["gpu_memory"], "peak_gpu_memory": self._peak_gpu_memory}
-            )
+            memory = {"gpu_memory": values["gpu_memory"], "peak_gpu_memory": self._peak_gpu_memory}
+            yield from self._samples(memory)
         logged = {name.removeprefix("logged:"): values[name] for name in values if name.startswith("logged:")}
         yield from self._samples({name: value for name, value in logged.items() if name not in GAUGES})
 

@@ -2,5 +2,4 @@
 
 `clock` keeps one source's steps against the time, as a track for `steady/`. `step_size` says how much work a
 step holds, so that two runs compare for the same work. `lasting` says what pace a long run kept up.
-`compiling` says how much of a whole run goes into compiling again, which is no part of the pace.
 """

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from kubectl_zentune.measurement.pace import compiling
 from kubectl_zentune.measurement.steady.track import MOST_ROWS, Track
 from kubectl_zentune.measurement.steady.window import LEAST_BLOCKS, LONGEST, Level, Look, look_at
 from kubectl_zentune.model.events import Progress
@@ -20,6 +19,9 @@ SILENCE = 20.0  # seconds; a source that works reports far more often
 RESUMED = 10.0  # a first count that would take this many times as long as the run so far was not begun at 0
 
 _STEPS_A_SECOND = Objective(PACE, "maximize", "steady", kind="rate")
+
+ENOUGH_REPEATS = 20  # steps that compiled nothing; the number of shapes is then known to about a fifth
+_SIZES = np.geomspace(1, 1e9, 400)
 
 
 class WorkClock:
@@ -83,7 +85,9 @@ class WorkClock:
     def look(self, min_window: float) -> Look | None:
         """In steps a second. The latest tick is left out, since the rest of its burst may be on its way."""
         look = look_at(self.track()[:-1], _STEPS_A_SECOND, min_window)
-        is_early = compiling.is_unknown(self.last) and self.last.at - self.first.at < LONGEST
+        last = self.last
+        has_new_shapes = last.compiled_steps > 1 and last.steps - last.compiled_steps < ENOUGH_REPEATS
+        is_early = has_new_shapes and last.at - self.first.at < LONGEST
         return Look(look.level) if look and is_early else look
 
     def level(self) -> Level:
@@ -111,7 +115,7 @@ class WorkClock:
         ticks = np.array(rows).T
         (before, steps), samples, compiled = (np.interp(level.window, ticks[0], row) for row in ticks[1:])
         start = level.window[0] - float(compiled[0] + (before - skipped) * step_seconds)
-        compile_seconds = compiling.whole_run_seconds(last)
+        compile_seconds = _compile_seconds(last)
         step_samples = float(np.ptp(samples) / (steps - before)) if steps > before else counted.step_samples
         return replace(
             counted,
@@ -127,15 +131,23 @@ class WorkClock:
     def startup_seconds(self, step_seconds: float) -> float:
         """Until the first step began. The first that is heard of may be a later one."""
         track = self.track()
-        return max(
-            float(track.seconds[0] - (track.work[0] - self._skipped(step_seconds)) * step_seconds), 0.0
-        )
+        done = track.work[0] - self._skipped(step_seconds)
+        return max(float(track.seconds[0] - done * step_seconds), 0.0)
 
     def _skipped(self, step_seconds: float) -> float:
         """Where the counter began, if it cannot have been zero: the run went on from a checkpoint."""
-        first = self.first
-        return (
-            max(first.steps - 1, 0)
-            if first.steps * step_seconds > RESUMED * (first.at + step_seconds)
-            else 0.0
-        )
+        has_resumed = self.first.steps * step_seconds > RESUMED * (self.first.at + step_seconds)
+        return max(self.first.steps - 1, 0) if has_resumed else 0.0
+
+
+def _compile_seconds(progress: Progress) -> float:
+    """How long a whole run spends on compiling again, from how often its first steps needed none.
+
+    Steps are taken to draw their shapes from a set of unknown size, and to compile each shape once.
+    """
+    if not (progress.compiled_steps and progress.total_steps):
+        return 0.0
+    lengths = (progress.steps - 1, progress.total_steps)
+    seen, whole = (-_SIZES * np.expm1(-steps / _SIZES) for steps in lengths)  # shapes met, by the set's size
+    shapes = max(float(np.interp(progress.compiled_steps, seen, whole)), progress.compiled_steps)
+    return progress.compile_seconds * shapes / progress.compiled_steps

@@ -33,9 +33,8 @@ def lasting_pace(
         early_cost += stall / (milestone.every or np.inf)
 
     stalls, steps = seen.stalls(), seen.work
-    step_cost, is_fading = _late_cost(
-        steps, seen.cost - np.append(0.0, np.cumsum(stalls)), level.error or 0.0
-    )
+    without_stalls = seen.cost - np.append(0.0, np.cumsum(stalls))
+    step_cost, is_fading = _late_cost(steps, without_stalls, level.error or 0.0)
     stall_cost, stall_step, is_open = _stall_cost(steps, stalls)
     late_cost = step_cost + stall_cost
     is_settled = not is_fading and not (is_open and stall_cost > NOTABLE_SLOWDOWN * step_cost)

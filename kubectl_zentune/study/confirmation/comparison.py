@@ -20,7 +20,7 @@ from kubectl_zentune.study.guards.checks import Check, check, guards_of
 from kubectl_zentune.study.guards.rulings import Outcome, on_winner
 from kubectl_zentune.study.guards.wording import why_broken
 from kubectl_zentune.study.levers.credit import has_changed_shape
-from kubectl_zentune.study.runs import Runs, departs
+from kubectl_zentune.study.runs import Runs, departure
 from kubectl_zentune.study.significance import ASSUMED_NOISE, LEAST_GAIN, USUAL_SPREAD, Gain, compare
 from kubectl_zentune.study.soundness import less_work
 
@@ -66,16 +66,15 @@ class Comparison:
         self.pairs = min(len(self.winners), len(self.baselines))
         self.least_gain = math.log1p(LEAST_GAIN) if runs.is_ratio else LEAST_GAIN
         self.fresh_winners, self.fresh_baselines = runs.counted(self.winners), runs.counted(self.baselines)
+        self._counted_earlier = runs.counted(self.earlier)
         self.faults = faults_of([run for run in self.winners if not runs.other_hardware(run)])
         self._searched = [winner] if winner and winner.state == "complete" else []
-        self.unchanged_runs = self.fresh_baselines or runs.counted(self.earlier)
+        self.unchanged_runs = self.fresh_baselines or self._counted_earlier
         self.tuned_runs = self.fresh_winners or ([winner] if winner else [])
         self.baseline, self.best = self._estimate(self.unchanged_runs), self._estimate(self.tuned_runs)
         # The runs that saw the most of the job, if that is enough.
-        self.long_winner = next(
-            (r for r in (*self.fresh_winners, *self._searched) if r.measured.has_lasted), None
-        )
-        unchanged = (*self.fresh_baselines, *runs.counted(self.earlier))
+        tuned, unchanged = self.fresh_winners + self._searched, self.fresh_baselines + self._counted_earlier
+        self.long_winner = next((run for run in tuned if run.measured.has_lasted), None)
         self.long_baseline = next((run for run in unchanged if run.measured.lasting), None)
 
     def _estimate(self, side: Sequence[TrialRecord]) -> Estimate | None:
@@ -88,7 +87,7 @@ class Comparison:
     def slowdown(self, run: TrialRecord) -> float:
         """By how much the job is slower than a short window shows. A short run takes that from a long one."""
         longest = self.long_baseline if run.is_unchanged_job else self.long_winner
-        lasting = run.measured.lasting or (longest.measured.lasting if longest and departs(longest) else None)
+        lasting = run.measured.lasting or departure(longest)
         if lasting is None:
             return 1.0
         # The unchanged job might have sped up too, had it been watched for as long.
@@ -120,14 +119,13 @@ class Comparison:
         """Whether the winner ran to its end, and nothing says that the unchanged job ends there too."""
         if not self.long_winner or self.long_winner.measured.cut_short or not self.objective.is_steady_speed:
             return False
-        return not any(
-            each.total_steps for run in self.runs.unchanged for each in run.measured.timings.values()
-        )
+        timings = (each for run in self.runs.unchanged for each in run.measured.timings.values())
+        return not any(each.total_steps for each in timings)
 
     @property
     def lead(self) -> float:
         """That the search saw. Luck and cold caches both flatter the winner, so it is no evidence."""
-        earlier = self.runs.counted(self.earlier)
+        earlier = self._counted_earlier
         if not earlier or self.winner is None:
             return math.inf
         # The node may have drifted, so it is held against the unchanged job at its own time.
@@ -166,7 +164,7 @@ class Comparison:
     def gain(self) -> Gain | None:
         if not (self.fresh_baselines and self.fresh_winners):
             return None
-        baseline, earlier = self._losses(self.fresh_baselines), self._losses(self.runs.counted(self.earlier))
+        baseline, earlier = self._losses(self.fresh_baselines), self._losses(self._counted_earlier)
         if not self.runs.is_ratio:
             return compare(baseline, self._losses(self.fresh_winners), earlier, None)
         if earlier and earlier[0] - max(baseline) > USUAL_SPREAD:
@@ -174,30 +172,26 @@ class Comparison:
         own_error = fmean(run.measured.error or 0.0 for run in (*self.fresh_baselines, *self.fresh_winners))
         return compare(baseline, self._losses(self.fresh_winners), earlier, own_error)
 
-    def margin(self, gain: Gain) -> float:
-        return gain.margin(gain.risk_at(self.pairs, self.plan.confirm))
-
     @cached_property
     def finding(self) -> VerdictName:
         gain = self.gain
         if gain is None:
             return "unconfirmed"
-        if gain.size - self.margin(gain) >= self.least_gain:
+        if gain.size - gain.margin_at(self.pairs, self.plan.confirm) >= self.least_gain:
             return "unconfirmed" if self._assumes_too_little else "improved"
         if self.pairs >= self.plan.confirm:
             is_open = gain.size >= max(self.least_gain, min(gain.margin(PLAUSIBLE_RISK), NOTABLE_GAIN))
         else:
             is_open = gain.size + gain.margin(FUTILITY_RISK) >= self.least_gain
             is_open &= self.pairs < 2 or gain.size > 0
-        return (
-            "unconfirmed" if is_open or self._may_hide_a_gain(gain) or self._may_slow_down_too else "no-gain"
-        )
+        is_open = is_open or self._may_hide_a_gain(gain) or self._may_slow_down_too
+        return "unconfirmed" if is_open else "no-gain"
 
     @property
     def _may_slow_down_too(self) -> bool:
         """Whether the budget ended the unchanged job's long run before the place where the winner slowed."""
         base = self.long_baseline.measured if self.long_baseline else None
-        if not (base and base.lasting and self.long_winner and departs(self.long_winner)):
+        if not (base and base.lasting and departure(self.long_winner)):
             return False
         return not base.lasting.is_enough and self.runs.left < base.seconds
 
@@ -213,10 +207,7 @@ class Comparison:
         """Whether the test rests on one pair, while other runs show more noise than it assumes."""
         if not self.runs.is_ratio or min(len(self.fresh_winners), len(self.fresh_baselines)) > 1:
             return False
-        sides = (
-            [*self.runs.counted(self.earlier), *self.fresh_baselines],
-            [*self._searched, *self.fresh_winners],
-        )
+        sides = (self._counted_earlier + self.fresh_baselines, self._searched + self.fresh_winners)
         return any(max(losses) - min(losses) > USUAL_SPREAD for losses in map(self._losses, sides))
 
     @property
@@ -231,10 +222,8 @@ class Comparison:
             return False
         if self.winner.goes_on and self.pairs == 1:
             return True  # the node may have chosen it, and one pair has no other run of it
-        others = [
-            run for run in self.runs.having("search") if run.is_ranked and run.number != self.winner.number
-        ]
-        values = [run.measured.value for run in others if run.measured.value]
+        others = [run for run in self.runs.having("search") if run.number != self.winner.number]
+        values = [run.ranked_value for run in others if run.ranked_value]
         levels = (self.baseline.value, self.best.value)
         gaps = [min(abs(math.log(value / level)) for level in levels) for value in values]
         return bool(gaps) and max(gaps) < ASSUMED_NOISE
@@ -242,14 +231,12 @@ class Comparison:
     @cached_property
     def guard_checks(self) -> list[Check]:
         """By the winner's fresh runs. Later runs beside another winner do not undo what these decided."""
-        if self.winner is None or not guards_of(self.plan):
+        if self.winner is None or not guards_of(self.runs):
             return []
         last = max((run.number for run in (*self.winners, *self.baselines)), default=math.inf)
         then = Runs(self.plan, [run for run in self.runs.trials if run.number <= last])
         earlier = self._searched if self.fresh_winners else []
-        return [
-            check(then, guard, self.tuned_runs, earlier, self.time_loss) for guard in guards_of(self.plan)
-        ]
+        return [check(then, guard, self.tuned_runs, earlier, self.time_loss) for guard in guards_of(then)]
 
     def guards_that_are(self, outcome: Outcome) -> list[Check]:
         is_last = self.pairs >= self.plan.confirm
@@ -271,12 +258,10 @@ class Comparison:
             failure = less_work(self.plan, longest, self.long_baseline)
             if failure:
                 return Fall(winner, failure.reason, f"ended early. {failure.message}")
-        lasting = longest.measured.lasting if longest and departs(longest) else None
+        lasting = departure(longest)
         if lasting and lasting.slowdown > 1 and self.finding == "no-gain":
-            kept = f"{1 / lasting.slowdown:.0%}"
-            return Fall(
-                winner, "slower", f"kept up only {kept} of its first pace, and is no gain over a whole run."
-            )
+            kept = f"kept up only {1 / lasting.slowdown:.0%} of its first pace"
+            return Fall(winner, "slower", f"{kept}, and is no gain over a whole run.")
         if self.finding == "no-gain" and self.runs.drifted_in_search:
             return Fall(winner, "slower", "was no gain in fresh runs, and the node's speed had changed.")
         return None

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean, geometric_mean
 
-from kubectl_zentune.model.expressions import guard_of, identifier, metrics_of
+from kubectl_zentune.model.expressions import identifier, metrics_of
 from kubectl_zentune.model.metric import meaning_of
 from kubectl_zentune.model.result import Caution, Coverage, GuardResult, Projection, Quality
 from kubectl_zentune.model.training import SameTraining
@@ -19,7 +19,7 @@ from kubectl_zentune.study.confirmation.comparison import Comparison
 from kubectl_zentune.study.guards.checks import SAME_TOTAL, SlowdownGuard, at_same_work, check
 from kubectl_zentune.study.guards.rulings import on_winner
 from kubectl_zentune.study.guards.wording import at_step
-from kubectl_zentune.study.runs import Runs, departs
+from kubectl_zentune.study.runs import Runs, departure
 from kubectl_zentune.study.soundness import seconds_to_limit
 
 NOTABLE = 0.1  # two figures that differ by less are not worth a caution
@@ -110,7 +110,7 @@ def on_the_study(runs: Runs) -> Iterator[Caution]:
             f"{counted(len(others), 'run')} landed on other hardware ({others[0][0]}) than the baseline "
             f"({others[0][1]}), and counted for nothing. Give the job a nodeSelector to prevent that.",
         )
-    for guard in map(guard_of, runs.plan.guards) if runs.unchanged else ():
+    for guard in runs.guards if runs.unchanged else ():
         own = check(runs, guard, runs.unchanged)
         if own.sides.value is not None and not own.holds:
             value = format_metric(guard.metric, own.sides.value)
@@ -142,20 +142,17 @@ def _on_the_guards(case: Comparison) -> Iterator[Caution]:
                 f"'{guard.expression}' holds on average, but the runs are too noisy to prove it: the "
                 f"difference has a standard error of {error}. A higher --confirm narrows that.",
             )
-        if 0 < sides.steps < (total or math.inf) / 2 and any(
-            run.measured.cut_short for run in case.tuned_runs
-        ):
+        is_early = 0 < sides.steps < (total or math.inf) / 2
+        if is_early and any(run.measured.cut_short for run in case.tuned_runs):
             where = at_step(sides.steps) + (f" of {round(total):,}" if total else "")
-            yield Caution(
-                "guard-early", f"{guard.metric} was checked{where}, and may differ by the job's end."
-            )
+            text = f"{guard.metric} was checked{where}, and may differ by the job's end."
+            yield Caution("guard-early", text)
 
 
 def _on_the_work(case: Comparison, run: TrialRecord) -> Iterator[Caution]:
     measured = run.measured
-    is_overruled = (
-        measured.printed and measured.value and abs(math.log(measured.printed / measured.value)) > NOTABLE
-    )
+    printed, value = measured.printed, measured.value
+    is_overruled = printed and value and abs(math.log(printed / value)) > NOTABLE
     if is_overruled and measured.step_size == 1:
         yield Caution(
             "clock-decided",
@@ -179,9 +176,8 @@ def _on_the_work(case: Comparison, run: TrialRecord) -> Iterator[Caution]:
 def _on_the_start(case: Comparison, speedup: float | None) -> Iterator[Caution]:
     if case.runs.training_seconds or not speedup or speedup <= 1:
         return
-    before, after = (
-        fmean(map(case.runs.lead_seconds, side)) for side in (case.unchanged_runs, case.tuned_runs)
-    )
+    before = fmean(map(case.runs.lead_seconds, case.unchanged_runs))
+    after = fmean(map(case.runs.lead_seconds, case.tuned_runs))
     when = "as soon, so it is ahead from the first steps"
     if after - before >= LATER_START:
         ahead = before + (after - before) / (1 - 1 / speedup)
@@ -208,7 +204,7 @@ def _on_the_long_run(case: Comparison, run: TrialRecord) -> Iterator[Caution]:
     if measured.lasting and not measured.lasting.is_settled:
         text = "The winner's pace was still changing, or had stalled only once, when its long run ended."
         yield Caution("pace-unsettled", text)
-    if departs(run) and not (case.long_baseline and case.long_baseline.measured.has_lasted):
+    if departure(run) and not (case.long_baseline and case.long_baseline.measured.has_lasted):
         text = "The unchanged job was not run as far as the winner, so the gain may be larger than shown."
         yield Caution("baseline-shorter", text)
     seconds = case.runs.reference and seconds_to_limit(run, case.runs.reference)

@@ -10,9 +10,8 @@ from typing import Literal
 
 from kubectl_zentune.measurement import same_work
 from kubectl_zentune.measurement.same_work import Curve, Value
-from kubectl_zentune.model.expressions import Guard, guard_of, identifier
+from kubectl_zentune.model.expressions import Guard, identifier
 from kubectl_zentune.model.metric import GAUGES, meaning_of
-from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.trial import Points, TrialRecord
 from kubectl_zentune.study.runs import Runs
 from kubectl_zentune.study.significance import pooled
@@ -32,11 +31,9 @@ class SlowdownGuard(Guard):
         self.expression = f"--max-slowdown {100 * share:g}%"
 
 
-def guards_of(plan: Plan) -> list[Guard]:
-    guards = [guard_of(expression) for expression in plan.guards]
-    if plan.cheapest:
-        guards.append(SlowdownGuard(plan.cheapest.max_slowdown))
-    return guards
+def guards_of(runs: Runs) -> list[Guard]:
+    cheapest = runs.plan.cheapest
+    return [*runs.guards, SlowdownGuard(cheapest.max_slowdown)] if cheapest else runs.guards
 
 
 def is_on_learning(guard: Guard) -> bool:
@@ -74,9 +71,8 @@ class Check:
         return 1.0 if self.sides.value is None else self.guard.excess(self.sides.value, self.sides.baseline)
 
     def _holds_at(self, shift: float) -> bool:
-        return self.sides.value is not None and self.guard.holds(
-            self.sides.value + shift, self.sides.baseline
-        )
+        value = self.sides.value
+        return value is not None and self.guard.holds(value + shift, self.sides.baseline)
 
 
 def check(
@@ -90,11 +86,8 @@ def check(
     metric = guard.metric
     if not is_on_learning(guard):
         # A first run may have met cold caches and was short, so fresh runs are held against theirs.
-        beside = [
-            run
-            for run in runs.unchanged
-            if run.number > own[0].number and own[0].role == "confirm" and not own[0].is_candidate
-        ]
+        is_fresh = own[0].role == "confirm" and not own[0].is_candidate
+        beside = [run for run in runs.unchanged if is_fresh and run.number > own[0].number]
         values, base, unchanged, other = (
             [value for run in side if (value := _overall(runs, guard, run, time_loss or runs.time_loss))]
             for side in (own, beside or runs.unchanged, runs.unchanged, earlier)
@@ -105,10 +98,9 @@ def check(
     elif guard.uses_baseline:
         return Check(guard, at_same_work(runs, metric, own, earlier))
     else:
-        work = max((curve[-1][0] for curve in curves_of(runs, metric, own)), default=0.0)
-        values, base = (
-            _values(metric, curves_of(runs, metric, side), work) for side in (own, runs.unchanged)
-        )
+        curves, bases = curves_of(runs, metric, own), curves_of(runs, metric, runs.unchanged)
+        work = max((curve[-1][0] for curve in curves), default=0.0)
+        values, base = _values(metric, curves, work), _values(metric, bases, work)
     if guard.uses_baseline or not values:
         return Check(guard, _compared(values, base, repeats if values else [], work))
     worst = max((each.value for each in values), key=guard.excess)  # every run must keep a fixed limit
@@ -119,12 +111,7 @@ def at_same_work(runs: Runs, metric: str, own: Trials, earlier: Trials = ()) -> 
     """Of a metric that changes as the model learns, as far as both sides went."""
     if not all(run.measured.steps for run in (*own, *runs.unchanged) if points_of(metric, run)):
         # With no count of steps, only whole runs have done the same work.
-        whole = (
-            [run for run in side if not run.measured.cut_short] for side in (own, runs.unchanged, earlier)
-        )
-        values, base, other = (
-            [Value(each[-1][1]) for each in curves_of(runs, metric, side)] for side in whole
-        )
+        values, base, other = (_final_values(runs, metric, side) for side in (own, runs.unchanged, earlier))
         return _compared(values, base, [base, [*values, *other]], 0.0)
     curves, bases = curves_of(runs, metric, own), curves_of(runs, metric, runs.unchanged)
     if not (curves and bases):
@@ -187,6 +174,11 @@ def _values(metric: str, curves: Sequence[Curve], work: float) -> list[Value]:
     return [
         same_work.value_at(each, work, is_noisy=is_noisy) for each in curves if same_work.covers(each, work)
     ]
+
+
+def _final_values(runs: Runs, metric: str, own: Trials) -> list[Value]:
+    whole = [run for run in own if not run.measured.cut_short]
+    return [Value(curve[-1][1]) for curve in curves_of(runs, metric, whole)]
 
 
 def _repeats(metric: str, curves: Sequence[Curve], work: float) -> list[Value]:

@@ -6,7 +6,7 @@ import math
 from difflib import get_close_matches
 
 from kubectl_zentune.measurement import same_work
-from kubectl_zentune.model.expressions import Guard, guard_of, identifier, metrics_of
+from kubectl_zentune.model.expressions import Guard, identifier, metrics_of
 from kubectl_zentune.model.metric import GAUGES, meaning_of
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.trial import TrialRecord
@@ -20,7 +20,7 @@ SLIP = 0.9  # the likeness of a misspelt name; `best_acc` and `test_acc` have le
 
 def awaited(runs: Runs, record: TrialRecord, window_steps: float) -> list[Guard]:
     """Its speed was known after `window_steps`. Nothing is awaited of a run that can no longer win."""
-    guards = [guard for guard in map(guard_of, runs.plan.guards) if guard.metric not in GAUGES]
+    guards = [guard for guard in runs.guards if guard.metric not in GAUGES]
     if any(has_diverged(guard.metric, record) for guard in guards):
         return []
     unmet = [guard for guard in guards if not _is_met(runs, guard, record, window_steps)]
@@ -68,8 +68,6 @@ def _is_hopeless(runs: Runs, guard: Guard, record: TrialRecord) -> bool:
     if points_of(guard.metric, record) or guard.metric in map(identifier, measured.metrics):
         return False
     # Evaluations have come without it, and the job's end is beyond a trial's limit.
-    evaluated = any(
-        len(points) > 1 for name, points in measured.curves.items() if meaning_of(name).is_evaluation
-    )
+    evaluated = any(len(each) > 1 for name, each in measured.curves.items() if meaning_of(name).is_evaluation)
     is_too_long = (measured.projected_seconds or 0.0) > min(plan.timeout_per_trial, plan.budget or math.inf)
     return (evaluated and is_too_long) or seems_misspelt(runs, guard.metric, record)

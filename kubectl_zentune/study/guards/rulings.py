@@ -22,7 +22,7 @@ RISK = 0.05  # of ruling wrongly on a winner before its last pair of runs
 
 
 def checks_of(runs: Runs, record: TrialRecord) -> list[Check]:
-    return [check(runs, guard, [record]) for guard in guards_of(runs.plan)]
+    return [check(runs, guard, [record]) for guard in guards_of(runs)]
 
 
 def trial_fault(runs: Runs, record: TrialRecord) -> Failure | None:
@@ -54,7 +54,7 @@ def first_broken(runs: Runs, checks: list[Check]) -> Failure | None:
 
 def has_broken_early(runs: Runs, record: TrialRecord) -> bool:
     """Whether a trial breaks a guard on its memory or its speed, so that what it learns is of no interest."""
-    early = (check(runs, guard, [record]) for guard in guards_of(runs.plan) if not is_on_learning(guard))
+    early = (check(runs, guard, [record]) for guard in guards_of(runs) if not is_on_learning(guard))
     return any(each.sides.value is not None and _breaks_in_search(runs, each) for each in early)
 
 
@@ -77,7 +77,7 @@ def _doubt(found: Check) -> float:
 
 def _may_go_further(runs: Runs, found: Check) -> bool:
     """Not if the unchanged job has run to its end, or has been sent that far in vain."""
-    if any(not run.measured.cut_short for run in runs.unchanged):
+    if runs.has_whole_run:
         return False
     tried = (run for run in runs.trials if run.is_unchanged_job and run.state in ("complete", "failed"))
     return all(run.order.goal.metrics.get(found.guard.metric, 0.0) < found.sides.steps for run in tried)
@@ -87,9 +87,8 @@ def open_checks(runs: Runs, best: TrialRecord) -> list[Check]:
     """Those of the best trial that another run of the unchanged job would decide."""
     checks = checks_of(runs, best)
     ahead = [each for each in checks if each.sides.gap == "ahead" and _may_go_further(runs, each)]
-    if ahead or any(
-        run.state in ("complete", "failed") for run in runs.having("confirm") if not run.is_candidate
-    ):
+    repeats = (run for run in runs.having("confirm") if not run.is_candidate)
+    if ahead or any(run.state in ("complete", "failed") for run in repeats):
         return ahead
     return [each for each in checks if not (each.holds or each.sides.gap or each.sides.freedom)]
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
 from kubectl_zentune.model.events import Failure
-from kubectl_zentune.model.expressions import Guard, guard_of, identifier, metrics_of
+from kubectl_zentune.model.expressions import Guard, identifier, metrics_of
 from kubectl_zentune.model.metric import GAUGES, meaning_of
 from kubectl_zentune.model.plan import CHANGES_MATHS, Plan
 from kubectl_zentune.model.trial import TrialRecord
@@ -26,19 +26,17 @@ def at_step(steps: float) -> str:
 
 def _both_sides(found: Check) -> str:
     """Both sides, as a sentence with no full stop."""
-    metric = found.guard.metric
-    if found.sides.value is None:
-        how = "became NaN or infinite" if found.sides.gap == "not-finite" else "was not given"
+    metric, sides = found.guard.metric, found.sides
+    if sides.value is None:
+        how = "became NaN or infinite" if sides.gap == "not-finite" else "was not given"
         return f"{metric} {how}"
     if isinstance(found.guard, SlowdownGuard):
-        return (
-            f"The job takes {found.sides.value / (found.sides.baseline or found.sides.value) - 1:.1%} longer"
-        )
-    text = f"{metric} is {format_metric(metric, found.sides.value)}{at_step(found.sides.steps)}"
-    if found.sides.baseline is None or not found.guard.uses_baseline:
+        return f"The job takes {sides.value / (sides.baseline or sides.value) - 1:.1%} longer"
+    text = f"{metric} is {format_metric(metric, sides.value)}{at_step(sides.steps)}"
+    if sides.baseline is None or not found.guard.uses_baseline:
         return text
-    when = " after less work" if found.sides.gap == "ahead" else ""
-    return f"{text}, against {format_metric(metric, found.sides.baseline)}{when} in the unchanged job"
+    when = " after less work" if sides.gap == "ahead" else ""
+    return f"{text}, against {format_metric(metric, sides.baseline)}{when} in the unchanged job"
 
 
 def why_broken(found: Check) -> str:
@@ -68,11 +66,12 @@ def never_given(runs: Runs, guard: Guard, record: TrialRecord) -> Failure:
     names = _names(record)
     listed = ", ".join(names[:_MOST_NAMES]) or "no metric at all"
     hint = "Guard one of those, or have the job print it."
-    nearest = _nearest(metric, names)
+    by_case = {name.lower(): name for name in names}
+    nearest = get_close_matches(metric.lower(), by_case, 1, _ALIKE)
     if metric in names:
         hint = "It came only before the first step, or with no count of steps. Have the job print both."
     elif nearest:
-        hint = f"Did you mean '{nearest}'?"
+        hint = f"Did you mean '{by_case[nearest[0]]}'?"
     elif metric in GAUGES:
         hint = "The probe measures it, in a PyTorch program. Leave out --no-probe, or guard one of those."
     if record.measured.cut_short and seems_misspelt(runs, metric, record):
@@ -82,12 +81,9 @@ def never_given(runs: Runs, guard: Guard, record: TrialRecord) -> Failure:
             f"\nIf it comes later, raise --timeout-per-trial from {format_duration(plan.timeout_per_trial)}, "
             "or have the job evaluate sooner."
         )
-    how_far = (
-        f"in {format_duration(record.measured.seconds)}" if record.measured.cut_short else "in a whole run"
-    )
-    return Failure(
-        "no-metric", f"It gave no '{metric}' {how_far}, which a guard names. It gave: {listed}.", hint
-    )
+    ran = format_duration(record.measured.seconds) if record.measured.cut_short else "a whole run"
+    words = f"It gave no '{metric}' in {ran}, which a guard names. It gave: {listed}."
+    return Failure("no-metric", words, hint)
 
 
 def out_of_reach(found: Check, baseline: TrialRecord) -> Failure:
@@ -104,13 +100,6 @@ def _names(record: TrialRecord) -> list[str]:
     """As a guard writes them, with those first that tell what was learned."""
     names = dict.fromkeys(identifier(name) for name in (*record.measured.curves, *record.measured.metrics))
     return [name for name in names if name.isidentifier()]
-
-
-def _nearest(metric: str, names: Sequence[str]) -> str | None:
-    by_case = {name.lower(): name for name in names}
-    return next(
-        (by_case[name] for name in get_close_matches(metric.lower(), by_case, 1, cutoff=_ALIKE)), None
-    )
 
 
 def still_awaited(plan: Plan, guards: Sequence[Guard], record: TrialRecord) -> str:
@@ -131,7 +120,7 @@ def still_awaited(plan: Plan, guards: Sequence[Guard], record: TrialRecord) -> s
 def after_baseline(runs: Runs, baseline: TrialRecord) -> Iterator[str]:
     """Where each guard is checked and what that costs, or else a guard that the study should have."""
     plan = runs.plan
-    for guard in map(guard_of, plan.guards):
+    for guard in runs.guards:
         found = check(runs, guard, [baseline])
         if found.sides.value is None:
             continue

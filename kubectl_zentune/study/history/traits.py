@@ -141,11 +141,6 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\W_]+", "_", name.lower()).strip("_")
 
 
-def repository(image: str) -> str:
-    """An image's name without its tag or digest."""
-    return re.sub(r":[^/]*$", "", image.partition("@")[0])
-
-
 def _pod_traits(pod_set: PodSet) -> Traits:
     pod = pod_set.pod
     container = container_named(pod, pod_set.container)
@@ -159,18 +154,15 @@ def _pod_traits(pod_set: PodSet) -> Traits:
         "affinity": dig(pod, "affinity", "nodeAffinity") or {},
         "devices": pod.get("resourceClaims") or [],
     }
-    return {
-        (IMAGE, pod_set.name): repository(str(container.get("image"))),
-        (SIZE, pod_set.name): json.dumps(size, sort_keys=True),
-    }
+    repository = re.sub(r":[^/]*$", "", str(container.get("image")).partition("@")[0])  # no tag or digest
+    return {(IMAGE, pod_set.name): repository, (SIZE, pod_set.name): json.dumps(size, sort_keys=True)}
 
 
 def _unread_config_maps(job: Workload) -> list[str]:
     """Their names are all that tells what the job mounts."""
     wanted = {each.name for each in config_map_references(pod_set.pod for pod_set in job.pod_sets())}
-    return sorted(
-        wanted - {dig(each, "metadata", "name") for each in objects_of(job.references, CONFIG_MAPS)}
-    )
+    read = {dig(each, "metadata", "name") for each in objects_of(job.references, CONFIG_MAPS)}
+    return sorted(wanted - read)
 
 
 def _training_in(editor: Editor) -> list[Invocation]:

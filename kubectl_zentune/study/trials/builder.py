@@ -81,13 +81,8 @@ class TrialBuilder:
         plan, job = self._plan, self.job_of(record, folder)
         trial = self.finished(job, record, deadline)
         probe = self._probe_settings(record, job, trial)
-        run = TrialRun(
-            trial,
-            trial_folder(folder, record.number),
-            plan.objective,
-            probe=probe,
-            guarded=metrics_of(plan.guards),
-        )
+        logs = trial_folder(folder, record.number)
+        run = TrialRun(trial, logs, plan.objective, probe=probe, guarded=metrics_of(plan.guards))
         return replace(record, job=trial.name, order=self._with_resources(record.order, job)), run
 
     def _with_resources(self, order: Order, job: Workload) -> Order:
@@ -146,9 +141,8 @@ class TrialBuilder:
     def _gpu_share(self, pod: TrainingPod, record: TrialRecord) -> dict[str, object]:
         """A trial that took more of a shared GPU's memory would make its neighbours run out."""
         share, peak = gpus.share_of(pod.template), self._facts.gpu_peak
-        is_sliced = gpus.is_time_sliced(
-            pod.template["spec"], self._facts.node_kinds.get(pod.name.lower(), {})
-        )
+        nodes = self._facts.node_kinds.get(pod.name.lower(), {})
+        is_sliced = gpus.is_time_sliced(pod.template["spec"], nodes)
         if not share and is_sliced and peak and not record.is_unchanged_job:
             share = {"bytes": _ABOVE_THE_PEAK * peak}
         return {"gpu_share": share} if share else {}

@@ -7,18 +7,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from kubectl_zentune.backends.base import TrialRun, log_path
+from kubectl_zentune.logs.diagnosis import describe_missing, only_zeros
 from kubectl_zentune.measurement.measurements import WHOLE_TRIAL, Measurements
 from kubectl_zentune.measurement.objectives import speed_objective
 from kubectl_zentune.measurement.pace.clock import WorkClock
-from kubectl_zentune.measurement.saved_logs import describe_missing, only_zeros
 from kubectl_zentune.measurement.speed import Score, Speedometer
 from kubectl_zentune.measurement.steady.window import Look
-from kubectl_zentune.measurement.timings import timings_of
+from kubectl_zentune.measurement.timings import with_timings
 from kubectl_zentune.model import events
 from kubectl_zentune.model.events import Failure, Reading, Sample
 from kubectl_zentune.model.metric import meaning_of
 from kubectl_zentune.model.objective import DURATION, SourceName
-from kubectl_zentune.model.training import Draws, Updates
 from kubectl_zentune.model.trial import Measured, Ruling, TrialRecord
 from kubectl_zentune.model.work import Lasting
 from kubectl_zentune.planning.hooks import HookError, Hooks
@@ -53,7 +52,7 @@ class LiveTrial:
         self.score: Score | None = None  # its value so far; it stays the same once that is known
         self.ending: Ruling | None = None
         self.held = HeldWrites()
-        self._plan, self._source = facts.plan, facts.source.manifest
+        self._plan = facts.plan
         self._start_allowance = facts.plan.start_timeout  # what is left of it
         self._look: Look | None = None
         self._clock: WorkClock | None = None  # which gave a speed that is known
@@ -70,6 +69,10 @@ class LiveTrial:
         return {replica: log_path(self.run.folder, replica) for replica in self.run.workload.replica_names()}
 
     @property
+    def knows_speed(self) -> bool:
+        return self._look is not None and self._look.is_known
+
+    @property
     def current(self) -> float | None:
         """The objective's latest level, to show."""
         series = None if self.score else self.speedometer.series()
@@ -78,12 +81,6 @@ class LiveTrial:
 
     def note(self, **seen: object) -> None:
         self.record = replace(self.record, measured=replace(self.record.measured, **seen))  # type: ignore[arg-type]
-
-    def note_training(self, seen: Updates | Draws) -> None:
-        if isinstance(seen, Draws):
-            self.note(draws=seen)
-        else:
-            self.note(updates=[*self.record.measured.updates, seen])
 
     def note_waiting(self, event: events.Waiting, now: float) -> None:
         """The start timeout pauses while a queue holds it."""
@@ -105,7 +102,7 @@ class LiveTrial:
             self.held.went_on(event.at)
         if not self.measurements.add(event):
             return False
-        if self._look and self._look.is_known:
+        if self.knows_speed:
             if event.at < self._next_look:
                 return False
             self._next_look = event.at + LOOK_EVERY
@@ -136,7 +133,7 @@ class LiveTrial:
 
     def stopped_by(self, failure: Failure) -> Ruling:
         """For a failure that the real job would not have. A speed that it has shown by then still counts."""
-        score = self.score if self._look and self._look.is_known else self.speedometer.final()
+        score = self.score if self.knows_speed else self.speedometer.final()
         if not (score and score.objective.is_steady_speed and math.isfinite(score.value)):
             return Ruling.of(failure)
         self.score = score
@@ -152,18 +149,15 @@ class LiveTrial:
         add("run-time", DURATION, seconds)
         if objective and self._plan.is_scored_outside:
             try:
-                add(
-                    "hook",
-                    objective.name,
-                    hooks.value_in(self.logs(), self.run.workload.manifest, self._source),
-                )
+                value = hooks.value_in(self.logs(), self.run.workload.manifest, self.facts.source.manifest)
+                add("hook", objective.name, value)
             except HookError as error:
                 return Failure("no-metric", error.message)
         found = self.speedometer.final()
         if found and not math.isfinite(found.value):
             return Failure("not-finite", f"'{found.objective.name}' ended as NaN or infinity.")
         if found:
-            return self.score if self.score and self._look and self._look.is_known else found
+            return self.score if self.score and self.knows_speed else found
         printed = {pod: log for pod, log in self.measurements.latest.items() if pod != WHOLE_TRIAL}
         if objective:
             names = list(dict.fromkeys(name for log in printed.values() for name in log))
@@ -186,13 +180,12 @@ class LiveTrial:
         objective, level = score.objective if score else self._plan.objective, score and score.level
         clock = meter.step_counter()
         steps = clock.last.steps if clock else 0.0
-        timed = timings_of(meter, score, ended.seconds if ended else None, self._lasting(at, steps))
         gauges, error = measurements.gauges(), level.error if level else None
         if ended and ended.peak_memory:
             gauges["peak_memory"] = ended.peak_memory
         if ended and score and score.objective.is_duration:
             error = ended.clock_error / score.value
-        return replace(
+        run = replace(
             self.record.measured,
             seconds=ended.seconds if ended else ran,
             cut_short=ended is None,
@@ -200,12 +193,7 @@ class LiveTrial:
             error=error,
             window=level.window if level else None,
             printed=score.printed if score else None,
-            step_size=timed.step_size,
-            timings=timed.by_source,
-            pace=timed.pace,
-            startup_seconds=timed.startup_seconds,
-            projected_seconds=timed.projected_seconds,
-            lasting=timed.lasting,
+            lasting=self._lasting(at, steps),
             steps=steps,
             curves=measurements.curves.by_steps(clock),
             metrics=measurements.others(objective),
@@ -214,8 +202,9 @@ class LiveTrial:
             skipped=measurements.health.skipped(clock, at),
             held_writes=self.held.listed,
             diverged=measurements.health.diverged,
-            memory_growth=measurements.health.memory_growth(timed.startup_seconds or 0.0),
         )
+        run = with_timings(run, meter, score)
+        return replace(run, memory_growth=measurements.health.memory_growth(run.startup_seconds or 0.0))
 
     def _lasting(self, at: float, steps: float) -> Lasting | None:
         goal, look = self.record.order.goal, self._look
@@ -225,6 +214,5 @@ class LiveTrial:
         is_forced = goal.bring_forward_at is not None and 0 <= steps - goal.bring_forward_at <= SAVE_AFTER
         lasting = self.speedometer.lasting(look.level, None if is_forced else at) or Lasting(1.0, 0.0)
         is_far = not (self.record.is_unchanged_job and 0 < steps < goal.steps)
-        return replace(
-            lasting, is_enough=is_far and at - self.speedometer.training_began >= goal.least_seconds
-        )
+        is_long = at - self.speedometer.training_began >= goal.least_seconds
+        return replace(lasting, is_enough=is_far and is_long)

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import optuna
 
 from kubectl_zentune.backends.base import Backend
-from kubectl_zentune.measurement.speed import Reference
 from kubectl_zentune.model import events
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.events import Emit, Event, Failure
 from kubectl_zentune.model.objective import SeriesChoice
 from kubectl_zentune.model.profile import Inspection
+from kubectl_zentune.model.training import Draws
 from kubectl_zentune.model.trial import CUT_OFF, Goal, Measured, Order, Ruling, TrialRecord
 from kubectl_zentune.model.units import format_duration
 from kubectl_zentune.planning.hooks import HookError, Hooks
@@ -33,30 +33,24 @@ from kubectl_zentune.study.trials.observer import Observer
 NOTICE_EVERY = 30.0  # seconds between lines of progress; a tenth of the run time once that is more
 
 
+@dataclass(eq=False)
 class RunningTrials:
-    def __init__(
-        self,
-        store: StudyStore,
-        backend: Backend,
-        clock: Clock,
-        hooks: Hooks,
-        observer: Observer,
-        emit: Emit,
-        long_run_for: Callable[[Ranking, TrialRecord], Goal | None],
-    ) -> None:
-        """`long_run_for` is asked of a trial whose speed is known, with the runs as if it had ended."""
-        self._long_run_for = long_run_for
-        self._store = store
-        self._backend = backend
-        self._clock = clock
-        self._hooks = hooks
-        self._observer = observer
-        self._emit = emit
+    """`_long_run_for` is asked of a trial whose speed is known, with the runs as if it had ended."""
+
+    _store: StudyStore
+    _backend: Backend
+    _clock: Clock
+    _hooks: Hooks
+    _observer: Observer
+    _emit: Emit
+    _long_run_for: Callable[[Ranking, TrialRecord], Goal | None]
+
+    def __post_init__(self) -> None:
         self.live: dict[str, LiveTrial] = {}
         self.finished: list[TrialRecord] = []  # by this process, in order
         self._longest_start = 0.0
         self._told: set[str] = set()
-        self._runs = Ranking(store.facts.plan, store.history)
+        self._runs = Ranking(self._store.facts.plan, self._store.history)
 
     @property
     def runs(self) -> Ranking:
@@ -120,8 +114,10 @@ class RunningTrials:
                 self._on_placed(trial, event)
             case events.Inspected():
                 self._on_inspected(trial, event.inspection)
+            case events.Trained(seen=Draws()):
+                trial.note(draws=event.seen)
             case events.Trained():
-                trial.note_training(event.seen)
+                trial.note(updates=[*trial.record.measured.updates, event.seen])
             case events.ProbeFailed():
                 self._warn_once(
                     event.message, f"The probe met an error, and may miss some figures: {event.message}"
@@ -184,11 +180,8 @@ class RunningTrials:
         plan, reference = self.runs.plan, self.runs.reference
         usual_start = reference and (reference.measured.startup_seconds or reference.measured.seconds)
         needs_steps = plan.objective is None or plan.objective.reduce == "steady"
-        if (
-            not needs_steps
-            or trial.speedometer.sees_progress
-            or ran < 2 * (NOTICE_EVERY + (usual_start or 0.0))
-        ):
+        is_late = ran >= 2 * (NOTICE_EVERY + (usual_start or 0.0))
+        if not (needs_steps and is_late) or trial.speedometer.sees_progress:
             return
         limit = format_duration(min(due, plan.budget or due))
         advice = (
@@ -245,9 +238,8 @@ class RunningTrials:
         plan, ending = self.runs.plan, None
         as_logged = event.failure
         event = replace(event, failure=trial.held.blame(event.failure, event.seconds))
-        is_early = (
-            event.failure and event.failure.reason == "timeout" and event.seconds < plan.timeout_per_trial
-        )
+        is_timeout = event.failure and event.failure.reason == "timeout"
+        is_early = is_timeout and event.seconds < plan.timeout_per_trial
         # It was slow to start, or its limits have since grown. The cluster's stamps are whole seconds.
         if is_early and self._clock.now() - trial.released >= trial.cluster_deadline - 1:
             ending = stopping.OUT_OF_BUDGET if self.spent() >= (plan.budget or math.inf) else None
@@ -257,14 +249,12 @@ class RunningTrials:
         again = None
         if event.failure and not ending:
             # A tracker's first requests are held just before any failure at the start, so files come first.
-            may_be_files = (
-                event.failure.reason == "held-write" and not trial.moment(event.seconds).knows_speed
-            )
+            may_be_files = event.failure.reason == "held-write" and not trial.knows_speed
             failure = as_logged if as_logged and may_be_files else event.failure
             job = trial.facts.source.workload()
             path = places.uncaught_write(job, failure, trial.created, trial.facts.written)
             again = self._learn_from(trial, failure, path)
-            if path and not again and trial.moment(event.seconds).knows_speed:
+            if path and not again and trial.knows_speed:
                 self.review(trial, Ruling("failed", "read-only", event.failure.message), event.seconds)
                 return
             again = again or retries.next_attempt(plan, trial.record, event.failure)
@@ -282,20 +272,16 @@ class RunningTrials:
         facts, record = self._store.facts, trial.record
         if not path and trial.facts.hidden and failure.reason == "crashed" and record.is_first_baseline:
             self._store.update(hidden=None)
-            return (
-                record,
-                f"The baseline fails without the job's checkpoint, so it gets it. {failure.message}",
-            )
+            why = "The baseline fails without the job's checkpoint, so it gets it."
+            return record, f"{why} {failure.message}"
         is_new = path not in trial.facts.written and len(facts.written) < places.MOST_PLACES
         if not (path and is_new) or facts.site.backend == "local":
             return None
         self._store.update(written=(*facts.written, path))
-        if trial.moment(0.0).knows_speed and not (facts.plan.guards or record.order.goal.checkpoint):
+        if trial.knows_speed and not (facts.plan.guards or record.order.goal.checkpoint):
             return None
-        return (
-            record,
-            f"Trial {record.number} could not write {path}. It runs again with a copy of that folder.",
-        )
+        why = f"Trial {record.number} could not write {path}. It runs again with a copy of that folder."
+        return record, why
 
     def _hide_checkpoint(self, trial: LiveTrial, text: str) -> bool:
         """Returns whether the trial, which has resumed from what `text` names, runs again without that."""
@@ -326,9 +312,8 @@ class RunningTrials:
         runs = self._runs_with(record)
         goal = None if soundness.fault(runs, record) else self._long_run_for(runs, record)
         if goal:
-            trial.record = replace(
-                trial.record, order=replace(record.order, repeats=record.number, goal=goal)
-            )
+            order = replace(record.order, repeats=record.number, goal=goal)
+            trial.record = replace(trial.record, order=order)
             self._store.save(trial.record)
             self._observer.progress(
                 f"Trial {record.number} is clearly the best. It goes on, to see if it lasts."
@@ -384,9 +369,8 @@ class RunningTrials:
         plan, run = self.runs.plan, self.runs.reference
         for trial in self.active:
             if run and run.value is not None and trial.speedometer.reference is None:
-                reference = Reference(run.value, run.measured.timings, run.measured.printed)
-                may_resize = may_resize_steps(plan, trial.record.params, run.params)
-                trial.speedometer.compare_with(reference, may_resize=may_resize)
+                trial.speedometer.reference = run.measured
+                trial.speedometer.may_resize = may_resize_steps(plan, trial.record.params, run.params)
 
     def _remove(self, trial: LiveTrial, record: TrialRecord) -> None:
         """Its result is stored first."""

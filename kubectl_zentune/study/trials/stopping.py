@@ -81,10 +81,8 @@ def _limits(runs: Ranking, record: TrialRecord, now: Moment) -> Iterator[tuple[f
     ran = f"Still running after {format_duration(now.at)}"
     if plan.cheapest and runs.unchanged:
         seconds = min(run.measured.seconds for run in runs.unchanged) * (1 + plan.cheapest.max_slowdown)
-        yield (
-            _well_past(seconds),
-            Ruling("failed", "guard", f"{ran}, which is slower than --max-slowdown allows."),
-        )
+        words = f"{ran}, which is slower than --max-slowdown allows."
+        yield _well_past(seconds), Ruling("failed", "guard", words)
     # A printed time may leave out more with some knobs, so where it decides, any run's length is allowed.
     rivals = [best] if runs.by_own_times else runs.counted(runs.trials)
     seconds = max(run.measured.seconds * runs.price(run) for run in rivals) / runs.price(record)

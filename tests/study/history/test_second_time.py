@@ -17,8 +17,7 @@ from kubectl_zentune.storage.migrations import FACTS_KEY
 from kubectl_zentune.storage.store import StudyStore
 from kubectl_zentune.study import lifecycle
 from kubectl_zentune.study.history.guide import advise
-from kubectl_zentune.study.inputs import Inputs
-from kubectl_zentune.study.request import Request
+from kubectl_zentune.study.request import Inputs, Request
 from kubectl_zentune.workloads.kinds import workload_for
 from tests.storage.test_store import restore
 from tests.study.test_second_stage import by_loader

@@ -126,8 +126,8 @@ def _bottleneck(profile: Profile, inspection: Inspection, result: StudyResult) -
     step = sum(profile.time[phase] for phase in ("forward", "backward", "optimizer")) if profile.time else 0.0
     if profile.findings and profile.findings[0].share < _MINOR * step:
         cause = _CAUSES.get(profile.bottleneck, profile.bottleneck.capitalize())
-        share = profile.findings[0].share
-        return f"The training step itself: {step:.0%} of the time. {cause} takes {share:.0%}."
+        minor = profile.findings[0].share
+        return f"The training step itself: {step:.0%} of the time. {cause} takes {minor:.0%}."
     if profile.bottleneck == "input":
         share = profile.findings[0].share if profile.time else profile.input_wait
         return f"Input: the job waits for data {share:.0%} of the time.{_loader(inspection)}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from functools import partial
 
 from kubectl_zentune.frameworks.base import Framework, as_flag, as_pair, has_option, runs
 from kubectl_zentune.frameworks.deepspeed import may_fix_batch
@@ -24,6 +25,8 @@ from kubectl_zentune.frameworks.settings.ladder import (
 from kubectl_zentune.frameworks.settings.loader import Loader
 from kubectl_zentune.frameworks.traits import JobTraits, Place
 from kubectl_zentune.model.jobs.program import ProgramView
+
+_framework = partial(Framework, counts_updates=True)
 
 # The Trainer
 
@@ -117,12 +120,11 @@ _SHARED = (
 )
 _ATTENTION = _attention("attn_implementation", "eager", "flash_attention_2")
 
-TRAINER = Framework(
+TRAINER = _framework(
     "Hugging Face Trainer",
     _runs_trainer,
     settings=(_SPLIT, _CHECKPOINTING, *_ATTENTION, _LIGER, _BF16, *_SHARED, _LOADER),
     probe_name="transformers",
-    counts_updates=True,
 )
 TRAINER_EXAMPLE = replace(TRAINER, recognises=_runs_example, override=as_flag, probe_name=None)
 
@@ -135,7 +137,7 @@ def _compiling_turns_on_tf32_in_trl(traits: JobTraits) -> bool:
     return traits.value("bf16") == "false" and _compiling_turns_on_tf32(traits)
 
 
-TRL = Framework(
+TRL = _framework(
     "TRL",
     runs(r"\btrl +(sft|dpo|grpo|kto|reward|rloo)\b|\btrl[./]scripts[./]"),
     as_flag,
@@ -149,14 +151,13 @@ TRL = Framework(
         *_SHARED[1:],
         _LOADER,
     ),
-    counts_updates=True,
 )
 
 # LLaMA-Factory takes `key=value` after a file, and flags without one.
 
 _LLAMA_FACTORY = r"\b(llamafactory-cli|lmf) +train\b|\bllamafactory[./](cli +train|launcher(\.py)?)\b"
 
-LLAMA_FACTORY = Framework(
+LLAMA_FACTORY = _framework(
     "LLaMA-Factory",
     runs(rf"({_LLAMA_FACTORY})[\s\\]+[^-\s\\]"),
     as_pair,
@@ -172,7 +173,6 @@ LLAMA_FACTORY = Framework(
         *_SHARED,
         _LOADER,
     ),
-    counts_updates=True,
 )
 LLAMA_FACTORY_FLAGS = replace(LLAMA_FACTORY, recognises=runs(_LLAMA_FACTORY), override=as_flag)
 
@@ -194,7 +194,7 @@ def _axolotl_fixes_batch(traits: JobTraits) -> bool:
     return bool(_batch_is_fixed(traits) or traits.written("batch_size"))
 
 
-AXOLOTL = Framework(
+AXOLOTL = _framework(
     "axolotl",
     runs(r"\baxolotl +train\b"),
     _as_axolotl_option,
@@ -217,7 +217,6 @@ AXOLOTL = Framework(
         *_SHARED,
         _LOADER,
     ),
-    counts_updates=True,
 )
 AXOLOTL_MODULE = replace(AXOLOTL, recognises=runs(r"\baxolotl\.cli\.train\b"), override=as_flag)  # with Fire
 
@@ -225,7 +224,7 @@ AXOLOTL_MODULE = replace(AXOLOTL, recognises=runs(r"\baxolotl\.cli\.train\b"), o
 
 _SWIFT_OFFLOAD = ("zero3_offload", "zero3"), ("zero2_offload", "zero2")
 
-SWIFT = Framework(
+SWIFT = _framework(
     "ms-swift",
     runs(r"\bswift +(sft|pt|rlhf)\b|\bswift[./]cli[./](sft|pt|rlhf)\b"),
     as_flag,
@@ -242,5 +241,4 @@ SWIFT = Framework(
         *_SHARED,
         replace(_LOADER, default="1"),
     ),
-    counts_updates=True,
 )

@@ -77,8 +77,7 @@ class _Batch:
         if may_fix_batch(traits) or (steps and not takes_effect(traits, steps)):
             return None
         pace = traits.profile.pace if traits.profile else None
-        is_counted = (traits.inspection and traits.inspection.loader) or (pace and pace.unit == "samples/s")
-        if traits.profile and not (is_counted or micro):
+        if traits.profile and not (micro or traits.loader or (pace and pace.unit == "samples/s")):
             return None  # a plain `batch_size` may be either, and nothing would check a trial's
         if total and total.number:
             return None if steps else Update(adds_passes=size is not None and size.name != total.name)
@@ -89,8 +88,7 @@ class _Batch:
 
 def _is_per_pass(traits: JobTraits, size: Place) -> bool:
     """Some programs divide their batch among the processes, or by the accumulation."""
-    loader = traits.inspection.loader if traits.inspection else None
-    return loader is None or loader.arguments.get("batch_size") in (None, size.number)
+    return traits.loader is None or traits.loader.arguments.get("batch_size") in (None, size.number)
 
 
 def _switch(topic: Topic, names: str, rungs: tuple[str, ...], when: Test = always) -> Ladder:

@@ -12,7 +12,7 @@ from pathlib import PurePosixPath
 
 from kubectl_zentune.model.jobs.program import ProgramView
 from kubectl_zentune.model.knob import KnobKind
-from kubectl_zentune.model.profile import NOTABLE_THROTTLING, Inspection, Option, Profile
+from kubectl_zentune.model.profile import NOTABLE_THROTTLING, Inspection, Loader, Option, Profile
 
 FULL = 0.9  # of the memory; above it, a setting that needs more would most likely run out
 _NOT_TRAINING = re.compile(r"(^|[._])(val|valid|validation|test|eval|predict|infer|inference)([._]|$)")
@@ -126,6 +126,10 @@ class JobTraits:
     def cores(self) -> int | None:
         """For each process."""
         return math.ceil(self.resources["cpu"] / self.processes) if "cpu" in self.resources else None
+
+    @property
+    def loader(self) -> Loader | None:
+        return self.inspection.loader if self.inspection else None
 
     @property
     def input_wait(self) -> float | None:

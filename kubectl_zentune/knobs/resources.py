@@ -11,10 +11,8 @@ from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.knob import KnobLocation
 from kubectl_zentune.model.units import quantity
 
-CAPS = {
-    "cpu-cap": "cpu",
-    "memory-cap": "memory",
-}  # these lower each amount that is above them, and raise none
+# These lower each amount that is above them, and raise none.
+CAPS = {"cpu-cap": "cpu", "memory-cap": "memory"}
 RESOURCE_FIELDS = ("cpu", "memory", "gpu", *CAPS)
 _SIDES = ("requests", "limits")
 _LEAST_MEMORY = 1 << 20

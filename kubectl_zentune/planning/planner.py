@@ -24,8 +24,7 @@ from kubectl_zentune.planning.cost import requested_by
 from kubectl_zentune.planning.hooks import Hooks
 from kubectl_zentune.planning.patches import patched_clone
 from kubectl_zentune.planning.presets.offers import Baseline
-from kubectl_zentune.planning.presets.picking import pick_knobs
-from kubectl_zentune.planning.presets.program import choose_program
+from kubectl_zentune.planning.presets.picking import choose_program, pick_knobs
 from kubectl_zentune.planning.presets.resources import least_resources
 from kubectl_zentune.workloads.base import Workload
 

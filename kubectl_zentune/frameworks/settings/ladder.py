@@ -6,16 +6,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from kubectl_zentune.frameworks.settings.base import (
-    MAY_NOT_LOAD,
-    Offer,
-    Test,
-    Topic,
-    always,
-    never,
-)
+from kubectl_zentune.frameworks.settings.base import MAY_NOT_LOAD, Offer, Test, Topic, always, never
 from kubectl_zentune.frameworks.traits import JobTraits, Place
-from kubectl_zentune.model.plan import Allowance
 
 TURN_ON = ("false", "true")
 TURN_OFF = ("true", "false")
@@ -53,15 +45,12 @@ class Ladder:
         place, texts = self._booleans(traits, place) if is_boolean else (place, self._from(place.word))
         if len(texts) < 2:
             return
-        needs: Allowance | None = None
-        if self.topic == "precision" or self.loses_precision(traits):
-            needs = "precision"
         yield Offer(
             self.topic,
             {place: texts},
             _REASONS.get(self.topic, ""),
             spends_memory=self.topic in ("checkpointing", "offload", "sharding"),
-            needs=needs,
+            needs="precision" if self.topic == "precision" or self.loses_precision(traits) else None,
             caution=MAY_NOT_LOAD if self.topic == "sharding" and not is_boolean else "",
         )
 

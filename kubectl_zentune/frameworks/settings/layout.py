@@ -78,9 +78,7 @@ class GlobalBatch:
             place = traits.find(degree.key)
             if place and place.number:
                 degrees[place] = degree
-        split = 1
-        for place in degrees:
-            split *= place.number or 1
+        split = math.prod(place.number or 1 for place in degrees)
         # A size that was not seen counts as 1, which asks more of a micro-batch than the framework does.
         copies = traits.world_size if self.whole_rounds(traits) else max(traits.world_size // split, 1)
         if traits.world_size % split or total.number % (copies * micro.number):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from kubectl_zentune.frameworks.settings.base import NEGLIGIBLE, Offer, doublings
 from kubectl_zentune.frameworks.traits import JobTraits, Place
-from kubectl_zentune.model import profile
+from kubectl_zentune.model.profile import value_text
 
 ASSUMED_CORES = 8  # with no CPU limit or request
 MOST_WORKERS = 16  # each one copies the data set's index, so more mostly costs memory
@@ -34,8 +34,11 @@ class Loader:
         if _may_repeat_data(traits):
             return
         for workers in self._workers(traits):
-            others = _companions(traits, workers)
-            counts = _counts(traits, workers.number, needs_one=bool(others) or _must_stay(traits, workers))
+            is_in_code = workers == _in_code(traits, "num_workers")
+            others = _companions(traits, workers, is_in_code=is_in_code)
+            # A program that always asks for persistent workers fails if its option gives it none.
+            stays = _in_code(traits, "persistent_workers").word == "true" and not is_in_code
+            counts = _counts(traits, workers.number, needs_one=bool(others) or stays)
             if set(counts) - {workers.number}:
                 yield Offer("loader", {workers: counts, **others}, _REASON + (_WITH_MORE if others else ""))
 
@@ -43,29 +46,26 @@ class Loader:
         places = traits.find_all(self.workers_key) or traits.variables(WORKERS_VARIABLE)
         added = traits.added(self.workers_key, self.default) if self.may_add and not places else None
         places = [place for place in (*places, added) if place and place.text != "" and not place.is_in_code]
-        loader = traits.inspection.loader if traits.inspection else None
-        if loader is None:
+        if traits.loader is None:
             return [place for place in places if place.is_written or place is added]
-        present = str(loader.arguments.get("num_workers"))
+        present = str(traits.loader.arguments.get("num_workers"))
         # A setting with another value than the loader's is not the loader's.
         places = places or traits.variables("num_workers")
         own = [replace(place, text=present) for place in places if place.text in (None, present)]
         if own or not can_be_written(traits):
             return own[:1]
-        return [_in_code(loader, "num_workers")]
+        return [_in_code(traits, "num_workers")]
 
 
 def can_be_written(traits: JobTraits) -> bool:
     """Whether the user's code has a place for the loader's arguments. A library's line is not theirs."""
-    seen = traits.inspection
-    if not (seen and seen.loader and seen.loader.file):
-        return False
-    return not seen.loader.in_library or bool(seen.calls_of("TrainingArguments"))
+    has_trainer = traits.inspection and traits.inspection.calls_of("TrainingArguments")
+    return bool(traits.loader and traits.loader.file and (has_trainer or not traits.loader.in_library))
 
 
 def why_left_alone(traits: JobTraits) -> str:
     """For a baseline whose workers got no offer."""
-    if not (traits.inspection and traits.inspection.loader):
+    if traits.loader is None:
         return "No DataLoader was seen, so no workers are added: they might repeat the data."
     why = "no option or line of yours sets them" if _waits(traits) else "it keeps up"
     if _may_repeat_data(traits):
@@ -73,30 +73,19 @@ def why_left_alone(traits: JobTraits) -> str:
     return f"The loader's workers are left alone: {why}."
 
 
-def _in_code(loader: profile.Loader, name: str) -> Place:
-    return Place("loader", name, profile.value_text(loader.arguments.get(name)), is_written=False)
+def _in_code(traits: JobTraits, name: str) -> Place:
+    value = traits.loader.arguments.get(name) if traits.loader else None
+    return Place("loader", name, value_text(value), is_written=False)
 
 
 def _may_repeat_data(traits: JobTraits) -> bool:
-    loader = traits.inspection.loader if traits.inspection else None
-    if loader is None:  # a baseline that has not shown it leaves no way to check its samples
+    if traits.loader is None:  # a baseline that has not shown it leaves no way to check its samples
         return traits.profile is not None or traits.is_on(r"(.*\.)?(dataset_)?streaming")
-    return loader.may_repeat_data
-
-
-def _must_stay(traits: JobTraits, workers: Place) -> bool:
-    """A program that always asks for persistent workers fails if its option gives it none."""
-    loader = traits.inspection.loader if traits.inspection else None
-    stays = loader and loader.arguments.get("persistent_workers")
-    return bool(loader and stays and workers != _in_code(loader, "num_workers"))
+    return traits.loader.may_repeat_data
 
 
 def _waits(traits: JobTraits) -> bool:
     return traits.profile is not None and traits.profile.starved_of == "input"
-
-
-def _keeps_up(traits: JobTraits) -> bool:
-    return traits.input_wait is not None and not _waits(traits)
 
 
 def _counts(traits: JobTraits, present: int | None, *, needs_one: bool) -> list[int]:
@@ -121,19 +110,16 @@ def _counts(traits: JobTraits, present: int | None, *, needs_one: bool) -> list[
     return sorted({count for count in counts if count or not needs_one})
 
 
-def _companions(traits: JobTraits, workers: Place) -> dict[Place, Sequence[int | str]]:
+def _companions(traits: JobTraits, workers: Place, *, is_in_code: bool) -> dict[Place, Sequence[int | str]]:
     """Those of the same section as the workers. Before a wait is seen, only those that the job writes."""
-    if _keeps_up(traits):
+    if traits.input_wait is not None and not _waits(traits):
         return {}
     section = workers.name.rpartition(".")[0].replace("-", "_").lower()
-    loader = traits.inspection.loader if traits.inspection else None
-
-    is_in_code = loader is not None and workers == _in_code(loader, "num_workers")
 
     def find(name: str) -> Place | None:
         place = traits.find(rf"{section}\.{name}" if section else rf"(data_?loader_)?{name}")
-        if loader and is_in_code:
-            return _in_code(loader, name)
+        if is_in_code:
+            return _in_code(traits, name)
         return place if place and (place.is_written or _waits(traits)) else None
 
     found: dict[Place, Sequence[int | str]] = {}
@@ -142,7 +128,7 @@ def _companions(traits: JobTraits, workers: Place) -> dict[Place, Sequence[int |
         found[prefetch] = sorted({prefetch.number or 2, 4, 8})
     if pinning and traits.has_gpu:
         found |= _turned_on(pinning)
-    batches = loader.batches if loader else None
+    batches = traits.loader.batches if traits.loader else None
     if persistent and (batches <= SHORT_EPOCH if batches else not is_in_code):
         found |= _turned_on(persistent)
     return found

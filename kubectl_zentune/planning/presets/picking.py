@@ -1,10 +1,12 @@
-"""Turns a job's offers into knobs and constraints."""
+"""Picks the program to tune, and turns its offers into knobs and constraints."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
+from kubectl_zentune.commands.launchers import base_name
+from kubectl_zentune.commands.programs import candidates, is_named_for_training
 from kubectl_zentune.config.knobs import make_knob, place_of
 from kubectl_zentune.config.spaces import choices, value_in
 from kubectl_zentune.frameworks.settings.base import Offer, Tie
@@ -16,6 +18,7 @@ from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.expressions import identifier
 from kubectl_zentune.model.knob import SWITCH, Knob, Params, Setting
 from kubectl_zentune.model.plan import CHANGES_MATHS, Allowance
+from kubectl_zentune.model.profile import Inspection
 from kubectl_zentune.planning.presets.devices import device_offers
 from kubectl_zentune.planning.presets.offers import Baseline, is_minor, ranked_offers, traits_of
 from kubectl_zentune.planning.presets.resources import more_resources, resource_offers
@@ -163,3 +166,19 @@ class _Picker:
             for place in tie.places
         ]
         return tie.template.format(*terms)
+
+
+def choose_program(job: Workload, inspection: Inspection | None) -> tuple[str | None, tuple[str, ...]]:
+    """The one to tune, where a command starts several and the user named none, and what to say about it."""
+    names: list[str] = []
+    for command in job.commands(None):
+        own = {base_name(invocation.name or "") for invocation in candidates(command.editor.trace, None)}
+        names = sorted(own) if len(own) > len(names) else names
+    if len(names) < 2:
+        return None, ()
+    chosen = [name for name in names if is_named_for_training(name)]
+    if inspection and inspection.trains and inspection.program in names:
+        chosen = [inspection.program]
+    if len(chosen) == 1:
+        return chosen[0], (f"Of the command's programs, {chosen[0]} is tuned. --program names another.",)
+    return None, (f"The command starts {', '.join(names)}. Name the one that trains with --program.",)

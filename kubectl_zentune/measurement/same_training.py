@@ -47,9 +47,10 @@ def _whole(ranks: Sequence[Updates]) -> object:
     return sum({f"{np.nansum(part[:, -1]):.5g}": part for part in parts}.values())
 
 
-def gradients(own: Measured, base: Measured, *, may_round_more: bool) -> Finding:
+def gradients(own: Measured, base: Measured, *, may_round_more: bool, may_resize: bool = False) -> Finding:
+    """`may_resize` says that its settings may change an update's size, which constant data would hide."""
     size, gaps = _step_size(own, base), list(_distances(_whole(own.updates), _whole(base.updates)))
-    if size != 1 and not _begin_alike(own, base):
+    if size != 1 and (may_resize or not _begin_alike(own, base)):
         return Finding(False, f"Its updates have {size:.3g} times as many samples.")
     if not gaps:
         return Finding(None)

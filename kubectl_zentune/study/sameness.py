@@ -50,7 +50,9 @@ def _split(plan: Plan, run: TrialRecord) -> tuple[list[Knob], list[Knob]]:
 def _gradients(runs: Runs, run: TrialRecord) -> Finding:
     assert runs.reference
     may_round_more = runs.plan.presets is None or "precision" in runs.plan.allow
-    return same_training.gradients(run.measured, runs.reference.measured, may_round_more=may_round_more)
+    may_resize = bool(having(_changed(runs.plan, run), *SIZE_ROLES))
+    own, base = run.measured, runs.reference.measured
+    return same_training.gradients(own, base, may_round_more=may_round_more, may_resize=may_resize)
 
 
 def _unproven(runs: Runs, knobs: Sequence[Knob]) -> list[Knob]:

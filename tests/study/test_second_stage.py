@@ -103,7 +103,7 @@ def test_the_baseline_alone_completes_the_plan_and_a_resume_may_still_change_it(
             knob.name for knob in lifecycle.resume(store, Settings(**settings), Inputs(None)).facts.plan.knobs
         ]
 
-    assert knobs_after(allow="batch") == ["loader.num_workers", "batch-size"]
+    assert knobs_after(allow="batch") == ["batch-size", "loader.num_workers"]
     assert knobs_after(variables=(parse_knob("env", "X=1,2"),)) == ["X"]
 
 

@@ -1,7 +1,5 @@
 """The two hooks that follow a job's annotation, for scripts that pass them on or wrap them."""
 
-from __future__ import annotations
-
 import os
 from itertools import chain
 

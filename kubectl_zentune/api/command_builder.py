@@ -1,7 +1,5 @@
 """`CommandBuilder`: edits the options of a command line, for hooks. They give shell text, with its quotes."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain

@@ -1,7 +1,5 @@
 """Checks a user's `job_converter` and `value_extractor`, and fits them to the study loop."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import inspect

@@ -1,7 +1,5 @@
 """`PyTorchJob`: a manifest with the accessors that hooks use."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterator, Mapping, MutableMapping
 from typing import Any, Self

@@ -1,7 +1,5 @@
 """Progress for scripts, on the logger that ZenithTune's scripts configure."""
 
-from __future__ import annotations
-
 import logging
 
 from kubectl_zentune.model.masking import printable

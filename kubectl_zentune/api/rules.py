@@ -1,7 +1,5 @@
 """A rules file's keys as dataclasses, for scripts. They are checked by the one schema."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields

@@ -1,7 +1,5 @@
 """`PyTorchJobTuningScheduler`: `watch` over all namespaces, driven from a script."""
 
-from __future__ import annotations
-
 import os
 import signal
 import threading

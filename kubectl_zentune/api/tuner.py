@@ -1,7 +1,5 @@
 """`PyTorchJobTuner`: the study loop, driven from a script."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 import signal

@@ -1,7 +1,5 @@
 """The seam that hides where trials run."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """One replica's log on its way to the disk and to the study loop."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Hides the values of a trial's Secrets in what it reports, while they are at hand: no study stores them."""
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """What a pod asks for, by Kubernetes' own formula. CPU is in thousandths and all else in whole units."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping
 from functools import lru_cache

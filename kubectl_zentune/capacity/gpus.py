@@ -1,7 +1,5 @@
 """The one rule for what a GPU is: any accelerator that a pod gets whole, as a slice, or by a claim."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 

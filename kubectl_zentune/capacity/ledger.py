@@ -1,7 +1,5 @@
 """A cluster's nodes, pods and quotas as they change, and reservations for trials just submitted."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Finds a node for each of a job's pods."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Label selectors, node selector terms and tolerations."""
 
-from __future__ import annotations
-
 import operator
 import re
 from collections.abc import Mapping, Sequence

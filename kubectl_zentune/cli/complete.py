@@ -1,7 +1,5 @@
 """The `kubectl_complete-zentune` executable: answers kubectl in Cobra's protocol."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import sys

@@ -1,7 +1,5 @@
 """The command that holds the verbs."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from importlib import import_module
 

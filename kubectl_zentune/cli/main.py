@@ -1,7 +1,5 @@
 """The `kubectl-zentune` executable."""
 
-from __future__ import annotations
-
 import gc
 import signal
 import sys

@@ -1,7 +1,5 @@
 """Options that several verbs share. Each group reaches a verb as one argument."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from pathlib import Path

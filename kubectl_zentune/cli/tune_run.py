@@ -1,7 +1,5 @@
 """`tune`: from its options to a finished study."""
 
-from __future__ import annotations
-
 import contextlib
 import sys
 from dataclasses import dataclass

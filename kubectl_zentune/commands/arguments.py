@@ -1,7 +1,5 @@
 """Finds and changes flags, switches and `key=value` arguments in one list of words."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """A container's command and variables as Kubernetes hands them on, and the way back into the manifest."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any

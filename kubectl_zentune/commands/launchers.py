@@ -1,7 +1,5 @@
 """What we know of the commands that stand between a shell and a training program."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Picks the training program from all that a command starts."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 

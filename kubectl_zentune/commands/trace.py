@@ -1,7 +1,5 @@
 """Walks every path through a container's command, without running it, and notes what would start."""
 
-from __future__ import annotations
-
 import operator
 import posixpath
 import re

@@ -1,7 +1,5 @@
 """Knobs as the command line writes them, and the rules for a set of knobs."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Reads settings from a file or an annotation, with errors that name the line."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """A rules file: which jobs `watch` takes, and how it tunes them."""
 
-from __future__ import annotations
-
 import re
 from typing import Annotated, Any, ClassVar, Self
 

@@ -1,7 +1,5 @@
 """Reads a SPACE (`1..8`, `16..512:x2`, `bf16,fp16`) and writes one back."""
 
-from __future__ import annotations
-
 import json
 import math
 import re

@@ -1,7 +1,5 @@
 """A training program's config file, in YAML, JSON or TOML: its values, and one of them changed in place."""
 
-from __future__ import annotations
-
 import json
 import math
 import posixpath

@@ -1,7 +1,5 @@
 """The difference between two specs or two files, for people to read."""
 
-from __future__ import annotations
-
 import difflib
 import textwrap
 

@@ -1,7 +1,5 @@
 """Changes one argument or statement of Python source, and no other character."""
 
-from __future__ import annotations
-
 import ast
 import re
 import warnings

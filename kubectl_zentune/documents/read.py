@@ -1,7 +1,5 @@
 """Read manifests and configs as kubectl reads them."""
 
-from __future__ import annotations
-
 import codecs
 import io
 import json

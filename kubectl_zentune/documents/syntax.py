@@ -5,8 +5,6 @@ differs from that, and those in which it would take a character at a time throug
 into its internals, which is why setup.cfg pins its minor version.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from functools import cached_property

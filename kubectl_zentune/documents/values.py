@@ -1,7 +1,5 @@
 """What nodes mean to kubectl, whose rules are neither YAML 1.1's nor 1.2's."""
 
-from __future__ import annotations
-
 import base64
 import json
 import math

@@ -1,7 +1,5 @@
 """Write YAML that kubectl reads back as the same data, with ruamel.yaml's round-trip dumper."""
 
-from __future__ import annotations
-
 import io
 import re
 import sys

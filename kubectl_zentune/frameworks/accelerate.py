@@ -1,7 +1,5 @@
 """FSDP and DeepSpeed under `accelerate launch`: its config file, or the launcher's flags, which beat it."""
 
-from __future__ import annotations
-
 from kubectl_zentune.frameworks.base import Framework, runs
 from kubectl_zentune.frameworks.settings.base import Topic
 from kubectl_zentune.frameworks.settings.ladder import TURN_OFF, Ladder

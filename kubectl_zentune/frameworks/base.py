@@ -1,7 +1,5 @@
 """The parts of a framework's description."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field

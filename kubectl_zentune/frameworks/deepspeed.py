@@ -1,7 +1,5 @@
 """DeepSpeed, whose JSON config stands beside any other framework's settings."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """The Hugging Face Trainer, and the four frameworks that are built on it."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """Lightning. Its data module and its model have keys of their own, which go by plain PyTorch's names."""
 
-from __future__ import annotations
-
 from kubectl_zentune.frameworks.base import Framework, as_flag, runs
 from kubectl_zentune.frameworks.pytorch import PROGRAM_SETTINGS
 from kubectl_zentune.frameworks.settings.ladder import Ladder, has_tensor_cores

@@ -1,7 +1,5 @@
 """What a knob's name and values say about it, whether a preset picked it or the user named it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

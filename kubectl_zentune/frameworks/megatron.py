@@ -1,7 +1,5 @@
 """Megatron-LM, and NeMo with Megatron-Bridge, which give the same settings dotted keys."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 

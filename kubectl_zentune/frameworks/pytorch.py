@@ -1,7 +1,5 @@
 """Plain PyTorch programs, whose settings go by many names, and the variables that any of them reads."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """The table of frameworks."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from kubectl_zentune.frameworks import huggingface, megatron, pytorch

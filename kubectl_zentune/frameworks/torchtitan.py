@@ -1,7 +1,5 @@
 """torchtitan, in the versions whose flags override its config. From 0.4 on, its settings are all in code."""
 
-from __future__ import annotations
-
 from kubectl_zentune.frameworks.base import Framework, as_flag, runs
 from kubectl_zentune.frameworks.settings.ladder import TURN_OFF, TURN_ON, Ladder, can_compile
 from kubectl_zentune.frameworks.settings.layout import Degree, GlobalBatch

@@ -1,7 +1,5 @@
 """torchtune, whose recipes take a YAML config."""
 
-from __future__ import annotations
-
 from kubectl_zentune.frameworks.base import Framework, as_pair, runs
 from kubectl_zentune.frameworks.settings.base import on_gpu
 from kubectl_zentune.frameworks.settings.batch import BatchSplit

@@ -1,7 +1,5 @@
 """verl, which Hydra configures. Its defaults are in the package, so its keys can always be overridden."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 

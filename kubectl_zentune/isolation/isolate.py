@@ -1,7 +1,5 @@
 """Turns a pod template into a trial's: one that can run beside the source and harm nothing."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 

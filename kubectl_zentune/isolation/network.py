@@ -4,8 +4,6 @@ That is trackers that pass the fence by or need their own server's replies, the 
 also in containers with no fence, and remote places to which the writes are not HTTP.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress

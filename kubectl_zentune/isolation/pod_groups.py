@@ -1,7 +1,5 @@
 """Takes a trial out of the source's gang, and gives it one like it, in the same queue."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Labels a trial's pods so that nothing that selects the source's pods selects them too."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Keeps a trial from outranking the cluster's default priority, so that it preempts nobody."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass

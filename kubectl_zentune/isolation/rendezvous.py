@@ -1,7 +1,5 @@
 """Points a trial's pods at each other, and never at the source's."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What two pods can share besides files and addresses: a node's memory, processes, ports and devices."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterator, Sequence
 

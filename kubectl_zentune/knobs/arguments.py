@@ -1,7 +1,5 @@
 """Flags, switches and `key=value` arguments of a container's training program."""
 
-from __future__ import annotations
-
 import re
 from abc import abstractmethod
 from collections import Counter

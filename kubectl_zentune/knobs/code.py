@@ -1,7 +1,5 @@
 """Settings in the program's code. The job is not edited: the probe sets them, and `export` writes them."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterable
 from typing import ClassVar

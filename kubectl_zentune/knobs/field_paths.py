@@ -1,7 +1,5 @@
 """A field named by a dotted path from `spec.`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Keys of the config files that a container's training program is given."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

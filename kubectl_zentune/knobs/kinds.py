@@ -1,7 +1,5 @@
 """The table of knob kinds."""
 
-from __future__ import annotations
-
 from kubectl_zentune.knobs.arguments import FlagKind, KeyValueKind, SwitchKind
 from kubectl_zentune.knobs.base import BaseKnobKind, Job, Tunable
 from kubectl_zentune.knobs.code import CODE_KINDS

@@ -1,7 +1,5 @@
 """What the probe is told in one trial: the variables to report, and what it is to change."""
 
-from __future__ import annotations
-
 from kubectl_zentune.frameworks.deepspeed import USE_VARIABLE
 from kubectl_zentune.knobs.code import CodeKind, changed_values, places_of
 from kubectl_zentune.knobs.kinds import KNOB_KINDS

@@ -1,7 +1,5 @@
 """What a job's training programs are given, as far as its manifest shows."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 

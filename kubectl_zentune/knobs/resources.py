@@ -1,7 +1,5 @@
 """The `cpu`, `memory` and `gpu` fields of a container."""
 
-from __future__ import annotations
-
 from fractions import Fraction
 
 from kubectl_zentune.capacity.gpus import is_gpu

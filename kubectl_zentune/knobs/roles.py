@@ -1,7 +1,5 @@
 """What a knob does to a job. A preset's knob carries its role, and any other's is read from its name."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 

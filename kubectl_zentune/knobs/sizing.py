@@ -1,7 +1,5 @@
 """Keeps the node and process counts in a command in step with the job's size."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal

@@ -1,7 +1,5 @@
 """Environment variables, as a container's training program sees them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress

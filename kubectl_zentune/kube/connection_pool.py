@@ -4,8 +4,6 @@ Other packages pin the client as low as 31, so only what 31 to 37 have in common
 and the `pool_manager` of `RESTClientObject`. What their defaults differ in is set here for all of them.
 """
 
-from __future__ import annotations
-
 import ipaddress
 import socket
 import ssl

@@ -1,7 +1,5 @@
 """What a failed request means, and how long to keep trying it."""
 
-from __future__ import annotations
-
 import json
 import random
 import re

@@ -1,7 +1,5 @@
 """Keeps a caller's copy of some objects in step with the cluster, as client-go's informers do."""
 
-from __future__ import annotations
-
 import json
 import threading
 import time

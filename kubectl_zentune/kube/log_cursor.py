@@ -3,8 +3,6 @@
 The API can resume a log only from a whole second, so each new stream repeats some lines.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from datetime import datetime

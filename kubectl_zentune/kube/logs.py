@@ -1,7 +1,5 @@
 """Read a container's log: once, or followed to its end with no line lost or doubled."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """The built-in objects that the plugin reads: their types, and readings of labels, times and status."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from kubectl_zentune.model.jobs.manifests import dig, epoch

@@ -1,7 +1,5 @@
 """One HTTP request to the API server, through the Kubernetes client's connection pool."""
 
-from __future__ import annotations
-
 import json
 import ssl
 import threading

@@ -1,7 +1,5 @@
 """Why a replica failed, from its exit and its log; why a trial did; and why its log gave no value."""
 
-from __future__ import annotations
-
 import os
 import signal
 from collections.abc import Iterable, Sequence

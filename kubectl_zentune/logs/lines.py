@@ -1,7 +1,5 @@
 """Chunks of bytes to whole lines, with no colours."""
 
-from __future__ import annotations
-
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator

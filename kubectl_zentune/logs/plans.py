@@ -1,7 +1,5 @@
 """What to do with each line of a template, worked out once."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Read a whole job's logs at once, as the `metrics` verb does."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

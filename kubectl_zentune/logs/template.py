@@ -4,8 +4,6 @@ A line's template is the line with every digit set to 0. A log has few templates
 and the result holds positions, not values: for the next line of that template, reading is slicing.
 """
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_right
 from dataclasses import dataclass

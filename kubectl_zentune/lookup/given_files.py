@@ -1,7 +1,5 @@
 """Lets the files that the user gave with `-f` stand in for those that the job's pods would read."""
 
-from __future__ import annotations
-
 import posixpath
 from collections.abc import Collection, Mapping, Sequence
 

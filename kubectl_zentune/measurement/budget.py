@@ -1,7 +1,5 @@
 """Adds up what each rank says of its time, and scales that to a whole run."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping

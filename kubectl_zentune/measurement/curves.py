@@ -1,7 +1,5 @@
 """Follows losses, evaluations and guarded metrics, and places each value at the step that gave it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Sequence
 

@@ -1,7 +1,5 @@
 """A job's profile: the causes that its baseline shows, each with its share, its line, and what to do."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

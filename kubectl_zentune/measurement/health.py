@@ -1,7 +1,5 @@
 """Signs that a run is in trouble: a loss that is not finite, skipped steps, memory that keeps growing."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict, deque
 from itertools import pairwise

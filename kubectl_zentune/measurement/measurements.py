@@ -1,7 +1,5 @@
 """All that is measured of one trial, by name."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Makes an objective from what the user said, or from what the baseline showed."""
 
-from __future__ import annotations
-
 from kubectl_zentune.model.metric import meaning_of
 from kubectl_zentune.model.objective import PACE, Direction, Objective, Reduce
 from kubectl_zentune.model.plan import Plan

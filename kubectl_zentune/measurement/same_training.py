@@ -1,7 +1,5 @@
 """Whether a run draws the same samples as another, makes the same updates, and has as much work."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

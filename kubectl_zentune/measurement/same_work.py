@@ -1,7 +1,5 @@
 """Reads two runs' curves at the same amount of work. A curve is (work, value) pairs, in order."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Turns one metric's samples into a value."""
 
-from __future__ import annotations
-
 import math
 import statistics
 from array import array

@@ -5,8 +5,6 @@ times the gain that the clock shows for the same work, whichever source still sp
 only when it is named or no step is counted. It is then taken as printed, up to the gain that the clock shows.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """What the clocks know of a run: its pace, its start-up and its length."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 

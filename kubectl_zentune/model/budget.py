@@ -1,7 +1,5 @@
 """Where a run's time goes, and what is found there. Stored with each trial."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 

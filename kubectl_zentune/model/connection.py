@@ -1,7 +1,5 @@
 """How the user says which cluster to reach, and as whom."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 

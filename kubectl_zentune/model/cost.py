@@ -1,7 +1,5 @@
 """What a job requests, and what an hour of that costs. Stored with a study."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 DEFAULT_MAX_SLOWDOWN = 0.05

@@ -1,7 +1,5 @@
 """The errors that users see. Each names its cause and the next step."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from difflib import get_close_matches
 

@@ -1,7 +1,5 @@
 """What a backend tells the study loop. `job` is the name of one attempt at a trial."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple

@@ -4,8 +4,6 @@ A constraint relates parameters. A guard compares one metric with a number, or w
 unchanged job.
 """
 
-from __future__ import annotations
-
 import ast
 import math
 import operator

@@ -1,7 +1,5 @@
 """A knob is a place in a job and the values to try there."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal

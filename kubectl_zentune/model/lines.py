@@ -1,7 +1,5 @@
 """Places in a text: their lines and columns, and where two texts differ."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher

@@ -4,8 +4,6 @@ A credential is known by its place (after a telling name, or in an address), by 
 being one of the values that the caller has read from a Secret.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """What a metric's name says about it. No other file decides that."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """Everything that is decided before a study's first trial."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 from typing import Any, Literal

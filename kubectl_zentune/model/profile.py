@@ -1,7 +1,5 @@
 """What the probe sees of a running program, and what the baseline shows about the job."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Literal
 

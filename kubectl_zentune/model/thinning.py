@@ -1,7 +1,5 @@
 """A series of any length in bounded memory."""
 
-from __future__ import annotations
-
 from typing import Generic, TypeVar
 
 T = TypeVar("T")

@@ -1,7 +1,5 @@
 """What the probe shows of a run's training, so that two runs can be compared. Stored with its trial."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 

@@ -1,7 +1,5 @@
 """Kubernetes quantities, durations, times and numbers: read, and written for people."""
 
-from __future__ import annotations
-
 import math
 import re
 import time

@@ -1,7 +1,5 @@
 """What one run did, by the clock. Stored with its trial."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 NOTABLE_SLOWDOWN = 0.05

@@ -1,7 +1,5 @@
 """What people should know about a plan before its trials run, and again before they adopt its winner."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches

@@ -1,7 +1,5 @@
 """Refuses a plan that could not work. It builds points and trials that never run, to find faults early."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import optuna

@@ -1,7 +1,5 @@
 """What a study may cost, what it did cost, and when that is earned back."""
 
-from __future__ import annotations
-
 import math
 import statistics
 from collections.abc import Sequence

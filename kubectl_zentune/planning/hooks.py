@@ -4,8 +4,6 @@ To the rest of a study, a `job_converter` is an open-ended plan, and a `value_ex
 its objective.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What knobs may change besides speed: what is learned, the work in a step, the number of devices."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from kubectl_zentune.frameworks.pytorch import GLOBAL_BATCH

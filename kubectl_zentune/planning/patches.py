@@ -1,7 +1,5 @@
 """`custom_patches`: the job as trials start from it, and how much of a patch the winner cannot do without."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 

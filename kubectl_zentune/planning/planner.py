@@ -1,7 +1,5 @@
 """Turns a job and its settings into a plan, and refuses what could not work."""
 
-from __future__ import annotations
-
 import dataclasses
 import secrets
 from dataclasses import replace

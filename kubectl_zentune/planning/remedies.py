@@ -1,7 +1,5 @@
 """The one place where a cause gets its knobs."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Gives a trial's pod its own version of a file: the text in an annotation, mounted by the downward API."""
 
-from __future__ import annotations
-
 import hashlib
 import posixpath
 

@@ -4,8 +4,6 @@ An edit changes the job's copy of the ConfigMap, which then remembers the text t
 A config file that the user gave by itself is kept like a ConfigMap with one key, of the kind `BARE_FILE`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 

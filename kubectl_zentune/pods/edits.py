@@ -1,7 +1,5 @@
 """Additions to a training pod that every kind of job can carry."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 

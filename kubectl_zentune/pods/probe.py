@@ -1,7 +1,5 @@
 """Carries the probe into a training pod: an annotation, mounted where Python looks at start-up."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """The objects that a pod names: ConfigMaps, Secrets, claims and its service account."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Refuses a manifest of any kind that has a wrong shape or value, and names the field."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The winner's values that the probe set, and their way into the user's source."""
 
-from __future__ import annotations
-
 import ast
 import posixpath
 from collections.abc import Sequence

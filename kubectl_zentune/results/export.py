@@ -1,7 +1,5 @@
 """What `export` may write: a sound winner that fits the file, or values that the user names."""
 
-from __future__ import annotations
-
 import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

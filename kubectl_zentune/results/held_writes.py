@@ -1,7 +1,5 @@
 """What a study's trials tried to change over the network."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable
 

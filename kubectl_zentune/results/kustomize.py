@@ -1,7 +1,5 @@
 """The tuned values as a kustomize Component."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator

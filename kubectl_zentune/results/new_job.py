@@ -1,7 +1,5 @@
 """The tuned job as new objects: the job, and a new ConfigMap for each that it changed."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import posixpath

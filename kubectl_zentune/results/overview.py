@@ -1,7 +1,5 @@
 """A study's line in `list`. A finished one is read without Optuna or any of the search's libraries."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from pathlib import Path

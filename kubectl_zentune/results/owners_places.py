@@ -1,7 +1,5 @@
 """A winner's settings, each moved to the place where the job's owner would change it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The baseline's profile, for people and for programs."""
 
-from __future__ import annotations
-
 import dataclasses
 import shlex
 from statistics import fmean

@@ -1,7 +1,5 @@
 """What the winner of a study of cost saves, in words and as data."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

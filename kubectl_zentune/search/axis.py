@@ -1,7 +1,5 @@
 """One parameter as numbers. A value's code is its index, or its coordinate in [0, 1] on a real range."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from functools import cached_property

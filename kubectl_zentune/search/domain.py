@@ -1,7 +1,5 @@
 """All the points that a study may try: its axes, less what the constraints rule out."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping, Sequence
 

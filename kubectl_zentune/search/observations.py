@@ -1,7 +1,5 @@
 """What the trials so far say, in the one form that the samplers read."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field

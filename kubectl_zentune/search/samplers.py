@@ -1,7 +1,5 @@
 """Optuna samplers that keep to the constraints and never repeat a point while another is left."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress

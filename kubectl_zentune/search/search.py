@@ -1,7 +1,5 @@
 """The search as the study loop sees it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import replace

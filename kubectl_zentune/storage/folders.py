@@ -1,7 +1,5 @@
 """The state folder: where studies and their trials lie. Light enough for shell completion."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path

@@ -4,8 +4,6 @@ Opening a study through Optuna takes tens of milliseconds, and importing it a se
 the same throughout Optuna 5, to which the package is pinned.
 """
 
-from __future__ import annotations
-
 import json
 import sqlite3
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Who is working on a study. The system frees a lock when the process that holds it dies."""
 
-from __future__ import annotations
-
 import fcntl
 import os
 import time

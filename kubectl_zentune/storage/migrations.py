@@ -5,8 +5,6 @@ in the new format once the study goes on. Optuna lets no finished trial change, 
 of several formats, and a trial's is told by its shape.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any

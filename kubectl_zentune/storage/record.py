@@ -1,7 +1,5 @@
 """What a study stores about itself, beside its trials. A field's name and meaning are part of the format."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache

@@ -3,8 +3,6 @@
 SQLAlchemy is imported on first use: it is a fifth of the time of a dry run, which stores nothing.
 """
 
-from __future__ import annotations
-
 import sqlite3
 import threading
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What a study of cost adds to the loop: a run that finds the job's peak of memory, and an early end."""
 
-from __future__ import annotations
-
 import itertools
 import math
 

@@ -1,7 +1,5 @@
 """Time, as the study loop sees it. A benchmark puts a simulated clock in its place."""
 
-from __future__ import annotations
-
 import time
 from queue import Empty, SimpleQueue
 from typing import TypeVar

@@ -1,7 +1,5 @@
 """What the rest of a study is likely to cost, once its baseline has run."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from kubectl_zentune.model.units import counted, format_duration

@@ -4,8 +4,6 @@ A search trial goes as far as its guards need. The winner's first fresh run is a
 winner falls cheaply. The unchanged job then goes as far as the winner did, where that may change the answer.
 """
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence

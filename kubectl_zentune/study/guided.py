@@ -4,8 +4,6 @@ Where a point loses, the change at fault is found by halving. All follows from t
 resume agrees.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The one study loop, behind `tune`, `watch` and `PyTorchJobTuner`."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from queue import SimpleQueue

@@ -1,7 +1,5 @@
 """Which run comes next: the baseline, then the search, then confirmation, each within the limits."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import replace

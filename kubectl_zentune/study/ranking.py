@@ -1,7 +1,5 @@
 """How the trials stand once later runs are taken in, and which of them is put to confirmation."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from functools import cached_property

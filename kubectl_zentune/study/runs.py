@@ -1,7 +1,5 @@
 """What the finished runs say about the whole job: the one view that all of a study's decisions read."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 

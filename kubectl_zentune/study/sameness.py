@@ -4,8 +4,6 @@ What a knob may change decides only what must be shown. Threads need no proof, t
 the samples, and any other knob must also keep the gradients and the work.
 """
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Who picks the next point, and when the search is over: earlier studies, then the profile, then Optuna."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import cached_property
 

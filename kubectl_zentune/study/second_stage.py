@@ -1,7 +1,5 @@
 """Completes a study's plan with what its baseline showed, before the search begins."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from kubectl_zentune.config.spaces import value_in

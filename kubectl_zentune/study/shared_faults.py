@@ -1,7 +1,5 @@
 """Tells when a fault is one that every trial will share, so that the study ends instead of paying for it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from kubectl_zentune.model.errors import ZentuneError

@@ -1,7 +1,5 @@
 """Turns the signals that ask a process to end into a call, so that trials can be deleted first."""
 
-from __future__ import annotations
-
 import signal
 import threading
 from collections.abc import Callable, Iterator

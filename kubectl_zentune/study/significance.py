@@ -8,8 +8,6 @@ One pair has no degrees of freedom. So the pool is filled up to `LEAST_FREEDOM` 
 prior would. The level is exact from there on, and before that as far as the noise is no greater.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Whether a fast run did the job's work and can go on doing it. What the baseline does too is no fault."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 

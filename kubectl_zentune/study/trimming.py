@@ -4,8 +4,6 @@ The winner runs with one change taken back. If it is as good that way, the chang
 where the budgets show what it saved, or two others differ in just that change, nor for the last one left.
 """
 
-from __future__ import annotations
-
 import math
 from itertools import combinations
 from statistics import fmean

@@ -1,7 +1,5 @@
 """The verdict that a study's runs give."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from statistics import fmean

@@ -1,7 +1,5 @@
 """What the parts of one watcher share, in any of its threads."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field

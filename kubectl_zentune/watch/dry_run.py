@@ -1,7 +1,5 @@
 """A dry run: which rule takes which job, with nothing created and nothing stored."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Tells a job's owner what became of it, through Kubernetes Events on the job."""
 
-from __future__ import annotations
-
 import hashlib
 import threading
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Which jobs are taken, skipped or done. It keeps the stored state, the queue and the owners in step."""
 
-from __future__ import annotations
-
 import time
 from functools import partial
 

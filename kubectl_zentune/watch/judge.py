@@ -1,7 +1,5 @@
 """Judges jobs for the watcher's thread: at once where that is quick, and else beside it, one at a time."""
 
-from __future__ import annotations
-
 import json
 import threading
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """What a job is told of its own study, or under a rule's `reuse` of a like job's that was tuned lately."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from kubectl_zentune.model.errors import InputError

@@ -1,7 +1,5 @@
 """What a watcher remembers between starts: when it first ran, each job that it took, and its estimates."""
 
-from __future__ import annotations
-
 import os
 import sqlite3
 from collections.abc import Iterator

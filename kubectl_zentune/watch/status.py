@@ -1,7 +1,5 @@
 """What a watcher tells whoever shows it: each event, the present state, and a summary at the end."""
 
-from __future__ import annotations
-
 import statistics
 from collections import Counter, deque
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """One job's study, in a thread of its own."""
 
-from __future__ import annotations
-
 import copy
 import dataclasses
 import threading

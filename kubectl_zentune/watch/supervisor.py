@@ -1,7 +1,5 @@
 """Acts on the course of one running study, on the watcher's thread."""
 
-from __future__ import annotations
-
 import threading
 import time
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """The watcher: one thread that owns all state, and hears of jobs, studies and capacity from an inbox."""
 
-from __future__ import annotations
-
 import threading
 import time
 from contextlib import ExitStack, suppress

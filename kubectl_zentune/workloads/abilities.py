@@ -1,7 +1,5 @@
 """What only some kinds of job can do. An adapter inherits from each that applies to it."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace

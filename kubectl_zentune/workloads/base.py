@@ -1,7 +1,5 @@
 """The generic core of a job: all that can be done with its pod templates, whatever its kind."""
 
-from __future__ import annotations
-
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence

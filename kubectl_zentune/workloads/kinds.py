@@ -1,7 +1,5 @@
 """The job kinds that can be tuned, and how a manifest finds its class."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import Any

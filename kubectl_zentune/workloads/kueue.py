@@ -1,7 +1,5 @@
 """Takes back what Kueue wrote into a job's pod templates when it admitted the job."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from kubectl_zentune.model.jobs.manifests import copied, dig

@@ -1,7 +1,5 @@
 """Names, labels and annotations: what a clone drops, and what a trial gets."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 

@@ -1,7 +1,5 @@
 """Gets variables and a wrapper to the ranks that mpirun starts over ssh, which drops the launcher's own."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from contextlib import suppress

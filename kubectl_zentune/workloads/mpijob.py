@@ -1,7 +1,5 @@
 """Kubeflow's MPIJob, as the MPI Operator reads it: a launcher whose mpirun starts the ranks over ssh."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Kubeflow's PyTorchJob, as the Training Operator reads it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

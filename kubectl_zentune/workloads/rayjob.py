@@ -1,7 +1,5 @@
 """KubeRay's RayJob: a Ray cluster, and a submitter that runs the entry point on it and prints its log."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections.abc import Mapping, Sequence

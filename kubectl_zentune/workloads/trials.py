@@ -1,7 +1,5 @@
 """Builds a trial from a job of any kind: its identity, and the edits that keep it from doing harm."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The Backend that runs trials as jobs in one namespace of a cluster."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Collection
 

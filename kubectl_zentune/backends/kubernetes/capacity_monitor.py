@@ -1,7 +1,5 @@
 """A cluster's spare capacity, kept current by watches, and the trials that wait for it."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Callable, Iterator

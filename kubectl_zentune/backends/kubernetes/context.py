@@ -1,7 +1,5 @@
 """What the trials of one study share, and what the parts of one attempt at a trial do."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field

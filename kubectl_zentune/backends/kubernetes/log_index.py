@@ -3,8 +3,6 @@
 With it a resumed study goes on from the exact byte, even if the kubelet has rotated the rest away.
 """
 
-from __future__ import annotations
-
 import os
 import struct
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Finds, before any job exists, what would keep every trial from running."""
 
-from __future__ import annotations
-
 from kubectl_zentune.backends.kubernetes.capacity_monitor import NEVER_FITS_HINT
 from kubectl_zentune.backends.kubernetes.context import BackendContext
 from kubectl_zentune.backends.kubernetes.diagnosis.obstacles import refused_creation

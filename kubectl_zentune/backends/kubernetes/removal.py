@@ -1,7 +1,5 @@
 """Delete a study's jobs, and know when their pods are out of the way."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 

@@ -5,8 +5,6 @@ The API cuts a container's start and end to whole seconds. Log lines have exact 
 in the same second as a stamp is the best sign of where in that second the event was.
 """
 
-from __future__ import annotations
-
 import heapq
 import math
 import threading

@@ -1,7 +1,5 @@
 """Watches one job from its creation until its trial has ended."""
 
-from __future__ import annotations
-
 import math
 import time
 from dataclasses import replace

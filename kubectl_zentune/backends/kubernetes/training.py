@@ -1,7 +1,5 @@
 """The training containers of one trial, taken together: when they started, and how and when they ended."""
 
-from __future__ import annotations
-
 import math
 import threading
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """One attempt at a trial, in a thread of its own: wait for room, submit, supervise, and remove when told."""
 
-from __future__ import annotations
-
 import threading
 from contextlib import suppress
 from functools import partial

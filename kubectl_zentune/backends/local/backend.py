@@ -1,7 +1,5 @@
 """Run a manifest's commands here, as the user, with no container and no image."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import tempfile

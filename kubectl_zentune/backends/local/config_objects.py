@@ -1,7 +1,5 @@
 """The ConfigMaps and Secrets that lie in the job's file."""
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Sequence
 

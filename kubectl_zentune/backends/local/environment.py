@@ -1,7 +1,5 @@
 """A container's variables, as the kubelet would work them out."""
 
-from __future__ import annotations
-
 import math
 import os
 import re

@@ -1,7 +1,5 @@
 """Turn a replica's pod template into commands for this machine."""
 
-from __future__ import annotations
-
 import os
 import re
 import tempfile

@@ -1,7 +1,5 @@
 """Gives the probe to a local process, as `pods.probe` does to a pod."""
 
-from __future__ import annotations
-
 import json
 import os
 import shutil

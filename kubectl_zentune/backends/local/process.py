@@ -1,7 +1,5 @@
 """The plugin's end of supervised commands: it runs them side by side, and tells how they ended."""
 
-from __future__ import annotations
-
 import json
 import os
 import select

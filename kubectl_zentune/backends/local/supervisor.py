@@ -5,8 +5,6 @@ brings one JSON line with the command, then GO, and stays open as a lifeline. It
 reports, and its standard error is the command's log. It is run by its path, so it imports no sibling.
 """
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import io

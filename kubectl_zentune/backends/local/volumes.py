@@ -1,7 +1,5 @@
 """Stand in for a pod's volumes with temporary folders. A persistent one is what is at its path here."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable

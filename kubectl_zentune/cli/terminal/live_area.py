@@ -1,7 +1,5 @@
 """The foot of the terminal, redrawn in place. In a pipe it is left out."""
 
-from __future__ import annotations
-
 import contextlib
 import sys
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Results go to standard output and all else to standard error, with no control character from a log."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

@@ -1,7 +1,5 @@
 """The plan, as people read it before any trial runs."""
 
-from __future__ import annotations
-
 import os
 import shlex
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """A profile on one screen: the job's figures, a bar of its budget, then the findings."""
 
-from __future__ import annotations
-
 import itertools
 import os
 

@@ -1,7 +1,5 @@
 """Shows a study while it runs: a line for each result, and on a terminal a live table under them."""
 
-from __future__ import annotations
-
 import time
 from typing import Self
 

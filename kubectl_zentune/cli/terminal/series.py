@@ -1,7 +1,5 @@
 """Prints every value of a log's series, which may be too many to hold in memory."""
 
-from __future__ import annotations
-
 import json
 import math
 import sys

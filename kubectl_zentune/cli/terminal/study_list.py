@@ -1,7 +1,5 @@
 """The table of `list`, as wide as the terminal allows."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """A study's verdict for people: what was found, what it cost, and what to type next."""
 
-from __future__ import annotations
-
 import os
 import shlex
 

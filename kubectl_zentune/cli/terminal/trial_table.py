@@ -1,7 +1,5 @@
 """A trial as a row of the table that `tune` and `show` print."""
 
-from __future__ import annotations
-
 from kubectl_zentune.cli.terminal.output import wrap
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.trial import TrialRecord

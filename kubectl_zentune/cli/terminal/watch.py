@@ -1,7 +1,5 @@
 """Shows a watcher: a line for each event, on a terminal a live table under them, and a summary at the end."""
 
-from __future__ import annotations
-
 import shutil
 import time
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """`clean`: deletes the jobs that a killed study left behind."""
 
-from __future__ import annotations
-
 import functools
 import sys
 

@@ -1,7 +1,5 @@
 """`completion`: the script that kubectl calls for completions. pip installs one, but krew cannot."""
 
-from __future__ import annotations
-
 import click
 
 HIDDEN_VERB = "__complete"

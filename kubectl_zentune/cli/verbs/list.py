@@ -1,7 +1,5 @@
 """`list`: the stored studies."""
 
-from __future__ import annotations
-
 import shutil
 import sys
 

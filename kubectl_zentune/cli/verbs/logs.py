@@ -1,7 +1,5 @@
 """`logs`: a trial's saved log."""
 
-from __future__ import annotations
-
 import shutil
 import sys
 from pathlib import Path

@@ -1,7 +1,5 @@
 """`profile`: its options. It is `tune` with the baseline alone."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import click

@@ -1,7 +1,5 @@
 """`report`: a study as a page to show others."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import click

@@ -1,7 +1,5 @@
 """`show`: one study's trials and verdict."""
 
-from __future__ import annotations
-
 import click
 
 from kubectl_zentune.cli import options

@@ -1,7 +1,5 @@
 """`tune`: its options. The work is in `tune_run`, which is slow to import."""
 
-from __future__ import annotations
-
 from typing import Any, get_args
 
 import click

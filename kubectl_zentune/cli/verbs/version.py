@@ -1,7 +1,5 @@
 """`version`."""
 
-from __future__ import annotations
-
 import click
 
 from kubectl_zentune.cli import options

@@ -1,7 +1,5 @@
 """`watch`: tunes new jobs by rule."""
 
-from __future__ import annotations
-
 import sys
 import time
 from contextlib import closing

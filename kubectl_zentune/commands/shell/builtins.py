@@ -1,7 +1,5 @@
 """What assignments, redirects and the shell's own commands do to its scope."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Sequence

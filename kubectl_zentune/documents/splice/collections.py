@@ -1,7 +1,5 @@
 """Add, remove and replace the members of a list or a map in its text. Each method returns the new text."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Words a scalar as the file does: an old one keeps its breaks and escapes, and a new script takes them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher

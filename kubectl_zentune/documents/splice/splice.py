@@ -5,8 +5,6 @@ precedes its aliases, so an alias that is to change with its anchor needs no edi
 its own copy of the value. Only the job's own document is parsed again, since no alias reaches out of it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache

@@ -4,8 +4,6 @@ This file chooses the quotes, the brackets and the indentation. The text comes f
 from `json` in a JSON file.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from collections import Counter

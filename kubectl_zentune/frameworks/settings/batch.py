@@ -1,7 +1,5 @@
 """The split of an update into a per-device batch and a number of accumulated passes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Protocol, runtime_checkable

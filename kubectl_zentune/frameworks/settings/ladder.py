@@ -1,7 +1,5 @@
 """A setting whose values can be put in order, from the slowest to the one that is likely fastest."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

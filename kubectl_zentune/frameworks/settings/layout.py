@@ -1,7 +1,5 @@
 """A micro-batch under a given global batch, and the sizes of tensor and pipeline parallelism."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The data loader's workers, and the three settings that go with them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 

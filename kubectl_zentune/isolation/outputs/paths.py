@@ -1,7 +1,5 @@
 """Finds the paths in a container's command, variables and config files, and their use by their names."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

@@ -3,8 +3,6 @@
 A path keeps its shape below the scratch folder, so that two uses of one folder still agree.
 """
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Iterator, Sequence

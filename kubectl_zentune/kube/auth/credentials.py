@@ -1,7 +1,5 @@
 """Who the user is on each request. Credentials are renewed, since a study outlives most of them."""
 
-from __future__ import annotations
-
 import base64
 import json
 import math

@@ -3,8 +3,6 @@
 The Python client's loader merges files in another order and drops impersonation, so it is not used.
 """
 
-from __future__ import annotations
-
 import base64
 import os
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """One number of a log: whether it behaves as a counter, and its sum over its epochs."""
 
-from __future__ import annotations
-
 from collections import deque
 from typing import NamedTuple
 

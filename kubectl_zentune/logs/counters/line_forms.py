@@ -1,7 +1,5 @@
 """The numbers in a line's template that may count training's steps, and what else the line shows."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from enum import IntEnum

@@ -1,7 +1,5 @@
 """From one pod's lines to progress, milestones and counts of skipped steps."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from typing import Literal

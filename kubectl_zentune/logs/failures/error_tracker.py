@@ -1,7 +1,5 @@
 """Follow a log's errors, and whether training went on after them."""
 
-from __future__ import annotations
-
 import re
 from enum import IntEnum
 

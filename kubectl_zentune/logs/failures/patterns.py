@@ -1,7 +1,5 @@
 """The lines that say why a program failed, or that it resumed from a checkpoint."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 

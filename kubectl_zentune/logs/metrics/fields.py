@@ -1,7 +1,5 @@
 """Find labelled numbers in a line's template: one metric by its name, or all of them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from enum import IntEnum

@@ -1,7 +1,5 @@
 """Tables with a metric a column: a header line, then rows of numbers."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """A user's regex, under a time limit, since an annotation's is someone else's text."""
 
-from __future__ import annotations
-
 import math
 import re
 import time

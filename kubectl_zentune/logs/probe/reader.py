@@ -1,7 +1,5 @@
 """From one pod's probe records to events."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections import defaultdict

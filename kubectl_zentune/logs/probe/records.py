@@ -1,7 +1,5 @@
 """Parts the probe's records from the program's own output."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ The rest of a job goes as the end of the long run did, with the stalls that came
 was seen once is taken to repeat, until the run has gone as far again without it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -4,8 +4,6 @@ The evidence is the samples and real tokens that the probe counted, the job's ow
 printed rate of samples or tokens set against the clock.
 """
 
-from __future__ import annotations
-
 from kubectl_zentune.model.work import Timing
 
 SAME_LENGTH = 1.02  # a last batch that is dropped or padded changes a job's length by less than this factor

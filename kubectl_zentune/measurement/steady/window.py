@@ -4,8 +4,6 @@ The window is the last three quarters of the track, cut to whole periods where a
 known once it is long enough, has no trend, and has a small standard error or has had the time to get one.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

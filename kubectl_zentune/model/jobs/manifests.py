@@ -1,7 +1,5 @@
 """Reads and changes manifests as plain data, in which any key may be missing or null."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Iterable, Mapping

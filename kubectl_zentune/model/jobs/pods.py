@@ -1,7 +1,5 @@
 """Kubernetes, as far as all layers need to know it: objects, pod sets and our labels."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What a job's manifest shows of its training program."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """The environment for programs that the plugin starts."""
 
-from __future__ import annotations
-
 import os
 import sys
 

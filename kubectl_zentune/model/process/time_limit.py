@@ -1,7 +1,5 @@
 """Bounds the work spent on someone else's job. A thread cannot be ended, so its long loops ask."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """The offer of fewer nodes or GPUs, tied to the batch so that each update keeps its samples."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass

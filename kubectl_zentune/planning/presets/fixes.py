@@ -1,7 +1,5 @@
 """Offers that fix a cause which the baseline has shown. None is made for a cause that it has not."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 

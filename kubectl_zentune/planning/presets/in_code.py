@@ -1,7 +1,5 @@
 """Offers for what an expert would change in a program's code, where it has no option for that."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """A job's offers, with those first that are likeliest to make it faster."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from typing import get_args

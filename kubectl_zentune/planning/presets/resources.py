@@ -1,7 +1,5 @@
 """Offers of less `cpu` and `memory`, from what the baseline used, and of more where it ran short."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress

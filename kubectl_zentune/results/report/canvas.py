@@ -1,7 +1,5 @@
 """A chart as a list of SVG elements. It holds no markup: the template writes that, and escapes all text."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """The report's charts. Each is None where the study has too little to draw."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """A short report, for a pull request or a chat."""
 
-from __future__ import annotations
-
 import re
 import textwrap
 

@@ -1,7 +1,5 @@
 """The report as one HTML file, with no script and nothing to fetch."""
 
-from __future__ import annotations
-
 import time
 from collections import defaultdict
 from collections.abc import Collection

@@ -12,8 +12,6 @@ While no trial has a value there is no EI. The job's own settings go first. Afte
 to the nearest trial, the score is min(r(x), median r) * p(x)^2, times a random factor from 0.8 to 1.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

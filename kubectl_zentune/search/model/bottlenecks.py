@@ -29,8 +29,6 @@ Each of FIT_STEPS rounds takes a damped Gauss-Newton step in b and w. A member's
 marginal likelihood to the power TEMPERING. Arrays are by member, point and cost.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from kubectl_zentune.search.axis import Floats

@@ -13,8 +13,6 @@ run's likelihood is its chance to be within all limits, and a failure's is its c
 weighted by CAUSES. A peak of memory measures memory(x): outright if its limit is known, or up to a constant.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

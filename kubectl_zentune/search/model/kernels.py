@@ -15,8 +15,6 @@ So small effects add up, and knobs with large effects also act together. Each me
 a_i around the usual ones. A knob's kernels share a factor, since one knob may have no effect at all.
 """
 
-from __future__ import annotations
-
 import math
 from itertools import combinations
 

@@ -4,8 +4,6 @@ All figures are natural logarithms, for each unit of a role's amount: the logari
 a switch. They are rough on purpose. Each has a wide deviation, and the trials overrule it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import NamedTuple
 

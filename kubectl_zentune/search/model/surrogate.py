@@ -19,8 +19,6 @@ where h(x) is the mean, over each two knobs, of d_j^2 + d_k^2 to the trial that 
 A running trial counts as measured at max(mu_m, b_m), as in the "kriging believer" method.
 """
 
-from __future__ import annotations
-
 import copy
 import math
 from itertools import combinations

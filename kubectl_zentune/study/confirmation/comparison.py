@@ -1,7 +1,5 @@
 """The runs that bear on one winner, and the gain that they show."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What a verdict rests on, and what it did not see."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

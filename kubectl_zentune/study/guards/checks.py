@@ -1,7 +1,5 @@
 """What the runs show of one metric: its value on both sides after the same work, with its noise."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Which guards a running trial still has to give the metric for."""
 
-from __future__ import annotations
-
 import math
 from difflib import get_close_matches
 

@@ -4,8 +4,6 @@ A search trial is given the benefit of a doubt, since the winner is checked agai
 runs must keep the guard on average.
 """
 
-from __future__ import annotations
-
 from typing import Literal
 
 from kubectl_zentune.model.events import Failure

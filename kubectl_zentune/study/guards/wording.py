@@ -1,7 +1,5 @@
 """What people are told of guards: why a trial broke one, what they cost, and which one to add."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches

@@ -1,7 +1,5 @@
 """Which earlier studies a study starts from, new or resumed: those of its job, or the one of `--from`."""
 
-from __future__ import annotations
-
 import os
 from contextlib import closing
 from dataclasses import replace

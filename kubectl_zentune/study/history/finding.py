@@ -1,7 +1,5 @@
 """Finds the stored studies of the same job."""
 
-from __future__ import annotations
-
 import json
 import math
 import re

@@ -1,7 +1,5 @@
 """How far an earlier study fits a new plan: its objective, its knobs and the effort that it took."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 

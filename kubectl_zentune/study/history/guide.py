@@ -1,7 +1,5 @@
 """What the earlier studies say to a search, given its runs. It keeps no state, so a resume agrees."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """A stored study, boiled down to what a later one can use."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import replace

@@ -4,8 +4,6 @@ A study checks what it takes from an earlier one, so for that the program, its s
 A result that is reused is not checked. There whatever differs counts, but for what is known not to matter.
 """
 
-from __future__ import annotations
-
 import json
 import re
 import sys

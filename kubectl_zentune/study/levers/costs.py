@@ -1,7 +1,5 @@
 """A run's time, by what a knob can act on."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 from kubectl_zentune.measurement.findings import findings_in

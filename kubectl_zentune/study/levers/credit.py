@@ -1,7 +1,5 @@
 """Whether the budgets of two runs show that a change earned its place, with no run to take it back."""
 
-from __future__ import annotations
-
 import math
 
 from kubectl_zentune.model.budget import NOTABLE

@@ -1,7 +1,5 @@
 """How much of the memory that holds the model a point needs, from one run's peak and the knobs' meanings."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from kubectl_zentune.model.knob import Params

@@ -1,7 +1,5 @@
 """Knobs that move together, and the values of theirs that a run gives grounds for."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import lru_cache

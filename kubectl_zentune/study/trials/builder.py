@@ -1,7 +1,5 @@
 """From a point to a trial's manifest: clone, patches, knobs, the user's hook, then identity and safety."""
 
-from __future__ import annotations
-
 import json
 import math
 import os

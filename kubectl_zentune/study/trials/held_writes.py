@@ -1,7 +1,5 @@
 """The requests that the fence held back in one trial, and whether the program could not go on for them."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 

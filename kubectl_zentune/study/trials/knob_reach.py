@@ -1,7 +1,5 @@
 """Checks, with what the probe sees, that a trial's program really runs with its knobs' values."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from kubectl_zentune.config.knobs import place_of

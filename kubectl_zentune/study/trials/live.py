@@ -1,7 +1,5 @@
 """One attempt at a trial while it runs. It takes in events and measures, and decides nothing."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Whoever watches a study."""
 
-from __future__ import annotations
-
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.trial import TrialRecord

@@ -1,7 +1,5 @@
 """What a run shows about the job's files: where a write was not caught, and which checkpoint it resumed."""
 
-from __future__ import annotations
-
 import glob
 import posixpath
 import re

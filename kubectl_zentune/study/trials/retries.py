@@ -1,7 +1,5 @@
 """Which failures get another attempt: the cluster's, and a baseline's crash, which may be the probe's."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 

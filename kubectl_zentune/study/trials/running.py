@@ -1,7 +1,5 @@
 """The running trials of a study: submits them, follows their events, ends them and stores their results."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Whether a running trial goes on: a pure function of the finished runs and of what this one has shown."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass

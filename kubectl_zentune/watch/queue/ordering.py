@@ -1,7 +1,5 @@
 """One scheduling pass: which waiting studies start now."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Hashable, Sequence

@@ -1,7 +1,5 @@
 """The studies that wait or run, with the estimate of each one's time."""
 
-from __future__ import annotations
-
 import heapq
 import time
 from collections.abc import Sequence

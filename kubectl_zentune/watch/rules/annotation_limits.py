@@ -1,7 +1,5 @@
 """What an annotation may do to a trial. It is judged by its effect, not by how it is written."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections import Counter

@@ -1,7 +1,5 @@
 """Judges a live job by the rules: for the queue, again when its turn comes, and for a dry run."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 import secrets

@@ -1,7 +1,5 @@
 """Where two manifests differ, and which of those places a dotted path covers."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """Keeps a job that is sent to another namespace away from that namespace's secrets and data."""
 
-from __future__ import annotations
-
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.watch.rules.manifest_changes import FieldPath, changes, leaves
 from kubectl_zentune.workloads.base import Workload

@@ -1,7 +1,5 @@
 """What Job and JobSet do alike. No controller tells their program its rank or size: the command does."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Sequence
 

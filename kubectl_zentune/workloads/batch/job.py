@@ -1,7 +1,5 @@
 """Kubernetes' own Job, with one pod or Indexed."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self

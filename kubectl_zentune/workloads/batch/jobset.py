@@ -1,7 +1,5 @@
 """JobSet: several replicated Jobs, of which only some may train."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Self

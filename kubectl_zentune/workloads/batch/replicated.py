@@ -1,7 +1,5 @@
 """How the JobSet controller names and labels what it makes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from kubectl_zentune.knobs.sizing import as_count

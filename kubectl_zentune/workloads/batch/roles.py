@@ -1,7 +1,5 @@
 """Which container of a pod trains, and which of a JobSet's replicated jobs do."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from typing import Literal
 

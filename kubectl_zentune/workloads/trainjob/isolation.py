@@ -3,8 +3,6 @@
 That is the trainer's command and env, and of the rest only mounts, volumes, labels and some variables.
 """
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 

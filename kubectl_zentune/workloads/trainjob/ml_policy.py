@@ -1,7 +1,5 @@
 """What a runtime's ML policy makes of a TrainJob: the variables that Trainer sets, and its rules."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 

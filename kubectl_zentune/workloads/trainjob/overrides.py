@@ -1,7 +1,5 @@
 """How a TrainJob changes its runtime's pods. Each release has another field for it, under one API version."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count

@@ -1,7 +1,5 @@
 """A TrainJob and its runtime as one: the pods that Trainer would make of them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The runtime that a TrainJob names: finding it, doing without it, and telling whether it has changed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """`spec.trainer`: the one place where a TrainJob sets its command, variables, size and resources."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from kubectl_zentune.commands.container import insert_env_entry

@@ -1,7 +1,5 @@
 """Kubeflow Trainer's TrainJob."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property

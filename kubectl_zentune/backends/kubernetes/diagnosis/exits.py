@@ -1,7 +1,5 @@
 """How a container or a pod ended, and whether the cluster or our own scratch folders were the cause."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterator

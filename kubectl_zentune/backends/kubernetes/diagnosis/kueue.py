@@ -1,7 +1,5 @@
 """Why Kueue keeps a trial suspended, or has suspended it again, as the job's Workload tells it."""
 
-from __future__ import annotations
-
 import re
 import time
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Why a trial's pods do not run yet, and how soon it is certain that they never will."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterator

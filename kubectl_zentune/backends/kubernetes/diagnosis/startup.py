@@ -1,7 +1,5 @@
 """Follows what keeps one trial from starting, and tells a wait for its turn from one that is in vain."""
 
-from __future__ import annotations
-
 import re
 import time
 from contextlib import suppress

@@ -115,7 +115,7 @@ def test_packing_counts_as_a_change_of_the_batch_so_that_its_leave_covers_it():
 def test_no_workers_are_not_tried_where_the_program_always_asks_for_persistent_ones():
     loader = {"arguments": {"num_workers": 4, "persistent_workers": True}}
     after = baseline(wait=0.2, loader=loader, options={"--workers": 4})
-    assert knobs("python t.py", after) == {"workers": "1,2,4,8"}
+    assert knobs("python t.py", after) == {"workers": "1,2,4"}
 
 
 @pytest.mark.parametrize(("is_named", "share", "is_tried"), [(1, 0.02, 1), (0, 0.02, 0), (1, 0.005, 0)])

@@ -91,7 +91,9 @@ def _counts(traits: JobTraits, present: int | None, *, needs_one: bool) -> list[
     wait = traits.input_wait or 0.0
     counts = []
     if _waits(traits):
-        top = max(most, min(2 * (present or 0), MOST_WORKERS), WORKERS_FOR_SLOW_READS if wait > 0.5 else 4)
+        # Only a loop that mostly waits is worth crowding its cores further.
+        for_slow_reads = min(max(2 * (present or 0), WORKERS_FOR_SLOW_READS), MOST_WORKERS)
+        top = max(most, for_slow_reads if wait > 0.5 or not traits.cores else 4)
         counts = [count for count in doublings(top) if count > max(present or 0, 1)]
     elif wait >= NEGLIGIBLE and not present:
         counts = [2]

@@ -143,3 +143,8 @@ def test_a_new_boolean_is_spelled_as_the_jobs_others():
     after.inspection.options["cache"] = Option(False, "cache=")
     assert knobs("yolo train amp=False", after) == {"cache": "False,True"}
     assert pick_knobs(job("yolo train amp=False"), baseline=after).present["cache"] == "False"
+
+
+def test_an_optimizer_of_sparse_gradients_is_not_fused():
+    after = shown(None, {"SGD": {"fused": False}}, {"optimizer": 0.2}, switches={"cannot_fuse": True})
+    assert knobs("python t.py", after) == {}

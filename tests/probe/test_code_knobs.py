@@ -103,3 +103,17 @@ def test_a_model_is_compiled_in_place_and_a_mode_that_the_program_undoes_is_refu
     seen = reported(done.stderr)
     assert (done.stdout.split(), seen.errors) == ([b"1", b"weight", b"bias"], [])
     assert seen.inspection.refused == {"tf32": "the program sets it again later"}
+
+
+SPARSE = """\
+import torch
+table = torch.nn.Embedding(4, 1, sparse=True)
+optimizer = torch.optim.SGD(table.parameters(), 0.1)
+table(torch.tensor(0)).backward()
+optimizer.step()
+"""
+
+
+def test_sparse_gradients_are_seen(tmp_path):
+    seen = reported(run_probed(tmp_path, TORCH_PYTHON, "-c", SPARSE, settings={"tunables": True}).stderr)
+    assert (seen.inspection.switches["cannot_fuse"], seen.errors) == (True, [])

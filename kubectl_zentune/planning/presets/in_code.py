@@ -71,6 +71,8 @@ def _fused(traits: JobTraits, share: float, notes: list[str]) -> Iterator[Offer]
         # Where the line makes whichever optimizer it is given, `export` leaves the edit to the user.
         if share < (NEGLIGIBLE if call.values.get("is_named") else NOTABLE):
             notes.append(f"A fused {call.name} is not tried: the optimizer takes {share:.0%} of the time.")
+        elif traits.inspection.switches.get("cannot_fuse"):
+            notes.append(f"A fused {call.name} is not tried: it takes no sparse or complex gradients.")
         elif traits.has_gpu or version >= _FUSED_ON_CPU:
             reason = "A fused optimizer updates all weights in one pass."
             yield Offer("kernels", in_code(f"{call.name}.fused", TURN_ON), reason)

@@ -78,7 +78,16 @@ def watch_optimizers(module: Any) -> None:
         found = {"class": name, "convolutions": any(weight.ndim > 2 for weight in weights)}
         calls.note("optimizer", {**found, "model": model_of(optimizer)[0] if weights else None})
 
+    def stepped(optimizer: Any) -> None:
+        """Fused kernels take only dense gradients of real numbers."""
+        gradients = (weight.grad for group in optimizer.param_groups for weight in group["params"])
+        if loop.steps:
+            loop.on_optimizer.remove(stepped)
+        if any(each is not None and (each.is_sparse or each.is_complex()) for each in gradients):
+            settings.describe("switches", "gradients", lambda: {"cannot_fuse": True})
+
     observe(module.Optimizer, "__init__", after=made)
+    loop.on_optimizer.add(stepped)
 
 
 def watch_ddp(module: Any) -> None:

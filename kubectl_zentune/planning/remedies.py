@@ -12,7 +12,8 @@ from kubectl_zentune.model.profile import Inspection
 
 # These are searched for in a name, in lower case and with `_` between its words.
 _KNOBS: dict[Cause, str] = {
-    "input": r"workers|prefetch_factor|pin_memory|^cpu$|(^|_)cache(_images|_data|_dataset)?$|keep_in_memory",
+    "input": r"workers|prefetch_factor|pin_memory|^cpu$|keep_in_memory"
+    r"|(^|(?<!use)(?<!empty)_)cache(_images|_data|_dataset)?$",  # not attention's cache, or the allocator's
     "cpu-limit": r"threads|workers|cpu$",
     "debugging": r"anomaly|launch_blocking|profiler$",
     "padding": r"padding$|pad_to|group_by_length|packing$|sampling_strategy",

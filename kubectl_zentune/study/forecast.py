@@ -37,8 +37,8 @@ def forecast(runs: Ranking) -> Forecast | None:
     least = min(limit, USUAL_TRIALS) if may_settle else limit
     most = min(limit, least + TRIALS_A_KNOB * len(plan.knobs)) + max(len(levers) - 1, 0)
     if guide and guide.settles_all:
-        # One trial if it wins outright, and another for each change that a run must show to matter.
-        least, most = min(len(guide.moves), 1), min(len(guide.moves), limit)
+        # One trial if it wins outright, another for each change that must be shown to matter, and a guess.
+        least, most = min(len(guide.moves), 1), min(len(guide.moves) + bool(guide.moves), limit)
     elif guide and may_settle and all(lever.settings for lever in levers):
         least, most = 1, min(limit, USUAL_TRIALS)  # the profile is likely to settle them after a trial
     if not most:

@@ -52,18 +52,20 @@ class Guide:
 
     @cached_property
     def moves(self) -> Moves:
+        """Those with grounds come first. A guess may go the other way than what has lost."""
+        guesses = {each.name: each.guesses(self._seen, self._at, self._plan.present) for each in self._levers}
+        return self.grounded or self._first(guesses, LONG_SHOT, [])
+
+    @cached_property
+    def grounded(self) -> Moves:
         """Every change that has grounds and room, and at most half of any that have lost together."""
         rungs = self._rungs(each for each in self._levers if each.role in ("threads", "resources"))
         frees_cpu = any(rungs.values()) and (self._seen.is_throttled or bool(rungs.get("cpu")))
         rungs = self._rungs(self._levers, frees_cpu=frees_cpu)
         switches = {each.name: rungs[each.name] for each in self._levers if not each.is_batch}
-        guesses = {each.name: each.guesses(self._seen, self._at, self._plan.present) for each in self._levers}
-        moves = (
-            self._first(rungs, 1 - SPARE, self._suspects)
-            # What a larger batch needs is known. Any other change may need less than is usual.
-            or self._first(switches, LONG_SHOT, self._suspects)
-            or self._first(guesses, LONG_SHOT, [])  # they go the other way than what has lost
-        )
+        moves = self._first(rungs, 1 - SPARE, self._suspects)
+        # What a larger batch needs is known. Any other change may need less than is usual.
+        moves = moves or self._first(switches, LONG_SHOT, self._suspects)
         costs = {lever.cost for lever in self._levers if lever.name in moves}
         # Workers that crowd the cores slow the step, which no share of the budget shows.
         share = 1.0 if self._seen.is_all_busy else sum(map(self._seen.bound, costs))
@@ -105,9 +107,17 @@ class Guide:
         is_host = run.reason in ("oom-cpu", "shm") and "gpu_memory" in self._best.measured.gauges
         return run.reason in MEMORY_FAULTS and not is_host and self._load(run.params) > self._load(self._at)
 
+    def _guarded_batches(self, run: TrialRecord) -> list[Params]:
+        """Where it broke a guard, its larger batch is the likely cause, and a smaller one may keep it."""
+        levers = (each for each in self._levers if each.is_batch and each.differs(run.params, self._at))
+        settings = (setting for lever in levers for setting in lever.settings)
+        return [each for each in settings if run.reason == "guard" and each.items() <= run.params.items()]
+
     def _may_try(self, moves: Moves, most_load: float) -> bool:
         point = self._point(moves)
         if any(point == self._plan.present | run.params for run, _ in self._runs.standings):
+            return False
+        if any(batch in moves.values() for run, _ in self._losers for batch in self._guarded_batches(run)):
             return False
         known = set(map(identifier, point))
         constraints = map(Constraint, self._plan.constraints)
@@ -121,8 +131,8 @@ class Guide:
         for run, rival in self._losers:
             point, before = self._plan.present | run.params, self._plan.present | rival.params
             moved = [each for each in levers_in(self._runs) if each.differs(point, before)]
-            if self._is_too_big(run) or run.reason == "changes-training":
-                continue  # its load, or `sameness`, tells which change it was
+            if self._is_too_big(run) or self._guarded_batches(run) or run.reason == "changes-training":
+                continue  # it is known which change that was
             is_as_fast = run.value and self._runs.loss(run) - self._runs.loss(rival) < USUAL_SPREAD / 2
             names = {each.name for each in moved if each.differs(point, self._at)}
             if ignored := names & set(run.measured.ignored_knobs):

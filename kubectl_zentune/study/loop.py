@@ -190,6 +190,8 @@ class StudyLoop:
     def _start(self, order: Order | None, why: str = "") -> bool:
         if why:
             self._observer.finding(why)
+        if order and order.role == "confirm" and order.goal.is_long and not order.params:
+            self._observer.progress("The unchanged job runs as far as the winner did, to compare fairly.")
         if order:
             self._trials.submit(TrialRecord(self.store.reserve_number(), order))
         return order is not None

@@ -65,12 +65,13 @@ class Searching:
         return search.ask(study, standings, first)
 
     def long_run_for(self, run: TrialRecord) -> Goal | None:
-        """A clear winner goes on as its long run, which spares a start. It is trimmed afterwards.
+        """A clear winner goes on as its long run, which spares a start. Guesses and trims come after.
 
         Among a search's many trials luck picks the best, and a guard needs fresh values from the first step.
         """
         runs = self._runs
-        if not self.is_guided or runs.plan.guards or (run.role == "search" and not self.is_found):
+        is_open = bool(self._guide and self._guide.grounded) or self.advice.point
+        if not self.is_guided or runs.plan.guards or (run.role == "search" and is_open):
             return None
         winner, trim = runs.choice()
         if winner is None or winner.number != run.number or (trim and run.role != "search"):

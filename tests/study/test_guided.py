@@ -4,7 +4,11 @@ from dataclasses import replace
 
 import pytest
 
+from kubectl_zentune.config.knobs import parse_knob
+from kubectl_zentune.planning.remedies import cost_of
 from kubectl_zentune.study.forecast import forecast
+from kubectl_zentune.study.history.guide import advise
+from kubectl_zentune.study.history.lessons import lesson_of
 from kubectl_zentune.study.ranking import Ranking
 from kubectl_zentune.study.trials.observer import Observer
 from tests.support.profiled import CHECKPOINTING, ProfiledJob, profiled_study
@@ -70,7 +74,7 @@ def test_a_change_that_does_nothing_is_taken_back(study):
 def test_a_run_that_takes_a_change_back_comes_after_the_long_run(study):
     model = ProfiledJob(loading=1.0, loading_cpu=1.0, workers=8, cores=1, gpus=0, per_pass=0.5, accum=8)
     verdict, trials = study(model)
-    assert verdict.name == "improved" and trials[1].goes_on and trials[2].order.trims == 1
+    assert verdict.name == "improved" and trials[1].goes_on and any(each.order.trims == 1 for each in trials)
     assert not any(trial.order.goal.is_long for trial in trials[2:])
 
 
@@ -89,6 +93,23 @@ def test_no_worker_is_added_where_every_core_is_busy(study):
 def test_workers_that_crowd_the_cores_are_taken_away(study):
     verdict, _ = study(ProfiledJob(loading=1.0, loading_cpu=1.0, workers=8, cores=1, gpus=0))
     assert (verdict.name, verdict.params) == ("improved", {"workers": 0})
+
+
+def test_on_a_cpu_the_largest_batch_is_held_against_the_next(study):
+    model = ProfiledJob(per_pass=0.1, batch=2, accum=8, best_batch=8, cores=1, gpus=0)
+    assert study(model)[0].params["batch-size"] == 8
+
+
+def test_a_batch_that_breaks_a_guard_gives_way_to_a_smaller_one(study):
+    verdict, _ = study(ProfiledJob(per_pass=0.1, batch=2, accum=8), guards=["peak_memory <= 9e6"])
+    assert (verdict.name, verdict.params["batch-size"]) == ("improved", 8)
+
+
+@pytest.mark.parametrize(
+    ("name", "cost"), [("cache", "input"), ("empty_cache", "garbage-collection"), ("use_cache", "passes")]
+)
+def test_only_a_cache_of_data_acts_on_input(name, cost):
+    assert cost_of(parse_knob("flag", f"{name}=0,1")) == cost
 
 
 def test_more_cpu_comes_with_the_workers_that_use_it(study):
@@ -146,6 +167,16 @@ def test_the_forecast_after_the_baseline_holds(tmp_path, model):
     store, loop = profiled_study(tmp_path, model)
     loop.run()
     ahead, rest = forecast(Ranking(store.facts.plan, store.history[:1])), store.history[1:]
-    assert ahead.runs[0] <= len(rest) <= ahead.runs[1] <= 9
+    assert ahead.runs[0] <= len(rest) <= ahead.runs[1] <= 10
     assert ahead.seconds[0] <= sum(trial.seconds for trial in rest) <= ahead.seconds[1]
     assert "GPU-hours" in ahead.describe(8) and "GPU" not in ahead.describe(0)
+
+
+@pytest.mark.parametrize("model", [SLOW, replace(SLOW, loading=0.0), replace(STARVED, cores=1)])
+def test_a_job_that_comes_back_takes_no_more_runs_than_at_first(tmp_path, model):
+    first, loop = profiled_study(tmp_path / "first", model)
+    winner = loop.run().verdict.params
+    second, loop = profiled_study(tmp_path / "second", model, seed=1)
+    second.update(earlier=(replace(lesson_of("first", first.facts, first.history), present=model.own),))
+    assert loop.run().verdict.params == winner and len(second.history) <= len(first.history)
+    assert "holds" in advise(second.facts, Ranking(second.facts.plan, second.history)).finding

@@ -25,6 +25,7 @@ class ProfiledJob:
 
     compute: float = 0.2
     per_pass: float = 0.0  # of each micro-batch
+    best_batch: int = 1024  # a larger one outgrows the cache, and computes half as fast
     loading: float = 0.0  # which workers share
     loading_cpu: float = 0.0  # the share of that in which a core is busy
     collecting: float = 0.0
@@ -56,7 +57,8 @@ class ProfiledJob:
 
     def phases(self, params):
         at = self.own | params
-        forward = (self.compute + self.per_pass * at["accum"]) / 3
+        compute = self.compute * (2 if at["batch-size"] > self.best_batch else 1)
+        forward = (compute + self.per_pass * at["accum"]) / 3
         step = {"forward": forward, "backward": forward * (2 + self._recomputes(at)), "optimizer": 0.004}
         step["garbage-collection"] = self.collecting * (at["code.gc_collect"] == "true")
         if not at["workers"]:
@@ -104,6 +106,7 @@ class ProfiledJob:
         yield from training(workers=at["workers"])
         busy = (seconds - phases["input"] + self._loading_cpu) / seconds
         gauges = {"input_wait": phases["input"] / seconds, "cpu_cores": min(busy, at["cpu"])}
+        gauges["peak_memory"] = 1e6 * at["batch-size"]
         facts = {"recomputes": self._recomputes(at)}
         if self.gpus:
             peak = self.memory(params) * GPU_MEMORY

@@ -62,12 +62,14 @@ class Lever:
         return ladder[: [each[self.name] for each in ladder].index(own)] if own in values else ladder
 
     def guesses(self, seen: Costs, at: Params, present: Params) -> list[Params]:
-        """Only a trial tells whether threads with no limit, or workers on a busy node, are in the way."""
-        own = at.get(self.name)
+        """Only a trial tells whether workers or threads are in the way, or a batch outgrows a CPU's cache."""
+        own, at_first = at.get(self.name), present.get(self.name)
+        if self.role == "workers":
+            return self._fewer_workers(seen, own) if own == at_first else []
         if seen.bound(self.cost) < NOTABLE:
             return []
-        if self.role == "workers" and own == present.get(self.name):
-            return self._fewer_workers(seen, own)
+        if self.is_batch and not seen.budget.counts.get("device"):
+            return [each for each in self._below(own) if each in self._above(at_first)][-1:]
         return self._below(own)[:1] if self.role == "threads" and not seen.limit else []
 
     def _fewer_workers(self, seen: Costs, own: Value | None) -> list[Params]:

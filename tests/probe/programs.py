@@ -151,6 +151,15 @@ def packed_batches():
     train(first_of(DataLoader(dataset(80), batch_size=8, collate_fn=pack), 9))
 
 
+def items_that_are_batches():
+    batches = [(torch.rand(size, 4), torch.rand(size, 1)) for size in (8, 8, 8, 8, 3)]
+    train(DataLoader(batches, batch_size=1, collate_fn=lambda items: items[0]))
+
+
+def one_sample_a_batch():
+    train(DataLoader([(torch.rand(8, 4), torch.rand(8, 1))] * 5, batch_size=1))
+
+
 def first_of(loader, count):
     return (batch for _, batch in zip(range(count), loader, strict=False))
 
@@ -298,6 +307,7 @@ PROGRAMS = [
     a_loader_that_makes_its_own_iterator, a_sampler_whose_length_is_not_free, lets_go_of_what_it_trained,
     two_loaders_zipped, batches_of_many_sizes, saves_only_its_losses, batches_that_are_kept,
     a_new_optimizer_each_round, time_comes_first, rollouts_and_accumulation, episodes_of_many_lengths,
+    items_that_are_batches, one_sample_a_batch,
 ]  # fmt: skip
 
 if __name__ == "__main__":

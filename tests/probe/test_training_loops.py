@@ -30,6 +30,8 @@ COUNTS = {
     "rollouts_and_accumulation": (6, 60, {}),
     "episodes_of_many_lengths": (6, None, {}),
     "packed_batches": (9, 72, {}),
+    "items_that_are_batches": (5, 35, {}),
+    "one_sample_a_batch": (5, 5, {}),
     "a_stream": (5, 40, {}),
     "workers": (5, 40, {}),
     "a_compiled_step": (20, 160, {}),

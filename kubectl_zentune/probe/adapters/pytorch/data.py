@@ -36,6 +36,7 @@ class Loader(Source):
         sampler = loader.batch_sampler
         size = loader.batch_size or getattr(sampler, "batch_size", None)
         self.arguments["batch_size"] = self.batch_size = size if isinstance(size, int) else None
+        self._takes_one_item = size == 1
         self.is_stream = isinstance(loader.dataset, sys.modules["torch.utils.data"].IterableDataset)
         for holder in (loader.dataset, loader.sampler, getattr(sampler, "sampler", None), sampler):
             held = getattr(holder, "__dict__", {})
@@ -45,6 +46,9 @@ class Loader(Source):
                     self.shards = 1 if held.get("split_batches") else held[name]
 
     def size_of(self, batch: Any, indexes: Any) -> int:
+        if self._takes_one_item and (rows := _rows_of_an_item(batch)):
+            self.batch_size = self.arguments["batch_size"] = max(self.batch_size or 0, rows)
+            return rows
         if indexes and not self.is_stream:  # a packing sampler gives a list for each row
             return sum(map(len, indexes)) if isinstance(indexes[0], list) else len(indexes)
         # A packed batch has one row, whatever its samples, so rows count only where the loader cannot tell.
@@ -52,6 +56,14 @@ class Loader(Source):
             return self.batch_size
         tensor = first_tensor(batch)
         return min(filter(None, (tensor is not None and int(tensor.shape[0]), self.batch_size)), default=0)
+
+
+def _rows_of_an_item(batch: Any) -> int:
+    """Where a dataset makes whole batches, the inputs that come first have as many rows as the targets."""
+    if not (isinstance(batch, (list, tuple)) and len(batch) > 1 and getattr(batch[0], "ndim", 0) > 1):
+        return 0
+    rows = len(batch[0])
+    return rows if getattr(batch[-1], "ndim", 0) and len(batch[-1]) == rows else 0
 
 
 def arrays_in(batch: Any, depth: int = _DEEPEST, most_parts: int | None = _MOST_PARTS) -> Iterator[Any]:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
-from kubectl_zentune.model.lines import BYTE_ORDER_MARK, LINE_BREAK, line_end, line_start, margin
+from kubectl_zentune.model.lines import BYTE_ORDER_MARK, LINE_BREAK, break_at, line_end, line_start, margin
 
 _FOLLOWING = re.compile(r"[ \t]*;[ \t]*")
 _LEADING = re.compile(r"[ \t]*;[ \t]*\Z")
@@ -48,7 +48,6 @@ class Source:
         breaks = list(LINE_BREAK.finditer(text))
         first = int(text.startswith(BYTE_ORDER_MARK))
         self._starts = [0, first, *(each.end() for each in breaks)]  # by line number
-        self._break = breaks[0][0] if breaks else "\n"
         self._aliases = {each.asname: each.name for each in self.nodes if isinstance(each, ast.alias)}
 
     def edited(self, edits: list[Edit]) -> str:
@@ -116,7 +115,7 @@ class Source:
             end = closing  # the last argument has brackets of its own
         starts_its_line = start - line_start(text, start) == len(margin(text, start))
         if starts_its_line and line_end(text, end) < closing:
-            lines = ",".join(self._break + margin(text, start) + each for each in arguments)
+            lines = ",".join(break_at(text, end) + margin(text, start) + each for each in arguments)
             added = Edit(line_end(text, end), line_end(text, end), lines + ("," if comma else ""))
             return [Edit(end, end, "" if comma else ","), added]
         return [Edit(end, end, f" {', '.join(arguments)}," if comma else f", {', '.join(arguments)}")]
@@ -133,7 +132,7 @@ class Source:
         start = self.span(statement)[0]
         indent = margin(self.text, start)
         starts_its_line = start - line_start(self.text, start) == len(indent)
-        return Edit(start, start, new + (self._break + indent if starts_its_line else "; "))
+        return Edit(start, start, new + (break_at(self.text, start) + indent if starts_its_line else "; "))
 
     def without(self, calls: list[ast.Call]) -> list[Edit]:
         """A block that would be left empty keeps a `pass`."""

@@ -22,6 +22,12 @@ def line_end(text: str, index: int) -> int:
     return found.start() if found else len(text)
 
 
+def break_at(text: str, index: int) -> str:
+    """What ends the line that holds `index`, as a file may mix line ends."""
+    found = LINE_BREAK.search(text, index) or LINE_BREAK.search(text)
+    return found[0] if found else "\n"
+
+
 def column(text: str, index: int) -> int:
     return index - line_start(text, index)
 

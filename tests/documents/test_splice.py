@@ -129,6 +129,15 @@ def test_only_the_changed_values_change(case, saved):
     assert edited(before, read_documents(after, "f")[-1]) == after
 
 
+@pytest.mark.parametrize(("first", "rest"), [("\r\n", "\n"), ("\n", "\r\n")])
+@pytest.mark.parametrize(
+    "texts", [("b:\n- 1\n", "b:\n- 1\n- 2\nc: 3\n"), ("b: [\n  1,\n]\n", "b: [\n  1,\n  2,\n]\n")]
+)
+def test_with_mixed_line_ends_a_new_line_ends_as_its_neighbour(texts, first, rest):
+    before, after = (f"a: 0{first}" + each.replace("\n", rest) for each in texts)
+    assert edited(before, read_documents(after, "f")[-1]) == after
+
+
 WORDS = [
     "on", "No", "y", "0755", "1e3", "1_000", "0x1f", "~", "null", "", " x", "x ", "12:30", "2024-01-01",
     ".inf", "a: b", "a #b", "a,b", "[x]", "{x}", "*x", "&x", "!x", "- x", "-", "---", "x:", "<<", "=",

@@ -144,5 +144,12 @@ def test_a_script_is_written_back_in_the_encoding_that_it_names(codec, word):
     assert edited.data == text.replace("(p)", "(p, fused=True)").encode(codec)
 
 
+@pytest.mark.parametrize(("first", "rest"), [("\r\n", "\n"), ("\n", "\r\n")])
+def test_with_mixed_line_ends_a_new_line_ends_as_its_neighbour(first, rest):
+    before, after = "o = AdamW(\n  p,\n)\n", "net.compile()\no = AdamW(\n  p,\n  fused=True,\n)\n"
+    before, after = (f"net = N(){first}" + each.replace("\n", rest) for each in (before, after))
+    assert changed(before, 2, {FUSED: True, "compile": True}) == after
+
+
 def test_a_script_in_a_config_map_keeps_its_byte_order_mark():
     assert changed("\ufeffo = AdamW(p)\n", 1, {FUSED: True}) == "\ufeffo = AdamW(p, fused=True)\n"

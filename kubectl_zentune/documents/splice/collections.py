@@ -5,7 +5,7 @@ from typing import Any
 
 from kubectl_zentune.documents.nodes import Node, content_end
 from kubectl_zentune.documents.splice.style import Block, Style, is_collection
-from kubectl_zentune.model.lines import column, end_of, line_end, line_start, margin
+from kubectl_zentune.model.lines import LINE_BREAK, break_at, column, end_of, line_end, line_start, margin
 
 _GAP = re.compile(r"(?:\s|#[^\r\n]*)*+")
 _COMMA = re.compile(rf"{_GAP.pattern},")
@@ -21,7 +21,7 @@ class Layout:
         self._members = node.pairs if node.kind == "map" else [(item, item) for item in node.children]
 
     def _put(self, start: int, end: int, new: str) -> str:
-        return self._text[:start] + new + self._text[end:]
+        return self._text[:start] + LINE_BREAK.sub(break_at(self._text, end), new) + self._text[end:]
 
     def _start(self, index: int) -> int:
         """Of a member, with its dash."""

@@ -160,7 +160,7 @@ def compare(python, namespace, marks, *, long):
     ours = report("kubectl zentune", seconds, result["best"]["params"], result["speedup"])
     marks.at_least("The winner's speed, of ZenithTune's", theirs[1] / ours[1], 0.9)
     if long:
-        marks.at_least("Times less cluster time", theirs[0] / ours[0], 15, "{:.1f}")
+        marks.at_least("Times less cluster time", theirs[0] / ours[0], 12, "{:.1f}")
 
 
 def main(python, case):

@@ -162,3 +162,14 @@ def test_a_recipe_in_the_image_is_overridden_in_its_frameworks_syntax(script, en
     tuned = workload.with_settings(settings_for(chosen.knobs, list(points(chosen))[-1]))
     assert tuned.program_view().text.replace("=", " ").endswith(ending.replace("=", " "))
     assert bool(tuned.program_view().args) is ("=" in ending)
+
+
+@pytest.mark.parametrize("flag", ["--fsdp", "--cpu_offload", "--fsdp_reshard_after_forward"])
+def test_a_way_to_save_memory_that_the_job_leaves_unset_is_no_knob(flag):
+    after = trainer({flag: None})
+    assert flag[2:] not in picked(job("python run_clm.py --output_dir /o", gpus=2), after=after)
+
+
+def test_the_sharding_that_a_job_asks_for_is_a_knob():
+    workload = job("python run_clm.py --fsdp full_shard", gpus=2)
+    assert picked(workload, after=trainer({"--fsdp": "full_shard"}))["fsdp"] == "full_shard,shard_grad_op"

@@ -37,8 +37,11 @@ class Ladder:
 
     def offers(self, traits: JobTraits) -> Iterator[Offer]:
         place = self._place(traits) if self.when(traits) else None
+        spends_memory = self.topic in ("checkpointing", "offload", "sharding")
         if place is None:
             return
+        if spends_memory and self.default is None and not place.is_written and place.text is None:
+            return  # an option that is unset saves no memory, and its slowest value would turn that on
         is_boolean = self.rungs in (TURN_ON, TURN_OFF)
         place, texts = self._booleans(traits, place) if is_boolean else (place, self._from(place.word))
         if len(texts) < 2:
@@ -47,7 +50,7 @@ class Ladder:
             self.topic,
             {place: texts},
             _REASONS.get(self.topic, ""),
-            spends_memory=self.topic in ("checkpointing", "offload", "sharding"),
+            spends_memory=spends_memory,
             needs="precision" if self.topic == "precision" or self.loses_precision(traits) else None,
             caution=MAY_NOT_LOAD if self.topic == "sharding" and not is_boolean else "",
         )

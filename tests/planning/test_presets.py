@@ -63,6 +63,13 @@ def test_a_job_with_more_workers_than_its_cores_can_serve_gets_fewer_too(wait, t
     assert knobs["workers"].startswith("0,1,2,4") and "OMP_NUM_THREADS" in knobs
 
 
+def test_threads_are_not_called_minor_where_the_job_is_throttled():
+    for throttled in (0.0, 0.9):
+        after = baseline(profile={"cpu_throttled": throttled})
+        notes = pick_knobs(job("python t.py", cpu=1), baseline=after).notes
+        assert any("Only minor" in note for note in notes) is not bool(throttled)
+
+
 def test_a_throttled_job_gets_threads_although_it_has_a_gpu():
     after = baseline(profile={"bottleneck": "cpu-limit", "cpu_throttled": 0.9})
     assert picked(job(SCRIPT, cpu=2, gpus=1), after=after)["OMP_NUM_THREADS"] == "1,2"

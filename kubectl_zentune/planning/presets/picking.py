@@ -74,7 +74,8 @@ def pick_knobs(
             picker.take(offer)
     elif minor and traits.profile:
         picker.notes.append(f"No large gain is known for {_names(*minor)}, so none is tried.")
-    if picker.taken and all(offer.topic in ("threads", "minor") for offer in picker.taken):
+    slight = ("minor",) if traits.is_throttled else ("threads", "minor")
+    if picker.taken and all(offer.topic in slight for offer in picker.taken):
         picker.notes.append(_ONLY_VARIABLES)
     picker.note_withheld([offer for offer in major if offer.needs and offer.needs not in allow])
     return picker.result()

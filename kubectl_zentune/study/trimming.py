@@ -49,7 +49,9 @@ def trimmed(runs: Runs, best: TrialRecord) -> tuple[TrialRecord, Params | None]:
             return current, point
         for run in (each for each in same[-1:] if each.reason not in BLAMELESS and runs.counted([each])):
             errors = math.hypot(run.measured.error or 0.0, best.measured.error or 0.0)
-            if runs.loss(run) - _level(runs, best, names, 2 * allowed) <= allowed + min(errors, allowed):
+            # A change that stays in vain costs little, and one dropped by mistake slows every run.
+            slack = max(allowed, min(errors, 2 * allowed))
+            if runs.loss(run) - _level(runs, best, names, 2 * allowed) <= slack:
                 current = run
                 changes.remove(lever)
     return current, None

@@ -62,6 +62,15 @@ def test_a_change_stays_for_its_gain_and_not_for_one_lucky_trial(tmp_path, secon
     assert list(verdict.params) == kept
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_gain_of_six_percent_stays_beside_a_large_one(tmp_path, seed):
+    def step(point):
+        return (1 if point.get("T") == 2 else 1.06) / point["W"]
+
+    verdict, _ = study(tmp_path, step, "W=4", "T=2", present={"W": 1}, seed=seed)
+    assert verdict.params == {"W": 4, "T": 2}
+
+
 def test_changes_that_gain_only_together_both_stay(tmp_path):
     def seconds(point):
         return 0.25 if (point.get("A"), point.get("B")) == (2, 2) else 0.5

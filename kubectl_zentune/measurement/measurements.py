@@ -57,6 +57,8 @@ class Measurements:
             self._add_progress(event)
             return True
         self.health.add(event)
+        if (event.source, event.reading.name) == ("probe", "not_finite"):
+            return False  # a sign of health, and no metric of the job
         self.curves.add(event)
         return self._add_probed(event) if event.source == "probe" else self._add_printed(event)
 

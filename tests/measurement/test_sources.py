@@ -38,6 +38,14 @@ def test_a_printed_name_is_never_a_gauge(name):
     assert measurements.gauges() == {name: 7.0}
 
 
+def test_the_probes_count_of_bad_losses_is_no_metric_of_the_job():
+    measurements = Measurements(Plan(), ["a"], None)
+    for name in ("not_finite", "accuracy"):
+        measurements.add(Sample("job", "a", 1.0, Reading(name, 50.0), "probe"))
+    assert measurements.others(None) == {"accuracy": 50.0}
+    assert measurements.health.diverged
+
+
 def test_a_printed_peak_of_memory_does_not_fail_a_sound_winner(tmp_path):
     base, other = (
         saying(program, f"peak_gpu_memory: {peak} gpu_memory: 42\n")

@@ -45,7 +45,8 @@ from kubectl_zentune.workloads.kinds import workload_for
 from tests.support.builders import pytorchjob
 from tests.support.simulated import Script, simulated_loop, simulated_store
 
-MOST_TRIALS_AGAIN = 4
+MOST_TRIALS_AGAIN = {"Tables": 4, "Models": 7}  # the models' noise, up to 5%, can pass for a change
+CHECKING_TRIALS = 4  # a study with no more has trusted its history
 MOST_EXTRA_TRIALS = 2
 LEAST_SHARE_OF_SPEED = 0.99  # "as good a winner"
 LEAST_SHARE_IF_MISLED = 0.95  # the aim is the same 99%, which the tables miss
@@ -111,7 +112,9 @@ def study(case, seed, earlier=None, *, is_slower=False, present=None):
     plan = replace(case.plan, seed=seed, present=present or case.plan.present)
 
     def behave(record):
-        return case.script(plan.present | record.params, random.Random(f"{seed} {record.number}"), is_slower)
+        point = plan.present | record.params
+        # Without the point, one unlucky draw would strike the same run of every job.
+        return case.script(point, random.Random(f"{seed} {record.number} {point}"), is_slower)
 
     with tempfile.TemporaryDirectory() as folder:
         store = simulated_store(Path(folder) / "study", plan)
@@ -171,7 +174,7 @@ def again(label, cases):
             f"the winner has {speeds[1]:.1%} of the best speed after {speeds[0]:.1%}, "
             f"and is the same in {same:.0%} of {len(cases)}"
         )
-        is_good = trials <= MOST_TRIALS_AGAIN and speeds[1] >= LEAST_SHARE_OF_SPEED * speeds[0]
+        is_good = trials <= MOST_TRIALS_AGAIN[label] and speeds[1] >= LEAST_SHARE_OF_SPEED * speeds[0]
         is_met &= check(f"{label}, {how}", figure, is_good)
     return is_met
 
@@ -184,7 +187,7 @@ def misleading(label, cases):
         [mean_of(each, field) for each in (led, alone)] for field in ("trials", "trials_to_near", "speed")
     )
     wrong = sum(
-        one.trials <= MOST_TRIALS_AGAIN and NEAR * one.speed < other.speed
+        one.trials <= CHECKING_TRIALS and NEAR * one.speed < other.speed
         for one, other in zip(led, alone, strict=True)
     )
     figure = (

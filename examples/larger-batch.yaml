@@ -1,7 +1,7 @@
 # A job whose steps cost the same whatever their batch, as on a GPU that is far from full. It evaluates after
 # each epoch. One pod, and no GPU.
 #   kubectl create -f examples/larger-batch.yaml
-#   kubectl zentune tune blobs --allow batch --guard 'eval_loss <= baseline * 1.1' --n-trials 4
+#   kubectl zentune tune blobs --allow batch --guard 'eval_loss <= baseline * 1.1'
 apiVersion: batch/v1
 kind: Job
 metadata:

@@ -1,14 +1,16 @@
 """What `export` may write: a sound winner that fits the file, or values that the user names."""
 
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from kubectl_zentune.capacity.amounts import format_amount, pod_amounts
 from kubectl_zentune.knobs.kinds import KNOB_KINDS
 from kubectl_zentune.lookup.given_files import place_of
 from kubectl_zentune.lookup.references import resolve_references
-from kubectl_zentune.model.errors import InputError
+from kubectl_zentune.model.errors import InputError, ZentuneError
 from kubectl_zentune.model.jobs.manifests import dig
 from kubectl_zentune.model.jobs.pods import Manifest
 from kubectl_zentune.model.knob import Knob, Setting
@@ -18,10 +20,22 @@ from kubectl_zentune.pods.references import config_map_references
 from kubectl_zentune.results.code_changes import code_changes, with_code
 from kubectl_zentune.results.result import StudyResult
 from kubectl_zentune.results.user_files import UserFiles, is_same_job
+from kubectl_zentune.storage.folders import study_folders
 from kubectl_zentune.workloads.base import Workload
+from kubectl_zentune.workloads.kinds import jobs_among
 
 _MOST_NAMED = 12
 _LONGEST_VALUE = 80
+
+
+def newest_study_of(files: UserFiles, home: Path) -> Path | None:
+    jobs = jobs_among(files.documents)
+    for folder in study_folders(home) if jobs else ():
+        with suppress(ZentuneError):  # a damaged study is no reason to miss an older one
+            source = StudyResult.read(folder).facts.source.workload()
+            if any(is_same_job(job, source) for job in jobs):
+                return folder
+    return None
 
 
 def check_winner(result: StudyResult, force: bool) -> str | None:
@@ -138,11 +152,7 @@ def with_winners_code(
     ]
 
 
-def with_values(job: Workload, knobs: Sequence[Knob], program: str | None) -> Workload:
-    return job.with_settings([_only_value(knob) for knob in knobs], program)
-
-
-def _only_value(knob: Knob) -> Setting:
+def only_value(knob: Knob) -> Setting:
     if KNOB_KINDS[knob.kind].is_set_by_probe:
         raise InputError(
             f"{knob.name} has no place in a file: only a trial's probe sets it.",

@@ -3,6 +3,7 @@ import difflib
 import json
 import os
 import re
+import shutil
 
 import pytest
 import yaml
@@ -87,6 +88,23 @@ def test_with_no_file_the_newest_winner_is_printed_ready_to_create(tuned):
     assert job["metadata"]["generateName"].startswith("job") and "name" not in job["metadata"]
     assert costs(job) == ["2", "2"]
     assert tuned.json("export", "improved") == job
+
+
+def test_a_file_gets_the_newest_study_of_its_own_job(plugin, studies, file):
+    shutil.copytree(studies / "improved", plugin.home / "improved")
+    plugin.write("other.yaml", JOB.replace("name: job", "name: other"))
+    words = "tune -f other.yaml --backend local --env COST=3 --minimize cost --study other"
+    assert plugin.json(*words.split())["verdict"] == "improved"
+    (plugin.home / "damaged").mkdir()
+    (plugin.home / "damaged/study.db").write_text("no database")
+    assert plugin.run("export", "-f", file).stdout == TUNED
+    assert plugin.run("export", "-f", file, "--force").stdout == TUNED
+
+
+def test_a_change_of_code_with_no_study_is_refused_for_that_and_not_for_its_script(plugin, file):
+    script = plugin.write("model.py", "import torch\n")
+    words = ["export", "-f", file, "-f", script, "--code", "AdamW.fused=true", "--in-place"]
+    assert "export a study that has measured it" in plugin.run(*words, code=2).stderr
 
 
 def test_a_file_is_printed_with_only_the_value_changed(tuned, file):

@@ -61,7 +61,8 @@ def command(
 ) -> None:
     """Print the tuned job. With -f, print FILE with no byte changed but the tuned values.
 
-    STUDY defaults to the newest. Knob options with one value each may stand in for it.
+    STUDY defaults to the newest, of FILE's job if it has any. Knob options with one value each may stand
+    in for it.
 
     \b
     Examples:
@@ -83,9 +84,12 @@ def command(
     target = study if knobs and study and "/" in study else None  # the KIND/NAME of one of the file's jobs
     if knobs and (study != target or not paths):
         raise InputError("Knob options stand in for a study, and edit a file.", "Give -f FILE and no STUDY.")
-    result = None if knobs else StudyResult.read(find_study(state_folder(output_dir), study))
+    values, home = [export.only_value(knob) for knob in knobs], state_folder(output_dir)
+    files = read_files(paths) if paths else None
+    folder = export.newest_study_of(files, home) if files and not (study or knobs) else None
+    result = None if knobs else StudyResult.read(folder or find_study(home, study))
     program = program or (result.facts.plan.program if result else None)
-    if not paths:
+    if files is None:
         assert result
         _check_winner(result, force)
         tuned = _with_code(result.tuned_but_for_code(), result, program, force)
@@ -96,7 +100,6 @@ def command(
             _show(new_objects(tuned, program), output)
         return
 
-    files = read_files(paths)
     own = export.own_job(files, result, target)
     job = own
     if result:
@@ -113,7 +116,7 @@ def command(
         if changes:
             warn(changes)
     else:
-        tuned = export.with_values(job, knobs, program)
+        tuned = job.with_settings(values, program)
     for caution in job.cautions():
         warn(caution)
     if not force:

@@ -69,9 +69,9 @@ def next_confirmation(runs: Runs, winner: TrialRecord, inspection: Inspection | 
         return None
     if winner.measured.short_seconds > runs.left:
         return None
-    if len(case.baselines) < min(len(case.winners), most):
-        return Order("confirm", goal=goals.for_baseline(case, inspection))
     order = Order("confirm", winner.params, winner.number, goals.for_winner(case, inspection))
+    if len(case.baselines) < min(len(case.winners), most):
+        return Order("confirm", goal=goals.for_baseline(case, inspection)) if case.ran_last else order
     is_noisy = any(not each.sides.gap for each in case.guards_that_are("unsure"))
     has_doubts = case.finding == "improved" and (case.may_be_two_kinds_of_node or is_noisy)
     if (case.finding == "unconfirmed" or has_doubts) and len(case.winners) < most:

@@ -42,12 +42,8 @@ def judge(runs: Ranking, winner: TrialRecord | None) -> Verdict:
         winner = falls[-1].winner  # it may have been bad luck
     case = Comparison(runs, winner)
     verdict = _on_winner(runs, case, winner) if winner else _without_winner(runs, case)
-    looked = "cheaper" if runs.plan.cheapest else "faster"
-    cautions = [
-        Caution("fell", f"{runs.plan.shown(fall.winner.params)} looked {looked}, but {fall.message}".strip())
-        for fall in falls
-        if winner is None or fall.winner.number != winner.number
-    ]
+    others = (fall for fall in falls if winner is None or fall.winner.number != winner.number)
+    cautions = [Caution("fell", fall.describe(runs.plan)) for fall in others]
     cautions += [*sameness.on_dropped(runs), *evidence.on_the_study(runs)]
     if not verdict.params:
         return replace(verdict, cautions=cautions)
@@ -78,10 +74,13 @@ def _on_winner(runs: Ranking, case: Comparison, winner: TrialRecord) -> Verdict:
     verdict = _with_figures(verdict, case)
     if case.finding == "unconfirmed":
         note = "The fresh runs are too few or too noisy to show a gain of 2%."
-        if drift := runs.drift():
-            note = f"{note} {_drifted(drift)}"
         if case.gain is None:
             note = "The winner was not compared in fresh runs, so its lead may be luck."
+        if (verdict.speedup or 1) < 1 and not runs.plan.cheapest:  # what measured slower is no winner
+            verdict = Verdict("unconfirmed", case.baseline, case.baseline)
+            note = "The best trial trails the unchanged job, but the runs are too few or too noisy to tell."
+        if drift := runs.drift():
+            note = f"{note} {_drifted(drift)}"
         return replace(verdict, note=note, lacks="runs" if case.pairs >= runs.plan.confirm else "budget")
     for each in case.guard_checks:
         if not each.holds:

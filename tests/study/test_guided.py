@@ -1,9 +1,11 @@
 """Studies that the profile guides, in simulated time."""
 
+import random
 from dataclasses import replace
 
 import pytest
 
+from kubectl_zentune.cli.terminal.progress import Progress
 from kubectl_zentune.config.knobs import parse_knob
 from kubectl_zentune.planning.remedies import cost_of
 from kubectl_zentune.study.forecast import forecast
@@ -16,6 +18,7 @@ from tests.support.simulated import simulated_loop
 
 STARVED = ProfiledJob(loading=1.0)
 SLOW = ProfiledJob(per_pass=0.05, loading=2.0, collecting=0.3, batch=2, accum=8, checkpointing=True)
+OUTGROWN = ProfiledJob(per_pass=0.1, batch=2, accum=8, best_batch=8, cores=1, gpus=0)
 ALL_FIXES = {"workers": 8, "batch-size": 16, "accum": 1, CHECKPOINTING: False, "code.gc_collect": "false"}
 
 
@@ -96,8 +99,7 @@ def test_workers_that_crowd_the_cores_are_taken_away(study):
 
 
 def test_on_a_cpu_the_largest_batch_is_held_against_the_next(study):
-    model = ProfiledJob(per_pass=0.1, batch=2, accum=8, best_batch=8, cores=1, gpus=0)
-    assert study(model)[0].params["batch-size"] == 8
+    assert study(OUTGROWN)[0].params["batch-size"] == 8
 
 
 def test_a_batch_that_breaks_a_guard_gives_way_to_a_smaller_one(study):
@@ -124,8 +126,42 @@ def test_a_gain_that_would_not_pay_for_its_run_is_left(study):
 
 def test_a_winner_that_only_a_busy_neighbour_made_is_not_improved(study):
     idle = ProfiledJob(batch=2, accum=8)
-    verdict, _ = study(idle, slowness=lambda run: 2.0 if run.number in (0, 2) else 1.0)
+    verdict, _ = study(idle, slowness=lambda run, _: 2.0 if run.number in (0, 2) else 1.0)
     assert verdict.name != "improved"
+
+
+def restless(seed):
+    """A node whose speed changes between runs, and a minute into each."""
+
+    def slowness(run, now):
+        assert run.number < 25, "the study does not end"
+        return random.Random(f"{seed} {run.number} {now > 60}").choice([1, 1, 1.5, 2.7])
+
+    return slowness
+
+
+@pytest.mark.parametrize("seed", [0, 18, 70, 72, 110, 118])
+def test_on_a_restless_node_a_study_ends_and_names_no_slower_winner(study, seed):
+    verdict, _ = study(OUTGROWN, seed=seed, slowness=restless(seed))
+    assert not verdict.params or verdict.speedup >= 1
+
+
+def test_a_winner_whose_long_run_was_followed_by_anothers_runs_again_before_the_unchanged_job(study):
+    _, trials = study(OUTGROWN, slowness=restless(0))
+    assert [run.goes_on for run in trials[1:3]] == [True, True]
+    assert [run.order.repeats for run in trials[4:7]] == [None, 1, None]
+
+
+def test_a_winner_that_falls_is_told_of_while_the_study_runs(tmp_path, capsys):
+    def slowness(run, now):
+        return 8.0 if run.params and now > 60 else 1.0
+
+    store, loop = profiled_study(tmp_path, STARVED, slowness=slowness)
+    verdict = simulated_loop(store, loop._backend.behave, observer=Progress(store))[0].run().verdict
+    said = " ".join(capsys.readouterr().err.split())
+    fell = [caution.text for caution in verdict.cautions if caution.code == "fell"]
+    assert fell and all(said.count(text) == 1 for text in fell)
+    assert "at first" in said
 
 
 def test_knobs_that_the_user_names_start_at_the_answer_too(study):

@@ -85,7 +85,8 @@ class ProfiledJob:
             return float("inf")
         return self.start_up + self.steps * sum(self.phases(params).values())
 
-    def script(self, params, rng, slowness=1.0):
+    def script(self, params, rng, slowness):
+        """`slowness` is the node's, so many seconds into the run."""
         if self.gpus and self.memory(params) > 1:
             return Script(self.start_up, failure=Failure("oom-gpu", "CUDA out of memory."))
         script = Script(0.0)
@@ -116,7 +117,7 @@ class ProfiledJob:
         on_device = self.compute * (1 + self._recomputes(at) / 3) / seconds
         now = told = self.start_up
         for step in range(1, self.steps + 1):
-            script.seconds = now = now + seconds * slowness * rng.lognormvariate(0, 0.03)
+            script.seconds = now = now + seconds * slowness(now) * rng.lognormvariate(0, 0.03)
             if crash is not None and now > self.start_up + crash:
                 script.failure = Failure("crashed", "RuntimeError")
                 return
@@ -140,7 +141,7 @@ def profiled_study(folder, model, *knobs, seed=0, noise=0.01, slowness=None, obs
 
     def behave(record):
         rng = random.Random(f"{seed} {record.number}")
-        factor = rng.lognormvariate(0, noise) * (slowness(record) if slowness else 1)
-        return model.script(record.params, rng, factor)
+        luck = rng.lognormvariate(0, noise)
+        return model.script(record.params, rng, lambda now: luck * (slowness(record, now) if slowness else 1))
 
     return store, simulated_loop(store, behave, observer=observer)[0]

@@ -61,13 +61,15 @@ class Progress(Observer):
         if clock:
             parts.append(f"at step {format_number(clock.last.steps)}")
         if trial.current is not None:
-            parts.append(f"about {format_number(trial.current)} so far")
+            parts.append(f"about {format_number(trial.current)} {'at first' if trial.score else 'so far'}")
         self._area.print(wrap(", ".join(parts), f"{trial.record.number:>3} runs: "))
 
     def trial_finished(self, record: TrialRecord) -> None:
         self._running.pop(record.number, None)
-        self._runs = Ranking(self._store.facts.plan, self._store.history)
+        before, self._runs = self._runs, Ranking(self._store.facts.plan, self._store.history)
         self._area.print(trial_table.stored_row(self._runs.plan, record))
+        for number in self._runs.falls.keys() - before.falls.keys():
+            self.progress(self._runs.falls[number].describe(self._runs.plan))
         if record.role == "baseline" and record.state == "complete":
             self._owes_profile = self._shows_profile
 

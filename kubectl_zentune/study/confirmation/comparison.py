@@ -11,6 +11,7 @@ import numpy as np
 from kubectl_zentune.model.budget import NOTABLE
 from kubectl_zentune.model.events import Reason
 from kubectl_zentune.model.metric import meaning_of
+from kubectl_zentune.model.plan import Plan
 from kubectl_zentune.model.result import Estimate, VerdictName
 from kubectl_zentune.model.trial import BLAMELESS, CUT_OFF, TrialRecord
 from kubectl_zentune.model.units import format_duration
@@ -42,6 +43,10 @@ class Fall:
     reason: Reason
     message: str
 
+    def describe(self, plan: Plan) -> str:
+        looked = "cheaper" if plan.cheapest else "faster"
+        return f"{plan.shown(self.winner.params)} looked {looked}, but {self.message}".strip()
+
 
 class Comparison:
     def __init__(self, runs: Runs, winner: TrialRecord | None) -> None:
@@ -61,6 +66,7 @@ class Comparison:
             beside_winner = winner is not None and run.order.repeats == winner.number
             if beside_winner:
                 self.winners.append(run)
+        self.ran_last = beside_winner  # else the unchanged job's next run would pair with another winner's
         self.pairs = min(len(self.winners), len(self.baselines))
         self.least_gain = math.log1p(LEAST_GAIN) if runs.is_ratio else LEAST_GAIN
         self.fresh_winners, self.fresh_baselines = runs.counted(self.winners), runs.counted(self.baselines)

@@ -83,10 +83,7 @@ def still_shared(template: Manifest) -> Iterator[str]:
     volumes = persistent_volumes(pod)
     on_node = [name for name, each in volumes.items() if "hostPath" in each and name in mounted]
     if on_node:
-        yield (
-            f"Read-only covers the files and folders of a hostPath ({', '.join(on_node)}). If it also holds "
-            "a socket, a device or another disk's mount, trials can still write to that."
-        )
+        yield f"A socket, a device or another disk's mount in a hostPath ({', '.join(on_node)}) is writable."
     account = pod.get("serviceAccountName") or pod.get("serviceAccount")
     if account not in (None, "", "default"):
         yield f"Trials have the rights of the service account '{account}'."

@@ -51,7 +51,7 @@ def check_winner(result: StudyResult, force: bool) -> str | None:
     if not verdict.params:
         raise InputError(
             f"The study '{name}' has not finished, and has no winner yet.",
-            f"Wait for it, or go on with: kubectl zentune tune --resume {name}",
+            f"Unless it is running, go on with: kubectl zentune tune --resume {name}",
         )
     doubt = f"The winner of '{name}' is not confirmed, so it may be no better than the job as it is."
     if not force:

@@ -28,6 +28,8 @@ def overview_of(folder: Path) -> Entry:
         metadata = facts["source"]["manifest"].get("metadata") or {}
         is_adoptable = status == "finished" and verdict["name"] == "improved"
         saving = verdict.get("saving") if is_adoptable else None
+        winner = dict(verdict.get("params") or {})
+        kept = (facts["plan"].get("present") or {}).items() if facts["plan"].get("presets") else ()
         return {
             "study": stored.name,
             "job": str(metadata.get("name") or metadata.get("generateName") or "job").rstrip("-"),
@@ -37,7 +39,8 @@ def overview_of(folder: Path) -> Entry:
             "trials": stored.trials,
             "created": format_stamp(facts["created_at"]),
             "namespace": metadata.get("namespace") or facts["site"].get("namespace"),
-            "winner": dict(verdict.get("params") or {}),
+            "winner": winner,
+            "changes": {name: value for name, value in winner.items() if (name, value) not in kept},
             "trial_seconds": round(sum(run.seconds for run in runs), 3),
             "gpu_hours": round(_gpu_seconds(folder, facts, runs) / 3600, 4),
             "saved_seconds": _saved_seconds(verdict, runs) if is_adoptable and not saving else None,

@@ -80,6 +80,8 @@ class UserFiles:
 
     def job(self, target: str | None = None) -> Workload:
         """`target`, a NAME or KIND/NAME, says which of several."""
+        if all(file.name.endswith(_NEVER_MANIFESTS) for file in self.files):
+            raise InputError(f"{self.source} is no job's manifest.", "Give the job's YAML with -f.")
         if len(self.files) == 1 and self.bare:  # it was meant for the job, so say what is wrong with it
             return workload_for(find_job(_objects_in(self.files[0]), self.source))
         return workload_for(find_job(self.documents, self.source, target))

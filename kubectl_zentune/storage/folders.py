@@ -46,7 +46,8 @@ def find_study(home: Path, name: str | None) -> Path:
     for folder in folders:
         if name in (None, folder.name):
             return folder
-    hint = did_you_mean(name or "", [folder.name for folder in folders[:10]])
+    newest = [folder.name for folder in folders if folder.name.startswith(name or "")][:1]
+    hint = did_you_mean(name or "", newest or [folder.name for folder in folders[:10]])
     raise InputError(f"There is no study '{name}' in {home}.", hint)
 
 

@@ -23,7 +23,7 @@ class Forecast:
         time = " to ".join(dict.fromkeys(map(format_duration, self.seconds)))
         hours = " to ".join(dict.fromkeys(format_gpu_hours(gpus * each) for each in self.seconds))
         cost = f" ({hours.replace(' GPU-hours to', ' to')})" if gpus else ""
-        return f"Ahead: likely {runs}, which run for {time}{cost}."
+        return f"Ahead: likely {runs}, of {time} in all{cost}."
 
 
 def forecast(runs: Ranking) -> Forecast | None:

@@ -107,6 +107,11 @@ def test_a_change_of_code_with_no_study_is_refused_for_that_and_not_for_its_scri
     assert "export a study that has measured it" in plugin.run(*words, code=2).stderr
 
 
+def test_a_script_that_the_job_does_not_run_is_not_read_as_yaml(tuned):
+    script = tuned.write("copy.py", '"""Trains."""\nimport torch\n')
+    assert "copy.py is no job's manifest" in tuned.run("export", "-f", script, "--in-place", code=2).stderr
+
+
 def test_a_file_is_printed_with_only_the_value_changed(tuned, file):
     assert tuned.run("export", "-f", file).stdout == TUNED
     assert tuned.run("export", "-f", "-", input=JOB).stdout == TUNED

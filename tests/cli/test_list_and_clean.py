@@ -1,5 +1,6 @@
 """What `list` shows. One damaged study hides no other, and is never taken for clean."""
 
+import os
 import sqlite3
 from contextlib import closing
 
@@ -8,7 +9,7 @@ import pytest
 from kubectl_zentune.cli.terminal.study_list import format_studies
 from kubectl_zentune.config.knobs import parse_knob
 from kubectl_zentune.model.objective import Objective
-from kubectl_zentune.model.plan import Plan
+from kubectl_zentune.model.plan import Plan, Presets
 from kubectl_zentune.model.result import Verdict
 from kubectl_zentune.storage.record import RunLocation
 from tests.storage.test_store import restore
@@ -66,6 +67,25 @@ def test_list_gives_each_studys_cost_and_saving_with_totals_and_fits_a_terminal(
     assert line.split()[-5:] == ["research", f"{new['gpu_hours']:.0f}", "GPU-h", "45m", "THREADS=4"]
     narrow = format_studies(listed["studies"], 80).splitlines()
     assert max(map(len, narrow)) <= 80 and "  winner: THREADS=4" in narrow
+
+
+def test_list_names_only_what_a_presets_winner_changes(plugin):
+    knobs = (parse_knob("env", "THREADS=1,4"), parse_knob("env", "WORKERS=0,2"))
+    plan = Plan(knobs, presets=Presets(), present={"THREADS": 1, "WORKERS": 2})
+    store = simulated_store(plugin.home / "job-1", plan, on_disk=True)
+    store.update(verdict=Verdict("improved", params={"THREADS": 4, "WORKERS": 2}))
+    store.close()
+    [entry] = plugin.json("list")["studies"]
+    assert (entry["winner"], entry["changes"]) == ({"THREADS": 4, "WORKERS": 2}, {"THREADS": 4})
+    assert plugin.run("list").stdout.splitlines()[1].endswith("  THREADS=4")
+
+
+def test_a_jobs_name_in_place_of_a_studys_points_to_its_newest(plugin):
+    for made_at, name in enumerate(("job-a", "job-c", "job-b")):
+        simulated_store(plugin.home / name, Plan(), on_disk=True).close()
+        for path in (plugin.home / name, *(plugin.home / name).iterdir()):
+            os.utime(path, (made_at, made_at))
+    assert "Did you mean 'job-b'?" in plugin.run("show", "job", code=2).stderr
 
 
 def test_list_tells_a_finished_profile_from_a_paused_study_and_calls_no_unfinished_one_failed(plugin):

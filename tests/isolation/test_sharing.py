@@ -63,7 +63,7 @@ def test_what_reaches_the_node_is_left_out_or_else_named(make, fields, word):
         ({"env": {"NVIDIA_VISIBLE_DEVICES": "all"}}, "GPUs that other pods"),
         ({"pod": {"nodeName": "a"}}, "nodeName"),
         ({"pod": {"serviceAccountName": "deployer"}}, "'deployer'"),
-        (host_path("/var/run/docker.sock", "/docker.sock"), "a socket"),
+        (host_path("/var/run/docker.sock", "/docker.sock"), "A socket"),
     ],
 )
 def test_what_the_job_may_need_is_named(fields, words):
@@ -92,4 +92,4 @@ def test_the_plan_says_what_of_a_host_path_is_protected_and_what_is_not():
     notes = safety_notes(job(**host_path("/mnt/data", "/data")), Protection())
     assert "Read-only volumes: node." in notes.protected
     [caveat] = [line for line in notes.unprotected if "hostPath" in line]
-    assert "Read-only covers the files and folders of a hostPath (node)" in caveat and "socket" in caveat
+    assert "in a hostPath (node) is writable" in caveat and "socket" in caveat

@@ -44,8 +44,8 @@ def test_only_spare_memory_is_spent(workload, used):
 
 def test_minor_variables_come_only_alone_and_the_plan_says_so():
     assert not [name for name in picked(job(SCRIPT, gpus=8, workers=2)) if name.isupper()]
-    assert not any("minor" in note for note in pick_knobs(job(SCRIPT, gpus=1)).notes)
-    assert any("minor" in note for note in pick_knobs(job("python t.py", gpus=1)).notes)
+    assert not any("Only variables" in note for note in pick_knobs(job(SCRIPT, gpus=1)).notes)
+    assert any("Only variables" in note for note in pick_knobs(job("python t.py", gpus=1)).notes)
 
 
 def test_a_launcher_without_a_gpu_does_not_make_a_job_one_for_cpus():
@@ -67,7 +67,7 @@ def test_threads_are_not_called_minor_where_the_job_is_throttled():
     for throttled in (0.0, 0.9):
         after = baseline(profile={"cpu_throttled": throttled})
         notes = pick_knobs(job("python t.py", cpu=1), baseline=after).notes
-        assert any("Only minor" in note for note in notes) is not bool(throttled)
+        assert any("Only variables" in note for note in notes) is not bool(throttled)
 
 
 def test_a_throttled_job_gets_threads_although_it_has_a_gpu():
@@ -183,7 +183,9 @@ def test_most_of_the_corpus_gets_a_plan_and_most_settings_that_it_shows_are_tune
     plans = {path.stem: plan_of(path.read_text()) for path in sorted(SHARED.glob("corpus/*/*.yaml"))}
     refused = [name for name, plan in plans.items() if plan is None]
     missed = [
-        name for name in SHOW_A_SETTING if "Why: " not in (plans[name] or "") or "Only minor" in plans[name]
+        name
+        for name in SHOW_A_SETTING
+        if "Why: " not in (plans[name] or "") or "Only variables" in plans[name]
     ]
     print(f"Of {len(plans)}, refused: {refused}. Of {len(SHOW_A_SETTING)}, missed: {missed}")
     assert len(refused) <= 0.1 * len(plans) and len(missed) <= 0.25 * len(SHOW_A_SETTING)

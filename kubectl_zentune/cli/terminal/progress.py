@@ -57,12 +57,12 @@ class Progress(Observer):
         if self._area.is_live:
             return
         clock = trial.speedometer.clock()
-        parts = [f"for {format_duration(seconds)}"]
+        parts = [format_duration(seconds)]
         if clock:
             parts.append(f"at step {format_number(clock.last.steps)}")
         if trial.current is not None:
             parts.append(f"about {format_number(trial.current)} {'at first' if trial.score else 'so far'}")
-        self._area.print(wrap(", ".join(parts), f"{trial.record.number:>3} runs: "))
+        self._area.print(wrap(", ".join(parts), f"{trial.record.number:>3} has run for "))
 
     def trial_finished(self, record: TrialRecord) -> None:
         self._running.pop(record.number, None)

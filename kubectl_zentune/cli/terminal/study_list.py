@@ -45,7 +45,7 @@ def _narrow_lines(rows: Sequence[dict[str, str]], columns: int) -> list[str]:
 
 def _row(entry: Entry) -> dict[str, str]:
     is_finished = entry["status"] == "finished"
-    winner = format_params(masked_data(entry["winner"])) if is_finished else ""
+    winner = format_params(masked_data(entry["changes"])) if is_finished else ""
     hours = entry["gpu_hours"]
     return {
         "STUDY": entry["study"],

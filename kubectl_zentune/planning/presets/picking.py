@@ -24,7 +24,7 @@ from kubectl_zentune.planning.presets.offers import Baseline, is_minor, ranked_o
 from kubectl_zentune.planning.presets.resources import more_resources, resource_offers
 from kubectl_zentune.workloads.base import Workload
 
-_ONLY_VARIABLES = "Only minor variables were found, for which no large gain is known."
+_ONLY_VARIABLES = "Only variables were found, which seldom give a large gain."
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ import jinja2
 
 from kubectl_zentune.model.budget import PHASES
 from kubectl_zentune.model.errors import InputError
-from kubectl_zentune.model.knob import format_params
 from kubectl_zentune.model.masking import printable, without_controls
 from kubectl_zentune.model.objective import Objective
 from kubectl_zentune.model.units import format_duration
@@ -73,7 +72,7 @@ def _render(findings: StudyResult, without: Collection[str], trials: int, letter
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"duration": format_duration, "params": format_params}
+    environment.filters |= {"duration": format_duration, "params": findings.facts.plan.shown}
     objective = findings.facts.plan.objective or Objective("value", "minimize")
     charts = Charts(findings, objective, trials)
     wanted = {"history": charts.history, "curves": charts.curves, "timeline": charts.timeline}

@@ -72,6 +72,7 @@ class Plan:
     sampler: SamplerName = "auto"
     seed: int = 0
     n_trials: int | None = None  # None: a default that depends on the objective, and fewer once settled
+    default_trials: int = 30  # that default, where trials end early
     allow_repeats: bool = False  # the Python API runs `n_trials` trials even in a smaller space
     budget: float | None = None
     parallel: int = 1
@@ -101,4 +102,4 @@ class Plan:
     def trial_limit(self) -> int:
         if self.n_trials is not None:
             return self.n_trials
-        return 30 if self.objective is None or self.objective.reduce == "steady" else 10
+        return self.default_trials if self.objective is None or self.objective.reduce == "steady" else 10

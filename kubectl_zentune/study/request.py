@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import dataclasses
 import secrets
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -43,6 +42,7 @@ class Request:
     file: str | None = None
     more_files: Sequence[str] = ()
     allow_repeats: bool = False
+    default_trials: int = Plan.default_trials
     baseline_only: bool = False
     start_from: str | None = None  # a study's name or folder
 
@@ -87,7 +87,7 @@ def record_for(request: Request, inputs: Inputs, plan: Plan | None = None) -> tu
             list(request.more_files),
             [str(dig(config_map, "metadata", "name")) for config_map in config_maps],
         ),
-        plan=dataclasses.replace(plan, allow_repeats=request.allow_repeats),
+        plan=replace(plan, allow_repeats=request.allow_repeats, default_trials=request.default_trials),
         site=RunLocation(
             backend=request.backend,
             server=cluster.server if cluster else None,
@@ -106,8 +106,8 @@ def with_priority_classes(plan: Plan, source: Workload, inputs: Inputs) -> Plan:
     is_named = patched_clone(source, plan.patches).priority_settings().names_a_class
     if not inputs.cluster or not (is_named or plan.protection.priority_class or plan.open_ended):
         return plan
-    protection = dataclasses.replace(plan.protection, classes=read_priority_classes(inputs.cluster))
-    return dataclasses.replace(plan, protection=protection)
+    protection = replace(plan.protection, classes=read_priority_classes(inputs.cluster))
+    return replace(plan, protection=protection)
 
 
 def first_trial(name: str, facts: StudyRecord, hooks: Hooks) -> Workload:

@@ -65,7 +65,7 @@ def _action(
         return "skip", eligibility.explain(error)
     since = state.first_start
     is_new = record.status != "older" if record else since is not None and created_at(job) >= since
-    study = " ".join([*map(format_knob, plan.knobs), f"--n-trials {plan.n_trials}"])
+    study = " ".join([*map(format_knob, plan.knobs), f"--n-trials {plan.trial_limit}"])
     if planned.facts.earlier:
         study += f", starting from {', '.join(earlier.name for earlier in planned.facts.earlier)}"
     action = "tune"

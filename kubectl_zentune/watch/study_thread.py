@@ -27,7 +27,7 @@ from kubectl_zentune.study.trials.observer import Observer
 from kubectl_zentune.watch.context import WatchContext
 from kubectl_zentune.watch.outcome import instead_of_study, outcome_of
 from kubectl_zentune.watch.rules import eligibility
-from kubectl_zentune.watch.rules.rules import WatchRule
+from kubectl_zentune.watch.rules.rules import DEFAULT_TRIALS, WatchRule
 from kubectl_zentune.watch.supervisor import Over, Supervisor
 from kubectl_zentune.workloads.kinds import kind_named
 
@@ -38,7 +38,9 @@ _PLANNING_SECONDS = 60.0
 def prepare(accepted: eligibility.AcceptedJob, home: Path, inputs: Inputs) -> lifecycle.Study:
     output_dir = accepted.settings.output_dir or str(home)
     settings = accepted.settings.model_copy(update={"output_dir": output_dir})
-    return lifecycle.prepare(Request(accepted.job, settings, allow_repeats=accepted.rule.converts), inputs)
+    converts = accepted.rule.converts
+    request = Request(accepted.job, settings, allow_repeats=converts, default_trials=DEFAULT_TRIALS)
+    return lifecycle.prepare(request, inputs)
 
 
 def inputs_of(rule: WatchRule | None, cluster: Cluster, capacity: CapacityMonitor | None = None) -> Inputs:

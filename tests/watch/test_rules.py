@@ -5,6 +5,8 @@ import pytest
 from kubectl_zentune.config.loading import annotation_settings
 from kubectl_zentune.model.errors import InputError
 from kubectl_zentune.model.jobs.pods import CREATED_BY_ANNOTATION, STUDY_LABEL
+from kubectl_zentune.study.request import Inputs
+from kubectl_zentune.watch import study_thread
 from kubectl_zentune.watch.rules import eligibility
 from kubectl_zentune.watch.rules.rules import RuleSet
 from tests.support.builders import pytorchjob
@@ -92,6 +94,13 @@ def test_failed_jobs_and_those_of_katib_are_skipped_and_a_suspended_one_waits():
             judged(job)
     assert judged(shell_job("job", spec={"runPolicy": {"suspend": True}})) == "suspended"
     assert judged(pytorchjob(), auto=True, maximize=True).settings.objective.direction is None
+
+
+@pytest.mark.parametrize(("rule", "n_trials", "most"), [({}, None, 10), ({"n_trials": 4}, 4, 4)])
+def test_presets_may_end_early_unless_a_number_of_trials_is_asked_for(tmp_path, rule, n_trials, most):
+    accepted = judged(pytorchjob(), auto=True, **rule)
+    plan = study_thread.prepare(accepted, tmp_path, Inputs()).facts.plan
+    assert (plan.n_trials, plan.trial_limit) == (n_trials, most)
 
 
 def test_cheapest_needs_no_variables_and_the_rule_has_the_last_word():

@@ -28,7 +28,7 @@ from kubectl_zentune.planning.cost import most_runs
 from kubectl_zentune.watch.estimates import DEFAULT_GUESS
 from kubectl_zentune.watch.rules.annotation_limits import check_annotation
 from kubectl_zentune.watch.rules.namespace_limits import check_foreign_namespace
-from kubectl_zentune.watch.rules.rules import RuleSet, WatchRule
+from kubectl_zentune.watch.rules.rules import DEFAULT_TRIALS, RuleSet, WatchRule
 from kubectl_zentune.workloads.base import Workload
 from kubectl_zentune.workloads.kinds import kind_named
 
@@ -165,7 +165,7 @@ def check_limits(job: Workload, rule: WatchRule, settings: Settings) -> Workload
 def _outline(settings: Settings, rule: WatchRule) -> Plan:
     """As much of a plan as sizing needs. The real one waits for the study's turn."""
     said = settings.model_dump(include={"n_trials", "budget", "baseline", "confirm"}, exclude_none=True)
-    return Plan(knobs=settings.variables, open_ended=rule.converts, **said)
+    return Plan(knobs=settings.variables, open_ended=rule.converts, default_trials=DEFAULT_TRIALS, **said)
 
 
 def size_of(job: Workload, patched: Workload, plan: Plan, waits_in: str | None) -> StudySize:

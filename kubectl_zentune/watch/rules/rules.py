@@ -48,7 +48,9 @@ class WatchRule:
         """The study's settings, and a warning for each wish of the annotation that is overruled."""
         rule, warnings = self.settings, []
         merged = Settings(custom_patches=rule.default_custom_patches).under(annotation).under(rule)
-        n_trials = rule.n_trials or min(merged.n_trials or DEFAULT_TRIALS, self.most_trials)
+        # A number makes a search go on to it, and presets should end once nothing is left to gain.
+        asked = merged.n_trials or (DEFAULT_TRIALS if merged.variables or self.converts else None)
+        n_trials = rule.n_trials or (asked and min(asked, self.most_trials))
         if annotation.n_trials not in (None, n_trials):
             why = f"rule {self.number}" if rule.n_trials else "the limit for annotations"
             warnings.append(

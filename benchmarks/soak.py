@@ -13,6 +13,7 @@ import secrets
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -81,9 +82,12 @@ class Chaos:
 
     def _begin(self):
         if (self._study.folder / "study.db").exists():
-            return self._study.resume()
-        options = ("--n-trials", self._trials, "--parallel", 4, "--sampler", "grid", "--seed", self._seed)
-        return self._study.start(*options, x=f"1..{self._trials}")
+            self._study.resume()
+        else:
+            options = ("--n-trials", self._trials, "--parallel", 4, "--sampler", "grid", "--seed", self._seed)
+            self._study.start(*options, x=f"1..{self._trials}")
+        # The result of so many trials fills a pipe, and the process could then never end.
+        threading.Thread(target=self._study.process.stdout.read, daemon=True).start()
 
     def _cut(self, seconds, _choice):
         self.faults["cuts"] += 1

@@ -1,6 +1,7 @@
 """Why a replica failed, from its exit and its log; why a trial did; and why its log gave no value."""
 
 import os
+import re
 import signal
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -20,14 +21,7 @@ _BY_SIGNAL: dict[int, tuple[str, Reason]] = {
 }
 # One replica's death ends the others with a connection error, so such secondary errors rank last.
 _ROOTS_FIRST = ("evicted", "oom-gpu", "oom-cpu", "shm", "read-only", "bad-flag", "crashed", "nccl")
-_SECONDARY_ERRORS = (
-    "Connection reset",
-    "Connection closed",
-    "Connection refused",
-    "Broken pipe",
-    "SIGTERM",
-    "ChildFailed",
-)
+_SECONDARY_ERRORS = re.compile("Connection (?:reset|closed|refused)|Broken pipe|SIGTERM|ChildFailed")
 
 _END_BYTES = 1 << 17
 _EMPTY = "The log is empty. If the command sends its output to a file, use `| tee FILE` instead."
@@ -56,8 +50,8 @@ def root_cause(failures: Iterable[Failure]) -> Failure | None:
     """The failure that most likely caused the others; of equals, the first."""
 
     def order(failure: Failure) -> tuple[bool, int]:
-        is_secondary = failure.reason in ("crashed", "nccl") and any(
-            text in failure.message for text in _SECONDARY_ERRORS
+        is_secondary = failure.reason in ("crashed", "nccl") and bool(
+            _SECONDARY_ERRORS.search(failure.message)
         )
         return is_secondary, _ROOTS_FIRST.index(failure.reason) if failure.reason in _ROOTS_FIRST else -1
 

@@ -144,3 +144,30 @@ def test_rays_and_vllms_lack_of_memory_is_named_behind_tee(log, reason):
     reader = LogReader.without_metrics()
     reader.feed(f"step 1 loss=2.0\n{log}".encode())
     assert diagnose(reader, 0, False).reason == reason
+
+
+@pytest.mark.parametrize(
+    "prefix",
+    ["", "E0104 12:13:40.035000 15 site-packages/torch/distributed/elastic/agent/server/api.py:1008] "],
+)
+def test_torchruns_error_at_its_exit_barrier_is_no_failure_and_hides_no_later_one(prefix):
+    logged = [
+        "Error waiting on exit barrier. Elapsed: 0.013 seconds",
+        "Traceback (most recent call last):",
+        '  File "/lib/torch/distributed/elastic/agent/server/api.py", line 994, in _exit_barrier',
+        "    store_util.barrier(",
+        "torch.distributed.DistNetworkError: Failed to recv, got 0 bytes.",
+    ]
+    frame = "frame #2: c10::DistNetworkError::DistNetworkError(c10::SourceLocation) + 0x81\n\n"
+    log = frame + "".join(f"{prefix}{line}\n" for line in logged)
+    crash = 'Traceback (most recent call last):\n  File "test.py", line 1, in <module>\nValueError: bad\n'
+
+    def failure_of(text):
+        reader = LogReader.without_metrics()
+        reader.feed(text.encode())
+        reader.close()
+        return diagnose(reader, 0, False)
+
+    assert failure_of(frame).reason == "nccl"
+    assert failure_of(log) is None
+    assert failure_of(log + crash).message == "ValueError: bad"

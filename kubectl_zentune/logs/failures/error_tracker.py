@@ -14,10 +14,14 @@ _QUIET_LINES = 200  # this many ordinary lines after an error show that the prog
 _LAST_REDRAWS = 2  # a dying program still closes its progress bars
 _LOOKED_AT = 2000  # characters of a line
 
-_PREFIX = re.compile(r"^(?:\[(?:rank|default)\d+\]: ?|\[\d+,\d+\]<std\w+>:|\([\w.]+ pid=\d+[^)]*\) )+")
+_PREFIX = re.compile(
+    r"^(?:\[(?:rank|default)\d+\]: ?|\[\d+,\d+\]<std\w+>:|\([\w.]+ pid=\d+[^)]*\) "
+    r"|E\d+ [\d:.]+ \d+ \S+/agent/server/api\.py:\d+\] )+"
+)
 _BAR = re.compile(r"^.*\d \[\d[\d:]+[<,][^\]]*\]")
 _TRACEBACK = re.compile(r"Traceback \(most recent call last\)")
-_HARMLESS_NEXT = re.compile(r"Exception ignored|Exception in thread|--- Logging error|Error in atexit")
+_BARRIER = "Error waiting on exit barrier"  # torchrun's workers have succeeded, and another node left first
+_HARMLESS_NEXT = re.compile(rf"Exception (?:ignored|in thread)|--- Logging error|Error in atexit|{_BARRIER}")
 _TOP_FRAME = re.compile(r"in (?:<module>|_run_module_as_main)$")
 _EXCEPTION = re.compile(r"(?:[A-Za-z_][\w.]*\.)?[A-Z_]\w*(?::|$)|[a-z_][\w.]*\.\w+:")
 _LAUNCHER = re.compile(r"ChildFailedError|failed \(exitcode|exits with return code|CalledProcessError")
@@ -84,6 +88,8 @@ class ErrorTracker:
         text = _PREFIX.sub("", _BAR.sub("", whole))  # an error may be glued to a progress bar
         if self.resumed is None and patterns.is_resume(text):
             self.resumed = patterns.shortened(text)
+        if _BARRIER in text:
+            self._recover()
         if _HARMLESS_NEXT.search(text):
             self._harmless = True
         elif _TRACEBACK.search(text):

@@ -207,7 +207,7 @@ def every_step_overflows():
         scaler.scale(model(torch.full((1, 4), float("inf"))).sum()).backward()
         scaler.step(optimizer)
         scaler.update()
-        time.sleep(0.11)
+        time.sleep(0.21)  # longer than the time between reports, so that each step is in one
 
 
 def a_compiled_step():

@@ -161,13 +161,6 @@ def test_torchruns_error_at_its_exit_barrier_is_no_failure_and_hides_no_later_on
     frame = "frame #2: c10::DistNetworkError::DistNetworkError(c10::SourceLocation) + 0x81\n\n"
     log = frame + "".join(f"{prefix}{line}\n" for line in logged)
     crash = 'Traceback (most recent call last):\n  File "test.py", line 1, in <module>\nValueError: bad\n'
-
-    def failure_of(text):
-        reader = LogReader.without_metrics()
-        reader.feed(text.encode())
-        reader.close()
-        return diagnose(reader, 0, False)
-
-    assert failure_of(frame).reason == "nccl"
-    assert failure_of(log) is None
-    assert failure_of(log + crash).message == "ValueError: bad"
+    assert reason(frame, 0) == "nccl"
+    assert reason(log, 0) is None
+    assert diagnose(read(log + crash), 0, False).message == "ValueError: bad"
